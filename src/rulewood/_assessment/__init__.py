@@ -1,0 +1,1 @@
+"""Judging given patterns on transactions."""

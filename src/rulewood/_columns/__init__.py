@@ -1,0 +1,1 @@
+"""What trees and discretisation share: column kinds, cuts, conditions, entropy and SDR."""

@@ -1,0 +1,8 @@
+from libc.stdint cimport int32_t, uint64_t
+
+
+cdef extern from "bits.h" nogil:
+    int lowest_bit "rw_lowest_bit"(uint64_t word) noexcept
+    int bit_count "rw_bit_count"(uint64_t word) noexcept
+    bint stopped "rw_stopped"(const int32_t *flag) noexcept
+    void prefetch "RW_PREFETCH"(const void *address) noexcept

@@ -1,0 +1,1 @@
+"""Searching transactions for itemsets and rules."""

@@ -1,0 +1,1 @@
+"""Result tables: rules, itemsets, their measures, their text notation and their files."""

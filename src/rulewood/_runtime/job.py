@@ -1,0 +1,95 @@
+"""The threads, the stop flag and the progress bar of one public call."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sized
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from itertools import islice
+from numbers import Integral
+from typing import Self, TypeVar
+
+import numpy as np
+
+from rulewood._runtime.errors import InputError
+from rulewood._runtime.progress import Progress
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+_POLL_SECONDS = 0.1
+
+
+def _usable_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def _thread_count(n_jobs: object) -> int:
+    if n_jobs is None:
+        return _usable_cores()
+    if isinstance(n_jobs, bool) or not isinstance(n_jobs, Integral) or int(n_jobs) == 0:
+        raise InputError(f"n_jobs must be a number of threads, or None or -1 for all cores, not {n_jobs!r}.")
+    # Negative values count back from all cores, as in scikit-learn.
+    return int(n_jobs) if int(n_jobs) > 0 else max(1, _usable_cores() + 1 + int(n_jobs))
+
+
+class Job:
+    """Runs the tasks of one call. Use it in a `with` block and hand it down, instead of `n_jobs`.
+
+    The pool lives no longer than the call, because a long-lived one hangs after `fork`. The calling
+    thread only waits, so it sees Ctrl-C at once; leaving the block raises `stop[0]`, which kernels poll.
+    """
+
+    def __init__(self, label: str, n_jobs: int | None = None, progress: bool | None = None) -> None:
+        self.threads = _thread_count(n_jobs)
+        self.stop = np.zeros(1, np.int32)
+        self._progress = Progress(label, progress)
+        self._pool: ThreadPoolExecutor | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop[0] = 1
+        if self._pool is not None:
+            self._pool.shutdown(cancel_futures=True)
+        self._progress.close()
+
+    def report(self, done: int, total: int | None = None) -> None:
+        """Tell of progress that the calling thread made itself."""
+        self._progress.show(done, total)
+
+    def map(
+        self, work: Callable[[Task], Result], tasks: Iterable[Task], *, small: bool = False
+    ) -> list[Result]:
+        """The results in task order. `small` work (a few milliseconds in all) starts no thread."""
+        tasks = list(tasks)
+        return [work(task) for task in tasks] if small else list(self._results(work, tasks, len(tasks)))
+
+    def stream(
+        self, work: Callable[[Task], Result], tasks: Iterable[Task], *, small: bool = False
+    ) -> Iterator[Result]:
+        """As `map`, but draws tasks lazily and holds only a few results at a time."""
+        return map(work, tasks) if small else self._results(work, tasks, 2 * self.threads)
+
+    def run(self, work: Callable[[], Result], *, small: bool = False) -> Result:
+        """One task that polls `stop`, kept off the calling thread so that Ctrl-C reaches it."""
+        return self.map(lambda _: work(), [None], small=small)[0]
+
+    def _results(self, work: Callable[[Task], Result], tasks: Iterable[Task], ahead: int) -> Iterator[Result]:
+        if self._pool is None:
+            self._pool = ThreadPoolExecutor(self.threads, thread_name_prefix="rulewood")
+        total = len(tasks) if isinstance(tasks, Sized) else None
+        waiting = iter(tasks)
+        running: deque[Future[Result]] = deque()
+        done = 0
+        while True:
+            running.extend(self._pool.submit(work, task) for task in islice(waiting, ahead - len(running)))
+            if not running:
+                return
+            while not wait([running[0]], _POLL_SECONDS).done:
+                self.report(done, total)
+            done += 1
+            self.report(done, total)
+            yield running.popleft().result()

@@ -1,0 +1,1 @@
+"""Transactions: the vocabulary, the four shapes of data, the block index and its file."""

@@ -1,0 +1,30 @@
+import os
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of public data and reference values, which is no part of the project."""
+    folder = os.environ.get("RULEWOOD_SHARED")
+    if not folder:
+        pytest.skip("RULEWOOD_SHARED does not name the folder of public data")
+    return Path(folder).resolve()
+
+
+def _instruction_sets():
+    from rulewood._kernels import dispatch
+
+    return dispatch.available()
+
+
+@pytest.fixture(params=_instruction_sets())
+def simd(request):
+    """Runs the test once on each instruction set that this CPU has."""
+    from rulewood._kernels import dispatch
+
+    before = dispatch.active()
+    dispatch.activate(request.param)
+    yield request.param
+    dispatch.activate(before)
