@@ -1,0 +1,40 @@
+"""Files and frames to Arrow. Every file that rulewood reads comes through here.
+
+A `source` is a path, a list of paths, a folder, "-" for standard input, or a frame.
+
+| To get | Call |
+|---|---|
+| a typed table | `read_table(path, ...)`, or `load_table(source, options)` for frames too |
+| every column, text left as typed | `read_cells(source, options, hints=header_names)`, a `Cells` |
+| a `Cells` as numbers, dates and trimmed text | `type_columns(cells)` |
+| chosen columns, batch by batch, in bounded memory | `stream_cells(source, columns, options)` |
+| a file's text | `read_text(path, options)`, or `read_lines(path, options)` |
+| a frame as Arrow | `is_frame(source)`, `frame_to_arrow(frame)` |
+| the files of a source | `is_paths(source)`, `list_files(source)` |
+| a column's name as the table spells it | `find_column(names, wanted)` |
+"""
+
+from rulewood._tables.cells import Cells
+from rulewood._tables.files import is_paths, list_files, read_lines, read_text
+from rulewood._tables.frames import frame_to_arrow, is_frame
+from rulewood._tables.names import find_column
+from rulewood._tables.options import ReadOptions
+from rulewood._tables.reading import load_table, read_cells, read_table, stream_cells
+from rulewood._tables.typed import type_columns
+
+__all__ = [
+    "Cells",
+    "ReadOptions",
+    "find_column",
+    "frame_to_arrow",
+    "is_frame",
+    "is_paths",
+    "list_files",
+    "load_table",
+    "read_cells",
+    "read_lines",
+    "read_table",
+    "read_text",
+    "stream_cells",
+    "type_columns",
+]

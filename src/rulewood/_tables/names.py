@@ -1,0 +1,24 @@
+"""Column names, which match whatever their case and outer spaces."""
+
+import unicodedata
+from collections.abc import Sequence
+
+from rulewood._runtime.errors import InputError, unknown_name
+
+
+def folded(name: object) -> str:
+    return unicodedata.normalize("NFC", str(name).strip()).casefold()
+
+
+def find_column(names: Sequence[str], wanted: object, *, place: str = "") -> str:
+    """The one of `names` that `wanted` means. An exact match comes first."""
+    matches = [name for name in names if name == str(wanted)]
+    matches = matches or [name for name in names if folded(name) == folded(wanted)]
+    if not matches:
+        raise unknown_name("column", wanted, names, place=place)
+    if len(matches) > 1:
+        raise InputError(
+            f"{place + ': ' if place else ''}{wanted!r} names {len(matches)} columns "
+            f"({', '.join(map(repr, matches))}). Rename all but one."
+        )
+    return matches[0]
