@@ -1,0 +1,72 @@
+"""The textbook quantities behind a split: entropy, information gain and standard deviation reduction."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rulewood._runtime.arrays import Array, Floats
+from rulewood._runtime.errors import InputError
+
+
+def entropy(counts: ArrayLike) -> float:
+    """The entropy, in bits, of a list of class counts (or weights, or shares).
+
+    `entropy([9, 5])` is 0.940. Raises `InputError` if a count is negative or all are zero.
+    """
+    return float(entropies(_counts(counts, 1, "counts must be a list of class counts, such as [9, 5]")))
+
+
+def information_gain(branch_counts: ArrayLike) -> float:
+    """The bits gained by a split, given a list of class counts for each of its branches.
+
+    `information_gain([[21, 5], [8, 30]])` is 0.266. Every branch lists the same classes in the same order.
+    Raises `InputError` if the lists differ in length, a count is negative or all are zero.
+    """
+    wanted = "branch_counts must hold equally long lists of class counts, such as [[21, 5], [8, 30]]"
+    table = _counts(branch_counts, 2, wanted)
+    sizes = table.sum(axis=1)
+    return max(0.0, float(entropies(table.sum(axis=0)) - sizes @ entropies(table) / sizes.sum()))
+
+
+def sdr(groups: Iterable[ArrayLike]) -> float:
+    """The standard deviation reduction of a split, given the target values in each of its branches.
+
+    That is the population standard deviation of all values, less the branches' own, weighted by their
+    sizes: `sdr([[8, 14, 11], [11, 19, 9], [18, 6]])` is 0.320. Raises `InputError` if there is no value,
+    or one is not a finite number.
+    """
+    wanted = "groups must hold a list of numbers for each branch, such as [[8, 14, 11], [18, 6]]"
+    if not isinstance(groups, Iterable):
+        raise InputError(f"{wanted}.")
+    branches = [values for group in groups if len(values := _finite(group, 1, wanted))]
+    if not branches:
+        raise InputError(f"{wanted}; these hold none.")
+    whole = np.concatenate(branches)
+    return max(0.0, float(whole.std() - sum(len(part) * part.std() for part in branches) / len(whole)))
+
+
+def entropies(counts: Array) -> Floats:
+    """The entropy in bits along the last axis, unchecked; 0 where all counts are 0."""
+    totals = counts.sum(axis=-1, keepdims=True)
+    shares = counts / np.where(totals > 0, totals, 1)
+    return 0.0 - (shares * np.log2(np.where(shares > 0, shares, 1))).sum(axis=-1)
+
+
+def _finite(values: ArrayLike, dimensions: int, wanted: str) -> Floats:
+    try:
+        array = np.asarray(values, dtype=np.float64)
+    except (TypeError, ValueError):
+        raise InputError(f"{wanted}.") from None
+    if array.ndim != dimensions:
+        raise InputError(f"{wanted}.")
+    if not np.isfinite(array).all():
+        raise InputError(f"{wanted}; these hold NaN or infinity.")
+    return array
+
+
+def _counts(values: ArrayLike, dimensions: int, wanted: str) -> Floats:
+    counts = _finite(values, dimensions, wanted)
+    if (counts < 0).any() or not counts.any():
+        raise InputError(f"{wanted}; none may be negative, and one must be above 0.")
+    return counts
