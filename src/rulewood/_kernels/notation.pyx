@@ -1,0 +1,275 @@
+"""Cuts rules and itemsets, as text or as Python objects, into their items."""
+
+import numpy as np
+
+cimport cython
+from libc.stdint cimport int32_t, int64_t, uint8_t
+
+
+class Malformed(ValueError):
+    """`args` is the row, and a word for what is wrong with it."""
+
+
+@cython.final
+cdef class Scanner:
+    """Reads the row `text[at:end]`. An item is never longer than its source, so the output cannot overflow."""
+
+    cdef const uint8_t *text
+    cdef Py_ssize_t row, at, end
+    cdef uint8_t *spelled
+    cdef int64_t *item_ends
+    cdef int64_t *set_ends
+    cdef Py_ssize_t n_bytes, n_items, n_sets
+
+    cdef int fail(self, const char *fault) except -1 nogil:
+        with gil:
+            raise Malformed(self.row, fault.decode("ascii"))
+
+    cdef inline int peek(self, Py_ssize_t ahead) noexcept nogil:
+        return self.text[self.at + ahead] if self.at + ahead < self.end else -1
+
+    cdef inline bint accept(self, const char *word) noexcept nogil:
+        cdef Py_ssize_t length = 0
+        while word[length]:
+            if self.peek(length) != <uint8_t>word[length]:
+                return False
+            length += 1
+        self.at += length
+        return True
+
+    cdef inline void skip_spaces(self) noexcept nogil:
+        while self.at < self.end:
+            if self.text[self.at] == c" " or c"\t" <= self.text[self.at] <= c"\r":
+                self.at += 1
+            elif not self.accept(b"\xc2\xa0"):
+                return
+
+    cdef inline void copy(self) noexcept nogil:
+        self.spelled[self.n_bytes] = self.text[self.at]
+        self.n_bytes += 1
+        self.at += 1
+
+    cdef inline void end_item(self) noexcept nogil:
+        self.n_items += 1
+        self.item_ends[self.n_items] = self.n_bytes
+
+    cdef inline void end_set(self) noexcept nogil:
+        self.n_sets += 1
+        self.set_ends[self.n_sets] = self.n_items
+
+    cdef inline Py_ssize_t arrow_length(self, bint thin) noexcept nogil:
+        """Of the `=>`, `==>` or `⇒` that starts here, or with `thin` the `->`, `-->` or `→`; else 0."""
+        cdef int shaft = c"-" if thin else c"="
+        if self.peek(0) == shaft:
+            return 2 if self.peek(1) == c">" else 3 if self.peek(1) == shaft and self.peek(2) == c">" else 0
+        if self.peek(0) == 0xE2 and self.peek(1) == 0x87 - thin and self.peek(2) == 0x92:
+            return 3
+        return 0
+
+    cdef bint lacks_thick_arrow(self) noexcept nogil:
+        cdef Py_ssize_t start = self.at
+        cdef bint found = False
+        while self.at < self.end and not found:
+            found = self.arrow_length(False) > 0
+            self.at += 1
+        self.at = start
+        return not found
+
+    cdef int quoted_item(self) except -1 nogil:
+        while True:
+            if self.at == self.end:
+                self.fail(b"quote")
+            if self.accept(b'"') and self.peek(0) != c'"':
+                return 0
+            self.copy()
+
+    cdef inline int items(self, bint braced, bint thin) except -1 nogil:
+        """Reads up to a closing brace or the end; with no braces, an arrow also ends the items."""
+        cdef uint8_t byte
+        cdef bint quoted
+        while True:
+            self.skip_spaces()
+            if self.at == self.end or self.peek(0) == c"}" or (not braced and self.arrow_length(thin)):
+                return 0
+            if self.accept(b","):
+                continue
+            if self.accept(b"!") or self.accept(b"\xc2\xac"):
+                self.fail(b"negation")
+            quoted = self.accept(b'"')
+            if quoted:
+                self.quoted_item()
+                self.skip_spaces()
+            while self.at < self.end:
+                byte = self.text[self.at]
+                if byte == c"," or byte == c"}" or (not braced and self.arrow_length(thin)):
+                    break
+                if quoted or byte == c"{":
+                    self.fail(b"after quote" if quoted else b"brace")
+                self.copy()
+            self.end_item()
+
+    cdef int itemset(self, bint thin) except -1 nogil:
+        self.skip_spaces()
+        if self.accept(b"{"):
+            self.items(True, thin)
+            if not self.accept(b"}"):
+                self.fail(b"unclosed")
+        else:
+            self.items(False, thin)
+        self.skip_spaces()
+        self.end_set()
+        return 0
+
+    cdef int rule(self) except -1 nogil:
+        # Where a rule has `=>`, a `->` is part of an item.
+        cdef bint thin = self.lacks_thick_arrow()
+        cdef Py_ssize_t arrow
+        self.itemset(thin)
+        arrow = self.arrow_length(False) or self.arrow_length(True)
+        if not arrow:
+            self.fail(b"brace" if self.peek(0) == c"}" else b"no arrow")
+        self.at += arrow
+        return self.itemset(thin)
+
+    cdef int partition(self) except -1 nogil:
+        if not self.accept(b"{"):
+            return 0
+        while self.peek(0) == c"{":
+            self.itemset(False)
+            self.accept(b",")
+            self.skip_spaces()
+        return 0 if self.accept(b"}") else self.fail(b"unclosed")
+
+    cdef int literal(self) except -1 nogil:
+        """A string or an integer as Python prints it; quotes and escapes are kept."""
+        cdef int quote = self.peek(0)
+        if quote == c"'" or quote == c'"':
+            self.copy()
+            while self.peek(0) != quote:
+                if self.peek(0) == c"\\":
+                    self.copy()
+                if self.at == self.end:
+                    self.fail(b"quote")
+                self.copy()
+            self.copy()
+        else:
+            if quote == c"-":
+                self.copy()
+            if not c"0" <= self.peek(0) <= c"9":
+                self.fail(b"literal")
+            while c"0" <= self.peek(0) <= c"9":
+                self.copy()
+        self.end_item()
+        return 0
+
+    cdef int collection(self) except -1 nogil:
+        """A set, frozenset, list, tuple or array as Python prints it."""
+        cdef Py_ssize_t depth = 0
+        while True:
+            self.skip_spaces()
+            if self.at == self.end:
+                break
+            if self.accept(b"(") or self.accept(b"[") or self.accept(b"{"):
+                depth += 1
+            elif self.accept(b")") or self.accept(b"]") or self.accept(b"}"):
+                depth -= 1
+            elif not (
+                self.accept(b",") or self.accept(b"frozenset") or self.accept(b"set")
+                or self.accept(b"np.str_") or self.accept(b"np.int64") or self.accept(b"np.int32")
+            ):
+                self.literal()
+        self.end_set()
+        return self.fail(b"unclosed") if depth else 0
+
+    cdef int finish(self) except -1 nogil:
+        # A spreadsheet pads short rows with separators.
+        while self.accept(b",") or self.accept(b";") or self.accept(b"|"):
+            self.skip_spaces()
+        if self.arrow_length(False) or self.arrow_length(True):
+            self.fail(b"arrow")
+        if self.at < self.end:
+            self.fail(b"brace" if self.peek(0) == c"}" else b"tail")
+        return 0
+
+
+def parse(const uint8_t[::1] data not None, const int64_t[::1] offsets not None, str form not None):
+    """Reads each row `data[offsets[i]:offsets[i + 1]]` as an "itemset", "rule", "partition" or "collection".
+
+    Gives nested offsets, as Arrow has them: rows in sets, sets in items, items in bytes; and the bytes.
+    """
+    cdef int kind = ("itemset", "rule", "partition", "collection").index(form)
+    cdef Py_ssize_t n_rows = offsets.shape[0] - 1, row
+    bounds = np.asarray(offsets)
+    if n_rows < 0 or bounds[0] < 0 or bounds[n_rows] > data.shape[0] or (np.diff(bounds) < 0).any():
+        raise ValueError("the offsets do not fit the text")
+    size = offsets[n_rows] - offsets[0]
+    rows, sets = np.zeros(n_rows + 1, np.int64), np.empty(size // 2 + 2 * n_rows + 1, np.int64)
+    items, spelled = np.empty(size + 1, np.int64), np.empty(size + 1, np.uint8)
+    cdef int64_t[::1] row_ends = rows, set_ends = sets, item_ends = items
+    cdef uint8_t[::1] out = spelled
+    cdef Scanner scanner = Scanner()
+    set_ends[0] = item_ends[0] = 0
+    scanner.text = &data[0] if data.shape[0] else NULL
+    scanner.spelled, scanner.item_ends, scanner.set_ends = &out[0], &item_ends[0], &set_ends[0]
+    with nogil:
+        for row in range(n_rows):
+            scanner.row, scanner.at, scanner.end = row, offsets[row], offsets[row + 1]
+            if kind == 0:
+                scanner.itemset(False)
+            elif kind == 1:
+                scanner.rule()
+            elif kind == 2:
+                scanner.partition()
+            else:
+                scanner.collection()
+            scanner.finish()
+            row_ends[row + 1] = scanner.n_sets
+    return rows, sets[: scanner.n_sets + 1], items[: scanner.n_items + 1], spelled[: scanner.n_bytes]
+
+
+def unzip(list pairs not None):
+    """The first and the second of each pair, as two lists."""
+    cdef list firsts = [], seconds = []
+    for pair in pairs:
+        if not (isinstance(pair, (tuple, list)) or (isinstance(pair, np.ndarray) and pair.ndim)) or len(pair) != 2:
+            raise Malformed(len(firsts), "pair")
+        first, second = pair
+        firsts.append(first)
+        seconds.append(second)
+    return firsts, seconds
+
+
+@cython.boundscheck(True)
+def gather(list sets not None, as_item):
+    """Numbers the items of collections or bare items: gives offsets, codes, and the item of each code.
+
+    `as_item` turns whatever is no plain `str` or `int` into one, or into None for no item; else TypeError.
+    """
+    cdef dict code_of = {}
+    cdef Py_ssize_t row, filled = 0
+    offsets, codes = np.zeros(len(sets) + 1, np.int64), np.empty(4 * len(sets) + 1, np.int32)
+    cdef int64_t[::1] ends = offsets
+    cdef int32_t[::1] out = codes
+    for row in range(len(sets)):
+        members = sets[row]
+        if not isinstance(members, (tuple, list, frozenset)) and (
+            isinstance(members, (str, int, bytes, dict)) or not np.iterable(members)
+        ):
+            members = (members,)
+        for item in members:
+            if type(item) is not str and type(item) is not int:
+                try:
+                    item = as_item(item)
+                except TypeError:
+                    raise Malformed(row, "item") from None
+                if item is None:
+                    continue
+            code = code_of.get(item)
+            if code is None:
+                code = code_of[item] = len(code_of)
+            if filled == out.shape[0]:
+                out = codes = np.concatenate([codes, codes])
+            out[filled] = code
+            filled += 1
+        ends[row + 1] = filled
+    return offsets, codes[:filled], list(code_of)

@@ -1,0 +1,119 @@
+"""The text notation, both ways: `{whole milk, "nuts, salted"}` and `{a, b} => {c}`."""
+
+from collections.abc import Callable
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from rulewood._kernels import notation as kernel
+from rulewood._runtime.arrays import Counts, contiguous
+from rulewood._runtime.errors import InputError
+from rulewood._transactions.sets import Sets
+
+Place = Callable[[int], str]
+Form = Literal["itemset", "rule", "partition", "collection"]
+
+ARROW = "=>|->|⇒|→"
+
+# A leading apostrophe is quoted so that `{'a'}` can only be Python's spelling of a set.
+_NEEDS_QUOTES = rf"""^$|^[!¬'\s]|\s$|[,"{{}}\r\n]|{ARROW}"""
+_ROWS_AT_ONCE = 1 << 17
+_HOW_TO_QUOTE = 'Put such an item in double quotes, as in {milk, "nuts, salted"}.'
+_FAULTS = {
+    "quote": "has a quote that is never closed. Close it, and double any quote within an item.",
+    "after quote": "has text after a closing quote. Put a comma there, or double the quotes within the item.",
+    "unclosed": "has a bracket that is never closed. Close it.",
+    "brace": f"has a stray brace, or an item with a brace in its name. {_HOW_TO_QUOTE}",
+    "negation": f"has an item that starts with ! or ¬, but items cannot be negated. {_HOW_TO_QUOTE}",
+    "no arrow": "is not a rule. Write it as {a, b} => {c}.",
+    "arrow": f"has an arrow too many, or an item with an arrow in its name. {_HOW_TO_QUOTE}",
+    "tail": "has text after the closing brace. Remove it, or give the file a header that names its columns.",
+    "literal": "holds something other than quoted text and whole numbers. Write the items as {a, b}.",
+}
+
+
+def excerpt(value: object) -> str:
+    """A value as a message quotes it."""
+    text = repr(value)
+    return text if len(text) <= 80 else f"{text[:77]}..."
+
+
+def as_large_text(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    return contiguous(column.cast(pa.large_string()))
+
+
+def concatenated(*parts: pa.Array | str, sep: str = "") -> pa.Array:
+    """Row by row, of columns of large text and constants."""
+    texts = (pa.scalar(part, pa.large_string()) if isinstance(part, str) else part for part in (*parts, sep))
+    return pc.binary_join_element_wise(*texts)
+
+
+def quoted_where(texts: pa.Array, pattern: str) -> pa.Array:
+    """Large text, quoted as in CSV where it matches the regular expression."""
+    needed = pc.match_substring_regex(texts, pattern)
+    if not needed.true_count:
+        return texts
+    return pc.if_else(needed, concatenated('"', pc.replace_substring(texts, '"', '""'), '"'), texts)
+
+
+def spelled_items(labels: pa.Array) -> pa.Array:
+    """Each item as it stands between braces."""
+    return quoted_where(as_large_text(labels), _NEEDS_QUOTES)
+
+
+def spelled_sets(items: pa.Array, sets: Sets) -> pa.Array:
+    """The text of each set, where `items` are the `spelled_items` of its vocabulary."""
+    return _braced(sets.offsets, items.take(sets.codes))
+
+
+def spelled_lists(column: pa.Array) -> pa.Array:
+    """The text of a column of lists of items, or of lists of such lists."""
+    members = column.flatten()
+    members = spelled_lists(members) if is_list(members.type) else spelled_items(members)
+    offsets = np.concatenate([[0], np.cumsum(list_sizes(column))])
+    return pc.if_else(column.is_valid(), _braced(offsets, members.fill_null("")), None)
+
+
+def is_list(kind: pa.DataType) -> bool:
+    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType | pa.ListViewType)
+
+
+def list_sizes(column: pa.Array) -> Counts:
+    return np.asarray(pc.list_value_length(column).fill_null(0), np.int64)
+
+
+def _braced(offsets: Counts, members: pa.Array) -> pa.Array:
+    lists = pa.LargeListArray.from_arrays(offsets, members)
+    return concatenated("{", pc.binary_join(lists, pa.scalar(", ", pa.large_string())), "}")
+
+
+def parsed(texts: pa.Array | pa.ChunkedArray, form: Form, place: Place) -> pa.Array:
+    """For each text the list of its sets, each a list of items as they were typed. Null reads as empty."""
+    texts = as_large_text(texts).fill_null("")
+    starts = range(0, max(len(texts), 1), _ROWS_AT_ONCE)
+    return contiguous(pa.chunked_array([_parsed_from(texts, start, form, place) for start in starts]))
+
+
+def text_buffers(texts: pa.Array) -> tuple[np.ndarray, Counts]:
+    """The bytes and offsets behind a column of large text."""
+    _, offsets, data = texts.buffers()
+    ends = (
+        np.frombuffer(offsets, np.int64, len(texts) + 1, 8 * texts.offset)
+        if len(texts)
+        else np.zeros(1, np.int64)
+    )
+    return np.frombuffer(data or b"", np.uint8), ends
+
+
+def _parsed_from(texts: pa.Array, start: int, form: Form, place: Place) -> pa.Array:
+    try:
+        rows, sets, ends, data = kernel.parse(*text_buffers(texts.slice(start, _ROWS_AT_ONCE)), form)
+    except kernel.Malformed as error:
+        row, fault = start + error.args[0], _FAULTS[error.args[1]]
+        raise InputError(f"{place(row)}: {excerpt(texts[row].as_py())} {fault}") from None
+    items = pa.Array.from_buffers(
+        pa.large_string(), len(ends) - 1, [None, pa.py_buffer(ends), pa.py_buffer(data)]
+    )
+    return pa.LargeListArray.from_arrays(rows, pa.LargeListArray.from_arrays(sets, items))
