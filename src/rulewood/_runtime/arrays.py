@@ -6,6 +6,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from rulewood._runtime.errors import InputError
+
 Array = NDArray[Any]
 Bools = NDArray[np.bool_]
 Codes = NDArray[np.int32]
@@ -25,3 +27,23 @@ def contiguous(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     if isinstance(column, pa.ChunkedArray):
         return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     return column
+
+
+def row_mask(mask: Any, n_rows: int) -> Bools:
+    """A caller's boolean per row, from NumPy, Arrow, pandas, Polars or a list; null is false."""
+    flags = mask
+    if not (isinstance(mask, np.ndarray) and mask.dtype == bool):
+        try:
+            column = (
+                mask if isinstance(mask, pa.Array | pa.ChunkedArray) else pa.array(mask, from_pandas=True)
+            )
+        except (pa.ArrowException, TypeError):
+            raise InputError(f"a mask is an array of true and false, not {type(mask).__name__}.") from None
+        if not (pa.types.is_boolean(column.type) or pa.types.is_null(column.type)):
+            raise InputError(f"a mask is an array of true and false, but this one holds {column.type}.")
+        flags = contiguous(column).cast(pa.bool_()).fill_null(False).to_numpy(zero_copy_only=False)
+    if flags.shape != (n_rows,):
+        raise InputError(
+            f"the mask must have {n_rows:,} values, one per row, but its shape is {flags.shape}."
+        )
+    return np.asarray(flags)

@@ -83,13 +83,25 @@ class Job:
         total = len(tasks) if isinstance(tasks, Sized) else None
         waiting = iter(tasks)
         running: deque[Future[Result]] = deque()
+        failures: list[BaseException] = []
         done = 0
+
+        def attempt(task: Task) -> Result:
+            # A later task's failure should not wait behind a long earlier task.
+            try:
+                return work(task)
+            except BaseException as failure:
+                failures.append(failure)
+                raise
+
         while True:
-            running.extend(self._pool.submit(work, task) for task in islice(waiting, ahead - len(running)))
+            running.extend(self._pool.submit(attempt, task) for task in islice(waiting, ahead - len(running)))
             if not running:
                 return
             while not wait([running[0]], _POLL_SECONDS).done:
                 self.report(done, total)
+                if failures:
+                    raise failures[0]
             done += 1
             self.report(done, total)
             yield running.popleft().result()

@@ -33,7 +33,9 @@ class Progress:
                 return
             from tqdm.std import tqdm
 
-            self._bar = tqdm(desc=self._label, total=total, initial=done, leave=False, unit="step", miniters=0)
+            self._bar = tqdm(
+                desc=self._label, total=total, initial=done, leave=False, unit="step", miniters=0
+            )
         if total != self._bar.total or done < self._bar.n:
             self._bar.total = total
             self._bar.reset()

@@ -1,0 +1,99 @@
+"""The least lift of an itemset over all its partitions into q blocks."""
+
+from collections.abc import Iterator
+from math import comb
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from rulewood._assessment.assess import count_itemsets
+from rulewood._kernels.partitions import best_partitions, possible_blocks
+from rulewood._patterns.itemsets import Itemsets
+from rulewood._patterns.reading import given_itemsets
+from rulewood._runtime.arguments import check_integer
+from rulewood._runtime.arrays import Bools, Codes, Counts, Floats
+from rulewood._runtime.errors import LimitError
+from rulewood._runtime.job import Job
+from rulewood._transactions.counting import Countable, check_countable
+from rulewood._transactions.sets import Sets
+from rulewood._transactions.vocabulary import Vocabulary
+
+# An itemset of k items has 2^k subsets to count, and about 3^k / 4 steps to combine them.
+MAX_ITEMS = 20
+_SUBSETS_PER_BATCH = 1 << 22
+_STEPS_PER_TASK = 1 << 20
+
+
+def generalized_lift(
+    db: Countable, itemsets: Any, *, q: int = 2, n_jobs: int | None = None, progress: bool | None = None
+) -> Itemsets:
+    """Count `itemsets` on `db`, and add `generalized_lift` and a `partition` that attains it.
+
+    It is P(X) over the largest product of the supports of `q` non-empty blocks that make up X. Above 1,
+    no split of X into `q` independent parts explains how often it occurs. It is NaN, and the partition
+    null, where X has fewer than `q` items or that product is 0. X may have up to 20 items.
+    """
+    db = check_countable(db)
+    q = check_integer("q", q, least=2)
+    patterns = given_itemsets(itemsets)
+    sizes = patterns.sides[0].sizes
+    if sizes.max(initial=0) > MAX_ITEMS:
+        raise LimitError(
+            f"itemset {sizes.argmax() + 1} has {sizes.max():,} items, and generalized lift takes at most "
+            f"{MAX_ITEMS}. Leave out the larger itemsets."
+        )
+    q = min(q, MAX_ITEMS + 1)
+    rows = np.flatnonzero(sizes >= q)
+    sets = patterns.sides[0].take(rows)
+    with Job("generalized lift", n_jobs, progress) as job:
+        table = count_itemsets(db, patterns, job)
+        on_db = sets.recoded(db._vocabulary.codes_of(patterns.vocabulary))
+        solved = [part for batch in _batches(on_db) for part in _solve(db, batch, q, job)]
+    products = np.zeros(len(patterns))
+    products[rows] = np.concatenate([np.empty(0), *(part for part, _ in solved)])
+    block_of = np.concatenate([np.empty(0, np.int32), *(part for _, part in solved)])
+    defined = products > 0
+    lifts = np.full(len(patterns), np.nan)
+    lifts[defined] = table["count"][defined] * float(len(db)) ** (q - 1) / products[defined]
+    blocks = _blocks(sets, block_of, q, defined[rows])
+    partition = _partition_column(table._patterns.vocabulary, blocks, q, defined)
+    return table._with_columns({"generalized_lift": lifts, "partition": partition})
+
+
+def _spans(costs: Counts, budget: int) -> Iterator[tuple[int, int]]:
+    """Runs of rows that cost about `budget` each."""
+    edges = np.flatnonzero(np.diff((np.cumsum(costs) - costs) // budget, prepend=-1)).tolist()
+    return zip(edges, [*edges[1:], len(costs)], strict=False)
+
+
+def _batches(sets: Sets) -> Iterator[Sets]:
+    return (sets.slice(start, stop) for start, stop in _spans(1 << sets.sizes, _SUBSETS_PER_BATCH))
+
+
+def _solve(db: Countable, sets: Sets, q: int, job: Job) -> list[tuple[Floats, Codes]]:
+    sizes = sets.sizes
+    block_sizes = [range(1, size - q + 2) for size in range(MAX_ITEMS + 1)]
+    n_blocks = np.array([sum(comb(size, k) for k in ks) for size, ks in enumerate(block_sizes)])[sizes]
+    n_codes = np.array([sum(k * comb(size, k) for k in ks) for size, ks in enumerate(block_sizes)])[sizes]
+    edges = np.concatenate([[0], np.cumsum(n_blocks)])
+    counts = db._count(Sets(*possible_blocks(sets.offsets, sets.codes, q, edges[-1], n_codes.sum())), job)
+
+    def solve(span: tuple[int, int]) -> tuple[Floats, Codes]:
+        start, stop = span
+        return best_partitions(sizes[start:stop], counts[edges[start] : edges[stop]], q, job.stop)
+
+    steps = 3**sizes
+    return job.map(solve, _spans(steps, _STEPS_PER_TASK), small=steps.sum() < _STEPS_PER_TASK)
+
+
+def _blocks(sets: Sets, block_of: Codes, q: int, defined: Bools) -> Sets:
+    """The q blocks of each defined itemset."""
+    kept = np.repeat(defined, sets.sizes)
+    numbers = (np.repeat(np.cumsum(defined) - 1, sets.sizes) * q + block_of)[kept]
+    return Sets.of_sizes(np.bincount(numbers), sets.codes[kept][np.argsort(numbers, kind="stable")])
+
+
+def _partition_column(vocabulary: Vocabulary, blocks: Sets, q: int, defined: Bools) -> pa.Array:
+    offsets = np.concatenate([[0], np.cumsum(defined) * q]).astype(np.int32)
+    return pa.ListArray.from_arrays(offsets, vocabulary.to_arrow(blocks), mask=pa.array(~defined))

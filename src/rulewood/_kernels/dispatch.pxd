@@ -1,0 +1,15 @@
+from libc.stdint cimport int64_t, uint64_t
+
+
+cdef extern from "simd.h" nogil:
+    ctypedef struct Simd "rw_simd":
+        const char *name
+        int64_t (*count)(const uint64_t *a, size_t words) noexcept nogil
+        int64_t (*count_and)(const uint64_t *a, const uint64_t *b, size_t words) noexcept nogil
+        int64_t (*count_and3)(
+            const uint64_t *a, const uint64_t *b, const uint64_t *c, size_t words
+        ) noexcept nogil
+        void (*store_and)(uint64_t *out, const uint64_t *a, const uint64_t *b, size_t words) noexcept nogil
+
+
+cdef const Simd *active_simd() noexcept nogil

@@ -1,0 +1,6 @@
+from rulewood._runtime.arrays import Codes, Counts, Floats
+
+def possible_blocks(
+    offsets: Counts, codes: Codes, q: int, n_subsets: int, n_codes: int
+) -> tuple[Counts, Codes]: ...
+def best_partitions(sizes: Counts, counts: Counts, q: int, stop: Codes) -> tuple[Floats, Codes]: ...

@@ -1,0 +1,13 @@
+#include "simd.h"
+
+#define RW_TABLE rw_portable
+#define RW_NAME "portable"
+#define RW_FUNCTION
+
+RW_INLINE int64_t count_operands(int n, const uint64_t *a, const uint64_t *b, const uint64_t *c, size_t words) {
+    int64_t total = 0;
+    for (size_t i = 0; i < words; i++) total += rw_bit_count(rw_word(n, a, b, c, i));
+    return total;
+}
+
+#include "table.h"

@@ -1,0 +1,47 @@
+/* The bitset operations that each instruction set provides. Pointers need no alignment. */
+#ifndef RW_SIMD_H
+#define RW_SIMD_H
+
+#include "bits.h"
+
+#if defined(__x86_64__) || defined(_M_X64)
+#define RW_X86 1
+#elif defined(__aarch64__) || defined(_M_ARM64)
+#define RW_ARM 1
+#endif
+
+/* GCC and clang compile one function for a newer CPU when told to; MSVC always allows it. */
+#if defined(RW_EMULATED) || (defined(_MSC_VER) && !defined(__clang__))
+#define RW_TARGET(features)
+#else
+#define RW_TARGET(features) __attribute__((target(features)))
+#endif
+
+#if defined(_MSC_VER) && !defined(__clang__)
+#define RW_INLINE static __forceinline
+#else
+#define RW_INLINE static inline __attribute__((always_inline))
+#endif
+
+typedef struct {
+    const char *name;
+    /* The number of bits set in a, in a & b, and in a & b & c. */
+    int64_t (*count)(const uint64_t *a, size_t words);
+    int64_t (*count_and)(const uint64_t *a, const uint64_t *b, size_t words);
+    int64_t (*count_and3)(const uint64_t *a, const uint64_t *b, const uint64_t *c, size_t words);
+    /* out = a & b; out may be a. */
+    void (*store_and)(uint64_t *out, const uint64_t *a, const uint64_t *b, size_t words);
+} rw_simd;
+
+extern const rw_simd rw_portable, rw_popcnt, rw_avx2, rw_avx512, rw_neon;
+
+/* Fills `found` with the tables that this CPU can run, slowest first, and returns their number. */
+#define RW_MAX_TABLES 4
+int rw_available(const rw_simd **found);
+
+/* Word i of the AND of the first `operands` of a, b and c; a constant `operands` folds away. */
+RW_INLINE uint64_t rw_word(int operands, const uint64_t *a, const uint64_t *b, const uint64_t *c, size_t i) {
+    return a[i] & (operands > 1 ? b[i] : ~(uint64_t)0) & (operands > 2 ? c[i] : ~(uint64_t)0);
+}
+
+#endif

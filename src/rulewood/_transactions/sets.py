@@ -1,0 +1,75 @@
+"""Many sets of item codes in two flat arrays: baskets, itemsets, or one side of rules."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from rulewood._kernels import sets as kernel
+from rulewood._runtime.arrays import Array, Bools, Codes, Counts
+
+
+@dataclass(frozen=True, eq=False)
+class Sets:
+    """Set i is `codes[offsets[i]:offsets[i + 1]]`; `offsets` runs from 0 to `len(codes)`.
+
+    In patterns each set ascends and has no repeat, which `tidied` brings about.
+    """
+
+    offsets: Counts
+    codes: Codes
+
+    @classmethod
+    def of_sizes(cls, sizes: Array, codes: Array) -> "Sets":
+        offsets = np.zeros(len(sizes) + 1, np.int64)
+        np.cumsum(sizes, out=offsets[1:])
+        return cls(offsets, np.ascontiguousarray(codes, np.int32))
+
+    @classmethod
+    def singletons(cls, codes: Array) -> "Sets":
+        return cls(np.arange(len(codes) + 1, dtype=np.int64), np.ascontiguousarray(codes, np.int32))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Sets"]) -> "Sets":
+        """The sets of every part, one part after another."""
+        if len(parts) == 1:
+            return parts[0]
+        starts = np.cumsum([0, *(len(part.codes) for part in parts)], dtype=np.int64)
+        ends = (part.offsets[1:] + start for part, start in zip(parts, starts, strict=False))
+        codes = np.concatenate([np.empty(0, np.int32), *(part.codes for part in parts)])
+        return cls(np.concatenate([starts[:1], *ends]), codes)
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def sizes(self) -> Counts:
+        return np.diff(self.offsets)
+
+    def owners(self) -> Counts:
+        """For each code, the position of its set."""
+        return np.repeat(np.arange(len(self)), self.sizes)
+
+    def slice(self, start: int, stop: int) -> "Sets":
+        offsets = self.offsets[start : stop + 1]
+        return Sets(offsets - offsets[0], self.codes[offsets[0] : offsets[-1]])
+
+    def take(self, positions: Array) -> "Sets":
+        return Sets(*kernel.take(self.offsets, self.codes, np.ascontiguousarray(positions, np.int64)))
+
+    def recoded(self, new_codes: Codes) -> "Sets":
+        """Each code c replaced by `new_codes[c]`, in place and so perhaps out of order."""
+        return Sets(self.offsets, new_codes.take(self.codes))
+
+    def tidied(self) -> "Sets":
+        """Each set in ascending order, without repeats and without negative codes."""
+        return Sets(*kernel.tidy(self.offsets, self.codes))
+
+    def union(self, other: "Sets") -> "Sets":
+        """Row by row, of tidy sets."""
+        return Sets(*kernel.unite(self.offsets, self.codes, other.offsets, other.codes))
+
+    def holds_any(self, wanted: Bools) -> Bools:
+        """For each set, whether `wanted[code]` is true for one of its codes."""
+        running = np.concatenate([[0], np.cumsum(wanted[self.codes])])
+        return np.diff(running[self.offsets]) > 0

@@ -1,0 +1,185 @@
+"""Item labels and the codes that stand for them."""
+
+import unicodedata
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from numbers import Integral
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from rulewood._kernels import sets as kernel
+from rulewood._runtime.arrays import Array, Codes, contiguous
+from rulewood._runtime.errors import InputError, near_matches, warn
+from rulewood._transactions.sets import Sets
+
+Item = str | int
+
+# The one way to write an integer; 18 digits always fit in int64.
+_DECIMAL = r"^(0|-?[1-9][0-9]{0,17})$"
+_NAMED_UNKNOWNS = 10
+
+
+class Vocabulary:
+    """Distinct labels, all integers or all text; an item's code is its position.
+
+    Integers and their decimal texts come first, by value, then other text by code point. As this order
+    depends on the labels alone, a set that ascends in one vocabulary ascends in any other.
+    """
+
+    def __init__(self, labels: pa.Array) -> None:
+        """`labels` (int64 or string) must be clean and in order already; `encode_items` sees to that."""
+        self.labels = labels
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __reduce__(self) -> tuple[type, tuple[pa.Array]]:
+        return Vocabulary, (self.labels,)
+
+    @property
+    def is_integer(self) -> bool:
+        return bool(pa.types.is_integer(self.labels.type))
+
+    @cached_property
+    def texts(self) -> pa.Array:
+        return self.labels.cast(pa.string())
+
+    @cached_property
+    def items(self) -> list[Item]:
+        return list(self.labels.to_pylist())
+
+    def codes_of(self, other: "Vocabulary") -> Codes:
+        """The code here of each item of `other`, or -1."""
+        if other is self:
+            return np.arange(len(self), dtype=np.int32)
+        return _numbers(pc.index_in(other.texts, value_set=self.texts))
+
+    def find(self, items: Item | Iterable[Item], *, warn_unknown: bool = True) -> Codes:
+        """The codes, ascending, of a caller's items (or one bare item); -1 for each unknown one."""
+        wanted, _ = encode_items(item_array(items))
+        codes = self.codes_of(wanted)
+        if warn_unknown:
+            self.warn_unknown(wanted.labels.filter(codes < 0).to_pylist())
+        return codes
+
+    def warn_unknown(self, unknown: Sequence[Item]) -> None:
+        """One warning that names these items and what they may be misspellings of."""
+        if not unknown:
+            return
+        named = []
+        for item in unknown[:_NAMED_UNKNOWNS]:
+            near = near_matches(item, self._resembling(str(item)))
+            named.append(f"{item!r} (did you mean {near[0]!r}?)" if near else repr(item))
+        more = f" and {len(unknown) - len(named):,} more" if len(unknown) > len(named) else ""
+        warn(f"no transaction holds {', '.join(named)}{more}: an unknown item has count 0.")
+
+    def _resembling(self, text: str) -> list[str]:
+        """A bounded shortlist, because comparing a name with a million labels takes many seconds."""
+        texts, most = self.texts, 5_000
+        for length in (1, 3, 6, len(text)):
+            if len(texts) > most:
+                starts = pc.starts_with(texts, text[:length], ignore_case=True)
+                texts = texts.filter(pc.or_(starts, pc.ends_with(texts, text[-length:], ignore_case=True)))
+        return list(texts[:most].to_pylist())
+
+    def typed_like(self, other: "Vocabulary") -> "Vocabulary":
+        """The same items under the same codes, as integers where `other` has integers and they can be."""
+        if self.is_integer == other.is_integer:
+            return self
+        if self.is_integer:
+            return Vocabulary(self.texts)
+        if pc.all(pc.match_substring_regex(self.labels, _DECIMAL), min_count=0).as_py():
+            return Vocabulary(self.labels.cast(pa.int64()))
+        return self
+
+    def to_arrow(self, sets: Sets) -> pa.Array:
+        """The sets as a column of lists of labels."""
+        longest = 8 if self.is_integer else pc.max(pc.binary_length(self.labels)).as_py() or 1
+        if len(sets.codes) * longest < 2**31:
+            return pa.ListArray.from_arrays(sets.offsets.astype(np.int32), self.labels.take(sets.codes))
+        labels = self.labels if self.is_integer else self.labels.cast(pa.large_string())
+        return pa.LargeListArray.from_arrays(sets.offsets, labels.take(sets.codes))
+
+    def to_lists(self, sets: Sets) -> Array:
+        """The sets as an object array of Python lists."""
+        return np.fromiter(kernel.to_lists(sets.offsets, sets.codes, self.items), object, len(sets))
+
+
+def item_array(items: Item | Iterable[Item]) -> pa.Array:
+    """A caller's few items as a column; a mix of text and integers becomes text."""
+    if isinstance(items, pa.Array | pa.ChunkedArray):
+        return contiguous(items)
+    listed = list(items) if isinstance(items, Iterable) and not isinstance(items, str | bytes) else [items]
+    for item in listed:
+        if isinstance(item, bool) or not isinstance(item, str | Integral):
+            raise InputError(f"an item is text or an integer, not {item!r}.")
+    if all(isinstance(item, Integral) and abs(int(item)) < 2**63 for item in listed):
+        return pa.array(listed, pa.int64())
+    return pa.array([str(item) for item in listed], pa.string())
+
+
+def encode_items(values: pa.Array | pa.ChunkedArray) -> tuple[Vocabulary, Codes]:
+    """The vocabulary of a column, and each cell's code; null, NaN and empty text get -1.
+
+    Text is trimmed and NFC-normalised. Every value of a dictionary column is an item, used or not.
+    """
+    values = contiguous(values)
+    if not pa.types.is_dictionary(values.type):
+        values = _as_label_type(values).dictionary_encode()
+    cleaned = _cleaned(_as_label_type(values.dictionary))
+    labels = _in_order(pc.unique(cleaned).drop_null())
+    # The extra last entry serves null cells, whose index is -1.
+    codes = np.append(_numbers(pc.index_in(cleaned, value_set=labels)), np.int32(-1))
+    return Vocabulary(labels), codes.take(_numbers(values.indices))
+
+
+def merge_vocabularies(parts: Sequence[Vocabulary]) -> Vocabulary:
+    """Every item of every part; integers only if all parts are."""
+    filled = [part for part in parts if len(part)] or parts[:1]
+    integer = all(part.is_integer for part in filled)
+    labels = pa.concat_arrays([part.labels if integer else part.texts for part in filled])
+    return Vocabulary(_in_order(pc.unique(labels)))
+
+
+def _numbers(indices: pa.Array) -> Codes:
+    return np.asarray(indices.cast(pa.int32()).fill_null(-1))
+
+
+def _as_label_type(values: pa.Array) -> pa.Array:
+    kind = values.type
+    if pa.types.is_large_string(kind):
+        return values if values.nbytes >= 2**31 else values.cast(pa.string())
+    if pa.types.is_string(kind) or pa.types.is_string_view(kind) or pa.types.is_null(kind):
+        return values.cast(pa.string())
+    if pa.types.is_uint64(kind) and (pc.max(values).as_py() or 0) >= 2**63:
+        return values.cast(pa.string())
+    if pa.types.is_floating(kind):
+        # pandas stores integers as floats once one is missing.
+        values = pc.if_else(pc.is_nan(values), None, values)
+    elif not (pa.types.is_integer(kind) or pa.types.is_decimal(kind)):
+        raise InputError(f"items are text or integers, but these are of type {kind}. Convert them to text.")
+    try:
+        return values.cast(pa.int64())
+    except pa.ArrowInvalid as error:
+        raise InputError(f"items are text or integers ({error}). Convert them to text.") from None
+
+
+def _cleaned(labels: pa.Array) -> pa.Array:
+    if pa.types.is_integer(labels.type):
+        return labels
+    labels = pc.utf8_trim_whitespace(labels)
+    foreign = pc.invert(pc.string_is_ascii(labels)).fill_null(False)
+    if foreign.true_count:
+        composed = [unicodedata.normalize("NFC", label) for label in labels.filter(foreign).to_pylist()]
+        labels = pc.replace_with_mask(labels, foreign, pa.array(composed, labels.type))
+    return pc.if_else(pc.equal(labels, ""), None, labels)
+
+
+def _in_order(labels: pa.Array) -> pa.Array:
+    if pa.types.is_integer(labels.type):
+        return labels.sort()
+    decimal = pc.match_substring_regex(labels, _DECIMAL)
+    numbers = labels.filter(decimal).cast(pa.int64()).sort().cast(pa.string())
+    return pa.concat_arrays([numbers, labels.filter(pc.invert(decimal)).sort().cast(pa.string())])

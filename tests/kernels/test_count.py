@@ -1,0 +1,122 @@
+import numpy as np
+import pytest
+
+from rulewood._runtime.job import Job
+from rulewood._transactions import index as index_module
+from rulewood._transactions.block import BLOCK_SIZE
+from rulewood._transactions.grouped import count_by_group, count_distinct
+from rulewood._transactions.index import BlockIndex
+from tests.brute import as_lists, as_sets, matrix_sets, random_itemsets, random_matrix
+
+EDGES = [0, 1, 63, 64, 65, 700, 4_200, BLOCK_SIZE - 1, BLOCK_SIZE, BLOCK_SIZE + 1, 2 * BLOCK_SIZE + 77]
+
+
+@pytest.fixture
+def job():
+    with Job("test", 3) as running:
+        yield running
+
+
+def indexed(matrix, job):
+    return BlockIndex.from_baskets(matrix_sets(matrix), matrix.shape[1], job)
+
+
+def holders(matrix, itemsets):
+    columns = np.ascontiguousarray(matrix.T)
+    return [columns[items].all(axis=0) for items in itemsets]
+
+
+@pytest.mark.parametrize("n", EDGES)
+def test_counts_equal_brute_force(simd, n, job):
+    rng = np.random.default_rng(n)
+    matrix, itemsets = random_matrix(rng, n), random_itemsets(rng, 24, 600)
+    expected = [held.sum() for held in holders(matrix, itemsets)]
+    assert indexed(matrix, job).count(as_sets(itemsets), job).tolist() == expected
+
+
+@pytest.mark.parametrize("rare", [False, True])
+def test_sets_longer_than_the_remembered_prefixes(simd, rare, job):
+    rng = np.random.default_rng(1)
+    matrix = rng.random((3_000, 60)) < 0.99
+    matrix[:, 0] = rng.random(3_000) < (0.03 if rare else 0.5)
+    itemsets = [list(range(size)) for size in range(61)]
+    itemsets += [sorted(set(range(60)) - {left_out}) for left_out in range(60)]
+    expected = [held.sum() for held in holders(matrix, itemsets)]
+    assert indexed(matrix, job).count(as_sets(itemsets), job).tolist() == expected
+
+
+def test_a_negative_code_counts_nothing(job):
+    index = indexed(np.ones((5, 2), bool), job)
+    assert index.count(as_sets([[-1], [-1, 0], [0, -1, -1], [0, 1], []]), job).tolist() == [0, 0, 0, 5, 5]
+
+
+def test_counting_in_several_plans(job, monkeypatch):
+    monkeypatch.setattr(index_module, "_CODES_PER_PLAN", 7)
+    rng = np.random.default_rng(2)
+    matrix, itemsets = random_matrix(rng, 300), random_itemsets(rng, 24, 100, largest=9)
+    expected = [held.sum() for held in holders(matrix, itemsets)]
+    assert indexed(matrix, job).count(as_sets(itemsets), job).tolist() == expected
+
+
+@pytest.mark.parametrize("n", EDGES)
+def test_baskets_rows_and_filter_give_the_data_back(n, job):
+    rng = np.random.default_rng(n)
+    matrix, mask = random_matrix(rng, n), rng.random(n) < 0.7
+    index = indexed(matrix, job)
+    for found, expected in ((index, matrix), (index.filter(mask, job), matrix[mask])):
+        assert np.array_equal(found.baskets(job).offsets, matrix_sets(expected).offsets)
+        assert np.array_equal(found.baskets(job).codes, matrix_sets(expected).codes)
+    itemsets = random_itemsets(rng, 24, 20, largest=3)
+    for items, held in zip(itemsets, holders(matrix, itemsets), strict=True):
+        assert np.array_equal(index.rows_with(np.array(items, np.int32), job), np.flatnonzero(held))
+
+
+def test_baskets_can_be_recoded(job):
+    index = BlockIndex.from_baskets(as_sets([[2, 0, 0, -1], [], [1, 2]]), 3, job)
+    assert as_lists(index.baskets(job, np.array([5, -1, 4], np.int32))) == [[5, 4], [], [4]]
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+@pytest.mark.parametrize("n", [0, 5, 3 * BLOCK_SIZE + 5])
+def test_entries_in_any_order_with_repeats_give_the_same_blocks(n, dtype, job, monkeypatch):
+    monkeypatch.setattr(index_module, "_ENTRIES_PER_TASK", 50_000)
+    rng = np.random.default_rng(n)
+    matrix = random_matrix(rng, n)
+    rows, codes = np.nonzero(matrix)
+    for order in (np.arange(len(rows)), rng.permutation(np.tile(np.arange(len(rows)), 2))):
+        entries = np.append(rows[order], -1).astype(dtype), np.append(codes[order], 3).astype(np.int32)
+        assert BlockIndex.from_entries(*entries, n, 24, job).checksums == indexed(matrix, job).checksums
+
+
+def test_memory_follows_the_entries(job):
+    n = 200_000
+    index = BlockIndex.from_baskets(as_sets([[item] for item in range(n)]), n, job)
+    assert index.nbytes < 16 * n
+
+
+@pytest.mark.parametrize(
+    ("n", "n_groups", "n_values"),
+    [
+        (0, 1, 1),
+        (200, 3, 40),
+        (5_000, 700, 9),
+        (70_000, 2, 70_000),
+        (70_000, 40, 300),
+        (110_000, 1, 1),
+        (110_000, 1, 3),
+    ],
+)
+def test_groups_and_distinct_values_equal_brute_force(simd, n, n_groups, n_values, job):
+    rng = np.random.default_rng(n + n_groups)
+    matrix, itemsets = random_matrix(rng, n), random_itemsets(rng, 24, 60, largest=3)
+    groups, values = (rng.integers(-1, top, n).astype(np.int32) for top in (n_groups, n_values))
+    width = groups.max(initial=-1) + 1
+    index, sets = indexed(matrix, job), as_sets(itemsets)
+    by_group = count_by_group(index, sets, groups, job)
+    distinct = count_distinct(index, sets, values, None, job)
+    both = count_distinct(index, sets, values, groups, job)
+    for row, held in enumerate(holders(matrix, itemsets)):
+        assert by_group[row].tolist() == np.bincount(groups[held & (groups >= 0)], minlength=width).tolist()
+        assert distinct[row].tolist() == [np.count_nonzero(np.bincount(values[held & (values >= 0)]))]
+        pairs = np.bincount((groups * n_values + values)[held & (groups >= 0) & (values >= 0)])
+        assert both[row].tolist() == np.bincount(np.flatnonzero(pairs) // n_values, minlength=width).tolist()
