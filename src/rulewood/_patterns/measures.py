@@ -8,6 +8,7 @@ from types import MappingProxyType
 
 import numpy as np
 
+from rulewood._kernels.hypergeometric import quantile_99, tails
 from rulewood._patterns.contingency import Contingency
 from rulewood._runtime.arrays import Counts, Floats
 from rulewood._runtime.job import Job
@@ -35,7 +36,7 @@ _RULE_FORMULAS: dict[str, tuple[str, Callable[[Contingency], Floats]]] = {
     "confidence_difference": ("P(Y|X) - P(Y|¬X)", lambda t: t.det / (t.x * t.not_x)),
     "p_value": (
         "Fisher's one-sided test: the chance of this count or more",
-        lambda t: np.exp(t.log_at_least),
+        lambda t: tails(*t.counts)[0],
     ),
     "gini": (
         "the fall in Y's Gini impurity from knowing X",
@@ -43,9 +44,12 @@ _RULE_FORMULAS: dict[str, tuple[str, Callable[[Contingency], Floats]]] = {
     ),
     "hyper_confidence": (
         "the chance of a smaller count: 1 - p_value",
-        lambda t: 0 - np.expm1(t.log_at_least),
+        lambda t: tails(*t.counts)[1],
     ),
-    "hyper_lift": ("count over the 0.99 quantile of the count by chance", lambda t: t.a / t.quantile(0.99)),
+    "hyper_lift": (
+        "count over the 0.99 quantile of the count by chance",
+        lambda t: t.a / quantile_99(*t.counts),
+    ),
     "imbalance": ("abs(P(X) - P(Y)) / P(X or Y)", lambda t: np.abs(t.x - t.y) / (t.x + t.c)),
     "implication_index": (
         "sqrt(n) (P(X¬Y) - P(X) P(¬Y)) / sqrt(P(X) P(¬Y))",
@@ -142,9 +146,15 @@ ITEMSET_MEASURES: Mapping[str, str] = MappingProxyType(
 
 
 def rule_measure(
-    name: str, count: Counts, antecedent_count: Counts, consequent_count: Counts, n: Counts | int
+    name: str,
+    count: Counts,
+    antecedent_count: Counts,
+    consequent_count: Counts,
+    n: Counts | int,
+    *,
+    threaded: bool = True,
 ) -> Floats:
-    """A measure for each rule of these counts."""
+    """A measure for each rule of these counts. A caller that has threads of its own turns `threaded` off."""
     formula = _RULE_FORMULAS[name][1]
     given = (count, antecedent_count, consequent_count, n)
     counts = [np.broadcast_to(np.asarray(values, np.int64), len(count)) for values in given]
@@ -157,7 +167,7 @@ def rule_measure(
 
     starts = range(0, len(count), _ROWS_IN_CACHE)
     with Job(name, progress=False) as job:
-        job.map(fill, starts, small=name not in _COSTLY or len(starts) < 2)
+        job.map(fill, starts, small=not (threaded and name in _COSTLY and len(starts) > 1))
     return result
 
 
