@@ -37,7 +37,9 @@ def refuse_overwriting(inputs: Iterable[str], outputs: Iterable[str | None]) -> 
     existing = [path for path in outputs if path and os.path.exists(path)]
     for source in filter(os.path.exists, inputs):
         if any(os.path.samefile(source, path) for path in existing):
-            raise InputError(f"{source} is read by this command and would be overwritten. Write another file.")
+            raise InputError(
+                f"{source} is read by this command and would be overwritten. Write another file."
+            )
 
 
 def add_plot_option(options: Options, what: str) -> None:

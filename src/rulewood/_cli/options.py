@@ -1,20 +1,39 @@
 """Options that several commands share. An option that is not given keeps the library's default."""
 
 import argparse
+import csv
 from typing import Any
 
 from rulewood._cli.parser import Args, Parser
+from rulewood._runtime.errors import InputError
+
+# argparse takes None to mean that an option was not given.
+_NONE = object()
 
 
 def given(args: Args, *options: str) -> dict[str, Any]:
     """Those of these options that the user gave, as keywords."""
-    return {name: value for name in options if (value := getattr(args, name, None)) is not None}
+    values = {name: getattr(args, name, None) for name in options}
+    return {name: None if value is _NONE else value for name, value in values.items() if value is not None}
+
+
+def flag_of(option: str) -> str:
+    return "--" + option.replace("_", "-")
+
+
+def refuse_without(needed: str, args: Args, *options: str) -> None:
+    """Refuse options that would do nothing, rather than let the user think that they applied."""
+    for option in given(args, *options):
+        raise InputError(f"{flag_of(option)} applies only with {needed}.")
+
+
+def or_none(text: str) -> object:
+    """The type of an option that takes a whole number, a name, or `none` for Python's None."""
+    return _NONE if text.lower() == "none" else number_or_name(text)
 
 
 def names(text: str) -> list[str]:
     """The type of an option like `a,b`. A name that holds a comma is quoted, as in CSV."""
-    import csv
-
     try:
         cells = next(csv.reader([text], skipinitialspace=True, strict=True))
     except csv.Error as error:

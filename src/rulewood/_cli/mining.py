@@ -1,0 +1,163 @@
+"""The commands that search: `itemsets` and `rules`."""
+
+import decimal
+from typing import TYPE_CHECKING, Any
+
+import rulewood as rw
+from rulewood._cli.data import add_data_argument, read_data, rehearse
+from rulewood._cli.messages import say
+from rulewood._cli.options import add_job_options, given, job_options, names, or_none, refuse_without
+from rulewood._cli.parser import Args, Commands, Options, Parser, add_command
+from rulewood._cli.results import (
+    add_itemset_result_options,
+    add_rule_result_options,
+    arranged,
+    arranged_rules,
+    check_files,
+    deliver_itemsets,
+    deliver_rules,
+)
+from rulewood._cli.statistics import add_statistics_options, with_statistics
+from rulewood._runtime.errors import InputError
+
+if TYPE_CHECKING:
+    from rulewood._transactions.transactions import Transactions
+
+_SEARCH_OPTIONS = ("min_support", "min_count", "max_size", "max_results", "n_jobs", "progress")
+_RULE_OPTIONS = (
+    *("min_confidence", "min_lift", "max_consequent", "antecedent_items", "consequent_items"),
+    *("non_redundant", "distinct", "min_distinct"),
+)
+_TOP_OPTIONS = ("rank_by", "max_per_consequent")
+
+_ITEMSETS_EXAMPLES = """
+    rulewood itemsets baskets.csv --min-support 0.05 --sort count
+    rulewood itemsets baskets.csv --min-count 20 --kind closed -o itemsets.parquet
+"""
+_RULES_EXAMPLES = """
+    rulewood rules baskets.csv --top 20
+    rulewood rules baskets.csv --min-support 0.01 --min-confidence 0.5 --non-redundant -o report.html
+    rulewood rules orders.csv --transaction order_id --item product --top 20 --distinct customer --min-distinct 5
+    rulewood rules deliveries.csv --table --target late --top 5 --consequent-items late=yes
+"""
+
+
+def register(commands: Commands) -> None:
+    _register_itemsets(commands)
+    _register_rules(commands)
+
+
+def _add_search_options(parser: Parser, *, needs_support: bool) -> Options:
+    group = parser.add_argument_group("search")
+    floor = group.add_mutually_exclusive_group(required=needs_support)
+    floor.add_argument(
+        "--min-support", type=float, metavar="F", help="the least share of transactions, 0 to 1"
+    )
+    floor.add_argument("--min-count", type=int, metavar="N", help="the least number of transactions")
+    group.add_argument("--max-size", type=or_none, metavar="N", help="the most items in a pattern, or none")
+    group.add_argument("--max-results", type=int, metavar="N", help="stop past this many (default: 50000000)")
+    return group
+
+
+def _register_itemsets(commands: Commands) -> None:
+    parser = add_command(commands, "itemsets", _itemsets, _ITEMSETS_EXAMPLES)
+    search = _add_search_options(parser, needs_support=True)
+    search.add_argument("--kind", help="all (default), closed, maximal or generators")
+    add_data_argument(parser)
+    add_itemset_result_options(parser)
+    add_job_options(parser)
+
+
+def _itemsets(args: Args) -> None:
+    """Find the frequent itemsets."""
+
+    def mined(db: "Transactions") -> Any:
+        return arranged(rw.mine_itemsets(db, **given(args, *_SEARCH_OPTIONS, "kind")), args)
+
+    check_files(args, args.data)
+    rehearse(mined, args)
+    db = read_data(args.data, args)
+    itemsets = mined(db)
+    if not len(itemsets):
+        say(f"no itemset was found. {_best_item(db)}.")
+    deliver_itemsets(itemsets, db, args)
+
+
+def _register_rules(commands: Commands) -> None:
+    parser = add_command(commands, "rules", _rules, _RULES_EXAMPLES)
+    add = _add_search_options(parser, needs_support=False).add_argument
+    add(
+        "--top",
+        dest="k",
+        type=int,
+        help="only the K best rules, of up to 4 items by default; needs no support",
+    )
+    add("--rank-by", metavar="MEASURE", help="for --top: leverage (default), support, confidence or lift")
+    add("--max-per-consequent", type=int, metavar="N", help="for --top: the most rules with one consequent")
+    add("--min-confidence", type=float, metavar="F", help="the least confidence, 0 to 1")
+    add("--min-lift", type=float, metavar="F", help="the least lift")
+    add(
+        "--max-consequent",
+        type=or_none,
+        metavar="N",
+        help="the most items on the right (default: 1), or none",
+    )
+    add(
+        "--antecedent-items", type=names, action="extend", metavar="A,B", help="the items allowed on the left"
+    )
+    add(
+        "--consequent-items",
+        type=names,
+        action="extend",
+        metavar="A,B",
+        help="the items allowed on the right",
+    )
+    add("--non-redundant", action="store_true", help="leave out rules no more confident than a simpler one")
+    add("--distinct", metavar="COL", help="add how many of this column's values hold each rule")
+    add("--min-distinct", type=int, metavar="N", help="the least number of those values")
+    add_data_argument(parser)
+    add_statistics_options(parser)
+    add_rule_result_options(parser)
+    add_job_options(parser)
+
+
+def _rules(args: Args) -> None:
+    """Find association rules: all above a support, or the best K."""
+
+    def mined(db: "Transactions") -> Any:
+        search = rw.mine_rules if args.k is None else rw.top_rules
+        rules = search(db, **given(args, *_SEARCH_OPTIONS, *_RULE_OPTIONS, *_TOP_OPTIONS, "k"))
+        return arranged_rules(with_statistics(db, rules, args), args)
+
+    if not given(args, "min_support", "min_count", "k"):
+        raise InputError("say which rules to find, with --min-support F, --min-count N or --top K.")
+    if args.k is None:
+        refuse_without("--top K", args, *_TOP_OPTIONS)
+    check_files(args, args.data)
+    rehearse(mined, args)
+    db = read_data(args.data, args)
+    rules = mined(db)
+    if not len(rules):
+        say(f"no rule was found. {_best_item(db)}{_best_rule(db, args)}.")
+    deliver_rules(rules, args)
+
+
+def _best_item(db: "Transactions") -> str:
+    if not db._item_counts.any():
+        return "The data holds no item"
+    return f"The best support is {_support(db._item_counts.max(), len(db))} for one item"
+
+
+def _best_rule(db: "Transactions", args: Args) -> str:
+    best = rw.top_rules(db, 1, rank_by="support", max_size=2, **job_options(args))
+    if not len(best):
+        return ", and no transaction holds two" if db._item_counts.any() else ""
+    count = best["count"][0]
+    reached = count >= (args.min_count or 0) and best["support"][0] >= (args.min_support or 0)
+    return f", and {_support(count, len(db))} for a rule" + ("; loosen the other limits" if reached else "")
+
+
+def _support(count: int, n: int) -> str:
+    # Rounded down, so that it finds something as a --min-support.
+    share = decimal.Context(prec=4, rounding=decimal.ROUND_DOWN).divide(int(count), n)
+    return f"{share:f} ({count:,} of {n:,} transactions)"
