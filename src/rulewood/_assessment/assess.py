@@ -103,7 +103,7 @@ def whole_patterns(patterns: Patterns) -> Sets:
 
 
 def _codes_in(db: Countable, patterns: Patterns) -> Codes:
-    """The code in `db` of each item of the patterns' vocabulary, or -1, with a warning if that item is used."""
+    """The code in `db` of each item of the patterns' vocabulary; or -1, with a warning if it is in use."""
     codes = db._vocabulary.codes_of(patterns.vocabulary)
     if (codes < 0).any():
         used = np.zeros(len(codes), bool)

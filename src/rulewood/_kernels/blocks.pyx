@@ -112,13 +112,17 @@ def baskets(block, const int32_t[::1] new_codes not None):
     return offsets[:view.size + 1], codes
 
 
-cdef inline void _spread(const BlockView *block, const int32_t *new_codes, int64_t *cursors, int32_t *out) noexcept nogil:
+cdef inline void _spread(
+    const BlockView *block, const int32_t *new_codes, int64_t *cursors, int32_t *out
+) noexcept nogil:
     """Advances a row's cursor for each of its items, in order of item, writing them if `out` is given."""
     cdef Py_ssize_t dense = 0, sparse = 0, at, row
     cdef int32_t code
     cdef uint64_t word
     while dense < block.n_dense or sparse < block.n_sparse:
-        if sparse == block.n_sparse or (dense < block.n_dense and block.dense_items[dense] < block.sparse_items[sparse]):
+        if dense < block.n_dense and (
+            sparse == block.n_sparse or block.dense_items[dense] < block.sparse_items[sparse]
+        ):
             code = new_codes[block.dense_items[dense]]
             for at in range(block.words if code >= 0 else 0):
                 word = block.bitsets[dense * block.words + at]

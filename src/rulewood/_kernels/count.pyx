@@ -105,7 +105,7 @@ cdef class _Walk:
             tidset = &self.tidsets[rank]
             if tidset.count == 0:
                 continue
-            if self.plan.group_sets[group] < self.plan.group_sets[group + 1] and (shares == 1 or group % shares == share):
+            if self.plan.group_sets[group] < self.plan.group_sets[group + 1] and group % shares == share:
                 if stopped(self.stop):
                     break
                 self.visit(group, tidset)
@@ -262,7 +262,9 @@ cdef class _Walk:
             if self.listener != NULL:
                 self.listener(self.state, which, prefix, words, rows)
             elif size - done == 2:
-                self.counts[which] += self.simd.count_and3(prefix, operands[members[done]], operands[members[done + 1]], words)
+                self.counts[which] += self.simd.count_and3(
+                    prefix, operands[members[done]], operands[members[done + 1]], words
+                )
             elif size - done == 1:
                 self.counts[which] += self.simd.count_and(prefix, operands[members[done]], words)
             else:

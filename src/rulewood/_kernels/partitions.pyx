@@ -43,7 +43,10 @@ def possible_blocks(
 
 
 def best_partitions(
-    const int64_t[::1] sizes not None, const int64_t[::1] counts not None, Py_ssize_t q, const int32_t[::1] stop not None
+    const int64_t[::1] sizes not None,
+    const int64_t[::1] counts not None,
+    Py_ssize_t q,
+    const int32_t[::1] stop not None,
 ):
     """For itemsets of at least q items, given the counts of their `possible_blocks`.
 
@@ -91,7 +94,9 @@ cdef bint _solve(double *table, Py_ssize_t size, Py_ssize_t q, const int32_t *st
     return True
 
 
-cdef double _best_block(double *table, Py_ssize_t size, Py_ssize_t taken, uint32_t left, uint32_t *chosen) noexcept nogil:
+cdef double _best_block(
+    double *table, Py_ssize_t size, Py_ssize_t taken, uint32_t left, uint32_t *chosen
+) noexcept nogil:
     """The largest product for the items `left`, and the next block of a partition that attains it."""
     cdef const double *after = _layer(table, size, taken + 1)
     cdef uint32_t others = left & (left - 1), rest = others

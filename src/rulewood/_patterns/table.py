@@ -79,7 +79,7 @@ class PatternTable(ABC):
         return np.asarray(column.to_numpy(zero_copy_only=False))
 
     def sort(self, by: str | Sequence[str], *, descending: bool = True) -> Self:
-        """The rows ordered by a column or measure, or by several in turn. NaN is last; ties keep their order."""
+        """The rows ordered by one or several columns or measures. NaN is last; ties keep their order."""
         names = list(by) if isinstance(by, list | tuple) else [by]
         if not names or not isinstance(descending, bool | np.bool_):
             raise InputError("sort takes one or more names, and descending=True or False.")
@@ -117,7 +117,7 @@ class PatternTable(ABC):
         return self.to_arrow().__arrow_c_stream__(requested_schema)
 
     def write(self, path: str | os.PathLike[str]) -> None:
-        """Write a `.csv`, `.tsv`, `.parquet`, `.json`, `.xlsx` or `.html` file; a failure leaves the old one."""
+        """Write a .csv, .tsv, .parquet, .json, .xlsx or .html file. A failure leaves the old one."""
         from rulewood._patterns.writing import write_table
 
         write_table(self, path)

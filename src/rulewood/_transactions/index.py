@@ -26,7 +26,7 @@ _CODES_PER_PLAN = 1 << 23
 
 @dataclass(frozen=True, eq=False)
 class BlockIndex:
-    """`blocks` may be lazy, as a mapped file's are: reach a block by position, inside the task that uses it."""
+    """`blocks` may be lazy, as a mapped file's are: reach one by position, in the task that uses it."""
 
     blocks: Sequence[Block]
     block_starts: Counts  # each block's first row, then the number of rows

@@ -1,0 +1,62 @@
+/* Compares each table with a bit-by-bit count, without Python, so that it can run under an emulator.
+   An argument names the table that must come out as the fastest. */
+#include <stdio.h>
+#include <string.h>
+
+#include "simd.h"
+
+enum { MOST_WORDS = 9000 };
+static uint64_t a[MOST_WORDS + 1], b[MOST_WORDS + 1], c[MOST_WORDS + 1], out[MOST_WORDS + 1];
+
+static uint64_t next_random(void) {
+    static uint64_t state = 88172645463325252u;
+    state ^= state << 13;
+    state ^= state >> 7;
+    state ^= state << 17;
+    return state;
+}
+
+static int64_t slow_count(const uint64_t *x, const uint64_t *y, const uint64_t *z, size_t words) {
+    int64_t total = 0;
+    for (size_t bit = 0; bit < 64 * words; bit++) total += (x[bit / 64] & y[bit / 64] & z[bit / 64]) >> bit % 64 & 1;
+    return total;
+}
+
+/* The operands start one word in, so that they are not aligned. */
+static int agrees(const rw_simd *table, size_t words) {
+    const uint64_t *x = a + 1, *y = b + 1, *z = c + 1;
+    out[words] = 42;
+    table->store_and(out, x, y, words);
+    for (size_t i = 0; i < words; i++)
+        if (out[i] != (x[i] & y[i])) return 0;
+    return out[words] == 42 && table->count(x, words) == slow_count(x, x, x, words) &&
+           table->count_and(x, y, words) == slow_count(x, y, y, words) &&
+           table->count_and3(x, y, z, words) == slow_count(x, y, z, words);
+}
+
+#ifdef RW_EMULATED
+int rw_available(const rw_simd **found) {
+    found[0] = &rw_avx512;
+    return 1;
+}
+#endif
+
+int main(int argc, char **argv) {
+    const rw_simd *tables[RW_MAX_TABLES];
+    int n_tables = rw_available(tables), failures = 0;
+    for (int all_ones = 0; all_ones < 2; all_ones++) {
+        for (size_t i = 0; i <= MOST_WORDS; i++) {
+            a[i] = all_ones ? ~(uint64_t)0 : next_random();
+            b[i] = all_ones ? ~(uint64_t)0 : next_random();
+            c[i] = all_ones ? ~(uint64_t)0 : next_random();
+        }
+        for (int t = 0; t < n_tables; t++) {
+            for (size_t words = 0; words <= 200; words++) failures += !agrees(tables[t], words);
+            failures += !agrees(tables[t], MOST_WORDS);
+        }
+    }
+    failures += argc > 1 && strcmp(argv[1], tables[n_tables - 1]->name) != 0;
+    for (int t = 0; t < n_tables; t++) printf("%s ", tables[t]->name);
+    printf("%s\n", failures ? "FAILED" : "agree");
+    return failures != 0;
+}
