@@ -248,7 +248,7 @@ def tails(
     const int64_t[:] a not None, const int64_t[:] x not None, const int64_t[:] y not None,
     const int64_t[:] n not None,
 ):
-    """Three arrays: the chance of a count of at least `a`, that of a smaller one, and the log of the first."""
+    """Three rows: the chance of a count of at least `a`, that of a smaller one, the log of the first."""
     result = np.empty((3, a.shape[0]))
     cdef double[:, ::1] out = result
     cdef Py_ssize_t row

@@ -11,6 +11,7 @@ import numpy as np
 from rulewood._kernels.hypergeometric import quantile_99, tails
 from rulewood._patterns.contingency import Contingency
 from rulewood._runtime.arrays import Counts, Floats
+from rulewood._runtime.errors import unknown_name
 from rulewood._runtime.job import Job
 from rulewood._transactions.sets import Sets
 
@@ -105,7 +106,7 @@ class _ItemsetCounts:
         self._items, self._item_counts = items, item_counts
 
     def over_items(self, operation: np.ufunc, *, logs: bool = False) -> Floats:
-        """The counts of each set's items, reduced. An empty set is like an item that every transaction holds."""
+        """The counts of each set's items, reduced. An empty set is like an item in every transaction."""
         result, values = self.n.astype(np.float64), self._item_counts.astype(np.float64)
         if logs:
             result, values = np.log(result), np.log(values)
@@ -143,6 +144,11 @@ RULE_MEASURES: Mapping[str, str] = MappingProxyType(
 ITEMSET_MEASURES: Mapping[str, str] = MappingProxyType(
     {name: entry[0] for name, entry in _ITEMSET_FORMULAS.items()}
 )
+
+
+def check_measure(name: object, measures: Mapping[str, str]) -> None:
+    if not isinstance(name, str) or name not in measures:
+        raise unknown_name("measure", name, measures)
 
 
 def rule_measure(

@@ -1,0 +1,137 @@
+"""How much better a rule is than the best of its generalizations."""
+
+from functools import partial, reduce
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rulewood._assessment.assess import counted_rules
+from rulewood._assessment.parts import count_with_and_without, four_counts, numbered
+from rulewood._kernels.subsets import shorten
+from rulewood._patterns.rules import Rules
+from rulewood._runtime.arrays import Codes, Counts, Floats
+from rulewood._runtime.errors import LimitError
+from rulewood._runtime.job import Job
+from rulewood._transactions.counting import Countable, check_countable
+from rulewood._transactions.sets import Sets
+
+MAX_ANTECEDENT = 22
+
+# A batch holds this many items of subsets at most, which is just enough for one antecedent at the limit.
+_ITEMS_PER_BATCH = 1 << 26
+_RULES_PER_BATCH = 1 << 19
+_SUBSETS_PER_COUNT = 1 << 18
+
+
+def improvement(
+    db: Countable, rules: Any, *, n_jobs: int | None = None, progress: bool | None = None
+) -> Rules:
+    """`rules` counted on `db`, with the column `improvement`.
+
+    That is a rule's confidence less the best confidence that any proper subset of its antecedent, the empty
+    one included, has for the same consequent. A rule is redundant where it is 0 or less. It is NaN where
+    the antecedent never occurs, or is empty and so has no proper subset.
+
+    An antecedent of k items has 2**k subsets, so one of more than 22 items is a `LimitError`. Subsets that
+    rules share are counted once.
+    """
+    db = check_countable(db)
+    with Job("comparing with simpler rules", n_jobs, progress) as job:
+        table = counted_rules(db, rules, job)
+        best = _Generalizations(db, table, job).best_confidences()
+    return table._with_columns({"improvement": table["confidence"] - best})
+
+
+class _Level(NamedTuple):
+    """The distinct rules, given or derived, whose antecedents have one size."""
+
+    confidences: Floats
+    links: Codes  # (open rules of the level above, their size): their shortenings here
+    open_rules: Counts  # those whose own shortenings matter
+    given_rows: Counts  # of the table
+    given_numbers: Codes
+
+
+class _Generalizations:
+    """Goes down from the longest antecedents to the empty one, then carries the best confidence back up."""
+
+    def __init__(self, db: Countable, table: Rules, job: Job) -> None:
+        self._db, self._table, self._job = db, table, job
+        self._codes = db._vocabulary.codes_of(table._patterns.vocabulary)
+        self._antecedents = table._side("antecedent")
+        self._sizes = self._antecedents.sizes
+        self._consequents, self._consequent_numbers = numbered(table._side("consequent"))
+        self._confidences = table["confidence"]
+
+    def best_confidences(self) -> Floats:
+        _, antecedent_count, consequent_count, n = four_counts(self._table)
+        defined = (antecedent_count > 0) & (self._sizes > 0)
+        # A consequent that is in no transaction, or in all, has one confidence under every antecedent.
+        best = np.where(defined, self._confidences, np.nan)
+        rows = np.flatnonzero(defined & (consequent_count > 0) & (consequent_count < n))
+        self._check_sizes(rows)
+        # Only rules of one consequent share subsets.
+        rows = rows[np.argsort(self._consequent_numbers[rows], kind="stable")]
+        batches = [rows[start : start + _RULES_PER_BATCH] for start in range(0, len(rows), _RULES_PER_BATCH)]
+        while batches:
+            batch = batches.pop()
+            if (levels := self._descend(batch)) is None:
+                batches += np.array_split(batch, min(len(batch), 4))
+            else:
+                _ascend(levels, best)
+        return best
+
+    def _check_sizes(self, rows: Counts) -> None:
+        too_long = rows[self._sizes[rows] > MAX_ANTECEDENT]
+        if len(too_long):
+            raise LimitError(
+                f"rule {too_long[0] + 1:,} has {self._sizes[too_long[0]]:,} items in its antecedent; "
+                f"improvement looks at every subset, and takes at most {MAX_ANTECEDENT}. Leave such rules "
+                "out, or use significance(against='generalizations'), which drops one item at a time."
+            )
+
+    def _descend(self, batch: Counts) -> list[_Level] | None:
+        """The levels, longest first; None if they would take too much memory."""
+        sizes = self._sizes[batch]
+        levels, room = [], _ITEMS_PER_BATCH
+        longer = np.empty((0, sizes.max() + 2), np.int32)
+        for size in range(sizes.max(), -1, -1):
+            rows = batch[sizes == size]
+            items = self._antecedents.take(rows).codes.reshape(len(rows), size)
+            given = np.column_stack([self._consequent_numbers[rows], items])
+            work = partial(shorten, longer, given, room // (size + 1), self._job.stop)
+            if (found := self._job.run(work, small=longer.size + given.size < 1 << 18)) is None:
+                return None
+            rules, numbers, links = found
+            confidences = self._confidences_of(rules, rows, numbers)
+            # Nothing beats a confidence of 1, so the search below one, or beside one, can end.
+            is_open = np.zeros(len(rules), bool)
+            is_open[links[(confidences < 1)[links].all(axis=1)]] = True
+            is_open[numbers] = True
+            levels.append(_Level(confidences, links, np.flatnonzero(is_open), rows, numbers))
+            longer, room = rules[is_open], room - rules.size
+        return levels
+
+    def _confidences_of(self, rules: Codes, given_rows: Counts, given_numbers: Codes) -> Floats:
+        confidences = np.empty(len(rules))
+        confidences[given_numbers] = self._confidences[given_rows]
+        for start in range(given_numbers.max(initial=-1) + 1, len(rules), _SUBSETS_PER_COUNT):
+            part = rules[start : start + _SUBSETS_PER_COUNT]
+            antecedents = Sets.of_sizes(np.full(len(part), part.shape[1] - 1), part[:, 1:].ravel())
+            consequents = self._consequents.take(part[:, 0])
+            both, antecedent = count_with_and_without(
+                self._db, antecedents, consequents, self._codes, self._job
+            )
+            confidences[start : start + len(part)] = both / antecedent
+        return confidences
+
+
+def _ascend(levels: list[_Level], best: Floats) -> None:
+    """Write into `best`, for each given rule, the highest confidence on the levels below it."""
+    at_or_below = levels[-1].confidences
+    for lower, level in pairwise(reversed(levels)):
+        below = np.zeros(len(level.confidences))
+        below[level.open_rules] = reduce(np.maximum, (at_or_below[column] for column in lower.links.T))
+        best[level.given_rows] = below[level.given_numbers]
+        at_or_below = np.maximum(level.confidences, below)

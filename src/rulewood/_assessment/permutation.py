@@ -1,0 +1,118 @@
+"""Testing patterns against random transactions with the same basket sizes and item counts."""
+
+from typing import Any
+
+import numpy as np
+
+from rulewood._assessment.assess import count_itemsets, counted_rules, whole_patterns
+from rulewood._assessment.shuffling import Shuffle
+from rulewood._kernels.count import count_block
+from rulewood._kernels.plan import Plan
+from rulewood._patterns.itemsets import Itemsets
+from rulewood._patterns.measures import check_measure, itemset_measure, rule_measure
+from rulewood._patterns.reading import given_itemsets
+from rulewood._patterns.rules import Rules
+from rulewood._runtime.arguments import check_integer
+from rulewood._runtime.arrays import Codes, Counts, Floats
+from rulewood._runtime.job import Job
+from rulewood._transactions.block import BLOCK_SIZE, Block
+from rulewood._transactions.sets import Sets
+from rulewood._transactions.transactions import Transactions, check_local
+
+_STEPS_PER_TASK = 1 << 20
+# Equal values can be rounded differently when they come from different counts.
+_TIE = 1e-12
+
+
+def permutation_test(
+    db: Transactions,
+    rules: Any,
+    *,
+    measure: str = "lift",
+    rounds: int = 1000,
+    seed: int = 0,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+) -> Rules | Itemsets:
+    """`rules`, or an `Itemsets`, counted on `db`, with the column `permutation_p_value`.
+
+    Each round swaps items between baskets at random, keeping every basket's size and every item's count.
+    The p-value is (1 + the rounds in which `measure` is at least as high as on `db`) / (1 + `rounds`), so it
+    is never 0. It is NaN where the measure is, and is not corrected for the number of patterns.
+
+    Unlike `significance`, this does not credit a rule for items that meet only because some baskets are
+    large. The result depends on `seed`, not on `n_jobs`.
+    """
+    db = check_local(db, "permutation_test")
+    check_measure(measure, (Itemsets if isinstance(rules, Itemsets) else Rules)._MEASURES)
+    rounds, seed = check_integer("rounds", rounds, least=1), check_integer("seed", seed, least=0)
+    with Job("permuting", n_jobs, progress) as job:
+        table: Rules | Itemsets
+        if isinstance(rules, Itemsets):
+            table = count_itemsets(db, given_itemsets(rules), job)
+        else:
+            table = counted_rules(db, rules, job)
+        observed = table[measure]
+        bar = observed * (1 - _TIE * np.sign(observed))
+        as_high = (
+            _rounds_as_high(_Remeasurer(db, table, measure), bar, rounds, seed, job) if len(table) else 0
+        )
+    p = np.where(np.isnan(observed), np.nan, (1 + as_high) / (1 + rounds))
+    return table._with_columns({"permutation_p_value": p})
+
+
+class _Remeasurer:
+    """One measure of a table's patterns on shuffled transactions; the counting is planned once."""
+
+    def __init__(self, db: Transactions, table: Rules | Itemsets, measure: str) -> None:
+        self.index, self._table, self._name = db._index, table, measure
+        patterns = table._patterns
+        parts = patterns.sides if isinstance(table, Itemsets) else (whole_patterns(patterns), *patterns.sides)
+        sets = Sets.joined(parts).recoded(db._vocabulary.codes_of(patterns.vocabulary))
+        self._plan = Plan(sets.offsets, sets.codes, self.index.item_counts, 2)
+        self._in_use = np.full(self.index.n_items + 1, -1, np.int32)
+        self._in_use[sets.codes] = sets.codes
+
+    def measure(self, shuffle: Shuffle, stop: Codes) -> Floats:
+        counts, table = self._count(shuffle.baskets(self._in_use), stop), self._table
+        if isinstance(table, Rules):
+            both, antecedent, consequent = counts.reshape(3, -1)
+            return rule_measure(self._name, both, antecedent, consequent, len(self.index), threaded=False)
+        assert table._item_counts is not None
+        return itemset_measure(self._name, counts, len(self.index), table._side("items"), table._item_counts)
+
+    def _count(self, baskets: Sets, stop: Codes) -> Counts:
+        totals = np.zeros(self._plan.n_sets, np.int64)
+        for start in range(0, len(baskets), BLOCK_SIZE):
+            if self._plan.n_sets and not stop[0]:
+                block = Block.from_baskets(baskets.slice(start, start + BLOCK_SIZE), self.index.n_items)
+                totals += count_block(self._plan, block, 0, 1, stop)
+        return np.concatenate([[0, len(self.index)], totals, self.index.item_counts])[self._plan.answers]
+
+
+def _rounds_as_high(remeasurer: _Remeasurer, bar: Floats, rounds: int, seed: int, job: Job) -> Counts:
+    """By Besag and Clifford's scheme: walk from the data to a hub, then from the hub once for each round.
+
+    The chain is reversible, so under the null the data are one more such walk, and the p-value is valid
+    even where the chain mixes slowly. The rounds are also free to run on any thread.
+    """
+    trial_seed, hub_seed, first_seed = (
+        int(word) for word in np.random.SeedSequence(seed).generate_state(3, np.uint64)
+    )
+    start = Shuffle.of(remeasurer.index, job)
+    small = len(start.entries) < 1000
+    steps = job.run(lambda: start.steps_to_mix(trial_seed, job.stop), small=small)
+    hub, _ = job.run(lambda: start.walked(steps, hub_seed, job.stop), small=small)
+    per_task = max(1, _STEPS_PER_TASK // (steps + 8 * len(bar)))
+
+    def tally(first: int) -> Counts:
+        as_high = np.zeros(len(bar), np.int64)
+        for number in range(first, min(first + per_task, rounds)):
+            if not job.stop[0]:
+                # Each round reads its own stretch of one random stream.
+                shuffle, _ = hub.walked(steps, (first_seed + 2 * steps * number) % 2**64, job.stop)
+                as_high += remeasurer.measure(shuffle, job.stop) >= bar
+        return as_high
+
+    tallies = job.stream(tally, range(0, rounds, per_task), small=small and rounds <= per_task)
+    return sum(tallies, np.zeros(len(bar), np.int64))
