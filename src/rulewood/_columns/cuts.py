@@ -1,0 +1,141 @@
+"""Where to cut a numeric column into bins: by Fayyad and Irani's MDL rule, or into equal frequencies."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from rulewood._columns.conditions import midpoints
+from rulewood._columns.kinds import categories, is_numeric, numbers
+from rulewood._runtime.arrays import Array, Counts, Floats
+from rulewood._runtime.errors import InputError
+from rulewood._runtime.job import Job
+from rulewood._tables import frame_to_arrow
+
+FEW_CELLS = 100_000  # of a table that is cut too quickly to be worth a thread
+
+# Running sums round differently on either side of a tie, by about this share of their size.
+_ROUNDING = 1e-12
+
+
+def cut_points(
+    values: Any, target: Any, *, n_jobs: int | None = None, progress: bool | None = None
+) -> list[float]:
+    """The cuts of `values`, ascending, that predict the classes `target` by Fayyad and Irani's MDL rule.
+
+    Both are lists, arrays or frame columns of one length; a row where either is missing is left out.
+    A cut is the midpoint of two neighbouring values, and the lower one wins a tie. The list is empty
+    where no cut pays for itself. Raises `InputError` if `values` are not numbers.
+    """
+    table = frame_to_arrow({"values": values, "target": target})
+    column = table["values"]
+    if not (is_numeric(column.type) or pa.types.is_null(column.type)):
+        raise InputError(f"values must be numbers to be cut, but these are of type {column.type}.")
+    classes = categories(table["target"], "target").codes
+    with Job("cutting", n_jobs, progress) as job:
+        return job.run(lambda: mdl_cuts(numbers(column), classes, job), small=len(table) < FEW_CELLS)
+
+
+def equal_frequency_cuts(values: Array, n_bins: int) -> list[float]:
+    """Cuts in the gaps nearest to equal shares. Equal values share a bin, so there may be fewer bins."""
+    ordered = np.sort(values[~np.isnan(values)])
+    gaps = _gaps(ordered)
+    if len(gaps) >= n_bins:
+        # Scaled by n_bins, so that distances compare exactly.
+        places, ideal = gaps * n_bins, np.arange(1, n_bins) * len(ordered)
+        above = np.searchsorted(places, ideal).clip(max=len(gaps) - 1)
+        below = (above - 1).clip(min=0)
+        gaps = np.unique(gaps[np.where(ideal - places[below] < places[above] - ideal, below, above)])
+    return _cuts_before(ordered, gaps)
+
+
+def mdl_cuts(values: Array, classes: Array, job: Job) -> list[float]:
+    """`values` has NaN, and `classes` a negative code, where missing."""
+    known = ~np.isnan(values) & (classes >= 0)
+    values, classes = values[known], classes[known]
+    if not len(values):
+        return []
+    order = np.argsort(values)
+    ordered = values[order]
+    whole = _Stretch.of(ordered, classes[order])
+    counts = np.arange(len(ordered) + 1)
+    n_log_n = counts * np.log2(counts.clip(min=1))
+    gaps, waiting = [], [whole]
+    while waiting and not job.stop[0]:
+        stretch = waiting.pop()
+        if (at := _worthwhile_cut(stretch, n_log_n)) is not None:
+            gaps.append(stretch.starts[at])
+            waiting += [stretch.part(slice(at)), stretch.part(slice(at, None))]
+    return _cuts_before(ordered, np.sort(np.array(gaps, np.int64)))
+
+
+class _Stretch(NamedTuple):
+    """Sorted rows, tallied by run and class; a run is the rows between two places where a best cut can lie.
+
+    Tally i says that the run from row `starts[i]` on holds `counts[i]` rows of class `classes[i]`.
+    """
+
+    starts: Counts
+    classes: Array
+    counts: Counts
+
+    @classmethod
+    def of(cls, ordered: Array, classes: Array) -> "_Stretch":
+        starts = np.append(0, _gaps(ordered))
+        least, most = np.minimum.reduceat(classes, starts), np.maximum.reduceat(classes, starts)
+        # Fayyad and Irani proved that no best cut parts two values whose rows are all of one class.
+        alike = (least[:-1] == most[1:]) & (most[:-1] == least[1:])
+        starts = starts[np.append(True, ~alike)]
+        n_classes = int(most.max()) + 1
+        keys = np.repeat(starts * n_classes, np.diff(starts, append=len(ordered))) + classes
+        keys, counts = np.unique(keys, return_counts=True)
+        # NumPy sorts narrow integers in linear time.
+        return cls(keys // n_classes, (keys % n_classes).astype(np.min_scalar_type(n_classes)), counts)
+
+    def part(self, span: slice) -> "_Stretch":
+        return _Stretch(self.starts[span], self.classes[span], self.counts[span])
+
+    def earlier_and_later(self) -> tuple[Counts, Counts]:
+        """For each tally, the rows of its class in the tallies before it, and in those after it."""
+        order = np.argsort(self.classes, kind="stable")
+        counts = self.counts[order]
+        running = np.append(0, np.cumsum(counts))
+        edges = np.concatenate([[0], _gaps(self.classes[order]), [len(order)]])
+        earlier, later = np.empty_like(counts), np.empty_like(counts)
+        earlier[order] = running[:-1] - np.repeat(running[edges[:-1]], np.diff(edges))
+        later[order] = np.repeat(running[edges[1:]], np.diff(edges)) - running[1:]
+        return earlier, later
+
+
+def _worthwhile_cut(stretch: _Stretch, n_log_n: Floats) -> int | None:
+    """The first tally above the cut of least entropy, if that cut saves more bits than it takes to state."""
+    places = _gaps(stretch.starts)
+    if not len(places):
+        return None
+    earlier, later = stretch.earlier_and_later()
+    n = int(stretch.counts.sum())
+    # The classes of n rows take n·log n - Σ c·log c bits. A tally changes one term of that sum, so no
+    # table of places by classes is needed.
+    rising = np.cumsum(n_log_n[earlier + stretch.counts] - n_log_n[earlier])
+    falling = np.cumsum((n_log_n[later + stretch.counts] - n_log_n[later])[::-1])[::-1]
+    n_below = stretch.starts[places] - stretch.starts[0]
+    below, above = n_log_n[n_below] - rising[places - 1], n_log_n[n - n_below] - falling[places]
+    bits, whole = below + above, n_log_n[n] - rising[-1]
+    best = np.argmax(bits <= bits.min() + _ROUNDING * n_log_n[n])
+    at = int(places[best])
+    k, k_below, k_above = (int(np.count_nonzero(rows == 0)) for rows in (earlier, earlier[:at], later[at:]))
+    entropies = (
+        k * whole / n - k_below * below[best] / n_below[best] - k_above * above[best] / (n - n_below[best])
+    )
+    price = math.log2(n - 1) + k * math.log2(3) + math.log2(1 - 2 * 3.0**-k) - entropies
+    return at if whole - bits[best] > price else None
+
+
+def _gaps(ordered: Array) -> Counts:
+    """The positions of the values that differ from the one before."""
+    return np.flatnonzero(ordered[1:] != ordered[:-1]) + 1
+
+
+def _cuts_before(ordered: Array, gaps: Counts) -> list[float]:
+    return list(midpoints(ordered[gaps - 1], ordered[gaps]).tolist())
