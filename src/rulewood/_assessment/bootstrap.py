@@ -42,7 +42,7 @@ class Bootstrap:
 
     def of_transactions(self, table: Rules) -> Floats:
         """Lows and highs. Resampling transactions is a multinomial draw from a rule's four cells."""
-        # Many mined rules have the same counts, and so the same interval.
+        # Many mined rules have the same counts, and so the same interval. `numbered` compares bytes.
         cells = table.contingency().reshape(-1, 4)
         _, numbers = numbered(Sets(np.arange(len(cells) + 1) * 8, cells.view(np.int32).ravel()))
         distinct = np.zeros((numbers.max(initial=-1) + 1, 4), np.int64)

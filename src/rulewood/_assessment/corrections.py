@@ -25,8 +25,8 @@ class Family(NamedTuple):
 
     @classmethod
     def from_log(cls, logarithm: float) -> "Family":
-        held = min(logarithm, _LOG_OF_LARGEST)
-        return cls(float(round(math.exp(held))), logarithm - held)
+        value = round(math.exp(min(logarithm, _LOG_OF_LARGEST)))
+        return cls(float(value), max(logarithm - _LOG_OF_LARGEST, 0))
 
     def harmonic_sum(self) -> float:
         if self.value <= 1000:
