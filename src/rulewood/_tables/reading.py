@@ -1,45 +1,156 @@
-import csv
-import io
+"""Any source to `Cells`, in batches or whole."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import chain, islice
+from operator import call
+from typing import TypeVar
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from rulewood._tables.cells import Cells
-from rulewood._tables.files import list_files, read_text
-from rulewood._tables.frames import frame_to_arrow, is_frame
-from rulewood._tables.names import find_column
-from rulewood._tables.options import ReadOptions
+from rulewood._runtime.errors import InputError
+from rulewood._runtime.job import Job
+from rulewood._tables.cells import Cells, Places, Task
+from rulewood._tables.delimited import text_tasks
+from rulewood._tables.files import given_paths, list_files, open_file
+from rulewood._tables.frames import frame_places, frame_tasks, frame_to_arrow, is_frame
+from rulewood._tables.names import folded, stand_in_name
+from rulewood._tables.numbering import in_one_type
+from rulewood._tables.options import ReadOptions, Request
+from rulewood._tables.parquet import parquet_tasks, partition_values
+from rulewood._tables.sheets import sheet_tasks
+from rulewood._tables.text import TextFile
 from rulewood._tables.typed import type_columns
 
-
-def read_table(path, *, sep=None, encoding="utf-8", sheet=0, n_jobs=None, progress=None) -> pa.Table:
-    return load_table(path, ReadOptions(sep, encoding, sheet))
+Result = TypeVar("Result")
 
 
-def load_table(source, options: ReadOptions, *, hints=(), job=None) -> pa.Table:
-    return type_columns(read_cells(source, options, hints=hints))
+def read_table(
+    path: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
+    *,
+    sep: str | None = None,
+    encoding: str = "utf-8",
+    sheet: int | str = 0,
+    decimal: str | None = None,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+) -> pa.Table:
+    """Read a table with a header as the typed `pyarrow.Table` that `from_table` and the trees use.
+
+    Columns of a text file or a sheet become integers, floats, dates, timestamps or trimmed text, and an
+    empty cell or `?` is null. Codes with leading zeros stay text. A Parquet file keeps its own types.
+
+    Args:
+        path: A CSV, TSV or other delimited file (also gzipped), a Parquet file or an xlsx workbook; a list or
+            a folder of files with the same columns; or "-" for standard input.
+        sep: The separator of a text file. By default it is found from the file.
+        encoding: The encoding of a text file.
+        sheet: The name of a workbook's sheet, or its position from 0.
+        decimal: "." or ",", the decimal mark. By default it is found from the numbers.
+        n_jobs: The number of threads; by default, one for each core.
+        progress: Whether to show a bar; by default, on a terminal or in a notebook.
+
+    Raises:
+        InputError: The file is missing, damaged or ragged. The message names the file and the line.
+
+    Warns:
+        RulewoodWarning: A spelling is ambiguous, or a column holds numbers but for a few cells.
+    """
+    with Job("reading", n_jobs, progress) as job:
+        return load_table(path, ReadOptions(sep, encoding, sheet, decimal), job=job)
 
 
-def read_cells(source, options: ReadOptions, *, hints=(), job=None) -> Cells:
-    """Every column. The header is the first line that holds one of `hints`, if any line does.
+def load_table(
+    source: object, options: ReadOptions, *, hints: Sequence[str] = (), job: Job | None = None
+) -> pa.Table:
+    """The typed table of a path or a frame."""
+    return type_columns(read_cells(source, options, hints=hints, job=job), decimal=options.decimal, job=job)
 
-    A column with no name (row names) is called "column_1", by its position.
+
+def read_cells(
+    source: object, options: ReadOptions, *, hints: Sequence[str] = (), job: Job | None = None
+) -> Cells:
+    """Every column. The header is the line that holds most of `hints`, if any line holds one.
+
+    A column with values but no name, such as row names, is called "column_1", by its position.
     """
     if is_frame(source):
-        return Cells(frame_to_arrow(source), lambda row: f"row {row}")
-    path = list_files(source)[0]
-    if path.endswith(".parquet"):
-        return Cells(pq.ParquetFile(path).read(), lambda row: f"{path}, row {row + 1}")
-    text = read_text(path, options)
-    sep = options.sep or max(",;\t|", key=text.partition("\n")[0].count)
-    names, *rows = filter(None, csv.reader(io.StringIO(text, newline=""), delimiter=sep))
-    columns = [pa.array([row[i] or None for row in rows], pa.string()) for i in range(len(names))]
-    names = [name.strip() or f"column_{i + 1}" for i, name in enumerate(names)]
-    return Cells(pa.table(columns, names=names), lambda row: f"{path}, line {row + 2}", True, sep)
+        return Cells(frame_to_arrow(source), frame_places())
+    batches = list(aligned(stream_request(source, Request(options, hints=hints), job)))
+    places = Places()
+    for batch in batches:
+        places.add(batch.place, len(batch.table))
+    columns = {}
+    for position, name in enumerate(batches[0].table.column_names):
+        column = in_one_type([chunk for batch in batches for chunk in _chunks(batch.table.column(position))])
+        if name != stand_in_name(position) or column.null_count < len(column) or not batches[0].untyped:
+            columns[name] = column
+    untyped = any(batch.untyped for batch in batches)
+    table = pa.Table.from_arrays(
+        list(columns.values()), list(columns), metadata=batches[0].table.schema.metadata
+    )
+    return Cells(table, places, untyped, batches[0].sep)
 
 
-def stream_cells(source, columns, options: ReadOptions, *, job=None):
-    """Yields `Cells` of the `columns`, in that order and under those names."""
-    cells = read_cells(source, options)
-    names = [find_column(cells.table.column_names, column) for column in columns]
-    yield Cells(cells.table.select(names).rename_columns(list(columns)), cells.place, cells.untyped, cells.sep)
+def _chunks(column: pa.ChunkedArray) -> list[pa.Array]:
+    return column.chunks or [pa.nulls(0, column.type)]
+
+
+def stream_cells(
+    source: object, columns: Sequence[str], options: ReadOptions, *, job: Job | None = None
+) -> Iterator[Cells]:
+    """The `columns`, in that order and under those names, in at least one batch and in bounded memory."""
+    return stream_request(source, Request(options, columns, hints=columns), job)
+
+
+def stream_request(source: object, request: Request, job: Job | None) -> Iterator[Cells]:
+    return run_tasks(frame_tasks(source, request) if is_frame(source) else _file_tasks(source, request), job)
+
+
+def run_tasks(tasks: Iterator[Callable[[], Result]], job: Job | None) -> Iterator[Result]:
+    """The results in order. What is only a batch or two is read without threads."""
+    first = list(islice(tasks, 3))
+    every = chain(first, tasks)
+    return map(call, every) if job is None else job.stream(call, every, small=len(first) < 3)
+
+
+def _file_tasks(source: object, request: Request) -> Iterator[Task]:
+    for given, path in [(given, path) for given in given_paths(source) for path in list_files(given)]:
+        with open_file(path) as file:
+            match file.format():
+                case "parquet":
+                    yield from parquet_tasks(file, request, partition_values(path, given))
+                case "workbook":
+                    yield from sheet_tasks(file, request)
+                case "text":
+                    yield from text_tasks(TextFile(file, request.options), request)
+
+
+def aligned(batches: Iterable[Cells]) -> Iterator[Cells]:
+    """The batches with the first one's columns; files may order and capitalise them differently."""
+    names: list[str] | None = None
+    for batch in batches:
+        names = batch.table.column_names if names is None else names
+        if batch.table.column_names == names:
+            yield batch
+        elif len(batch.table):
+            yield replace(batch, table=_with_columns(batch, names))
+
+
+def _with_columns(batch: Cells, names: list[str]) -> pa.Table:
+    columns = {}
+    for position, (name, column) in enumerate(
+        zip(batch.table.column_names, batch.table.columns, strict=True)
+    ):
+        if name != stand_in_name(position) or column.null_count < len(column):
+            columns[folded(name)] = column
+    for position, name in enumerate(names):
+        if name == stand_in_name(position):
+            columns.setdefault(name, pa.nulls(len(batch.table), pa.string()))
+    if odd := sorted(set(columns).symmetric_difference(map(folded, names))):
+        raise InputError(
+            f"{batch.place(0)}: files read together need the same columns, but only one of this file and the "
+            f"first has {', '.join(map(repr, odd[:10]))}."
+        )
+    return pa.Table.from_arrays([columns[folded(name)] for name in names], names)

@@ -1,0 +1,6 @@
+from rulewood._runtime.arrays import Array, Codes
+
+def whole_records(data: bytes | memoryview, sep: int) -> tuple[int, int]: ...
+def split(
+    data: bytes | memoryview, sep: int, text: Array, cell_offsets: Codes, record_offsets: Codes, lines: Codes
+) -> tuple[int, int]: ...
