@@ -43,8 +43,12 @@ class Rules(PatternTable):
         counts = {"count": count, "antecedent_count": antecedent_count, "consequent_count": consequent_count}
         return cls._of(patterns, {**counts, "n": n})
 
+    def _four_counts(self) -> tuple[Counts, Counts, Counts, Counts]:
+        counts = self._counts
+        return counts["count"], counts["antecedent_count"], counts["consequent_count"], counts["n"]
+
     def _measure(self, name: str) -> Floats:
-        return rule_measure(name, **self._counts)
+        return rule_measure(name, *self._four_counts())
 
     def containing(
         self, items: Items | None = None, *, antecedent: Items | None = None, consequent: Items | None = None
@@ -57,11 +61,9 @@ class Rules(PatternTable):
         masks = [self._holding(wanted, sides) for wanted, sides in asked if wanted is not None]
         if not masks:
             raise InputError("containing needs items, antecedent= or consequent=.")
-        return self[np.logical_and.reduce(masks)]
+        return self._take(np.flatnonzero(np.logical_and.reduce(masks)))
 
     def contingency(self) -> Counts:
         """For each rule X => Y the counts `[[XY, X¬Y], [¬XY, ¬X¬Y]]`, as int64 of shape (rows, 2, 2)."""
-        both, x, y, n = (
-            self._counts[name] for name in ("count", "antecedent_count", "consequent_count", "n")
-        )
+        both, x, y, n = self._four_counts()
         return np.stack([both, x - both, y - both, n - x - y + both], axis=1).reshape(-1, 2, 2)

@@ -1,6 +1,5 @@
 """Item labels and the codes that stand for them."""
 
-import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from numbers import Integral
@@ -12,6 +11,7 @@ import pyarrow.compute as pc
 from rulewood._kernels import sets as kernel
 from rulewood._runtime.arrays import Array, Codes, contiguous
 from rulewood._runtime.errors import InputError, near_matches, warn
+from rulewood._tables.numbering import clean_text
 from rulewood._transactions.sets import Sets
 
 Item = str | int
@@ -128,7 +128,8 @@ def encode_items(values: pa.Array | pa.ChunkedArray) -> tuple[Vocabulary, Codes]
     values = contiguous(values)
     if not pa.types.is_dictionary(values.type):
         values = _as_label_type(values).dictionary_encode()
-    cleaned = _cleaned(_as_label_type(values.dictionary))
+    raw = _as_label_type(values.dictionary)
+    cleaned = raw if pa.types.is_integer(raw.type) else clean_text(raw)
     labels = _in_order(pc.unique(cleaned).drop_null())
     # The extra last entry serves null cells, whose index is -1.
     codes = np.append(_numbers(pc.index_in(cleaned, value_set=labels)), np.int32(-1))
@@ -164,17 +165,6 @@ def _as_label_type(values: pa.Array) -> pa.Array:
         return values.cast(pa.int64())
     except pa.ArrowInvalid as error:
         raise InputError(f"items are text or integers ({error}). Convert them to text.") from None
-
-
-def _cleaned(labels: pa.Array) -> pa.Array:
-    if pa.types.is_integer(labels.type):
-        return labels
-    labels = pc.utf8_trim_whitespace(labels)
-    foreign = pc.invert(pc.string_is_ascii(labels)).fill_null(False)
-    if foreign.true_count:
-        composed = [unicodedata.normalize("NFC", label) for label in labels.filter(foreign).to_pylist()]
-        labels = pc.replace_with_mask(labels, foreign, pa.array(composed, labels.type))
-    return pc.if_else(pc.equal(labels, ""), None, labels)
 
 
 def _in_order(labels: pa.Array) -> pa.Array:
