@@ -1,0 +1,1 @@
+"""Kernels that bin columns, and grow, prune and walk a tree."""

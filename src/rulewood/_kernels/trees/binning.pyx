@@ -1,0 +1,153 @@
+"""Turns columns into a row-major table of bins."""
+
+cimport cython
+from libc.math cimport INFINITY, isfinite
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.string cimport memcpy
+
+from rulewood._kernels.trees.buffer cimport Buffer
+from rulewood._kernels.trees.columns cimport Columns
+
+ctypedef fused bin_t:
+    uint8_t
+    uint16_t
+    uint32_t
+
+cdef enum:
+    # This many rows of every column stay in the first-level cache while they are binned.
+    TILE = 128
+    MOST_CELLS = 4096
+
+
+# Finds a value's bin in two steps: a table look-up that comes close, then a short search of the edges.
+# Cells are even in the bits of (value - lowest + scale), so narrow in the bulk and wide in a long tail.
+cdef struct Guide:
+    double lowest
+    double highest
+    double scale
+    uint64_t origin
+    int shift
+    int32_t reach  # a power of two above half the edges of any one cell; 0 for categories
+    int32_t missing
+    int64_t cells_start
+    int64_t edges_start
+
+
+cdef inline uint64_t _bits(double value) noexcept nogil:
+    cdef uint64_t bits
+    memcpy(&bits, &value, sizeof(bits))
+    return bits
+
+
+cdef inline int64_t _cell(const Guide *guide, double value) noexcept nogil:
+    """Never falls as the value rises. NaN is in the first cell."""
+    value = value if value > guide.lowest else guide.lowest
+    value = value if value < guide.highest else guide.highest
+    return (_bits(value - guide.lowest + guide.scale) - guide.origin) >> guide.shift
+
+
+@cython.final
+cdef class Binner:
+    """Add the columns in order, then `fill`."""
+
+    cdef Buffer guides, cells, edges
+
+    def __cinit__(self):
+        self.guides = Buffer(sizeof(Guide))
+        self.cells, self.edges = Buffer(sizeof(uint16_t)), Buffer(sizeof(double))
+
+    def add_categories(self, int32_t n_values):
+        """A column of codes. A negative one is missing, and goes in bin `n_values`."""
+        (<Guide *>self.guides.extend(1)).missing = n_values
+
+    def add_numbers(self, const double[::1] edges not None):
+        """A column whose bin is the number of `edges` below the value. NaN goes in the bin after the last."""
+        cdef int64_t i, n_edges = edges.shape[0], most = 1
+        cdef Guide *guide = <Guide *>self.guides.extend(1)
+        _span(guide, edges)
+        cdef int64_t n_cells = _cell(guide, INFINITY) + 1
+        guide.missing, guide.cells_start, guide.edges_start = n_edges + 1, self.cells.size, self.edges.size
+        cdef uint16_t *cells = <uint16_t *>self.cells.extend(n_cells + 1)
+        for i in range(n_edges):
+            cells[_cell(guide, edges[i]) + 1] += 1
+        for i in range(n_cells):
+            most = max(most, <int64_t>cells[i + 1])
+            cells[i + 1] += cells[i]
+        guide.reach = 1
+        while 2 * guide.reach <= most:
+            guide.reach *= 2
+        cdef double *padded = <double *>self.edges.extend(n_edges + 2 * guide.reach)
+        for i in range(n_edges + 2 * guide.reach):
+            padded[i] = edges[i] if i < n_edges else INFINITY
+
+    def fill(self, Columns columns not None, int64_t start, int64_t stop, bin_t[:, ::1] bins not None):
+        """Bin rows start to stop. Gives whether a value among them is missing."""
+        cdef double values[TILE]
+        cdef int64_t column, count, stride = bins.shape[1]
+        cdef bint missing = False
+        cdef Guide guide
+        with nogil:
+            while start < stop:
+                count = min(stop - start, <int64_t>TILE)
+                for column in range(stride):
+                    guide = (<Guide *>self.guides.data)[column]
+                    columns.load(column, start, count, values)
+                    if guide.reach:
+                        missing |= _bin_numbers(self, guide, values, count, &bins[start, column], stride)
+                    else:
+                        missing |= _bin_codes(guide.missing, values, count, &bins[start, column], stride)
+                start += count
+        return missing
+
+
+cdef void _span(Guide *guide, const double[::1] edges) noexcept:
+    """Spread the cells over the finite edges."""
+    cdef int64_t first = 0, last = edges.shape[0] - 1
+    while first <= last and not isfinite(edges[first]):
+        first += 1
+    while first <= last and not isfinite(edges[last]):
+        last -= 1
+    guide.scale = 1
+    if first < last:
+        guide.lowest, guide.highest = edges[first], edges[last]
+        guide.scale = min(edges[first + 1 + (last - first) // 16] - edges[first], 1e300)
+    guide.origin = _bits(guide.scale)
+    while <uint64_t>_cell(guide, INFINITY) >= <uint64_t>min(16 * edges.shape[0] + 1, <int64_t>MOST_CELLS):
+        guide.shift += 1
+
+
+cdef inline bint _bin_numbers(
+    Binner binner, Guide guide, const double *values, int64_t count, bin_t *bins, int64_t stride
+) noexcept nogil:
+    cdef const uint16_t *cells = <const uint16_t *>binner.cells.data + guide.cells_start
+    cdef const double *edges = <const double *>binner.edges.data + guide.edges_start
+    cdef int32_t found[TILE]
+    cdef int64_t i
+    cdef int32_t bin, step = guide.reach
+    cdef bint missing = False
+    # One short loop a step: the compiler vectorises the first, and none has a branch.
+    for i in range(count):
+        found[i] = <int32_t>_cell(&guide, values[i])
+    for i in range(count):
+        found[i] = cells[found[i]]
+    while step > 1:
+        for i in range(count):
+            found[i] += step & -<int32_t>(edges[found[i] + step - 1] < values[i])
+        step >>= 1
+    for i in range(count):
+        bin = found[i] + (edges[found[i]] < values[i])
+        missing |= values[i] != values[i]
+        bins[i * stride] = <bin_t>(bin if values[i] == values[i] else guide.missing)
+    return missing
+
+
+cdef inline bint _bin_codes(
+    int32_t missing_bin, const double *values, int64_t count, bin_t *bins, int64_t stride
+) noexcept nogil:
+    cdef int32_t code, signs = 0
+    cdef int64_t i
+    for i in range(count):
+        code = <int32_t>values[i]
+        signs |= code
+        bins[i * stride] = <bin_t>(code if code >= 0 else missing_bin)
+    return signs < 0

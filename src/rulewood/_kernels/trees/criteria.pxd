@@ -1,0 +1,54 @@
+# The split criteria. Each is a spread, a group's weight times its impurity; a split gains what it takes off
+# the node's spread.
+from libc.math cimport log2, sqrt
+from libc.stdint cimport int32_t, int64_t
+
+from rulewood._kernels.trees.layout cimport stat_t
+
+
+cdef struct Criterion:
+    bint regression
+    const double *n_log_n  # for whole numbers below table_size
+    int32_t table_size
+    double noise  # a sum of squared deviations this small is rounding error
+
+
+cdef inline double n_log_n(const Criterion *criterion, stat_t n) noexcept nogil:
+    if stat_t is int32_t:
+        if n < criterion.table_size:
+            return criterion.n_log_n[n]
+    elif n < criterion.table_size and n == <int32_t>n:
+        return criterion.n_log_n[<int32_t>n]
+    return n * log2(n)
+
+
+cdef inline double class_spread(
+    const Criterion *criterion, const stat_t *counts, int64_t width, double *weight
+) noexcept nogil:
+    """Weight times entropy, in bits."""
+    cdef stat_t total = counts[0]
+    cdef double terms = n_log_n(criterion, counts[0])
+    cdef int64_t label
+    for label in range(1, width):
+        total += counts[label]
+        terms += n_log_n(criterion, counts[label])
+    weight[0] = total
+    return n_log_n(criterion, total) - terms
+
+
+cdef inline double moment_spread(
+    const Criterion *criterion, const double *moments, double *weight
+) noexcept nogil:
+    """Weight times standard deviation, from the weight, the sum and the sum of squares."""
+    cdef double squared = moments[0] * moments[2] - moments[1] * moments[1]
+    weight[0] = moments[0]
+    return sqrt(squared) if squared > criterion.noise * moments[0] else 0
+
+
+cdef inline double spread(
+    const Criterion *criterion, const stat_t *stats, int64_t width, double *weight
+) noexcept nogil:
+    if stat_t is double:
+        if criterion.regression:
+            return moment_spread(criterion, stats, weight)
+    return class_spread(criterion, stats, width, weight)

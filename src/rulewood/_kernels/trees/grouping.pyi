@@ -1,0 +1,6 @@
+from typing import final
+
+MOST_VALUES: int
+
+@final
+class Grouper: ...

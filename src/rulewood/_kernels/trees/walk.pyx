@@ -1,0 +1,169 @@
+"""Sends rows down a finished tree."""
+
+cimport cython
+from libc.stdint cimport int32_t, int64_t
+
+from rulewood._kernels.bits cimport stopped
+from rulewood._kernels.trees.buffer cimport Buffer
+from rulewood._kernels.trees.columns cimport Columns
+from rulewood._kernels.trees.layout cimport NO_NUMBER
+
+cdef enum:
+    # These rows take each step together, so that their look-ups overlap.
+    TILE = 128
+
+
+cdef struct Step:
+    double threshold
+    int32_t next[3]  # by numeric key; the node itself where there is no such branch, as in a leaf
+    int32_t slot  # its column's place among those that the tree uses
+    int32_t missing_key  # 0 unless the column is categorical
+    int32_t is_leaf
+
+
+cdef struct Share:
+    int32_t node
+    double weight
+
+
+@cython.final
+cdef class Walker:
+    """A flat tree, laid out for walking. `tree` must be sound: nothing is checked here.
+
+    Its columns are read from `columns`, at `slots[node]`. A categorical one holds codes, negative where
+    missing, and `missing_keys[node]` is the number of its values.
+    """
+
+    cdef Columns columns
+    cdef Buffer step_room
+    cdef const Step *steps
+    cdef const int64_t[::1] route_offsets, cell_offsets
+    cdef const int32_t[::1] route_keys, route_children, cell_labels, stop
+    cdef const double[::1] weights, cell_weights
+
+    def __cinit__(
+        self,
+        tree,
+        Columns columns not None,
+        const int32_t[::1] slots not None,
+        const int32_t[::1] missing_keys not None,
+        const int32_t[::1] stop not None,
+    ):
+        cdef const double[::1] thresholds = tree.threshold
+        cdef int64_t node, i
+        cdef Step *step
+        self.columns, self.stop, self.weights = columns, stop, tree.weight
+        self.route_offsets, self.route_keys = tree.route_offsets, tree.route_keys
+        self.route_children = tree.route_children
+        self.cell_offsets, self.cell_labels = tree.cell_offsets, tree.cell_labels
+        self.cell_weights = tree.cell_weights
+        self.step_room = Buffer(sizeof(Step))
+        self.steps = <Step *>self.step_room.extend(slots.shape[0])
+        for node in range(slots.shape[0]):
+            step = <Step *>self.steps + node
+            step.threshold, step.slot, step.missing_key = thresholds[node], slots[node], missing_keys[node]
+            step.is_leaf = self.route_offsets[node] == self.route_offsets[node + 1]
+            step.next[0] = step.next[1] = step.next[2] = <int32_t>node
+            if not step.missing_key:
+                for i in range(self.route_offsets[node], self.route_offsets[node + 1]):
+                    step.next[self.route_keys[i]] = self.route_children[i]
+
+    def walk(self, int64_t start, int64_t[::1] nodes not None):
+        """For each row from `start`, the last node that it reaches: a leaf, or one with no branch for it."""
+        cdef Buffer tile_room = Buffer(sizeof(double))
+        cdef double *tile = <double *>tile_room.zeroed(TILE * (self.columns.n_columns + 1))
+        cdef int64_t column, count, done = 0
+        with nogil:
+            while done < nodes.shape[0] and not stopped(&self.stop[0]):
+                count = min(nodes.shape[0] - done, <int64_t>TILE)
+                for column in range(self.columns.n_columns):
+                    self.columns.load(column, start + done, count, tile + column * TILE)
+                self._walk_tile(tile, count, &nodes[done])
+                done += count
+
+    def blend(
+        self,
+        const int64_t[::1] rows not None,
+        const int64_t[::1] nodes not None,
+        bint shares_missing,
+        double[:, ::1] probabilities not None,
+    ):
+        """Add the class shares of the nodes that the rows reached to `probabilities`.
+
+        If `shares_missing`, a row that a missing value stopped goes on down every branch, in proportion.
+        """
+        cdef Buffer stack = Buffer(sizeof(Share))
+        cdef int64_t i
+        with nogil:
+            for i in range(rows.shape[0]):
+                if not shares_missing or self.steps[nodes[i]].is_leaf:
+                    self._add_classes(Share(<int32_t>nodes[i], 1), &probabilities[i, 0])
+                elif not stopped(&self.stop[0]):
+                    (<Share *>stack.extend(1))[0] = Share(<int32_t>nodes[i], 1)
+                    self._spread(rows[i], stack, &probabilities[i, 0])
+
+    cdef void _walk_tile(self, const double *tile, int64_t count, int64_t *nodes) noexcept nogil:
+        cdef const Step *steps = self.steps
+        cdef int32_t moving[TILE]
+        cdef int64_t i, row, node, reached, n_moving
+        for i in range(count):
+            nodes[i], moving[i] = 0, <int32_t>i
+        while count:
+            n_moving = 0
+            for i in range(count):
+                row = moving[i]
+                node = nodes[row]
+                reached = self._next(steps + node, node, tile[<int64_t>steps[node].slot * TILE + row])
+                nodes[row], moving[n_moving] = reached, <int32_t>row
+                n_moving += reached != node
+            count = n_moving
+
+    cdef inline int64_t _next(self, const Step *step, int64_t node, double value) noexcept nogil:
+        if step.missing_key:
+            return self._look_up(node, <int32_t>value if value >= 0 else step.missing_key)
+        return step.next[(value > step.threshold) + NO_NUMBER * (value != value)]
+
+    cdef int64_t _look_up(self, int64_t node, int32_t key) noexcept nogil:
+        cdef int64_t half, first = self.route_offsets[node], count = self.route_offsets[node + 1] - first
+        # Most nodes have a route for every value.
+        if key < count and self.route_keys[first + key] == key:
+            return self.route_children[first + key]
+        while count > 1:
+            half = count >> 1
+            first += half if self.route_keys[first + half] <= key else 0
+            count -= half
+        return self.route_children[first] if self.route_keys[first] == key else node
+
+    cdef int _spread(self, int64_t row, Buffer stack, double *probabilities) except -1 nogil:
+        cdef const Step *step
+        cdef Share share
+        cdef double value = 0
+        cdef int32_t child, last
+        cdef int64_t i
+        while stack.size:
+            share = (<Share *>stack.pop())[0]
+            step = self.steps + share.node
+            if not step.is_leaf:
+                self.columns.load(step.slot, row, 1, &value)
+            if not step.is_leaf and (value < 0 if step.missing_key else value != value):
+                last = share.node
+                for i in range(self.route_offsets[share.node], self.route_offsets[share.node + 1]):
+                    # Children are numbered in the order of their first routes, so a repeat is never higher.
+                    child = self.route_children[i]
+                    if child > last:
+                        last = child
+                        (<Share *>stack.extend(1))[0] = Share(
+                            child, share.weight * self.weights[child] / self.weights[share.node]
+                        )
+                continue
+            child = <int32_t>self._next(step, share.node, value)
+            if child == share.node:
+                self._add_classes(share, probabilities)
+            else:
+                (<Share *>stack.extend(1))[0] = Share(child, share.weight)
+        return 0
+
+    cdef inline void _add_classes(self, Share share, double *probabilities) noexcept nogil:
+        cdef int64_t i
+        for i in range(self.cell_offsets[share.node], self.cell_offsets[share.node + 1]):
+            probabilities[self.cell_labels[i]] += share.weight * (self.cell_weights[i] / self.weights[share.node])

@@ -1,0 +1,135 @@
+"""Chooses each numeric column's bins, and bins the table."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow.compute as pc
+
+from rulewood._columns.conditions import cuts_at, midpoints
+from rulewood._kernels.trees.binning import Binner
+from rulewood._kernels.trees.columns import Columns
+from rulewood._runtime.arrays import Array, Floats
+from rulewood._runtime.job import Job
+from rulewood._trees.inputs import as_arrow
+
+MOST_BINS = 65_535
+_AUTO_BINS = 255
+_SAMPLE_ROWS_PER_BIN = 128
+_TASK_CELLS = 1 << 21
+
+
+@dataclass(frozen=True)
+class Scale:
+    """A numeric column's bins. If `exact`, `marks` are its distinct values; if not, the cuts between bins."""
+
+    marks: Array
+    exact: bool
+
+    @property
+    def n_bins(self) -> int:
+        return max(len(self.marks), 1) if self.exact else len(self.marks) + 1
+
+    @property
+    def edges(self) -> Floats:
+        return (self.marks[:-1] if self.exact else self.marks).astype(np.float64)
+
+    def last_bins(self, low: Array, high: Array) -> Array:
+        """The last bin at or below the middle of the gap between the bins `low` and `high`."""
+        if self.exact:
+            middle = (
+                np.searchsorted(self.marks, midpoints(self.marks[low], self.marks[high]), side="right") - 1
+            )
+        else:
+            middle = (low.astype(np.int64) + high - 1) // 2
+        return np.maximum(low, middle)
+
+    def thresholds(self, low: Array, high: Array, at_values: bool) -> Floats:
+        """Cuts between `low` and `high`, or just above `low` where they are one bin."""
+        if not self.exact:
+            return np.append(self.marks, np.inf)[self.last_bins(low, high)]
+        if at_values:
+            return cuts_at(self.marks[self.last_bins(low, high)])
+        cuts = midpoints(self.marks[low], self.marks[high])
+        if (alone := low == high).any():
+            cuts[alone] = cuts_at(self.marks[low[alone]])
+        return cuts
+
+
+class Scaler:
+    """Makes the scales of one table. If `at_values`, a cut is a training value, not a midpoint."""
+
+    def __init__(self, n_rows: int, max_bins: int | None, weights: Floats | None, at_values: bool) -> None:
+        self._max_bins = max_bins or (MOST_BINS if n_rows <= MOST_BINS else _AUTO_BINS)
+        self._at_values = at_values
+        self._sample: Array | slice = slice(None)
+        size = max(self._max_bins, _AUTO_BINS) * _SAMPLE_ROWS_PER_BIN
+        if n_rows > max(size, MOST_BINS):
+            # One row from each of `size` stretches: in order, and not in step with any period in the data.
+            jitter = np.random.default_rng(0).random(size)
+            self._sample = np.minimum((np.arange(size) + jitter) * (n_rows / size), n_rows - 1).astype(
+                np.intp
+            )
+        self._weights = None if weights is None else weights[self._sample]
+
+    def scale(self, column: Array) -> Scale:
+        values, counts = _distinct(column[self._sample], self._weights)
+        if len(values) <= self._max_bins and not isinstance(self._sample, slice):
+            # The sample may have missed rare values, and those are often the telling ones.
+            every, _ = _distinct(pc.unique(as_arrow(column)).to_numpy(), None)
+            spread = np.full(len(every), counts.min(initial=1), np.float64)
+            spread[np.searchsorted(every, values)] = counts
+            values, counts = every, spread
+        if len(values) <= self._max_bins:
+            return Scale(values, exact=True)
+        last = _quantile_ends(counts, self._max_bins)
+        cuts = cuts_at(values[last]) if self._at_values else midpoints(values[last], values[last + 1])
+        return Scale(cuts, exact=False)
+
+
+def bin_table(arrays: list[Array], scales: list[Scale | int], job: Job, small: bool) -> tuple[Array, bool]:
+    """The row-major bins, and whether any value is missing. A categorical column's scale is its size."""
+    binner = Binner()
+    for scale in scales:
+        if isinstance(scale, Scale):
+            binner.add_numbers(scale.edges)
+        else:
+            binner.add_categories(scale)
+    n_rows = len(arrays[0])
+    columns = Columns(arrays, n_rows)
+    bins = np.empty((n_rows, len(arrays)), np.min_scalar_type(max(map(bin_count, scales))))
+    step = max(_TASK_CELLS // len(arrays), 128)
+    missing = job.map(
+        lambda start: binner.fill(columns, start, min(start + step, n_rows), bins),
+        range(0, n_rows, step),
+        small=small,
+    )
+    return bins, any(missing)
+
+
+def bin_count(scale: Scale | int) -> int:
+    """The bins for known values. A missing value's is the next."""
+    return scale.n_bins if isinstance(scale, Scale) else scale
+
+
+def _distinct(values: Array, weights: Floats | None) -> tuple[Array, Array]:
+    """The known values in order, as the kernels will see them, and the weight of each."""
+    if values.dtype != np.float32:
+        values = values.astype(np.float64)
+    known = ~np.isnan(values)
+    if weights is None:
+        return np.unique(values[known], return_counts=True)
+    distinct, positions = np.unique(values[known], return_inverse=True)
+    return distinct, np.bincount(positions, weights[known])
+
+
+def _quantile_ends(counts: Array, n_bins: int) -> Array:
+    """The last value of each bin but the last. A very common value takes one bin, not the share of many."""
+    for _ in range(8):
+        share = counts.sum() / n_bins
+        if counts.max() <= 1.1 * share:
+            break
+        heavy = counts > share
+        counts = np.minimum(counts, counts[~heavy].sum() / (n_bins - heavy.sum()))
+    running = np.cumsum(counts)
+    ends = np.searchsorted(running, running[-1] * np.arange(1, n_bins) / n_bins)
+    return np.unique(np.minimum(ends, len(counts) - 2))

@@ -1,0 +1,151 @@
+"""Runs the kernels that grow and prune a tree."""
+
+from dataclasses import dataclass
+from statistics import NormalDist
+
+import numpy as np
+
+from rulewood._kernels.trees.grouping import MOST_VALUES
+from rulewood._kernels.trees.grow import Seed, grow, root
+from rulewood._kernels.trees.prune import prune
+from rulewood._kernels.trees.training import Training
+from rulewood._runtime.arrays import Array, Floats
+from rulewood._runtime.job import Job
+from rulewood._trees import records
+from rulewood._trees.binning import Scale, bin_count, bin_table
+from rulewood._trees.records import Records
+
+_CHUNK_ROWS = 1 << 16
+_LEAST_TASK_CELLS = 1 << 16
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to grow a tree: an estimator's parameters, checked."""
+
+    regression: bool = False
+    c45: bool = False
+    by_ratio: bool = False
+    groups: bool = False
+    min_leaf: float = 1
+    min_split: float = 0
+    min_cv: float = 0
+    confidence: float | None = None  # of pruning
+    max_depth: int = 2**31
+    max_bins: int | None = None
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Columns of numbers or codes, with class positions or, if `n_classes` is 0, numbers to predict."""
+
+    arrays: list[Array]
+    scales: list[Scale | int]
+    targets: Array
+    n_classes: int
+    weights: Floats | None
+
+
+class Growth:
+    """The tasks of one fit. None of their bounds depends on the number of threads, so neither does the tree."""
+
+    def __init__(self, examples: Examples, recipe: Recipe, job: Job, small: bool) -> None:
+        self._examples, self._recipe, self._job, self._small = examples, recipe, job, small
+        self._n_rows = len(examples.targets)
+        bins, missing = bin_table(examples.arrays, examples.scales, job, small)
+        self.shares_missing = recipe.c45 and missing
+        self._width = examples.n_classes or 3
+        self._columns = self._describe_columns()
+        self._rows = np.empty(2 * self._n_rows, records.ROW)
+        weights = examples.weights if recipe.regression else None
+        self._training = Training(bins, self._columns, self._rows, weights, self._settings(), job.stop)
+
+    def grow(self) -> Records:
+        """A large node is a task that leaves its large children to the next round; any other is grown whole."""
+        large = max(self._n_rows // 32, _LEAST_TASK_CELLS // len(self._columns), 2)
+        charges = self._grouping_charges()
+        pieces: list[tuple[bytes, ...]] = []
+        grafts: list[tuple[int, int]] = []
+        seeds = [self._root()]
+        while seeds:
+            grown = self._job.map(
+                lambda seed: grow(seed, large // 4 if seed.size >= large else self._n_rows + 1, charges),
+                seeds,
+                small=self._small,
+            )
+            left = [(len(pieces) + at, seed) for at, (_, found) in enumerate(grown) for seed in found]
+            left.sort(key=lambda pair: -pair[1].size)
+            pieces += [piece for piece, _ in grown]
+            grafts += [(home, seed.node) for home, seed in left]
+            seeds = [seed for _, seed in left]
+        return records.joined(pieces, grafts)
+
+    def prune(self, grown: Records) -> Records:
+        confidence = self._recipe.confidence
+        if confidence is not None:
+            self._job.map(self._start_rows, self._chunks(_CHUNK_ROWS), small=self._small)
+        z = 0 if confidence is None else -NormalDist().inv_cdf(confidence)
+        pools = tuple(pool.tobytes() for pool in grown[:3])
+        pruned = self._job.run(lambda: prune(self._training, pools, confidence, z), small=self._small)
+        return records.joined([(*pruned, b"")], [])._replace(scores=grown.scores)
+
+    def _root(self) -> Seed:
+        """Sets out the rows and sums the root's histogram, chunk by chunk and in order."""
+        centre = float(self._examples.targets.mean()) if self._recipe.regression else 0
+
+        def count(chunk: range) -> Array:
+            self._start_rows(chunk)
+            return self._training.histogram(chunk.start, chunk.stop, centre)
+
+        # A chunk is long enough to outweigh the adding of its histogram.
+        chunks = self._chunks(max(_CHUNK_ROWS, self._training.histogram_bytes // len(self._columns)))
+        histogram = np.asarray(sum(self._job.stream(count, chunks, small=self._small)))
+        return root(self._training, histogram.tobytes(), centre)
+
+    def _chunks(self, size: int) -> list[range]:
+        return [range(start, min(start + size, self._n_rows)) for start in range(0, self._n_rows, size)]
+
+    def _start_rows(self, chunk: range) -> None:
+        part = slice(chunk.start, chunk.stop)
+        rows, targets, weights = self._rows[part], self._examples.targets[part], self._examples.weights
+        rows["index"] = np.arange(chunk.start, chunk.stop, dtype=np.int32)
+        if self._recipe.regression:
+            rows["value"] = targets
+        else:
+            rows["label"], rows["value"] = targets, 1 if weights is None else weights[part]
+
+    def _describe_columns(self) -> Array:
+        scales, weights = self._examples.scales, self._examples.weights
+        columns = np.zeros(len(scales), records.COLUMN)
+        columns["n_values"] = [bin_count(scale) for scale in scales]
+        columns["numeric"] = [isinstance(scale, Scale) for scale in scales]
+        total = self._n_rows if weights is None else weights.sum()
+        many_valued = (columns["numeric"] == 0) & (columns["n_values"] >= 0.3 * total - 1e-6)
+        columns["in_mean"] = ~many_valued | many_valued.all()
+        # A column goes in the histograms only if its share of one stays small beside its share of the data.
+        sizes = (columns["n_values"] + np.int64(1)) * self._width
+        sizes[sizes > max(min(1024, self._n_rows // 4), self._n_rows // 32)] = 0
+        columns["offset"] = np.where(sizes > 0, np.cumsum(sizes) - sizes, -1)
+        return columns
+
+    def _settings(self) -> dict[str, float]:
+        recipe, weights = self._recipe, self._examples.weights
+        whole = weights is None or bool((weights == np.floor(weights)).all() and weights.sum() < 2**53)
+        return {
+            **vars(recipe),
+            "counted": weights is None and not recipe.regression and not self.shares_missing,
+            "subtracts": whole and not self.shares_missing,
+            "shares_missing": self.shares_missing,
+            "width": self._width,
+        }
+
+    def _grouping_charges(self) -> Floats:
+        """log2 of the Stirling numbers of the second kind: the ways to put v values in k groups."""
+        sizes = self._columns["n_values"][self._columns["numeric"] == 0]
+        most = min(sizes.max(initial=0), MOST_VALUES) if self._recipe.groups else 0
+        charges = np.full((most + 1, most + 1), -np.inf)
+        charges[0, 0] = 0
+        for v in range(1, most + 1):
+            joining = np.log2(np.arange(1, v + 1)) + charges[v - 1, 1 : v + 1]
+            charges[v, 1 : v + 1] = np.logaddexp2(joining, charges[v - 1, :v])
+        return charges

@@ -1,0 +1,150 @@
+import numpy as np
+import pytest
+
+import rulewood as rw
+from rulewood._trees import growing
+from tests.trees import naive
+from tests.trees.data import as_rows, mixed_table
+
+
+def case(seed, n_rows=None):
+    """Sizes on both sides of where histograms begin, and every way of counting."""
+    random = np.random.default_rng(seed)
+    n_rows = n_rows or [12, 40, 130, 260][seed % 4]
+    table, labels, numbers = mixed_table(
+        seed, n_rows, n_classes=[2, 3, 2, 5, 40][seed % 5], missing=[0, 0.15, 0][seed % 3]
+    )
+    weights = [None, None, random.integers(0, 4, n_rows).astype(float), random.random(n_rows) * 3][
+        seed // 4 % 4
+    ]
+    return table, labels, numbers, weights
+
+
+def assert_same_tree(model, root, names):
+    expected = naive.in_order(root)
+    nodes = model.node_table().to_pydict()
+    chosen = [row for row in model.split_table().to_pylist() if row["chosen"]]
+    splits = [(at, node) for at, node in enumerate(expected) if node.children]
+    assert [(row["node"], row["column"]) for row in chosen] == [
+        (at, names[node.column]) for at, node in splits
+    ]
+    assert [row["threshold"] for row in chosen] == pytest.approx([node.threshold for _, node in splits])
+    assert nodes["count"] == pytest.approx([naive.weight(node.rows) for node in expected])
+    if "std" in nodes:
+        assert nodes["std"] == pytest.approx([naive.std(node.rows) for node in expected], abs=1e-9)
+        assert nodes["prediction"] == pytest.approx([naive.mean(node.rows) for node in expected])
+    else:
+        assert nodes["entropy"] == pytest.approx([naive.entropy(node.rows) for node in expected], abs=1e-9)
+
+
+@pytest.fixture(autouse=True)
+def small_tasks(monkeypatch):
+    """Even these small tables are then grown by many tasks."""
+    monkeypatch.setattr(growing, "_LEAST_TASK_CELLS", 200)
+    monkeypatch.setattr(growing, "_CHUNK_ROWS", 50)
+
+
+@pytest.mark.parametrize("seed", range(32))
+def test_id3_is_the_naive_tree(seed):
+    table, labels, _, weights = case(seed)
+    least, depth, by_ratio = [1, 4][seed % 7 < 3], [None, 3][seed % 11 < 3], seed % 6 == 1
+    criterion = "gain_ratio" if by_ratio else "gain"
+    model = rw.ID3Classifier(min_samples_leaf=least, max_depth=depth, criterion=criterion)
+    rows = as_rows(table, labels, weights)
+    root = naive.grow(rows, impurity=naive.entropy, min_leaf=least, max_depth=depth, by_ratio=by_ratio)
+    assert_same_tree(model.fit(table, labels, weights), root, table.column_names)
+
+
+@pytest.mark.parametrize("seed", range(32))
+def test_sdr_is_the_naive_tree(seed):
+    table, _, numbers, weights = case(seed)
+    numbers = (numbers.round() if seed % 2 else numbers) + 3
+    least, min_cv = [1, 4][seed % 7 < 3], [0, 0.15][seed % 5 < 2]
+    model = rw.SDRRegressor(min_samples_leaf=least, min_cv=min_cv).fit(table, numbers, weights)
+    root = naive.grow(
+        as_rows(table, numbers, weights), impurity=naive.std, min_leaf=least, min_cv=min_cv, min_split=4
+    )
+    assert_same_tree(model, root, table.column_names)
+
+
+@pytest.mark.parametrize("seed", range(48))
+def test_c45_is_the_naive_tree(seed):
+    table, labels, _, weights = case(seed)
+    least, prune, groups = [2, 1, 5][seed % 7 % 3], seed % 9 > 0, seed % 11 < 5
+    model = rw.C45Classifier(min_samples_leaf=least, prune=prune, group_values=groups)
+    expected = naive.C45(as_rows(table, labels, weights), least, 0.25 if prune else None, groups)
+    assert_same_tree(model.fit(table, labels, weights), expected.root, table.column_names)
+
+
+@pytest.mark.parametrize("seed", [0, 1, 10])
+def test_numeric_histograms_and_their_subtraction(seed):
+    table, labels, numbers, weights = case(seed, 1200)
+    model = rw.ID3Classifier(max_depth=3).fit(table, labels, weights)
+    root = naive.grow(as_rows(table, labels, weights), impurity=naive.entropy, max_depth=3)
+    assert_same_tree(model, root, table.column_names)
+    model = rw.SDRRegressor(max_depth=3, min_cv=0).fit(table, numbers, weights)
+    root = naive.grow(as_rows(table, numbers, weights), impurity=naive.std, max_depth=3)
+    assert_same_tree(model, root, table.column_names)
+
+
+@pytest.mark.parametrize("estimator", [rw.ID3Classifier, rw.C45Classifier, rw.SDRRegressor])
+def test_threads_and_tasks_change_nothing(estimator, monkeypatch):
+    table, labels, numbers = mixed_table(5, 6000, missing=0.05)
+    targets = numbers if estimator is rw.SDRRegressor else labels
+    one, many = (estimator(n_jobs=n_jobs).fit(table, targets) for n_jobs in (1, 5))
+    monkeypatch.setattr(growing, "_LEAST_TASK_CELLS", 10**9)
+    whole = estimator().fit(table, targets)
+    assert one.get_n_leaves() > 50
+    assert one.node_table() == many.node_table() == whole.node_table()
+    assert one.split_table() == many.split_table() == whole.split_table()
+
+
+@pytest.mark.parametrize("estimator", [rw.ID3Classifier, rw.C45Classifier, rw.SDRRegressor])
+def test_a_weight_is_a_repeat_count(estimator):
+    table, labels, numbers = mixed_table(8, 300, missing=0.1)
+    targets = numbers if estimator is rw.SDRRegressor else labels
+    weights = np.random.default_rng(0).integers(0, 4, 300)
+    repeats = np.repeat(np.arange(300), weights)
+    weighted = estimator(max_bins=16).fit(table, targets, weights)
+    assert weighted.to_text() == estimator(max_bins=16).fit(table.take(repeats), targets[repeats]).to_text()
+
+
+@pytest.mark.parametrize(("offset", "factor"), [(1.7e9, 1), (0, 2.0**600), (0, 2.0**-600)])
+def test_sdr_ignores_the_origin_and_unit_of_the_target(offset, factor):
+    table, _, numbers = mixed_table(2, 1500)
+    numbers = (numbers * 8).round()
+    plain = rw.SDRRegressor(min_cv=0).fit(table, numbers)
+    moved = rw.SDRRegressor(min_cv=0).fit(table, numbers * factor + offset)
+    assert moved.node_table()["condition"] == plain.node_table()["condition"]
+    assert (moved.predict(table) - offset) / factor == pytest.approx(plain.predict(table), abs=1e-6)
+
+
+def test_sdr_sees_small_differences_inside_far_clusters():
+    far, near = np.tile([0.0, 0, 1, 1], 500), np.tile([0.0, 1], 1000)
+    noise = np.random.default_rng(0).integers(0, 5, 2000)
+    X, y = np.c_[noise, far, near], far * 1e12 + near
+    model = rw.SDRRegressor(min_cv=0).fit(X, y)
+    assert model.get_n_leaves() == 4
+    assert np.array_equal(model.predict(X), y)
+
+
+def test_a_tree_thousands_of_levels_deep():
+    X, y = np.arange(3000.0)[:, None], np.arange(3000) % 2
+    model = rw.ID3Classifier().fit(X, y)
+    assert model.get_depth() == 2999
+    assert np.array_equal(model.predict(X), y)
+    assert len(model.to_rules()) == 3000
+    assert model.to_text().count("\n") == 2 * 2999 - 1
+    with pytest.raises(rw.LimitError, match="2,999 levels"):
+        model.to_sql()
+
+
+def test_more_categories_than_two_bytes_hold_and_thousands_of_classes():
+    codes = np.arange(70_000)
+    X, y = {"id": codes.astype(str), "x": codes % 3500 * 0.5}, codes % 3500
+    by_id = rw.ID3Classifier().fit({"id": X["id"]}, y)
+    assert by_id.get_n_leaves() == 70_000
+    assert np.array_equal(by_id.predict(X), y)
+    by_x = rw.C45Classifier(max_bins=4000).fit(X, y)
+    assert by_x.get_n_leaves() == 3500
+    assert np.array_equal(by_x.predict(X), y)
