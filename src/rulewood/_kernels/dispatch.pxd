@@ -1,7 +1,12 @@
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
 
 cdef extern from "simd.h" nogil:
+    ctypedef struct Shape "rw_shape":
+        size_t words
+        size_t plain
+        const uint8_t *shifts
+
     ctypedef struct Simd "rw_simd":
         const char *name
         int64_t (*count)(const uint64_t *a, size_t words) noexcept nogil
@@ -10,6 +15,12 @@ cdef extern from "simd.h" nogil:
             const uint64_t *a, const uint64_t *b, const uint64_t *c, size_t words
         ) noexcept nogil
         void (*store_and)(uint64_t *out, const uint64_t *a, const uint64_t *b, size_t words) noexcept nogil
+        void (*weigh_and_many)(
+            int32_t *counts, const uint64_t *a, const uint64_t *many, size_t n, const Shape *shape
+        ) noexcept nogil
+        void (*store_and_many)(
+            uint64_t *out, const uint64_t *a, const uint64_t *many, const int32_t *picks, size_t n, size_t words
+        ) noexcept nogil
 
 
 cdef const Simd *active_simd() noexcept nogil

@@ -26,6 +26,15 @@ static inline int rw_bit_count(uint64_t word) {
     return (int)((word * 0x0101010101010101u) >> 56);
 }
 
+/* Adds to a counter that threads share, and returns its value from before. */
+static inline int64_t rw_fetch_add(int64_t *counter, int64_t amount) {
+#if defined(_MSC_VER) && !defined(__clang__)
+    return _InterlockedExchangeAdd64(counter, amount);
+#else
+    return __atomic_fetch_add(counter, amount, __ATOMIC_RELAXED);
+#endif
+}
+
 /* Another thread raises the flag, so it must be read afresh each time. */
 static inline int rw_stopped(const int32_t *flag) { return *(const volatile int32_t *)flag; }
 

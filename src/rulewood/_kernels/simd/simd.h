@@ -23,6 +23,13 @@
 #define RW_INLINE static inline __attribute__((always_inline))
 #endif
 
+/* Bitsets of `words` words each. A bit of the first `plain` words counts once, and a bit of any later
+   word w counts 1 << shifts[w] times. */
+typedef struct {
+    size_t words, plain;
+    const uint8_t *shifts;
+} rw_shape;
+
 typedef struct {
     const char *name;
     /* The number of bits set in a, in a & b, and in a & b & c. */
@@ -31,6 +38,12 @@ typedef struct {
     int64_t (*count_and3)(const uint64_t *a, const uint64_t *b, const uint64_t *c, size_t words);
     /* out = a & b; out may be a. */
     void (*store_and)(uint64_t *out, const uint64_t *a, const uint64_t *b, size_t words);
+    /* counts[i] = the weight of a & (bitset i of the n that lie end to end in `many`). */
+    void (*weigh_and_many)(int32_t *counts, const uint64_t *a, const uint64_t *many, size_t n,
+                           const rw_shape *shape);
+    /* Bitset i of `out` = a & (bitset picks[i] of `many`). */
+    void (*store_and_many)(uint64_t *out, const uint64_t *a, const uint64_t *many, const int32_t *picks,
+                           size_t n, size_t words);
 } rw_simd;
 
 extern const rw_simd rw_portable, rw_popcnt, rw_avx2, rw_avx512, rw_neon;

@@ -16,4 +16,27 @@ RW_FUNCTION static void store_and(uint64_t *out, const uint64_t *a, const uint64
     for (size_t i = 0; i < words; i++) out[i] = a[i] & b[i];
 }
 
-const rw_simd RW_TABLE = {RW_NAME, count, count_and, count_and3, store_and};
+RW_FUNCTION static void
+weigh_and_many(int32_t *counts, const uint64_t *a, const uint64_t *many, size_t n, const rw_shape *shape) {
+    const size_t words = shape->words, plain = shape->plain;
+    const uint8_t *shifts = shape->shifts;
+    if (words == 1 && plain == 1) {
+        for (size_t i = 0; i < n; i++) counts[i] = (int32_t)count_operands(2, a, many + i, a, 1);
+        return;
+    }
+    for (size_t i = 0; i < n; i++, many += words) {
+        int64_t total = count_operands(2, a, many, a, plain);
+        for (size_t w = plain; w < words; w++) total += count_operands(2, a + w, many + w, a, 1) << shifts[w];
+        counts[i] = (int32_t)total;
+    }
+}
+
+RW_FUNCTION static void store_and_many(uint64_t *__restrict out, const uint64_t *a, const uint64_t *many,
+                                       const int32_t *picks, size_t n, size_t words) {
+    for (size_t i = 0; i < n; i++, out += words) {
+        const uint64_t *b = many + picks[i] * words;
+        for (size_t w = 0; w < words; w++) out[w] = a[w] & b[w];
+    }
+}
+
+const rw_simd RW_TABLE = {RW_NAME, count, count_and, count_and3, store_and, weigh_and_many, store_and_many};

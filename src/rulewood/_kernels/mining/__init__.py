@@ -1,0 +1,1 @@
+"""The depth-first search for itemsets, and the rules that follow from them."""

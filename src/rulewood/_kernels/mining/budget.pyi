@@ -1,0 +1,9 @@
+from collections.abc import Callable
+
+from rulewood._runtime.arrays import Codes
+
+class Exceeded(Exception): ...
+
+class Budget:
+    def __init__(self, max_results: int, free_bytes: Callable[[], int], stop: Codes) -> None: ...
+    def spend(self, n_bytes: int) -> None: ...

@@ -1,0 +1,1 @@
+# Other kernels cimport this module; it has no names for Python.

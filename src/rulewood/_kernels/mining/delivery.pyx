@@ -1,0 +1,181 @@
+"""Projects sparse rows on one item: gathers the rows that hold it, counts their items, keeps the frequent.
+
+The gathered rows lie end to end, and the mark that ends each is treated as one more item. So every pass is
+one flat loop without a branch, where a loop per row would be mispredicted at each row's end.
+"""
+
+from libc.stdint cimport int64_t, uint64_t
+from libc.stdlib cimport free
+from libc.string cimport memcpy, memset
+
+from rulewood._kernels.bits cimport prefetch
+from rulewood._kernels.memory cimport allocate
+from rulewood._kernels.mining.budget cimport charge, poll, reserve
+from rulewood._kernels.mining.node cimport CELL_STRIDE, Item, Occurrence, use_bitsets
+
+
+cdef int prepare_delivery(Delivery *delivery) except -1 nogil:
+    cdef size_t n = <size_t>delivery.end_mark + 2
+    charge(delivery.account, 0, 3 * n * sizeof(int32_t))
+    delivery.tally = <int32_t *>allocate(3 * n, sizeof(int32_t))
+    delivery.slots = delivery.tally + n
+    delivery.frequent = delivery.slots + n
+    return 0
+
+
+cdef void release_delivery(Delivery *delivery) noexcept nogil:
+    free(delivery.tally)
+    free(delivery.gathered.data)
+    free(delivery.cursors.data)
+
+
+cdef int _gather(Delivery *delivery, const Node *parent, const Item *pivot) except -1 nogil:
+    cdef const Occurrence *occurrences = parent.occurrences + pivot.place
+    cdef const int64_t *starts = parent.starts
+    cdef const int32_t *cells = parent.cells
+    cdef int32_t *out = <int32_t *>delivery.gathered.data
+    cdef int32_t skips = 0 if delivery.whole_rows else -1
+    cdef Py_ssize_t at, start, length, filled = 0, n = pivot.count
+    cdef Py_ssize_t room = <Py_ssize_t>(delivery.gathered.capacity // sizeof(int32_t)) - CELL_STRIDE
+    for at in range(n):
+        if at + 8 < n:
+            prefetch(cells + starts[occurrences[at + 8].row] + occurrences[at + 8].skip)
+        start = starts[occurrences[at].row] + (occurrences[at].skip & skips)
+        length = starts[occurrences[at].row + 1] - start
+        if filled + length > room:
+            poll(delivery.account)
+            out = <int32_t *>reserve(delivery.account, &delivery.gathered, (filled + length + CELL_STRIDE) * 4)
+            room = delivery.gathered.capacity // sizeof(int32_t) - CELL_STRIDE
+        memcpy(out + filled, cells + start, CELL_STRIDE * sizeof(int32_t))
+        if length > CELL_STRIDE:
+            memcpy(out + filled, cells + start, length * sizeof(int32_t))
+        filled += length
+    delivery.n_gathered = filled
+    return poll(delivery.account)
+
+
+cdef Py_ssize_t _tally(Delivery *delivery) noexcept nogil:
+    """Lists each rank as it becomes frequent, and returns their number."""
+    cdef const int32_t *cells = <const int32_t *>delivery.gathered.data
+    cdef int32_t *tally = delivery.tally
+    cdef int32_t *frequent = delivery.frequent
+    cdef int32_t rank, count, min_count = delivery.min_count
+    cdef Py_ssize_t at, n_frequent = 0
+    for at in range(delivery.n_gathered):
+        rank = cells[at]
+        count = tally[rank] + 1
+        tally[rank] = count
+        if count == min_count:
+            frequent[n_frequent] = rank
+            n_frequent += 1
+    return n_frequent
+
+
+cdef void _clear_tally(Delivery *delivery, int32_t first_rank) noexcept nogil:
+    cdef const int32_t *cells = <const int32_t *>delivery.gathered.data
+    cdef int32_t *tally = delivery.tally
+    cdef Py_ssize_t at, n_ranks = delivery.end_mark + 1 - first_rank
+    if n_ranks < 6 * delivery.n_gathered:
+        memset(tally + first_rank, 0, n_ranks * sizeof(int32_t))
+    else:
+        for at in range(delivery.n_gathered):
+            tally[cells[at]] = 0
+
+
+cdef int count_by_delivery(Delivery *delivery, const Node *parent, Py_ssize_t at, Node *node) except -1 nogil:
+    """Fills `node.items` with what is frequent beside the parent's item `at`."""
+    cdef int32_t rank, pivot = parent.items[at].rank
+    cdef Py_ssize_t i, n = 0
+    _gather(delivery, parent, &parent.items[at])
+    cdef Py_ssize_t n_frequent = _tally(delivery)
+    node.items = <Item *>reserve(delivery.account, &node.item_memory, n_frequent * sizeof(Item))
+    if delivery.whole_rows:
+        for i in range(n_frequent):
+            rank = delivery.frequent[i]
+            node.items[n] = Item(rank, delivery.tally[rank], 0)
+            n += rank < pivot
+    node.n_passed = n
+    for i in range(n_frequent):
+        rank = delivery.frequent[i]
+        node.items[n] = Item(rank, delivery.tally[rank], 0)
+        n += (rank > pivot) & (rank != delivery.end_mark)
+    node.n_items = n
+    _clear_tally(delivery, 0 if delivery.whole_rows else pivot)
+    return 0
+
+
+cdef Py_ssize_t _keep_items(Delivery *delivery, const Node *node, int32_t *out) noexcept nogil:
+    """Copies the gathered rows with the node's items only, whose slots are set to their positions plus 1."""
+    cdef const int32_t *cells = <const int32_t *>delivery.gathered.data
+    cdef int32_t *slots = delivery.slots
+    cdef int32_t rank
+    cdef Py_ssize_t at, filled = 0
+    for at in range(node.n_items):
+        slots[node.items[at].rank] = at + 1
+    slots[delivery.end_mark] = node.n_items + 1
+    for at in range(delivery.n_gathered):
+        rank = cells[at]
+        out[filled] = rank
+        filled += slots[rank] != 0
+    return filled
+
+
+cdef void _clear_slots(Delivery *delivery, const Node *node) noexcept nogil:
+    cdef Py_ssize_t at
+    for at in range(node.n_items):
+        delivery.slots[node.items[at].rank] = 0
+
+
+cdef int deliver_lists(Delivery *delivery, Node *node) except -1 nogil:
+    """Gives the node the rows last gathered, as lists."""
+    cdef Account *account = delivery.account
+    cdef int64_t *cursors = <int64_t *>reserve(account, &delivery.cursors, (node.n_items + 2) * sizeof(int64_t))
+    cdef Py_ssize_t at, n_cells = 0
+    for at in range(node.n_items):
+        node.items[at].place = cursors[at + 1] = n_cells
+        n_cells += node.items[at].count
+    cursors[node.n_items + 1] = n_cells
+    n_cells += node.count
+
+    cdef int32_t *cells = <int32_t *>reserve(account, &node.cell_memory, (n_cells + CELL_STRIDE) * 4)
+    cdef int64_t *starts = <int64_t *>reserve(account, &node.start_memory, (<size_t>node.count + 1) * 8)
+    cdef Occurrence *occurrences = <Occurrence *>reserve(
+        account, &node.occurrence_memory, n_cells * sizeof(Occurrence)
+    )
+    node.as_lists, node.cells, node.starts, node.occurrences = True, cells, starts, occurrences
+    _keep_items(delivery, node, cells)
+
+    cdef const int32_t *slots = delivery.slots
+    cdef int32_t rank, ends, row = 0, skip = 0, end_mark = delivery.end_mark
+    cdef int64_t *cursor
+    starts[0] = 0
+    for at in range(n_cells):
+        rank = cells[at]
+        skip += 1
+        cursor = cursors + slots[rank]
+        occurrences[cursor[0]] = Occurrence(row, skip)
+        cursor[0] += 1
+        starts[row + 1] = at + 1
+        ends = rank == end_mark
+        row += ends
+        skip &= ends - 1
+    _clear_slots(delivery, node)
+    return 0
+
+
+cdef int deliver_bitsets(Delivery *delivery, Node *node) except -1 nogil:
+    """Gives the node the rows last gathered, as bitsets."""
+    cdef size_t words = (<size_t>node.count + 63) // 64, row = 0
+    cdef size_t n_bytes = (node.n_items + 1) * words * sizeof(uint64_t)
+    cdef uint64_t *bits = <uint64_t *>reserve(delivery.account, &node.bit_memory, n_bytes)
+    cdef int32_t *cells = <int32_t *>delivery.gathered.data
+    cdef const int32_t *slots = delivery.slots
+    cdef int32_t end_mark = delivery.end_mark
+    cdef Py_ssize_t at
+    memset(bits, 0, n_bytes)
+    for at in range(_keep_items(delivery, node, cells)):
+        bits[(slots[cells[at]] - 1) * words + (row >> 6)] |= <uint64_t>1 << (row & 63)
+        row += cells[at] == end_mark
+    _clear_slots(delivery, node)
+    use_bitsets(node, bits, words)
+    return 0

@@ -1,0 +1,168 @@
+"""Turns the trails of a finished search into itemsets, each written once, straight into its final place."""
+
+import numpy as np
+
+from libc.stdint cimport int32_t, int64_t
+from libc.stdlib cimport free, qsort
+from libc.string cimport memcpy
+
+from rulewood._kernels.bits cimport stopped
+from rulewood._kernels.memory cimport allocate
+from rulewood._kernels.mining.trail cimport Segment, Step, Trail
+from rulewood._kernels.sorting cimport sort_codes
+
+
+cdef struct Writer:
+    int64_t *ends  # these three point at the next itemset's place
+    int64_t *counts
+    int32_t *codes
+    int64_t n_codes
+    int64_t count
+    Py_ssize_t max_size
+    int32_t *optional
+    Py_ssize_t n_optional
+    const int32_t *stop
+
+
+cdef int _compare_segments(const void *a, const void *b) noexcept nogil:
+    cdef int64_t first = (<const Segment *>a).order, second = (<const Segment *>b).order
+    return (first > second) - (first < second)
+
+
+cdef class Expansion:
+    """The arrays are complete once `write` has run on every part.
+
+    With `closures`, no entry is optional and a path may be very long.
+    """
+
+    cdef list _trails
+    cdef Segment *_segments
+    cdef Py_ssize_t _n_segments, _longest, _largest, _max_size
+    cdef bint _closures
+    cdef readonly object offsets, codes, counts
+
+    def __init__(self, list trails not None, Py_ssize_t max_size, bint closures):
+        cdef Trail trail
+        cdef Segment *segment
+        cdef Py_ssize_t at, n_segments = 0, n_sets = 0, n_codes = 0
+        self._trails, self._max_size, self._closures = trails, max_size, closures
+        for trail in trails:
+            n_segments += trail.log.n_segments
+        self._segments = segment = <Segment *>allocate(n_segments, sizeof(Segment))
+        for trail in trails:
+            self._longest = max(self._longest, trail.log.longest)
+            self._largest = max(self._largest, trail.log.largest)
+            for at in range(trail.log.n_segments):
+                segment[0] = (<Segment *>trail.log.segments.data)[at]
+                segment.steps = <const Step *>trail.log.steps.data + segment.first_step
+                n_sets += segment.n_sets
+                n_codes += segment.n_codes
+                segment += 1
+        self._n_segments = n_segments
+        qsort(self._segments, n_segments, sizeof(Segment), _compare_segments)
+        self.offsets, self.counts = np.empty(n_sets + 1, np.int64), np.empty(n_sets, np.int64)
+        self.codes = np.empty(n_codes, np.int32)
+        self.offsets[0] = 0
+
+    def __dealloc__(self):
+        free(self._segments)
+
+    def write(self, Py_ssize_t part, Py_ssize_t n_parts, const int32_t[::1] stop not None):
+        """Write the segments that start in this share of the codes."""
+        cdef int64_t[::1] offsets = self.offsets, counts = self.counts
+        cdef int32_t[::1] codes = self.codes
+        cdef Py_ssize_t n_sorted = 0 if self._closures else (self._largest + 1) * (self._largest + 1)
+        cdef int32_t[::1] scratch = np.zeros(2 * self._longest + 1 + n_sorted, np.int32)
+        cdef int64_t low = codes.shape[0] * part // n_parts, high = codes.shape[0] * (part + 1) // n_parts
+        cdef int64_t n_sets = 0, n_codes = 0
+        cdef const Segment *segment
+        cdef Py_ssize_t at
+        cdef Writer writer
+        with nogil:
+            for at in range(self._n_segments):
+                segment = &self._segments[at]
+                if low <= n_codes < high:
+                    writer = Writer(
+                        &offsets[n_sets + 1], &counts[n_sets], &codes[n_codes], n_codes, 0,
+                        self._max_size, &scratch[0], 0, &stop[0],
+                    )
+                    if self._closures:
+                        _write_closures(&writer, segment, &scratch[0])
+                    else:
+                        _write_subsets(&writer, segment, &scratch[self._longest], self._longest, self._largest)
+                n_sets += segment.n_sets
+                n_codes += segment.n_codes
+
+
+cdef inline void _advance(Writer *writer, Py_ssize_t size) noexcept nogil:
+    writer.codes += size
+    writer.n_codes += size
+    writer.ends[0], writer.counts[0] = writer.n_codes, writer.count
+    writer.ends += 1
+    writer.counts += 1
+
+
+cdef void _write_closures(Writer *writer, const Segment *segment, int32_t *path) noexcept nogil:
+    cdef Py_ssize_t at
+    cdef Step step
+    for at in range(segment.n_steps):
+        step = segment.steps[at]
+        path[step.position] = step.entry
+        if step.count:
+            if stopped(writer.stop):
+                return
+            writer.count = step.count
+            memcpy(writer.codes, path, (step.position + 1) * sizeof(int32_t))
+            sort_codes(writer.codes, step.position + 1)
+            _advance(writer, step.position + 1)
+
+
+cdef inline void _insert(int32_t *out, const int32_t *codes, Py_ssize_t size, int32_t code) noexcept nogil:
+    """Ascending `codes` and one more, still ascending, without a branch on the values."""
+    cdef Py_ssize_t at
+    cdef int32_t other
+    for at in range(size):
+        other = codes[at]
+        out[at] = min(other, code)
+        code = max(other, code)
+    out[size] = code
+
+
+cdef void _add_optional(Writer *writer, const int32_t *codes, Py_ssize_t size, Py_ssize_t first) noexcept nogil:
+    cdef Py_ssize_t at
+    cdef int32_t *extended
+    for at in range(first, writer.n_optional):
+        extended = writer.codes
+        _insert(extended, codes, size, writer.optional[at])
+        _advance(writer, size + 1)
+        if at + 1 < writer.n_optional and size + 1 < writer.max_size and not stopped(writer.stop):
+            _add_optional(writer, extended, size + 1, at + 1)
+
+
+cdef void _write_subsets(
+    Writer *writer, const Segment *segment, int32_t *sizes, Py_ssize_t longest, Py_ssize_t largest
+) noexcept nogil:
+    """`sizes[p]` counts the fixed items before position p; after it comes each prefix of those, sorted."""
+    cdef int32_t *prefixes = sizes + longest + 1
+    cdef int32_t *fixed
+    cdef Py_ssize_t at, size
+    cdef Step step
+    for at in range(segment.n_steps):
+        step = segment.steps[at]
+        size = sizes[step.position]
+        fixed = prefixes + size * largest
+        if step.entry < 0:
+            writer.optional[step.position - size] = ~step.entry
+        else:
+            _insert(fixed + largest, fixed, size, step.entry)
+            fixed += largest
+            size += 1
+        sizes[step.position + 1] = size
+        if step.count:
+            if stopped(writer.stop):
+                return
+            writer.count, writer.n_optional = step.count, step.position + 1 - size
+            memcpy(writer.codes, fixed, size * sizeof(int32_t))
+            _advance(writer, size)
+            if writer.n_optional and size < writer.max_size:
+                _add_optional(writer, fixed, size, 0)
