@@ -3,6 +3,7 @@
 These modules import nothing heavy until a command runs, so that help and refusals come at once.
 """
 
+import io
 import os
 import sys
 import warnings
@@ -28,6 +29,7 @@ rulewood COMMAND --help lists a command's options."""
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
+    _prepare_output()
     try:
         status = _run(sys.argv[1:] if argv is None else list(argv))
         sys.stdout.flush()
@@ -69,6 +71,14 @@ def _run(argv: list[str]) -> int:
             say(f"error: {with_flags(str(error), command)}")
             return _BAD_INPUT
     return 0
+
+
+def _prepare_output() -> None:
+    """Neither a closed standard output nor an item that it cannot encode should end a command."""
+    if sys.stdout is None:
+        sys.stdout = io.TextIOWrapper(io.FileIO(os.devnull, "w"), "utf-8")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def _discard_output() -> None:

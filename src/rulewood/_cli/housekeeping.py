@@ -8,9 +8,9 @@ from rulewood._cli.options import add_job_options, given
 from rulewood._cli.parser import Args, Commands, add_command
 
 _INDEX_EXAMPLES = """
-    rulewood index baskets.csv -o baskets.rwx
-    rulewood index orders.csv --transaction order_id --item product --keep store,customer -o orders.rwx
-    rulewood rules orders.rwx --top 20 --distinct customer
+    rulewood index baskets.csv -o baskets.rwi
+    rulewood index orders.csv --transaction order_id --item product --keep store,customer -o orders.rwi
+    rulewood rules orders.rwi --top 20 --distinct customer
 """
 _INFO_EXAMPLES = """
     rulewood info

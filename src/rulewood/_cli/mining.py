@@ -37,7 +37,7 @@ _ITEMSETS_EXAMPLES = """
 _RULES_EXAMPLES = """
     rulewood rules baskets.csv --top 20
     rulewood rules baskets.csv --min-support 0.01 --min-confidence 0.5 --non-redundant -o report.html
-    rulewood rules orders.csv --transaction order_id --item product --top 20 --distinct customer --min-distinct 5
+    rulewood rules orders.csv --transaction order_id --item product --top 20 --distinct customer
     rulewood rules deliveries.csv --table --target late --top 5 --consequent-items late=yes
 """
 

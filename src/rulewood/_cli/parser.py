@@ -36,8 +36,17 @@ class Parser(argparse.ArgumentParser):
             self.parse_args(argv or ["--help"])
             self.error("the command must come first")
         command = self.commands.choices[argv[0]]
+        command.usage = command._short_usage()
         command._refuse_unknown_flags(argv[1:])
         return command, command.parse_intermixed_args(argv[1:])
+
+    def _short_usage(self) -> str:
+        """Only what must be given; the help lists the options just below."""
+        needed = sorted(
+            (a for a in self._actions if a.required), key=lambda action: bool(action.option_strings)
+        )
+        words = (" ".join([*a.option_strings[:1], str(a.metavar)]) + "..." * (a.nargs == "+") for a in needed)
+        return " ".join([self.prog, *words, "[options]"])
 
     def _refuse_unknown_flags(self, argv: list[str]) -> None:
         """Left to argparse, a misspelt flag is reported as some other argument that is missing."""

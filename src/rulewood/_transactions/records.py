@@ -133,7 +133,9 @@ def _number_of_bins(bins: object, target: str | None) -> int | None:
 def _given_cuts(bins: Mapping[str, Any]) -> dict[str, list[float]]:
     given = {}
     for name, cuts in bins.items():
-        listed = list(cuts) if isinstance(cuts, Iterable) and not isinstance(cuts, str | bytes) else [None]
+        listed: list[Any] = (
+            list(cuts) if isinstance(cuts, Iterable) and not isinstance(cuts, str | bytes) else [None]
+        )
         if not all(isinstance(cut, Real) and not math.isnan(cut) for cut in listed):
             raise InputError(
                 f"the cuts for {name!r} must be a list of numbers, such as [2.5, 7], not {cuts!r}."
