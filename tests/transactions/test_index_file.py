@@ -230,15 +230,19 @@ def test_the_writer_records_offsets_past_four_gigabytes(path):
     path.unlink()
 
 
-def test_counts_past_two_to_the_thirty_two(path):
-    """One stored block stands for all: 4.3 billion transactions, each with the items 7 and 007."""
-    rows = np.arange(65_536)
-    db = forged(path, block_sections([block_of(65_536, {0: rows, 1: rows}, {2: [9]})], 6, repeats=65_537))
-    n = 65_536 * 65_537
-    rules = rw.assess(db, [("7", "007"), ("007", "bread")], n_jobs=1)
-    assert (len(db), db._index.n_entries) == (n, 2 * n + 65_537)
-    assert rules["count"].tolist() == [n, 65_537]
-    assert rules["lift"].tolist() == pytest.approx([1, 1])
+def test_more_than_two_to_the_thirty_two_entries(path):
+    """One stored block of 2 ** 24 entries stands for all."""
+    full = block_of(65_536, dict.fromkeys(range(256), np.arange(65_536)), {256: [9]})
+    db = forged(path, {**block_sections([full], 257, repeats=257), "items": stream(item=np.arange(257))})
+    assert db._index.n_entries == 2**32 + 2**24 + 257
+    assert count(db, [0, 255], [3, 256]) == [257 * 65_536, 257]
+
+
+def test_more_than_two_to_the_thirty_two_transactions(path):
+    db = forged(path, block_sections([block_of(65_536, {0: np.arange(65_536)}, {2: [9]})], 6, repeats=65_537))
+    assert len(db) == 2**32 + 65_536
+    assert count(db, ["7"], ["bread"]) == [len(db), 65_537]
+    assert db._index.blocks[65_536].lists.tolist() == [9]
 
 
 def test_a_file_overwritten_in_place_is_not_read(path):

@@ -2,19 +2,14 @@
 
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 
-
-cdef inline uint64_t mixed(uint64_t word) noexcept nogil:
-    """SplitMix64's finaliser: each bit of the result depends on every bit of `word`."""
-    word = (word ^ (word >> 30)) * 0xBF58476D1CE4E5B9ULL
-    word = (word ^ (word >> 27)) * 0x94D049BB133111EBULL
-    return word ^ (word >> 31)
+from rulewood._kernels.scramble cimport scrambled
 
 
 def fold_integers(const int64_t[::1] values not None, uint64_t[::1] hashes not None):
     cdef Py_ssize_t row
     with nogil:
         for row in range(hashes.shape[0]):
-            hashes[row] = mixed(hashes[row] + <uint64_t>values[row])
+            hashes[row] = scrambled(hashes[row] + <uint64_t>values[row])
 
 
 def fold_texts(
@@ -27,4 +22,4 @@ def fold_texts(
             state = hashes[row]
             for at in range(offsets[row], offsets[row + 1]):
                 state = (state ^ data[at]) * 0x100000001B3ULL  # FNV-1a
-            hashes[row] = mixed(state)
+            hashes[row] = scrambled(state)
