@@ -4,6 +4,9 @@ import numpy as np
 
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.string cimport strchr
+
+cdef object ARRAY = np.ndarray, INTEGER = np.integer
 
 
 class Malformed(ValueError):
@@ -75,6 +78,13 @@ cdef class Scanner:
         self.at = start
         return not found
 
+    cdef Py_ssize_t interval_length(self) noexcept nogil:
+        """Of the `[4.3,5.4)` that starts here, whose comma arules does not quote; else 0."""
+        cdef Py_ssize_t length = 1
+        while self.peek(length) > 0 and strchr(b"0123456789.,+-eInf", self.peek(length)):
+            length += 1
+        return length if self.peek(length) == c")" or self.peek(length) == c"]" else 0
+
     cdef int quoted_item(self) except -1 nogil:
         while True:
             if self.at == self.end:
@@ -87,6 +97,7 @@ cdef class Scanner:
         """Reads up to a closing brace or the end; with no braces, an arrow also ends the items."""
         cdef uint8_t byte
         cdef bint quoted
+        cdef Py_ssize_t _
         while True:
             self.skip_spaces()
             if self.at == self.end or self.peek(0) == c"}" or (not braced and self.arrow_length(thin)):
@@ -105,6 +116,9 @@ cdef class Scanner:
                     break
                 if quoted or byte == c"{":
                     self.fail(b"after quote" if quoted else b"brace")
+                if byte == c"[" or byte == c"(":
+                    for _ in range(self.interval_length()):
+                        self.copy()
                 self.copy()
             self.end_item()
 
@@ -231,7 +245,9 @@ def unzip(list pairs not None):
     """The first and the second of each pair, as two lists."""
     cdef list firsts = [], seconds = []
     for pair in pairs:
-        if not (isinstance(pair, (tuple, list)) or (isinstance(pair, np.ndarray) and pair.ndim)) or len(pair) != 2:
+        if isinstance(pair, ARRAY):
+            pair = pair.tolist()
+        if not isinstance(pair, (tuple, list)) or len(pair) != 2:
             raise Malformed(len(firsts), "pair")
         first, second = pair
         firsts.append(first)
@@ -252,14 +268,15 @@ def gather(list sets not None, as_item):
     cdef int32_t[::1] out = codes
     for row in range(len(sets)):
         members = sets[row]
-        if not isinstance(members, (tuple, list, frozenset)) and (
-            isinstance(members, (str, int, bytes, dict)) or not np.iterable(members)
-        ):
-            members = (members,)
+        if not isinstance(members, (tuple, list, frozenset, set)):
+            if isinstance(members, ARRAY):
+                members = members.tolist()
+            if isinstance(members, (str, int, bytes, dict, INTEGER)) or not np.iterable(members):
+                members = (members,)
         for item in members:
             if type(item) is not str and type(item) is not int:
                 try:
-                    item = as_item(item)
+                    item = int(item) if isinstance(item, INTEGER) else as_item(item)
                 except TypeError:
                     raise Malformed(row, "item") from None
                 if item is None:

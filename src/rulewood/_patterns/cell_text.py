@@ -16,6 +16,10 @@ def plain(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
 
 
+def is_text(kind: pa.DataType) -> bool:
+    return kind in (pa.string(), pa.large_string(), pa.string_view())
+
+
 def is_number(kind: pa.DataType) -> bool:
     return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind))
 
@@ -42,7 +46,7 @@ def short_number(value: float) -> str:
     """Four significant digits, or all that stand before the point."""
     if math.isnan(value):
         return "NaN"
-    return f"{value:.0f}" if 1000 <= abs(value) < 1e15 else f"{value:#.4g}" if value else "0"
+    return f"{value:.0f}" if 999.95 <= abs(value) < 1e15 else f"{value:#.4g}" if value else "0"
 
 
 def printable(text: str) -> str:

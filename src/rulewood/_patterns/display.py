@@ -2,6 +2,7 @@
 
 import html
 import shutil
+import textwrap
 import unicodedata
 from dataclasses import dataclass
 from typing import TextIO
@@ -102,7 +103,7 @@ def _aligned(columns: list[_Column], width: int, longest_cell: int) -> list[str]
     shown = (column.lines() for column in columns if column.name in widths)
     lines = [_GAP.join(cells).rstrip() for cells in zip(*shown, strict=True)]
     hidden = [column.name for column in columns if column.name not in widths]
-    return [*lines, f"Not shown: {', '.join(hidden)}"] if hidden else lines
+    return lines + textwrap.wrap(f"Not shown: {', '.join(hidden)}" if hidden else "", width)
 
 
 def _width(text: str) -> int:

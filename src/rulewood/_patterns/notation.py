@@ -18,7 +18,7 @@ Form = Literal["itemset", "rule", "partition", "collection"]
 ARROW = "=>|->|⇒|→"
 
 # A leading apostrophe is quoted so that `{'a'}` can only be Python's spelling of a set.
-_NEEDS_QUOTES = rf"""^$|^[!¬'\s]|\s$|[,"{{}}\r\n]|{ARROW}"""
+_NEEDS_QUOTES = rf"""^$|^[!¬'\s\v\xa0]|\s$|[,"{{}}\r\n]|{ARROW}"""
 _ROWS_AT_ONCE = 1 << 17
 _HOW_TO_QUOTE = 'Put such an item in double quotes, as in {milk, "nuts, salted"}.'
 _FAULTS = {
@@ -27,7 +27,7 @@ _FAULTS = {
     "unclosed": "has a bracket that is never closed. Close it.",
     "brace": f"has a stray brace, or an item with a brace in its name. {_HOW_TO_QUOTE}",
     "negation": f"has an item that starts with ! or ¬, but items cannot be negated. {_HOW_TO_QUOTE}",
-    "no arrow": "is not a rule. Write it as {a, b} => {c}.",
+    "no arrow": "is not a rule. Write it as {a, b} => {c}, or name the columns antecedent and consequent.",
     "arrow": f"has an arrow too many, or an item with an arrow in its name. {_HOW_TO_QUOTE}",
     "tail": "has text after the closing brace. Remove it, or give the file a header that names its columns.",
     "literal": "holds something other than quoted text and whole numbers. Write the items as {a, b}.",
@@ -65,28 +65,28 @@ def spelled_items(labels: pa.Array) -> pa.Array:
 
 def spelled_sets(items: pa.Array, sets: Sets) -> pa.Array:
     """The text of each set, where `items` are the `spelled_items` of its vocabulary."""
-    return _braced(sets.offsets, items.take(sets.codes))
+    return joined_lists(sets.offsets, items.take(sets.codes))
 
 
 def spelled_lists(column: pa.Array) -> pa.Array:
     """The text of a column of lists of items, or of lists of such lists."""
     members = column.flatten()
     members = spelled_lists(members) if is_list(members.type) else spelled_items(members)
-    offsets = np.concatenate([[0], np.cumsum(list_sizes(column))])
-    return pc.if_else(column.is_valid(), _braced(offsets, members.fill_null("")), None)
+    return pc.if_else(column.is_valid(), joined_lists(list_offsets(column), members.fill_null("")), None)
 
 
 def is_list(kind: pa.DataType) -> bool:
     return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType | pa.ListViewType)
 
 
-def list_sizes(column: pa.Array) -> Counts:
-    return np.asarray(pc.list_value_length(column).fill_null(0), np.int64)
+def list_offsets(column: pa.Array) -> Counts:
+    """Where each list lies in `column.flatten()`."""
+    return np.concatenate([[0], np.cumsum(pc.list_value_length(column).fill_null(0), dtype=np.int64)])
 
 
-def _braced(offsets: Counts, members: pa.Array) -> pa.Array:
+def joined_lists(offsets: Counts, members: pa.Array, brackets: str = "{}") -> pa.Array:
     lists = pa.LargeListArray.from_arrays(offsets, members)
-    return concatenated("{", pc.binary_join(lists, pa.scalar(", ", pa.large_string())), "}")
+    return concatenated(brackets[0], pc.binary_join(lists, pa.scalar(", ", pa.large_string())), brackets[1])
 
 
 def parsed(texts: pa.Array | pa.ChunkedArray, form: Form, place: Place) -> pa.Array:

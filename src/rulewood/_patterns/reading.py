@@ -1,35 +1,150 @@
 """Rules and itemsets from every form in which a caller may give them."""
 
-import os
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
+import pyarrow as pa
+
+from rulewood._patterns import sources
+from rulewood._patterns.cell_text import exact_text
+from rulewood._patterns.counts_read import itemsets_with_counts, rules_with_counts
 from rulewood._patterns.itemsets import Itemsets
+from rulewood._patterns.notation import excerpt
+from rulewood._patterns.own_columns import sorted_columns, typed_columns
 from rulewood._patterns.patterns import Patterns
 from rulewood._patterns.rules import Rules
-from rulewood._patterns.sides import checked_patterns, side_of_column, sides_of_objects
-from rulewood._runtime.arrays import contiguous
-from rulewood._tables import ReadOptions, is_frame, read_cells, read_lines
+from rulewood._patterns.sides import (
+    Side,
+    checked_patterns,
+    side_of_column,
+    sides_of_objects,
+    sides_of_rule_texts,
+)
+from rulewood._patterns.sources import Listed, Tabled, opened
+from rulewood._patterns.table import PatternTable
+from rulewood._runtime.errors import InputError, near_matches
+from rulewood._tables import Cells, ReadOptions, find_column
+from rulewood._tables.names import folded
+from rulewood._transactions.vocabulary import Vocabulary
+
+_DEFAULTS = ReadOptions()
 
 
-def given_rules(source: Any) -> Patterns:
-    return _given(source, Rules)
+@dataclass(frozen=True)
+class _Read:
+    patterns: Patterns
+    sides: list[Side]  # with the items in the order in which they were given
+    measured: Cells  # the counts and measures that came with them
 
 
-def given_itemsets(source: Any) -> Patterns:
-    return _given(source, Itemsets)
+def read_rules(
+    source: Any, *, sep: str | None = None, encoding: str = "utf-8", sheet: int | str = 0
+) -> Rules:
+    """The `Rules` that `write` put in a file, or `to_arrow`, `to_pandas` or `to_polars` in a frame.
+
+    No transactions are needed: the measures are computed anew from the columns `count`,
+    `antecedent_count`, `consequent_count` and `n`, and other columns ride along. `sep`, `encoding` and
+    `sheet` say how to read a text file or a workbook.
+
+    Raises `InputError` where a count is missing or the counts of a row contradict each other. Rules
+    without counts, such as those of other tools, go to `assess` as they are.
+    """
+    if isinstance(source, Rules):
+        return source
+    read = _read(source, Rules, ReadOptions(sep, encoding, sheet))
+    return rules_with_counts(read.patterns, read.measured)
 
 
-def _given(source: Any, kind: Any) -> Patterns:
-    if isinstance(source, kind):
-        return source._patterns
-    place = "row {}".format
-    is_path = isinstance(source, str | os.PathLike) and os.path.exists(source)
-    if is_path and str(source).endswith(".txt"):
-        source = list(filter(None, read_lines(source, ReadOptions())))
-    elif is_path or is_frame(source):
-        table = read_cells(source, ReadOptions()).table
-        patterns = checked_patterns([side_of_column(table[name], place) for name in kind._SIDES], place)
-        return replace(patterns, added={name: contiguous(table[name]) for name in table.column_names})
-    rows = [source] if isinstance(source, str) else list(source)
-    return checked_patterns(sides_of_objects(rows, len(kind._SIDES), place), place)
+def read_itemsets(
+    source: Any, *, sep: str | None = None, encoding: str = "utf-8", sheet: int | str = 0
+) -> Itemsets:
+    """The `Itemsets` that `write` put in a file, or `to_arrow`, `to_pandas` or `to_polars` in a frame.
+
+    As `read_rules`, from the columns `count` and `n`. A file also has `item_counts`, and so gives every
+    measure; a frame gives those among its columns.
+    """
+    if isinstance(source, Itemsets):
+        return source
+    read = _read(source, Itemsets, ReadOptions(sep, encoding, sheet))
+    return itemsets_with_counts(read.patterns, read.measured, read.sides[0])
+
+
+def given_rules(source: Any, options: ReadOptions = _DEFAULTS) -> Patterns:
+    """The rules of a table, a path, a frame, pairs or strings, without any counts that came with them."""
+    return _given(source, Rules, options)
+
+
+def given_itemsets(source: Any, options: ReadOptions = _DEFAULTS) -> Patterns:
+    """As `given_rules`, for itemsets."""
+    return _given(source, Itemsets, options)
+
+
+def _given(source: Any, kind: type[PatternTable], options: ReadOptions) -> Patterns:
+    if isinstance(source, Patterns):
+        return source
+    return source._patterns if isinstance(source, kind) else _read(source, kind, options).patterns
+
+
+def _read(source: Any, kind: type[PatternTable], options: ReadOptions) -> _Read:
+    noun = kind.__name__.lower()
+    if isinstance(source, PatternTable):
+        raise InputError(f"this call takes {noun}, but it was given {type(source).__name__.lower()}.")
+    try:
+        rows = opened(source, options, noun)
+        if isinstance(rows, Tabled):
+            return _read_table(rows, kind)
+        sides = _listed_sides(rows, len(kind._SIDES))
+    except UnicodeEncodeError as error:
+        raise InputError(
+            f"{excerpt(error.object)} is not valid Unicode. Decode it with the right encoding."
+        ) from None
+    return _Read(checked_patterns(sides, rows.place), sides, Cells(pa.table({}), rows.place))
+
+
+def _listed_sides(listed: Listed, n_sides: int) -> list[Side]:
+    if isinstance(listed.rows, list):
+        return sides_of_objects(listed.rows, n_sides, listed.place)
+    if n_sides == 1:
+        return [side_of_column(listed.rows, listed.place)]
+    return sides_of_rule_texts(exact_text(listed.rows), listed.place)
+
+
+def _read_table(source: Tabled, kind: type[PatternTable]) -> _Read:
+    cells, place = source.cells, source.cells.place
+    names = _item_columns(source, kind)
+    columns = (Listed(source.objects.get(name, cells.table[name]), place) for name in names)
+    sides = [side for column in columns for side in _listed_sides(column, len(kind._SIDES) // len(names))]
+    patterns = checked_patterns(sides, place)
+    if source.header.types.get(kind._SIDES[0]) == pa.int64():
+        integers = Vocabulary(pa.array([], pa.int64()))
+        patterns = replace(patterns, vocabulary=patterns.vocabulary.typed_like(integers))
+    measured, own = sorted_columns(cells.table, kind, names)
+    origin = source.header.origin
+    patterns = replace(
+        patterns,
+        added=typed_columns(cells, own, source.header.types),
+        measures=tuple(
+            name for name in measured if name in kind._MEASURES and name not in kind._USUAL_COLUMNS
+        ),
+        origin=origin if origin.group_column in list(own) else replace(origin, group_column=None),
+    )
+    counts = pa.table({name: cells.table[given] for name, given in measured.items()})
+    return _Read(patterns, sides, replace(cells, table=counts))
+
+
+def _item_columns(source: Tabled, kind: type[PatternTable]) -> list[str]:
+    names = source.cells.table.column_names
+    present = set(map(folded, names))
+    layouts = (
+        [[sources.ANTECEDENT, sources.CONSEQUENT], [sources.RULE]] if kind is Rules else [[sources.ITEMS]]
+    )
+    for layout in layouts:
+        found = [next((name for name in spellings if name in present), None) for spellings in layout]
+        if all(found):
+            return [find_column(names, name, place=source.name) for name in found]
+    wanted = "'antecedent' and 'consequent', or one called 'rule'" if kind is Rules else "'items'"
+    near = [name for side in kind._SIDES if side not in present for name in near_matches(side, names)[:1]]
+    raise InputError(
+        f"{source.name} has the columns {', '.join(names[:20]) or '(none)'}, but {kind.__name__.lower()} are "
+        f"read from {wanted}. Rename {' and '.join(map(repr, near)) or 'the columns that hold them'}."
+    )

@@ -12,9 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rulewood._kernels import notation as kernel
-from rulewood._patterns.notation import Place, as_large_text, excerpt, is_list, list_sizes, parsed
+from rulewood._patterns.cell_text import is_text, plain
+from rulewood._patterns.notation import Place, as_large_text, excerpt, is_list, list_offsets, parsed
 from rulewood._patterns.patterns import Patterns
-from rulewood._runtime.arrays import contiguous
 from rulewood._runtime.errors import InputError
 from rulewood._transactions.sets import Sets
 from rulewood._transactions.vocabulary import Item, Vocabulary, encode_items, item_array, merge_vocabularies
@@ -39,16 +39,15 @@ class Side:
 
 def side_of_column(column: pa.Array | pa.ChunkedArray, place: Place) -> Side:
     """Of lists of items, bare integers, or text."""
-    column = contiguous(column)
-    if pa.types.is_dictionary(column.type):
-        column = column.dictionary_decode()
+    column = plain(column)
     if is_text(column.type):
         return _side_of_texts(as_large_text(column), place)
-    sizes, items = (
-        (list_sizes(column), column.flatten()) if is_list(column.type) else ([1] * len(column), column)
-    )
-    vocabulary, codes = encode_items(items)
-    return Side(vocabulary, Sets.of_sizes(np.asarray(sizes, np.int64), codes))
+    listed = is_list(column.type)
+    try:
+        vocabulary, codes = encode_items(column.flatten() if listed else column)
+    except InputError as error:
+        raise InputError(f"{place(0)} and on: {error}") from None
+    return Side(vocabulary, Sets(list_offsets(column), codes) if listed else Sets.singletons(codes))
 
 
 def sides_of_rule_texts(texts: pa.Array | pa.ChunkedArray, place: Place) -> list[Side]:
@@ -67,8 +66,6 @@ def sides_of_objects(rows: list[Any], n_sides: int, place: Place) -> list[Side]:
         column = pa.array(rows, pa.large_string())
     except (pa.ArrowException, TypeError):
         return _sides_of_mixture(rows, n_sides, place)
-    except UnicodeEncodeError as error:
-        raise InputError(f"{excerpt(error.object)} is not valid Unicode text. Decode it anew.") from None
     return sides_of_rule_texts(column, place) if n_sides == 2 else [side_of_column(column, place)]
 
 
@@ -94,19 +91,20 @@ def checked_patterns(sides: Sequence[Side], place: Place) -> Patterns:
         raise InputError(
             f"{place(int(empty[0]))}: {what} is empty. Give it at least one item, or remove the row."
         )
-    if len(sets) == 2 and len(
-        shared := np.flatnonzero(sets[0].union(sets[1]).offsets != sets[0].offsets + sets[1].offsets)
-    ):
-        row = int(shared[0]) - 1
-        item = vocabulary.items[np.intersect1d(*(side.slice(row, row + 1).codes for side in sets))[0]]
-        raise InputError(
-            f"{place(row)}: the sides overlap, as both hold {item!r}. Remove it from one of them."
-        )
+    if len(sets) == 2:
+        _check_disjoint(sets, vocabulary, place)
     return Patterns(vocabulary, sets)
 
 
-def is_text(kind: pa.DataType) -> bool:
-    return kind in (pa.string(), pa.large_string(), pa.string_view())
+def _check_disjoint(sides: Sequence[Sets], vocabulary: Vocabulary, place: Place) -> None:
+    antecedents, consequents = sides
+    short = antecedents.union(consequents).offsets != antecedents.offsets + consequents.offsets
+    if short.any():
+        row = int(short.argmax()) - 1
+        item = vocabulary.items[np.intersect1d(*(side.slice(row, row + 1).codes for side in sides))[0]]
+        raise InputError(
+            f"{place(row)}: the sides overlap, as both hold {item!r}. Remove it from one of them."
+        )
 
 
 def _side_of_texts(texts: pa.Array, place: Place) -> Side:
@@ -118,7 +116,7 @@ def _side_of_texts(texts: pa.Array, place: Place) -> Side:
     sets = parsed(texts, "collection", place).flatten()
     literals = sets.flatten().dictionary_encode()
     items = pa.array(map(_unquoted, literals.dictionary.to_pylist()), pa.string())
-    return _side_of_codes(items, Sets.of_sizes(list_sizes(sets), np.asarray(literals.indices)))
+    return _side_of_codes(items, Sets(list_offsets(sets), np.asarray(literals.indices)))
 
 
 def _unquoted(literal: str) -> str:

@@ -1,0 +1,110 @@
+"""The counts of a table that is read back, checked to be ones that some transactions could give."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from rulewood._patterns.cell_text import exact_text, is_number, is_text, plain
+from rulewood._patterns.itemsets import Itemsets
+from rulewood._patterns.notation import excerpt, is_list, list_offsets, parsed
+from rulewood._patterns.patterns import Patterns
+from rulewood._patterns.rules import Rules
+from rulewood._patterns.sides import Side
+from rulewood._patterns.stored import ITEM_COUNTS
+from rulewood._runtime.arrays import Bools, Counts, Floats
+from rulewood._runtime.errors import InputError
+from rulewood._tables import Cells, type_columns
+from rulewood._transactions.sets import Sets
+
+
+def rules_with_counts(patterns: Patterns, cells: Cells) -> Rules:
+    both, x, y, n = _counts(cells, ("count", "antecedent_count", "consequent_count", "n"), "assess")
+    _refuse(both > x, cells, "count is more than antecedent_count")
+    _refuse(both > y, cells, "count is more than consequent_count")
+    _refuse((x > n) | (y - both > n - x), cells, "more than n transactions hold one side or the other")
+    return Rules._from_counts(patterns, both, x, y, n)
+
+
+def itemsets_with_counts(patterns: Patterns, cells: Cells, given: Side) -> Itemsets:
+    count, n = _counts(cells, ("count", "n"), "assess_itemsets")
+    _refuse(count > n, cells, "count is more than n")
+    names = cells.table.column_names
+    if ITEM_COUNTS in names:
+        items = given.coded_by(patterns.vocabulary)
+        listed = _listed_counts(cells, items)
+        owners = items.owners()
+        impossible = owners[(listed < count[owners]) | (listed > n[owners])]
+        _refuse(np.isin(np.arange(len(n)), impossible), cells, f"{ITEM_COUNTS} must lie between count and n")
+        item_counts = np.zeros(len(patterns.vocabulary), np.int64)
+        item_counts[items.codes] = listed
+        # The rows of tables from different data may have been put in one file.
+        if np.array_equal(item_counts[items.codes], listed):
+            return Itemsets._from_counts(patterns, count, n, item_counts)
+    measures = {name: _floats(cells, name) for name in names if name in Itemsets._MEASURES}
+    with np.errstate(invalid="ignore"):
+        measures = {"lift": np.full(len(n), np.nan), **measures, "support": count / n}
+    return Itemsets._from_counts(patterns, count, n, None, measures)
+
+
+def _refuse(wrong: Bools, cells: Cells, reason: str) -> None:
+    if wrong.any():
+        raise InputError(
+            f"{cells.place(int(wrong.argmax()))}: the counts are inconsistent: {reason}. "
+            "Correct them, or assess the table to count it anew."
+        )
+
+
+def _counts(cells: Cells, names: Sequence[str], counter: str) -> list[Counts]:
+    if missing := [name for name in names if name not in cells.table.column_names]:
+        raise InputError(
+            f"the table lacks its counts ({', '.join(missing)}), so it cannot be read back. "
+            f"Count it on transactions instead, with {counter}(db, source)."
+        )
+    return [_whole_numbers(cells, name) for name in names]
+
+
+def _cast(cells: Cells, name: str, kind: pa.DataType) -> pa.Array | None:
+    """As `write` spells numbers, or else as a spreadsheet may have."""
+    column = plain(cells.table[name])
+    try:
+        return column.cast(kind)
+    except pa.ArrowException:
+        if is_text(column.type):
+            column = plain(type_columns(replace(cells, table=cells.table.select([name]), untyped=True))[0])
+    try:
+        return column.cast(kind) if is_number(column.type) else None
+    except pa.ArrowException:
+        return None
+
+
+def _whole_numbers(cells: Cells, name: str) -> Counts:
+    column = _cast(cells, name, pa.int64())
+    if column is not None and not column.null_count and (np.asarray(column) >= 0).all():
+        return np.asarray(column)
+    texts = exact_text(cells.table[name]).fill_null("")
+    row = int(np.argmin(pc.match_substring_regex(texts, r"^\s*\d{1,18}(\.0*)?\s*$")))
+    raise InputError(
+        f"{cells.place(row)}: {name} is {excerpt(texts[row].as_py())}, but a count is a whole number "
+        "of at least 0. Correct it, or assess the table to count it anew."
+    )
+
+
+def _floats(cells: Cells, name: str) -> Floats:
+    column = _cast(cells, name, pa.float64())
+    if column is None:
+        raise InputError(f"the column {name!r} holds something other than numbers. Correct or remove it.")
+    return np.asarray(column.fill_null(np.nan))
+
+
+def _listed_counts(cells: Cells, items: Sets) -> Counts:
+    lists = plain(cells.table[ITEM_COUNTS])
+    if not is_list(lists.type):
+        lists = parsed(exact_text(lists), "itemset", cells.place).flatten()
+    unequal = np.diff(list_offsets(lists)) != items.sizes
+    _refuse(unequal, cells, f"{ITEM_COUNTS} must have one count per item")
+    owners = items.owners()
+    members = pa.table({ITEM_COUNTS: lists.flatten()})
+    return _whole_numbers(Cells(members, lambda at: cells.place(int(owners[at]))), ITEM_COUNTS)

@@ -1,0 +1,59 @@
+"""Rules, itemsets and plain Arrow tables as files."""
+
+import os
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import BinaryIO
+
+import pyarrow as pa
+
+from rulewood._patterns.stored import HEADER_KEY, Table, header_text, parts_of, stored_columns
+from rulewood._patterns.text_files import write_csv, write_json
+from rulewood._patterns.workbook import write_workbook
+from rulewood._runtime.errors import InputError
+from rulewood._runtime.files import replacing
+
+__all__ = ["SUFFIXES", "write_csv", "write_table"]
+
+
+def write_table(table: Table, path: str | os.PathLike[str]) -> None:
+    """Write the format that the extension names. A failure leaves the old file."""
+    with replacing(path) as draft:
+        writer = _WRITERS.get(Path(path).suffix.lower())
+        if writer is None:
+            raise InputError(
+                f"cannot tell what to write to {path}. End the name in one of {', '.join(SUFFIXES)}."
+            )
+        with draft.open("wb") as stream:
+            writer(table, stream)
+
+
+def _write_parquet(table: Table, stream: BinaryIO) -> None:
+    import pyarrow.parquet as pq
+
+    schema = stored_columns(table[:0]).schema
+    if not isinstance(table, pa.Table):
+        schema = schema.with_metadata({HEADER_KEY: header_text(table)})
+    with pq.ParquetWriter(stream, schema) as writer:
+        for part in parts_of(table):
+            writer.write_table(stored_columns(part).cast(schema))
+
+
+def _write_report(table: Table, stream: BinaryIO) -> None:
+    from rulewood._patterns.report.page import report_page
+
+    if isinstance(table, pa.Table):
+        raise InputError("only rules and itemsets make an .html report. Write this table as .csv or .xlsx.")
+    stream.write(report_page(table).encode())
+
+
+_WRITERS: dict[str, Callable[[Table, BinaryIO], None]] = {
+    ".csv": write_csv,
+    ".tsv": partial(write_csv, sep="\t"),
+    ".parquet": _write_parquet,
+    ".json": write_json,
+    ".xlsx": write_workbook,
+    ".html": _write_report,
+}
+SUFFIXES = tuple(_WRITERS)

@@ -1,0 +1,29 @@
+"""The most frequent items as bars."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from rulewood._patterns.drawing import highest
+from rulewood._runtime.arguments import check_integer
+from rulewood._transactions.counting import Countable, check_countable
+from rulewood.plot import _canvas as canvas
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def item_frequency(db: Countable, *, top: int = 20, ax: "Axes | None" = None) -> "Axes":
+    """Draw the support of the `top` most frequent items of `db`, each with its count, and return the axes."""
+    db = check_countable(db)
+    codes = highest(db._item_counts.astype(np.float64), check_integer("top", top, least=1))
+    counts = db._item_counts[codes]
+    ax = canvas.axes(ax, 7.5, 1.2 + 0.24 * len(codes))
+    bars = ax.barh(np.arange(len(codes)), counts / max(len(db), 1), color=canvas.PALETTE[0])
+    ax.bar_label(bars, [f"{count:,}" for count in counts], padding=3, fontsize=canvas.FONT_SIZE - 1)
+    names = [canvas.label(item) for item in db._vocabulary.labels.take(codes).to_pylist()]
+    ax.set_yticks(np.arange(len(codes)), names, fontsize=canvas.FONT_SIZE, **canvas.AS_TYPED)
+    ax.set(xlabel="support", ylim=(len(codes) - 0.3, -0.7), xmargin=0.1)
+    ax.spines[["top", "right"]].set_visible(False)
+    canvas.title(ax, canvas.share_shown(len(codes), len(db._vocabulary), "items", "the most frequent"))
+    return ax

@@ -1,0 +1,153 @@
+"""Each rule as a point."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow.compute as pc
+
+from rulewood._patterns.cell_text import exact_text, is_number
+from rulewood._patterns.display import caption
+from rulewood._patterns.drawing import finite_range, highest, needs_log_scale, shares
+from rulewood._patterns.itemsets import Itemsets
+from rulewood._patterns.notation import spelled_items, spelled_sets
+from rulewood._patterns.rules import Rules
+from rulewood._patterns.table import PatternTable
+from rulewood._runtime.arrays import Counts, Floats
+from rulewood.plot import _canvas as canvas
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.axis import Axis
+
+_MOST_POINTS = 20_000
+_LARGEST_POINT = 45
+_CELLS = 256  # along each axis; past `_MOST_POINTS`, a cell shows only its topmost point
+_MARKERS = "os^DvP<X"
+_BESIDE: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1.01, 1), "frameon": False, "fontsize": 9}
+
+
+def scatter(
+    rules: Rules | Itemsets,
+    *,
+    x: str = "support",
+    y: str = "confidence",
+    color: str | None = "lift",
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """Draw each rule as a point, and return the axes.
+
+    `x` and `y` name measures or numeric columns. `color` names one too, and the highest values lie on
+    top; or `"consequent"`, or any other column of labels, which gets a legend; or None. `Itemsets` are
+    drawn too, given a `y` that they have.
+
+    Infinite values stand at the end of their axis, marked ∞; NaN is left out and counted in the title.
+    An axis that spans a factor of 20 or more is logarithmic, unless it is confidence. Of more than
+    20,000 points, those that others would cover are not drawn.
+    """
+    table = rules if isinstance(rules, Itemsets) else canvas.check_rules(rules)
+    xs, ys = canvas.numbers(table, x), canvas.numbers(table, y)
+    tones, legend = _colouring(table, color)
+    ax = canvas.axes(ax, 7.5, 5)
+    rows = np.flatnonzero(~(np.isnan(xs) | np.isnan(ys)))
+    undefined = f" ({len(table) - len(rows):,} undefined, not drawn)" if len(rows) < len(table) else ""
+    xs, ys, tones = _placed(ax.xaxis, xs[rows], x), _placed(ax.yaxis, ys[rows], y), tones[rows]
+    style: dict[str, Any] = {
+        "s": float(np.clip(400 / np.sqrt(len(rows) + 1), 7, _LARGEST_POINT)),
+        "linewidths": 0,
+    }
+    style["rasterized"] = len(rows) > _MOST_POINTS
+    drawn = _uncovered(ax, xs, ys, tones) if len(rows) > _MOST_POINTS else np.arange(len(rows))
+    if legend is None:
+        scale = canvas.colour_scale(ax, tones, str(color))
+        drawn = drawn[highest(tones[drawn], len(drawn))[::-1]]
+        style |= {"cmap": scale.cmap, "norm": scale.norm, "plotnonfinite": True}
+        ax.scatter(xs[drawn], ys[drawn], c=np.clip(tones[drawn], *scale.get_clim()), **style)
+    else:
+        marks = _draw_kinds(ax, (xs[drawn], ys[drawn], tones[drawn]), len(legend), style)
+        if legend:
+            _add_legend(ax, marks, [*legend, "others"][: len(marks)], str(color))
+    ax.grid(color="#e4e6ec")
+    ax.set_axisbelow(True)
+    ax.spines[["top", "right"]].set_visible(False)
+    canvas.title(ax, caption(table) + undefined)
+    return ax
+
+
+def _colouring(table: PatternTable, name: str | None) -> tuple[Floats, list[str] | None]:
+    """Numbers and no legend; or each row's place in a legend, where -1 is any rarer label."""
+    if name is None:
+        return np.full(len(table), -1.0), []
+    if name in table._SIDES:
+        texts = spelled_sets(spelled_items(table._patterns.vocabulary.labels), table._side(name))
+        texts = pc.utf8_slice_codeunits(texts, 1, -1)
+    else:
+        column = table._arrow_column(name)
+        if is_number(column.type) and name != table._patterns.origin.group_column:
+            return canvas.numbers(table, name), None
+        texts = exact_text(column).fill_null("")
+    values, counts = pc.value_counts(texts).flatten()
+    common = values.take(highest(np.asarray(counts, np.float64), len(canvas.PALETTE))).sort()
+    places = pc.index_in(texts, value_set=common).fill_null(-1)
+    return np.asarray(places, np.float64), [canvas.label(text or "(none)") for text in common.to_pylist()]
+
+
+def _placed(axis: "Axis", values: Floats, name: str) -> Floats:
+    """Sets up the axis, and gives the values with infinity moved to a marked line past the finite ones."""
+    from matplotlib import ticker
+
+    low, high = finite_range(values)
+    log = name != "confidence" and needs_log_scale(low, high) and -np.inf not in values
+    axis.set_label_text(canvas.label(name), **canvas.AS_TYPED)
+    if log:
+        axis.axes.set(**{f"{axis.axis_name}scale": "log"})  # type: ignore[attr-defined]
+        axis.set_minor_locator(ticker.NullLocator())
+        axis.set_major_locator(canvas.log_ticks(low, high))
+        axis.set_major_formatter(ticker.FormatStrFormatter("%g"))
+    if np.isfinite(values).all():
+        return values
+    gap = 0.15 * ((high - low) or abs(high) or 1)
+    ends = low - gap, high * (high / low) ** 0.15 if log else high + gap
+    ticks = {
+        tick: f"{tick:g}" for tick in axis.get_major_locator().tick_values(low, high) if low <= tick <= high
+    }
+    ticks |= {
+        end: text
+        for end, text, value in zip(ends, ("-∞", "∞"), (-np.inf, np.inf), strict=True)
+        if value in values
+    }
+    axis.set_ticks(list(ticks), list(ticks.values()))
+    return np.clip(values, *ends)
+
+
+def _uncovered(ax: "Axes", xs: Floats, ys: Floats, tones: Floats) -> Counts:
+    """For each cell of a fine grid, a point of the highest tone in it."""
+    column, row = (
+        (shares(values, *finite_range(values), log=scale == "log") * (_CELLS - 1)).astype(np.intp)
+        for values, scale in ((xs, ax.get_xscale()), (ys, ax.get_yscale()))
+    )
+    cells, heights = column * _CELLS + row, np.where(np.isnan(tones), -np.inf, tones)
+    tops = np.full(_CELLS**2, -np.inf)
+    np.maximum.at(tops, cells, heights)
+    on_top = np.flatnonzero(heights == tops[cells])
+    return on_top[np.unique(cells[on_top], return_index=True)[1]]
+
+
+def _draw_kinds(ax: "Axes", points: tuple[Floats, ...], n_kinds: int, style: dict[str, Any]) -> list[Any]:
+    """The points of each kind; then, if there are any, those of no kind, which lie below them."""
+    xs, ys, kinds = points
+    marks = []
+    for kind in [*range(n_kinds), *([-1] if (kinds < 0).any() else [])]:
+        colour = canvas.GREY if kind < 0 and n_kinds else canvas.PALETTE[max(kind, 0)]
+        look: dict[str, Any] = {"c": colour, "marker": _MARKERS[max(kind, 0)], "zorder": 1 + (kind >= 0)}
+        marks.append(ax.scatter(xs[kinds == kind], ys[kinds == kind], alpha=0.75, **look, **style))
+    return marks
+
+
+def _add_legend(ax: "Axes", marks: list[Any], names: list[str], title: str) -> None:
+    # The texts are set afterwards, since matplotlib drops a label that starts with an underscore.
+    zoom = (_LARGEST_POINT / marks[0].get_sizes()[0]) ** 0.5
+    legend = ax.legend(marks, ["-"] * len(marks), title="-", markerscale=zoom, **_BESIDE)
+    for text, name in zip(
+        [legend.get_title(), *legend.get_texts()], [canvas.label(title), *names], strict=True
+    ):
+        text.update({"text": name, **canvas.AS_TYPED})
