@@ -100,7 +100,7 @@ def _rounds_as_high(remeasurer: _Remeasurer, bar: Floats, rounds: int, seed: int
         int(word) for word in np.random.SeedSequence(seed).generate_state(3, np.uint64)
     )
     start = Shuffle.of(remeasurer.index, job)
-    small = len(start.entries) < 1000
+    small = len(start.entries) + len(bar) < 1000  # a round is then mostly Python, which threads only slow
     steps = job.run(lambda: start.steps_to_mix(trial_seed, job.stop), small=small)
     hub, _ = job.run(lambda: start.walked(steps, hub_seed, job.stop), small=small)
     per_task = max(1, _STEPS_PER_TASK // (steps + 8 * len(bar)))
@@ -114,5 +114,5 @@ def _rounds_as_high(remeasurer: _Remeasurer, bar: Floats, rounds: int, seed: int
                 as_high += remeasurer.measure(shuffle, job.stop) >= bar
         return as_high
 
-    tallies = job.stream(tally, range(0, rounds, per_task), small=small and rounds <= per_task)
+    tallies = job.stream(tally, range(0, rounds, per_task), small=small)
     return sum(tallies, np.zeros(len(bar), np.int64))
