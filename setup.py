@@ -9,17 +9,21 @@ from setuptools import Extension, setup
 
 KERNELS = Path("src/rulewood/_kernels")
 SIMD = KERNELS / "simd"
+# Cython writes its memoryview support into this one module, not into each kernel, which builds far sooner.
+SUPPORT = "rulewood._kernels.cython_support"
 
 # No -march flag: each file in simd/ marks its own functions, so that one build runs on any CPU.
 # Fused multiply-adds stay off, because they would make scores differ from one CPU to the next.
-FLAGS = ["/O2"] if sys.platform == "win32" else ["-O3", "-g0", "-ffp-contract=off"]
+FLAGS = [] if sys.platform == "win32" else ["-ffp-contract=off"]
+# Some Pythons build extensions at -O2, which does not vectorise. A level in CFLAGS is respected.
+if FLAGS and "-O" not in os.environ.get("CFLAGS", ""):
+    FLAGS += ["-O3", "-g0"]
 
 
-def extension(source: Path) -> Extension:
-    simd_sources = sorted(SIMD.glob("*.c")) if source.stem == "dispatch" else []
+def extension(name: str, sources: list[Path]) -> Extension:
     return Extension(
-        ".".join(source.relative_to("src").with_suffix("").parts),
-        [path.as_posix() for path in (source, *simd_sources)],
+        name,
+        [path.as_posix() for path in sources],
         include_dirs=[SIMD.as_posix()],
         depends=[path.as_posix() for path in SIMD.glob("*.h")],
         define_macros=[("Py_LIMITED_API", "0x030B0000")],
@@ -28,19 +32,31 @@ def extension(source: Path) -> Extension:
     )
 
 
-setup(
-    ext_modules=cythonize(
-        [extension(source) for source in sorted(KERNELS.rglob("*.pyx"))],
-        build_dir="build/cython",
-        include_path=["src"],
-        compiler_directives={
-            "language_level": 3,
-            "boundscheck": False,
-            "wraparound": False,
-            "cdivision": True,
-            "initializedcheck": False,
-            "auto_pickle": False,
-        },
-    ),
-    options={"bdist_wheel": {"py_limited_api": "cp311"}, "build_ext": {"parallel": os.cpu_count()}},
-)
+def kernel(source: Path) -> Extension:
+    name = ".".join(source.relative_to("src").with_suffix("").parts)
+    return extension(name, [source, *(sorted(SIMD.glob("*.c")) if source.stem == "dispatch" else [])])
+
+
+if __name__ == "__main__":
+    setup(
+        ext_modules=cythonize(
+            [
+                *map(kernel, sorted(KERNELS.rglob("*.pyx"))),
+                extension(SUPPORT, [KERNELS / "cython_support.c"]),
+            ],
+            build_dir="build/cython",
+            include_path=["src"],
+            shared_utility_qualified_name=SUPPORT,
+            # Spawned workers would run the build backend again, so only Linux translates in parallel.
+            nthreads=os.cpu_count() if sys.platform == "linux" else 0,
+            compiler_directives={
+                "language_level": 3,
+                "boundscheck": False,
+                "wraparound": False,
+                "cdivision": True,
+                "initializedcheck": False,
+                "auto_pickle": False,
+            },
+        ),
+        options={"bdist_wheel": {"py_limited_api": "cp311"}, "build_ext": {"parallel": os.cpu_count()}},
+    )
