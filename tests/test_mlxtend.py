@@ -38,7 +38,9 @@ def assert_same_itemsets(miner, frame, **options):
     found, expected = (getattr(module, miner)(frame, **options) for module in (ours, theirs))
     if miner.startswith("fp"):
         found, expected = in_one_order(found), in_one_order(expected)
-    assert_frame_equal(found, expected, check_exact=True)
+    # With null_values, mlxtend's dtypes for no rows depend on the step at which the last row went.
+    fixed_dtypes = bool(len(found)) or not options.get("null_values")
+    assert_frame_equal(found, expected, check_exact=True, check_dtype=fixed_dtypes)
     return found
 
 
@@ -87,8 +89,7 @@ def test_fpmax_with_max_len_gives_only_maximal_itemsets():
 @pytest.mark.parametrize("miner", MINERS)
 def test_no_itemset(miner):
     for frame in (onehot(0).iloc[:, :3], onehot(0).iloc[:, :0]):
-        found = getattr(ours, miner)(frame, 1.0)
-        assert (len(found), list(found)) == (0, list(getattr(theirs, miner)(frame, 1.0)))
+        assert not len(assert_same_itemsets(miner, frame, min_support=1.0))
     assert len(getattr(ours, miner)(onehot(0)[:0])) == 0
 
 

@@ -40,7 +40,8 @@ def fpgrowth(
     verbose: int = 0,
 ) -> Any:
     """As `apriori`. With `null_values` a cell may be NaN; support is over the rows that know each item."""
-    return ItemsetSearch(min_support, max_len, verbose).frame(df, use_colnames, null_values=null_values)
+    search = ItemsetSearch(min_support, max_len, verbose)
+    return _float_if_empty(search.frame(df, use_colnames, null_values=null_values))
 
 
 def fpmax(
@@ -53,7 +54,7 @@ def fpmax(
 ) -> Any:
     """As `fpgrowth`, but only the maximal itemsets: those that no larger frequent itemset holds."""
     search = ItemsetSearch(min_support, max_len, verbose, kind="maximal")
-    return search.frame(df, use_colnames, null_values=null_values)
+    return _float_if_empty(search.frame(df, use_colnames, null_values=null_values))
 
 
 def hmine(
@@ -64,7 +65,8 @@ def hmine(
     verbose: int = 0,
 ) -> Any:
     """As `apriori`, in the form of mlxtend's `hmine`: depth first, and with `support` of dtype object."""
-    return ItemsetSearch(min_support, max_len, verbose).frame(df, use_colnames, by_size=False).astype(object)
+    search = ItemsetSearch(min_support, max_len, verbose)
+    return _float_if_empty(search.frame(df, use_colnames, by_size=False).astype(object))
 
 
 def association_rules(
@@ -91,3 +93,8 @@ def association_rules(
     if support_only:
         return source.rules_by_support(min_threshold, return_metrics)
     return source.rules(check_choice("metric", metric, METRICS), min_threshold, return_metrics)
+
+
+def _float_if_empty(itemsets: Any) -> Any:
+    """Those are the dtypes of an empty result in mlxtend, but for `apriori`."""
+    return itemsets if len(itemsets) else itemsets.astype(float)
