@@ -1,12 +1,8 @@
 """Class rules for Fisher's Iris data: cut the measurements by MDL, mine, and show the best of each species.
 
-    python examples/iris_rules.py [PICTURE.png]
-
 The data is from R. A. Fisher, "The use of multiple measurements in taxonomic problems" (1936), as
 scikit-learn's `load_iris` has it. That copy follows Fisher's paper, and differs from UCI's in two rows.
 """
-
-import sys
 
 from sklearn.datasets import load_iris
 
@@ -25,17 +21,6 @@ def class_rules():
     return rw.mine_rules(db, min_count=10, min_confidence=0.1, consequent_items=classes), classes
 
 
-def draw(rules, path):
-    import matplotlib.pyplot as plt
-
-    from rulewood import plot
-
-    figure, (left, right) = plt.subplots(1, 2, figsize=(12, 5), layout="constrained")
-    plot.scatter(rules, x="support", y="confidence", color="consequent", ax=left)
-    plot.scatter(rules, x="lift", y="conviction", color="consequent", ax=right)
-    figure.savefig(path)
-
-
 def main():
     rules, classes = class_rules()
     print(f"\n{len(rules)} rules predict a class.")
@@ -45,8 +30,6 @@ def main():
             best = rules.containing(consequent=species).sort(ranking)[:1]
             figures = ", ".join(f"{name} {best[name][0]:.4g}" for name in ranking)
             print(f"  {', '.join(best['antecedent'][0])} => {species}  ({figures})")
-    if len(sys.argv) > 1:
-        draw(rules, sys.argv[1])
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
 import math
 import runpy
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -146,11 +145,9 @@ def test_the_best_iris_rules(iris_rules, species, ranking, antecedent, figures):
     assert [best[name][0] for name in ("count", "confidence", "lift", "conviction")] == pytest.approx(figures)
 
 
-def test_the_iris_example(capsys, monkeypatch, tmp_path):
-    monkeypatch.setattr(sys, "argv", ["iris_rules.py", str(tmp_path / "iris.png")])
+def test_the_iris_example(capsys):
     runpy.run_path(str(EXAMPLES / "iris_rules.py"), run_name="__main__")
     printed = capsys.readouterr().out
     assert "petal_length is cut at 2.45 and 4.75" in printed
     assert "79 rules" in printed
     assert "petal_length>4.75 => class=virginica  (count 49, confidence 0.8909)" in printed
-    assert (tmp_path / "iris.png").read_bytes().startswith(b"\x89PNG")
