@@ -7,7 +7,7 @@ A `source` is a path, a list of paths, a folder, "-" for standard input, or a fr
 | a typed table | `read_table(path, ...)`, or `load_table(source, options)` for frames too |
 | every column, text left as typed | `read_cells(source, options, hints=header_names)`, a `Cells` |
 | a `Cells` as numbers, dates and clean text | `type_columns(cells)`; `ColumnTypes` for one in pieces |
-| chosen columns, batch by batch, in bounded memory | `stream_cells(source, columns, options)` |
+| chosen columns in batches, in bounded memory | `stream_request(source, Request(options, columns), job)` |
 | a file's text | `read_text(path, options)` |
 | a look at a file before reading it | `path = rereadable(path)`, `format_of(path)` |
 | a frame as Arrow | `is_frame(source)`, `frame_to_arrow(frame)` |
@@ -19,15 +19,16 @@ from rulewood._tables.cells import Cells
 from rulewood._tables.files import format_of, is_paths, list_files, rereadable
 from rulewood._tables.frames import frame_to_arrow, is_frame
 from rulewood._tables.names import find_column
-from rulewood._tables.options import ReadOptions
-from rulewood._tables.reading import load_table, read_cells, read_table, stream_cells
-from rulewood._tables.text import read_lines, read_text
+from rulewood._tables.options import ReadOptions, Request
+from rulewood._tables.reading import load_table, read_cells, read_table, stream_request
+from rulewood._tables.text import read_text
 from rulewood._tables.typed import ColumnTypes, type_columns
 
 __all__ = [
     "Cells",
     "ColumnTypes",
     "ReadOptions",
+    "Request",
     "find_column",
     "format_of",
     "frame_to_arrow",
@@ -36,10 +37,9 @@ __all__ = [
     "list_files",
     "load_table",
     "read_cells",
-    "read_lines",
     "read_table",
     "read_text",
     "rereadable",
-    "stream_cells",
+    "stream_request",
     "type_columns",
 ]

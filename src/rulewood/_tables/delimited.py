@@ -13,6 +13,7 @@ from rulewood._tables.columns import Layout, check_width
 from rulewood._tables.header import SAMPLE_ROWS, Header, Row, find_header
 from rulewood._tables.options import Request
 from rulewood._tables.records import Block, Records
+from rulewood._tables.strays import heading_records, without_total
 from rulewood._tables.text import TextFile
 
 SEPARATORS = ",;\t|"
@@ -31,10 +32,13 @@ class _Reading:
     header: Header
     quotes_fit: bool
 
+    def is_likely(self) -> bool:
+        return self.header.width > 1 and (self.quotes_fit or self.header.hints_found > 0)
+
     def merit(self) -> tuple[float, ...]:
         header = self.header
         fit = header.fit(self.rows)
-        return header.hints_found, header.width > 1, self.quotes_fit, fit, -header.position, header.width
+        return header.hints_found, header.width > 1, fit, self.quotes_fit, -header.position, header.width
 
 
 def text_tasks(file: TextFile, request: Request) -> Iterator[Task]:
@@ -45,24 +49,23 @@ def text_tasks(file: TextFile, request: Request) -> Iterator[Task]:
         raise InputError(f"{file.name}: the file is empty; a table needs at least a line of column names.")
     place, header = reading.records.place, reading.header
     file.skip_lines(place.number(header.position) - sample.first)
-    layout = Layout.of(header, request, place(header.position), reading.sep)
+    layout = Layout(header, request, place(header.position), reading.sep)
+    headings = heading_records(reading.records, reading.rows, header)
     size = min(_BLOCK_BYTES_PER_COLUMN * len(layout.names), _LARGEST_BLOCK)
     for number, block in enumerate(file.blocks(reading.sep, size)):
-        yield partial(_cells, block, reading.sep, layout, header_rows=int(number == 0))
+        yield partial(_cells, block, reading.sep, layout, 0 if number else headings)
 
 
-def _cells(block: Block, sep: str, layout: Layout, header_rows: int) -> Cells:
-    return layout.cells(block.split(sep).after(header_rows))
+def _cells(block: Block, sep: str, layout: Layout, headings: int) -> Cells:
+    records = block.split(sep).after(headings)
+    return layout.cells(without_total(records) if block.last else records)
 
 
 def _best_reading(sample: Block, hints: Sequence[str]) -> _Reading | None:
     text = sample.decode()
     candidates = [sep for sep in SEPARATORS if sep in text]
     readings = [reading for sep in candidates if (reading := _read(sample, sep, hints))]
-    if not any(
-        reading.header.width > 1 and (reading.quotes_fit or reading.header.hints_found)
-        for reading in readings
-    ):
+    if not any(map(_Reading.is_likely, readings)):
         readings += filter(None, [_read_without_separators(sample, candidates, hints)])
         return max(readings, key=_Reading.merit, default=None)
     best, *others = sorted(readings, key=_Reading.merit, reverse=True)

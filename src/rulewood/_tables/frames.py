@@ -1,6 +1,6 @@
 """Frames in memory to Arrow. No frame library is imported here: whoever has a frame has done that."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from functools import partial
 from typing import Any
 
@@ -63,25 +63,36 @@ def _picked(frame: Any, request: Request) -> pa.Table:
     """Only the wanted columns are converted, so that the others may hold anything."""
     labelled = frame_columns(frame)
     picked = request.pick([str(label) for label, _ in labelled], "the frame")
-    columns = [column_to_arrow(labelled[position][1], name) for name, position in picked]
-    for (name, _), column in zip(picked, columns, strict=True):
-        if len(column) != len(columns[0]):
-            raise InputError(
-                f"columns must be equally long, but {picked[0][0]!r} has {len(columns[0]):,} values and "
-                f"{name!r} has {len(column):,}."
-            )
+    columns = [
+        (_labels_to_arrow if name in request.labels else column_to_arrow)(labelled[position][1], name)
+        for name, position in picked
+    ]
+    frame_height(frame, [(name, column) for (name, _), column in zip(picked, columns, strict=True)])
     metadata = frame.schema.metadata if isinstance(frame, pa.Table) else None
     return pa.Table.from_arrays(columns, [name for name, _ in picked], metadata=metadata)
 
 
 def frame_columns(frame: Any) -> list[tuple[Any, Any]]:
     """Each column's label, and its values in the form the frame keeps them."""
-    if isinstance(frame, Mapping) or "pandas" in library_of(frame):
+    if isinstance(frame, Mapping):
+        return [
+            (label, list(cells) if isinstance(cells, Iterator) else cells) for label, cells in frame.items()
+        ]
+    if "pandas" in library_of(frame):
         return list(frame.items())
     if "polars" in library_of(frame):
         return [(column.name, column) for column in (frame.collect() if _is_lazy(frame) else frame)]
     table = frame if isinstance(frame, pa.Table | pa.RecordBatch) else pa.table(frame)
     return list(zip(table.column_names, table.columns, strict=True))
+
+
+def frame_height(frame: Any, columns: Sequence[tuple[Any, Any]]) -> int:
+    """The number of rows. Only a dict can have columns that differ in it."""
+    lengths = {len(values): label for label, values in columns if isinstance(values, Sized)}
+    if len(lengths) > 1:
+        shown = " and ".join(f"{label!r} has {length:,}" for length, label in list(lengths.items())[:2])
+        raise InputError(f"columns must be equally long, but {shown} values.")
+    return next(iter(lengths), len(frame) if isinstance(frame, Sized) else 0)
 
 
 def column_to_arrow(values: Any, name: str) -> pa.ChunkedArray:
@@ -104,6 +115,18 @@ def column_to_arrow(values: Any, name: str) -> pa.ChunkedArray:
     ) as error:
         raise _unconvertible(values, name, error) from None
     return _plain(values if isinstance(values, pa.ChunkedArray) else pa.chunked_array([values]))
+
+
+def _labels_to_arrow(values: Any, name: str) -> pa.ChunkedArray:
+    """pandas reads a sheet's codes 85123 and "85123A" into one column, as an integer and as text."""
+    try:
+        return column_to_arrow(values, name)
+    except InputError:
+        if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
+            raise
+        return column_to_arrow(
+            [str(cell) if type(cell) in (int, np.int64) else cell for cell in values], name
+        )
 
 
 def _from_python(values: Any) -> pa.Array | pa.ChunkedArray:

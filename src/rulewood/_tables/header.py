@@ -53,7 +53,8 @@ def find_header(rows: Sequence[Row], hints: Sequence[str]) -> Header:
     best, plain = found.index(max(found)), _first_below_titles(rows)
     # One name may well be a value too, so it does not outweigh a likely header above it.
     position = best if found[best] > 1 or (found[best] and _is_alone(rows, best, plain)) else plain
-    return Header(position, rows[position], found[position] if wanted else 0)
+    longest = max([_reach(rows[position]), *map(len, rows[position + 1 :])])
+    return Header(position, rows[position][:longest], found[position] if wanted else 0)
 
 
 def warn_if_data(header: Header, place: str) -> None:

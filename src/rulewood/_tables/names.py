@@ -1,7 +1,7 @@
 """Column names, which match whatever their case and outer spaces."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from rulewood._runtime.errors import InputError, unknown_name
 
@@ -21,13 +21,30 @@ def stand_in_name(position: int) -> str:
 
 def find_column(names: Sequence[str], wanted: object, *, place: str = "") -> str:
     """The one of `names` that `wanted` means. An exact match comes first."""
-    exact, loose = str(wanted), folded(wanted)
-    matches = [name for name in names if name == exact] or [name for name in names if folded(name) == loose]
-    if not matches:
-        raise unknown_name("column", wanted, names, place=place)
-    if len(matches) > 1:
-        raise InputError(
-            f"{place + ': ' if place else ''}{wanted!r} names {len(matches)} columns "
-            f"({', '.join(map(repr, matches))}). Rename all but one."
-        )
-    return matches[0]
+    return names[find_columns(names, [wanted], place=place)[0]]
+
+
+def find_columns(names: Sequence[str], wanted: Sequence[object], *, place: str = "") -> list[int]:
+    """The position among `names` of each wanted column."""
+    exact, loose = _positions(names), None
+    found = []
+    for name in wanted:
+        if not (matches := exact.get(str(name))):
+            loose = loose or _positions(map(folded, names))
+            matches = loose.get(folded(name))
+        if not matches:
+            raise unknown_name("column", name, names, place=place)
+        if len(matches) > 1:
+            raise InputError(
+                f"{place + ': ' if place else ''}{name!r} names {len(matches)} columns "
+                f"({', '.join(repr(names[at]) for at in matches)}). Rename all but one."
+            )
+        found.append(matches[0])
+    return found
+
+
+def _positions(names: Iterable[str]) -> dict[str, list[int]]:
+    positions: dict[str, list[int]] = {}
+    for position, name in enumerate(names):
+        positions.setdefault(name, []).append(position)
+    return positions

@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Sequence
+from itertools import accumulate
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +11,9 @@ import pyarrow.compute as pc
 from rulewood._kernels import numbering
 from rulewood._runtime.arrays import Codes, contiguous
 from rulewood._runtime.errors import InputError, LimitError
+from rulewood._runtime.job import Job
+
+_FEW_CODES = 1 << 20
 
 
 def clean_text(text: pa.Array) -> pa.Array:
@@ -46,17 +50,19 @@ def _as_type(chunk: pa.Array, kind: pa.DataType) -> pa.Array:
     return pa.nulls(len(chunk), kind) if chunk.null_count == len(chunk) else chunk.cast(kind)
 
 
-def recoded(batches: list[Codes], new: Codes | None) -> Codes:
-    """The batches end to end, through `new` if given; -1 stays. Empties `batches`, to free them as it goes."""
-    codes = np.empty(sum(map(len, batches)), np.int32)
-    stop = len(codes)
-    while batches:
-        batch = batches.pop()
+def recoded(batches: list[Codes], new: Codes | None, job: Job | None = None) -> Codes:
+    """The batches end to end, through `new` if given; -1 stays. Empties `batches`, to free their memory."""
+    ends = list(accumulate(map(len, batches), initial=0))
+    codes = np.empty(ends[-1], np.int32)
+
+    def fill(at: int) -> None:
         if new is None:
-            codes[stop - len(batch) : stop] = batch
+            codes[ends[at] : ends[at + 1]] = batches[at]
         else:
-            numbering.recode(batch, new, codes[stop - len(batch) : stop])
-        stop -= len(batch)
+            numbering.recode(batches[at], new, codes[ends[at] : ends[at + 1]])
+
+    (job or Job("reading", 1)).map(fill, range(len(batches)), small=job is None or len(codes) < _FEW_CODES)
+    batches.clear()
     return codes
 
 
@@ -92,7 +98,12 @@ class Numbering:
 
     def values(self) -> pa.Array:
         """The value of each code."""
-        return contiguous(in_one_type(self._distinct))
+        values = contiguous(in_one_type(self._distinct))
+        try:
+            values.validate(full=True)  # Parquet's reader does not check that text is UTF-8
+        except pa.ArrowInvalid as error:
+            raise InputError(f"column {self._name!r} is damaged ({error}).") from None
+        return values
 
     def settle(self) -> tuple[pa.Array, Codes | None]:
         """The distinct values once text is clean and NaN is null, and each code's new one if any changed."""

@@ -35,16 +35,22 @@ class Marks:
     sep: str | None
 
 
-def plain_fractions(column: pa.ChunkedArray) -> pa.ChunkedArray | None:
-    """The common case, in one pass: floats with a point that cannot be a thousands separator."""
+def plain_fractions(column: pa.ChunkedArray, marks: Marks) -> pa.ChunkedArray | None:
+    """The common case, without a look at each spelling: floats whose point cannot separate thousands."""
+    telling = r"\d*\.\d+" if marks.sep == "," else r"\d*\.(?:\d\d?|\d{4,})|0\.\d+"
     start = column.slice(0, 64)
-    if not pc.any(pc.match_substring_regex(start, r"^-?(?:\d*\.(?:\d\d?|\d{4,})|0\.\d+)$")).as_py():
+    if marks.given == "," or not pc.any(pc.match_substring_regex(start, f"^-?(?:{telling})$")).as_py():
         return None
     try:
-        start.cast(pa.float64())  # failing is slow, so fail on few
-        return column.cast(pa.float64())
+        _floats(start)  # failing is slow, so fail on few
+        return _floats(column)
     except pa.ArrowInvalid:
         return None
+
+
+def _floats(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    unknown = pc.equal(text, "?")
+    return (pc.if_else(unknown, None, text) if pc.any(unknown).as_py() else text).cast(pa.float64())
 
 
 def shown_mark(spellings: Spellings) -> str | None:
@@ -115,9 +121,9 @@ def _explain_near_misses(spellings: Spellings, good: Bools, marks: Marks) -> Non
             others, "is not a plain number, so the column is read as text. Write it as in -12.5."
         )
     elif not marks.given and (spellings.match(f"{_SPELLINGS['.']}|{_SPELLINGS[',']}") >= others).all():
-        why = "in a file that commas separate" if marks.sep == "," else "than other cells"
+        what = "a decimal comma, though commas separate" if marks.sep == "," else "another decimal mark"
         spellings.remark(
             others,
-            f"has {'a decimal comma' if marks.sep == ',' else 'another decimal mark'} {why}, so the column is "
-            "read as text. Use one mark throughout; read_table takes decimal=',' for a comma.",
+            f"has {what}, so the column is read as text. Use one mark throughout; read_table takes "
+            "decimal=',' for a comma.",
         )

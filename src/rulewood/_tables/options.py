@@ -1,12 +1,12 @@
 """How to read a file, and which of its columns."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 
 from rulewood._runtime.arguments import check_choice
 from rulewood._runtime.errors import InputError
-from rulewood._tables.names import find_column
+from rulewood._tables.names import find_columns
 
 _SPELLED = {"\\t": "\t", "tab": "\t", "space": " ", "\\n": "\n"}
 
@@ -42,18 +42,19 @@ class Request:
     """What is wanted of each file.
 
     `columns` is None for all of them. `hints` are names that mark the header line. Parquet columns in
-    `encoded` are read as dictionaries.
+    `encoded` are read as dictionaries. A frame's columns in `labels` may mix integers with text.
     """
 
     options: ReadOptions
     columns: Sequence[str] | None = None
     hints: Sequence[str] = ()
-    encoded: Sequence[str] = ()
+    encoded: Collection[str] = ()
+    labels: Collection[str] = ()
 
     def pick(self, names: Sequence[str], place: str) -> list[tuple[str, int]]:
         """Each wanted column's name, and its position among `names`."""
         if self.columns is not None:
-            return [(name, names.index(find_column(names, name, place=place))) for name in self.columns]
+            return list(zip(self.columns, find_columns(names, self.columns, place=place), strict=True))
         positions: dict[str, int] = {}
         for position, name in enumerate(names):
             if positions.setdefault(name, position) != position:

@@ -82,7 +82,7 @@ class _Reader:
                 )
         except MemoryError:
             raise
-        except (pa.ArrowException, OSError) as error:
+        except (pa.ArrowException, OSError, UnicodeError) as error:
             raise InputError(
                 f"{self.name}: this is not a Parquet file, or it is cut off or damaged ({error})."
             ) from None

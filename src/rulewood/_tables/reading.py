@@ -97,26 +97,21 @@ def _chunks(column: pa.ChunkedArray) -> list[pa.Array]:
     return column.chunks or [pa.nulls(0, column.type)]
 
 
-def stream_cells(
-    source: object, columns: Sequence[str], options: ReadOptions, *, job: Job | None = None
-) -> Iterator[Cells]:
-    """The `columns`, in that order and under those names, in at least one batch and in bounded memory."""
-    return stream_request(source, Request(options, columns, hints=columns), job)
-
-
 def stream_request(source: object, request: Request, job: Job | None) -> Iterator[Cells]:
+    """The requested columns, under the requested names, in at least one batch and in bounded memory."""
     return run_tasks(frame_tasks(source, request) if is_frame(source) else _file_tasks(source, request), job)
 
 
 def run_tasks(tasks: Iterator[Callable[[], Result]], job: Job | None) -> Iterator[Result]:
-    """The results in order. What is only a batch or two is read without threads."""
-    first = list(islice(tasks, 3))
+    """The results in order. A single batch is read without threads."""
+    first = list(islice(tasks, 2))
     every = chain(first, tasks)
-    return map(call, every) if job is None else job.stream(call, every, small=len(first) < 3)
+    return map(call, every) if job is None else job.stream(call, every, small=len(first) < 2)
 
 
 def _file_tasks(source: object, request: Request) -> Iterator[Task]:
-    for given, path in [(given, path) for given in given_paths(source) for path in list_files(given)]:
+    files = [(given, path) for given in given_paths(source) for path in list_files(given)]
+    for given, path in files:
         with open_file(path) as file:
             match file.format():
                 case "parquet":

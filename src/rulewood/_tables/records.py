@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -16,8 +17,8 @@ LINE_END = re.compile(rb"\r\n?|\n")
 
 def undecodable(place: str, encoding: str) -> InputError:
     return InputError(
-        f"{place}: this is not {encoding} text. Name the file's encoding with encoding= (--encoding), such as "
-        "'cp1252' for Western Windows or 'utf-16', or save it as UTF-8."
+        f"{place}: this is not {encoding} text. Name the file's encoding with encoding= (--encoding), "
+        "such as 'cp1252' for Western Windows or 'utf-16', or save it as UTF-8."
     )
 
 
@@ -34,6 +35,7 @@ class Records:
 
     def after(self, count: int) -> "Records":
         """Without the first `count`."""
+        count = min(count, len(self))
         label, first, steps = self.place.label, self.place.first, self.place.steps
         place = Numbered(label, first + count) if steps is None else Numbered(label, first, steps[count:])
         return Records(self.cells, self.offsets[count:], place)
@@ -41,7 +43,7 @@ class Records:
     def rows(self, count: int) -> list[list[str]]:
         """The first `count`, as Python lists."""
         bounds = self.offsets[: count + 1].tolist()
-        return [self.cells[start:stop].to_pylist() for start, stop in zip(bounds, bounds[1:], strict=False)]
+        return [self.cells[start:stop].to_pylist() for start, stop in pairwise(bounds)]
 
     def text_offsets(self) -> Codes:
         """Where each cell's text starts, and the last one's ends."""
@@ -50,11 +52,12 @@ class Records:
 
 @dataclass(frozen=True)
 class Block:
-    """Whole lines of the file called `name`, from line `first`."""
+    """Whole lines of the file called `name`, from line `first`; if `last`, to its end."""
 
     name: str
     data: bytes | memoryview
     first: int = 1
+    last: bool = True
 
     def decode(self) -> str:
         try:
@@ -80,8 +83,8 @@ class Block:
         records, bad_line = self.try_split(sep)
         if bad_line is not None:
             raise InputError(
-                f"{self.name}, line {bad_line}: a quote opens a cell and is not closed at the cell's end. Close "
-                f'it, and write a quote inside quotes twice (""). If {sep!r} is not the separator, give sep= '
-                "(--sep)."
+                f"{self.name}, line {bad_line}: a quote opens a cell and is not closed at the cell's end. "
+                f'Close it, and write a quote inside quotes twice (""). If {sep!r} is not the separator, '
+                "give sep= (--sep)."
             )
         return records

@@ -19,9 +19,10 @@ from rulewood._tables.files import OpenFile
 from rulewood._tables.header import SAMPLE_ROWS, find_header
 from rulewood._tables.options import Request
 from rulewood._tables.records import Records
+from rulewood._tables.strays import heading_records, without_total
 
 MAX_UNPACKED_BYTES = 1 << 30
-MAX_SHEET_CELLS = 100_000_000
+MAX_SHEET_CELLS = 50_000_000
 
 # Rows and cells that have content; those that only carry a style close at once, with "/>".
 _FILLED_ROW = re.compile(rb'row r="(\d{1,18})"[^>]*(?<!/)>')
@@ -33,15 +34,18 @@ def sheet_tasks(file: OpenFile, request: Request) -> Iterator[Task]:
     choices = f" Choose another sheet ({', '.join(others)}) with sheet= (--sheet)." if others else ""
     if not len(records):
         raise InputError(f"{records.place.label.removesuffix(', row')}: the sheet is empty.{choices}")
-    header = find_header(records.rows(SAMPLE_ROWS), request.hints)
+    rows = records.rows(SAMPLE_ROWS)
+    header = find_header(rows, request.hints)
     place = records.place(header.position)
     try:
-        layout = Layout.of(header, request, place)
+        layout = Layout(header, request, place)
     except InputError as error:
         raise type(error)(f"{error}{choices}") from None
     if others and request.options.sheet == 0 and header.width == 1 and not header.hints_found:
         warn(f"{place}: the first sheet has one column, and may be notes.{choices}")
-    yield partial(layout.cells, records.after(header.position + 1))
+    yield partial(
+        layout.cells, without_total(records.after(header.position + heading_records(records, rows, header)))
+    )
 
 
 def read_sheet(file: OpenFile, sheet: int | str) -> tuple[Records, list[str]]:
@@ -59,12 +63,12 @@ def read_sheet(file: OpenFile, sheet: int | str) -> tuple[Records, list[str]]:
         values = content.to_python()
     except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError) as error:
         raise InputError(
-            f"{file.name}: this is not a workbook, or it is cut off, damaged or locked by a password ({error})."
+            f"{file.name}: this is no workbook, or it is cut off, damaged or has a password ({error})."
         ) from None
-    rows = [list(map(_as_text, row)) for row in values]
+    rows = [list(map(_as_text, row)) if row.count("") < len(row) else [] for row in values]
     steps = np.flatnonzero([any(row) for row in rows]).astype(np.int32)
     cells = pa.array([cell for step in steps for cell in rows[step]], pa.string())
-    offsets = np.arange(len(steps) + 1, dtype=np.int32) * (len(rows[0]) if rows else 0)
+    offsets = np.arange(len(steps) + 1, dtype=np.int32) * (len(values[0]) if values else 0)
     place = Numbered(f"{file.name}, sheet {name!r}, row", (content.start or (0, 0))[0] + 1, steps)
     return Records(cells, offsets, place), [other for other in book.sheet_names if other != name]
 
@@ -110,7 +114,7 @@ def _check_size(data: IO[bytes], place: str) -> None:
                 if rows * columns > MAX_SHEET_CELLS:
                     raise LimitError(
                         f"{place}: a sheet reaches row {rows:,} and column {columns:,}, past the limit of "
-                        f"{MAX_SHEET_CELLS:,} cells. Delete stray cells far from the table, or save it as CSV."
+                        f"{MAX_SHEET_CELLS:,} cells. Delete stray cells far from the table, or use CSV."
                     )
 
 

@@ -53,7 +53,7 @@ class Spellings:
             self.doubt = int(about.argmax()), remark
 
     def all_are(self, good: Bools, kind: str) -> bool:
-        """Whether the `good` values make the column one of `kind`; says so if only a few others prevent it."""
+        """Whether the `good` values make this a column of `kind`; says so if a few others prevent it."""
         others = self.present & ~good
         if not others.any() or not good.any():
             return bool(good.any())

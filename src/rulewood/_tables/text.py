@@ -15,7 +15,7 @@ MAX_LINE_BYTES = 32 << 20
 # A block and its cells stay in the cache, and it takes a few milliseconds to split.
 BLOCK_BYTES = 1 << 20
 _HEAD_LINES = 8
-_OTHER_FORMATS = [".json", ".jsonl", ".ndjson", ".xml", ".html", ".arff", ".feather", ".arrow", ".bz2", ".xz", ".zst", ".7z", ".pdf", ".rds"]
+_OTHER_FORMATS = re.compile(r"\.(?:(?:nd)?jsonl?|xml|html|arff|feather|arrow|bz2|xz|zst|7z|pdf|rds)")
 
 
 def _utf8_chunks(file: OpenFile, encoding: str) -> Iterator[bytes]:
@@ -40,11 +40,6 @@ def read_text(path: object, options: ReadOptions) -> str:
     return "\n".join(texts)
 
 
-def read_lines(path: object, options: ReadOptions) -> list[str]:
-    """Every line, blank ones too, without its line end."""
-    return re.split("\r\n?|\n", read_text(path, options))
-
-
 class TextFile:
     """Delimited text. Look at its `head`, then take its `blocks` once.
 
@@ -52,9 +47,9 @@ class TextFile:
     """
 
     def __init__(self, file: OpenFile, options: ReadOptions) -> None:
-        if suffix_of(file.name) in _OTHER_FORMATS:
+        if _OTHER_FORMATS.fullmatch(suffix_of(file.name)):
             raise InputError(
-                f"{file.name}: {suffix_of(file.name)} files are not read as data. Give CSV or other delimited "
+                f"{file.name}: {suffix_of(file.name)} files are not read as data. Give delimited "
                 "text (plain or gzipped), Parquet or xlsx."
             )
         self.name = file.name
@@ -89,26 +84,26 @@ class TextFile:
             if count and line.end() == len(self.head) > BLOCK_BYTES // 2:  # it may go on in the next chunk
                 break
             end = line.end()
+            self._check_length(end - line.start())
             if count + 1 >= lines or (count >= _HEAD_LINES and end > BLOCK_BYTES // 8):
                 break
-        self._check_length(self.head[:end] if end > MAX_LINE_BYTES else b"")
         return Block(self.name, self.head[:end] + b"\n", self._line)
 
     def blocks(self, sep: str, size: int = 0) -> Iterator[Block]:
         """Blocks of at least `size` bytes, but for the last."""
         pending = b""
         for chunk in chain([self.head], self._chunks):
-            pending += chunk
             if len(pending) >= max(size, BLOCK_BYTES // 2):
                 end, lines = splitting.whole_records(pending, ord(sep))
                 if end:
-                    yield Block(self.name, memoryview(pending)[:end], self._line)
+                    yield Block(self.name, memoryview(pending)[:end], self._line, last=False)
                     pending, self._line = pending[end:], self._line + lines
-                self._check_length(pending)
+                self._check_length(len(pending))
+            pending += chunk
         yield Block(self.name, pending + b"\n", self._line)
 
-    def _check_length(self, record: bytes) -> None:
-        if len(record) > MAX_LINE_BYTES:
+    def _check_length(self, size: int) -> None:
+        if size > MAX_LINE_BYTES:
             raise LimitError(
                 f"{self.name}, line {self._line}: the record is longer than the limit of "
                 f"{MAX_LINE_BYTES >> 20} MiB. Look for an unclosed quote, or for missing line ends."

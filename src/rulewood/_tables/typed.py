@@ -1,7 +1,9 @@
 """Text cells to numbers, dates and clean text, a column at a time."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -28,21 +30,16 @@ def type_columns(cells: Cells, *, decimal: str | None = None, job: Job | None = 
         return table
     small = job is None or len(table) * table.num_columns < _FEW_CELLS
     job = job or Job("reading", 1, False)
-    columns = job.map(lambda column: _survey(column, decimal), table.columns, small=small)
-    open_ones = {at: column for at, column in enumerate(columns) if isinstance(column, tuple)}
-    shown = [shown_mark(spellings) for spellings, _ in open_ones.values()]
-    if any(column.type != table.field(at).type for at, column in enumerate(columns) if at not in open_ones):
-        shown.append(".")
-    marks = Marks(decimal, _agreed(shown), cells.sep)
-    typed = job.map(lambda pair: spread(_judge(pair[0], marks), pair[1]), open_ones.values(), small=small)
-    names = table.column_names
-    for (at, (spellings, codes)), column in zip(open_ones.items(), typed, strict=True):
-        columns[at] = column
-        if spellings.doubt is not None:
+    marks = Marks(decimal, None, cells.sep)
+    surveys = job.map(lambda column: _survey(column, marks), table.columns, small=small)
+    marks = replace(marks, shown=_agreed(survey.mark for survey in surveys))
+    columns = job.map(lambda survey: survey.typed(marks), surveys, small=small)
+    for name, survey in zip(table.column_names, surveys, strict=True):
+        if survey.spellings is not None and (doubt := survey.spellings.doubt) is not None:
             _warn(
-                spellings, f"{cells.place(int((codes == spellings.doubt[0]).argmax()))}, column {names[at]!r}"
+                survey.spellings, f"{cells.place(int((survey.cells == doubt[0]).argmax()))}, column {name!r}"
             )
-    return pa.Table.from_arrays(columns, names)
+    return pa.Table.from_arrays(columns, table.column_names)
 
 
 class ColumnTypes:
@@ -81,14 +78,25 @@ class ColumnTypes:
         return values
 
 
-def _survey(column: pa.ChunkedArray, decimal: str | None) -> pa.ChunkedArray | tuple[Spellings, Codes]:
-    """The finished column, or its spellings and each row's position among them."""
+class _Survey(NamedTuple):
+    """`cells` are the finished column, or positions among `spellings`. `mark` is its decimal mark."""
+
+    cells: Any
+    spellings: Spellings | None = None
+    mark: str | None = None
+
+    def typed(self, marks: Marks) -> pa.Array | pa.ChunkedArray:
+        return self.cells if self.spellings is None else spread(_judge(self.spellings, marks), self.cells)
+
+
+def _survey(column: pa.ChunkedArray, marks: Marks) -> _Survey:
     if column.type != pa.string():
-        return column
-    if decimal != "," and (fractions := plain_fractions(column)) is not None:
-        return fractions
+        return _Survey(column)
+    if (fractions := plain_fractions(column, marks)) is not None:
+        return _Survey(fractions, mark=".")
     values, codes = distinct(column)
-    return Spellings.of(values, _rows_of(codes, len(values))), codes
+    spellings = Spellings.of(values, _rows_of(codes, len(values)))
+    return _Survey(codes, spellings, shown_mark(spellings))
 
 
 def _rows_of(codes: Codes, n_values: int) -> Counts:

@@ -43,7 +43,7 @@ def baskets_in_memory(source: Any, column: str | None, sep: str | None) -> Baske
         source = lists.to_pylist()
     if isinstance(source, bytes) or not isinstance(source, Iterable) or getattr(source, "ndim", 1) == 0:
         raise InputError(
-            f"baskets come from a path, a list of lists or a column of lists, not from {type(source).__name__}."
+            f"baskets are a path, a list of lists or a column of lists, not {type(source).__name__}."
         )
     labels, sizes, codes = number_baskets(source, partial(_as_items, sep), _as_label)
     return Baskets(_label_array(labels), sizes, codes)
@@ -68,9 +68,9 @@ def _basket_column(frame: Any, column: str | None, sep: str | None) -> Any:
     if names or sep is not None:
         raise InputError(f"say which column holds the baskets, with column=: {', '.join(names or columns)}.")
     raise InputError(
-        "this table has no column of lists. Read a row per transaction and item with from_log (--transaction "
-        "and --item), and a column per item with from_onehot (--onehot). If each row is a basket, pass the rows: "
-        "frame.values, or a dict's values()."
+        "this table has no column of lists. Read a row per transaction and item with from_log "
+        "(--transaction and --item), and a column per item with from_onehot (--onehot). If each row is a "
+        "basket, pass the rows: frame.values, or a dict's values()."
     )
 
 
@@ -100,8 +100,8 @@ def _as_items(sep: str | None, basket: Any, position: int) -> Iterable[Any]:
     if isinstance(basket, str):
         if sep is None:
             raise InputError(
-                f"the basket at position {position} is the string {basket!r:.60}, which would be read letter by "
-                "letter. Say what separates its items, as in sep=',', or give each basket as a list."
+                f"the basket at position {position} is the string {basket!r:.60}, which would be read "
+                "letter by letter. Say what separates its items, as in sep=',',  or give it as a list."
             )
         return basket.split(None if sep == " " else sep)
     if isinstance(basket, np.ndarray) and basket.ndim:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from rulewood._kernels.numbering import recode
+from rulewood._runtime.errors import InputError
 from rulewood._runtime.job import Job
 from rulewood._tables import ReadOptions, is_paths, list_files
 from rulewood._tables.cells import Task
@@ -19,8 +20,9 @@ from rulewood._tables.reading import run_tasks
 from rulewood._tables.records import Block, Records
 from rulewood._tables.sheets import read_sheet
 from rulewood._tables.text import TextFile
-from rulewood._transactions.basket_lines import SAMPLE_LINES, basket_separator, heading_rows, skip_comments
+from rulewood._transactions.basket_headings import SAMPLE_ROWS, heading_rows
 from rulewood._transactions.basket_objects import Baskets, baskets_in_memory
+from rulewood._transactions.basket_separator import basket_separator, skip_comments
 from rulewood._transactions.index import BlockIndex
 from rulewood._transactions.sets import Sets
 from rulewood._transactions.transactions import Transactions
@@ -89,6 +91,11 @@ def _is_data_name(path: Any) -> bool:
 def _file_tasks(source: Any, column: str | None, options: ReadOptions) -> Iterator[Callable[[], Baskets]]:
     for path in list_files(source):
         with open_file(path) as file:
+            if column is not None and file.format() != "parquet":
+                raise InputError(
+                    f"{file.name}: column= is for frames and Parquet files. To take baskets from a column of "
+                    "this file, pass read_table(path), with column= and sep=."
+                )
             match file.format():
                 case "parquet":
                     request = Request(options, None if column is None else [column])
@@ -96,15 +103,15 @@ def _file_tasks(source: Any, column: str | None, options: ReadOptions) -> Iterat
                         yield partial(_of_column, task, column, options.sep)
                 case "workbook":
                     records, _ = read_sheet(file, options.sheet)
-                    yield partial(_of_records, records.after(heading_rows(records, column)))
+                    yield partial(_of_records, records.after(heading_rows(records)))
                 case "text":
-                    yield from _text_tasks(TextFile(file, options), column)
+                    yield from _text_tasks(TextFile(file, options))
 
 
-def _text_tasks(file: TextFile, column: str | None) -> Iterator[Callable[[], Baskets]]:
+def _text_tasks(file: TextFile) -> Iterator[Callable[[], Baskets]]:
     skip_comments(file)
     sep = file.sep or basket_separator(file)
-    headings = heading_rows(file.sample(SAMPLE_LINES).try_split(sep)[0], column)
+    headings = heading_rows(file.sample(SAMPLE_ROWS).try_split(sep)[0])
     for number, block in enumerate(file.blocks(sep)):
         yield partial(_of_block, block, sep, 0 if number else headings)
 

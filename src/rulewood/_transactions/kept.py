@@ -30,10 +30,10 @@ def kept_per_transaction(
             earlier, later = _first_clash(owners, codes, len(ids))
             here, there = (f"{place(later)}: ", f" ({place(earlier)})") if place else ("", "")
             raise InputError(
-                f"{here}the kept column {name!r} varies within transaction {ids[rows[later]].as_py()!r}: it is "
-                f"'{values[codes[later]]}', but was '{values[codes[earlier]]}'{there}. Keep only columns with "
-                "one value per transaction; if ids are used again, add this column to transaction= "
-                "(--transaction)."
+                f"{here}the kept column {name!r} varies within transaction {ids[rows[later]].as_py()!r}: "
+                f"it is '{values[codes[later]]}', but was '{values[codes[earlier]]}'{there}. Keep only "
+                "columns with one value per transaction; if ids are used again, add this column to "
+                "transaction= (--transaction)."
             )
         columns[name] = spread(values, chosen[:-1])
     return pa.table(columns)

@@ -76,13 +76,13 @@ def _in_memory(log: LogSource, job: Job) -> Transactions:
         places.add(batch.place, len(batch.items))
         kept.append(batch.kept)
         untyped |= batch.untyped
-    rows, ids = transactions.finish()
+    rows, ids = transactions.finish(job)
     if rows.min(initial=0) < 0:
         warn_dropped(int(np.count_nonzero(rows < 0)), places(int(rows.argmin())))
         vocabulary, codes = _items_of_rows_with_ids(items.values(), recoded(item_codes, None), rows)
     else:
         vocabulary, new = encode_items(items.values())
-        codes = recoded(item_codes, new)
+        codes = recoded(item_codes, new, job)
     attributes = None
     if log.keep:
         table = kept_per_transaction(rows, ids, kept, places)

@@ -60,10 +60,9 @@ class LogSource:
 
     def raw_batches(self, job: Job | None) -> Iterator[LogBatch]:
         """At least one batch, with the ids as they are stored."""
-        columns = (*self.transaction, self.item, *self.keep)
-        request = Request(
-            self.options, columns, hints=columns, encoded={self.item, *self.keep} - {*self.transaction}
-        )
+        labels = (*self.transaction, self.item)
+        columns, encoded = (*labels, *self.keep), {self.item, *self.keep} - {*self.transaction}
+        request = Request(self.options, columns, hints=columns, encoded=encoded, labels=labels)
         return map(self._split, stream_request(self.source, request, job))
 
     def batches(self, job: Job | None) -> Iterator[LogBatch]:
@@ -149,12 +148,12 @@ class IdNumbering:
         for (numbering, batches), column in zip(self._columns.values(), ids.columns, strict=True):
             batches.append(numbering.add(column))
 
-    def finish(self) -> tuple[Codes, pa.Array]:
-        """Each row's transaction, or -1 if a part of its id is missing; and the ids, a struct if of several parts."""
+    def finish(self, job: Job | None = None) -> tuple[Codes, pa.Array]:
+        """Each row's transaction (-1 if its id lacks a part), and the ids: a struct if of several parts."""
         parts = []
         for numbering, batches in self._columns.values():
             values, new = numbering.settle()
-            parts.append((recoded(batches, new), values))
+            parts.append((recoded(batches, new, job), values))
         rows, ids = parts[0][0], [parts[0][1]]
         for codes, values in parts[1:]:
             pairs, rows = distinct(pa.array(rows.astype(np.int64) << 32 | codes, mask=(rows | codes) < 0))

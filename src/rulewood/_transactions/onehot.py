@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from numbers import Integral
 from typing import Any
 
@@ -12,18 +13,21 @@ from rulewood._runtime.arrays import Array
 from rulewood._runtime.errors import InputError, warn
 from rulewood._runtime.job import Job
 from rulewood._tables import Cells, ReadOptions, is_frame
-from rulewood._tables.frames import column_to_arrow, frame_columns, frame_places, library_of
+from rulewood._tables.cells import Place
+from rulewood._tables.frames import column_to_arrow, frame_columns, frame_height, frame_places, library_of
 from rulewood._tables.names import stand_in_name
-from rulewood._tables.numbering import distinct
+from rulewood._tables.numbering import recoded
 from rulewood._tables.options import Request
 from rulewood._tables.reading import aligned, stream_request
-from rulewood._transactions.basket_lines import ID_NAME
-from rulewood._transactions.flags import Where, held_cells, held_numbers, is_flag
+from rulewood._transactions.basket_headings import ID_NAME
+from rulewood._transactions.flags import held_cells, held_values, is_flag
 from rulewood._transactions.index import BlockIndex
 from rulewood._transactions.transactions import Transactions
 from rulewood._transactions.vocabulary import Item, encode_items, item_array
 
 _CELLS_AT_ONCE = 1 << 22
+_ID_ROWS = 100
+_SPARSE_NO = ("False", "0", "0.0", "nan", "<NA>")
 
 
 def from_onehot(
@@ -68,15 +72,14 @@ def from_onehot(
             entries = _of_matrix(source, wanted)
         else:
             names = None if wanted is None else list(map(str, wanted))
-            entries = _of_batches(
-                aligned(stream_request(source, Request(options, names, names or ()), job)), wanted
-            )
+            batches = stream_request(source, Request(options, names, hints=names or ()), job)
+            entries = _of_batches(aligned(batches), wanted)
         return entries.indexed(job)
 
 
 @dataclass
 class _Entries:
-    """Row `rows[i][j]` holds the item `labels[columns[i][j]]`."""
+    """Of `n` rows, `rows[i][j]` holds the item `labels[columns[i][j]]`."""
 
     labels: Sequence[Item]
     n: int = 0
@@ -84,15 +87,13 @@ class _Entries:
     columns: list[Array] = field(default_factory=list)
 
     def add(self, rows: Array, columns: Array | int) -> None:
-        self.rows.append(rows.astype(np.int32 if self.n < 2**30 else np.int64))
+        self.rows.append(rows.astype(np.int32 if self.n < 2**31 else np.int64))
         self.columns.append(np.broadcast_to(columns, rows.shape).astype(np.int32))
 
     def indexed(self, job: Job) -> Transactions:
         vocabulary, new = encode_items(item_array(self.labels))
-        rows, columns = (
-            np.concatenate([np.empty(0, np.int32), *parts]) for parts in (self.rows, self.columns)
-        )
-        index = BlockIndex.from_entries(rows, new.take(columns), self.n, len(vocabulary), job)
+        rows = np.concatenate([np.empty(0, np.int32), *self.rows])
+        index = BlockIndex.from_entries(rows, recoded(self.columns, new), self.n, len(vocabulary), job)
         return Transactions._of(vocabulary, index)
 
 
@@ -104,12 +105,7 @@ def _is_matrix(source: Any) -> bool:
 
 def _of_matrix(source: Any, items: list[Item] | None) -> _Entries:
     sparse = "scipy" in library_of(source)
-    try:
-        matrix = source if sparse else np.asarray(source.filled(0) if np.ma.isMaskedArray(source) else source)
-    except ValueError:
-        raise InputError(
-            "the rows of a one-hot matrix are equally long. For lists of items, use from_baskets."
-        ) from None
+    matrix = source if sparse else _dense(source)
     if matrix.ndim != 2:
         raise InputError(f"a one-hot matrix has rows and columns, but this one has the shape {matrix.shape}.")
     n, width = matrix.shape
@@ -120,114 +116,105 @@ def _of_matrix(source: Any, items: list[Item] | None) -> _Entries:
     def where(row: int, column: int) -> str:
         return f"the matrix's row {row}, column {entries.labels[column]!r}"
 
+    def add_rows(top: int, cells: Array) -> None:
+        held = held_values(cells.ravel(), lambda at: where(top + at // width, at % width))
+        entries.add(top + held // width, held % width)
+
     if sparse:
         cells = matrix.tocoo()
-        held = held_numbers(cells.data, lambda at: where(cells.row[at], cells.col[at]))
+        held = held_values(cells.data, lambda at: where(cells.row[at], cells.col[at]))
         entries.add(cells.row[held], cells.col[held])
-        return entries
-    step = max(1, _CELLS_AT_ONCE // max(width, 1))
-    for start in range(0, n if width else 0, step):
-        held = _held(
-            matrix[start : start + step].ravel(), lambda at, top=start: where(top + at // width, at % width)
-        )  # type: ignore[misc]
-        entries.add(start + held // width, held % width)
+    elif width:
+        step = max(1, _CELLS_AT_ONCE // width)
+        for top in range(0, n, step):
+            add_rows(top, matrix[top : top + step])
     return entries
 
 
-def _held(values: Array, where: Where) -> Array:
-    if values.dtype.kind in "biuf":
-        return held_numbers(values, where)
-    return held_cells(
-        pa.array([None if value is None else str(value) for value in values], pa.string()), where
-    )
+def _dense(source: Any) -> Any:
+    try:
+        return np.asarray(source.filled(0) if hasattr(source, "filled") else source)
+    except ValueError:
+        raise InputError("the rows differ in length. For lists of items, use from_baskets.") from None
 
 
 def _of_frame(frame: Any, items: list[Item] | None) -> _Entries:
     """A column at a time, so that a sparse frame is never held dense."""
     columns = frame_columns(frame)
+    n = frame_height(frame, columns)
     if items is not None:
-        names = [str(label) for label, _ in columns]
-        picked = Request(ReadOptions(), list(map(str, items))).pick(names, "the frame")
+        request = Request(ReadOptions(), list(map(str, items)))
+        picked = request.pick([str(label) for label, _ in columns], "the frame")
         columns = [(item, columns[position][1]) for item, (_, position) in zip(items, picked, strict=True)]
-    entries, lengths = _Entries([]), set()
-    labels: list[Item] = []
-    for label, values in columns:
-        name = str(label)
-        positions = None
-        if hasattr(getattr(values, "array", None), "sp_index") and _fills_with_no(values.array):
-            lengths.add(len(values))
-            positions, values = values.array.sp_index.indices, values.array.sp_values
-        cells = column_to_arrow(values, name)
-        if positions is None:
-            lengths.add(len(cells))
-            if items is None and _holds_ids(name, cells, "the frame"):
-                continue
-        entries.n = max(lengths)
-        held = held_cells(cells, _in_frame(name, positions))
-        entries.add(held if positions is None else positions[held], len(labels))
-        labels.append(int(label) if isinstance(label, Integral) and not isinstance(label, bool) else name)
-    if len(lengths) > 1:
-        raise InputError(
-            f"columns must be equally long, but have from {min(lengths):,} to {max(lengths):,} values."
-        )
-    entries.labels, entries.n = (
-        labels,
-        max(lengths, default=len(frame) if "pandas" in library_of(frame) else 0),
-    )
+    else:
+        columns = [column for at, column in enumerate(columns) if not _holds_ids(*column, at, "the frame")]
+    entries = _Entries([_as_item(label) for label, _ in columns], n)
+    for position, (label, values) in enumerate(columns):
+        entries.add(_rows_that_hold(str(label), values), position)
     return entries
 
 
-def _fills_with_no(sparse: Any) -> bool:
-    return str(sparse.fill_value) in ("False", "0", "0.0", "nan", "<NA>")
+def _as_item(label: object) -> Item:
+    return int(label) if isinstance(label, Integral) and not isinstance(label, bool) else str(label)
 
 
-def _in_frame(name: str, positions: Array | None) -> Where:
-    return lambda at: f"{frame_places()(at if positions is None else positions[at])}, column {name!r}"
+def _rows_that_hold(name: str, values: Any) -> Array:
+    place, sparse = frame_places(), getattr(values, "array", None)
+    if sparse is not None and hasattr(sparse, "sp_index") and str(sparse.fill_value) in _SPARSE_NO:
+        rows = sparse.sp_index.to_int_index().indices
+        return np.asarray(
+            rows[held_values(sparse.sp_values, lambda at: f"{place(rows[at])}, column {name!r}")]
+        )
+    return held_cells(column_to_arrow(values, name), lambda at: f"{place(at)}, column {name!r}")
 
 
 def _of_batches(batches: Iterator[Cells], items: list[Item] | None) -> _Entries:
-    entries, used = _Entries([]), None
-    for batch in batches:
-        if used is None:
-            used = [
-                at for at in range(batch.table.num_columns) if items is not None or _is_item_column(batch, at)
-            ]
-            entries.labels = items or [batch.table.field(at).name for at in used]
-        first, entries.n = entries.n, entries.n + len(batch.table)
-        for rows, columns in _held_in(batch, batch.table.select(used)):
-            entries.add(first + rows, columns)
+    first = next(batches)
+    used = [at for at in range(first.table.num_columns) if items is not None or _is_item_column(first, at)]
+    entries = _Entries(items or [first.table.field(at).name for at in used])
+    for batch in chain([first], batches):
+        top, entries.n = entries.n, entries.n + len(batch.table)
+        # Text columns are judged all at once, since a file may have thousands.
+        step = max(len(used), 1) if batch.untyped else 1
+        for left in range(0, len(used) if len(batch.table) else 0, step):
+            columns, rows = _held_in(batch.table.select(used[left : left + step]), batch.place)
+            entries.add(top + rows, left + columns)
     return entries
 
 
-def _held_in(batch: Cells, table: pa.Table) -> Iterator[tuple[Array, Array]]:
-    """Text columns are judged all at once, since a file may have thousands."""
-    n, names = len(table), table.column_names
-    width = len(names) if batch.untyped else 1
-    for left in range(0, len(names) if n else 0, max(width, 1)):
-        columns = table.columns if batch.untyped else [table.column(left)]
-        cells = pa.chunked_array([chunk for column in columns for chunk in column.chunks]).combine_chunks()
-        held = held_cells(
-            cells, lambda at, left=left: f"{batch.place(at % n)}, column {names[left + at // n]!r}"
-        )  # type: ignore[misc]
-        yield held % n, left + held // n
+def _held_in(table: pa.Table, place: Place) -> tuple[Array, Array]:
+    n = len(table)
+    cells = pa.concat_arrays([chunk for column in table.columns for chunk in column.chunks])
+    return np.divmod(
+        held_cells(cells, lambda at: f"{place(at % n)}, column {table.field(at // n).name!r}"), n
+    )
 
 
 def _is_item_column(batch: Cells, position: int) -> bool:
-    """A column with no name holds row names, or nothing."""
-    name = batch.table.field(position).name
-    if batch.untyped and name == stand_in_name(position):
-        return False
-    return not _holds_ids(name, batch.table.column(position), batch.place(0) if len(batch.table) else "")
+    name, cells = batch.table.field(position).name, batch.table.column(position)
+    if batch.untyped and name == stand_in_name(position):  # row names, or nothing
+        return position > 0 and cells.null_count < len(cells)
+    return not len(cells) or not _holds_ids(name, cells, position, batch.place(0))
 
 
-def _holds_ids(name: str, cells: pa.ChunkedArray, place: str) -> bool:
+def _holds_ids(label: object, values: Any, position: int, place: str) -> bool:
     """Numbered ids would pass for counts, and so for an item that every transaction holds."""
-    if len(cells) < 2 or not (ID_NAME.fullmatch(name.strip()) or name == "Unnamed: 0"):
+    name = str(label)
+    named = ID_NAME.fullmatch(name.strip()) or name == "Unnamed: 0"
+    if not named and position:
         return False
-    values = distinct(cells)[0]
-    if len(values) < len(cells) or all(is_flag(str(value)) for value in values[:3].to_pylist()):
-        return False
-    warn(
-        f"{place}: column {name!r} seems to hold ids, and is left out. Name the columns to use in items= (--items)."
-    )
-    return True
+    cells = [str(cell) for cell in column_to_arrow(values, name)[:_ID_ROWS].to_pylist()]
+    if named:
+        seem_ids = 1 < len(cells) == len(set(cells)) and not all(map(is_flag, cells))
+    else:
+        seem_ids = len(cells) > 5 and cells[0].isdecimal() and cells == _counting_from(cells[0], len(cells))
+    if seem_ids:
+        warn(
+            f"{place}: column {name!r} seems to hold ids, and is left out. To choose the columns yourself, "
+            "name them in items= (--items)."
+        )
+    return seem_ids
+
+
+def _counting_from(start: str, count: int) -> list[str]:
+    return [str(int(start[:18]) + step).zfill(len(start)) for step in range(count)]
