@@ -6,6 +6,7 @@ A row is (values, target, weight), with None for a missing value. Columns whose 
 import math
 from collections import defaultdict
 from dataclasses import dataclass, field
+from itertools import pairwise
 from statistics import NormalDist
 
 MISSING = "~missing"
@@ -86,7 +87,7 @@ def grow(rows, *, impurity, min_leaf=1, max_depth=None, min_split=0, min_cv=0, b
     for column in range(len(rows[0][0])):
         values = known_values(rows, column)
         numeric = values and isinstance(values[0], float)
-        cuts = [(a + b) / 2 for a, b in zip(values, values[1:])] or values if numeric else [None]
+        cuts = [(a + b) / 2 for a, b in pairwise(values)] or values if numeric else [None]
         gain, found = -1, None
         for cut in cuts:
             groups = groups_of(rows, column, cut).values()
@@ -111,7 +112,10 @@ class C45:
         self.all_rows, self.min_leaf, self.confidence, self.groups = rows, min_leaf, confidence, groups
         self.values = [known_values(rows, column) for column in range(len(rows[0][0]))]
         self.numeric = [bool(values) and isinstance(values[0], float) for values in self.values]
-        many = [not n and len(v) >= 0.3 * weight(rows) - 1e-6 for n, v in zip(self.numeric, self.values)]
+        many = [
+            not n and len(v) >= 0.3 * weight(rows) - 1e-6
+            for n, v in zip(self.numeric, self.values, strict=True)
+        ]
         self.in_mean = [all(many) or not flag for flag in many]
         self.root = self.grow(rows)
         self.collapse(self.root)
@@ -139,7 +143,7 @@ class C45:
         known = [row for row in rows if row[0][column] is not None]
         least = max(self.min_leaf, min(25, 0.1 * weight(known) / len(class_weights(self.all_rows))))
         values, best, n_cuts = known_values(rows, column), None, 0
-        for low, high in zip(values, values[1:]):
+        for low, high in pairwise(values):
             groups = list(groups_of(known, column, low).values())
             if min(map(weight, groups)) >= least - 1e-6:
                 n_cuts += 1

@@ -148,3 +148,14 @@ def test_more_categories_than_two_bytes_hold_and_thousands_of_classes():
     by_x = rw.C45Classifier(max_bins=4000).fit(X, y)
     assert by_x.get_n_leaves() == 3500
     assert np.array_equal(by_x.predict(X), y)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_counts_beyond_the_table_of_logarithms(n_classes):
+    table, labels, _ = mixed_table(3, 80_000, n_classes=n_classes)
+    counted = rw.ID3Classifier(max_depth=4).fit(table, labels).split_table()
+    weighed = rw.ID3Classifier(max_depth=4).fit(table, labels, np.full(len(labels), 1.5)).split_table()
+    assert counted.drop_columns("score") == weighed.drop_columns("score")
+    assert counted["score"].to_numpy() == pytest.approx(weighed["score"].to_numpy(), abs=1e-10)
+    branches = [np.bincount(labels[table["few"].to_numpy() == value]) for value in "abc"]
+    assert counted["score"][0].as_py() == pytest.approx(rw.information_gain(branches))

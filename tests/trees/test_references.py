@@ -108,6 +108,6 @@ def test_grouping_values_is_as_accurate_as_c50(shared):
 
 @pytest.mark.parametrize(("name", "scikit_learn"), [("student-por", 1.447), ("abalone", 2.274)])
 def test_a_tuned_sdr_tree_is_as_good_as_scikit_learns(shared, name, scikit_learn):
-    search = GridSearchCV(rw.SDRRegressor(), {"min_samples_leaf": [10, 25, 60]}, cv=3)
+    search = GridSearchCV(rw.SDRRegressor(min_cv=0), {"min_samples_leaf": [10, 20, 50]}, cv=3)
     predicted, y = held_out_predictions(shared, name, search)
     assert np.sqrt(np.mean((predicted - y) ** 2)) < 1.05 * scikit_learn

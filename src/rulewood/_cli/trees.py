@@ -125,7 +125,7 @@ def _add_growing_options(parser: Parser) -> None:
     add(
         "--algorithm",
         choices=["id3", "c45", "sdr"],
-        help="id3 and c45 predict classes, sdr numbers (default: c45 for text or up to 10 whole numbers, else sdr)",
+        help="id3 and c45 for classes, sdr for numbers (default: c45 for text or up to 10 codes, else sdr)",
     )
     add("--max-depth", type=int, metavar="N", help="the most splits on a path (default: no limit)")
     add(

@@ -65,7 +65,7 @@ def midpoints(lower: Array, upper: Array) -> Floats:
         low, high = _as_printed(lower), _as_printed(upper)
         middle = low / 2 + high / 2
         middle = np.where(high == math.inf, low, middle)
-        middle = np.where(low == -math.inf, np.minimum(high - np.abs(high) - 1, 0), middle)
+        middle = np.where(low == -math.inf, np.minimum(high - 1, 0), middle)
         middle = np.where(np.isnan(middle), 0, middle)
         return _fewest_digits(
             middle,

@@ -4,7 +4,7 @@ Integers, floats and decimals are numbers. Text, booleans, dates, times and dict
 (pandas' and Polars' categoricals, whatever they hold) are categories. Null and NaN are missing.
 """
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +14,7 @@ from rulewood._columns.conditions import value_label
 from rulewood._runtime.arrays import Array, contiguous
 from rulewood._runtime.errors import InputError
 
-Column = pa.Array | pa.ChunkedArray
+Column: TypeAlias = pa.Array | pa.ChunkedArray
 
 
 class Categories(NamedTuple):

@@ -45,7 +45,7 @@ class BaseTree(BaseEstimator, ABC):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the tree, and return the estimator.
 
-        `X` is a pandas, Polars, Arrow or DuckDB frame, a dict of columns or a 2D array; null and NaN in it are
+        `X` is a pandas, Polars, Arrow or DuckDB frame, a dict of columns or a 2D array; null and NaN are
         missing values. `y` has a target for each row. A weight is a repeat count: the `min_samples_*`
         parameters compare weights, and a row of weight 0 is absent. Raises `InputError` for a bad parameter,
         lengths that differ, a sparse `X`, or a missing or infinite target.
@@ -66,7 +66,7 @@ class BaseTree(BaseEstimator, ABC):
     def apply(self, X: Any) -> Counts:
         """For each row, the `node` of `node_table()` where it stops.
 
-        That is a leaf, or the first node with no branch for the row's value. In C4.5 a missing value has none.
+        That is a leaf, or the first node with no branch for the row's value. C4.5 has none for a missing one.
         """
         return self._walk(X, Walk.nodes)
 
@@ -86,7 +86,7 @@ class BaseTree(BaseEstimator, ABC):
     def node_table(self) -> pa.Table:
         """A `pyarrow.Table` with a row for each node, the root first and each node before its branches.
 
-        It has `node`, `parent` and `condition` (null at the root), `count` (the training weight), `prediction`,
+        It has `node`, `parent` and `condition` (null at the root), `count` (training weight), `prediction`,
         then `count_<class>` and `entropy`, or `std` and `cv`, and lastly `depth` and `leaf`.
         """
         return tables.node_table(self._fitted())
@@ -102,7 +102,7 @@ class BaseTree(BaseEstimator, ABC):
     def to_rules(self, X: Any = None, y: Any = None) -> Rules | pa.Table:
         """A rule for each leaf, counted on the training rows or on `X` and `y`.
 
-        A classifier gives `Rules`, with every measure; a regressor a `pyarrow.Table` of `antecedent`, `count`,
+        A classifier gives `Rules`; a regressor gives a `pyarrow.Table` of `antecedent`, `count`,
         `mean` and `std`. Only whole, unweighted rows that meet every condition are counted.
         """
         model = self._fitted()
@@ -131,7 +131,7 @@ class BaseTree(BaseEstimator, ABC):
     def to_sql(self) -> str:
         """One flat SQL `CASE` expression that predicts as `predict` does.
 
-        The exception is a C4.5 row with a missing value, which takes the prediction of the node that needs it.
+        The exception is a C4.5 row with a missing value, which gets the prediction of the node that asks.
         Raises `LimitError` for a tree more than 500 levels deep.
         """
         return sql.to_sql(self._fitted())
@@ -159,9 +159,10 @@ class BaseTree(BaseEstimator, ABC):
     def _adopt(self, model: Model, leaf_counts: LeafCounts) -> Self:
         self._model, self._leaf_counts = model, leaf_counts
         self.n_features_in_ = len(model.features)
-        vars(self).pop("feature_names_in_", None)
         if model.named:
             self.feature_names_in_ = np.array([feature.name for feature in model.features], dtype=object)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
         if model.classes is not None:
             self.classes_ = model.classes
         return self

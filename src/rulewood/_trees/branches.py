@@ -28,7 +28,7 @@ class Condition:
         return conditions.one_of(self.feature.name, self.labels)
 
     def within(self, earlier: "Condition | None") -> "Condition":
-        """Both conditions as one. Rows met both in training, so this one's bounds or values are the tighter."""
+        """Both conditions as one. A later split divides the earlier's rows, so it is the tighter."""
         if earlier is None or not self.feature.numeric or self.missing:
             return self
         above = earlier.above if self.above is None else self.above

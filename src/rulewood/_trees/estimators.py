@@ -18,8 +18,8 @@ _SHARED_PARAMETERS = """
         65,535 rows, and 255 quantile bins in more.
     n_jobs: threads; None for every core. The tree does not depend on it.
 
-    After `fit` there are `n_features_in_`, `feature_importances_`, `feature_names_in_` (if `X` had names) and,
-    in a classifier, `classes_`. `print(model)` shows the tree.
+    After `fit` there are `n_features_in_`, `feature_importances_`, `feature_names_in_` (if `X` had names)
+    and, in a classifier, `classes_`. `print(model)` shows the tree.
     """
 
 
@@ -145,7 +145,7 @@ class SDRRegressor(RegressorMixin, BaseTree):
         std, size = float(tree.impurity[0]), abs(float(tree.mean[0]))
         if 0 < std < self.min_cv * size:
             warn(
-                f"the tree is one leaf, because the target's standard deviation is {std / size:.3g} of its mean, "
+                f"the tree is one leaf: the target's standard deviation is {std / size:.3g} of its mean, "
                 f"which is below min_cv ({self.min_cv:g}). Lower min_cv, or set it to 0."
             )
         return self

@@ -47,7 +47,7 @@ class Examples:
 
 
 class Growth:
-    """The tasks of one fit. None of their bounds depends on the number of threads, so neither does the tree."""
+    """The tasks of one fit. Their bounds do not depend on the threads, so neither does the tree."""
 
     def __init__(self, examples: Examples, recipe: Recipe, job: Job, small: bool) -> None:
         self._examples, self._recipe, self._job, self._small = examples, recipe, job, small
@@ -61,7 +61,7 @@ class Growth:
         self._training = Training(bins, self._columns, self._rows, weights, self._settings(), job.stop)
 
     def grow(self) -> Records:
-        """A large node is a task that leaves its large children to the next round; any other is grown whole."""
+        """A large node leaves its large children to the next round of tasks; any other is grown whole."""
         large = max(self._n_rows // 32, _LEAST_TASK_CELLS // len(self._columns), 2)
         charges = self._grouping_charges()
         pieces: list[tuple[bytes, ...]] = []

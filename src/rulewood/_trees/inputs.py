@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +13,7 @@ from rulewood._runtime.arrays import Array, Bools
 from rulewood._runtime.errors import InputError
 from rulewood._tables import frame_to_arrow, is_frame
 
-Column = Array | pa.Array | pa.ChunkedArray
+Column: TypeAlias = Array | pa.Array | pa.ChunkedArray
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def read_inputs(X: Any) -> Inputs:
     array = as_array(X, "X")
     if array.ndim != 2:
         raise InputError(
-            f"X must be a frame or a 2D array, a row for each record, but its shape is {array.shape}. Reshape "
+            f"X must be a frame or a 2D array, a row a record, but its shape is {array.shape}. Reshape "
             "your data: X.reshape(-1, 1) if it is one column, or X.reshape(1, -1) if it is one row."
         )
     names = [f"x{position}" for position in range(array.shape[1])]
@@ -69,7 +69,8 @@ def is_pandas(data: object) -> bool:
 
 def as_array(data: Any, name: str) -> Array:
     if isinstance(data, np.ma.MaskedArray):
-        data = np.where(np.ma.getmaskarray(data), np.nan if data.dtype.kind in "iuf" else None, data.data)  # type: ignore[arg-type]
+        missing: Any = np.nan if data.dtype.kind in "iuf" else None
+        data = np.where(np.ma.getmaskarray(data), missing, data.data)
     try:
         array = np.asarray(data)
     except ValueError:

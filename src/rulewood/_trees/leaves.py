@@ -27,9 +27,10 @@ def counts_from_nodes(model: Model) -> LeafCounts:
 
 
 def count_leaves(model: Model, reached: Counts, targets: Array) -> LeafCounts:
-    """Count rows by the node that they reached. A target is a number, or a class's position (-1 for others)."""
+    """Count rows by the node they reached. A target is a number, or a class's position (-1: other)."""
     tree = model.tree
     count = np.bincount(reached, minlength=len(tree))
+    first: Array
     if model.classes is None:
         with np.errstate(invalid="ignore", over="ignore"):
             deviations = targets - tree.mean[reached]

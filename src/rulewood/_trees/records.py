@@ -24,7 +24,7 @@ SCORE = _record(float64="score", int32="column", uint16="low high")
 
 
 class Records(NamedTuple):
-    """Nodes, and the pools that they point into. Node 0 is the root; there may be some that it cannot reach."""
+    """Nodes, and the pools that they point into. Node 0 is the root; it may not reach all the others."""
 
     nodes: Array
     cells: Array

@@ -16,7 +16,7 @@ def to_sql(model: Model) -> str:
     tree = model.tree
     if (depth := int(tree.depth.max())) > MOST_DEPTH:
         raise LimitError(
-            f"this tree is {depth:,} levels deep, and to_sql takes {MOST_DEPTH}. Fit it with a lower max_depth."
+            f"this tree is {depth:,} levels deep, and to_sql takes {MOST_DEPTH}. Fit it with max_depth."
         )
     results = [_literal(prediction) for prediction in model.predictions.tolist()]
     lines: list[str] = []

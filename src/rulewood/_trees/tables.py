@@ -48,8 +48,8 @@ def _class_counts(model: Model) -> dict[str, Array]:
     tree, labels = model.tree, model.class_labels
     if len(tree) * len(labels) > _MOST_CLASS_COUNTS:
         raise LimitError(
-            f"{len(tree):,} nodes by {len(labels):,} classes is more than the {_MOST_CLASS_COUNTS:,} counts that "
-            "a node table holds. Use to_rules(), or grow a smaller tree with max_depth."
+            f"{len(tree):,} nodes by {len(labels):,} classes is more than the {_MOST_CLASS_COUNTS:,} counts "
+            "that a node table holds. Use to_rules(), or grow a smaller tree with max_depth."
         )
     weights = _whole_if_possible(tree.cell_weights, tree.weight, tree.cell_weights)
     counts = np.zeros((len(labels), len(tree)), weights.dtype)

@@ -54,7 +54,7 @@ def encode_classes(column: Column) -> tuple[Array, Array]:
         labels = np.searchsorted(classes, column)
     if classes.dtype.kind == "f" and (fractions := classes[classes != np.floor(classes)]).size:
         raise InputError(
-            f"Unknown label type: continuous. y holds numbers such as {fractions[0]:g}, which are not classes. "
+            f"Unknown label type: continuous. y holds numbers such as {fractions[0]:g}, not classes. "
             "Use SDRRegressor (--algorithm sdr), or turn them into text."
         )
     return classes, labels
@@ -66,7 +66,7 @@ def encode_numbers(column: Column) -> Floats:
             column = kinds.numbers(column if kinds.is_numeric(column.type) else column.cast(pa.float64()))
         except pa.ArrowException as error:
             raise InputError(
-                f"a regression tree needs numbers in y ({error}). For classes, use ID3Classifier or C45Classifier."
+                f"a regression tree needs numbers in y ({error}). For classes, use ID3 or C4.5."
             ) from None
         _refuse(~np.isfinite(column), "NaN or infinity")
     return column.astype(np.float64, copy=False)
@@ -87,7 +87,8 @@ def read_weights(sample_weight: Any, n_rows: int) -> Floats | None:
     weights = np.ascontiguousarray(np.broadcast_to(weights, n_rows))
     if (bad := np.flatnonzero(~((weights >= 0) & (weights <= _MOST_WEIGHT)))).size:
         raise InputError(
-            f"sample_weight must be from 0 to {_MOST_WEIGHT:g}, but at position {bad[0]} it is {weights[bad[0]]}."
+            f"sample_weight must be from 0 to {_MOST_WEIGHT:g}, but at position {bad[0]} "
+            f"it is {weights[bad[0]]}."
         )
     if not weights.any():
         raise InputError("sample_weight is zero on every row, which leaves nothing to learn from.")
@@ -122,6 +123,6 @@ def _name(name: object) -> str | None:
 def _refuse(rows: Bools, what: str) -> None:
     if rows.any():
         raise InputError(
-            f"y contains {what} in {int(rows.sum()):,} of its rows, the first at position {int(rows.argmax())}. "
-            "Leave those rows out."
+            f"y contains {what} in {int(rows.sum()):,} of its rows, the first at position "
+            f"{int(rows.argmax())}. Leave those rows out."
         )

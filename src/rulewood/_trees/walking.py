@@ -1,5 +1,6 @@
 """Sends rows down a fitted tree."""
 
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -21,7 +22,7 @@ _SMALL_ROWS = 20_000
 
 
 class Walk:
-    """`array_of(position)` gives a feature's numbers or codes. It is asked only for those that the tree uses."""
+    """`array_of(position)` gives a feature's numbers or codes. Only those in the tree are asked for."""
 
     def __init__(self, model: Model, array_of: Callable[[int], Array], n_rows: int, job: Job) -> None:
         self._model, self._job, self.n_rows = model, job, n_rows
@@ -83,13 +84,18 @@ def _matched_columns(model: Model, X: Any, estimator: str) -> tuple[list[Column]
     names = [feature.name for feature in model.features]
     if model.named and inputs.named and inputs.names != names:
         place = f"{estimator} needs every column that it was fitted on"
-        found = [inputs.names.index(find_column(inputs.names, name, place=place)) for name in names]
+        times, positions = Counter(inputs.names), {name: at for at, name in enumerate(inputs.names)}
+        found = [
+            positions[name if times[name] == 1 else find_column(inputs.names, name, place=place)]
+            for name in names
+        ]
         if len(set(found)) < len(found):
             absent = next(name for name in names if name not in inputs.names)
             raise InputError(f"{place}: there is no column {absent!r}.")
         return [inputs.columns[at] for at in found], inputs.n_rows
     if len(inputs.columns) != len(names):
         raise InputError(
-            f"X has {len(inputs.columns)} features, but {estimator} is expecting {len(names)} features as input."
+            f"X has {len(inputs.columns)} features, but {estimator} is expecting {len(names)} features "
+            "as input."
         )
     return inputs.columns, inputs.n_rows

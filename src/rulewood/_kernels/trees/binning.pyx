@@ -1,7 +1,7 @@
 """Turns columns into a row-major table of bins."""
 
 cimport cython
-from libc.math cimport INFINITY, isfinite
+from libc.math cimport INFINITY, fabs, isfinite
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
@@ -121,24 +121,28 @@ cdef inline bint _bin_numbers(
 ) noexcept nogil:
     cdef const uint16_t *cells = <const uint16_t *>binner.cells.data + guide.cells_start
     cdef const double *edges = <const double *>binner.edges.data + guide.edges_start
-    cdef int32_t found[TILE]
-    cdef int64_t i
-    cdef int32_t bin, step = guide.reach
-    cdef bint missing = False
+    cdef int64_t found[TILE]
+    cdef int64_t i, bin, step = guide.reach
+    cdef double total = 0
     # One short loop a step: the compiler vectorises the first, and none has a branch.
     for i in range(count):
-        found[i] = <int32_t>_cell(&guide, values[i])
+        found[i] = _cell(&guide, values[i])
     for i in range(count):
         found[i] = cells[found[i]]
     while step > 1:
         for i in range(count):
-            found[i] += step & -<int32_t>(edges[found[i] + step - 1] < values[i])
+            bin = found[i]
+            found[i] = bin + (step & -<int64_t>(edges[bin + step - 1] < values[i]))
         step >>= 1
     for i in range(count):
-        bin = found[i] + (edges[found[i]] < values[i])
-        missing |= values[i] != values[i]
-        bins[i * stride] = <bin_t>(bin if values[i] == values[i] else guide.missing)
-    return missing
+        bins[i * stride] = <bin_t>(found[i] + (edges[found[i]] < values[i]))
+        total += fabs(values[i])
+    # The sum is NaN only if a value is.
+    if total == total:
+        return False
+    for i in range(count):
+        bins[i * stride] = bins[i * stride] if values[i] == values[i] else <bin_t>guide.missing
+    return True
 
 
 cdef inline bint _bin_codes(

@@ -1,6 +1,6 @@
 # The split criteria. Each is a spread, a group's weight times its impurity; a split gains what it takes off
 # the node's spread.
-from libc.math cimport log2, sqrt
+from libc.math cimport fabs, log2, sqrt
 from libc.stdint cimport int32_t, int64_t
 
 from rulewood._kernels.trees.layout cimport stat_t
@@ -37,12 +37,12 @@ cdef inline double class_spread(
 
 
 cdef inline double moment_spread(
-    const Criterion *criterion, const double *moments, double *weight
+    const Criterion *criterion, double weight, double first, double second
 ) noexcept nogil:
     """Weight times standard deviation, from the weight, the sum and the sum of squares."""
-    cdef double squared = moments[0] * moments[2] - moments[1] * moments[1]
-    weight[0] = moments[0]
-    return sqrt(squared) if squared > criterion.noise * moments[0] else 0
+    cdef double squared = weight * second - first * first
+    # fabs tells the compiler that sqrt cannot fail, which makes it one instruction.
+    return sqrt(fabs(squared)) if squared > criterion.noise * weight else 0
 
 
 cdef inline double spread(
@@ -50,5 +50,6 @@ cdef inline double spread(
 ) noexcept nogil:
     if stat_t is double:
         if criterion.regression:
-            return moment_spread(criterion, stats, weight)
+            weight[0] = stats[0]
+            return moment_spread(criterion, stats[0], stats[1], stats[2])
     return class_spread(criterion, stats, width, weight)

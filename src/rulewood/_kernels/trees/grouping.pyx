@@ -30,7 +30,7 @@ cdef class Grouper:
 
     cdef int best(self, double total, double missing, Split *split) except -1 nogil:
         """Score the profile's best grouping, and give each of `groups` its `branch` in it."""
-        cdef double known, gain, bits, before = self.profile.spread(0, self.profile.n_known, &known)
+        cdef double known, gain, bits, before = self.profile.measure(0, self.profile.n_known, &known)
         cdef double least = self.profile.training.settings.min_leaf - c45_tolerance()
         cdef int64_t i, n_groups, n_heavy, n_best = 0
         self._start(total)
@@ -39,7 +39,8 @@ cdef class Grouper:
                 break
             if n_groups < self.n_values:
                 self._merge_cheapest(<int32_t>n_groups, total)
-            gain, bits, n_heavy = before - self.charges[self.n_values, n_groups], information(missing, total), 0
+            gain = before - self.charges[self.n_values, n_groups]
+            bits, n_heavy = information(missing, total), 0
             for i in range(self.n_values):
                 if self.groups[i].merged_into < 0:
                     gain -= self.groups[i].spread
@@ -66,7 +67,7 @@ cdef class Grouper:
         for i in range(n * self.width):
             self.counts[i] = (<const int32_t *>table)[i] if counted else (<const double *>table)[i]
         for i in range(n):
-            self.groups[i].spread = self.profile.spread(i, i + 1, &self.groups[i].weight)
+            self.groups[i].spread = self.profile.measure(i, i + 1, &self.groups[i].weight)
             self.groups[i].information = information(self.groups[i].weight, total)
             self.groups[i].merged_into = -1
         for i in range(n):
@@ -91,8 +92,9 @@ cdef class Grouper:
         cdef const double *losses = self.losses + first * self.n_values
         cdef int64_t second, partner = -1
         for second in range(first + 1, self.n_values):
-            if self.groups[second].merged_into < 0 and (partner < 0 or losses[second] < losses[partner] - TIE):
-                partner = second
+            if self.groups[second].merged_into < 0:
+                if partner < 0 or losses[second] < losses[partner] - TIE:
+                    partner = second
         self.groups[first].partner = <int32_t>partner
 
     cdef void _merge_cheapest(self, int32_t n_after, double total) noexcept nogil:

@@ -202,7 +202,9 @@ cdef class Grower:
             memset(bud.histogram.stats, 0, self.training.histogram_bytes)
         else:
             bud.histogram.stats = allocate(self.training.histogram_bytes, 1)
-        self.training.accumulate(bud.slice.rows, bud.slice.count, bud.histogram.centre, 1, bud.histogram.stats)
+        self.training.accumulate(
+            bud.slice.rows, bud.slice.count, bud.histogram.centre, 1, bud.histogram.stats
+        )
         return 0
 
     cdef int _recycle(self, Histogram *histogram) except -1 nogil:

@@ -9,7 +9,6 @@ from rulewood._kernels.memory cimport allocate
 from rulewood._kernels.trees.buffer cimport Buffer
 from rulewood._kernels.trees.layout cimport ABOVE, AT_MOST, NO_NUMBER, Node, Route, Row
 from rulewood._kernels.trees.nodes cimport Nodes, by_leading_integer
-from rulewood._kernels.trees.training cimport Training
 
 cdef enum:
     BLOCK = 1024
@@ -51,7 +50,8 @@ cdef class Dealer:
         self.parts, self.routes = Buffer(sizeof(Slice)), Buffer(sizeof(Route))
         self.piles, self.keys = Buffer(sizeof(int32_t)), Buffer(sizeof(int32_t))
         self.places = Buffer(sizeof(int64_t))
-        memset(self.piles.reserve(self.training.most_bins), NO_PILE, self.training.most_bins * sizeof(int32_t))
+        cdef int64_t n_keys = self.training.most_bins
+        memset(self.piles.reserve(n_keys), NO_PILE, n_keys * sizeof(int32_t))
 
     cdef Slice *part(self, int64_t branch) noexcept nogil:
         return <Slice *>self.parts.data + branch

@@ -2,12 +2,13 @@
 
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint64_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from rulewood._kernels.bits cimport lowest_bit
 from rulewood._kernels.trees.buffer cimport Buffer
 from rulewood._kernels.trees.criteria cimport Criterion, n_log_n, spread
 from rulewood._kernels.trees.layout cimport Cell, Row, stat_t
+from rulewood._kernels.trees.sweeps cimport Sweep, sweep_classes, sweep_counts, sweep_moments
 from rulewood._kernels.trees.training cimport Training
 
 cdef enum:
@@ -45,7 +46,7 @@ cdef class Profile:
         cdef int64_t offset = self.training.columns[column].offset, width = self.training.settings.width
         cdef void *table = self.table.reserve(n_slots * width)
         cdef int64_t n_bins
-        # Literal widths let the compiler unroll the two commonest cases.
+        cdef const int32_t *counts = <const int32_t *>histogram + offset
         if self.criterion.regression:
             n_bins = _compact(<const double *>histogram + offset, n_slots, 3, 1, <double *>table, self.bins)
         elif not self.training.settings.counted:
@@ -53,11 +54,9 @@ cdef class Profile:
                 <const double *>histogram + offset, n_slots, width, width, <double *>table, self.bins
             )
         elif width == 2:
-            n_bins = _compact(<const int32_t *>histogram + offset, n_slots, 2, 2, <int32_t *>table, self.bins)
+            n_bins = _compact_pairs(counts, n_slots, <int32_t *>table, self.bins)
         else:
-            n_bins = _compact(
-                <const int32_t *>histogram + offset, n_slots, width, width, <int32_t *>table, self.bins
-            )
+            n_bins = _compact(counts, n_slots, width, width, <int32_t *>table, self.bins)
         self.tabulated = True
         self._note_missing(column, n_bins)
         return 0
@@ -80,7 +79,7 @@ cdef class Profile:
             and self.n_known * self.training.settings.width <= MOST_GROUPED_CELLS
         )
 
-    cdef double spread(self, int64_t first, int64_t stop, double *weight) noexcept nogil:
+    cdef double measure(self, int64_t first, int64_t stop, double *weight) noexcept nogil:
         """The spread and the weight of bins[first:stop] taken together."""
         cdef double *running = <double *>self.running.data
         cdef const Cell *cells = <const Cell *>self.cells.data
@@ -101,19 +100,22 @@ cdef class Profile:
     cdef void sweep(self) noexcept nogil:
         """For a cut after each known bin, set the weight `below` it and, in `costs`, both sides' spread."""
         cdef int64_t width = self.training.settings.width
-        cdef double moments[3]
-        cdef int32_t pair[2]
-        # With a literal width and a local array, the running sums stay in registers.
+        cdef const void *table = self.table.data
+        cdef void *running = self.running.data
+        cdef Sweep sweep = Sweep(self.criterion, self.n_known, self.below, self.costs)
+        cdef int32_t pairs[4]
         if not self.tabulated:
             self._sweep_cells()
         elif self.criterion.regression:
-            _sweep(self, <const double *>self.table.data, 3, &moments[0])
+            sweep_moments(sweep, <const double *>table)
         elif not self.training.settings.counted:
-            _sweep(self, <const double *>self.table.data, width, <double *>self.running.data)
+            sweep_classes(sweep, <const double *>table, width, <double *>running)
         elif width == 2:
-            _sweep(self, <const int32_t *>self.table.data, 2, &pair[0])
+            # With a literal width and a local array, the running sums stay in registers.
+            pairs[0] = pairs[1] = pairs[2] = pairs[3] = 0
+            sweep_counts(sweep, <const int32_t *>table, 2, &pairs[0])
         else:
-            _sweep(self, <const int32_t *>self.table.data, width, <int32_t *>self.running.data)
+            sweep_counts(sweep, <const int32_t *>table, width, <int32_t *>running)
 
     cdef void _note_missing(self, int64_t column, int64_t n_bins) noexcept nogil:
         self.has_missing = n_bins > 0 and self.bins[n_bins - 1] == self.training.columns[column].n_values
@@ -242,6 +244,20 @@ cdef inline int64_t _compact(
     return n_bins
 
 
+cdef int64_t _compact_pairs(
+    const int32_t *histogram, int64_t n_slots, int32_t *table, int32_t *bins
+) noexcept nogil:
+    """`_compact` for two classes, whose counts move as one word."""
+    cdef int64_t slot, n_bins = 0
+    cdef uint64_t pair
+    for slot in range(n_slots):
+        memcpy(&pair, histogram + 2 * slot, sizeof(pair))
+        memcpy(table + 2 * n_bins, &pair, sizeof(pair))
+        bins[n_bins] = <int32_t>slot
+        n_bins += pair != 0
+    return n_bins
+
+
 cdef double _run_spread(
     Profile profile, const stat_t *table, int64_t first, int64_t stop, double *weight
 ) noexcept nogil:
@@ -256,23 +272,3 @@ cdef double _run_spread(
     result = spread(&profile.criterion, <const stat_t *>running, width, weight)
     memset(running, 0, width * sizeof(stat_t))
     return result
-
-
-cdef inline void _sweep(Profile profile, const stat_t *table, int64_t width, stat_t *running) noexcept nogil:
-    """Each side is summed from its own end: a total less the other side would cancel."""
-    cdef Criterion criterion = profile.criterion
-    cdef double *below = profile.below
-    cdef double *costs = profile.costs
-    cdef int64_t bin, k
-    cdef double above
-    memset(running, 0, width * sizeof(stat_t))
-    for bin in range(profile.n_known):
-        for k in range(width):
-            running[k] += table[bin * width + k]
-        costs[bin] = spread(&criterion, <const stat_t *>running, width, &below[bin])
-    memset(running, 0, width * sizeof(stat_t))
-    for bin in range(profile.n_known - 1, 0, -1):
-        for k in range(width):
-            running[k] += table[bin * width + k]
-        costs[bin - 1] += spread(&criterion, <const stat_t *>running, width, &above)
-    memset(running, 0, width * sizeof(stat_t))

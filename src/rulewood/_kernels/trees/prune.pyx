@@ -32,8 +32,8 @@ cdef struct Outcome:
 def prune(Training training not None, tuple records not None, confidence, double z):
     """Collapse the splits that mend no training error then, unless `confidence` is None, prune.
 
-    `records` are the nodes, cells and routes, as `Nodes.export` gives them and as this does. `z` is the normal
-    quantile of 1 - confidence. The training rows must be as they were before the tree was grown.
+    `records` are the nodes, cells and routes, as `Nodes.export` gives them and as this does. `z` is the
+    normal quantile of 1 - confidence. The training rows must be as they were before the tree was grown.
     """
     cdef Pruner pruner = Pruner(training, confidence or 0, z)
     cdef bint prunes = confidence is not None
@@ -146,9 +146,10 @@ cdef class Pruner:
     cdef Route _heaviest(self, int64_t node) noexcept nogil:
         cdef const Route *routes = self.nodes.routes_of(node)
         cdef int64_t i, best = 0
-        for i in range(1, self.nodes.at(node).n_routes):
-            if self.nodes.at(routes[i].child).weight >= self.nodes.at(routes[best].child).weight - c45_tolerance():
-                best = i
+        cdef double most = 0
+        for i in range(self.nodes.at(node).n_routes):
+            if self.nodes.at(routes[i].child).weight >= most - c45_tolerance():
+                best, most = i, self.nodes.at(routes[i].child).weight
         return routes[best]
 
     cdef double _raised_errors(self, Route heaviest) except -1 nogil:

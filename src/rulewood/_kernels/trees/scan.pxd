@@ -29,7 +29,9 @@ cdef class Scanner:
     cdef Histogram histogram
     cdef double weight, impurity, tolerance, least
 
-    cdef int64_t choose(self, const Node *node, const Row *rows, int64_t count, Histogram histogram) except -2 nogil
+    cdef int64_t choose(
+        self, const Node *node, const Row *rows, int64_t count, Histogram histogram
+    ) except -2 nogil
     cdef int score(self, int64_t column) except -1 nogil
     cdef void _score_values(self, double missing, double missing_spread, Split *split) noexcept nogil
     cdef void _score_cuts(self, double missing, double missing_spread, Split *split) noexcept nogil

@@ -27,7 +27,9 @@ cdef class Scanner:
         # A sum of fractional weights may fall just short of the whole number that it should be.
         self.least = self.settings.min_leaf - (c45_tolerance() if self.settings.c45 else 1e-9)
 
-    cdef int64_t choose(self, const Node *node, const Row *rows, int64_t count, Histogram histogram) except -2 nogil:
+    cdef int64_t choose(
+        self, const Node *node, const Row *rows, int64_t count, Histogram histogram
+    ) except -2 nogil:
         """The column to split on, or -1. A later column must win by more than rounding error."""
         cdef int64_t column, chosen = -1
         cdef double least_gain, best = 0
@@ -61,7 +63,7 @@ cdef class Scanner:
         if self.profile.n_known + (split.has_missing and not self.settings.c45) < 2:
             return 0
         if split.has_missing:
-            missing_spread = self.profile.spread(self.profile.n_known, self.profile.n_known + 1, &missing)
+            missing_spread = self.profile.measure(self.profile.n_known, self.profile.n_known + 1, &missing)
         if self.profile.can_group(column):
             self.grouper.best(self.weight, missing, split)
         elif self.training.columns[column].numeric and self.profile.n_known > 1:
@@ -77,12 +79,12 @@ cdef class Scanner:
         cdef double weight, known_spread = 0, cost = 0, bits = information(missing, self.weight)
         cdef int64_t i, n_heavy = not self.settings.c45 and missing >= self.least
         for i in range(self.profile.n_known):
-            cost += self.profile.spread(i, i + 1, &weight)
+            cost += self.profile.measure(i, i + 1, &weight)
             n_heavy += weight >= self.least
             if self.settings.by_ratio:
                 bits += information(weight, self.weight)
         if self.settings.c45:
-            known_spread = self.profile.spread(0, self.profile.n_known, &weight)
+            known_spread = self.profile.measure(0, self.profile.n_known, &weight)
         split.valid = n_heavy >= 2
         split.gain = self._gain(known_spread, cost, missing_spread)
         split.score = split.gain / bits if self.settings.by_ratio else split.gain

@@ -164,6 +164,7 @@ cdef class Walker:
         return 0
 
     cdef inline void _add_classes(self, Share share, double *probabilities) noexcept nogil:
+        cdef double total = self.weights[share.node]
         cdef int64_t i
         for i in range(self.cell_offsets[share.node], self.cell_offsets[share.node + 1]):
-            probabilities[self.cell_labels[i]] += share.weight * (self.cell_weights[i] / self.weights[share.node])
+            probabilities[self.cell_labels[i]] += share.weight * (self.cell_weights[i] / total)
