@@ -60,6 +60,13 @@ def test_forms_of_itemsets(file):
         assert listed(given_itemsets(file(text))) == expected
 
 
+def test_an_itemset_may_be_empty_but_not_missing(file):
+    assert listed(given_itemsets([[], "{}"])) == [([],), ([],)]
+    for source in ([["a"], None], ["a", " "], file("items,note\na,x\n,y\n")):
+        with pytest.raises(rw.InputError, match="(position 1|line 3): the itemset is missing"):
+            given_itemsets(source)
+
+
 def test_integers_stay_integers_and_name_their_text():
     assert listed(given_rules([([10, np.int8(2)], 3.0)])) == [([2, 10], [3])]
     assert listed(given_rules([([10, "10", "x"], 2**70)])) == [(["10", "x"], [str(2**70)])]
@@ -130,7 +137,8 @@ def test_other_kinds_of_file(file, tmp_path):
     zipped = file(gzip.compress("\n".join(lines).encode()), "rules.txt.gz")
     for path in (tmp_path / "bare.xlsx", zipped, file(json.dumps(RULES), "r.json")):
         assert listed(given_rules(path)) == RULES
-    assert listed(given_rules(file("", "none.txt"))) == []
+    with pytest.warns(rw.RulewoodWarning, match="none.txt is empty"):
+        assert listed(given_rules(file("", "none.txt"))) == []
 
 
 @pytest.mark.parametrize("text", ["a, b => c\nd => a\n", 'lhs,rhs\n"a, b",c\nd,a\n'])
@@ -213,6 +221,15 @@ def test_reading_options(file):
         rw.read_rules(path)
 
 
+def test_counts_as_a_spreadsheet_formats_them(file):
+    header = "Antecedent,Consequent,Count,Antecedent Count,Consequent Count,N\n"
+    for text in (
+        header + 'a,b,"1,000",2000.00,"3,000.0","4,000,000"',
+        header.replace(",", ";") + "a;b;1.000;2000,00;3\xa0000;4.000.000",
+    ):
+        assert rw.read_rules(file(text)).contingency().tolist() == [[[1000, 1000], [2000, 3_996_000]]]
+
+
 def test_measures_come_from_the_counts(file):
     text = "antecedent,consequent,count,antecedent_count,consequent_count,n,lift\na,b,1.0, 2 ,3,9,77\n"
     assert rw.read_rules(file(text))["lift"].tolist() == [1.5]
@@ -227,6 +244,7 @@ def test_measures_come_from_the_counts(file):
         ("0,9223372036854775807,9223372036854775807,9", "more than n"),
         ("-1,2,3,9", "count is '-1'"),
         ("1,2.5,3,9", "antecedent_count is '2.5'"),
+        ("1.000,2,3,9", "count is '1.000'"),
         ("1,2,,9", "consequent_count is ''"),
         ("1,2,3,many", "n is 'many'"),
     ],

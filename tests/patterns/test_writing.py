@@ -123,6 +123,14 @@ class TestHeader:
             rw.read_rules(tmp_path / f"r.{suffix}")
 
 
+def test_rules_read_back_are_still_corrected_for_their_search(tmp_path):
+    db = rw.from_baskets([["a", "b"]] * 10 + [["c", "d", "e"]] * 10)
+    mined = rw.mine_rules(db, min_count=5)[:2]
+    expected = rw.significance(db, mined)["p_adjusted"].tolist()
+    assert rw.significance(db, again(mined, tmp_path / "r.json"))["p_adjusted"].tolist() == expected
+    assert rw.significance(db, again(mined, tmp_path / "r.csv"))["p_adjusted"][0] < expected[0]
+
+
 def test_csv_as_documented():
     assert csv_text(shop_rules()[1:3]).splitlines() == [
         "antecedent,consequent,count,support,confidence,lift,leverage,jaccard,conviction,odds_ratio,"

@@ -1,6 +1,8 @@
 import itertools
+import runpy
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -185,3 +187,14 @@ def test_a_huge_tree_is_cut_and_says_so(monkeypatch):
     monkeypatch.setattr(plot._tree, "_MOST_ROWS", 10)
     assert plot.tree(grid_tree(5, 4)).texts[-1].get_text() == "6 of 26 nodes"
     assert plot.tree(grid_tree(30)).texts[-1].get_text() == "11 of 31 nodes"
+
+
+@pytest.mark.parametrize(
+    ("script", "target", "pictures"),
+    [("iris_plots.py", "iris.png", ["iris.png"]), ("readme_pictures.py", ".", ["scatter.png", "tree.png"])],
+)
+def test_the_example_scripts(tmp_path, monkeypatch, script, target, pictures):
+    monkeypatch.setattr(sys, "argv", [script, str(tmp_path / target)])
+    names = runpy.run_path(str(Path(__file__).parents[2] / "examples" / script))
+    assert sorted(path.name for path in tmp_path.iterdir()) == pictures
+    assert script != "iris_plots.py" or len(names["rules"]) == 79

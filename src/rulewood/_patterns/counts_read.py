@@ -1,13 +1,13 @@
 """The counts of a table that is read back, checked to be ones that some transactions could give."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rulewood._patterns.cell_text import exact_text, is_number, is_text, plain
+from rulewood._patterns.cell_text import exact_text, plain
 from rulewood._patterns.itemsets import Itemsets
 from rulewood._patterns.notation import excerpt, is_list, list_offsets, parsed
 from rulewood._patterns.patterns import Patterns
@@ -16,7 +16,7 @@ from rulewood._patterns.sides import Side
 from rulewood._patterns.stored import ITEM_COUNTS
 from rulewood._runtime.arrays import Bools, Counts, Floats
 from rulewood._runtime.errors import InputError
-from rulewood._tables import Cells, type_columns
+from rulewood._tables import Cells
 from rulewood._transactions.sets import Sets
 
 
@@ -43,7 +43,7 @@ def itemsets_with_counts(patterns: Patterns, cells: Cells, given: Side) -> Items
         # The rows of tables from different data may have been put in one file.
         if np.array_equal(item_counts[items.codes], listed):
             return Itemsets._from_counts(patterns, count, n, item_counts)
-    measures = {name: _floats(cells, name) for name in names if name in Itemsets._MEASURES}
+    measures = {name: _floats(cells, name) for name in names if name in {*Itemsets._MEASURES} - {"support"}}
     with np.errstate(invalid="ignore"):
         measures = {"lift": np.full(len(n), np.nan), **measures, "support": count / n}
     return Itemsets._from_counts(patterns, count, n, None, measures)
@@ -66,37 +66,36 @@ def _counts(cells: Cells, names: Sequence[str], counter: str) -> list[Counts]:
     return [_whole_numbers(cells, name) for name in names]
 
 
-def _cast(cells: Cells, name: str, kind: pa.DataType) -> pa.Array | None:
-    """As `write` spells numbers, or else as a spreadsheet may have."""
-    column = plain(cells.table[name])
-    try:
-        return column.cast(kind)
-    except pa.ArrowException:
-        if is_text(column.type):
-            column = plain(type_columns(replace(cells, table=cells.table.select([name]), untyped=True))[0])
-    try:
-        return column.cast(kind) if is_number(column.type) else None
-    except pa.ArrowException:
-        return None
-
-
 def _whole_numbers(cells: Cells, name: str) -> Counts:
-    column = _cast(cells, name, pa.int64())
-    if column is not None and not column.null_count and (np.asarray(column) >= 0).all():
-        return np.asarray(column)
-    texts = exact_text(cells.table[name]).fill_null("")
-    row = int(np.argmin(pc.match_substring_regex(texts, r"^\s*\d{1,18}(\.0*)?\s*$")))
+    column = plain(cells.table[name])
+    for spelling in (lambda: column, lambda: _bare_digits(column, cells)):
+        with suppress(pa.ArrowException):
+            numbers = np.asarray(spelling().cast(pa.int64()).fill_null(-1))
+            if (numbers >= 0).all():
+                return numbers
+    row = int(np.argmin(pc.match_substring_regex(_bare_digits(column, cells), r"^\d{1,18}$")))
     raise InputError(
-        f"{cells.place(row)}: {name} is {excerpt(texts[row].as_py())}, but a count is a whole number "
-        "of at least 0. Correct it, or assess the table to count it anew."
+        f"{cells.place(row)}: {name} is {excerpt(exact_text(column)[row].as_py() or '')}, but a count is a "
+        "whole number of at least 0. Correct it, or assess the table to count it anew."
     )
 
 
+def _bare_digits(column: pa.Array, cells: Cells) -> pa.Array:
+    """Without what a spreadsheet adds: `1,200` and `1200.0` are 1200, but `1.200` is left to be refused."""
+    point, comma = (",", ".") if cells.sep == ";" else (".", ",")
+    texts = pc.utf8_trim_whitespace(exact_text(column).fill_null(""))
+    texts = pc.replace_substring_regex(texts, f"[{point}]00?$", "")
+    return pc.replace_substring_regex(texts, rf"[{comma}'\pZ](\d{{3}})\b", r"\1")
+
+
 def _floats(cells: Cells, name: str) -> Floats:
-    column = _cast(cells, name, pa.float64())
-    if column is None:
-        raise InputError(f"the column {name!r} holds something other than numbers. Correct or remove it.")
-    return np.asarray(column.fill_null(np.nan))
+    column = plain(cells.table[name])
+    if cells.sep == ";":
+        column = pc.replace_substring(column, ",", ".")
+    try:
+        return np.asarray(column.cast(pa.float64()).fill_null(np.nan))
+    except pa.ArrowException as error:
+        raise InputError(f"the column {name!r} must hold numbers ({error}). Correct or remove it.") from None
 
 
 def _listed_counts(cells: Cells, items: Sets) -> Counts:

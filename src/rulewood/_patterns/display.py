@@ -72,7 +72,8 @@ def print_table(table: PatternTable | pa.Table, stream: TextIO, *, max_rows: int
     lines = _aligned(_columns(table, max_rows), shutil.get_terminal_size((160, 0)).columns, 4 * _LONGEST_CELL)
     if len(table) > max_rows:
         lines.append(f"{max_rows:,} of {len(table):,} rows are shown; a file or a pipe gets them all.")
-    stream.write("".join(f"{line}\n" for line in lines))
+    encoding = stream.encoding or "utf-8"
+    stream.write("".join(f"{line}\n" for line in lines).encode(encoding, "backslashreplace").decode(encoding))
 
 
 def caption(table: PatternTable) -> str:

@@ -44,12 +44,14 @@ def sorted_columns(
     foreign = (
         {*map(_letters, reserved), *_FOREIGN_MEASURES} if "support" in names and "n" not in names else ()
     )
+    usual = {_letters(name): name for name in kind._USUAL_COLUMNS}
     measured, own = {}, {}
     for at, (name, column) in enumerate(zip(table.column_names, table.columns, strict=True)):
         if name in item_columns:
             continue
-        if folded(name) in reserved and (folded(name) == ITEM_COUNTS or _holds_numbers(column)):
-            measured[folded(name)] = find_column(table.column_names, name)
+        key = usual.get(_letters(name), folded(name))
+        if key == ITEM_COUNTS or (key in reserved and _holds_numbers(column)):
+            measured[key] = find_column(table.column_names, name)
         elif not (_is_filler(at, name, column) or (_letters(name) in foreign and _holds_numbers(column))):
             new_name = f"{name}_given" if name in reserved else name
             if new_name in own:
@@ -61,7 +63,7 @@ def sorted_columns(
 def typed_columns(
     cells: Cells, own: Mapping[str, str], types: Mapping[str, pa.DataType]
 ) -> dict[str, pa.Array]:
-    """The user's columns. Text gets the type that the file's header states, or else one that loses nothing."""
+    """The user's columns. Text gets the type that the header states, or else one that loses nothing."""
     computed, columns = computed_columns(own), {}
     names = (
         list(own)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from rulewood._patterns import sources
@@ -98,6 +99,7 @@ def _read(source: Any, kind: type[PatternTable], options: ReadOptions) -> _Read:
         raise InputError(
             f"{excerpt(error.object)} is not valid Unicode. Decode it with the right encoding."
         ) from None
+    _refuse_blank_itemsets(rows, sides)
     return _Read(checked_patterns(sides, rows.place), sides, Cells(pa.table({}), rows.place))
 
 
@@ -109,11 +111,24 @@ def _listed_sides(listed: Listed, n_sides: int) -> list[Side]:
     return sides_of_rule_texts(exact_text(listed.rows), listed.place)
 
 
+def _refuse_blank_itemsets(listed: Listed, sides: list[Side]) -> None:
+    """The empty itemset holds in every transaction, which is not what a missing value means."""
+    if len(sides) > 1:
+        return
+    for row in np.flatnonzero(sides[0].sets.tidied().sizes == 0).tolist():
+        given = listed.rows[row] if isinstance(listed.rows, list) else listed.rows[row].as_py()
+        if not (given.strip() if isinstance(given, str) else np.iterable(given)):
+            raise InputError(
+                f"{listed.place(row)}: the itemset is missing. Give its items, or remove the row."
+            )
+
+
 def _read_table(source: Tabled, kind: type[PatternTable]) -> _Read:
     cells, place = source.cells, source.cells.place
     names = _item_columns(source, kind)
-    columns = (Listed(source.objects.get(name, cells.table[name]), place) for name in names)
+    columns = [Listed(source.objects.get(name, cells.table[name]), place) for name in names]
     sides = [side for column in columns for side in _listed_sides(column, len(kind._SIDES) // len(names))]
+    _refuse_blank_itemsets(columns[0], sides)
     patterns = checked_patterns(sides, place)
     if source.header.types.get(kind._SIDES[0]) == pa.int64():
         integers = Vocabulary(pa.array([], pa.int64()))
@@ -135,7 +150,7 @@ def _read_table(source: Tabled, kind: type[PatternTable]) -> _Read:
 def _item_columns(source: Tabled, kind: type[PatternTable]) -> list[str]:
     names = source.cells.table.column_names
     present = set(map(folded, names))
-    layouts = (
+    layouts: list[list[tuple[str, ...]]] = (
         [[sources.ANTECEDENT, sources.CONSEQUENT], [sources.RULE]] if kind is Rules else [[sources.ITEMS]]
     )
     for layout in layouts:

@@ -20,10 +20,12 @@ from rulewood._transactions.sets import Sets
 from rulewood._transactions.vocabulary import Item, Vocabulary, encode_items, item_array, merge_vocabularies
 
 # How Python starts to print a collection of items; `{1, 2}` means the same in both notations.
-_PYTHON_COLLECTION = r"""^\s*((frozen)?set\(|[\[({]\s*('|np\.)|[\[(]\s*("|[\])]|-?\d[-\d,\s]*[\])]\s*$))"""
-_ESCAPE = re.compile(
-    r"\\(x[0-9a-fA-F]{2}|u(?![dD][89a-fA-F])[0-9a-fA-F]{4}|U000[1-9a-f][0-9a-f]{4}|[\\'\"nrt])"
+_PYTHON_COLLECTION = (
+    r"""^\s*((frozen)?set\("""
+    r"""|[\[({]\s*('|np\.)"""
+    r"""|[\[(]\s*("|[\])]|-?\d[-\d,\s]*[\])]\s*$))"""
 )
+_ESCAPE = re.compile(r"\\(x[0-9a-f]{2}|u(?!d[89a-f])[0-9a-f]{4}|U000[1-9a-f][0-9a-f]{4}|[\\'\"nrt])")
 
 
 @dataclass(frozen=True)
@@ -83,25 +85,24 @@ def side_of_collections(sets: list[Any], place: Place) -> Side:
 
 
 def checked_patterns(sides: Sequence[Side], place: Place) -> Patterns:
-    """The sides under one vocabulary, once each row is known to be a rule, or an itemset."""
+    """The sides under one vocabulary, once two sides are known to make a rule in each row."""
     vocabulary = merge_vocabularies([side.vocabulary for side in sides])
     sets = tuple(side.coded_by(vocabulary).tidied() for side in sides)
-    if len(empty := np.flatnonzero(sets[-1].sizes == 0)):
-        what = "the consequent" if len(sets) == 2 else "the itemset"
-        raise InputError(
-            f"{place(int(empty[0]))}: {what} is empty. Give it at least one item, or remove the row."
-        )
     if len(sets) == 2:
-        _check_disjoint(sets, vocabulary, place)
+        _check_rules(sets, vocabulary, place)
     return Patterns(vocabulary, sets)
 
 
-def _check_disjoint(sides: Sequence[Sets], vocabulary: Vocabulary, place: Place) -> None:
+def _check_rules(sides: Sequence[Sets], vocabulary: Vocabulary, place: Place) -> None:
     antecedents, consequents = sides
+    if not consequents.sizes.all():
+        row = int(consequents.sizes.argmin())
+        raise InputError(f"{place(row)}: the consequent is empty. Give it an item, or remove the row.")
     short = antecedents.union(consequents).offsets != antecedents.offsets + consequents.offsets
     if short.any():
         row = int(short.argmax()) - 1
-        item = vocabulary.items[np.intersect1d(*(side.slice(row, row + 1).codes for side in sides))[0]]
+        left, right = (side.slice(row, row + 1).codes for side in sides)
+        item = vocabulary.items[np.intersect1d(left, right)[0]]
         raise InputError(
             f"{place(row)}: the sides overlap, as both hold {item!r}. Remove it from one of them."
         )

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from rulewood._patterns.notation import ARROW, Place, excerpt
 from rulewood._patterns.stored import HEADER_KEY, Header, parsed_header
-from rulewood._runtime.errors import InputError
+from rulewood._runtime.errors import InputError, warn
 from rulewood._tables import (
     Cells,
     ReadOptions,
@@ -134,6 +134,9 @@ def _text_file(path: str, options: ReadOptions) -> Listed | Tabled | None:
             f"{path} is a report, which is not read back. Write the table as .csv or .parquet too."
         )
     text, name = read_text(path, options), "standard input" if path == "-" else path
+    if not text or text.isspace():
+        warn(f"{name} is empty.")
+        return Listed([], str)
     if suffix_of(path) == ".json":
         return _json(text, name)
     # A header stands above the first line that gives a pattern.

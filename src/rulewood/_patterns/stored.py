@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 
@@ -18,7 +18,7 @@ VERSION = 1
 HEADER_KEY = "rulewood"
 ITEM_COUNTS = "item_counts"
 
-Table = PatternTable | pa.Table
+Table: TypeAlias = PatternTable | pa.Table
 
 _ROWS_AT_ONCE = 1 << 16
 

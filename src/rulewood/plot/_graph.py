@@ -1,7 +1,7 @@
 """Rules as a graph in three columns: antecedent items, rules, consequent items."""
 
 from collections import defaultdict
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -43,7 +43,11 @@ def graph(rules: Rules, *, color: str = "lift", top: int = 20, ax: "Axes | None"
     sizes = 40 + 200 * supports / (supports.max(initial=0) or 1)
     ax.scatter(np.zeros(len(best)), heights, sizes, colours, edgecolors="white", zorder=3, clip_on=False)
     for x, places in zip((-1, 1), item_heights, strict=True):
-        style = {"ha": "right" if x < 0 else "left", "va": "center", "fontsize": canvas.FONT_SIZE}
+        style: dict[str, Any] = {
+            "ha": "right" if x < 0 else "left",
+            "va": "center",
+            "fontsize": canvas.FONT_SIZE,
+        }
         for item, y in places.items():
             ax.text(1.03 * x, y, canvas.label(item, 36), **style, **canvas.AS_TYPED)
     ax.set(xlim=(-1.03, 1.03), ylim=(1, 0))

@@ -1,4 +1,4 @@
-"""A decision tree, from left to right: a row for each leaf and a column for each level, so nothing overlaps."""
+"""A decision tree from left to right: a row per leaf and a column per level, so nothing overlaps."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -139,7 +139,7 @@ def _fitted_axes(ax: "Axes | None", width: float, height: float) -> tuple["Axes"
     if own:
         ax.figure.set_layout_engine("none")  # type: ignore[union-attr]
         ax.set_position((0, 0, 1, 1))
-    room = ax.get_window_extent().size * 72 / ax.figure.dpi
+    room = np.array(ax.get_window_extent().size) * 72 / ax.figure.dpi
     zoom = min(room[0] / width, room[1] / height, 1.5)
     if zoom * canvas.FONT_SIZE < _SMALLEST_FONT:
         warn(

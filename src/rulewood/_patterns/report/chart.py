@@ -66,7 +66,8 @@ def scatter_chart(table: PatternTable, listed: Counts) -> Chart:
     """A dot for each listed row that has a place, over a cloud of all the rows."""
     names = ("support", "confidence", "lift") if isinstance(table, Rules) else ("support", "lift", "size")
     xs, ys = table[names[0]], table[names[1]]
-    colours = table["lift"][listed] if isinstance(table, Rules) else table._side("items").sizes[listed] * 1.0
+    colours = table["lift"][listed] if isinstance(table, Rules) else table._side("items").sizes[listed]
+    colours = colours.astype(np.float64)
     x, y, colour = map(Scale.of, names, (xs, ys, colours))
     xs, ys = x.share(xs) * WIDTH, (1 - y.share(ys)) * HEIGHT
     placed = ~np.isnan(xs + ys)

@@ -36,8 +36,8 @@ def report_page(table: PatternTable) -> str:
     positions, selection = _best_rows(table)
     listed = table[positions]
     vocabulary = table._patterns.vocabulary
-    uses = sum(np.bincount(side.codes, minlength=len(vocabulary)) for side in table._patterns.sides)
-    uses = np.asarray(uses, np.float64)
+    tallies = [np.bincount(side.codes, minlength=len(vocabulary)) for side in table._patterns.sides]
+    uses = np.asarray(sum(tallies), np.float64)
     common = [code for code in highest(uses, _COMMON_ITEMS) if uses[code]]
     templates = Environment(
         loader=PackageLoader(__package__, "."),
@@ -51,7 +51,7 @@ def report_page(table: PatternTable) -> str:
         title=caption(table),
         noun=type(table).__name__.lower(),
         sides=table._SIDES,
-        figures=figures(table, np.count_nonzero(uses)),
+        figures=figures(table, int(np.count_nonzero(uses))),
         common=[(vocabulary.texts[code].as_py(), f"{uses[code]:,.0f}") for code in common],
         chart=scatter_chart(table, positions),
         selection=selection,

@@ -28,21 +28,24 @@ _MEANINGS = {
     "n": "The transactions that were counted.",
 }
 _COMPUTED_MEANINGS = {
-    "improvement": "The confidence, less the best of any shorter antecedent. At 0 or below the rule is redundant.",
+    "improvement": "The confidence, less the best of any shorter antecedent. "
+    "At 0 or below the rule is redundant.",
     "distinct_count": "How many different values of a column, such as customers, stand behind the count. "
     "A rule that rests on one customer is that customer's habit.",
-    "generalized_lift": "The lowest lift over the ways to cut the set into parts. Above 1, no cut explains it.",
+    "generalized_lift": "The lowest lift over the ways to cut the set into parts.",
     "partition": "A cut that gives the generalized lift.",
     "test_p_value": "The chance of so high a count by accident (Fisher's test), for this rule alone.",
     "test_log10_p_value": "The logarithm of test_p_value, which tells apart values too small to print.",
     "p_adjusted": "The p-value after allowing for the number of rules tested. "
     f"At {_ALPHA} or below, chance is an unlikely explanation.",
-    "permutation_p_value": "How often shuffled data, with the same basket sizes and item counts, did as well. "
-    "It does not allow for the number of rows tested.",
-    "confidence_before": "The confidence in the earlier data. The counts and measures are of the later data.",
-    "change_p_value": "The chance of so large a change in confidence by accident, allowing for the number of rules.",
-    "verdict": "weaker or stronger: the confidence changed significantly. held: the data rule out a large loss. "
-    "inconclusive: too little data to tell. no_evidence: one period lacks the antecedent.",
+    "permutation_p_value": "How often shuffled data, with the same basket sizes and item counts, "
+    "did as well. It does not allow for the number of rows tested.",
+    "confidence_before": "The confidence in the earlier data; all else is of the later data.",
+    "change_p_value": "The chance of so large a change in confidence by accident, "
+    "allowing for the number of rules.",
+    "verdict": "weaker or stronger: the confidence changed significantly. "
+    "held: the data rule out a large loss. inconclusive: too little data to tell. "
+    "no_evidence: one period lacks the antecedent.",
 }
 
 
