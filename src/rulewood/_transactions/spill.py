@@ -78,7 +78,7 @@ class Regrouping:
     job: Job
 
     def parts(self, tables: Iterable[pa.Table]) -> list[Part]:
-        """Every row of `tables`, with each key in one part. Rows that fit in one part never touch the disk."""
+        """Every row of `tables`, with each key in one part. A single part never touches the disk."""
         runs = _in_runs(tables)
         first = list(islice(runs, 2))
         if len(first) < 2:

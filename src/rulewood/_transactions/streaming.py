@@ -49,7 +49,7 @@ class CodedRows:
 
 
 class _Indexed(NamedTuple):
-    index: BlockIndex
+    tidsets: BlockIndex
     ids: pa.Table
     kept: pa.Table | None
 

@@ -1,0 +1,18 @@
+"""Transactions that live on a Dask cluster. This needs the `dask` extra, and rulewood on every worker.
+
+`assess`, `assess_itemsets`, `generalized_lift`, `improvement`, `significance`, `mine_itemsets` and
+`mine_rules` take them and give the same rows as on one machine, in any order. They have `len` and `items`,
+but no ids and no kept columns. Dask builds a lost worker's share again from the source, so leave that in place.
+"""
+
+import typing as _typing
+
+from rulewood._runtime.extras import require as _require
+
+if not _typing.TYPE_CHECKING:
+    _require("distributed", extra="dask")
+
+from rulewood.distributed._baskets import from_baskets
+from rulewood.distributed._log import from_log
+
+__all__ = ["from_baskets", "from_log"]

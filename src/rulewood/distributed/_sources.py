@@ -1,0 +1,42 @@
+"""Dividing a source among workers."""
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+from dask import is_dask_collection
+from distributed import Client, Future
+
+from rulewood._runtime.job import Job
+from rulewood._tables import is_paths, list_files
+from rulewood.distributed._tasks import shipped, thread_count, worker_job
+
+# Enough work to dwarf a task's overhead, and little enough for a worker to hold many.
+_ENTRIES_PER_PARTITION = 8_000_000
+
+
+def read_pieces(client: Client, source: Any, read: Callable[[Any, Job], object], job: Job) -> list[Future]:
+    """`read` of each file or Dask partition, on a worker. What only the client has is read there."""
+    if is_dask_collection(source) and hasattr(source, "to_delayed"):
+        pieces = client.compute(list(source.to_delayed()))
+    elif _is_on_disk(source):
+        pieces = [os.path.abspath(path) for path in list_files(source)]
+    else:
+        return [shipped(client, read(source, job))]
+    return list(client.map(_on_worker, pieces, read=shipped(client, read), pure=False))
+
+
+def partition_count(client: Client, n_entries: int) -> int:
+    """The same number for each of the cluster's threads."""
+    threads = thread_count(client)
+    return threads * max(1, -(-n_entries // (threads * _ENTRIES_PER_PARTITION)))
+
+
+def _is_on_disk(source: Any) -> bool:
+    paths = source if isinstance(source, list | tuple) else [source]
+    return is_paths(source) and all(os.path.isfile(path) or os.path.isdir(path) for path in paths)
+
+
+def _on_worker(piece: Any, read: Callable[[Any, Job], object]) -> object:
+    with worker_job() as job:
+        return read(piece, job)
