@@ -1,6 +1,7 @@
 import datetime
 import gzip
 import io
+import pickle
 import sys
 import zipfile
 
@@ -10,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import rulewood as rw
-from rulewood._tables import ReadOptions, format_of, read_cells, read_text, rereadable, sheets
+from rulewood._tables import ReadOptions, format_of, list_files, read_cells, read_text, rereadable, sheets
 from tests.tables.saved import TABLE_SPELLINGS, lines, save, save_workbook
 
 ROWS = [
@@ -155,6 +156,9 @@ def test_a_partitioned_folder_of_parquet(tmp_path):
     pq.write_to_dataset(table, tmp_path, partition_cols=["year", "shop"])
     save(tmp_path, "", "_SUCCESS")
     assert rw.read_table(tmp_path) == table
+    first = pickle.loads(pickle.dumps(list_files(tmp_path)[0]))
+    assert rw.read_table(first) == table[:1]
+    assert rw.read_table(str(first)).column_names == ["n"]
 
 
 def test_sheets(tmp_path):

@@ -42,7 +42,7 @@ def is_paths(source: object) -> bool:
     return isinstance(source, str | os.PathLike)
 
 
-def given_paths(source: Any) -> list[str]:
+def _given_paths(source: Any) -> list[str]:
     if not is_paths(source):
         what = "an empty list" if isinstance(source, list) and not source else type(source).__name__
         raise InputError(
@@ -55,12 +55,24 @@ def given_paths(source: Any) -> list[str]:
 def list_files(source: object) -> list[str]:
     """The files of a source, in order; a folder stands for the data files in and below it."""
     files = []
-    for path in given_paths(source):
+    for path in _given_paths(source):
         if path != "-" and not os.path.exists(path):
             hint = " Paths are taken literally: no URLs, patterns or ~." if set(path) & set("*~:") else ""
             raise InputError(f"{path[:500]}: there is no such file.{hint}")
         files += _data_files(path) if os.path.isdir(path) and path != "-" else [path]
     return files
+
+
+class FileInFolder(str):
+    """A path that remembers its part `below` the folder it was found in, so that alone it reads the same."""
+
+    below: str
+
+    @classmethod
+    def of(cls, path: str, folder: str) -> "FileInFolder":
+        self = cls(path)
+        self.below = path[len(folder) :]
+        return self
 
 
 def _data_files(folder: str) -> list[str]:
@@ -72,7 +84,7 @@ def _data_files(folder: str) -> list[str]:
         found += [os.path.join(parent, name) for name in names if not name.startswith(markers)]
     for suffixes in (_PARQUET_SUFFIXES, DATA_SUFFIXES):
         if files := sorted(path for path in found if suffix_of(path) in suffixes):
-            return files
+            return [FileInFolder.of(path, folder) for path in files]
     raise InputError(f"{folder}: this folder holds no Parquet, CSV, text or xlsx file.")
 
 

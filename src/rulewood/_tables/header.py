@@ -49,7 +49,7 @@ def is_number(cell: str) -> bool:
 def find_header(rows: Sequence[Row], hints: Sequence[str]) -> Header:
     """The first row with most of the `hints`; without any, the first row that is no title."""
     wanted = {folded(hint) for hint in hints}
-    found = [len(wanted.intersection(map(folded, row))) for row in rows] if wanted else [0]
+    found = [len(wanted.intersection(map(folded, set(row)))) for row in rows] if wanted else [0]
     best, plain = found.index(max(found)), _first_below_titles(rows)
     # One name may well be a value too, so it does not outweigh a likely header above it.
     position = best if found[best] > 1 or (found[best] and _is_alone(rows, best, plain)) else plain

@@ -12,27 +12,29 @@ import pyarrow as pa
 
 from rulewood._runtime.errors import InputError
 from rulewood._tables.cells import Cells, Numbered, Task
-from rulewood._tables.files import OpenFile
+from rulewood._tables.files import FileInFolder, OpenFile
 from rulewood._tables.frames import BATCH_ROWS, plain_table
 from rulewood._tables.options import Request
 
 
-def partition_values(path: str, folder: str) -> dict[str, str]:
-    """The columns that the folders between `folder` and the file stand for: "store=north/part-0.parquet"."""
-    levels = os.path.dirname(path[len(folder) :]).split(os.sep)
+def partition_values(path: str) -> dict[str, str]:
+    """The columns that the folders below a given one stand for: "store=north/part-0.parquet"."""
+    levels = os.path.dirname(path.below).split(os.sep) if isinstance(path, FileInFolder) else []
     return {name: unquote(value) for name, _, value in (level.partition("=") for level in levels) if value}
 
 
 def parquet_tasks(file: OpenFile, request: Request, partition: dict[str, str]) -> Iterator[Task]:
     # pyarrow would take a path for a URI, so it gets an open file or the bytes.
-    reader = _Reader(file.name, None if file.on_disk else pa.py_buffer(file.read()), partition)
+    reader = _Reader(file.name, None if file.on_disk else pa.py_buffer(file.read()))
     with reader.opened() as parquet:
         reader.metadata, stored = parquet.metadata, parquet.schema_arrow.names
     names = [name for name in stored if not name.startswith("__index_level_")]
-    names += [name for name in partition if name not in stored]
+    reader.partition = {name: value for name, value in partition.items() if name not in stored}
+    names += reader.partition
     reader.wanted = [(name, names[position]) for name, position in request.pick(names, file.name)]
     reader.stored = (
-        list(dict.fromkeys(source for _, source in reader.wanted if source in stored)) or stored[:1]
+        list(dict.fromkeys(source for _, source in reader.wanted if source not in reader.partition))
+        or stored[:1]
     )
     leaves = {reader.metadata.schema.column(leaf).path for leaf in range(reader.metadata.num_columns)}
     reader.encoded = [
@@ -64,8 +66,8 @@ def _runs_of_groups(metadata: Any) -> Iterator[tuple[list[int], int]]:
 class _Reader:
     name: str
     content: pa.Buffer | None
-    partition: dict[str, str]
     metadata: Any = None
+    partition: dict[str, str] = field(default_factory=dict)
     wanted: list[tuple[str, str]] = field(default_factory=list)
     stored: list[str] = field(default_factory=list)
     encoded: list[str] = field(default_factory=list)
@@ -100,7 +102,9 @@ class _Reader:
 
     def _cells(self, table: pa.Table, first: int) -> Cells:
         columns = [
-            table[source] if source in self.stored else pa.repeat(_typed(self.partition[source]), len(table))
+            pa.repeat(_typed(self.partition[source]), len(table))
+            if source in self.partition
+            else table[source]
             for _, source in self.wanted
         ]
         table = pa.Table.from_arrays(

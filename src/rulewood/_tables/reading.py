@@ -13,7 +13,7 @@ from rulewood._runtime.errors import InputError
 from rulewood._runtime.job import Job
 from rulewood._tables.cells import Cells, Places, Task
 from rulewood._tables.delimited import text_tasks
-from rulewood._tables.files import given_paths, list_files, open_file
+from rulewood._tables.files import list_files, open_file
 from rulewood._tables.frames import frame_places, frame_tasks, frame_to_arrow, is_frame
 from rulewood._tables.names import folded, stand_in_name
 from rulewood._tables.numbering import in_one_type
@@ -110,12 +110,11 @@ def run_tasks(tasks: Iterator[Callable[[], Result]], job: Job | None) -> Iterato
 
 
 def _file_tasks(source: object, request: Request) -> Iterator[Task]:
-    files = [(given, path) for given in given_paths(source) for path in list_files(given)]
-    for given, path in files:
+    for path in list_files(source):
         with open_file(path) as file:
             match file.format():
                 case "parquet":
-                    yield from parquet_tasks(file, request, partition_values(path, given))
+                    yield from parquet_tasks(file, request, partition_values(path))
                 case "workbook":
                     yield from sheet_tasks(file, request)
                 case "text":
