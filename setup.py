@@ -56,6 +56,7 @@ if __name__ == "__main__":
                 "cdivision": True,
                 "initializedcheck": False,
                 "auto_pickle": False,
+                "autotestdict": False,
             },
         ),
         options={"bdist_wheel": {"py_limited_api": "cp311"}, "build_ext": {"parallel": os.cpu_count()}},

@@ -4,6 +4,7 @@ import difflib
 import inspect
 import warnings
 from collections.abc import Iterable
+from contextvars import ContextVar
 
 
 class InputError(ValueError):
@@ -24,8 +25,15 @@ class RulewoodWarning(UserWarning):
     __module__ = "rulewood"
 
 
+# Set on a cluster's worker, which gathers warnings for its client.
+diverted: ContextVar[list[str] | None] = ContextVar("diverted", default=None)
+
+
 def warn(message: str) -> None:
     """Warn, blaming the nearest caller outside this package."""
+    if (messages := diverted.get()) is not None:
+        messages.append(message)
+        return
     frame, level = inspect.currentframe(), 1
     while frame is not None and frame.f_globals.get("__name__", "").partition(".")[0] == "rulewood":
         frame, level = frame.f_back, level + 1

@@ -4,6 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextvars import copy_context
 from itertools import islice
 from numbers import Integral
 from typing import Self, TypeVar
@@ -95,7 +96,10 @@ class Job:
                 raise
 
         while True:
-            running.extend(self._pool.submit(attempt, task) for task in islice(waiting, ahead - len(running)))
+            running.extend(
+                self._pool.submit(copy_context().run, attempt, task)
+                for task in islice(waiting, ahead - len(running))
+            )
             if not running:
                 return
             while not wait([running[0]], _POLL_SECONDS).done:
