@@ -70,6 +70,8 @@ def test_an_itemset_may_be_empty_but_not_missing(file):
 def test_integers_stay_integers_and_name_their_text():
     assert listed(given_rules([([10, np.int8(2)], 3.0)])) == [([2, 10], [3])]
     assert listed(given_rules([([10, "10", "x"], 2**70)])) == [(["10", "x"], [str(2**70)])]
+    assert listed(given_rules([(1, 2**63)])) == [(["1"], [str(2**63)])]
+    assert listed(given_rules([("x", 2)])) == [(["x"], ["2"])]
     assert listed(given_rules(pa.table({"antecedent": [1], "consequent": [[2]]}))) == [([1], [2])]
     with pytest.raises(rw.InputError, match="overlap"):
         given_rules([(1, "1")])

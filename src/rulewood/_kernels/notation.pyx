@@ -241,18 +241,18 @@ def parse(const uint8_t[::1] data not None, const int64_t[::1] offsets not None,
     return rows, sets[: scanner.n_sets + 1], items[: scanner.n_items + 1], spelled[: scanner.n_bytes]
 
 
-def unzip(list pairs not None):
-    """The first and the second of each pair, as two lists."""
-    cdef list firsts = [], seconds = []
+def unpair(list pairs not None):
+    """The first and the second of each pair in turn, as one list."""
+    cdef list sides = []
     for pair in pairs:
         if isinstance(pair, ARRAY):
             pair = pair.tolist()
         if not isinstance(pair, (tuple, list)) or len(pair) != 2:
-            raise Malformed(len(firsts), "pair")
+            raise Malformed(len(sides) // 2, "pair")
         first, second = pair
-        firsts.append(first)
-        seconds.append(second)
-    return firsts, seconds
+        sides.append(first)
+        sides.append(second)
+    return sides
 
 
 @cython.boundscheck(True)

@@ -17,7 +17,7 @@ from rulewood._patterns.notation import Place, as_large_text, excerpt, is_list, 
 from rulewood._patterns.patterns import Patterns
 from rulewood._runtime.errors import InputError
 from rulewood._transactions.sets import Sets
-from rulewood._transactions.vocabulary import Item, Vocabulary, encode_items, item_array, merge_vocabularies
+from rulewood._transactions.vocabulary import Item, Vocabulary, encode_items, merge_vocabularies
 
 # How Python starts to print a collection of items; `{1, 2}` means the same in both notations.
 _PYTHON_COLLECTION = (
@@ -30,7 +30,7 @@ _ESCAPE = re.compile(r"\\(x[0-9a-f]{2}|u(?!d[89a-f])[0-9a-f]{4}|U000[1-9a-f][0-9
 
 @dataclass(frozen=True)
 class Side:
-    """One column of sets, under a vocabulary of its own. A set may be out of order, or hold -1 for no item."""
+    """A column of sets under its own vocabulary. A set may be out of order, or hold -1 for no item."""
 
     vocabulary: Vocabulary
     sets: Sets
@@ -53,17 +53,16 @@ def side_of_column(column: pa.Array | pa.ChunkedArray, place: Place) -> Side:
 
 
 def sides_of_rule_texts(texts: pa.Array | pa.ChunkedArray, place: Place) -> list[Side]:
-    both = side_of_column(parsed(texts, "rule", place).flatten(), place)
-    return [Side(both.vocabulary, both.sets.take(np.arange(at, len(both.sets), 2))) for at in (0, 1)]
+    return _alternate(side_of_column(parsed(texts, "rule", place).flatten(), place))
 
 
 def sides_of_objects(rows: list[Any], n_sides: int, place: Place) -> list[Side]:
     """Of rules (two sides) or itemsets (one), each a string in the notation or made of collections."""
     texts = [kind for kind in set(map(type, rows)) if issubclass(kind, str)]
+    if not texts and n_sides == 1:
+        return [_side_of_collections(rows, place)]
     if not texts:
-        return [
-            side_of_collections(side, place) for side in (_unzipped(rows, place) if n_sides == 2 else [rows])
-        ]
+        return _alternate(_side_of_collections(_unpaired(rows, place), lambda at: place(at // 2)))
     try:
         column = pa.array(rows, pa.large_string())
     except (pa.ArrowException, TypeError):
@@ -71,7 +70,7 @@ def sides_of_objects(rows: list[Any], n_sides: int, place: Place) -> list[Side]:
     return sides_of_rule_texts(column, place) if n_sides == 2 else [side_of_column(column, place)]
 
 
-def side_of_collections(sets: list[Any], place: Place) -> Side:
+def _side_of_collections(sets: list[Any], place: Place) -> Side:
     """Of Python collections, where a bare string or integer is one item."""
     try:
         offsets, codes, items = kernel.gather(sets, _as_item)
@@ -81,16 +80,27 @@ def side_of_collections(sets: list[Any], place: Place) -> Side:
             f"{place(row)}: items are text or integers, but {excerpt(sets[row])} holds something else. "
             "Give a flat collection of items."
         ) from None
-    return _side_of_codes(item_array(items), Sets(offsets, codes))
+    try:
+        labels = pa.array(items)
+    except (pa.ArrowException, OverflowError):  # a mix of text and integers, or integers past 64 bits
+        labels = pa.array(map(str, items), pa.string())
+    return _side_of_codes(labels, Sets(offsets, codes))
 
 
 def checked_patterns(sides: Sequence[Side], place: Place) -> Patterns:
     """The sides under one vocabulary, once two sides are known to make a rule in each row."""
-    vocabulary = merge_vocabularies([side.vocabulary for side in sides])
+    vocabulary = sides[0].vocabulary
+    if sides[-1].vocabulary is not vocabulary:
+        vocabulary = merge_vocabularies([side.vocabulary for side in sides])
     sets = tuple(side.coded_by(vocabulary).tidied() for side in sides)
     if len(sets) == 2:
         _check_rules(sets, vocabulary, place)
     return Patterns(vocabulary, sets)
+
+
+def _alternate(both: Side) -> list[Side]:
+    """The antecedents and the consequents, which stand in turn."""
+    return [Side(both.vocabulary, both.sets.take(np.arange(at, len(both.sets), 2))) for at in (0, 1)]
 
 
 def _check_rules(sides: Sequence[Sets], vocabulary: Vocabulary, place: Place) -> None:
@@ -146,9 +156,9 @@ def _as_item(value: Any) -> Item | None:
     raise TypeError
 
 
-def _unzipped(pairs: list[Any], place: Place) -> tuple[list[Any], list[Any]]:
+def _unpaired(pairs: list[Any], place: Place) -> list[Any]:
     try:
-        return kernel.unzip(pairs)
+        return kernel.unpair(pairs)
     except kernel.Malformed as error:
         row = error.args[0]
         raise InputError(
