@@ -2,7 +2,8 @@
 
 `assess`, `assess_itemsets`, `generalized_lift`, `improvement`, `significance`, `mine_itemsets` and
 `mine_rules` take them and give the same rows as on one machine, in any order. They have `len` and `items`,
-but no ids and no kept columns. Dask builds a lost worker's share again from the source, so leave that in place.
+but no ids and no kept columns. Dask builds a lost worker's share again from the source, so leave that
+in place.
 """
 
 import typing as _typing

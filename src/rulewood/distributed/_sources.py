@@ -17,10 +17,11 @@ _ENTRIES_PER_PARTITION = 8_000_000
 
 def read_pieces(client: Client, source: Any, read: Callable[[Any, Job], object], job: Job) -> list[Future]:
     """`read` of each file or Dask partition, on a worker. What only the client has is read there."""
+    paths = source if isinstance(source, list | tuple) else [source]
     if is_dask_collection(source) and hasattr(source, "to_delayed"):
         pieces = client.compute(list(source.to_delayed()))
-    elif _is_on_disk(source):
-        pieces = [os.path.abspath(path) for path in list_files(source)]
+    elif is_paths(source) and all(os.path.isfile(path) or os.path.isdir(path) for path in paths):
+        pieces = list_files([os.path.abspath(path) for path in paths])
     else:
         return [shipped(client, read(source, job))]
     return list(client.map(_on_worker, pieces, read=shipped(client, read), pure=False))
@@ -30,11 +31,6 @@ def partition_count(client: Client, n_entries: int) -> int:
     """The same number for each of the cluster's threads."""
     threads = thread_count(client)
     return threads * max(1, -(-n_entries // (threads * _ENTRIES_PER_PARTITION)))
-
-
-def _is_on_disk(source: Any) -> bool:
-    paths = source if isinstance(source, list | tuple) else [source]
-    return is_paths(source) and all(os.path.isfile(path) or os.path.isdir(path) for path in paths)
 
 
 def _on_worker(piece: Any, read: Callable[[Any, Job], object]) -> object:

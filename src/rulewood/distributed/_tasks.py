@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-import cloudpickle
+import cloudpickle  # type: ignore[import-untyped]
 from distributed import Client, Future, get_client
 
 from rulewood._runtime.errors import InputError
@@ -22,7 +22,7 @@ def chosen_client(client: Client | None) -> Client:
             return get_client()
         except ValueError:
             raise InputError(
-                "there is no Dask client. Start one first with dask.distributed.Client(), or pass it as client=."
+                "there is no Dask client. Start one with dask.distributed.Client(), or pass client=."
             ) from None
     if not isinstance(client, Client):
         raise InputError(f"client must be a dask.distributed.Client, not {type(client).__name__}.")

@@ -41,7 +41,7 @@ class Signature(NamedTuple):
 
 
 class ClusterTransactions(Countable):
-    """Transactions on a Dask cluster, with `len` and `items`. The workers hold them while this object lives."""
+    """Transactions on a Dask cluster, with `len` and `items`. Workers hold them while this lives."""
 
     def __init__(
         self, client: Client, vocabulary: Vocabulary, partitions: Sequence[Future], job: Job
@@ -99,7 +99,7 @@ def _summary(index: BlockIndex) -> tuple[Signature, tuple[int, ...]]:
 def _run(index: BlockIndex, expected: tuple[int, int], work: Callable[[BlockIndex, Job], Result]) -> Result:
     if Signature.of(index) != expected:
         raise InputError(
-            "a lost worker's transactions were read again, but their source has changed since. Load them again."
+            "a lost worker's transactions were read again, but their source has changed. Load them again."
         )
     with worker_job() as job:
         return work(index, job)
