@@ -47,3 +47,15 @@ def row_mask(mask: Any, n_rows: int) -> Bools:
             f"the mask must have {n_rows:,} values, one per row, but its shape is {flags.shape}."
         )
     return np.asarray(flags)
+
+
+# pyarrow's own conversions import pandas where it is installed, which takes longer than many whole jobs.
+def arrow_integers(values: Array) -> pa.Array:
+    values = np.ascontiguousarray(values)
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, pa.py_buffer(values)])
+
+
+def numpy_codes(indices: pa.Array) -> Codes:
+    """Null is -1."""
+    filled = indices.cast(pa.int32()).fill_null(arrow_integers(np.array([-1], np.int32))[0])
+    return np.frombuffer(filled.buffers()[1] or b"", np.int32, len(filled), 4 * filled.offset)

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rulewood._kernels import numbering
-from rulewood._runtime.arrays import Codes, contiguous
+from rulewood._runtime.arrays import Codes, arrow_integers, contiguous
 from rulewood._runtime.errors import InputError, LimitError
 from rulewood._runtime.job import Job
 
@@ -174,7 +174,7 @@ def spread(values: pa.Array, codes: Codes) -> pa.Array:
 
 
 def _take(values: pa.Array, positions: Codes) -> pa.Array:
-    return values.take(pa.Array.from_buffers(pa.int32(), len(positions), [None, pa.py_buffer(positions)]))
+    return values.take(arrow_integers(positions))
 
 
 def _integers(column: pa.Array, dtype: np.typing.DTypeLike) -> Codes:

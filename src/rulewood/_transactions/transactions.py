@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rulewood._runtime.arrays import Array, Bools, Codes, Counts, contiguous, row_mask
+from rulewood._runtime.arrays import Array, Bools, Codes, Counts, contiguous, numpy_codes, row_mask
 from rulewood._runtime.errors import InputError
 from rulewood._runtime.job import Job
 from rulewood._tables import find_column
@@ -118,7 +118,11 @@ class Transactions(Countable):
     def _fingerprint(self) -> str:
         texts = self._vocabulary.texts
         digest = hashlib.sha256(repr((len(self), len(texts), self._index.checksums)).encode())
-        digest.update(pc.binary_join(pa.ListArray.from_arrays([0, len(texts)], texts), "\0")[0].as_buffer())
+        if len(texts):
+            _, offsets, characters = texts.buffers()
+            ends = np.frombuffer(offsets, np.int32, len(texts) + 1, 4 * texts.offset)
+            digest.update(np.diff(ends).data)
+            digest.update(characters[ends[0] : ends[-1]])
         return digest.hexdigest()
 
     def _map_partitions(self, work: Callable[[BlockIndex, Job], Result], job: Job) -> list[Result]:
@@ -139,8 +143,8 @@ class Transactions(Countable):
             # Adding zero makes -0.0 and 0.0 one value.
             cells = pc.if_else(pc.is_nan(cells), None, pc.add(cells, pa.scalar(0, cells.type)))
         values = pc.unique(cells).drop_null().sort()
-        codes = contiguous(pc.index_in(cells, value_set=values, skip_nulls=True)).fill_null(-1)
-        return Groups(name, np.asarray(codes), values)
+        codes = numpy_codes(contiguous(pc.index_in(cells, value_set=values, skip_nulls=True)))
+        return Groups(name, codes, values)
 
     def _evaluate(self, expression: pc.Expression) -> Bools:
         from pyarrow.dataset import dataset

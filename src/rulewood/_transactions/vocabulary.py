@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rulewood._kernels import sets as kernel
-from rulewood._runtime.arrays import Array, Codes, contiguous
+from rulewood._runtime.arrays import Array, Codes, contiguous, numpy_codes
 from rulewood._runtime.errors import InputError, near_matches, warn
 from rulewood._tables.numbering import clean_text
 from rulewood._transactions.sets import Sets
@@ -54,7 +54,7 @@ class Vocabulary:
         """The code here of each item of `other`, or -1."""
         if other is self:
             return np.arange(len(self), dtype=np.int32)
-        return _numbers(pc.index_in(other.texts, value_set=self.texts))
+        return numpy_codes(pc.index_in(other.texts, value_set=self.texts))
 
     def find(self, items: Item | Iterable[Item], *, warn_unknown: bool = True) -> Codes:
         """The codes, ascending, of a caller's items (or one bare item); -1 for each unknown one."""
@@ -132,8 +132,8 @@ def encode_items(values: pa.Array | pa.ChunkedArray) -> tuple[Vocabulary, Codes]
     cleaned = raw if pa.types.is_integer(raw.type) else clean_text(raw)
     labels = _in_order(pc.unique(cleaned).drop_null())
     # The extra last entry serves null cells, whose index is -1.
-    codes = np.append(_numbers(pc.index_in(cleaned, value_set=labels)), np.int32(-1))
-    return Vocabulary(labels), codes.take(_numbers(values.indices))
+    codes = np.append(numpy_codes(pc.index_in(cleaned, value_set=labels)), np.int32(-1))
+    return Vocabulary(labels), codes.take(numpy_codes(values.indices))
 
 
 def merge_vocabularies(parts: Sequence[Vocabulary]) -> Vocabulary:
@@ -142,10 +142,6 @@ def merge_vocabularies(parts: Sequence[Vocabulary]) -> Vocabulary:
     integer = all(part.is_integer for part in filled)
     labels = pa.concat_arrays([part.labels if integer else part.texts for part in filled])
     return Vocabulary(_in_order(pc.unique(labels)))
-
-
-def _numbers(indices: pa.Array) -> Codes:
-    return np.asarray(indices.cast(pa.int32()).fill_null(-1))
 
 
 def _as_label_type(values: pa.Array) -> pa.Array:
