@@ -87,3 +87,8 @@ def test_student_grades_from_a_workbook(run, shared):
     assert sum(int(cell) for row in matrix[1:] if len(row) == 18 for cell in row[1:]) == 195
     with open("tree.png", "rb") as picture:
         assert picture.read(4) == b"\x89PNG"
+
+
+def test_the_confusion_matrix_has_actual_classes_down_and_predicted_across(run):
+    _, out, _ = run("tree t.csv --target play --max-depth 0 --test-size 0")
+    assert [line.split() for line in out.splitlines()[-2:]] == [["no", "0", "5"], ["yes", "0", "15"]]

@@ -198,3 +198,23 @@ def test_ctrl_c_ends_a_fit_that_would_take_minutes():
             print(model.fit([[0], [1]], [0, 1]).get_n_leaves())
     """
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=120).stdout == b"2\n"
+
+
+@pytest.mark.parametrize(
+    ("column", "first"),
+    [
+        (pd.cut([1, 2, 8, 9], [0, 5, 10]), "x=(0, 5]"),
+        (pd.Categorical([1, 1, "a", None]), "x=1"),
+        (pd.Series([1, 1, "a", pd.NA], dtype=object), "x=1"),
+        (pd.arrays.SparseArray([0, 0, 3, 3]), "x<=1.5"),
+        (pd.array([True, True, None, None], dtype="boolean"), "x=True"),
+        (pd.to_datetime(["2020-01-01", "2020-01-01", "2020-01-02", None]), "x=2020-01-01"),
+        (pd.to_datetime(["2020-01-01"] * 2 + [None] * 2, utc=True), "x=2020-01-01 00:00:00+00:00"),
+        (pd.PeriodIndex(["2020-01", "2020-01", "2020-02", None], freq="M"), "x=2020-01"),
+    ],
+)
+def test_pandas_own_types(column, first):
+    X = pd.DataFrame({"x": column})
+    model = rw.ID3Classifier().fit(X, list("aabb"))
+    assert model.to_text().splitlines()[0] == f"{first}: a (2)"
+    assert model.predict(X).tolist() == list("aabb")

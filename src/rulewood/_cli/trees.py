@@ -9,7 +9,7 @@ from rulewood._cli.messages import say
 from rulewood._cli.options import add_file_options, file_options, given, names
 from rulewood._cli.parser import Args, Commands, Parser, add_command
 from rulewood._cli.results import add_output_option, deliver
-from rulewood._runtime.errors import InputError, LimitError
+from rulewood._runtime.errors import InputError
 
 if TYPE_CHECKING:
     from rulewood._trees.base import BaseTree
@@ -175,10 +175,7 @@ def _print_verdict(model: "BaseTree", rows: "Labelled", which: str) -> None:
     predicted, actual = model.predict(rows.X), rows.y.column(0)
     print(f"\nOn {len(rows):,} {which} rows: {verdict(model, predicted, actual)}")
     if hasattr(model, "predict_proba"):
-        try:
-            _print_section("Confusion matrix", confusion(model, predicted, actual))
-        except LimitError as error:
-            say(str(error))
+        print(f"\nConfusion matrix\n{confusion(model, predicted, actual)}")
 
 
 def _print_section(title: str, table: Any) -> None:

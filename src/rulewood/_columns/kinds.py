@@ -46,9 +46,12 @@ def numbers(column: Column) -> Array:
 def categories(column: Column, name: str, *, narrow: bool = False) -> Categories:
     """Any column as categories. Codes are int32 or, if `narrow`, of the least signed type that fits."""
     indices, dictionary = _encoded(column, name)
-    used = pc.unique(indices).drop_null().to_numpy()
-    values = dictionary.take(used)
-    ranks, distinct = _ranks(values)
+    if pa.types.is_dictionary(column.type):
+        used = pc.unique(indices).drop_null().to_numpy()
+        ranks, distinct = _ranks(dictionary.take(used))
+    else:
+        used = np.arange(len(dictionary))
+        ranks, distinct = _ranks(dictionary)
     code_type = np.min_scalar_type(-len(distinct) - 1) if narrow else np.dtype(np.int32)
     if not indices.null_count and np.array_equal(ranks, used):
         return Categories(indices.to_numpy().astype(code_type, copy=False), distinct)
@@ -56,7 +59,7 @@ def categories(column: Column, name: str, *, narrow: bool = False) -> Categories
     lookup[used] = ranks
     if indices.null_count:
         indices = indices.cast(pa.int32()).fill_null(len(dictionary))
-    return Categories(lookup[indices.to_numpy()], distinct)
+    return Categories(lookup.take(indices.to_numpy()), distinct)
 
 
 def _encoded(column: Column, name: str) -> tuple[pa.Array, pa.Array]:
@@ -96,5 +99,5 @@ def _ranks(values: pa.Array) -> tuple[Array, list[Any]]:
         # Through its shortest text, float32's 0.1 is the category that float64's is. Adding 0 turns -0 to 0.
         values = pa.array(numbers(values.cast(pa.string())) + 0.0, from_pandas=True)
     distinct = pc.unique(values).drop_null().sort()
-    ranks = pc.index_in(values, value_set=distinct).fill_null(-1)
-    return ranks.to_numpy(), distinct.to_pylist()
+    ranks = pc.index_in(values, value_set=distinct)
+    return (ranks.fill_null(-1) if ranks.null_count else ranks).to_numpy(), distinct.to_pylist()

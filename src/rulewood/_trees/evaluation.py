@@ -7,14 +7,15 @@ import numpy as np
 import pyarrow as pa
 
 from rulewood._columns import kinds
-from rulewood._columns.conditions import value_label
+from rulewood._patterns.cell_text import printable
 from rulewood._runtime.arguments import check_integer, check_number
 from rulewood._runtime.arrays import Array, Bools
-from rulewood._runtime.errors import InputError, LimitError
+from rulewood._runtime.errors import InputError
 from rulewood._tables import find_column
 from rulewood._trees.base import BaseTree
 from rulewood._trees.targets import encode_numbers, missing_targets
 
+_LONGEST_HEADINGS = 60
 _MOST_NUMBERED_CLASSES = 10
 _MOST_CONFUSED_CLASSES = 100
 
@@ -94,16 +95,20 @@ def verdict(model: BaseTree, predicted: Array, actual: pa.ChunkedArray) -> str:
     return f"RMSE {error:.4g} (predicting the mean: {baseline:.4g})"
 
 
-def confusion(model: BaseTree, predicted: Array, actual: pa.ChunkedArray) -> pa.Table:
-    """A row for each actual class, and a column for each predicted one. The model must know every class."""
-    labels = [value_label(value) for value in model.classes_.tolist()]
+def confusion(model: BaseTree, predicted: Array, actual: pa.ChunkedArray) -> str:
+    """A line for each actual class, and a column for each predicted one. The model must know every class."""
+    labels = heads = [printable(label) for label in model._model.class_labels]
     if len(labels) > _MOST_CONFUSED_CLASSES:
-        raise LimitError(
-            f"a confusion matrix shows up to {_MOST_CONFUSED_CLASSES} classes, not {len(labels):,}."
-        )
+        return f"is not shown for more than {_MOST_CONFUSED_CLASSES} classes, and there are {len(labels):,}."
     counts = np.zeros((len(labels), len(labels)), np.int64)
-    np.add.at(counts, (model._class_positions(pa.array(predicted)), model._class_positions(actual)), 1)
-    return pa.table([labels, *counts], names=["actual \\ predicted", *labels])
+    np.add.at(counts, (model._class_positions(actual), model._class_positions(pa.array(predicted))), 1)
+    if sum(map(len, labels)) > _LONGEST_HEADINGS:
+        heads = [f"#{number}" for number in range(1, len(labels) + 1)]
+        labels = [f"{head} {label}" for head, label in zip(heads, labels, strict=True)]
+    lines = [["actual \\ predicted", *heads]]
+    lines += [[label, *map(str, row)] for label, row in zip(labels, counts.tolist(), strict=True)]
+    first, *widths = (max(map(len, column)) for column in zip(*lines, strict=True))
+    return "\n".join("  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in lines)
 
 
 def with_predictions(

@@ -9,7 +9,7 @@ import pyarrow as pa
 from scipy import sparse
 
 from rulewood._columns.conditions import value_label
-from rulewood._runtime.arrays import Array, Bools
+from rulewood._runtime.arrays import Array, Bools, contiguous
 from rulewood._runtime.errors import InputError
 from rulewood._tables import frame_to_arrow, is_frame
 
@@ -88,12 +88,25 @@ def as_column(values: Array) -> Column:
         return values
     try:
         column = pa.array(values, from_pandas=True)
-        if not pa.types.is_nested(column.type):
+        if not (pa.types.is_nested(column.type) or isinstance(column.type, pa.BaseExtensionType)):
             return column
     except (pa.ArrowException, OverflowError):
         pass
     # Objects of mixed types are categories, told apart by their text.
     return pa.array([None if _is_null(value) else value_label(value) for value in values], pa.string())
+
+
+def from_series(series: Any, name: str) -> Column:
+    """A pandas column. Its numbers, or its category codes, are not copied."""
+    if series.dtype.name == "category":
+        codes, values = series.array.codes, as_arrow(from_series(series.array.categories, name))
+        mask = codes < 0 if codes.min(initial=0) < 0 else None
+        return pa.DictionaryArray.from_arrays(pa.array(codes, mask=mask), contiguous(values), safe=False)
+    if hasattr(series.array, "__arrow_array__"):
+        column = pa.array(series.array)
+        if not isinstance(column.type, pa.BaseExtensionType):
+            return column
+    return as_column(as_array(series.to_numpy(), name))
 
 
 def as_arrow(column: Column) -> pa.Array | pa.ChunkedArray:
@@ -111,12 +124,6 @@ def _is_null(value: object) -> bool:
 
 
 def _from_pandas(frame: Any) -> Inputs:
-    series = [column for _, column in frame.items()]
-    columns: list[Column] = []
-    for column in series:
-        if isinstance(column.dtype, np.dtype):
-            columns.append(as_column(as_array(column.to_numpy(), f"column {column.name!r}")))
-        else:
-            columns.append(frame_to_arrow(column.to_frame(str(column.name))).column(0))
+    columns = [from_series(series, f"column {name!r}") for name, series in frame.items()]
     named = all(isinstance(name, str) for name in frame.columns)
     return Inputs(columns, [str(name) for name in frame.columns], named, len(frame))

@@ -12,7 +12,7 @@ from rulewood._columns import kinds
 from rulewood._runtime.arrays import Array, Bools, Floats
 from rulewood._runtime.errors import InputError
 from rulewood._tables import frame_to_arrow, is_frame
-from rulewood._trees.inputs import Column, as_array, as_column, is_pandas
+from rulewood._trees.inputs import Column, as_array, as_column, from_series, is_pandas
 
 _MOST_WEIGHT = 1e50
 
@@ -98,10 +98,11 @@ def read_weights(sample_weight: Any, n_rows: int) -> Floats | None:
 def _named_column(y: Any) -> tuple[str | None, Column]:
     if isinstance(y, pa.Array | pa.ChunkedArray):
         return None, y
-    if hasattr(y, "to_frame") and not isinstance(y.dtype, np.dtype):
-        column = frame_to_arrow(y.to_frame("y")).column(0)
-        return _name(y.name), column
-    if is_frame(y) and not hasattr(y, "to_frame"):
+    if is_pandas(y) and y.ndim == 1:
+        return _name(y.name), from_series(y, "y")
+    if hasattr(y, "to_arrow") and hasattr(y, "name") and not is_frame(y):
+        return _name(y.name), y.to_arrow()
+    if is_frame(y):
         table = frame_to_arrow(y)
         if table.num_columns != 1:
             raise InputError(f"y must be one column, but it has {table.num_columns}.")
@@ -113,7 +114,7 @@ def _named_column(y: Any) -> tuple[str | None, Column]:
         array = array[:, 0]
     if array.ndim != 1:
         raise InputError(f"y must be one column (a 1d array), but its shape is {array.shape}.")
-    return _name(y.name) if is_pandas(y) else None, as_column(array)
+    return None, as_column(array)
 
 
 def _name(name: object) -> str | None:

@@ -1,12 +1,9 @@
 """A tree as indented text, and as a Graphviz graph."""
 
-import re
-
 from rulewood._columns.conditions import number_text
+from rulewood._patterns.cell_text import printable
 from rulewood._trees.branches import branch_conditions
 from rulewood._trees.tree import Model
-
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 
 
 def to_text(model: Model, max_depth: int | None = None) -> str:
@@ -18,7 +15,7 @@ def to_text(model: Model, max_depth: int | None = None) -> str:
     for node, condition in enumerate(branch_conditions(model), 1):
         if max_depth is not None and depths[node] > max_depth:
             continue
-        line = "|   " * (depths[node] - 1) + visible(condition.text)
+        line = "|   " * (depths[node] - 1) + printable(condition.text)
         if tree.is_leaf[node]:
             line += f": {_verdict(model, node)}"
         elif depths[node] == max_depth:
@@ -51,11 +48,6 @@ def to_dot(model: Model) -> str:
     return "\n".join([*lines, "}"])
 
 
-def visible(text: str) -> str:
-    """The text with its control characters spelt out, so that it cannot break a line or drive a terminal."""
-    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
-
-
 def _verdict(model: Model, node: int) -> str:
     """`yes (5/1)` for 5 rows of which 1 is of another class; `46.25 (4, std 3.49)` for numbers."""
     tree = model.tree
@@ -66,7 +58,7 @@ def _verdict(model: Model, node: int) -> str:
         shown = number_text(round(mean, 2)) if abs(mean) >= 1000 else f"{mean:.5g}"
         return f"{shown} ({_amount(weight)}, std {std:.3g})"
     errors = _amount(weight - tree.cell_weights[tree.best_cell[node]])
-    label = visible(model.class_labels[tree.best_label[node]])
+    label = printable(model.class_labels[tree.best_label[node]])
     return f"{label} ({_amount(weight)}{'' if errors == '0' else '/' + errors})"
 
 
@@ -76,4 +68,4 @@ def _amount(weight: float) -> str:
 
 def _dot(text: str) -> str:
     # Graphviz reads backslash escapes and HTML entities even inside quotes.
-    return visible(text).replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;")
+    return printable(text).replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;")

@@ -1,6 +1,6 @@
 # The split criteria. Each is a spread, a group's weight times its impurity; a split gains what it takes off
 # the node's spread.
-from libc.math cimport fabs, log2, sqrt
+from libc.math cimport log2, sqrt
 from libc.stdint cimport int32_t, int64_t
 
 from rulewood._kernels.trees.layout cimport stat_t
@@ -41,8 +41,7 @@ cdef inline double moment_spread(
 ) noexcept nogil:
     """Weight times standard deviation, from the weight, the sum and the sum of squares."""
     cdef double squared = weight * second - first * first
-    # fabs tells the compiler that sqrt cannot fail, which makes it one instruction.
-    return sqrt(fabs(squared)) if squared > criterion.noise * weight else 0
+    return sqrt(squared) if squared > criterion.noise * weight else 0
 
 
 cdef inline double spread(
