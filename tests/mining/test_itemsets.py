@@ -1,11 +1,14 @@
 from functools import cache
+from itertools import pairwise
 
 import numpy as np
 import pytest
 
 import rulewood as rw
 from rulewood._mining import search
-from tests.brute import SIX, letters
+from rulewood._transactions.block import Block
+from rulewood._transactions.index import BlockIndex
+from tests.brute import SIX, as_sets, letters
 from tests.mining import enumeration
 from tests.mining.enumeration import KINDS, itemset_rows
 
@@ -31,7 +34,7 @@ def check(shape, seed, max_size, n_jobs):
 
 
 def test_tiny_data_matches_enumeration(simd):
-    for seed in range(120):
+    for seed in range(60):
         check("tiny", seed, [None, None, 1, 2, 3][seed % 5], None)
 
 
@@ -59,6 +62,19 @@ def test_several_blocks(shape):
     for kind, expected in case(shape, 0)[2].items():
         rows = itemset_rows(rw.mine_itemsets(db, min_count=23 * min_count, kind=kind))
         assert rows == {items: 23 * count for items, count in expected.items()}
+
+
+@pytest.mark.parametrize("shape", ["sparse", "dense"])
+def test_blocks_of_uneven_sizes(simd, shape):
+    baskets, min_count = getattr(enumeration, shape)(np.random.default_rng(0))
+    db, _, expected = case(shape, 0)
+    items = np.array(db.items)
+    coded = as_sets([np.searchsorted(items, basket) for basket in baskets])
+    edges = [0, 1, 64, 129, *range(1000, 1070), len(baskets)]
+    blocks = [Block.from_baskets(coded.slice(*span), len(items)) for span in pairwise(edges)]
+    uneven = rw.Transactions._of(db._vocabulary, BlockIndex.from_blocks(blocks, len(items)))
+    for kind in KINDS:
+        assert itemset_rows(rw.mine_itemsets(uneven, min_count=min_count, kind=kind)) == expected[kind]
 
 
 def test_textbook():

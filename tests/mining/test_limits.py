@@ -33,7 +33,7 @@ def test_two_equal_baskets(twins):
     assert len(rw.mine_rules(twins, min_count=2, non_redundant=True)) == 0
 
 
-def test_no_max_results_still_stops_at_memory(twins):
+def test_no_max_results_still_stops_at_memory():
     with pytest.raises(rw.LimitError, match="memory"):
         rw.mine_itemsets(rw.from_baskets([range(100)]), min_count=1, max_results=10**30)
 
@@ -79,7 +79,7 @@ UNDER_A_CAP = """
 import resource
 resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))
 import rulewood as rw
-for size, mine in [(40, rw.mine_itemsets), (25, rw.mine_itemsets), (40, rw.mine_rules), (22, rw.mine_rules)]:
+for size, mine in [(40, rw.mine_itemsets), (25, rw.mine_itemsets), (40, rw.mine_rules), (25, rw.mine_rules)]:
     try:
         mine(rw.from_baskets([range(size)] * 2), min_count=2, n_jobs=2)
     except rw.LimitError as error:

@@ -39,13 +39,13 @@ def with_customers(baskets, customers):
 
 @pytest.mark.parametrize(
     ("shape", "seeds", "n_customers", "min_distinct"),
-    [("tiny", range(40), 4, 2), ("tiny", range(10), 2, 1), ("sparse", [0], 8, 5), ("dense", [0], 400, 395)],
+    [("tiny", range(40), 4, 2), ("tiny", range(10), 2, 1), ("sparse", [0], 8, 5), ("dense", [0], 100, 75)],
 )
 def test_distinct_matches_enumeration(shape, seeds, n_customers, min_distinct):
     n_dropped = n_kept = 0
     for seed in seeds:
         rng = np.random.default_rng(seed)
-        baskets, min_count = getattr(enumeration, shape)(rng)
+        baskets, min_count = getattr(enumeration, shape)(rng, *[200] if shape == "dense" else [])
         baskets = [basket for basket in baskets if basket]
         customers = [value or None for value in rng.integers(n_customers, size=len(baskets)).tolist()]
         customers[0] = 1

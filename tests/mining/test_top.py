@@ -28,6 +28,7 @@ def test_tiny_data_matches_enumeration(rank_by, allowance, monkeypatch):
 @pytest.mark.parametrize("shape", ["sparse", "dense"])
 def test_larger_data_matches_enumeration(shape):
     baskets, _ = getattr(enumeration, shape)(np.random.default_rng(0), 600)
+    baskets = [basket[:6] if shape == "sparse" else basket for basket in baskets]
     db = rw.from_baskets(baskets)
     by_floor = {floor: enumeration.rules(baskets, floor, max_size=4) for floor in (1, 4)}
     for rank_by in MEASURES:

@@ -66,7 +66,7 @@ class Filters:
         )
 
     def goal(self, db: Countable, min_count: int, max_itemsets: int) -> Goal:
-        """A search for the itemsets that can be split into such rules, and those of their subsets that can."""
+        """The search for the itemsets that such rules, and their consequents, are made of."""
         counts = db._item_counts
         in_antecedent, in_consequent = self.in_antecedent, self.in_consequent
         allowed = (in_antecedent | in_consequent) & (counts >= min_count)
@@ -95,7 +95,7 @@ class Filters:
             either_side=either,
             antecedent_only=int(np.count_nonzero(self.in_antecedent)) - either,
             consequent_only=int(np.count_nonzero(self.in_consequent)) - either,
-            max_size=self.max_size if self.max_size < ANY_SIZE else largest_rule,
+            max_size=self.max_size if self.max_size < ANY_SIZE else max(largest_rule, 2),
             max_consequent=self.max_consequent if self.max_consequent < ANY_SIZE else None,
         )
 

@@ -76,8 +76,7 @@ class Ranking:
         return float(self._scores(*(counts[-1:] for counts in best[2:]))[0])
 
     def _placed(self, rules: RuleColumns, scores: Floats) -> RuleColumns:
-        sizes = rules.antecedents.sizes + rules.consequents.sizes
-        keys = [-scores, -rules.counts, sizes, _as_bytes(rules.antecedents), _as_bytes(rules.consequents)]
+        keys = [-scores, -rules.counts, rules.sizes, *map(_as_bytes, rules[:2])]
         table = pa.table({str(at): key for at, key in enumerate(keys)})
         order = np.asarray(pc.sort_indices(table, [(name, "ascending") for name in table.column_names]))
         if self.max_per_consequent is not None:

@@ -28,6 +28,11 @@ def new_budget(max_results: int, job: Job) -> Budget:
     return Budget(max_results, lambda: int(free_bytes(job.threads) * _SHARE_OF_FREE_MEMORY), job.stop)
 
 
+def check_memory(n_bytes: int, job: Job) -> None:
+    """Raises `Exceeded` unless this much more memory is free."""
+    new_budget(0, job).spend(n_bytes)
+
+
 def working_limit(max_results: int) -> int:
     """How many itemsets a call may hold in order to work out at most `max_results` rows."""
     return min(max(max_results, MAX_RESULTS), MAX_FAMILY)

@@ -13,7 +13,7 @@ import numpy as np
 from rulewood._kernels.mining.budget import Exceeded
 from rulewood._mining.goal import ANY_SIZE, Frequent, Goal
 from rulewood._mining.kinds import hashed, keep_generators, keep_unextended
-from rulewood._mining.limits import BYTES_PER_HASHED_SET, new_budget, on_the_way, working_limit
+from rulewood._mining.limits import BYTES_PER_HASHED_SET, check_memory, new_budget, on_the_way, working_limit
 from rulewood._mining.search import search_index
 from rulewood._runtime.arrays import Bools
 from rulewood._runtime.job import Job
@@ -110,7 +110,7 @@ def _reaching(db: Countable, candidates: Sets, min_count: int, job: Job) -> Freq
 
 def _pooled(db: Countable, wanted: Bools, job: Job) -> BlockIndex:
     codes = np.where(wanted, np.arange(len(wanted)), -1).astype(np.int32)
-    new_budget(0, job).spend(16 * (len(db) + int(db._item_counts[wanted].sum())))
+    check_memory(16 * (len(db) + int(db._item_counts[wanted].sum())), job)
     parts = db._map_partitions(lambda index, local_job: index.baskets(local_job, codes), job)
     return BlockIndex.from_baskets(Sets.joined(parts), len(wanted), job)
 

@@ -4,7 +4,7 @@ from rulewood._mining.filters import Filters, Items
 from rulewood._mining.goal import least_count
 from rulewood._mining.kinds import spans
 from rulewood._mining.limits import MAX_RESULTS, explaining_limits, new_budget, working_limit
-from rulewood._mining.splitting import RuleColumns, Splitter, as_table, written
+from rulewood._mining.splitting import Splitter, as_table, written
 from rulewood._patterns.rules import Rules
 from rulewood._runtime.arguments import check_integer
 from rulewood._runtime.job import Job
@@ -62,13 +62,14 @@ def mine_rules(
         min_distinct=min_distinct,
     )
     with Job("mining", n_jobs, progress) as job, explaining_limits("rules", max_results, _ADVICE):
-        return as_table(db, _all_rules(db, count, filters, max_results, job), filters, job)
+        return _all_rules(db, count, filters, max_results, job)
 
 
-def _all_rules(db: Countable, min_count: int, filters: Filters, max_results: int, job: Job) -> RuleColumns:
+def _all_rules(db: Countable, min_count: int, filters: Filters, max_results: int, job: Job) -> Rules:
     splitter = Splitter(db, filters.goal(db, min_count, working_limit(max_results)), job)
     budget, small = new_budget(max_results, job), splitter.is_small(filters)
     batches = job.map(
         lambda span: splitter.split(span, filters, budget), spans(splitter.n_itemsets, job), small=small
     )
-    return written(batches, job, small=small)
+    largest = max((batch.largest for batch in batches), default=0)
+    return as_table(db, written(batches, job, small=small), filters, largest, job)

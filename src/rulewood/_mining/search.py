@@ -112,5 +112,5 @@ def _search_in_threads(search: Search, n_pivots: int, goal: Goal, job: Job) -> l
 
     # Any thread takes any pivot; these stages only let the progress bar move.
     stages = {n_pivots * step // _PROGRESS_STEPS for step in range(_PROGRESS_STEPS)} - {0}
-    job.map(run, [until for until in (*sorted(stages), n_pivots) for _ in range(job.threads)])
+    job.map(run, [*sorted(stages), *[n_pivots] * job.threads])
     return [searcher.trail for searcher in searchers]

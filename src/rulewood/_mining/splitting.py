@@ -9,9 +9,9 @@ from rulewood._kernels.mining.budget import Budget
 from rulewood._kernels.mining.family import Family
 from rulewood._kernels.mining.rules import RuleBatch
 from rulewood._mining.filters import Filters
-from rulewood._mining.goal import ANY_SIZE, Frequent, Goal
+from rulewood._mining.goal import Frequent, Goal
 from rulewood._mining.kinds import hashed
-from rulewood._mining.limits import new_budget, on_the_way
+from rulewood._mining.limits import check_memory, on_the_way
 from rulewood._mining.partitions import find_itemsets
 from rulewood._patterns.patterns import Origin, Patterns
 from rulewood._patterns.rules import Rules
@@ -42,12 +42,14 @@ class RuleColumns(NamedTuple):
         consequents = Sets(offsets[1], np.empty(n_consequent_codes, np.int32))
         return cls(antecedents, consequents, *np.empty((3, n_rules), np.int64))
 
-    def followed_by(self, other: "RuleColumns") -> "RuleColumns":
-        return RuleColumns(
-            Sets.joined([self.antecedents, other.antecedents]),
-            Sets.joined([self.consequents, other.consequents]),
-            *(np.concatenate(pair) for pair in zip(self[2:], other[2:], strict=True)),
-        )
+    @classmethod
+    def joined(cls, parts: Sequence["RuleColumns"]) -> "RuleColumns":
+        antecedents, consequents, *counts = zip(*parts, strict=True)
+        return cls(Sets.joined(antecedents), Sets.joined(consequents), *map(np.concatenate, counts))
+
+    @property
+    def sizes(self) -> Counts:
+        return self.antecedents.sizes + self.consequents.sizes
 
     def take(self, rows: Counts) -> "RuleColumns":
         return RuleColumns(
@@ -88,7 +90,7 @@ def _with_antecedents(db: Countable, frequent: Frequent, required: Bools, job: J
         # Whatever goes with several required items also goes with one. Single items have known counts.
         return rests.take(np.flatnonzero((rests.sizes == frequent.sets.sizes - 1) & (rests.sizes > 1)))
 
-    new_budget(0, job).spend(100 * len(frequent.counts) + 16 * len(frequent.sets.codes))
+    check_memory(100 * len(frequent.counts) + 16 * len(frequent.sets.codes), job)
     sets = job.run(passed_over, small=len(frequent.sets.codes) < _FEW_CODES)
     return Frequent.joined([frequent, Frequent(sets, db._count(sets, job))]) if len(sets) else frequent
 
@@ -101,11 +103,9 @@ def written(batches: Sequence[RuleBatch], job: Job, *, small: bool) -> RuleColum
     return columns
 
 
-def as_table(db: Countable, rules: RuleColumns, filters: Filters, job: Job) -> Rules:
+def as_table(db: Countable, rules: RuleColumns, filters: Filters, largest: int, job: Job) -> Rules:
+    """`largest` is the most items in any of the rules."""
     antecedents, consequents = rules[:2]
-    largest = 2
-    if filters.max_size == ANY_SIZE and len(rules.counts):
-        largest = int(np.diff(antecedents.offsets + consequents.offsets).max())
     origin = Origin(db._fingerprint, mined_on=db._fingerprint, search=filters.search_space(largest))
     patterns = Patterns(db._vocabulary, (antecedents, consequents), origin=origin)
     table = Rules._from_counts(patterns, *rules[2:], len(db))

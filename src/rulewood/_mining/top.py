@@ -12,7 +12,7 @@ from rulewood._mining.filters import Filters, Items
 from rulewood._mining.goal import least_count
 from rulewood._mining.kinds import spans
 from rulewood._mining.leaders import Ranking
-from rulewood._mining.limits import MAX_RESULTS, explaining_limits, new_budget, working_limit
+from rulewood._mining.limits import MAX_RESULTS, check_memory, explaining_limits, new_budget, working_limit
 from rulewood._mining.splitting import RuleColumns, Splitter, as_table, written
 from rulewood._patterns.rules import Rules
 from rulewood._runtime.arguments import check_choice, check_integer
@@ -22,9 +22,10 @@ from rulewood._runtime.job import Job
 from rulewood._transactions.counting import Countable, check_countable
 
 _ADVICE = "Use a lower k or max_size, or a higher min_support or min_count."
-# A round with more itemsets than this, and than `_GROWTH` times the round before, is retried at a higher count.
+# A round is retried at a higher count if its itemsets pass both this and `_GROWTH` times the last round's.
 _FEW_ITEMSETS = 200_000
 _GROWTH = 16
+_BYTES_PER_SORTED_RULE = 400
 
 
 def top_rules(
@@ -82,10 +83,8 @@ def top_rules(
         min_distinct=min_distinct,
     )
     with Job("mining", n_jobs, progress) as job, explaining_limits("rules", max_results, _ADVICE):
-        best = _Descent(db, ranking, filters, floor, job).run(working_limit(max_results))
-        if len(best.counts) > max_results:
-            raise Exceeded("results")
-        return as_table(db, best, filters, job)
+        best = _Descent(db, ranking, filters, floor, job).run(max_results)
+        return as_table(db, best, filters, int(best.sizes.max(initial=0)), job)
 
 
 class _Descent:
@@ -96,8 +95,8 @@ class _Descent:
         self.best = RuleColumns.blank()
         self.level = int(db._item_counts.max(initial=0)) + 1
 
-    def run(self, max_itemsets: int) -> RuleColumns:
-        allowance, share = _FEW_ITEMSETS, 1.0
+    def run(self, max_results: int) -> RuleColumns:
+        allowance, share, max_itemsets = _FEW_ITEMSETS, 1.0, working_limit(max_results)
         while self.level > self.floor and (consequents := self._hopeful(self.level - 1)).any():
             filters = replace(self.filters, in_consequent=consequents, max_count=self.level - 1)
             # The bound does not tell rules of low count from others by lift, so steps would save nothing.
@@ -111,7 +110,7 @@ class _Descent:
                     raise
                 share = (self.level - level) / self.level / 2
                 continue
-            self._take_in(splitter, filters)
+            self._take_in(splitter, filters, max_results)
             if splitter.n_itemsets < allowance // 8:
                 share = min(1.0, 2 * share)
             self.level, allowance = level, max(allowance, _GROWTH * splitter.n_itemsets)
@@ -129,14 +128,25 @@ class _Descent:
             return counts[0]
         return counts[bisect_left(counts, True, key=lambda count: bool(self._hopeful(count).any()))]
 
-    def _take_in(self, splitter: Splitter, filters: Filters) -> None:
+    def _take_in(self, splitter: Splitter, filters: Filters, max_results: int) -> None:
         def best_in(span: tuple[int, int]) -> RuleColumns:
             # Whichever `best` a thread sees, it drops only rules that could never place.
             narrowed = self.ranking.narrowed(filters, self.best)
             batch = splitter.split(span, narrowed, new_budget(2**62, self.job))
+            check_memory(_BYTES_PER_SORTED_RULE * batch.n_rules, self.job)
             return self.ranking.best_of(written([batch], self.job, small=True))
 
-        tasks = spans(splitter.n_itemsets, self.job, most=20_000)
-        for rules in self.job.stream(best_in, tasks, small=splitter.is_small(filters)):
-            if len(rules.counts):
-                self.best = self.ranking.best_of(self.best.followed_by(rules))
+        # One itemset has few rules with one consequent, but may have thousands with several.
+        tasks = spans(splitter.n_itemsets, self.job, most=20_000 if filters.max_consequent == 1 else 500)
+        waiting: list[RuleColumns] = []
+        n_waiting = 0
+        for done, rules in enumerate(self.job.stream(best_in, tasks, small=splitter.is_small(filters)), 1):
+            waiting.append(rules)
+            n_waiting += len(rules.counts)
+            # Merging sorts the whole list, so a long one waits for as many newcomers.
+            if n_waiting and (n_waiting >= len(self.best.counts) or done == len(tasks)):
+                check_memory(_BYTES_PER_SORTED_RULE * (n_waiting + len(self.best.counts)), self.job)
+                self.best = self.ranking.best_of(RuleColumns.joined([self.best, *waiting]))
+                waiting, n_waiting = [], 0
+                if len(self.best.counts) > max_results:
+                    raise Exceeded("results")

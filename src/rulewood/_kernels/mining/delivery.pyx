@@ -1,7 +1,7 @@
 """Projects sparse rows on one item: gathers the rows that hold it, counts their items, keeps the frequent.
 
 The gathered rows lie end to end, and the mark that ends each is treated as one more item. So every pass is
-one flat loop without a branch, where a loop per row would be mispredicted at each row's end.
+one flat loop, where a loop per row would be mispredicted at each row's end.
 """
 
 from libc.stdint cimport int64_t, uint64_t
@@ -37,11 +37,12 @@ cdef int _gather(Delivery *delivery, const Node *parent, const Item *pivot) exce
     cdef int32_t skips = 0 if delivery.whole_rows else -1
     cdef Py_ssize_t at, start, length, filled = 0, n = pivot.count
     cdef Py_ssize_t room = <Py_ssize_t>(delivery.gathered.capacity // sizeof(int32_t)) - CELL_STRIDE
+    cdef Py_ssize_t n_prefetched = n - 8 if parent.size == 0 else 0  # only the root outgrows the cache
     for at in range(n):
-        if at + 8 < n:
+        if at < n_prefetched:
             prefetch(cells + starts[occurrences[at + 8].row] + occurrences[at + 8].skip)
         start = starts[occurrences[at].row] + (occurrences[at].skip & skips)
-        length = starts[occurrences[at].row + 1] - start
+        length = starts[<Py_ssize_t>occurrences[at].row + 1] - start
         if filled + length > room:
             poll(delivery.account)
             out = <int32_t *>reserve(delivery.account, &delivery.gathered, (filled + length + CELL_STRIDE) * 4)
@@ -54,28 +55,35 @@ cdef int _gather(Delivery *delivery, const Node *parent, const Item *pivot) exce
     return poll(delivery.account)
 
 
+cdef inline int32_t *_add_one(int32_t *tally, int32_t rank, int32_t min_count, int32_t *frequent) noexcept nogil:
+    tally[rank] += 1
+    if tally[rank] == min_count:
+        frequent[0] = rank
+        frequent += 1
+    return frequent
+
+
 cdef Py_ssize_t _tally(Delivery *delivery) noexcept nogil:
     """Lists each rank as it becomes frequent, and returns their number."""
     cdef const int32_t *cells = <const int32_t *>delivery.gathered.data
     cdef int32_t *tally = delivery.tally
     cdef int32_t *frequent = delivery.frequent
-    cdef int32_t rank, count, min_count = delivery.min_count
-    cdef Py_ssize_t at, n_frequent = 0
-    for at in range(delivery.n_gathered):
-        rank = cells[at]
-        count = tally[rank] + 1
-        tally[rank] = count
-        if count == min_count:
-            frequent[n_frequent] = rank
-            n_frequent += 1
-    return n_frequent
+    cdef int32_t min_count = delivery.min_count
+    cdef Py_ssize_t at, _round, n = delivery.n_gathered
+    for _round in range(n // 4):
+        for at in range(4):
+            frequent = _add_one(tally, cells[at], min_count, frequent)
+        cells += 4
+    for at in range(n % 4):
+        frequent = _add_one(tally, cells[at], min_count, frequent)
+    return frequent - delivery.frequent
 
 
 cdef void _clear_tally(Delivery *delivery, int32_t first_rank) noexcept nogil:
     cdef const int32_t *cells = <const int32_t *>delivery.gathered.data
     cdef int32_t *tally = delivery.tally
     cdef Py_ssize_t at, n_ranks = delivery.end_mark + 1 - first_rank
-    if n_ranks < 6 * delivery.n_gathered:
+    if n_ranks < 10 * delivery.n_gathered:
         memset(tally + first_rank, 0, n_ranks * sizeof(int32_t))
     else:
         for at in range(delivery.n_gathered):
@@ -104,19 +112,22 @@ cdef int count_by_delivery(Delivery *delivery, const Node *parent, Py_ssize_t at
     return 0
 
 
-cdef Py_ssize_t _keep_items(Delivery *delivery, const Node *node, int32_t *out) noexcept nogil:
-    """Copies the gathered rows with the node's items only, whose slots are set to their positions plus 1."""
+cdef inline Py_ssize_t _keep_items(
+    Delivery *delivery, const Node *node, int32_t *out, bint as_slots
+) noexcept nogil:
+    """Copies the gathered rows with only the node's items, whose slots become their positions plus 1."""
     cdef const int32_t *cells = <const int32_t *>delivery.gathered.data
     cdef int32_t *slots = delivery.slots
-    cdef int32_t rank
+    cdef int32_t rank, slot
     cdef Py_ssize_t at, filled = 0
     for at in range(node.n_items):
         slots[node.items[at].rank] = at + 1
     slots[delivery.end_mark] = node.n_items + 1
     for at in range(delivery.n_gathered):
         rank = cells[at]
-        out[filled] = rank
-        filled += slots[rank] != 0
+        slot = slots[rank]
+        out[filled] = slot if as_slots else rank
+        filled += slot != 0
     return filled
 
 
@@ -143,7 +154,7 @@ cdef int deliver_lists(Delivery *delivery, Node *node) except -1 nogil:
         account, &node.occurrence_memory, n_cells * sizeof(Occurrence)
     )
     node.as_lists, node.cells, node.starts, node.occurrences = True, cells, starts, occurrences
-    _keep_items(delivery, node, cells)
+    _keep_items(delivery, node, cells, False)
 
     cdef const int32_t *slots = delivery.slots
     cdef int32_t rank, ends, row = 0, skip = 0, end_mark = delivery.end_mark
@@ -169,13 +180,13 @@ cdef int deliver_bitsets(Delivery *delivery, Node *node) except -1 nogil:
     cdef size_t n_bytes = (node.n_items + 1) * words * sizeof(uint64_t)
     cdef uint64_t *bits = <uint64_t *>reserve(delivery.account, &node.bit_memory, n_bytes)
     cdef int32_t *cells = <int32_t *>delivery.gathered.data
-    cdef const int32_t *slots = delivery.slots
-    cdef int32_t end_mark = delivery.end_mark
+    cdef size_t position, n_items = node.n_items
     cdef Py_ssize_t at
     memset(bits, 0, n_bytes)
-    for at in range(_keep_items(delivery, node, cells)):
-        bits[(slots[cells[at]] - 1) * words + (row >> 6)] |= <uint64_t>1 << (row & 63)
-        row += cells[at] == end_mark
+    for at in range(_keep_items(delivery, node, cells, True)):
+        position = cells[at] - 1
+        bits[position * words + (row >> 6)] |= <uint64_t>1 << (row & 63)
+        row += position == n_items
     _clear_slots(delivery, node)
     use_bitsets(node, bits, words)
     return 0

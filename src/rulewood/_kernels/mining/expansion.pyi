@@ -1,6 +1,9 @@
+from typing_extensions import disjoint_base
+
 from rulewood._kernels.mining.trail import Trail
 from rulewood._runtime.arrays import Codes, Counts
 
+@disjoint_base
 class Expansion:
     def __init__(self, trails: list[Trail], max_size: int, closures: bool) -> None: ...
     @property

@@ -12,11 +12,16 @@ from rulewood._kernels.mining.trail cimport Segment, Step, Trail
 from rulewood._kernels.sorting cimport sort_codes
 
 
+cdef enum:
+    STRIDE = 16
+
+
 cdef struct Writer:
     int64_t *ends  # these three point at the next itemset's place
     int64_t *counts
     int32_t *codes
     int64_t n_codes
+    int64_t last_code  # where the segment ends
     int64_t count
     Py_ssize_t max_size
     int32_t *optional
@@ -83,8 +88,8 @@ cdef class Expansion:
                 segment = &self._segments[at]
                 if low <= n_codes < high:
                     writer = Writer(
-                        &offsets[n_sets + 1], &counts[n_sets], &codes[n_codes], n_codes, 0,
-                        self._max_size, &scratch[0], 0, &stop[0],
+                        &offsets[n_sets + 1], &counts[n_sets], &codes[n_codes], n_codes,
+                        n_codes + segment.n_codes, 0, self._max_size, &scratch[0], 0, &stop[0],
                     )
                     if self._closures:
                         _write_closures(&writer, segment, &scratch[0])
@@ -128,7 +133,51 @@ cdef inline void _insert(int32_t *out, const int32_t *codes, Py_ssize_t size, in
     out[size] = code
 
 
-cdef void _add_optional(Writer *writer, const int32_t *codes, Py_ssize_t size, Py_ssize_t first) noexcept nogil:
+cdef inline void _copy(int32_t *out, const int32_t *codes, Py_ssize_t size, bint may_overrun) noexcept nogil:
+    cdef int32_t[STRIDE] held
+    if may_overrun:
+        memcpy(held, codes, sizeof(held))
+        memcpy(out, held, sizeof(held))
+    else:
+        memcpy(out, codes, size * sizeof(int32_t))
+
+
+cdef void _add_all_subsets(Writer *writer, const int32_t *fixed, Py_ssize_t n_fixed) noexcept nogil:
+    """Follows the itemset just written with its unions with optional items, each of which doubles them.
+
+    Taken in falling order, an item has the same place in every set, so a set is two copies and no search.
+    """
+    cdef Writer local = writer[0]  # stays in registers
+    cdef const int64_t *starts = local.ends - 1
+    cdef const int32_t *codes
+    cdef int32_t[64] optional
+    cdef Py_ssize_t at, i, size, place
+    cdef bint may_overrun
+    for at in range(local.n_optional):
+        _insert(optional, optional, at, local.optional[at])
+    cdef const int32_t *first = local.codes - n_fixed
+    for at in range(local.n_optional):
+        place = 0
+        for i in range(n_fixed):
+            place += fixed[i] < optional[local.n_optional - 1 - at]
+        codes, size = first, n_fixed
+        for i in range(<Py_ssize_t>1 << at):
+            may_overrun = size <= STRIDE and local.n_codes + 2 * STRIDE < local.last_code
+            _copy(local.codes, codes, place, may_overrun)
+            _copy(local.codes + place + 1, codes + place, size - place, may_overrun)
+            local.codes[place] = optional[local.n_optional - 1 - at]
+            _advance(&local, size + 1)
+            codes += size
+            size = starts[i + 1] - starts[i]
+            if stopped(local.stop):
+                return
+    writer[0] = local
+
+
+cdef void _add_small_subsets(
+    Writer *writer, const int32_t *codes, Py_ssize_t size, Py_ssize_t first
+) noexcept nogil:
+    """The same, where `max_size` leaves out some of them."""
     cdef Py_ssize_t at
     cdef int32_t *extended
     for at in range(first, writer.n_optional):
@@ -136,7 +185,7 @@ cdef void _add_optional(Writer *writer, const int32_t *codes, Py_ssize_t size, P
         _insert(extended, codes, size, writer.optional[at])
         _advance(writer, size + 1)
         if at + 1 < writer.n_optional and size + 1 < writer.max_size and not stopped(writer.stop):
-            _add_optional(writer, extended, size + 1, at + 1)
+            _add_small_subsets(writer, extended, size + 1, at + 1)
 
 
 cdef void _write_subsets(
@@ -164,5 +213,9 @@ cdef void _write_subsets(
             writer.count, writer.n_optional = step.count, step.position + 1 - size
             memcpy(writer.codes, fixed, size * sizeof(int32_t))
             _advance(writer, size)
-            if writer.n_optional and size < writer.max_size:
-                _add_optional(writer, fixed, size, 0)
+            if not writer.n_optional or size == writer.max_size:
+                continue
+            if size + writer.n_optional <= writer.max_size:
+                _add_all_subsets(writer, fixed, size)
+            else:
+                _add_small_subsets(writer, fixed, size, 0)

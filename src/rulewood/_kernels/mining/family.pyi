@@ -1,5 +1,8 @@
+from typing_extensions import disjoint_base
+
 from rulewood._runtime.arrays import Array, Bools, Codes, Counts
 
+@disjoint_base
 class Family:
     def __init__(self, offsets: Counts, codes: Codes, counts: Counts, stop: Codes) -> None: ...
     @property

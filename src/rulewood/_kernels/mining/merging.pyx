@@ -59,9 +59,9 @@ cdef bint _has_more_work_than(const Node *node, double min_count, Py_ssize_t lev
 
 
 cdef inline void _swap_quarters(uint64_t *tile, int side, uint64_t low) noexcept nogil:
-    cdef int square, at
+    cdef int _square, at
     cdef uint64_t moved
-    for square in range(32 // side):
+    for _square in range(32 // side):
         for at in range(side):
             moved = ((tile[at] >> side) ^ tile[at + side]) & low
             tile[at] ^= moved << side

@@ -1,8 +1,11 @@
 from typing import Any
 
+from typing_extensions import disjoint_base
+
 from rulewood._kernels.mining.budget import Budget
 from rulewood._runtime.arrays import Codes, Counts
 
+@disjoint_base
 class Root:
     def __init__(self, counts: Counts, n: int, words: int, budget: Budget) -> None: ...
     @property

@@ -46,7 +46,7 @@ cdef class RuleBatch:
     cdef Itemset itemset
     cdef Buffer found
     cdef Py_ssize_t n_paid, n_paid_codes
-    cdef readonly Py_ssize_t n_rules, n_antecedent_codes, n_consequent_codes
+    cdef readonly Py_ssize_t n_rules, n_antecedent_codes, n_consequent_codes, largest
 
     def __init__(self, Family family not None, item_counts not None, n, filters, Budget budget not None):
         self.family, self.table, self.budget, self.account = family, &family.table, budget, &budget.account
@@ -144,6 +144,7 @@ cdef class RuleBatch:
         self.n_rules += 1
         self.n_antecedent_codes += itemset.size - size
         self.n_consequent_codes += size
+        self.largest = max(self.largest, itemset.size)
         if self.n_rules - self.n_paid > 4096:
             self.pay()
         return True
@@ -175,30 +176,39 @@ cdef class RuleBatch:
 
     def write(self, rules, Py_ssize_t first, int64_t x_filled, int64_t y_filled):
         """Write the rules into these columns from row `first`, and their sides from those codes on."""
-        cdef int64_t[::1] x_offsets = rules.antecedents.offsets, y_offsets = rules.consequents.offsets
-        cdef int32_t[::1] x_codes = rules.antecedents.codes, y_codes = rules.consequents.codes
         cdef int64_t[::1] counts = rules.counts, x_counts = rules.antecedent_counts
         cdef int64_t[::1] y_counts = rules.consequent_counts
-        cdef const Table *table = self.table
+        cdef const Found *found = <const Found *>self.found.data
+        cdef Py_ssize_t at
+        self.write_side(rules.antecedents, first, x_filled, True)
+        self.write_side(rules.consequents, first, y_filled, False)
+        with nogil:
+            for at in range(self.n_rules):
+                counts[first + at] = self.table.entries[found[at].row].count
+                x_counts[first + at] = found[at].antecedent_count
+                y_counts[first + at] = found[at].consequent_count
+
+    cdef int write_side(self, sets, Py_ssize_t first, int64_t filled, bint is_antecedent) except -1:
+        cdef int64_t[::1] offsets = sets.offsets
+        cdef int32_t[::1] out = sets.codes
+        cdef const Found *found = <const Found *>self.found.data
+        cdef const int64_t *starts = self.table.offsets
         cdef const int32_t *codes
-        cdef Py_ssize_t at, row
-        cdef uint64_t whole
-        cdef Found found
+        cdef Py_ssize_t at
+        cdef uint64_t side
         with nogil:
             for at in range(self.n_rules):
                 poll(self.account)
-                found, row = (<const Found *>self.found.data)[at], first + at
-                codes = table.codes + table.offsets[found.row]
-                whole = (<uint64_t>1 << (table.offsets[found.row + 1] - table.offsets[found.row])) - 1
-                x_filled += _copy_side(&x_codes[x_filled], codes, whole ^ found.consequent)
-                y_filled += _copy_side(&y_codes[y_filled], codes, found.consequent)
-                x_offsets[row + 1], y_offsets[row + 1] = x_filled, y_filled
-                counts[row] = table.entries[found.row].count
-                x_counts[row], y_counts[row] = found.antecedent_count, found.consequent_count
+                codes, side = self.table.codes + starts[found[at].row], found[at].consequent
+                if is_antecedent:
+                    side ^= (<uint64_t>1 << (starts[found[at].row + 1] - starts[found[at].row])) - 1
+                filled += _copy_side(&out[filled], codes, side)
+                offsets[first + at + 1] = filled
+        return 0
 
 
-cdef inline int _copy_side(int32_t *out, const int32_t *codes, uint64_t side) noexcept nogil:
-    cdef int size = 0
+cdef inline Py_ssize_t _copy_side(int32_t *out, const int32_t *codes, uint64_t side) noexcept nogil:
+    cdef Py_ssize_t size = 0
     while side:
         out[size] = codes[lowest_bit(side)]
         size += 1

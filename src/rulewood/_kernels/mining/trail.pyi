@@ -1,4 +1,7 @@
+from typing_extensions import disjoint_base
+
 from rulewood._kernels.mining.budget import Budget
 
+@disjoint_base
 class Trail:
     def __init__(self, budget: Budget, n_items: int, bytes_per_set: int) -> None: ...

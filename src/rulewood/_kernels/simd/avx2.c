@@ -4,6 +4,7 @@
 
 #define RW_TABLE rw_avx2
 #define RW_NAME "avx2"
+#define RW_VECTOR_WORDS 64
 #define RW_FUNCTION RW_TARGET("avx2,popcnt")
 
 RW_FUNCTION RW_INLINE __m256i load(int n, const uint64_t *a, const uint64_t *b, const uint64_t *c, size_t i) {
@@ -35,7 +36,7 @@ RW_FUNCTION RW_INLINE int64_t
 count_operands(int n, const uint64_t *a, const uint64_t *b, const uint64_t *c, size_t words) {
     int64_t total = 0;
     size_t i = 0;
-    if (words >= 64) {
+    if (words >= RW_VECTOR_WORDS) {
         /* Harley and Seal's method: carry-save adders leave one vector in eight to be counted. */
         __m256i ones = _mm256_setzero_si256(), twos = ones, fours = ones, sums = ones;
         int64_t lanes[4];

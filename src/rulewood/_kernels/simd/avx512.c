@@ -6,6 +6,7 @@
 
 #define RW_TABLE rw_avx512
 #define RW_NAME "avx512"
+#define RW_VECTOR_WORDS 16
 #define RW_FUNCTION RW_TARGET("avx512f,avx512vpopcntdq,popcnt")
 
 RW_FUNCTION RW_INLINE __m512i

@@ -4,6 +4,7 @@
 
 #define RW_TABLE rw_neon
 #define RW_NAME "neon"
+#define RW_VECTOR_WORDS 8
 #define RW_FUNCTION
 
 RW_INLINE uint8x16_t byte_counts(int n, const uint64_t *a, const uint64_t *b, const uint64_t *c, size_t i) {

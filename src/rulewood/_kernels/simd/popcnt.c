@@ -4,6 +4,7 @@
 
 #define RW_TABLE rw_popcnt
 #define RW_NAME "popcnt"
+#define RW_VECTOR_WORDS 64
 #define RW_FUNCTION RW_TARGET("popcnt")
 
 RW_FUNCTION RW_INLINE int64_t

@@ -2,6 +2,7 @@
 
 #define RW_TABLE rw_portable
 #define RW_NAME "portable"
+#define RW_VECTOR_WORDS 64
 #define RW_FUNCTION
 
 RW_INLINE int64_t count_operands(int n, const uint64_t *a, const uint64_t *b, const uint64_t *c, size_t words) {

@@ -1,5 +1,6 @@
 /* Ends each instruction set's file: makes its table from that file's `count_operands`.
-   The file defines RW_TABLE, RW_NAME and RW_FUNCTION (the attributes that its functions need) first. */
+   The file defines RW_TABLE, RW_NAME, RW_FUNCTION (the attributes that its functions need) and
+   RW_VECTOR_WORDS (the length from which `count_operands` beats a loop over words) first. */
 
 RW_FUNCTION static int64_t count(const uint64_t *a, size_t words) { return count_operands(1, a, a, a, words); }
 
@@ -16,15 +17,34 @@ RW_FUNCTION static void store_and(uint64_t *out, const uint64_t *a, const uint64
     for (size_t i = 0; i < words; i++) out[i] = a[i] & b[i];
 }
 
+/* With a constant `words`, `a` stays in registers and the inner loop is gone. */
+RW_FUNCTION RW_INLINE void
+count_and_short(int32_t *__restrict counts, const uint64_t *a, const uint64_t *many, size_t n, size_t words) {
+    for (size_t i = 0; i < n; i++) counts[i] = (int32_t)count_operands(2, a, many + i * words, a, words);
+}
+
 RW_FUNCTION static void
 weigh_and_many(int32_t *counts, const uint64_t *a, const uint64_t *many, size_t n, const rw_shape *shape) {
     const size_t words = shape->words, plain = shape->plain;
     const uint8_t *shifts = shape->shifts;
-    if (words == 1 && plain == 1) {
-        for (size_t i = 0; i < n; i++) counts[i] = (int32_t)count_operands(2, a, many + i, a, 1);
-        return;
+    size_t i = 0;
+    switch (plain == words ? words : 0) {
+    case 1: count_and_short(counts, a, many, n, 1); return;
+    case 2: count_and_short(counts, a, many, n, 2); return;
+    case 3: count_and_short(counts, a, many, n, 3); return;
+    case 4: count_and_short(counts, a, many, n, 4); return;
     }
-    for (size_t i = 0; i < n; i++, many += words) {
+    /* Bitsets too short for vectors go four at a time, to share the loop and the loads of `a`. */
+    for (; i + 4 <= n && plain < RW_VECTOR_WORDS; i += 4, many += 4 * words) {
+        int64_t totals[4] = {0, 0, 0, 0};
+        for (size_t w = 0; w < plain; w++)
+            for (size_t j = 0; j < 4; j++) totals[j] += count_operands(2, a + w, many + j * words + w, a, 1);
+        for (size_t w = plain; w < words; w++)
+            for (size_t j = 0; j < 4; j++)
+                totals[j] += count_operands(2, a + w, many + j * words + w, a, 1) << shifts[w];
+        for (size_t j = 0; j < 4; j++) counts[i + j] = (int32_t)totals[j];
+    }
+    for (; i < n; i++, many += words) {
         int64_t total = count_operands(2, a, many, a, plain);
         for (size_t w = plain; w < words; w++) total += count_operands(2, a + w, many + w, a, 1) << shifts[w];
         counts[i] = (int32_t)total;
