@@ -88,6 +88,12 @@ def test_files_may_store_ids_in_different_types(kinds, client, tmp_path):
     assert_same(rd.from_log(tmp_path, **COLUMNS), rw.from_baskets([["7", "jam"]] * 20))
 
 
+def test_a_workers_warning_reaches_the_caller(client, tmp_path):
+    (tmp_path / "log.csv").write_text("order,item,price\n1,tea,2\n1,jam,3\n2,tea,2\nTotal,,7\n")
+    with pytest.warns(rw.RulewoodWarning, match="line 5 is a row of totals"):
+        assert len(rd.from_log(tmp_path / "log.csv", **COLUMNS)) == 2
+
+
 def test_a_folder_may_stand_for_a_column(client, tmp_path):
     table = pa.table({"till": [1, 1, 2], "order": [5, 5, 5], "item": list("aba")})
     pyarrow.parquet.write_to_dataset(table, tmp_path, partition_cols=["till"])

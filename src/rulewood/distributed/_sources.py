@@ -2,14 +2,17 @@
 
 import os
 from collections.abc import Callable
+from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 from dask import is_dask_collection
 from distributed import Client, Future
 
+from rulewood._runtime.errors import diverted, warn
 from rulewood._runtime.job import Job
 from rulewood._tables import is_paths, list_files
-from rulewood.distributed._tasks import shipped, thread_count, worker_job
+from rulewood.distributed._tasks import gathered, shipped, thread_count, worker_job
 
 # Enough work to dwarf a task's overhead, and little enough for a worker to hold many.
 _ENTRIES_PER_PARTITION = 8_000_000
@@ -24,7 +27,10 @@ def read_pieces(client: Client, source: Any, read: Callable[[Any, Job], object],
         pieces = list_files([os.path.abspath(path) for path in paths])
     else:
         return [shipped(client, read(source, job))]
-    return list(client.map(_on_worker, pieces, read=shipped(client, read), pure=False))
+    results = client.map(_on_worker, pieces, read=shipped(client, read), pure=False)
+    for message in chain.from_iterable(gathered(client.map(itemgetter(1), results, pure=False), job)):
+        warn(message)
+    return list(client.map(itemgetter(0), results, pure=False))
 
 
 def partition_count(client: Client, n_entries: int) -> int:
@@ -33,6 +39,12 @@ def partition_count(client: Client, n_entries: int) -> int:
     return threads * max(1, -(-n_entries // (threads * _ENTRIES_PER_PARTITION)))
 
 
-def _on_worker(piece: Any, read: Callable[[Any, Job], object]) -> object:
-    with worker_job() as job:
-        return read(piece, job)
+def _on_worker(piece: Any, read: Callable[[Any, Job], object]) -> tuple[object, list[str]]:
+    """With the warnings, which would otherwise end in the worker's log."""
+    messages: list[str] = []
+    before = diverted.set(messages)
+    try:
+        with worker_job() as job:
+            return read(piece, job), messages
+    finally:
+        diverted.reset(before)
