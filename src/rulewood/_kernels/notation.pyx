@@ -8,6 +8,9 @@ from libc.string cimport strchr
 
 cdef object ARRAY = np.ndarray, INTEGER = np.integer
 
+# The bytes at which an unquoted item may end or need a closer look; 0xE2 starts the one-letter arrows.
+cdef bint[256] SPECIAL = [byte in b",{}[(=-\xe2" for byte in range(256)]
+
 
 class Malformed(ValueError):
     """`args` is the row, and a word for what is wrong with it."""
@@ -51,6 +54,18 @@ cdef class Scanner:
         self.spelled[self.n_bytes] = self.text[self.at]
         self.n_bytes += 1
         self.at += 1
+
+    cdef inline void copy_run(self) noexcept nogil:
+        """One byte and the ordinary ones after it, in locals, since a store of a byte may alias any field."""
+        cdef const uint8_t *source = self.text + self.at
+        cdef uint8_t *target = self.spelled + self.n_bytes
+        cdef Py_ssize_t length = 1, most = self.end - self.at
+        target[0] = source[0]
+        while length < most and not SPECIAL[source[length]]:
+            target[length] = source[length]
+            length += 1
+        self.at += length
+        self.n_bytes += length
 
     cdef inline void end_item(self) noexcept nogil:
         self.n_items += 1
@@ -119,7 +134,7 @@ cdef class Scanner:
                 if byte == c"[" or byte == c"(":
                     for _ in range(self.interval_length()):
                         self.copy()
-                self.copy()
+                self.copy_run()
             self.end_item()
 
     cdef int itemset(self, bint thin) except -1 nogil:

@@ -25,7 +25,7 @@ _FOREIGN_MEASURES = frozenset(
     transidenticaltoitemsets""".split()  # noqa: SIM905
 )
 _ROW_NAMES = ("", "column_1", "Unnamed: 0")
-_ANY_NUMBER = r"(?i)^\s*([-+]?([\d.,' \x{a0}\x{202f}]+(e[-+]?\d+)?\s*%?|inf(inity)?)|nan?|)\s*$"
+_ANY_NUMBER = re.compile(r"[-+]?([\d.,'\s]+(e[-+]?\d+)?\s*%?|inf(inity)?)|nan?|", re.IGNORECASE)
 # A column becomes numbers only where that loses nothing: `007` and an id of 20 digits stay text.
 _INTEGER = r"0|-?[1-9]\d{0,18}"
 _FLOAT = r"-?(0|[1-9]\d{0,14})(\.\d+([eE][-+]?\d+)?|[eE][-+]\d+)?|-?inf|nan"
@@ -96,10 +96,11 @@ def _all_match(texts: pa.Array | pa.ChunkedArray, pattern: str) -> bool:
 
 def _holds_numbers(column: pa.ChunkedArray) -> bool:
     """Judged by the first rows; a single number among them is enough."""
-    first = plain(column[:100]).drop_null()
+    first = plain(column[:100])
     if not is_text(first.type):
-        return is_number(first.type) or not len(first)
-    return not len(first) or bool(pc.match_substring_regex(exact_text(first), _ANY_NUMBER).true_count)
+        return is_number(first.type) or first.null_count == len(first)
+    cells = [cell.strip()[:100] for cell in first.to_pylist() if cell is not None]
+    return not cells or any(map(_ANY_NUMBER.fullmatch, cells))
 
 
 def _is_filler(at: int, name: str, column: pa.ChunkedArray) -> bool:
