@@ -17,6 +17,7 @@ class Malformed(ValueError):
 
 
 @cython.final
+@cython.internal
 cdef class Scanner:
     """Reads the row `text[at:end]`. An item is never longer than its source, so the output cannot overflow."""
 
