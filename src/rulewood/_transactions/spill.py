@@ -113,15 +113,21 @@ class Regrouping:
 
 
 def _in_runs(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
-    """The same rows, joined into tables of about `PART_BYTES`."""
+    """The same rows, cut and joined into tables of a half to one and a half `PART_BYTES`."""
     waiting: list[pa.Table] = []
     size = 0
     for table in tables:
-        waiting.append(table)
-        size += table.nbytes
-        if size >= PART_BYTES:
-            yield pa.concat_tables(waiting)
-            waiting, size = [], 0
+        n_bytes = table.nbytes
+        n_slices = n_bytes // PART_BYTES + 1
+        step = len(table) // n_slices + 1
+        for start in range(0, max(len(table), 1), step):
+            waiting.append(table.slice(start, step))
+            size += n_bytes // n_slices
+            if size >= PART_BYTES // 2:
+                yield pa.concat_tables(waiting)
+                waiting, size = [], 0
+                # Arrow's allocator would keep what the readers' threads have freed.
+                pa.default_memory_pool().release_unused()
     if waiting:
         yield pa.concat_tables(waiting)
 

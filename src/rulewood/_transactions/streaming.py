@@ -22,8 +22,8 @@ from rulewood._transactions.spill import Part, Regrouping, Spill
 from rulewood._transactions.transactions import Transactions
 from rulewood._transactions.vocabulary import encode_items
 
-# Each thread holds a few parts, so their number bounds the memory.
-_MOST_THREADS = 4
+# Each thread reads ahead by whole row groups or parts, so their number bounds the memory.
+_MOST_THREADS = 2
 
 
 class CodedRows:
@@ -60,7 +60,7 @@ def build_index(log: LogSource, out: str | os.PathLike[str], job: Job) -> Transa
         _refuse_overwriting(log, out)
         rows = CodedRows(log, job)
         # A silent job of its own, so that the bar follows the reading.
-        with Job("", min(job.threads, 2), progress=False) as scattering:
+        with Job("", 1, progress=False) as scattering:
             parts = Regrouping(spill, len(log.transaction), _without_repeats, scattering).parts(rows)
         warn_dropped(rows.dropped, rows.first_dropped)
         write_index(draft, _contents(log, rows, parts, spill, job))
