@@ -80,7 +80,6 @@ __all__ = [
     "top_rules",
 ]
 
-# Names load on first use, so that no program pays for the parts it leaves alone.
 _HOMES = {
     "_info": ("info",),
     "_loading": ("load",),
@@ -126,6 +125,9 @@ def __dir__() -> list[str]:
     return sorted({*globals(), *__all__})
 
 
-# Choosing the instruction set may refuse RULEWOOD_SIMD; the command line does so later, without a traceback.
+# The estimators wait for their first use, as scikit-learn is slow to import. The command line lets every
+# name wait, so that its help comes at once and a refused RULEWOOD_SIMD shows no traceback.
 if not "".join(_sys.argv[:1]).endswith(("-m", "rulewood", "rulewood.exe")):
-    _importlib.import_module("rulewood._kernels.dispatch")
+    for _home in _HOMES:
+        if _home != "_trees.estimators":
+            _importlib.import_module(f"rulewood.{_home}")

@@ -34,6 +34,23 @@ static int agrees(const rw_simd *table, size_t words) {
            table->count_and3(x, y, z, words) == slow_count(x, y, z, words);
 }
 
+/* One bitset against six, of which the words from `plain` on weigh more. */
+static int agrees_on_many(const rw_simd *table, size_t words, size_t plain) {
+    static const int32_t picks[2] = {4, 1};
+    uint8_t shifts[200];
+    int32_t counts[6];
+    const rw_shape shape = {words, plain, shifts};
+    for (size_t w = 0; w < words; w++) shifts[w] = w < plain ? 0 : (uint8_t)(1 + w % 5);
+    table->weigh_and_many(counts, a, b, 6, &shape);
+    table->store_and_many(out, a, b, picks, 2, words);
+    for (size_t i = 0; i < 6; i++)
+        for (size_t w = 0; w < words; w++) {
+            counts[i] -= (int32_t)(slow_count(a + w, a + w, b + i * words + w, 1) << shifts[w]);
+            if (i < 2 && out[i * words + w] != (a[w] & b[picks[i] * words + w])) return 0;
+        }
+    return !(counts[0] | counts[1] | counts[2] | counts[3] | counts[4] | counts[5]);
+}
+
 #ifdef RW_EMULATED
 int rw_available(const rw_simd **found) {
     found[0] = &rw_avx512;
@@ -51,7 +68,10 @@ int main(int argc, char **argv) {
             c[i] = all_ones ? ~(uint64_t)0 : next_random();
         }
         for (int t = 0; t < n_tables; t++) {
-            for (size_t words = 0; words <= 200; words++) failures += !agrees(tables[t], words);
+            for (size_t words = 0; words <= 200; words++) {
+                failures += !agrees(tables[t], words);
+                failures += !agrees_on_many(tables[t], words, words) + !agrees_on_many(tables[t], words, words / 2);
+            }
             failures += !agrees(tables[t], MOST_WORDS);
         }
     }

@@ -76,7 +76,7 @@ class Ranking:
         return float(self._scores(*(counts[-1:] for counts in best[2:]))[0])
 
     def _placed(self, rules: RuleColumns, scores: Floats) -> RuleColumns:
-        keys = [-scores, -rules.counts, rules.sizes, *map(_as_bytes, rules[:2])]
+        keys = [-scores, -rules.counts, rules.sizes, *map(Sets.as_bytes, rules[:2])]
         table = pa.table({str(at): key for at, key in enumerate(keys)})
         order = np.asarray(pc.sort_indices(table, [(name, "ascending") for name in table.column_names]))
         if self.max_per_consequent is not None:
@@ -86,14 +86,8 @@ class Ranking:
 
 def _turns(sets: Sets) -> Counts:
     """For each set, how many equal ones come before it."""
-    kinds = np.asarray(_as_bytes(sets).dictionary_encode().indices)
+    kinds = np.asarray(sets.as_bytes().dictionary_encode().indices)
     order = np.argsort(kinds, kind="stable")
     turns = np.empty(len(sets), np.int64)
     turns[order] = np.arange(len(sets)) - np.searchsorted(kinds[order], kinds[order])
     return turns
-
-
-def _as_bytes(sets: Sets) -> pa.Array:
-    """Values that compare as the sets do, item by item."""
-    data = pa.py_buffer(sets.codes.astype(">u4"))
-    return pa.Array.from_buffers(pa.large_binary(), len(sets), [None, pa.py_buffer(4 * sets.offsets), data])

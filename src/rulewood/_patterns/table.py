@@ -146,10 +146,7 @@ class PatternTable(ABC):
 
     def _sort_key(self, name: object) -> pa.Array:
         if name in self._SIDES:
-            # Big-endian codes compare, byte by byte, as the sets do item by item.
-            side = self._side(str(name))
-            buffers = [None, pa.py_buffer(side.offsets * 4), pa.py_buffer(side.codes.astype(">u4"))]
-            return pa.Array.from_buffers(pa.large_binary(), len(side), buffers)
+            return self._side(str(name)).as_bytes()
         column = self._arrow_column(str(name))
         if pa.types.is_nested(column.type):
             raise InputError(f"cannot sort by {name!r}, whose cells are lists. Sort by a number or a text.")

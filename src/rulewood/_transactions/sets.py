@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 
 from rulewood._kernels import sets as kernel
 from rulewood._runtime.arrays import Array, Bools, Codes, Counts
@@ -68,6 +69,11 @@ class Sets:
     def union(self, other: "Sets") -> "Sets":
         """Row by row, of tidy sets."""
         return Sets(*kernel.unite(self.offsets, self.codes, other.offsets, other.codes))
+
+    def as_bytes(self) -> pa.Array:
+        """Values that compare as the sets do, item by item: their codes, big-endian."""
+        buffers = [None, pa.py_buffer(4 * self.offsets), pa.py_buffer(self.codes.astype(">u4"))]
+        return pa.Array.from_buffers(pa.large_binary(), len(self), buffers)
 
     def holds_any(self, wanted: Bools) -> Bools:
         """For each set, whether `wanted[code]` is true for one of its codes."""
