@@ -14,7 +14,7 @@ SUPPORT = "rulewood._kernels.cython_support"
 
 # No -march flag: each file in simd/ marks its own functions, so that one build runs on any CPU.
 # Fused multiply-adds stay off, because they would make scores differ from one CPU to the next.
-FLAGS = [] if sys.platform == "win32" else ["-ffp-contract=off"]
+FLAGS = [] if sys.platform == "win32" else ["-ffp-contract=off", "-fno-math-errno"]
 # Some Pythons build extensions at -O2, which does not vectorise. A level in CFLAGS is respected.
 if FLAGS and "-O" not in os.environ.get("CFLAGS", ""):
     FLAGS += ["-O3", "-g0"]

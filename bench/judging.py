@@ -10,6 +10,10 @@ import rulewood as rw
 from bench.assessing import Given, given
 from bench.data import Data
 from bench.workload import OURS, Run, Workload
+from rulewood._assessment.assess import whole_patterns
+from rulewood._runtime.job import Job
+from rulewood._transactions.grouped import count_by_group
+from rulewood._transactions.sets import Sets
 
 
 def _many_rules(data: Data) -> tuple[rw.Transactions, rw.Rules]:
@@ -36,7 +40,21 @@ def _assessing(case: Given, **options: Any) -> Run:
     log = {"order": orders, "item": items, **{name: cells[orders] for name, cells in kept.items()}}
     db = rw.from_log(log, transaction="order", item="item", keep=list(kept))
     rules = rw.assess(db, case.rules)
+    if options.pop("counts_only", False):
+        return _counting_by_store(db, rules)
     return Run(lambda: rw.assess(db, rules, **options), lambda table: int(table["count"].sum()))
+
+
+def _counting_by_store(db: rw.Transactions, rules: rw.Rules) -> Run:
+    """`group_by` up to the matrix of counts, before it is spread into a row per rule and group."""
+    sets = Sets.joined([whole_patterns(rules._patterns), *rules._patterns.sides])
+    sets = sets.recoded(db._vocabulary.codes_of(rules._patterns.vocabulary))
+
+    def count() -> Any:
+        with Job("counting") as job:
+            return count_by_group(db._index, sets, db._groups("store").codes, job)
+
+    return Run(count, lambda counts: int(counts[: len(rules)].sum()))
 
 
 def _permutations(case: tuple[Any, int]) -> Run:
@@ -50,9 +68,13 @@ def workloads(data: Data) -> Iterator[Workload]:
     close = partial(np.allclose, rtol=1e-7, atol=1e-290)
     yield Workload("p-values", "a million rules", partial(_many_rules, data), contenders, close)
     for path in (data.file("retail", "sparse"), data.file("connect", "dense")):
-        for option, column in (("group_by", "store"), ("distinct", "customer")):
-            pair = {OURS: partial(_assessing, **{option: column}), "plain assess": _assessing}
-            yield Workload(option, f"{path.stem} log", partial(given, data, path), dict(pair))
+        for family, options in (
+            ("500 groups", {"group_by": "store"}),
+            ("500 groups, counts only", {"counts_only": True}),
+            ("distinct", {"distinct": "customer"}),
+        ):
+            pair = {OURS: partial(_assessing, **options), "plain assess": _assessing}
+            yield Workload(family, f"{path.stem} log", partial(given, data, path), dict(pair))
     groceries = next(iter(data.files.values())).with_name("groceries.csv")
     if groceries.exists():
         yield Workload(

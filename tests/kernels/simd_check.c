@@ -51,6 +51,15 @@ static int agrees_on_many(const rw_simd *table, size_t words, size_t plain) {
     return !(counts[0] | counts[1] | counts[2] | counts[3] | counts[4] | counts[5]);
 }
 
+static int agrees_on_trie(const rw_simd *table) {
+    static const int32_t parents[5] = {-1, 0, 1, 1, 0}, items[5] = {0, 3, 1, 2, 2};
+    uint64_t held[5] = {a[0]};
+    int64_t counts[5] = {0, 0, 0, 7, 0};
+    table->count_trie(counts, held, b, parents, items, 5);
+    return counts[0] == slow_count(a, a, a, 1) && counts[2] == slow_count(a, b + 3, b + 1, 1) &&
+           counts[3] == 7 + slow_count(a, b + 3, b + 2, 1) && held[4] == (a[0] & b[2]);
+}
+
 #ifdef RW_EMULATED
 int rw_available(const rw_simd **found) {
     found[0] = &rw_avx512;
@@ -72,7 +81,7 @@ int main(int argc, char **argv) {
                 failures += !agrees(tables[t], words);
                 failures += !agrees_on_many(tables[t], words, words) + !agrees_on_many(tables[t], words, words / 2);
             }
-            failures += !agrees(tables[t], MOST_WORDS);
+            failures += !agrees(tables[t], MOST_WORDS) + !agrees_on_trie(tables[t]);
         }
     }
     failures += argc > 1 && strcmp(argv[1], tables[n_tables - 1]->name) != 0;

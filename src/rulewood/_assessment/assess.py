@@ -10,7 +10,7 @@ from rulewood._patterns.itemsets import Itemsets
 from rulewood._patterns.patterns import Patterns
 from rulewood._patterns.reading import given_itemsets, given_rules
 from rulewood._patterns.rules import Rules
-from rulewood._runtime.arrays import Codes
+from rulewood._runtime.arrays import Codes, Counts
 from rulewood._runtime.errors import LimitError
 from rulewood._runtime.job import Job
 from rulewood._transactions.counting import Countable, check_countable
@@ -73,7 +73,7 @@ def assess_itemsets(
 
 
 def count_rules(db: Countable, patterns: Patterns, job: Job) -> Rules:
-    sets = Sets.joined([whole_patterns(patterns), *patterns.sides]).recoded(_codes_in(db, patterns))
+    sets = Sets.joined([whole_patterns(patterns), *patterns.sides]).recoded(codes_in(db, patterns))
     both, antecedent, consequent = db._count(sets, job).reshape(3, len(patterns))
     return Rules._from_counts(
         patterns.moved_to(db._fingerprint, db._vocabulary), both, antecedent, consequent, len(db)
@@ -81,8 +81,11 @@ def count_rules(db: Countable, patterns: Patterns, job: Job) -> Rules:
 
 
 def count_itemsets(db: Countable, patterns: Patterns, job: Job) -> Itemsets:
-    codes = _codes_in(db, patterns)
-    count = db._count(patterns.sides[0].recoded(codes), job)
+    codes = codes_in(db, patterns)
+    return itemsets_table(db, patterns, codes, db._count(patterns.sides[0].recoded(codes), job))
+
+
+def itemsets_table(db: Countable, patterns: Patterns, codes: Codes, count: Counts) -> Itemsets:
     item_counts = np.append(db._item_counts, 0)[codes]
     return Itemsets._from_counts(
         patterns.moved_to(db._fingerprint, db._vocabulary), count, len(db), item_counts
@@ -102,7 +105,7 @@ def whole_patterns(patterns: Patterns) -> Sets:
     return first.union(others[0]) if others else first
 
 
-def _codes_in(db: Countable, patterns: Patterns) -> Codes:
+def codes_in(db: Countable, patterns: Patterns) -> Codes:
     """The code in `db` of each item of the patterns' vocabulary; or -1, with a warning if it is in use."""
     codes = db._vocabulary.codes_of(patterns.vocabulary)
     if (codes < 0).any():
@@ -128,7 +131,7 @@ def _count_rules_by_group(db: Transactions, patterns: Patterns, groups: Groups, 
             f"{n_rules:,} rules in {n_groups:,} groups of {groups.name!r} would be more than "
             f"{MAX_GROUPED_ROWS:,} rows. Assess fewer rules at a time, or group by a coarser column."
         )
-    sets = Sets.joined([whole_patterns(patterns), *patterns.sides]).recoded(_codes_in(db, patterns))
+    sets = Sets.joined([whole_patterns(patterns), *patterns.sides]).recoded(codes_in(db, patterns))
     both, antecedent, consequent = count_by_group(db._index, sets, groups.codes, job).reshape(
         3, n_rules * n_groups
     )

@@ -1,13 +1,14 @@
 """The least lift of an itemset over all its partitions into q blocks."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from math import comb
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from rulewood._assessment.assess import count_itemsets
+from rulewood._assessment.assess import codes_in, itemsets_table
 from rulewood._kernels.partitions import best_partitions, possible_blocks
 from rulewood._patterns.itemsets import Itemsets
 from rulewood._patterns.reading import given_itemsets
@@ -44,47 +45,51 @@ def generalized_lift(
             f"{MAX_ITEMS}. Leave out the larger itemsets."
         )
     q = min(q, MAX_ITEMS + 1)
-    rows = np.flatnonzero(sizes >= q)
-    sets = patterns.sides[0].take(rows)
+    codes = codes_in(db, patterns)
     with Job("generalized lift", n_jobs, progress) as job:
-        table = count_itemsets(db, patterns, job)
-        on_db = sets.recoded(db._vocabulary.codes_of(patterns.vocabulary))
-        solved = [part for batch in _batches(on_db) for part in _solve(db, batch, q, job)]
+        solved = [_solve(db, batch, q, job) for batch in _batches(patterns.sides[0].recoded(codes))]
+    counts, largest, block_of = map(np.concatenate, zip(*solved, strict=True))
+    table = itemsets_table(db, patterns, codes, counts)
+    rows = np.flatnonzero(sizes >= q)
     products = np.zeros(len(patterns))
-    products[rows] = np.concatenate([np.empty(0), *(part for part, _ in solved)])
-    block_of = np.concatenate([np.empty(0, np.int32), *(part for _, part in solved)])
+    products[rows] = largest
     defined = products > 0
     lifts = np.full(len(patterns), np.nan)
     lifts[defined] = table["count"][defined] * float(len(db)) ** (q - 1) / products[defined]
-    blocks = _blocks(sets, block_of, q, defined[rows])
+    blocks = _blocks(patterns.sides[0].take(rows), block_of, q, defined[rows])
     partition = _partition_column(table._patterns.vocabulary, blocks, q, defined)
     return table._with_columns({"generalized_lift": lifts, "partition": partition})
 
 
 def _spans(costs: Counts, budget: int) -> Iterator[tuple[int, int]]:
     """Runs of rows that cost about `budget` each."""
-    edges = np.flatnonzero(np.diff((np.cumsum(costs) - costs) // budget, prepend=-1)).tolist()
-    return zip(edges, [*edges[1:], len(costs)], strict=False)
+    edges = np.flatnonzero(np.diff((np.cumsum(costs) - costs) // budget)) + 1
+    return pairwise([0, *edges.tolist(), len(costs)])
 
 
 def _batches(sets: Sets) -> Iterator[Sets]:
     return (sets.slice(start, stop) for start, stop in _spans(1 << sets.sizes, _SUBSETS_PER_BATCH))
 
 
-def _solve(db: Countable, sets: Sets, q: int, job: Job) -> list[tuple[Floats, Codes]]:
+def _solve(db: Countable, itemsets: Sets, q: int, job: Job) -> tuple[Counts, Floats, Codes]:
+    """Each itemset's count; and for those of at least q items, the largest product and each item's block."""
+    sets = itemsets.take(np.flatnonzero(itemsets.sizes >= q))
     sizes = sets.sizes
     block_sizes = [range(1, size - q + 2) for size in range(MAX_ITEMS + 1)]
     n_blocks = np.array([sum(comb(size, k) for k in ks) for size, ks in enumerate(block_sizes)])[sizes]
     n_codes = np.array([sum(k * comb(size, k) for k in ks) for size, ks in enumerate(block_sizes)])[sizes]
     edges = np.concatenate([[0], np.cumsum(n_blocks)])
-    counts = db._count(Sets(*possible_blocks(sets.offsets, sets.codes, q, edges[-1], n_codes.sum())), job)
+    blocks = Sets(*possible_blocks(sets.offsets, sets.codes, q, edges[-1], n_codes.sum()))
+    counts = db._count(Sets.joined([blocks, itemsets]), job)
 
     def solve(span: tuple[int, int]) -> tuple[Floats, Codes]:
         start, stop = span
         return best_partitions(sizes[start:stop], counts[edges[start] : edges[stop]], q, job.stop)
 
     steps = 3**sizes
-    return job.map(solve, _spans(steps, _STEPS_PER_TASK), small=steps.sum() < _STEPS_PER_TASK)
+    parts = job.map(solve, _spans(steps, _STEPS_PER_TASK), small=steps.sum() < _STEPS_PER_TASK)
+    products, block_of = map(np.concatenate, zip(*parts, strict=True))
+    return counts[len(blocks) :], products, block_of
 
 
 def _blocks(sets: Sets, block_of: Codes, q: int, defined: Bools) -> Sets:

@@ -82,12 +82,12 @@ class _Remeasurer:
         return itemset_measure(self._name, counts, len(self.index), table._side("items"), table._item_counts)
 
     def _count(self, baskets: Sets, stop: Codes) -> Counts:
-        totals = np.zeros(self._plan.n_sets, np.int64)
+        totals = np.zeros(self._plan.n_nodes, np.int64)
         for start in range(0, len(baskets), BLOCK_SIZE):
-            if self._plan.n_sets and not stop[0]:
+            if self._plan.n_nodes and not stop[0]:
                 block = Block.from_baskets(baskets.slice(start, start + BLOCK_SIZE), self.index.n_items)
-                totals += count_block(self._plan, block, 0, 1, stop)
-        return np.concatenate([[0, len(self.index)], totals, self.index.item_counts])[self._plan.answers]
+                count_block(self._plan, block, totals, stop)
+        return self.index.answers(self._plan, totals)
 
 
 def _rounds_as_high(remeasurer: _Remeasurer, bar: Floats, rounds: int, seed: int, job: Job) -> Counts:

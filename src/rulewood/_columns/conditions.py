@@ -62,7 +62,7 @@ def midpoints(lower: Array, upper: Array) -> Floats:
     separates them in either precision.
     """
     with np.errstate(over="ignore", invalid="ignore"):
-        low, high = _as_printed(lower), _as_printed(upper)
+        low, high = _as_printed(np.concatenate([lower, upper])).reshape(2, -1)
         middle = low / 2 + high / 2
         middle = np.where(high == math.inf, low, middle)
         middle = np.where(low == -math.inf, np.minimum(high - 1, 0), middle)

@@ -1,4 +1,6 @@
 from rulewood._kernels.plan import Plan
-from rulewood._runtime.arrays import Codes
+from rulewood._runtime.arrays import Codes, Counts
 
-def count_block(plan: Plan, block: object, share: int, shares: int, stop: Codes) -> Codes: ...
+def count_block(
+    plan: Plan, block: object, counts: Counts, stop: Codes, share: int = 0, shares: int = 1
+) -> None: ...

@@ -1,24 +1,25 @@
-"""Intersects the tidsets of one block for every set of a plan.
+"""Intersects the tidsets of one block for every node of a plan.
 
-A group whose items are all bitsets is intersected as it is. Any other is first projected: each partner
-becomes a short bitset over only the pivot's rows.
+A group whose items are all bitsets is intersected as it is. Any other is projected on its pivot, 64 rows at
+a time: each partner becomes one word, and each node costs one AND.
 """
 
-import numpy as np
-
 cimport cython
-from libc.stdint cimport uint32_t
+from libc.stdint cimport INT32_MAX, int64_t
 from libc.stdlib cimport free
 from libc.string cimport memset
 
+from rulewood._kernels.batches cimport add_ones, append_to_rows
 from rulewood._kernels.bits cimport lowest_bit, prefetch, stopped
 from rulewood._kernels.block_view cimport BlockView, view_of
 from rulewood._kernels.dispatch cimport Simd, active_simd
 from rulewood._kernels.memory cimport allocate
 
 cdef enum:
-    MOST_ROWS = 2048  # projected at a time, which bounds the memory of a group
-    MOST_LEVELS = 32  # of remembered prefixes; longer ones share the last
+    # Baskets are read this many items at a time. They are padded with several made-up items, of ranks below
+    # 0, since marking one again and again would wait each time for the time before.
+    QUAD = 4
+    FILLERS = 16
 
 
 cdef struct Tidset:
@@ -27,20 +28,21 @@ cdef struct Tidset:
     Py_ssize_t count
 
 
-cdef struct Basket:
-    uint32_t start
-    uint32_t stop
-
-
-def count_block(Plan plan not None, block, Py_ssize_t share, Py_ssize_t shares, const int32_t[::1] stop not None):
-    """The count of each set in every `shares`-th group from `share` on; 0 for the other sets."""
-    counts = np.zeros(plan.n_sets, np.int32)
-    cdef int32_t[::1] out = counts
+def count_block(
+    Plan plan not None,
+    block,
+    int64_t[::1] counts not None,
+    const int32_t[::1] stop not None,
+    Py_ssize_t share=0,
+    Py_ssize_t shares=1,
+):
+    """Adds to the count of each wanted node, in every `shares`-th group from `share` on."""
+    if counts.shape[0] != plan.n_nodes:
+        raise ValueError("there must be a count for each node")
     cdef _Walk walk = _Walk(plan, block)
-    walk.counts, walk.stop = &out[0], &stop[0]
+    walk.counts, walk.stop = &counts[0], &stop[0]
     with nogil:
         walk.run(share, shares)
-    return counts
 
 
 cdef int list_block(Plan plan, block, Listener listener, void *state, const int32_t *stop) except -1:
@@ -58,46 +60,45 @@ cdef class _Walk:
     cdef BlockView block
     cdef const Simd *simd
     cdef const int32_t *stop
-    cdef int32_t *counts
+    cdef int64_t *counts
     cdef Listener listener
     cdef void *state
 
     cdef Tidset *tidsets  # by rank
-    cdef Basket *baskets  # by row: its listed partners that are more frequent than the current pivot
+    # A row's basket has those of its listed partners that are more frequent than the current pivot.
+    cdef int32_t *basket_starts
+    cdef int32_t *basket_stops
     cdef int32_t *basket_items
-    cdef uint64_t *marks  # by rank: which of 64 rows of the pivot hold that partner
-    cdef const uint64_t **operands  # the current group's partners
-    cdef uint64_t *projection
-    cdef uint64_t *prefixes
-    cdef uint64_t *pivot_bits
+    cdef uint64_t *marks  # by rank, after the fillers: which of 64 rows of the pivot hold that partner
+    cdef int32_t *dense_partners
+    cdef uint64_t *held  # by node of the group: which of those rows hold its set
+    cdef uint64_t *levels  # a bitset for each level of the plan
     cdef uint16_t *pivot_rows
 
     def __cinit__(self, Plan plan not None, block):
         self.plan, self.block, self.simd = plan, view_of(block), active_simd()
-        cdef Py_ssize_t words = self.block.words
         self.tidsets = <Tidset *>allocate(plan.n_items, sizeof(Tidset))
-        self.marks = <uint64_t *>allocate(plan.n_items, sizeof(uint64_t))
-        self.operands = <const uint64_t **>allocate(plan.most_partners, sizeof(uint64_t *))
-        self.projection = <uint64_t *>allocate(plan.most_partners * min(words, MOST_ROWS // 64), sizeof(uint64_t))
-        self.prefixes = <uint64_t *>allocate((MOST_LEVELS + 1) * words + 8, sizeof(uint64_t))
-        self.pivot_bits = <uint64_t *>allocate(words, sizeof(uint64_t))
+        self.basket_starts = <int32_t *>allocate(2 * self.block.size, sizeof(int32_t))
+        self.basket_stops = self.basket_starts + self.block.size
+        self.marks = <uint64_t *>allocate(FILLERS + plan.n_items, sizeof(uint64_t))
+        self.dense_partners = <int32_t *>allocate(self.block.n_dense, sizeof(int32_t))
+        self.held = <uint64_t *>allocate(2 * plan.most_nodes, sizeof(uint64_t))
+        self.levels = <uint64_t *>allocate(plan.n_levels * self.block.words + 8, sizeof(uint64_t))
         self.pivot_rows = <uint16_t *>allocate(self.block.size, sizeof(uint16_t))
 
     def __dealloc__(self):
         free(self.tidsets)
-        free(self.baskets)
+        free(self.basket_starts)
         free(self.basket_items)
         free(self.marks)
-        free(<void *>self.operands)
-        free(self.projection)
-        free(self.prefixes)
-        free(self.pivot_bits)
+        free(self.dense_partners)
+        free(self.held)
+        free(self.levels)
         free(self.pivot_rows)
 
     cdef int run(self, Py_ssize_t share, Py_ssize_t shares) except -1 nogil:
-        cdef Py_ssize_t group, rank, at
+        cdef Py_ssize_t group, rank
         cdef Tidset *tidset
-        cdef Basket *basket
         self.find_tidsets()
         self.reserve_baskets()
         for group in range(self.plan.n_items):
@@ -105,16 +106,11 @@ cdef class _Walk:
             tidset = &self.tidsets[rank]
             if tidset.count == 0:
                 continue
-            if self.plan.group_sets[group] < self.plan.group_sets[group + 1] and group % shares == share:
-                if stopped(self.stop):
-                    break
+            if self.plan.group_nodes[group] < self.plan.group_nodes[group + 1] and group % shares == share:
                 self.visit(group, tidset)
             # An item joins the baskets only now, so that a pivot never reads items rarer than itself.
             if tidset.rows != NULL and self.plan.is_partner[rank]:
-                for at in range(tidset.count):
-                    basket = &self.baskets[tidset.rows[at]]
-                    self.basket_items[basket.stop] = <int32_t>rank
-                    basket.stop += 1
+                append_to_rows(self.basket_items, self.basket_stops, tidset.rows, tidset.count, <int32_t>rank)
         return 0
 
     cdef void find_tidsets(self) noexcept nogil:
@@ -137,53 +133,42 @@ cdef class _Walk:
                 )
 
     cdef int reserve_baskets(self) except -1 nogil:
-        cdef Py_ssize_t rank, at, total = 0, size
-        cdef Tidset *tidset
-        self.baskets = <Basket *>allocate(self.block.size, sizeof(Basket))
+        cdef Py_ssize_t rank, at, size
+        cdef int64_t total = 0
         for rank in range(self.plan.n_items):
-            tidset = &self.tidsets[rank]
-            if tidset.rows != NULL and self.plan.is_partner[rank]:
-                for at in range(tidset.count):
-                    self.baskets[tidset.rows[at]].stop += 1
+            if self.tidsets[rank].rows != NULL and self.plan.is_partner[rank]:
+                add_ones(self.basket_stops, self.tidsets[rank].rows, self.tidsets[rank].count)
         for at in range(self.block.size):
-            size = self.baskets[at].stop
-            self.baskets[at] = Basket(<uint32_t>total, <uint32_t>total)
-            total += size
-        if <uint64_t>total >> 32:
-            raise MemoryError("one block holds more than 2^32 entries of rare items")
-        self.basket_items = <int32_t *>allocate(total, sizeof(int32_t))
+            size = self.basket_stops[at]
+            self.basket_starts[at] = self.basket_stops[at] = <int32_t>total
+            total += (size + QUAD - 1) // QUAD * QUAD
+        if total > INT32_MAX:
+            raise MemoryError("one block holds more than 2^31 entries of rare items")
+        cdef int32_t *items = <int32_t *>allocate(total, sizeof(int32_t))
+        for at in range(total):
+            items[at] = ~(<int32_t>at & (FILLERS - 1))
+        self.basket_items = items
         return 0
 
     cdef void visit(self, Py_ssize_t group, const Tidset *pivot) noexcept nogil:
         cdef const int32_t *partners = &self.plan.partners[self.plan.group_partners[group]]
         cdef Py_ssize_t n_partners = self.plan.group_partners[group + 1] - self.plan.group_partners[group]
-        cdef Py_ssize_t n_sets = self.plan.group_sets[group + 1] - self.plan.group_sets[group], at, size
-        # Picking one bit out of a bitset costs about as much as intersecting two words.
-        cdef bint as_it_is = pivot.bits != NULL or n_sets * self.block.words < 2 * pivot.count * n_partners
+        cdef Py_ssize_t first = self.plan.group_nodes[group], n_nodes = self.plan.group_nodes[group + 1] - first
+        cdef Py_ssize_t at, n_dense = 0
         for at in range(n_partners):
-            if not as_it_is:
-                break
-            self.operands[at] = self.tidsets[partners[at]].bits
-            as_it_is = self.operands[at] != NULL
-        if as_it_is:
-            self.intersect(group, self.bits_of(pivot), self.block.words, NULL)
+            if self.tidsets[partners[at]].bits != NULL:
+                self.dense_partners[n_dense] = partners[at]
+                n_dense += 1
+        # Picking one bit out of a bitset costs about as much as intersecting two words.
+        if n_dense == n_partners and (pivot.bits != NULL or n_nodes * self.block.words < 2 * pivot.count * n_dense):
+            self.intersect(first, n_nodes, pivot)
             return
         cdef const uint16_t *rows = self.rows_of(pivot)
         cdef const uint16_t *end = rows + pivot.count
-        while rows < end:
-            size = min(end - rows, MOST_ROWS)
-            self.project(partners, n_partners, rows, size)
-            self.intersect(group, NULL, (size + 63) // 64, rows)
-            rows += size
-
-    cdef const uint64_t *bits_of(self, const Tidset *pivot) noexcept nogil:
-        cdef Py_ssize_t at
-        if pivot.bits != NULL:
-            return pivot.bits
-        memset(self.pivot_bits, 0, self.block.words * sizeof(uint64_t))
-        for at in range(pivot.count):
-            self.pivot_bits[pivot.rows[at] >> 6] |= <uint64_t>1 << (pivot.rows[at] & 63)
-        return self.pivot_bits
+        while rows < end and not stopped(self.stop):
+            self.project(partners, n_partners, n_dense, rows, min(end - rows, 64))
+            self.descend(first, n_nodes, rows, min(end - rows, 64))
+            rows += min(end - rows, 64)
 
     cdef const uint16_t *rows_of(self, const Tidset *pivot) noexcept nogil:
         cdef Py_ssize_t at, filled = 0
@@ -199,76 +184,90 @@ cdef class _Walk:
         return self.pivot_rows
 
     cdef void project(
-        self, const int32_t *partners, Py_ssize_t n_partners, const uint16_t *rows, Py_ssize_t n_rows
+        self, const int32_t *partners, Py_ssize_t n_partners, Py_ssize_t n_dense, const uint16_t *rows, Py_ssize_t n_rows
     ) noexcept nogil:
-        """Makes each operand a bitset over `rows`, and `pivot_bits` one of all of them."""
-        cdef Py_ssize_t words = (n_rows + 63) // 64, word, size, at
-        cdef const uint64_t *bits
-        for word in range(words):
-            size = min(n_rows - word * 64, 64)
-            # The marks of other items are never read, so they need no clearing.
-            for at in range(n_partners):
-                self.marks[partners[at]] = 0
-            self.mark(rows + word * 64, size)
-            for at in range(n_partners):
-                bits = self.tidsets[partners[at]].bits
-                self.projection[at * words + word] = (
-                    self.marks[partners[at]] if bits == NULL else _picked(bits, rows + word * 64, size)
-                )
-            self.pivot_bits[word] = ~<uint64_t>0 >> (64 - size)
-        for at in range(n_partners):
-            self.operands[at] = self.projection + at * words
-
-    cdef inline void mark(self, const uint16_t *rows, Py_ssize_t n_rows) noexcept nogil:
-        cdef uint64_t *marks = self.marks
-        cdef const int32_t *items = self.basket_items
-        cdef Py_ssize_t at, entry
-        cdef Basket basket
+        """Sets the marks of the partners. Those of other items are never read, so they need no clearing."""
+        cdef uint64_t *marks = self.marks + FILLERS
+        cdef const int32_t *starts[64]
+        cdef const int32_t *stops[64]
+        cdef const int32_t *items
+        cdef Py_ssize_t quad[QUAD]
+        cdef Py_ssize_t at, k
         for at in range(n_rows):
-            prefetch(items + self.baskets[rows[at]].start)
+            starts[at] = self.basket_items + self.basket_starts[rows[at]]
+            stops[at] = self.basket_items + self.basket_stops[rows[at]]
+            prefetch(starts[at])
+        for at in range(n_partners // QUAD):
+            for k in range(QUAD):
+                quad[k] = partners[QUAD * at + k]
+            for k in range(QUAD):
+                marks[quad[k]] = 0
+        for at in range(n_partners // QUAD * QUAD, n_partners):
+            marks[partners[at]] = 0
+        for at in range(n_dense):
+            marks[self.dense_partners[at]] = _picked(self.tidsets[self.dense_partners[at]].bits, rows, n_rows)
         for at in range(n_rows):
-            basket = self.baskets[rows[at]]
-            for entry in range(basket.start, basket.stop):
-                marks[items[entry]] |= <uint64_t>1 << at
+            items = starts[at]
+            while items < stops[at]:
+                for k in range(QUAD):
+                    quad[k] = items[k]
+                for k in range(QUAD):
+                    marks[quad[k]] |= <uint64_t>1 << at
+                items += QUAD
 
-    cdef void intersect(
-        self, Py_ssize_t group, const uint64_t *pivot, Py_ssize_t words, const uint16_t *rows
-    ) noexcept nogil:
-        """Counts each set of the group. `pivot` is NULL after a projection, where it would change nothing."""
-        # levels[d] is the AND of the pivot and of the first d members of the current set.
-        cdef const uint64_t *levels[MOST_LEVELS + 1]
-        cdef uint64_t *room = self.prefixes + (-<size_t>self.prefixes & 63) // 8
-        cdef const uint64_t **operands = self.operands
-        cdef const uint64_t *prefix
-        cdef const int32_t *members
-        cdef Py_ssize_t which, size, done = 0, wanted, level
-        levels[0] = pivot if pivot != NULL else <const uint64_t *>self.pivot_bits
-        for which in range(self.plan.group_sets[group], self.plan.group_sets[group + 1]):
-            if stopped(self.stop):
-                return
-            members = &self.plan.members[self.plan.set_members[which]]
-            size = self.plan.set_members[which + 1] - self.plan.set_members[which]
-            done = min(done, self.plan.shared[which], MOST_LEVELS - 1)
-            if pivot == NULL and done == 0 and size > 0:
-                levels[1], done = operands[members[0]], 1
-            # Two members are left to the counting loop, unless the next set would use their AND again.
-            wanted = size if self.listener != NULL else max(size - 2, self.plan.shared[which + 1])
-            prefix = levels[done]
-            while done < wanted:
-                level = min(done + 1, MOST_LEVELS)
-                self.simd.store_and(room + level * words, prefix, operands[members[done]], words)
-                prefix = levels[level] = room + level * words
-                done += 1
-            if self.listener != NULL:
-                self.listener(self.state, which, prefix, words, rows)
-            elif size - done == 2:
-                self.counts[which] += self.simd.count_and3(
-                    prefix, operands[members[done]], operands[members[done + 1]], words
-                )
-            elif size - done == 1:
-                self.counts[which] += self.simd.count_and(prefix, operands[members[done]], words)
+    cdef void descend(self, Py_ssize_t first, Py_ssize_t n_nodes, const uint16_t *rows, Py_ssize_t n_rows) noexcept nogil:
+        cdef int64_t *unused_counts = <int64_t *>self.held + self.plan.most_nodes
+        cdef Py_ssize_t at
+        self.held[0] = ~<uint64_t>0 >> (64 - n_rows)
+        self.simd.count_trie(
+            self.counts + first if self.listener == NULL else unused_counts,
+            self.held, self.marks + FILLERS, &self.plan.parents[first], &self.plan.items[first], n_nodes,
+        )
+        for at in range(0 if self.listener == NULL else n_nodes):
+            if self.held[at] and self.plan.wanted[first + at]:
+                self.listener(self.state, first + at, self.held + at, 1, rows)
+
+    cdef void intersect(self, Py_ssize_t first, Py_ssize_t n_nodes, const Tidset *pivot) noexcept nogil:
+        cdef const int32_t *parents = &self.plan.parents[first]
+        cdef const int32_t *items = &self.plan.items[first]
+        cdef const int32_t *levels = &self.plan.levels[first]
+        cdef Py_ssize_t words = self.block.words, at = 1
+        cdef uint64_t *room = self.levels + (-<size_t>self.levels & 63) // 8
+        cdef const uint64_t *top = pivot.bits if pivot.bits != NULL else _as_bitset(pivot, room, words)
+        cdef const uint64_t *above
+        cdef const uint64_t *own
+        self.report(first, top)
+        while at < n_nodes and not stopped(self.stop):
+            above = <const uint64_t *>room + levels[parents[at]] * words if parents[at] else top
+            own = self.tidsets[items[at]].bits
+            if self.listener == NULL and (at + 1 == n_nodes or parents[at + 1] != at):
+                self.counts[first + at] += self.simd.count_and(above, own, words)
+            elif self.listener == NULL and not self.plan.wanted[first + at] and (
+                at + 2 == n_nodes or parents[at + 2] < at
+            ):
+                # A mere prefix of one leaf is not worth storing.
+                at += 1
+                self.counts[first + at] += self.simd.count_and3(above, own, self.tidsets[items[at]].bits, words)
             else:
-                self.counts[which] += self.simd.count(prefix, words)
+                self.simd.store_and(room + levels[at] * words, above, own, words)
+                self.report(first + at, room + levels[at] * words)
+            at += 1
+
+    cdef inline void report(self, Py_ssize_t node, const uint64_t *bits) noexcept nogil:
+        if not self.plan.wanted[node]:
+            return
+        if self.listener == NULL:
+            self.counts[node] += self.simd.count(bits, self.block.words)
+        else:
+            self.listener(self.state, node, bits, self.block.words, NULL)
+
+
+cdef const uint64_t *_as_bitset(const Tidset *tidset, uint64_t *bits, Py_ssize_t words) noexcept nogil:
+    cdef Py_ssize_t at
+    memset(bits, 0, words * sizeof(uint64_t))
+    for at in range(tidset.count):
+        bits[tidset.rows[at] >> 6] |= <uint64_t>1 << (tidset.rows[at] & 63)
+    return bits
 
 
 cdef inline uint64_t _picked(const uint64_t *bits, const uint16_t *rows, Py_ssize_t n_rows) noexcept nogil:

@@ -21,6 +21,10 @@ cdef extern from "simd.h" nogil:
         void (*store_and_many)(
             uint64_t *out, const uint64_t *a, const uint64_t *many, const int32_t *picks, size_t n, size_t words
         ) noexcept nogil
+        void (*count_trie)(
+            int64_t *counts, uint64_t *held, const uint64_t *words, const int32_t *parents, const int32_t *items,
+            size_t n,
+        ) noexcept nogil
 
 
 cdef const Simd *active_simd() noexcept nogil

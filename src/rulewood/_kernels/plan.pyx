@@ -5,17 +5,21 @@ import numpy as np
 from rulewood._kernels.sorting cimport sort_codes
 
 
+# Rows with a common prefix, which wait for their node.
 cdef struct Span:
-    int64_t start
-    int64_t stop
-    int64_t depth
+    int32_t start
+    int32_t stop
+    int32_t depth  # the items that its rows have in common
+    int32_t item  # the last of those
+    int32_t parent
+    int32_t level
 
 
 cdef class Plan:
-    """The distinct sets, grouped by their rarest item, with neighbours sharing the longest prefixes.
+    """The sets as a trie for each rarest item, so that a repeated set or a shared prefix is counted once.
 
-    The count of given set i is entry `answers[i]` of: 0, the number of transactions, the `n_sets` counted
-    sets, and the items. Only sets of at least `least_size` (1 or 2) items are counted; the codes of a set
+    The count of given set i is entry `answers[i]` of: 0, the number of transactions, the nodes,
+    and the items. Only sets of at least `least_size` (1 or 2) items get a node; the codes of a set
     are distinct, and a negative one is an item that no transaction holds.
     """
 
@@ -27,9 +31,11 @@ cdef class Plan:
         Py_ssize_t least_size,
     ):
         cdef Py_ssize_t n = offsets.shape[0] - 1, n_counted = 0, row, at, start, size
+        if max(n, codes.shape[0]) >> 31:
+            raise OverflowError("too many sets for one plan")
         cdef int32_t[::1] rank_of = self._rank_items(codes, item_counts)
         cdef int32_t[::1] ranked = np.empty(codes.shape[0], np.int32)
-        cdef int64_t[::1] order = np.empty(n, np.int64)
+        cdef int32_t[::1] order = np.empty(n, np.int32)
         self.answers = np.empty(n, np.int64)
         cdef int64_t[::1] answers = self.answers
         with nogil:
@@ -43,9 +49,10 @@ cdef class Plan:
                 elif size < least_size:
                     answers[row] = codes[start] - item_counts.shape[0]
                 else:
-                    order[n_counted] = row
+                    order[n_counted] = <int32_t>row
                     n_counted += 1
-        self._list_members(offsets, ranked, self._order_sets(offsets, ranked, order[:n_counted]))
+        self._grow_tries(offsets, ranked, order[:n_counted])
+        self._list_partners()
 
     cdef _rank_items(self, const int32_t[::1] codes, const int64_t[::1] item_counts):
         """Returns each code's rank, or -1 if it is not in use or in no transaction."""
@@ -65,35 +72,33 @@ cdef class Plan:
         self.n_items, self.codes, self.ranks = len(in_use), in_use, rank_of[in_use]
         return rank_of
 
-    cdef _order_sets(self, const int64_t[::1] offsets, const int32_t[::1] ranked, int64_t[::1] order):
-        """Returns a row for each distinct set, in the order of a walk down their trie, and fills `answers`.
+    cdef _grow_tries(self, const int64_t[::1] offsets, const int32_t[::1] ranked, int32_t[::1] order):
+        """Makes the nodes and fills `answers`.
 
-        Each span of rows with a common prefix is split by its next item. That takes no comparisons, as
-        siblings may come in any order below the first level.
+        Each span of rows is split by its next item. That takes no comparisons, as siblings may come in any
+        order below the pivots.
         """
-        cdef Py_ssize_t n = order.shape[0], n_spans = n > 0, n_keys, at, place
-        cdef int64_t[::1] answers = self.answers, sources = np.empty(n, np.int64), moved = np.empty(n, np.int64)
-        cdef int64_t[::1] cursors = np.zeros(self.n_items + 1, np.int64), stack = np.empty(3 * n + 3, np.int64)
-        cdef int32_t[::1] key_of = np.empty(n, np.int32), keys = np.empty(self.n_items + 1, np.int32)
-        cdef int32_t ended = <int32_t>self.n_items, key
+        cdef Py_ssize_t n = order.shape[0], room = ranked.shape[0], n_spans = 0, n_keys, at, place
+        self.items, self.parents, self.levels = np.empty((3, room), np.int32)
+        self.wanted = np.zeros(room, np.uint8)
+        cdef int64_t[::1] answers = self.answers
+        cdef int32_t[::1] cursors = np.zeros(self.n_items + 1, np.int32), keys = np.empty(self.n_items + 1, np.int32)
+        cdef int32_t[::1] key_of = np.empty(n, np.int32), moved = np.empty(n, np.int32)
+        cdef char[::1] stack = np.empty((n + 1) * sizeof(Span), np.int8)
         cdef Span *spans = <Span *>&stack[0]
-        cdef Span span
-        spans[0] = Span(0, n, 0)
+        cdef Span span = Span(0, <int32_t>n, 0, 0, 0, 0)
+        cdef int32_t ended = <int32_t>self.n_items, key, node = -1, first = 0
         with nogil:
-            while n_spans:
-                n_spans -= 1
-                span = spans[n_spans]
-                if span.depth < 0 or span.stop - span.start == 1:
-                    for at in range(span.start, span.stop):
-                        answers[order[at]] = 2 + self.n_sets
-                    sources[self.n_sets] = order[span.start]
-                    self.n_sets += 1
-                    continue
+            while True:
                 n_keys = 0
                 for at in range(span.start, span.stop):
                     place = offsets[order[at]] + span.depth
-                    key = key_of[at] = ranked[place] if place < offsets[order[at] + 1] else ended
-                    if cursors[key] == 0:
+                    key_of[at] = ranked[place] if place < offsets[order[at] + 1] else ended
+                for at in range(span.start, span.stop):
+                    key = key_of[at]
+                    if key == ended:
+                        answers[order[at]], self.wanted[node] = 2 + node, 1
+                    elif cursors[key] == 0:
                         keys[n_keys] = key
                         n_keys += 1
                     cursors[key] += 1
@@ -102,51 +107,49 @@ cdef class Plan:
                 place = span.start
                 for at in range(n_keys):
                     key = keys[at]
-                    spans[n_spans] = Span(place, place + cursors[key], -1 if key == ended else span.depth + 1)
-                    cursors[key], place = place, spans[n_spans].stop
+                    spans[n_spans] = Span(
+                        <int32_t>place, <int32_t>place + cursors[key], span.depth + 1, key, node - first,
+                        0 if span.depth == 0 else span.level + (at > 0 or span.depth == 1),
+                    )
+                    cursors[key], place = <int32_t>place, spans[n_spans].stop
                     n_spans += 1
-                for at in range(span.start, span.stop):
-                    moved[cursors[key_of[at]]] = order[at]
-                    cursors[key_of[at]] += 1
-                for at in range(span.start, span.stop):
-                    order[at] = moved[at]
+                cursors[ended] = <int32_t>place
+                if n_keys > 1 or span.start < place < span.stop:
+                    for at in range(span.start, span.stop):
+                        moved[cursors[key_of[at]]] = order[at]
+                        cursors[key_of[at]] += 1
+                    for at in range(span.start, place):
+                        order[at] = moved[at]
                 for at in range(n_keys):
                     cursors[keys[at]] = 0
-        return sources[:self.n_sets]
+                if n_spans == 0:
+                    break
+                n_spans -= 1
+                span = spans[n_spans]
+                node += 1
+                if span.depth == 1:
+                    first, span.parent = node, -1
+                self.items[node], self.parents[node], self.levels[node] = span.item, span.parent, span.level
+                self.n_levels = max(self.n_levels, span.level + 1)
+        self.n_nodes = node + 1
+        self.wanted = self.wanted[:self.n_nodes]
 
-    cdef _list_members(self, const int64_t[::1] offsets, const int32_t[::1] ranked, const int64_t[::1] sources):
+    cdef _list_partners(self):
         self.is_partner = np.zeros(self.n_items, np.uint8)
-        self.group_sets = np.zeros(self.n_items + 1, np.int64)
-        self.group_partners = np.zeros(self.n_items + 1, np.int64)
-        self.partners = np.empty(ranked.shape[0], np.int32)
-        self.set_members = np.zeros(self.n_sets + 1, np.int64)
-        self.members = np.empty(ranked.shape[0], np.int32)
-        self.shared = np.zeros(self.n_sets + 1, np.int32)
-        cdef int64_t[::1] listed_at = np.full(self.n_items, -1, np.int64)
-        cdef Py_ssize_t group, first, current = 0, n_partners = 0, n_members = 0, at
+        self.group_nodes, self.group_partners = np.zeros((2, self.n_items + 1), np.int64)
+        self.partners = np.empty(self.n_nodes, np.int32)
+        cdef int64_t[::1] listed_in = np.full(self.n_items, -1, np.int64)
+        cdef Py_ssize_t group, node = 0, n_partners = 0
         cdef int32_t rank
         with nogil:
             for group in range(self.n_items):
-                first = n_partners
-                while current < self.n_sets and ranked[offsets[sources[current]]] == self.n_items - 1 - group:
-                    for at in range(offsets[sources[current]] + 1, offsets[sources[current] + 1]):
-                        rank = ranked[at]
-                        if listed_at[rank] < first:
-                            listed_at[rank], self.partners[n_partners], self.is_partner[rank] = n_partners, rank, 1
+                if node < self.n_nodes and self.items[node] == self.n_items - 1 - group:
+                    node += 1
+                    while node < self.n_nodes and self.parents[node] >= 0:
+                        rank = self.items[node]
+                        if listed_in[rank] != group:
+                            listed_in[rank], self.partners[n_partners], self.is_partner[rank] = group, rank, 1
                             n_partners += 1
-                        self.members[n_members] = <int32_t>(listed_at[rank] - first)
-                        n_members += 1
-                    self.set_members[current + 1] = n_members
-                    if current > self.group_sets[group]:
-                        self.shared[current] = _common_prefix(&self.members[0], &self.set_members[current - 1])
-                    current += 1
-                self.group_sets[group + 1], self.group_partners[group + 1] = current, n_partners
-                self.most_partners = max(self.most_partners, n_partners - first)
-
-
-cdef inline int32_t _common_prefix(const int32_t *members, const int64_t *edges) noexcept nogil:
-    cdef int64_t most = min(edges[1] - edges[0], edges[2] - edges[1])
-    cdef int32_t common = 0
-    while common < most and members[edges[0] + common] == members[edges[1] + common]:
-        common += 1
-    return common
+                        node += 1
+                self.group_nodes[group + 1], self.group_partners[group + 1] = node, n_partners
+                self.most_nodes = max(self.most_nodes, node - self.group_nodes[group])

@@ -15,6 +15,7 @@ from rulewood._kernels.plan cimport Plan
 
 cdef struct Tally:
     const Simd *simd
+    const int32_t *places  # by node: its place among the wanted sets
     Py_ssize_t size
     const int32_t *groups  # by row
     const int64_t *group_stops  # the row after each run of one group
@@ -34,6 +35,7 @@ cdef struct Tally:
 
 def tally_block(
     Plan plan not None,
+    const int32_t[::1] places not None,
     block,
     const int32_t[::1] groups not None,
     const int64_t[::1] units,
@@ -45,14 +47,14 @@ def tally_block(
     Returns, by set: its count in that first group, and whether the first and the last unit hold it.
     """
     cdef Py_ssize_t size = block.size
-    first_group = np.zeros(plan.n_sets, np.int64)
-    in_first_unit, last_unit = np.zeros(plan.n_sets, np.uint8), np.full(plan.n_sets, -1, np.int64)
+    first_group = np.zeros(totals.shape[0], np.int64)
+    in_first_unit, last_unit = np.zeros(totals.shape[0], np.uint8), np.full(totals.shape[0], -1, np.int64)
     cdef int64_t[::1] group_stops = np.flatnonzero(_run_ends(groups)) + 1
     cdef int64_t[::1] first_view = first_group, last_view = last_unit
     cdef uint8_t[::1] in_first_view = in_first_unit
     cdef uint64_t[::1] unit_ends, scratch
     cdef Tally tally = Tally(
-        active_simd(), size, &groups[0], &group_stops[0], group_stops.shape[0],
+        active_simd(), &places[0], size, &groups[0], &group_stops[0], group_stops.shape[0],
         &totals[0, 0], totals.shape[1], &first_view[0], NULL, NULL, 0, NULL, &in_first_view[0], &last_view[0],
     )
     if units is not None:
@@ -70,9 +72,10 @@ cdef _run_ends(values):
 
 
 cdef void _hear(
-    void *state, Py_ssize_t which, const uint64_t *bits, Py_ssize_t words, const uint16_t *rows
+    void *state, Py_ssize_t node, const uint64_t *bits, Py_ssize_t words, const uint16_t *rows
 ) noexcept nogil:
     cdef Tally *tally = <Tally *>state
+    cdef Py_ssize_t which = tally.places[node]
     if rows != NULL:
         _add_rows(tally, which, bits, words, rows)
     else:
@@ -127,13 +130,15 @@ cdef const uint64_t *_one_bit_per_unit(
     Adding ones to all but a unit's last bit carries into that last bit exactly when one of them was set.
     """
     cdef Py_ssize_t at, first = tally.first_unit_end, last = tally.size - 1
-    cdef uint64_t inner, partial, total, carry = 0
+    cdef const uint64_t *ends = tally.unit_ends
+    cdef uint64_t *hits = tally.scratch
+    cdef uint64_t inner, partial, carry = 0
     for at in range(words):
-        inner = ~tally.unit_ends[at]
+        inner = ~ends[at]
         partial = (bits[at] & inner) + inner
-        total = partial + carry
-        carry = (partial < inner) | (total < partial)
-        tally.scratch[at] = (total | bits[at]) & ~inner
+        hits[at] = ((partial + carry) | bits[at]) & ends[at]
+        # A unit's end stops a carry, so only a word without one passes it on.
+        carry = partial < inner if ends[at] else carry | (bits[at] != 0)
     tally.in_first_unit[which] = (tally.scratch[first >> 6] >> (first & 63)) & 1
     if (tally.scratch[last >> 6] >> (last & 63)) & 1:
         tally.last_unit[which] = tally.units[last]

@@ -32,7 +32,8 @@ def _tally(
     plan = job.run(
         lambda: Plan(sets.offsets, sets.codes, index.item_counts, 1), small=len(sets.codes) < 1 << 20
     )
-    answers = np.zeros((2 + plan.n_sets, n_groups), np.int64)
+    n_sets, places = np.count_nonzero(plan.wanted), np.cumsum(plan.wanted, dtype=np.int32) - 1
+    answers = np.zeros((2 + n_sets, n_groups), np.int64)
     answers[1] = np.bincount(
         groups if units is None else groups[np.diff(units, prepend=-1) > 0], minlength=n_groups
     )
@@ -46,12 +47,12 @@ def _tally(
         span = slice(start, start + BLOCK_SIZE)
         block = Block.from_baskets(baskets.take(rows[span]), index.n_items)
         return tally_block(
-            plan, block, groups[span], None if units is None else units[span], totals, job.stop
+            plan, places, block, groups[span], None if units is None else units[span], totals, job.stop
         )
 
     starts = range(0, len(rows), BLOCK_SIZE)
-    in_open_unit = np.zeros(plan.n_sets, bool)
-    tallies = job.stream(tally, starts, small=index.is_quick(plan.n_sets))
+    in_open_unit = np.zeros(n_sets, bool)
+    tallies = job.stream(tally, starts, small=index.is_quick(n_sets))
     for start, (first_group, in_first_unit, in_last_unit) in zip(starts, tallies, strict=True):
         # A unit that runs on from the block before must count once.
         if units is not None and start and units[start] == units[start - 1]:
@@ -60,7 +61,7 @@ def _tally(
                 in_last_unit |= in_open_unit
         in_open_unit = in_last_unit
         totals[:, groups[start]] += first_group
-    return answers.take(plan.answers, axis=0)
+    return answers.take(np.concatenate([[0, 1], 2 + places])[plan.answers], axis=0)
 
 
 def _sorted_rows(groups: Codes, values: Codes | None) -> tuple[Counts, Counts | None]:

@@ -1,8 +1,10 @@
 """Tidsets stored block by block, under item codes and row positions: no labels and no ids."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from threading import get_ident
 from typing import TypeVar
 
 import numpy as np
@@ -104,18 +106,22 @@ class BlockIndex:
 
     def _count_batch(self, sets: Sets, job: Job) -> Counts:
         plan = Plan(sets.offsets, sets.codes, self.item_counts, 2)
-        totals = np.zeros(plan.n_sets, np.int64)
-        small = self.is_quick(plan.n_sets)
+        small = self.is_quick(plan.n_nodes)
         # With few blocks, threads share a block's itemsets instead.
         shares = 1 if small else min(job.threads, -(-2 * job.threads // max(len(self.blocks), 1)))
+        by_thread: dict[int, Counts] = defaultdict(lambda: np.zeros(plan.n_nodes, np.int64))
 
-        def count_share(task: int) -> Array:
-            return count_block(plan, self.blocks[task // shares], task % shares, shares, job.stop)
+        def count_share(task: int) -> None:
+            count_block(
+                plan, self.blocks[task // shares], by_thread[get_ident()], job.stop, task % shares, shares
+            )
 
-        if plan.n_sets:
-            for counts in job.stream(count_share, range(len(self.blocks) * shares), small=small):
-                totals += counts
-        return np.concatenate([[0, len(self)], totals, self.item_counts])[plan.answers]
+        job.map(count_share, range(len(self.blocks) * shares if plan.n_nodes else 0), small=small)
+        return self.answers(plan, sum(by_thread.values(), np.zeros(plan.n_nodes, np.int64)))
+
+    def answers(self, plan: Plan, node_counts: Counts) -> Counts:
+        """The count of each set that the plan was made of."""
+        return np.concatenate([[0, len(self)], node_counts, self.item_counts]).take(plan.answers)
 
     def baskets(self, job: Job, new_codes: Codes | None = None) -> Sets:
         """Every transaction, with item c as `new_codes[c]` (left out if negative), in the order of c."""

@@ -14,7 +14,7 @@ from rulewood._trees.inputs import as_arrow
 
 MOST_BINS = 65_535
 _AUTO_BINS = 255
-_SAMPLE_ROWS_PER_BIN = 128
+_SAMPLE_ROWS_PER_BIN = 64
 _TASK_CELLS = 1 << 21
 
 

@@ -5,6 +5,7 @@ import numpy as np
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint64_t
 from libc.string cimport memcpy, memset
 
+from rulewood._kernels.batches cimport add_ones
 from rulewood._kernels.bits cimport lowest_bit, stopped
 from rulewood._kernels.block_view cimport BlockView, view_of
 from rulewood._kernels.mining.merging cimport Merger, release_merger, shorten_bitsets
@@ -96,8 +97,7 @@ cdef class Root:
         with nogil:
             for at in range(items.shape[1]):
                 rows = _rows_of(&view, items[0, at], &spare[0], &n_rows)
-                for i in range(n_rows):
-                    sizes[rows[i]] += 1
+                add_ones(&sizes[0], rows, n_rows)
             starts[0] = first_cell
             for row in range(view.size):
                 starts[row + 1] = starts[row] + sizes[row] + 1

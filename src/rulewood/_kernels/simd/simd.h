@@ -44,6 +44,10 @@ typedef struct {
     /* Bitset i of `out` = a & (bitset picks[i] of `many`). */
     void (*store_and_many)(uint64_t *out, const uint64_t *a, const uint64_t *many, const int32_t *picks,
                            size_t n, size_t words);
+    /* One word down a trie of n nodes: held[i] = held[parents[i]] & words[items[i]] for i from 1, and the bits
+       of each held[i] are added to counts[i]. */
+    void (*count_trie)(int64_t *counts, uint64_t *held, const uint64_t *words, const int32_t *parents,
+                       const int32_t *items, size_t n);
 } rw_simd;
 
 extern const rw_simd rw_portable, rw_popcnt, rw_avx2, rw_avx512, rw_neon;

@@ -59,4 +59,15 @@ RW_FUNCTION static void store_and_many(uint64_t *__restrict out, const uint64_t 
     }
 }
 
-const rw_simd RW_TABLE = {RW_NAME, count, count_and, count_and3, store_and, weigh_and_many, store_and_many};
+RW_FUNCTION static void count_trie(int64_t *__restrict counts, uint64_t *__restrict held, const uint64_t *words,
+                                   const int32_t *parents, const int32_t *items, size_t n) {
+    counts[0] += count_operands(1, held, held, held, 1);
+    for (size_t i = 1; i < n; i++) {
+        const uint64_t word = held[parents[i]] & words[items[i]];
+        held[i] = word;
+        counts[i] += count_operands(1, &word, &word, &word, 1);
+    }
+}
+
+const rw_simd RW_TABLE = {RW_NAME, count, count_and, count_and3, store_and, weigh_and_many, store_and_many,
+                          count_trie};

@@ -1,7 +1,7 @@
 """Turns columns into a row-major table of bins."""
 
 cimport cython
-from libc.math cimport INFINITY, fabs, isfinite
+from libc.math cimport INFINITY, isfinite
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
@@ -14,8 +14,8 @@ ctypedef fused bin_t:
     uint32_t
 
 cdef enum:
-    # This many rows of every column stay in the first-level cache while they are binned.
-    TILE = 128
+    # This many rows of every column stay in cache while they are binned.
+    TILE = 512
     MOST_CELLS = 4096
 
 
@@ -123,7 +123,7 @@ cdef inline bint _bin_numbers(
     cdef const double *edges = <const double *>binner.edges.data + guide.edges_start
     cdef int64_t found[TILE]
     cdef int64_t i, bin, step = guide.reach
-    cdef double total = 0
+    cdef bint missing = False
     # One short loop a step: the compiler vectorises the first, and none has a branch.
     for i in range(count):
         found[i] = _cell(&guide, values[i])
@@ -136,9 +136,8 @@ cdef inline bint _bin_numbers(
         step >>= 1
     for i in range(count):
         bins[i * stride] = <bin_t>(found[i] + (edges[found[i]] < values[i]))
-        total += fabs(values[i])
-    # The sum is NaN only if a value is.
-    if total == total:
+        missing |= values[i] != values[i]
+    if not missing:
         return False
     for i in range(count):
         bins[i * stride] = bins[i * stride] if values[i] == values[i] else <bin_t>guide.missing

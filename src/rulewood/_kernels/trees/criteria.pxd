@@ -36,12 +36,12 @@ cdef inline double class_spread(
     return n_log_n(criterion, total) - terms
 
 
-cdef inline double moment_spread(
+cdef inline double squared_spread(
     const Criterion *criterion, double weight, double first, double second
 ) noexcept nogil:
-    """Weight times standard deviation, from the weight, the sum and the sum of squares."""
+    """The square of weight times standard deviation, from the weight, the sum and the sum of squares."""
     cdef double squared = weight * second - first * first
-    return sqrt(squared) if squared > criterion.noise * weight else 0
+    return squared if squared > criterion.noise * weight else 0
 
 
 cdef inline double spread(
@@ -50,5 +50,5 @@ cdef inline double spread(
     if stat_t is double:
         if criterion.regression:
             weight[0] = stats[0]
-            return moment_spread(criterion, stats[0], stats[1], stats[2])
+            return sqrt(squared_spread(criterion, stats[0], stats[1], stats[2]))
     return class_spread(criterion, stats, width, weight)

@@ -106,18 +106,22 @@ cdef class Dealer:
         cdef const Node *node = self.nodes.at(slice.node)
         cdef Row *rows = slice.rows
         cdef Row *lower = slice.spare
-        cdef int32_t bins[BLOCK]
-        cdef int32_t low = node.low
+        cdef int32_t bins[BLOCK + 1]
+        cdef int32_t low = node.low, goes_lower, step
         cdef int64_t i, size, start = 0, n_lower = 0
         cdef Row row
         while start < slice.count:
             size = min(slice.count - start, <int64_t>BLOCK)
             self.training.gather(node.column, rows + start, size, bins)
+            # Places are settled ahead, so that no store waits for a comparison (see batches.pxd).
             for i in range(size):
-                row = rows[start + i]
+                bins[i] = bins[i] <= low
+            goes_lower = bins[0]
+            for i in range(size):
+                row, step, goes_lower = rows[start + i], goes_lower, bins[i + 1]
                 lower[n_lower] = row
                 rows[start + i - n_lower] = row
-                n_lower += bins[i] <= low
+                n_lower += step
             start += size
         cdef int64_t n_upper = slice.count - n_lower
         self.route(AT_MOST, 0, -1)

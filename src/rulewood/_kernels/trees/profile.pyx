@@ -35,7 +35,7 @@ cdef class Profile:
         self.cells, self.running = Buffer(sizeof(Cell)), Buffer(sizeof(double))
         self.bins = <int32_t *>self.bin_room.reserve(training.most_bins)
         self.below = <double *>self.below_room.reserve(training.most_bins)
-        self.costs = <double *>self.cost_room.reserve(training.most_bins)
+        self.costs = <double *>self.cost_room.reserve(2 * training.most_bins)
         self.ranks.reserve(training.most_bins)
         self.marks.zeroed(training.most_bins // 64 + 1)
         self.marked_words.zeroed(training.most_bins // 4096 + 1)

@@ -1,9 +1,10 @@
 # The spread left by a cut after each bin of a table: the loops in which a deep tree spends most of its time.
 # Scratch arrays come as zeros, and are left so.
+from libc.math cimport sqrt
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memset
 
-from rulewood._kernels.trees.criteria cimport Criterion, class_spread, moment_spread
+from rulewood._kernels.trees.criteria cimport Criterion, class_spread, squared_spread
 from rulewood._kernels.trees.layout cimport stat_t
 
 
@@ -11,11 +12,12 @@ cdef struct Sweep:
     Criterion criterion
     int64_t n_bins
     double *below  # the weight up to each cut
-    double *costs  # the spreads of both sides
+    double *costs  # the spreads of both sides; there is room for twice as many
 
 
 cdef inline void sweep_moments(Sweep sweep, const double *table) noexcept nogil:
     """Each side is summed from its own end: a total less the other side would cancel."""
+    cdef double *above = sweep.costs + sweep.n_bins
     cdef double weight = 0, first = 0, second = 0
     cdef int64_t bin
     for bin in range(sweep.n_bins):
@@ -23,13 +25,17 @@ cdef inline void sweep_moments(Sweep sweep, const double *table) noexcept nogil:
         first += table[3 * bin + 1]
         second += table[3 * bin + 2]
         sweep.below[bin] = weight
-        sweep.costs[bin] = moment_spread(&sweep.criterion, weight, first, second)
+        sweep.costs[bin] = squared_spread(&sweep.criterion, weight, first, second)
     weight = first = second = 0
     for bin in range(sweep.n_bins - 1, 0, -1):
         weight += table[3 * bin]
         first += table[3 * bin + 1]
         second += table[3 * bin + 2]
-        sweep.costs[bin - 1] += moment_spread(&sweep.criterion, weight, first, second)
+        above[bin - 1] = squared_spread(&sweep.criterion, weight, first, second)
+    above[sweep.n_bins - 1] = 0
+    # In a loop of their own, the roots are taken several at a time.
+    for bin in range(sweep.n_bins):
+        sweep.costs[bin] = sqrt(sweep.costs[bin]) + sqrt(above[bin])
 
 
 cdef inline void sweep_classes(

@@ -128,34 +128,43 @@ cdef void _accumulate(
             prefetch(bins + stride - 1)
         bins = table + rows[i].index * stride
         if training.settings.counted:
-            _add_class(training, bins, <int32_t *>histogram + rows[i].label, <int32_t>sign)
+            _add_row(training, bins, <int32_t *>histogram + rows[i].label, 1, <int32_t>sign, 0)
         elif training.settings.regression:
             weight = 1 if training.weights == NULL else training.weights[rows[i].index]
-            _add_moments(training, bins, <double *>histogram, sign * weight, rows[i].value - centre)
+            _add_row(training, bins, <double *>histogram, 3, <double>(sign * weight), rows[i].value - centre)
         else:
-            _add_class(training, bins, <double *>histogram + rows[i].label, <double>(sign * rows[i].value))
+            _add_row(training, bins, <double *>histogram + rows[i].label, 1, <double>(sign * rows[i].value), 0)
 
 
-cdef inline void _add_class(
-    Training training, const bin_t *bins, stat_t *counts, stat_t weight
+cdef inline void _add_row(
+    Training training, const bin_t *bins, stat_t *stats, int n_stats, stat_t weight, double deviation
 ) noexcept nogil:
+    """Adds the weight, or all three moments, in each column; in batches, for the reason in batches.pxd."""
     cdef const int32_t *tabled = training.tabled
     cdef const int64_t *offsets = training.offsets
-    cdef int64_t j, width = training.settings.width
-    for j in range(training.n_tabled):
-        counts[offsets[j] + bins[j if tabled == NULL else tabled[j]] * width] += weight
-
-
-cdef inline void _add_moments(
-    Training training, const bin_t *bins, double *histogram, double weight, double deviation
-) noexcept nogil:
-    cdef const int32_t *tabled = training.tabled
-    cdef const int64_t *offsets = training.offsets
+    cdef int64_t j = 0, k, n = training.n_tabled, width = 3 if n_stats == 3 else training.settings.width
+    cdef int64_t places[7]
     cdef double first = weight * deviation, second = first * deviation
-    cdef double *moments
-    cdef int64_t j
-    for j in range(training.n_tabled):
-        moments = histogram + offsets[j] + <int64_t>bins[j if tabled == NULL else tabled[j]] * 3
-        moments[0] += weight
-        moments[1] += first
-        moments[2] += second
+    while tabled == NULL and j + 7 <= n:
+        for k in range(7):
+            places[k] = offsets[j + k] + bins[j + k] * width
+        for k in range(7):
+            _add_stats(stats + places[k], n_stats, weight, first, second)
+        j += 7
+    while j + 3 <= n:
+        for k in range(3):
+            places[k] = offsets[j + k] + bins[j + k if tabled == NULL else tabled[j + k]] * width
+        for k in range(3):
+            _add_stats(stats + places[k], n_stats, weight, first, second)
+        j += 3
+    for k in range(j, n):
+        places[0] = offsets[k] + bins[k if tabled == NULL else tabled[k]] * width
+        _add_stats(stats + places[0], n_stats, weight, first, second)
+
+
+cdef inline void _add_stats(stat_t *stats, int n_stats, stat_t weight, double first, double second) noexcept nogil:
+    stats[0] += weight
+    if stat_t is double:
+        if n_stats == 3:
+            stats[1] += first
+            stats[2] += second

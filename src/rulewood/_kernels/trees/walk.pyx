@@ -1,7 +1,7 @@
 """Sends rows down a finished tree."""
 
 cimport cython
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from rulewood._kernels.bits cimport stopped
 from rulewood._kernels.trees.buffer cimport Buffer
@@ -104,19 +104,27 @@ cdef class Walker:
 
     cdef void _walk_tile(self, const double *tile, int64_t count, int64_t *nodes) noexcept nogil:
         cdef const Step *steps = self.steps
-        cdef int32_t moving[TILE]
-        cdef int64_t i, row, node, reached, n_moving
+        cdef int32_t rows[TILE]
+        cdef int32_t places[TILE]
+        cdef uint8_t moving[TILE]
+        cdef int64_t i, node, reached, n_moving
         for i in range(count):
-            nodes[i], moving[i] = 0, <int32_t>i
+            rows[i], places[i] = <int32_t>i, 0
         while count:
             n_moving = 0
             for i in range(count):
-                row = moving[i]
-                node = nodes[row]
-                reached = self._next(steps + node, node, tile[<int64_t>steps[node].slot * TILE + row])
-                nodes[row], moving[n_moving] = reached, <int32_t>row
-                n_moving += reached != node
-            count = n_moving
+                node = places[i]
+                reached = self._next(steps + node, node, tile[<int64_t>steps[node].slot * TILE + rows[i]])
+                places[i], moving[i] = <int32_t>reached, (reached != node) & (steps[reached].is_leaf == 0)
+                n_moving += moving[i]
+            # A row that has stopped stays where it is, so it need only be dropped once many have.
+            if 2 * n_moving <= count:
+                n_moving = 0
+                for i in range(count):
+                    nodes[rows[i]] = places[i]
+                    rows[n_moving], places[n_moving] = rows[i], places[i]
+                    n_moving += moving[i]
+                count = n_moving
 
     cdef inline int64_t _next(self, const Step *step, int64_t node, double value) noexcept nogil:
         if step.missing_key:
