@@ -37,9 +37,8 @@ def main() -> None:
         dispatch.activate(name)
         seconds = min(timeit.repeat(lambda: rw.assess(db, rules), number=1, repeat=3))
         rate = words / seconds
-        print(
-            f"| {name} | {seconds:.2f} s | {rate / 1e9:.2f}G | {float(limit) / 1e9:.2f}G | {rate / float(limit):.0%} |"
-        )
+        rates = f"{rate / 1e9:.2f}G | {float(limit) / 1e9:.2f}G | {rate / float(limit):.0%}"
+        print(f"| {name} | {seconds:.2f} s | {rates} |")
 
 
 if __name__ == "__main__":

@@ -184,7 +184,8 @@ cdef class _Walk:
         return self.pivot_rows
 
     cdef void project(
-        self, const int32_t *partners, Py_ssize_t n_partners, Py_ssize_t n_dense, const uint16_t *rows, Py_ssize_t n_rows
+        self, const int32_t *partners, Py_ssize_t n_partners, Py_ssize_t n_dense,
+        const uint16_t *rows, Py_ssize_t n_rows,
     ) noexcept nogil:
         """Sets the marks of the partners. Those of other items are never read, so they need no clearing."""
         cdef uint64_t *marks = self.marks + FILLERS
@@ -215,7 +216,9 @@ cdef class _Walk:
                     marks[quad[k]] |= <uint64_t>1 << at
                 items += QUAD
 
-    cdef void descend(self, Py_ssize_t first, Py_ssize_t n_nodes, const uint16_t *rows, Py_ssize_t n_rows) noexcept nogil:
+    cdef void descend(
+        self, Py_ssize_t first, Py_ssize_t n_nodes, const uint16_t *rows, Py_ssize_t n_rows
+    ) noexcept nogil:
         cdef int64_t *unused_counts = <int64_t *>self.held + self.plan.most_nodes
         cdef Py_ssize_t at
         self.held[0] = ~<uint64_t>0 >> (64 - n_rows)
