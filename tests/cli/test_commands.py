@@ -195,3 +195,17 @@ def test_info(run):
 def test_the_examples_in_the_help_run(run, command):
     lines = build_parser().commands.choices[command].epilog.splitlines()[1:]
     assert [run(*shlex.split(line)[1:]).status for line in lines] == [0] * max(len(lines), 2)
+
+
+@pytest.mark.parametrize("rules", ["written.csv", "written.xlsx", "typed.csv"])
+def test_file_options_suit_the_data_and_may_suit_the_rules(run, examples, rules):
+    Path("export.csv").write_text("thé;jam\nthé\n", "cp1252")
+    Path("typed.csv").write_text("antecedent;consequent\njam;thé\n", "cp1252")
+    db = rw.from_baskets("export.csv", encoding="cp1252")
+    for name in ("written.csv", "written.xlsx"):
+        rw.assess(db, [("jam", "thé")]).write(name)
+    status, out, err = run(
+        "assess", "export.csv", rules, "--sep", ";", "--encoding", "cp1252", "--sheet", "Sales"
+    )
+    assert (status, err) == (0, "")
+    assert out.splitlines()[1].startswith("{jam},{thé},1,0.5,1.0,")

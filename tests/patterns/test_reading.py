@@ -284,3 +284,14 @@ def test_itemsets_of_different_data_keep_their_own_measures(file):
 def test_the_arules_reference_files(shared):
     rules = given_rules(shared / "reference/arules/groceries_rules.csv")
     assert (len(rules), listed(rules)[0], own(rules)) == (100, (["fruit/vegetable juice"], ["salt"]), {})
+
+
+def test_several_files_are_one_table(file):
+    paths = [file(COUNTED, "a.csv"), str(file(COUNTED.replace("1,2", "2,2"), "b.csv"))]
+    assert rw.read_rules(paths, n_jobs=2, progress=False)["count"].tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("read", [rw.read_rules, rw.read_itemsets])
+def test_threads_are_checked(file, read):
+    with pytest.raises(rw.InputError, match="n_jobs"):
+        read(file(COUNTED), n_jobs=0)

@@ -213,3 +213,20 @@ def test_public_tables(shared):
     assert students.shape == (649, 33)
     assert students["G1"][:2].to_pylist() == [0, 9]
     assert rw.read_table(shared / "data/tables/car.csv")["doors"].type == pa.string()
+
+
+@pytest.mark.parametrize("first", ["+,-", "-,-", "(direct),(none)"])
+def test_a_first_row_of_signs_or_brackets_is_data(tmp_path, first):
+    table = rw.read_table(save(tmp_path, f"source,medium\n{first}\nmail,paid\nweb,free\n"))
+    assert table["source"].to_pylist() == [first.split(",")[0], "mail", "web"]
+
+
+def test_times_in_utc(tmp_path):
+    table = rw.read_table(save(tmp_path, "n,at\n1,2024-01-31 10:00:00 UTC\n"))
+    assert table["at"].to_pylist() == [datetime.datetime(2024, 1, 31, 10, tzinfo=datetime.UTC)]
+
+
+@pytest.mark.parametrize("day", ["31.01.24", "31-Jan-24"])
+def test_short_years_get_a_warning(tmp_path, day):
+    with pytest.warns(rw.RulewoodWarning, match="year of two digits"):
+        assert rw.read_table(save(tmp_path, f"n,day\n1,{day}\n"))["day"].to_pylist() == [day]

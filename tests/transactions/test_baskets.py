@@ -71,6 +71,8 @@ def test_a_log_is_refused(tmp_path, header):
     [
         ("Bon,Ware\n1,tea\n1,jam\n2,tea\n", "from_log"),
         ("1,tea\n1,jam\n2,tea\n3,egg\n3,tea\n", "from_log"),
+        (",0,1\n0,tea,jam\n1,tea,\n", "looks like a table"),
+        ("['tea', 'jam']\n['tea']\n", "brackets around baskets"),
         ("tea,jam\n1,0\n1,1\n", "from_onehot"),
         ("Sales report\n\ntea,jam\ntea\njam\n", "line 1 .*If it is a title"),
         ('"tea,jam"\n"tea,egg"\n"jam"\n', "one quoted cell"),
@@ -81,9 +83,26 @@ def test_other_files_get_a_warning(tmp_path, content, message):
         rw.from_baskets(save(tmp_path, content))
 
 
-def test_numbered_headings_are_left_out(tmp_path):
+@pytest.mark.parametrize(
+    "content",
+    [
+        "product,cart,order\nhome,product,cart\nproduct,cart,order\n",
+        "cart,product_page\nhome,cart\nhome,product_page\n",
+        "0,1,2\n3,4,5\n",
+        "1,2,3\ntea,jam\n",
+        "{x},{y}\n{x}\n",
+    ],
+)
+def test_baskets_that_resemble_other_files(tmp_path, content):
+    assert in_order(rw.from_baskets(save(tmp_path, content))) == [
+        {*row.split(",")} for row in content.split()
+    ]
+
+
+@pytest.mark.parametrize("header", ["Item 1,Item 2,Item 3", "0,1,2"])
+def test_numbered_headings_are_left_out(tmp_path, header):
     with pytest.warns(rw.RulewoodWarning, match="line 1 is taken as a header"):
-        db = rw.from_baskets(save(tmp_path, "Item 1,Item 2,Item 3\ntea,jam,\ntea,,\n"))
+        db = rw.from_baskets(save(tmp_path, header + "\ntea,jam,\ntea,,\n"))
     assert in_order(db) == [{"tea", "jam"}, {"tea"}]
 
 

@@ -163,3 +163,19 @@ def test_refusals(tmp_path, rows, options, message):
 def test_refused_objects(source, message):
     with pytest.raises(rw.InputError, match=message):
         read(source)
+
+
+def test_an_item_may_be_called_total(tmp_path):
+    db = read(save(tmp_path, "item,order,units\ntea,1,2\nTotal,2,\n"))
+    assert baskets_of(db) == {"1": {"tea"}, "2": {"Total"}}
+    with pytest.warns(rw.RulewoodWarning, match="row of totals"):
+        assert len(read(save(tmp_path, "order,item,units\n1,tea,2\nTotal,,2\n"))) == 1
+
+
+def test_kept_columns_across_slices(monkeypatch):
+    monkeypatch.setattr("rulewood._transactions.kept._ROWS_AT_ONCE", 2)
+    log = {"order": [1, 2, 3, 1, 2], "item": list("abcde"), "store": [None, "y", None, "x", "y"]}
+    assert kept(read(log, keep="store"), "store") == {1: "x", 2: "y", 3: None}
+    log["store"][4] = "z"
+    with pytest.raises(rw.InputError, match="position 4: .* is 'z', but was 'y' .*position 1"):
+        read(log, keep="store")

@@ -121,3 +121,8 @@ def test_a_cell_that_is_no_flag_is_named(tmp_path, cell):
 def test_refusals(source, items, message):
     with pytest.raises(rw.InputError, match=message):
         rw.from_onehot(source, items=items)
+
+
+def test_a_first_column_of_distinct_numbers_is_ids():
+    with pytest.warns(rw.RulewoodWarning, match="'Kunde' seems to hold ids"):
+        assert rw.from_onehot({"Kunde": range(900, 600, -10), "tea": [1] * 30}).items == ["tea"]

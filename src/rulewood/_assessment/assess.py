@@ -40,8 +40,8 @@ def assess(
     of its values among the transactions that hold the whole rule.
     """
     db = check_countable(db)
-    patterns = given_rules(rules)
     with Job("assessing", n_jobs, progress) as job:
+        patterns = given_rules(rules, job=job)
         if group_by is None and distinct is None:
             return count_rules(db, patterns, job)
         db = check_local(db, "group_by" if distinct is None else "distinct")
@@ -67,9 +67,8 @@ def assess_itemsets(
     `"{a, b}"`. Your own columns ride along. An unknown item gives count 0 and a warning.
     """
     db = check_countable(db)
-    patterns = given_itemsets(itemsets)
     with Job("assessing", n_jobs, progress) as job:
-        return count_itemsets(db, patterns, job)
+        return count_itemsets(db, given_itemsets(itemsets, job=job), job)
 
 
 def count_rules(db: Countable, patterns: Patterns, job: Job) -> Rules:
@@ -94,9 +93,13 @@ def itemsets_table(db: Countable, patterns: Patterns, codes: Codes, count: Count
 
 def counted_rules(db: Countable, rules: Any, job: Job) -> Rules:
     """A caller's rules with their counts on `db`; a table that already has those is not counted again."""
-    if isinstance(rules, Rules) and rules._patterns.origin.counted_on == db._fingerprint:
+    if (
+        isinstance(rules, Rules)
+        and rules._patterns.origin.counted_on == db._fingerprint
+        and rules._patterns.vocabulary.is_integer == db._vocabulary.is_integer
+    ):
         return rules
-    return count_rules(db, given_rules(rules), job)
+    return count_rules(db, given_rules(rules, job=job), job)
 
 
 def whole_patterns(patterns: Patterns) -> Sets:

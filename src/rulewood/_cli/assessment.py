@@ -1,5 +1,7 @@
 """The commands that count given patterns: `assess`, `lift` and `compare`."""
 
+import os
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import rulewood as rw
@@ -16,6 +18,7 @@ from rulewood._cli.results import (
     deliver_rules,
 )
 from rulewood._cli.statistics import add_statistics_options, with_statistics
+from rulewood._runtime.errors import InputError
 
 if TYPE_CHECKING:
     from rulewood._patterns.patterns import Patterns
@@ -131,9 +134,22 @@ def _read_patterns(kind: str, args: Args) -> tuple["Patterns", "Patterns"]:
     """The rules or itemsets of the command, and their columns with no row."""
     import numpy as np
 
+    patterns = _patterns_in(getattr(args, kind), kind, args)
+    return patterns, patterns.take(np.empty(0, np.int64))
+
+
+def _patterns_in(path: str, kind: str, args: Args) -> "Patterns":
+    """The file options may be meant for the data alone, beside rules as rulewood writes them."""
     from rulewood._patterns.reading import given_itemsets, given_rules
-    from rulewood._tables import ReadOptions
+    from rulewood._runtime.job import Job
+    from rulewood._tables import ReadOptions, rereadable
 
     read = given_rules if kind == "rules" else given_itemsets
-    patterns = read(getattr(args, kind), ReadOptions(**file_options(args)))
-    return patterns, patterns.take(np.empty(0, np.int64))
+    options = file_options(args)
+    path = rereadable(path) if path == "-" or os.path.exists(path) else path
+    stated = ReadOptions(**options)
+    with Job("reading", **job_options(args)) as job:
+        for likely in (ReadOptions(**options | {"encoding": "utf-8"}), ReadOptions()) if options else ():
+            with suppress(InputError):
+                return read(path, likely, job=job)
+        return read(path, stated, job=job)

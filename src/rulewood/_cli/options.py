@@ -45,7 +45,7 @@ def names(text: str) -> list[str]:
 
 def add_file_options(parser: Parser) -> None:
     group = parser.add_argument_group("reading files")
-    group.add_argument("--sep", type=_separator, help=r"the separator, such as ';' or '\t' (default: found)")
+    group.add_argument("--sep", help=r"the separator, such as ';' or '\t' (default: found)")
     group.add_argument("--encoding", help="of text files, such as cp1252 or utf-16 (default: utf-8)")
     group.add_argument("--sheet", type=number_or_name, help="of a workbook: a name, or a position from 0")
 
@@ -70,8 +70,3 @@ def job_options(args: Args) -> dict[str, Any]:
 
 def number_or_name(text: str) -> int | str:
     return int(text) if text.isdecimal() else text
-
-
-def _separator(text: str) -> str:
-    # A shell hands over the two characters of '\t' as they are.
-    return "\t" if text == r"\t" else text

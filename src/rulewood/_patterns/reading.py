@@ -24,6 +24,7 @@ from rulewood._patterns.sides import (
 from rulewood._patterns.sources import Listed, Tabled, opened
 from rulewood._patterns.table import PatternTable
 from rulewood._runtime.errors import InputError, near_matches
+from rulewood._runtime.job import Job
 from rulewood._tables import Cells, ReadOptions, find_column
 from rulewood._tables.names import folded
 from rulewood._transactions.vocabulary import Vocabulary
@@ -39,59 +40,74 @@ class _Read:
 
 
 def read_rules(
-    source: Any, *, sep: str | None = None, encoding: str = "utf-8", sheet: int | str = 0
+    source: Any,
+    *,
+    sep: str | None = None,
+    encoding: str = "utf-8",
+    sheet: int | str = 0,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
 ) -> Rules:
     """The `Rules` that `write` put in a file, or `to_arrow`, `to_pandas` or `to_polars` in a frame.
 
     No transactions are needed: the measures are computed anew from the columns `count`,
     `antecedent_count`, `consequent_count` and `n`, and other columns ride along. `sep`, `encoding` and
-    `sheet` say how to read a text file or a workbook.
+    `sheet` say how to read a text file or a workbook. `n_jobs` is the number of threads (by default, one
+    for each core), and `progress` whether to show a bar (by default, on a terminal or in a notebook).
 
     Raises `InputError` where a count is missing or the counts of a row contradict each other. Rules
     without counts, such as those of other tools, go to `assess` as they are.
     """
-    if isinstance(source, Rules):
-        return source
-    read = _read(source, Rules, ReadOptions(sep, encoding, sheet))
+    with Job("reading", n_jobs, progress) as job:
+        if isinstance(source, Rules):
+            return source
+        read = _read(source, Rules, ReadOptions(sep, encoding, sheet), job)
     return rules_with_counts(read.patterns, read.measured)
 
 
 def read_itemsets(
-    source: Any, *, sep: str | None = None, encoding: str = "utf-8", sheet: int | str = 0
+    source: Any,
+    *,
+    sep: str | None = None,
+    encoding: str = "utf-8",
+    sheet: int | str = 0,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
 ) -> Itemsets:
     """The `Itemsets` that `write` put in a file, or `to_arrow`, `to_pandas` or `to_polars` in a frame.
 
     As `read_rules`, from the columns `count` and `n`. A file also has `item_counts`, and so gives every
     measure; a frame gives those among its columns.
     """
-    if isinstance(source, Itemsets):
-        return source
-    read = _read(source, Itemsets, ReadOptions(sep, encoding, sheet))
+    with Job("reading", n_jobs, progress) as job:
+        if isinstance(source, Itemsets):
+            return source
+        read = _read(source, Itemsets, ReadOptions(sep, encoding, sheet), job)
     return itemsets_with_counts(read.patterns, read.measured, read.sides[0])
 
 
-def given_rules(source: Any, options: ReadOptions = _DEFAULTS) -> Patterns:
+def given_rules(source: Any, options: ReadOptions = _DEFAULTS, *, job: Job | None = None) -> Patterns:
     """The rules of a table, a path, a frame, pairs or strings, without any counts that came with them."""
-    return _given(source, Rules, options)
+    return _given(source, Rules, options, job)
 
 
-def given_itemsets(source: Any, options: ReadOptions = _DEFAULTS) -> Patterns:
+def given_itemsets(source: Any, options: ReadOptions = _DEFAULTS, *, job: Job | None = None) -> Patterns:
     """As `given_rules`, for itemsets."""
-    return _given(source, Itemsets, options)
+    return _given(source, Itemsets, options, job)
 
 
-def _given(source: Any, kind: type[PatternTable], options: ReadOptions) -> Patterns:
+def _given(source: Any, kind: type[PatternTable], options: ReadOptions, job: Job | None) -> Patterns:
     if isinstance(source, Patterns):
         return source
-    return source._patterns if isinstance(source, kind) else _read(source, kind, options).patterns
+    return source._patterns if isinstance(source, kind) else _read(source, kind, options, job).patterns
 
 
-def _read(source: Any, kind: type[PatternTable], options: ReadOptions) -> _Read:
+def _read(source: Any, kind: type[PatternTable], options: ReadOptions, job: Job | None) -> _Read:
     noun = kind.__name__.lower()
     if isinstance(source, PatternTable):
         raise InputError(f"this call takes {noun}, but it was given {type(source).__name__.lower()}.")
     try:
-        rows = opened(source, options, noun)
+        rows = opened(source, options, noun, job)
         if isinstance(rows, Tabled):
             return _read_table(rows, kind)
         sides = _listed_sides(rows, len(kind._SIDES))

@@ -15,12 +15,14 @@ import pyarrow.compute as pc
 from rulewood._patterns.notation import ARROW, Place, excerpt
 from rulewood._patterns.stored import HEADER_KEY, Header, parsed_header
 from rulewood._runtime.errors import InputError, warn
+from rulewood._runtime.job import Job
 from rulewood._tables import (
     Cells,
     ReadOptions,
     format_of,
     frame_to_arrow,
     is_frame,
+    is_paths,
     read_cells,
     read_text,
     rereadable,
@@ -60,11 +62,13 @@ class Tabled:
     header: Header = field(default_factory=Header)
 
 
-def opened(source: Any, options: ReadOptions, noun: str) -> Listed | Tabled:
+def opened(source: Any, options: ReadOptions, noun: str, job: Job | None) -> Listed | Tabled:
     if isinstance(source, str) and _is_notation(source):
         return _lines(source, "the text")
     if isinstance(source, str | os.PathLike):
-        return _file(os.fsdecode(source), options)
+        return _file(os.fsdecode(source), options, job)
+    if is_paths(source) and all(map(_is_data_file, source)):
+        return Tabled(read_cells(source, options, hints=_HEADINGS, job=job), os.fsdecode(source[0]))
     if isinstance(source, pa.Array | pa.ChunkedArray):
         source = source.to_pylist()
     elif hasattr(type(source), "to_list"):  # one column of pandas or Polars
@@ -74,6 +78,10 @@ def opened(source: Any, options: ReadOptions, noun: str) -> Listed | Tabled:
     if not isinstance(source, Iterable) or isinstance(source, bytes):
         raise InputError(f"{noun} are given as a table, a path, a frame or a list, not as {excerpt(source)}.")
     return _objects(list(source), "the list", "the list's row at position {}".format)
+
+
+def _is_data_file(path: Any) -> bool:
+    return suffix_of(os.fsdecode(path)) in DATA_SUFFIXES and os.path.isfile(path)
 
 
 def _is_notation(text: str) -> bool:
@@ -111,12 +119,12 @@ def _frame(frame: Any, name: str, place: Place) -> Tabled:
     )
 
 
-def _file(path: str, options: ReadOptions) -> Listed | Tabled:
+def _file(path: str, options: ReadOptions, job: Job | None) -> Listed | Tabled:
     path = rereadable(path)
     form = "folder" if os.path.isdir(path) else format_of(path)
     if form == "text" and (rows := _text_file(path, options)) is not None:
         return rows
-    cells = read_cells(path, options, hints=_HEADINGS)
+    cells = read_cells(path, options, hints=_HEADINGS, job=job)
     table = cells.table
     if form == "workbook" and table.num_columns == 1 and re.search(_PATTERN, first := table.column_names[0]):
         rows = pa.chunked_array([[first], *table[0].chunks], pa.string())

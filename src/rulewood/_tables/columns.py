@@ -9,7 +9,7 @@ from rulewood._tables.header import Header, warn_if_data
 from rulewood._tables.numbering import spread
 from rulewood._tables.options import Request
 from rulewood._tables.records import Records
-from rulewood._tables.strays import without_headers
+from rulewood._tables.strays import without_headers, without_total
 
 MAX_COLUMNS = 200_000
 
@@ -27,10 +27,13 @@ class Layout:
             (column, header.cells[picked[column][1]]) for column in np.argsort(-self._positions).tolist()
         )
         self._headings = [(column, name) for column, name in headings if name]
+        self._labels = [position for name, position in picked if name in request.labels]
         self._least, self._most = header.width, len(header.cells)
         self._sep = sep
 
-    def cells(self, records: Records) -> Cells:
+    def cells(self, records: Records, *, last: bool) -> Cells:
+        """`last` says that the records end the table."""
+        records = without_total(records, self._labels) if last else records
         self._check_lengths(records)
         # One gather serves all columns, for tables may be thousands wide.
         wanted = records.offsets[:-1] + self._positions[:, None]

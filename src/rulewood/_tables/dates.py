@@ -10,7 +10,7 @@ _NAMED = "(?P<month>(?i:" + "|".join(_MONTHS) + r"))[a-zA-Z]{0,6}\.?"
 _YEAR, _MONTH, _DAY = r"(?P<year>\d{4})", r"(?P<month>0?[1-9]|1[0-2])", r"(?P<day>0?[1-9]|[12]\d|3[01])"
 _TIME = (
     r"(?:(?:T|,? +)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d{1,9})?))?"
-    r" ?(?P<half>(?i:[ap]m))?(?P<zone>Z|[-+]\d\d(?::?\d\d)?)?)?"
+    r" ?(?P<half>(?i:[ap]m))?(?P<zone>Z|UTC|[-+]\d\d(?::?\d\d)?)?)?"
 )
 _DAY_FIRST = f"{_DAY}[-/]{_MONTH}[-/]{_YEAR}{_TIME}"
 _MONTH_FIRST = f"{_MONTH}[-/]{_DAY}[-/]{_YEAR}{_TIME}"
@@ -23,7 +23,7 @@ _FORMS = (
     f"{_NAMED} {_DAY},? {_YEAR}{_TIME}",
 )
 _ISO = "Write dates as in 2024-01-31."
-_SHORT_YEAR = r"\d\d?/\d\d?/\d\d(?: \d\d?:.*)?"
+_SHORT_YEAR = rf"(?:\d\d?/\d\d?/|{_DAY}\.(?:0\d|1[0-2])\.|\d\d?-{_NAMED}-)\d\d(?: \d\d?:.*)?"
 
 
 def as_dates(spellings: Spellings) -> pa.Array | None:
@@ -78,7 +78,7 @@ def _in_iso_form(parts: dict[str, pa.Array]) -> tuple[pa.Array, pa.DataType]:
     hour = pc.if_else(pc.and_(pc.not_equal(half, ""), pc.equal(hour, 12)), 0, hour)
     hour = pc.if_else(pc.equal(half, "pm"), pc.add(hour, 12), hour)
     time = pc.binary_join_element_wise(*map(two_digits, (hour, parts["minute"], parts["second"])), ":")
-    text = pc.binary_join_element_wise(date, "T", time, parts["zone"], "")
+    text = pc.binary_join_element_wise(date, "T", time, pc.replace_substring(parts["zone"], "UTC", "Z"), "")
     return text, pa.timestamp("ns" if given("second", r"\.\d{7}") else "us", "UTC" if given("zone") else None)
 
 

@@ -13,7 +13,7 @@ from rulewood._tables.columns import Layout, check_width
 from rulewood._tables.header import SAMPLE_ROWS, Header, Row, find_header
 from rulewood._tables.options import Request
 from rulewood._tables.records import Block, Records
-from rulewood._tables.strays import heading_records, without_total
+from rulewood._tables.strays import heading_records
 from rulewood._tables.text import TextFile
 
 SEPARATORS = ",;\t|"
@@ -57,8 +57,7 @@ def text_tasks(file: TextFile, request: Request) -> Iterator[Task]:
 
 
 def _cells(block: Block, sep: str, layout: Layout, headings: int) -> Cells:
-    records = block.split(sep).after(headings)
-    return layout.cells(without_total(records) if block.last else records)
+    return layout.cells(block.split(sep).after(headings), last=block.last)
 
 
 def _best_reading(sample: Block, hints: Sequence[str]) -> _Reading | None:

@@ -19,7 +19,7 @@ from rulewood._tables.files import OpenFile
 from rulewood._tables.header import SAMPLE_ROWS, find_header
 from rulewood._tables.options import Request
 from rulewood._tables.records import Records
-from rulewood._tables.strays import heading_records, without_total
+from rulewood._tables.strays import heading_records
 
 MAX_UNPACKED_BYTES = 1 << 30
 MAX_SHEET_CELLS = 50_000_000
@@ -43,9 +43,8 @@ def sheet_tasks(file: OpenFile, request: Request) -> Iterator[Task]:
         raise type(error)(f"{error}{choices}") from None
     if others and request.options.sheet == 0 and header.width == 1 and not header.hints_found:
         warn(f"{place}: the first sheet has one column, and may be notes.{choices}")
-    yield partial(
-        layout.cells, without_total(records.after(header.position + heading_records(records, rows, header)))
-    )
+    body = records.after(header.position + heading_records(records, rows, header))
+    yield partial(layout.cells, body, last=True)
 
 
 def read_sheet(file: OpenFile, sheet: int | str) -> tuple[Records, list[str]]:

@@ -13,26 +13,39 @@ from rulewood._tables.cells import Cells, Chosen
 from rulewood._tables.header import Header, Row, is_number
 from rulewood._tables.records import Records
 
-_UNIT = re.compile(r"[-:+= ]*|\(\D+\)|\[\D+\]")
+_UNIT = re.compile(r"\(\D+\)|\[\D+\]")
+_RULED = re.compile(r"[-:+= ]*")
 _TOTAL = re.compile(r"(?i)(?:grand )?(?:totals?|sum):?")
 
 
 def heading_records(records: Records, rows: Sequence[Row], header: Header) -> int:
     """The records from the header to the data: two if a row of units, or a ruled line, is between."""
     below = rows[header.position + 1 :]
-    units = [all(map(_UNIT.fullmatch, row)) for row in below]
+    wordless = [all(_UNIT.fullmatch(cell) or _RULED.fullmatch(cell) for cell in row) for row in below]
     dashes_are_values = any("-" in row for row in below[1:])
-    if len(below) < 2 or not units[0] or any(units[1:]) or dashes_are_values:
+    if len(below) < 2 or not wordless[0] or any(wordless[1:]) or dashes_are_values:
+        return 1
+    # "+" and "(none)" are values too: a line is longer, and a unit stands above numbers.
+    if not any(
+        any(map(is_number, values)) if _UNIT.fullmatch(top) else len(top) > 1
+        for top, *values in zip(*below, strict=False)
+    ):
         return 1
     warn(f"{records.place(header.position + 1)} holds units or dashes, not data, and is left out.")
     return 2
 
 
-def without_total(records: Records) -> Records:
-    """A last row that starts with "Total", and has gaps that the row above has not, is a sheet's sum."""
+def without_total(records: Records, labels: Sequence[int]) -> Records:
+    """A last row that starts with "Total", and has gaps that the row above has not, is a sheet's sum.
+
+    `labels` are the positions of a log's id and item: a row that has those is data.
+    """
     if len(records) < 2:
         return records
-    above, last = ([cell.strip() for cell in row if cell] for row in records.after(len(records) - 2).rows(2))
+    rows = records.after(len(records) - 2).rows(2)
+    if labels and all(any(rows[1][position : position + 1]) for position in labels):
+        return records
+    above, last = ([cell.strip() for cell in row if cell] for row in rows)
     if len(last) >= len(above) or not _TOTAL.fullmatch(last[0]) or not all(map(is_number, last[1:])):
         return records
     warn(f"{records.place(len(records) - 1)} is a row of totals, and is left out.")

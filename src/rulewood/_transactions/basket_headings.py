@@ -15,35 +15,48 @@ ID_NAME = re.compile(
     rf"(?:{_KEY})?|t?id|(?:customer|member|user|visit|sale){_KEY}"
 )
 _ITEM_NAME = re.compile(r"(?i)(?:item|product|article|sku|stock|description).{0,12}")
-_NUMBERED_HEADING = re.compile(r"(?i)(?:item|product|article|column)[ _]?(\d{1,9})")
+_NUMBERED_HEADING = re.compile(r"(?i)(?:(?:item|product|article|column)[ _]?)?(\d{1,9})")
 
 
 def heading_rows(records: Records) -> int:
     """How many records at the top are no baskets. Refuses a log, and warns of what seems another table."""
-    if not len(records) or (len(first := records.rows(1)[0]) > 2 and all(map(str.isdigit, first))):
+    if not len(records) or _are_item_numbers(first := records.rows(1)[0]):
         return 0
     rows = records.rows(SAMPLE_ROWS)
     header = find_header(rows, ())
     names, body = [cell.strip() for cell in header.cells if cell], rows[header.position + 1 :]
     place, shown = records.place(header.position), ", ".join(names[:6])
-    if _counts_columns(names) and body and _never_again(names, body) and not _counts_too(body):
+    if _counts_columns(names) and body and _never_again(names, body) and not _counts_too(names, body):
         warn(f"{place} is taken as a header, and left out ({shown}).")
         return header.position + 1
     tabular = len(names) > 1 and header.fit(rows) > 0.7
-    if tabular and any(map(ID_NAME.fullmatch, names)) and any(map(_ITEM_NAME.fullmatch, names)):
+    if tabular and _heads_a_log(names, body):
         raise InputError(
             f"{place}: this is the header of a log ({shown}), not a basket. Read it with "
             "from_log(source, transaction=..., item=...), or with --transaction COL --item COL."
         )
-    if tabular and (_heads_a_table(header.cells, body) or _is_bare_log(rows)):
+    if tabular and (_heads_a_table(header.cells, body) or _is_bare_log(rows) or _has_row_numbers(rows)):
         warn(
             f"{place} is read as a basket ({shown}), but the file looks like a table. Read a row per "
             "transaction and item with from_log (--transaction COL --item COL), a column per item with "
             "from_onehot (--onehot), and records with from_table (--table)."
         )
+    elif _are_printed_lists(rows):
+        warn(f"{records.place(0)}: the brackets around baskets are read as parts of items. Take them off.")
     elif _stands_apart(records, rows):
         warn(f"{records.place(0)} is read as a basket ({first[0]!r:.60}). If it is a title, remove it.")
     return 0
+
+
+def _are_item_numbers(row: Row) -> bool:
+    return len(row) > 2 and all(map(str.isdigit, row)) and not _counts_columns(row)
+
+
+def _heads_a_log(names: list[str], body: list[Row]) -> bool:
+    """In a clickstream, "cart" and "product" are items, and come back in other company."""
+    cells = {cell for row in body if row != names for cell in row}
+    named = any(map(ID_NAME.fullmatch, names)) and any(map(_ITEM_NAME.fullmatch, names))
+    return named and (2 * len(cells.intersection(names)) <= len(names))
 
 
 def _never_again(cells: Row, body: list[Row]) -> bool:
@@ -51,14 +64,28 @@ def _never_again(cells: Row, body: list[Row]) -> bool:
 
 
 def _counts_columns(names: list[str]) -> bool:
-    """As in "Item 1, Item 2, Item 3"."""
+    """As in "Item 1, Item 2, Item 3", or the "0, 1, 2" of pandas."""
     numbers = [int(match[1]) for match in map(_NUMBERED_HEADING.fullmatch, names) if match]
-    return len(names) > 2 and numbers == list(range(1, len(names) + 1))
+    first = 0 if names[:1] == ["0"] else 1
+    return len(names) > 2 and numbers == list(range(first, first + len(names)))
 
 
-def _counts_too(body: list[Row]) -> bool:
-    """Made-up data has items that are called so."""
-    return any(_NUMBERED_HEADING.fullmatch(cell) for row in body for cell in row)
+def _counts_too(names: list[str], body: list[Row]) -> bool:
+    """Items may be called so too. Bare numbers are a header only above rows that are as wide."""
+    bare = names[0].isdigit()
+    alike = (cell for row in body for cell in row if cell.isdigit() == bare)
+    return any(map(_NUMBERED_HEADING.fullmatch, alike)) or (bare and {*map(len, body)} != {len(names)})
+
+
+def _has_row_numbers(rows: list[Row]) -> bool:
+    """As pandas writes its index."""
+    return len(rows) > 2 and [row[0] for row in rows] == ["", *map(str, range(len(rows) - 1))]
+
+
+def _are_printed_lists(rows: list[Row]) -> bool:
+    """As in "['tea', 'jam']"."""
+    bracketed = all(row[0][:1] + row[-1][-1:] in ("[]", "{}", "()") for row in rows)
+    return bracketed and any(row[0][-1] != row[-1][-1] for row in rows)
 
 
 def _heads_a_table(header: Row, body: list[Row]) -> bool:

@@ -207,7 +207,10 @@ def _holds_ids(label: object, values: Any, position: int, place: str) -> bool:
     if named:
         seem_ids = 1 < len(cells) == len(set(cells)) and not all(map(is_flag, cells))
     else:
-        seem_ids = len(cells) > 5 and cells[0].isdecimal() and cells == _counting_from(cells[0], len(cells))
+        numbers = len(cells) > 5 and all(map(str.isdecimal, cells))
+        seem_ids = numbers and (
+            20 < len(cells) == len(set(cells)) or cells == _counting_from(cells[0], len(cells))
+        )
     if seem_ids:
         warn(
             f"{place}: column {name!r} seems to hold ids, and is left out. To choose the columns yourself, "
