@@ -27,3 +27,9 @@ def test_textbook_values():
 def test_other_input_is_refused(name, argument):
     with pytest.raises(rw.InputError, match="such as"):
         getattr(rw, name)(argument)
+
+
+def test_huge_and_tiny_values():
+    assert rw.entropy([1e308, 1e308]) == 1
+    for unit in (1e200, 1e-200):
+        assert rw.sdr([[unit], [3 * unit]]) / unit == pytest.approx(1)

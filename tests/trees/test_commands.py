@@ -92,3 +92,23 @@ def test_student_grades_from_a_workbook(run, shared):
 def test_the_confusion_matrix_has_actual_classes_down_and_predicted_across(run):
     _, out, _ = run("tree t.csv --target play --max-depth 0 --test-size 0")
     assert [line.split() for line in out.splitlines()[-2:]] == [["no", "0", "5"], ["yes", "0", "15"]]
+
+
+@pytest.mark.parametrize(
+    "cells", [("1.10", "1.1"), ("2020-01-01T10:00", "2020-01-02T10:00"), ("NA", "7"), ("5", "?")]
+)
+def test_text_stays_text_in_a_file_where_it_looks_like_something_else(run, tmp_path, cells):
+    lines = f"{cells[0]},1.0\n{cells[1]},1\n"
+    (tmp_path / "all.csv").write_text("code,y\n" + lines + "x,p\nz,p\nw,p\n")
+    (tmp_path / "some.csv").write_text("code,y\n" + lines)
+    run("tree all.csv --target y --algorithm id3 --test-size 0 -o m.json")
+    _, out, err = run("predict m.json some.csv")
+    assert out.split()[1:] == [f"{cells[0]},1.0,1.0", f"{cells[1].strip('?')},1,1"]
+    assert "(2 of 2)" in err
+
+
+def test_an_infinite_target_is_named_by_its_row_in_the_file(run, tmp_path):
+    (tmp_path / "i.csv").write_text("x,y\n1,\n2,1.5\n3,inf\n4,2\n")
+    status, out, err = run("tree i.csv --target y")
+    assert (status, out) == (2, "")
+    assert "row 3" in err

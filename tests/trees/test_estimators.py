@@ -218,3 +218,30 @@ def test_pandas_own_types(column, first):
     model = rw.ID3Classifier().fit(X, list("aabb"))
     assert model.to_text().splitlines()[0] == f"{first}: a (2)"
     assert model.predict(X).tolist() == list("aabb")
+
+
+@pytest.mark.parametrize(
+    "y",
+    [
+        pd.Series([3, 1, 2], dtype=object),
+        pd.to_datetime(["2020-01-03", "2020-01-01", "2020-01-02"]),
+        pd.Series(pd.cut([1, 2, 3], 3)),
+        pa.array([1, 2**63 + 1, 2**63 + 2], pa.uint64()),
+        np.array([1, 123456792, 123456800], np.float32),
+    ],
+)
+def test_whatever_can_be_a_class_can_be_scored(y):
+    model = rw.ID3Classifier().fit([[0], [1], [2]], y)
+    assert model.score([[0], [1], [2]], y) == 1
+    assert model.score([[0], [2], [1]], y, [2, 1, 1]) == 0.5
+
+
+def test_an_infinite_class_is_refused_in_arrow_too():
+    with pytest.raises(rw.InputError, match="infinity"):
+        rw.ID3Classifier().fit([[0], [1]], pa.array([1, np.inf]))
+
+
+@pytest.mark.parametrize("names", [[0, 1], ["a", 0]])
+def test_columns_whose_names_are_not_text_are_found_in_any_order(names):
+    X = pd.DataFrame([[0, 5], [1, 5]], columns=names)
+    assert rw.ID3Classifier().fit(X, [0, 1]).predict(X[names[::-1]]).tolist() == [0, 1]

@@ -135,3 +135,15 @@ def test_printing_a_large_tree_shows_its_top():
     lines = str(rw.ID3Classifier().fit(table, labels)).splitlines()
     assert len(lines) <= 102
     assert "to_text() gives them all" in lines[-1]
+
+
+@pytest.mark.parametrize("spelling", ["%Y-%m-%d", "%Y-%m-%d %H:%M:%S"])
+def test_sql_finds_midnight_however_it_is_written(spelling, tmp_path):
+    days = pa.table({"day": np.array(["2020-01-01", "2020-01-02"], "M8[s]")})
+    rw.ID3Classifier().fit(days, [0, 1]).save(tmp_path / "m.json")
+    model = rw.load(tmp_path / "m.json")
+    assert in_sqlite(
+        model, pa.table({"day": [day.strftime(spelling) for day in days["day"].to_pylist()]})
+    ) == [0, 1]
+    for table in (days, days.cast(pa.schema({"day": pa.date32()}))):
+        assert duckdb.from_arrow(table).select(model.to_sql()).fetchall() == [(0,), (1,)]

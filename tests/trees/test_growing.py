@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from sklearn.base import clone
 
 import rulewood as rw
 from rulewood._trees import growing
@@ -159,3 +160,39 @@ def test_counts_beyond_the_table_of_logarithms(n_classes):
     assert counted["score"].to_numpy() == pytest.approx(weighed["score"].to_numpy(), abs=1e-10)
     branches = [np.bincount(labels[table["few"].to_numpy() == value]) for value in "abc"]
     assert counted["score"][0].as_py() == pytest.approx(rw.information_gain(branches))
+
+
+@pytest.mark.parametrize("n_columns", range(1, 21))
+@pytest.mark.parametrize("n_wide", [0, 1, 3])
+def test_every_width_of_table_with_some_columns_outside_the_histograms(n_columns, n_wide):
+    """Histograms take columns 7, 3 and 1 at a time. Scores show a fault in a column that is not chosen."""
+    random = np.random.default_rng([n_columns, n_wide])
+    X = random.integers(0, random.integers(2, 6, n_columns), (700, n_columns))
+    for column in random.permutation(n_columns)[:n_wide]:
+        X[:, column] = random.integers(0, [90, 600][n_columns % 2], 700)
+    numbers = X % 2 @ random.normal(size=n_columns) + random.normal(size=700)
+    labels, weights = np.digitize(numbers, np.quantile(numbers, [0.3, 0.6])), random.integers(1, 4, 700)
+
+    def gain(rows, keys, weights):
+        counts = np.zeros((6, 3))
+        np.add.at(counts, (keys[rows].astype(int), labels[rows]), 1 if weights is None else weights[rows])
+        return rw.information_gain(counts)
+
+    def sdr(rows, keys, _):
+        return rw.sdr(numbers[rows & (keys == key)] for key in np.unique(keys))
+
+    narrow = {"categorical": np.flatnonzero(X.max(axis=0) < 6), "max_depth": 2}
+    for model, y, w, score in (
+        (rw.ID3Classifier(**narrow), labels, None, gain),
+        (rw.ID3Classifier(**narrow), labels, weights, gain),
+        (rw.SDRRegressor(min_cv=0, **narrow), numbers, None, sdr),
+    ):
+        first = clone(model).set_params(max_depth=1).fit(X, y, w).apply(X)
+        depths = model.fit(X, y, w).node_table()["depth"].to_numpy()
+        rows_of = {node: first == at for at, node in enumerate(np.flatnonzero(depths == 1), 1)}
+        splits = model.split_table().to_pylist()
+        assert sum(split["node"] == 0 for split in splits) == n_columns
+        for split in splits:
+            rows, values = rows_of.get(split["node"], first > 0), X[:, int(split["column"][1:])]
+            keys = values if split["threshold"] is None else values > split["threshold"]
+            assert split["score"] == pytest.approx(score(rows, keys, w), abs=1e-9)

@@ -77,7 +77,7 @@ def run_tree(args: Args) -> None:
     from rulewood._trees.evaluation import Labelled
 
     refuse_overwriting([args.table], [args.output, args.plot])
-    table = rw.read_table(args.table, **file_options(args))
+    table = rw.read_table(args.table, n_jobs=args.n_jobs, **file_options(args))
     data = Labelled.of(table, args.target, args.features)
     if unlabelled := table.num_rows - len(data):
         say(f"left out {unlabelled:,} of {table.num_rows:,} rows, which have no {data.y.column_names[0]}.")
@@ -105,6 +105,8 @@ def run_predict(args: Args) -> None:
     Gives the table with a prediction column added. Columns are found by name.
     If the table has the target too, the accuracy or RMSE goes to standard error.
     """
+    from rulewood._runtime.job import Job
+    from rulewood._tables import ReadOptions, read_cells
     from rulewood._trees import evaluation
     from rulewood._trees.storage import load_model
 
@@ -112,7 +114,9 @@ def run_predict(args: Args) -> None:
     model = load_model(args.model).set_params(n_jobs=args.n_jobs)
     if args.probabilities and not hasattr(model, "predict_proba"):
         raise InputError(f"--probabilities needs a tree of classes, but {args.model} predicts numbers.")
-    table = rw.read_table(args.table, **file_options(args))
+    with Job("reading", args.n_jobs) as job:
+        cells = read_cells(args.table, ReadOptions(**file_options(args)), job=job)
+        table = evaluation.typed_for(model, cells, job)
     predicted = model.predict(table)
     if judged := evaluation.verdict_if_labelled(model, table, predicted):
         say(f"on the rows that have a target: {judged}")

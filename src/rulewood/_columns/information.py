@@ -1,5 +1,6 @@
 """The textbook quantities behind a split: entropy, information gain and standard deviation reduction."""
 
+import math
 from collections.abc import Iterable
 
 import numpy as np
@@ -43,7 +44,15 @@ def sdr(groups: Iterable[ArrayLike]) -> float:
     if not branches:
         raise InputError(f"{wanted}; these hold none.")
     whole = np.concatenate(branches)
-    return max(0.0, float(whole.std() - sum(len(part) * part.std() for part in branches) / len(whole)))
+    unit = safe_unit(whole)
+    left = sum(len(part) * (part / unit).std() for part in branches) / len(whole)
+    return max(0.0, float((whole / unit).std() - left)) * unit
+
+
+def safe_unit(values: Floats) -> float:
+    """A power of two to divide the values by, if their squares would overflow or underflow."""
+    largest = max(values.max(), -values.min())
+    return 1 if largest == 0 or 1e-50 < largest < 1e50 else 2.0 ** (math.frexp(largest)[1] - 1)
 
 
 def entropies(counts: Array) -> Floats:
@@ -69,4 +78,4 @@ def _counts(values: ArrayLike, dimensions: int, wanted: str) -> Floats:
     counts = _finite(values, dimensions, wanted)
     if (counts < 0).any() or not counts.any():
         raise InputError(f"{wanted}; none may be negative, and one must be above 0.")
-    return counts
+    return counts / safe_unit(counts)

@@ -14,18 +14,18 @@ from sklearn.utils.validation import check_is_fitted
 
 from rulewood._patterns.rules import Rules
 from rulewood._runtime.arguments import check_integer
-from rulewood._runtime.arrays import Array, Counts, Floats
+from rulewood._runtime.arrays import Array, Bools, Counts, Floats
 from rulewood._runtime.errors import InputError
 from rulewood._runtime.job import Job
 from rulewood._trees import sql, tables, text
 from rulewood._trees.binning import MOST_BINS
 from rulewood._trees.document import write_model
-from rulewood._trees.features import Feature, encode, learn_feature
+from rulewood._trees.features import encode, learn_feature
 from rulewood._trees.fitting import Fit
 from rulewood._trees.growing import Recipe
 from rulewood._trees.inputs import Column
 from rulewood._trees.leaves import count_leaves, leaf_rules
-from rulewood._trees.targets import encode_numbers, read_target
+from rulewood._trees.targets import encode_numbers, read_target, read_weights
 from rulewood._trees.tree import LeafCounts, Model
 from rulewood._trees.walking import Walk
 
@@ -179,9 +179,13 @@ class BaseTree(BaseEstimator, ABC):
     def _class_positions(self, target: Column) -> Array:
         """Each target's place in `classes_`, or -1."""
         model = self._model
-        kind = learn_feature(model.target, pa.array(model.classes), categorical=True)[0].kind
-        positions = encode(Feature(model.target, kind, tuple(model.class_labels)), target)
-        return np.where(positions < len(model.class_labels), positions, -1)
+        feature, codes = learn_feature(model.target, pa.array(model.classes), categorical=True)
+        positions = np.full(feature.missing_key + 2, -1)
+        positions[codes] = np.arange(len(codes))
+        return positions[encode(feature, target)]
+
+    def _hits(self, predicted: Array, actual: Column) -> Bools:
+        return np.asarray(self._class_positions(actual) == self._class_positions(pa.array(predicted)))
 
     def _depth_limit(self) -> int:
         if self.max_depth is None:
@@ -201,3 +205,11 @@ class BaseClassifier(ClassifierMixin, BaseTree):
     def predict_proba(self, X: Any) -> Floats:
         """For each row, the share of each of `classes_` among the training rows where it stops."""
         return self._walk(X, Walk.probabilities)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows, or of their weight, that `predict` gets right. `y` is read as in `fit`."""
+        predicted = self.predict(X)
+        if not len(predicted):
+            raise InputError("X has no rows to score.")
+        right = self._hits(predicted, read_target(y, len(predicted))[1])
+        return float(np.average(right, weights=read_weights(sample_weight, len(right))))

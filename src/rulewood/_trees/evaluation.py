@@ -1,7 +1,7 @@
 """Fits a tree on part of a table, and judges it on the rest."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +11,10 @@ from rulewood._patterns.cell_text import printable
 from rulewood._runtime.arguments import check_integer, check_number
 from rulewood._runtime.arrays import Array, Bools
 from rulewood._runtime.errors import InputError
-from rulewood._tables import find_column
+from rulewood._runtime.job import Job
+from rulewood._tables import Cells, find_column, type_columns
+from rulewood._tables.numbering import distinct, spread
+from rulewood._tables.spellings import Spellings
 from rulewood._trees.base import BaseTree
 from rulewood._trees.targets import encode_numbers, missing_targets
 
@@ -39,6 +42,10 @@ class Labelled:
             raise InputError(f"{target!r} is the target, so it cannot be a feature too.")
         if not chosen:
             raise InputError(f"the table has no column but the target, {target!r}.")
+        if kinds.is_numeric(table[target].type) and (rows := np.isinf(kinds.numbers(table[target]))).any():
+            raise InputError(
+                f"{target!r} is infinite in row {rows.argmax() + 1:,} of the data. Empty that cell."
+            )
         labelled = cls(table.select(chosen), table.select([target])).take(~missing_targets(table[target]))
         if not len(labelled):
             raise InputError(f"no row has a value in the target column, {target!r}.")
@@ -83,10 +90,26 @@ def held_out(strata: Array, share: float, seed: int) -> Bools:
     return held
 
 
+def typed_for(model: BaseTree, cells: Cells, job: Job) -> pa.Table:
+    """The typed table. What was text in training stays so, though here it may be all numbers or dates."""
+    table, fitted = cells.table, model._model
+    known = {feature.name: feature.labels for feature in fitted.features if feature.kind == "text"}
+    if fitted.classes is not None and isinstance(fitted.classes[0], str):
+        known[fitted.target] = tuple(fitted.class_labels)
+    for at, field in enumerate(table.schema):
+        if cells.untyped and field.name in known and field.type == pa.string():
+            values, codes = distinct(table.column(at))
+            clean = Spellings.of(values, np.ones(len(values), np.int64)).values
+            if not set(known[field.name]).isdisjoint(clean.to_pylist()):
+                # type_columns passes over large strings.
+                table = table.set_column(at, field.name, spread(clean, codes).cast(pa.large_string()))
+    return type_columns(replace(cells, table=table), job=job)
+
+
 def verdict(model: BaseTree, predicted: Array, actual: pa.ChunkedArray) -> str:
     """The accuracy, or the root mean squared error beside that of predicting the training mean."""
     if model._model.classes is not None:
-        right = int((model._class_positions(actual) == model._class_positions(pa.array(predicted))).sum())
+        right = int(model._hits(predicted, actual).sum())
         return f"accuracy {right / len(actual):.1%} ({right:,} of {len(actual):,})"
     truth = encode_numbers(actual)
     error, baseline = (

@@ -14,8 +14,8 @@ from rulewood._runtime.errors import InputError
 from rulewood._tables import find_column
 from rulewood._trees.inputs import Column, Inputs, as_arrow
 
-# A column of numbers is cut. The other kinds are categories, whose values are text, truths or numbers.
-KINDS = ("number", "text", "boolean", "code")
+# A column of numbers is cut. The other kinds are categories, whose values are text, truths, numbers or dates.
+KINDS = ("number", "text", "boolean", "code", "date")
 
 
 @dataclass(frozen=True)
@@ -109,6 +109,8 @@ def _as_numeric(feature: Feature, column: pa.Array | pa.ChunkedArray) -> pa.Arra
 
 def _category_kind(kind: pa.DataType) -> str:
     values = kind.value_type if pa.types.is_dictionary(kind) else kind
+    if pa.types.is_date(values) or pa.types.is_timestamp(values):
+        return "date"
     return "code" if kinds.is_numeric(values) else "boolean" if pa.types.is_boolean(values) else "text"
 
 

@@ -1,12 +1,12 @@
 """From the user's data to a model."""
 
-import math
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from rulewood._columns.information import safe_unit
 from rulewood._kernels.trees.nodes import preorder
 from rulewood._runtime.arrays import Array, Floats
 from rulewood._runtime.errors import LimitError
@@ -49,7 +49,7 @@ class Fit:
             (None, encode_numbers(self._target)) if recipe.regression else encode_classes(self._target)
         )
         features, arrays, scales = self._learn_columns(recipe, categorical, job)
-        unit = _unit(targets) if recipe.regression else 1
+        unit = safe_unit(targets) if recipe.regression else 1
         n_classes = 0 if classes is None else len(classes)
         examples = Examples(
             arrays, scales, targets if unit == 1 else targets / unit, n_classes, self._weights
@@ -88,12 +88,6 @@ class Fit:
         learnt = job.map(learn, range(len(inputs.names)), small=inputs.n_rows <= 4 * _SMALL_ROWS)
         features, arrays, scales = zip(*learnt, strict=True)
         return features, list(arrays), list(scales)
-
-
-def _unit(targets: Floats) -> float:
-    """A power of two to divide the targets by, if their squares would overflow or underflow."""
-    largest = max(targets.max(), -targets.min())
-    return 1 if largest == 0 or 1e-50 < largest < 1e50 else 2.0 ** (math.frexp(largest)[1] - 1)
 
 
 def _numeric_runs(columns: Array, scales: list[Scale | int]) -> Iterator[tuple[Scale, Array]]:

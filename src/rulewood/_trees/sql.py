@@ -39,6 +39,9 @@ def _test(condition: Condition) -> str:
         bounds = ((">", condition.above), ("<=", condition.up_to))
         return " AND ".join(f"{name} {sign} {_literal(bound)}" for sign, bound in bounds if bound is not None)
     values = [_category(feature.kind, label) for label in condition.labels]
+    if feature.kind == "date":
+        # SQLite keeps dates as text, and midnight is written both ways.
+        values += [_literal(f"{label} 00:00:00") for label in condition.labels if " " not in label]
     return f"{name} = {values[0]}" if len(values) == 1 else f"{name} IN ({', '.join(values)})"
 
 

@@ -43,8 +43,15 @@ def encode_classes(column: Column) -> tuple[Array, Array]:
     """The sorted classes, in the target's own type, and each row's position among them."""
     if not isinstance(column, np.ndarray):
         found = kinds.categories(column, "y", narrow=True)
-        plain = isinstance(found.values[0], int | float)
-        classes, labels = np.array(found.values, dtype=None if plain else object), found.codes
+        # Left to itself, NumPy makes floats of integers on both sides of 2**63.
+        last = found.values[-1]
+        kind = np.uint64 if isinstance(last, int) and last >= 2**63 else None
+        classes, labels = (
+            np.array(found.values, kind if isinstance(last, int | float) else object),
+            found.codes,
+        )
+        if classes.dtype.kind == "f":
+            _refuse(np.isinf(classes)[labels], "infinity")
     elif column.dtype.kind != "f" and 0 <= column.min() <= column.max() < 2**16:
         present = np.bincount(column.astype(np.intp, copy=False)) > 0
         classes = np.flatnonzero(present).astype(column.dtype)

@@ -82,7 +82,9 @@ def _matched_columns(model: Model, X: Any, estimator: str) -> tuple[list[Column]
     """A column for each feature: by name where both sides have names, else by position."""
     inputs = read_inputs(X)
     names = [feature.name for feature in model.features]
-    if model.named and inputs.named and inputs.names != names:
+    # Names that are not text, such as pandas' 0, 1, 2, count only if they are the same ones.
+    by_name = inputs.named if model.named else not inputs.named and set(inputs.names) == set(names)
+    if by_name and inputs.names != names:
         place = f"{estimator} needs every column that it was fitted on"
         times, positions = Counter(inputs.names), {name: at for at, name in enumerate(inputs.names)}
         found = [

@@ -116,6 +116,7 @@ cdef class Dealer:
             # Places are settled ahead, so that no store waits for a comparison (see batches.pxd).
             for i in range(size):
                 bins[i] = bins[i] <= low
+            bins[size] = 0
             goes_lower = bins[0]
             for i in range(size):
                 row, step, goes_lower = rows[start + i], goes_lower, bins[i + 1]
