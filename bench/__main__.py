@@ -24,7 +24,6 @@ def _arguments() -> argparse.Namespace:
     )
     parser.add_argument("--peers", default="", metavar="REGEX", help="run only the peers whose name matches")
     parser.add_argument("--scale", type=float, default=1, help="shrink the inputs, to check answers quickly")
-    parser.add_argument("--timeout", type=float, default=300, help="seconds after which a call is given up")
     parser.add_argument(
         "--out", type=Path, default=Path("bench/results"), help="where the table and chart go"
     )
@@ -41,7 +40,7 @@ def main() -> int:
             if re.search(options.only, workload.name):
                 input_file.write_bytes(pickle.dumps(workload.make()))
                 measured = {
-                    name: measure(contender, input_file, options.timeout)
+                    name: measure(contender, input_file, workload.patience)
                     for name, contender in workload.contenders.items()
                     if name == OURS or re.search(options.peers, name)
                 }

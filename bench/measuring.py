@@ -17,7 +17,7 @@ import pyarrow as pa
 from bench.workload import Run
 
 _MEMORY_CAP = 12 << 30
-_SECONDS_OF_REPEATS = 2.0
+_SECONDS_OF_REPEATS = 1.0
 
 
 class Measurement(NamedTuple):
@@ -28,7 +28,9 @@ class Measurement(NamedTuple):
 
 
 def measure(contender: Callable[[Any], Run], input_file: Path, timeout: float) -> Measurement:
-    context = multiprocessing.get_context("spawn")
+    context = multiprocessing.get_context("forkserver")
+    # No contender's first call should be charged for an import.
+    context.set_forkserver_preload(["bench.catalogue", "pandas", "sklearn.ensemble", "pyarrow.parquet"])
     receiver, sender = context.Pipe(duplex=False)
     child = context.Process(target=_child, args=(contender, input_file, sender))
     child.start()
@@ -69,7 +71,7 @@ def _repeat(run: Run, sender: Connection) -> Measurement:
     while (
         not times
         or (sum(times) < _SECONDS_OF_REPEATS and len(times) < 20)
-        or (len(times) < 2 and times[0] < 10)
+        or (len(times) < 2 and times[0] < 3)
     ):
         result = None
         sender.send("calling")

@@ -131,6 +131,11 @@ def _our_top_rules(task: Task) -> Run:
     return Run(lambda: rw.top_rules(db, 100), lambda _: None)
 
 
+def _patience(name: str) -> float:
+    """Some peers would run for hours on a set where the fastest takes a second or two."""
+    return 8 if name in (*_THRESHOLDS, "sparse", "dense") else 120
+
+
 def workloads(data: Data) -> Iterator[Workload]:
     pyfim = {f"pyfim {name}": partial(_pyfim, algorithm=name) for name in ("fpgrowth", "eclat")}
     rusket = {
@@ -150,7 +155,13 @@ def workloads(data: Data) -> Iterator[Workload]:
     )
     for family, kind, from_file, peers in families:
         for name, path in data.files.items():
-            yield Workload(family, name, partial(_task, data, path, kind, from_file), {OURS: _ours, **peers})
+            yield Workload(
+                family,
+                name,
+                partial(_task, data, path, kind, from_file),
+                {OURS: _ours, **peers},
+                patience=_patience(name),
+            )
     path = data.file("retail", "sparse")
     # The two answer different questions: pyfim has no top-k, so it mines its rules at a low count.
     contenders = {OURS: _our_top_rules, **pyfim}

@@ -24,6 +24,7 @@ class Workload:
     make: Callable[[], Any]
     contenders: dict[str, Callable[[Any], Run]]
     agree: Callable[[Any, Any], bool] | None = operator.eq  # None where they answer different questions
+    patience: float = 600  # the seconds after which a call is given up
 
     @property
     def name(self) -> str:

@@ -32,7 +32,7 @@ def _tally(
     plan = job.run(
         lambda: Plan(sets.offsets, sets.codes, index.item_counts, 1), small=len(sets.codes) < 1 << 20
     )
-    n_sets, places = np.count_nonzero(plan.wanted), np.cumsum(plan.wanted, dtype=np.int32) - 1
+    n_sets, places = int(np.count_nonzero(plan.wanted)), np.cumsum(plan.wanted, dtype=np.int32) - 1
     answers = np.zeros((2 + n_sets, n_groups), np.int64)
     answers[1] = np.bincount(
         groups if units is None else groups[np.diff(units, prepend=-1) > 0], minlength=n_groups
