@@ -162,3 +162,15 @@ def test_bad_arguments_are_refused(shop, monkeypatch):
     monkeypatch.setattr(assess_module, "MAX_GROUPED_ROWS", 2)
     with pytest.raises(rw.LimitError, match="3 groups"):
         rw.assess(shop, [("a", "b")], group_by="store")
+
+
+def test_half_floats_make_groups():
+    log = {"order": [1, 2, 3], "item": ["a", "b", "b"], "size": np.array([0.5, 2, 2], np.float16)}
+    db = rw.from_log(log, transaction="order", item="item", keep="size")
+    table = rw.assess(db, [([], "b")], group_by="size")
+    assert (table["size"].tolist(), table["count"].tolist()) == ([0.5, 2], [0, 2])
+
+
+def test_items_take_the_type_of_equal_data():
+    rules = rw.assess(rw.from_baskets([[1, 2]]), [(1, 2)])
+    assert rw.improvement(rw.from_baskets([["1", "2"]]), rules)["antecedent"].tolist() == [["1"]]

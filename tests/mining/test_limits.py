@@ -123,3 +123,17 @@ def test_free_memory_is_the_least_that_any_limit_leaves(files, tmp_path, monkeyp
     assert memory.free_bytes(2) == 100 * MB
     with pytest.raises(rw.LimitError, match="memory"):
         rw.mine_itemsets(rw.from_baskets([range(22)]), min_count=1)
+
+
+def test_short_rules_show_that_a_low_limit_is_passed(twins):
+    with pytest.raises(rw.LimitError, match="more than max_results=1,000 rules"):
+        rw.mine_rules(twins, min_count=2, max_results=1000)
+
+
+def test_a_low_limit_admits_few_rules_of_many_itemsets(monkeypatch):
+    db = all_but_one(8)
+    monkeypatch.setattr("rulewood._mining.rules._FEW_ITEMSETS", 100)
+    expected = rw.mine_rules(db, min_count=1, min_confidence=0.85)
+    assert len(expected) == 56
+    found = rw.mine_rules(db, min_count=1, min_confidence=0.85, max_results=56)
+    assert found.to_arrow() == expected.to_arrow()

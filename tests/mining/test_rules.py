@@ -158,3 +158,20 @@ def test_an_unknown_item_warns_and_gives_an_empty_table():
 def test_bad_options_are_named(options, message):
     with pytest.raises(rw.InputError, match=message):
         rw.mine_rules(rw.from_baskets(SIX), min_count=1, **options)
+
+
+def test_numpy_values_are_options():
+    db = rw.from_baskets(SIX)
+    plain = rw.mine_rules(db, min_count=3, non_redundant=True, consequent_items="E")
+    given = rw.mine_rules(db, min_count=np.int8(3), non_redundant=np.True_, consequent_items=np.array("E"))
+    assert rule_rows(given) == rule_rows(plain) != []
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"min_support": 10**400}, {"min_count": 1, "consequent_items": "\ud800"}],
+    ids=["huge", "text"],
+)
+def test_values_that_cannot_be_converted_are_refused(options):
+    with pytest.raises(rw.InputError, match=r"fraction|Unicode"):
+        rw.mine_rules(rw.from_baskets(SIX), **options)

@@ -46,13 +46,15 @@ class Filters:
         max_consequent: object,
         antecedent_items: Items,
         consequent_items: Items,
-        non_redundant: bool,
+        non_redundant: bool | np.bool_,
         distinct: str | None,
         min_distinct: object,
     ) -> "Filters":
         least_distinct = check_integer("min_distinct", min_distinct, least=0)
         if distinct is None and least_distinct > 1:
             raise InputError("min_distinct needs distinct=, the kept column whose values are counted.")
+        if isinstance(non_redundant, np.bool_):
+            non_redundant = bool(non_redundant)
         return cls(
             in_antecedent=_item_mask(db, antecedent_items),
             in_consequent=_item_mask(db, consequent_items),

@@ -61,12 +61,13 @@ def least_count(min_support: object, min_count: object, n: int) -> int:
     if min_count is not None:
         return min(check_integer("min_count", min_count, least=1), n + 1)
     is_number = isinstance(min_support, Real) and not isinstance(min_support, bool)
-    support = float(cast(Real, min_support)) if is_number else math.nan
+    support = cast(float, min_support) if is_number else math.nan
     if not 0 < support <= 1:
         raise InputError(
             f"min_support must be a fraction above 0 and at most 1, not {min_support!r}. "
             "For a number of transactions, use min_count."
         )
+    support = float(support)
     count = max(1, math.floor(support * n) - 1)
     while count < n and count / n < support:
         count += 1

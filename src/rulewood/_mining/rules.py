@@ -1,9 +1,18 @@
 """Mining every rule that passes given thresholds."""
 
+from contextlib import suppress
+from dataclasses import replace
+
 from rulewood._mining.filters import Filters, Items
 from rulewood._mining.goal import least_count
 from rulewood._mining.kinds import spans
-from rulewood._mining.limits import MAX_RESULTS, explaining_limits, new_budget, working_limit
+from rulewood._mining.limits import (
+    MAX_RESULTS,
+    ExceededOnTheWay,
+    explaining_limits,
+    new_budget,
+    working_limit,
+)
 from rulewood._mining.splitting import Splitter, as_table, written
 from rulewood._patterns.rules import Rules
 from rulewood._runtime.arguments import check_integer
@@ -14,6 +23,8 @@ _ADVICE = (
     "Use a higher min_support or min_count, or a lower max_size. top_rules finds the best rules without a "
     'support, and mine_itemsets(kind="closed") sums up the data in fewer rows.'
 )
+_FEW_ITEMSETS = 1_000_000
+_SHORT_SIZE = 4
 
 
 def mine_rules(
@@ -66,7 +77,21 @@ def mine_rules(
 
 
 def _all_rules(db: Countable, min_count: int, filters: Filters, max_results: int, job: Job) -> Rules:
-    splitter = Splitter(db, filters.goal(db, min_count, working_limit(max_results)), job)
+    def search(wanted: Filters, max_itemsets: int) -> Rules:
+        splitter = Splitter(db, wanted.goal(db, min_count, max_itemsets), job)
+        return _rules_of(db, splitter, wanted, max_results, job)
+
+    if max_results < _FEW_ITEMSETS:
+        with suppress(ExceededOnTheWay):
+            return search(filters, _FEW_ITEMSETS)
+        # The short rules alone often pass a low limit, which saves holding millions of itemsets.
+        with suppress(ExceededOnTheWay):
+            for size in range(2, min(filters.max_size, _SHORT_SIZE + 1)):
+                search(replace(filters, max_size=size), _FEW_ITEMSETS)
+    return search(filters, working_limit(max_results))
+
+
+def _rules_of(db: Countable, splitter: Splitter, filters: Filters, max_results: int, job: Job) -> Rules:
     budget, small = new_budget(max_results, job), splitter.is_small(filters)
     batches = job.map(
         lambda span: splitter.split(span, filters, budget), spans(splitter.n_itemsets, job), small=small

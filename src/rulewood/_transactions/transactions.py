@@ -139,6 +139,8 @@ class Transactions(Countable):
             )
         if pa.types.is_dictionary(cells.type):
             cells = cells.cast(cells.type.value_type)
+        if pa.types.is_float16(cells.type):
+            cells = cells.cast(pa.float32())
         if pa.types.is_floating(cells.type):
             # Adding zero makes -0.0 and 0.0 one value.
             cells = pc.if_else(pc.is_nan(cells), None, pc.add(cells, pa.scalar(0, cells.type)))

@@ -111,13 +111,20 @@ def item_array(items: Item | Iterable[Item]) -> pa.Array:
     """A caller's few items as a column; a mix of text and integers becomes text."""
     if isinstance(items, pa.Array | pa.ChunkedArray):
         return contiguous(items)
+    if isinstance(items, np.ndarray):
+        items = items.tolist()
     listed = list(items) if isinstance(items, Iterable) and not isinstance(items, str | bytes) else [items]
     for item in listed:
         if isinstance(item, bool) or not isinstance(item, str | Integral):
             raise InputError(f"an item is text or an integer, not {item!r}.")
     if all(isinstance(item, Integral) and abs(int(item)) < 2**63 for item in listed):
         return pa.array(listed, pa.int64())
-    return pa.array([str(item) for item in listed], pa.string())
+    try:
+        return pa.array([str(item) for item in listed], pa.string())
+    except UnicodeEncodeError as error:
+        raise InputError(
+            f"{error.object!r} is not valid Unicode. Decode it with the right encoding."
+        ) from None
 
 
 def encode_items(values: pa.Array | pa.ChunkedArray) -> tuple[Vocabulary, Codes]:

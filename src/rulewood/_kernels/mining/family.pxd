@@ -1,5 +1,7 @@
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
+from rulewood._kernels.scramble cimport scrambled
+
 
 cdef struct Entry:
     uint64_t key
@@ -23,10 +25,7 @@ cdef class Family:
 
 cdef inline uint64_t item_key(const Table *table, int32_t code) noexcept nogil:
     """A set's key is the sum of its items' keys, so a subset's is a subtraction away."""
-    cdef uint64_t key = (table.seed + code) * 0x9E3779B97F4A7C15ULL
-    key = (key ^ (key >> 30)) * 0xBF58476D1CE4E5B9ULL
-    key = (key ^ (key >> 27)) * 0x94D049BB133111EBULL
-    return key ^ (key >> 31)
+    return scrambled(table.seed + code)
 
 
 cdef inline uint32_t *slot_of(const Table *table, uint64_t key) noexcept nogil:
