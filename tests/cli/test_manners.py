@@ -79,6 +79,7 @@ def test_bad_options_are_refused_before_the_data_is_read(run, command, message):
         ("rules baskets.csv --top 5 --encoding klingon", "klingon"),
         ("rules baskets.csv --top 5 -o ./baskets.csv", "overwritten"),
         ("index baskets.csv -o baskets.csv", "overwritten"),
+        ("index baskets.csv -o -", "needs a file"),
         ("assess baskets.csv baskets.csv", "baskets.csv"),
     ],
 )
@@ -185,7 +186,10 @@ def test_output_that_is_closed_or_cannot_encode_an_item(monkeypatch):
 
 
 def test_help_loads_nothing_heavy():
-    program = "import sys, rulewood._cli as cli; cli.main(['rules', '--help']); print('loaded', *sys.modules)"
+    program = (
+        "import sys; sys.argv = ['rulewood', 'rules', '--help']\n"
+        "from rulewood._cli import main; main(); print('loaded', *sys.modules)"
+    )
     help_text, _, loaded = subprocess.check_output([sys.executable, "-c", program], text=True).partition(
         "loaded "
     )

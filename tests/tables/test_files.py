@@ -92,6 +92,8 @@ def test_refusals_name_the_file_and_the_cause(tmp_path, content, message):
     ("content", "message"),
     [
         ("name,mass\n-,(kg)\na,1\nb,2\n", "line 2 holds units"),
+        ("name,mass\n,-\na,1\nb,2\n", "line 2 holds units"),
+        ("name,kind\n----,----\na,x\nb,y\n", "line 2 holds units or dashes"),
         ("name,kind,mass\na,x,1\nb,y,2\nTotal,,3\n", "line 4 is a row of totals"),
         ("5.1,3.5,setosa\n4.9,3.1,setosa\n4.7,3.2,setosa\n", "line 1 is taken as the header"),
     ],

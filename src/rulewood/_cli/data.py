@@ -110,7 +110,7 @@ def _check_shape(args: Args) -> None:
 def _saved_index(sources: Sequence[str]) -> "Transactions | None":
     from rulewood._loading import is_index
 
-    for path in filter(is_index, sources):
+    for path in (path for path in sources if path != "-" and is_index(path)):
         if len(sources) > 1:
             raise InputError(
                 f"{path} is a saved index, which cannot be joined with other files. Give it alone."

@@ -18,7 +18,9 @@ def writable(*suffixes: str) -> Callable[[str], str]:
 
     def checked(path: str) -> str:
         target = Path(os.path.realpath(path))
-        if suffixes and Path(path).suffix.lower() not in suffixes:
+        if path == "-":
+            problem = "this result needs a file, not standard output"
+        elif suffixes and Path(path).suffix.lower() not in suffixes:
             problem = f"its name must end in one of {', '.join(suffixes)}"
         elif not os.path.isdir(target.parent):
             problem = f"the folder {target.parent} does not exist"

@@ -27,7 +27,7 @@ def heading_records(records: Records, rows: Sequence[Row], header: Header) -> in
         return 1
     # "+" and "(none)" are values too: a line is longer, and a unit stands above numbers.
     if not any(
-        any(map(is_number, values)) if _UNIT.fullmatch(top) else len(top) > 1
+        (top and any(map(is_number, values))) or (len(top) > 1 and _RULED.fullmatch(top))
         for top, *values in zip(*below, strict=False)
     ):
         return 1
