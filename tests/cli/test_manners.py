@@ -79,6 +79,7 @@ def test_bad_options_are_refused_before_the_data_is_read(run, command, message):
         ("rules baskets.csv --top 5 --encoding klingon", "klingon"),
         ("rules baskets.csv --top 5 -o ./baskets.csv", "overwritten"),
         ("index baskets.csv -o baskets.csv", "overwritten"),
+        ("tree deliveries.csv --target late -o x.png --plot x.png", "one file"),
         ("index baskets.csv -o -", "needs a file"),
         ("assess baskets.csv baskets.csv", "baskets.csv"),
     ],

@@ -36,7 +36,10 @@ def writable(*suffixes: str) -> Callable[[str], str]:
 
 
 def refuse_overwriting(inputs: Iterable[str], outputs: Iterable[str | None]) -> None:
-    existing = [path for path in outputs if path and os.path.exists(path)]
+    named = [path for path in outputs if path]
+    if len(set(map(os.path.realpath, named))) < len(named):
+        raise InputError("two results would be written to one file. Give each a name of its own.")
+    existing = list(filter(os.path.exists, named))
     for source in filter(os.path.exists, inputs):
         if any(os.path.samefile(source, path) for path in existing):
             raise InputError(

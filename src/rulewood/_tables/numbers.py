@@ -41,6 +41,9 @@ def plain_fractions(column: pa.ChunkedArray, marks: Marks) -> pa.ChunkedArray | 
     start = column.slice(0, 64)
     if marks.given == "," or not pc.any(pc.match_substring_regex(start, f"^-?(?:{telling})$")).as_py():
         return None
+    from_zero = column.filter(pc.and_not(pc.starts_with(column, "0"), pc.starts_with(column, "0.")))
+    if pc.any(pc.match_substring_regex(from_zero, f"^{_LEADING_ZERO}$")).as_py():
+        return None
     try:
         _floats(start)  # failing is slow, so fail on few
         return _floats(column)
