@@ -25,6 +25,8 @@ def frozen(array: Array) -> Array:
 def contiguous(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     """The column as one array; a single chunk is not copied."""
     if isinstance(column, pa.ChunkedArray):
+        if not column.num_chunks:
+            return pa.nulls(0, column.type)
         return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     return column
 
