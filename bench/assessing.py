@@ -1,4 +1,4 @@
-"""Given rules and generalized lift, beside hand-written loops over pyroaring bitmaps."""
+"""Given rules and generalized lift, beside plain loops over pyroaring bitmaps."""
 
 from collections.abc import Iterator
 from functools import partial

@@ -111,7 +111,9 @@ class Numbering:
         if values.type == pa.string():
             clean = clean_text(values)
         elif pa.types.is_floating(values.type):
-            clean = pc.if_else(pc.is_nan(values), None, values)
+            # Older releases of Arrow compute nothing on half floats.
+            clean = values.cast(pa.float32()) if values.type == pa.float16() else values
+            clean = pc.if_else(pc.is_nan(clean), None, clean)
         if not self._base and (clean is values or clean.equals(values)):
             return values, None
         return distinct(clean)
