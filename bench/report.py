@@ -65,6 +65,10 @@ def _time(run: Measurement) -> str:
     return f"{run.seconds * 1000:.3g} ms" if run.seconds < 0.9995 else f"{run.seconds:.3g} s"
 
 
+def _times(ratio: float) -> str:
+    return f"{float(f'{ratio:.3g}'):,g}×"
+
+
 def row(outcome: Outcome) -> str:
     runs, best, ratio = outcome.measured, next(iter(outcome.finished), ""), outcome.ratio()
     memory = ", ".join(
@@ -74,7 +78,7 @@ def row(outcome: Outcome) -> str:
     rest += [f"**{name} gave another answer**" for name in outcome.disagreeing]
     rest += ["answers not compared"] if outcome.workload.agree is None else []
     cells = [outcome.workload.name, _time(runs[OURS]), best, _time(runs[best]) if best else ""]
-    return f"| {' | '.join([*cells, f'{ratio:.3g}×' if ratio else '', memory, '; '.join(rest)])} |"
+    return f"| {' | '.join([*cells, _times(ratio) if ratio else '', memory, '; '.join(rest)])} |"
 
 
 def _setting() -> str:
@@ -100,7 +104,7 @@ def table(outcomes: Sequence[Outcome]) -> str:
         if ratio := outcome.ratio():
             ratios.setdefault(outcome.workload.family, []).append(ratio)
     means = "; ".join(
-        f"{family} {geometric_mean(found):.3g}×" for family, found in ratios.items() if len(found) > 3
+        f"{family} {_times(geometric_mean(found))}" for family, found in ratios.items() if len(found) > 3
     )
     lines = [_setting(), "", HEADER, *map(row, outcomes)]
     return "\n".join([*lines, "", f"Geometric means: {means}."] if means else lines) + "\n"
@@ -117,7 +121,7 @@ def chart(outcomes: Sequence[Outcome], path: Path) -> None:
         ratios = [max(outcome.ratio(of) or 1, 0.01) for outcome in shown]
         colours = ["#2f7d5b" if ratio >= 1 else "#c2452d" for ratio in ratios]
         bars = axes.barh(labels, [ratio - 1 for ratio in ratios], left=1, color=colours)
-        axes.bar_label(bars, [f"{ratio:.3g}×" for ratio in ratios], padding=2, fontsize=7)
+        axes.bar_label(bars, list(map(_times, ratios)), padding=2, fontsize=7)
         axes.set(xscale="log", title=title, ylim=(len(shown) - 0.4, -0.6))
         axes.set_xlim(
             min(ratios, default=1) / 2.5 if min(ratios, default=1) < 1 else 0.9, max(ratios, default=1) * 2.5
