@@ -10,8 +10,8 @@ import timeit
 from pathlib import Path
 
 import rulewood as rw
-from bench.assessing import given
 from bench.data import find_data
+from bench.workloads.assessing import given
 from rulewood._kernels import dispatch
 from rulewood._runtime.job import Job
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from bench.catalogue import all_workloads
 from bench.data import find_data
+from bench.workload import RELEASED
 
 
 def pytest_addoption(parser):
@@ -16,5 +17,6 @@ def pytest_generate_tests(metafunc):
     scratch = Path(tempfile.mkdtemp())
     config.add_cleanup(lambda: shutil.rmtree(scratch))
     workloads = all_workloads(find_data(config.getoption("data"), scratch, config.getoption("scale")))
-    cases = [(workload, name) for workload in workloads for name in workload.contenders]
+    # One process cannot import two versions of rulewood.
+    cases = [(workload, name) for workload in workloads for name in workload.contenders if name != RELEASED]
     metafunc.parametrize(("workload", "name"), cases, ids=[f"{case.name}: {name}" for case, name in cases])

@@ -8,14 +8,21 @@ import re
 import sys
 import time
 from collections.abc import Callable
+from importlib import import_module
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NamedTuple
+from unittest.mock import patch
 
 import pyarrow as pa
 
-from bench.workload import Run
+import rulewood as rw
+from bench.catalogue import MODULES
+from bench.released import released_path
+from bench.workload import RELEASED, Run
 
+# No contender's first call should be charged for an import.
+_PRELOADED = "bench.preload"
 _MEMORY_CAP = 12 << 30
 _SECONDS_OF_REPEATS = 1.0
 
@@ -27,13 +34,14 @@ class Measurement(NamedTuple):
     failure: str = ""
 
 
-def measure(contender: Callable[[Any], Run], input_file: Path, timeout: float) -> Measurement:
-    context = multiprocessing.get_context("forkserver")
-    # No contender's first call should be charged for an import.
-    context.set_forkserver_preload(["bench.catalogue", "pandas", "sklearn.ensemble", "pyarrow.parquet"])
+def measure(name: str, contender: Callable[[Any], Run], input_file: Path, timeout: float) -> Measurement:
+    context: Any = multiprocessing.get_context("spawn" if name == RELEASED else "forkserver")
+    context.set_forkserver_preload([_PRELOADED, *MODULES])
     receiver, sender = context.Pipe(duplex=False)
     child = context.Process(target=_child, args=(contender, input_file, sender))
-    child.start()
+    # A spawned child inherits this path, and nothing that is already imported.
+    with patch.object(sys, "path", [str(released_path()), *sys.path] if name == RELEASED else sys.path):
+        child.start()
     sender.close()
     try:
         message = receiver.recv()
@@ -55,10 +63,13 @@ def _child(contender: Callable[[Any], Run], input_file: Path, sender: Connection
         import resource
 
         resource.setrlimit(resource.RLIMIT_DATA, (_MEMORY_CAP, _MEMORY_CAP))
+    import_module(_PRELOADED)
     try:
         sender.send(_repeat(contender(pickle.loads(input_file.read_bytes())), sender))
     except MemoryError:
         sender.send(Measurement(failure="out of memory"))
+    except rw.LimitError:
+        sender.send(Measurement(failure="refused"))
 
 
 def _repeat(run: Run, sender: Connection) -> Measurement:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import rulewood as rw
 from bench.measuring import Measurement
-from bench.workload import OURS, Workload
+from bench.workload import OURS, RELEASED, Workload
 
 _MODULES = (
     "numpy",
@@ -25,7 +25,7 @@ _MODULES = (
     "sklearn",
 )
 # These stand beside another way of calling rulewood, not beside another tool.
-_OWN_VARIANTS = ("one thread", "held as Rules", "plain assess")
+_OWN_VARIANTS = ("one thread", "held as Rules", "plain assess", RELEASED)
 
 HEADER = (
     "| Workload | rulewood | Fastest other | Its time | Ratio | Peak MB: rulewood, other | The rest |\n"

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 OURS = "rulewood"
+# A contender of this name imports that release as `rulewood`, so its module must use only public names.
+RELEASED = "rulewood 0.1"
 
 
 class Run(NamedTuple):

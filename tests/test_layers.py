@@ -4,6 +4,8 @@ import ast
 import re
 import subprocess
 import sys
+from collections import Counter
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import rulewood
@@ -17,15 +19,19 @@ LAYERS = [
     ["_tables", "_info"],
     ["_columns"],
     ["_transactions"],
-    ["_patterns"],
+    ["_loaders", "_transforms", "_patterns"],
+    ["_export"],
+    ["_results"],
     ["_assessment"],
-    ["_mining", "_trees"],
-    ["_loading"],
+    ["_mining", "_matching", "_trees"],
+    ["_discovery", "_estimators"],
+    ["_open_saved"],
     ["plot", "mlxtend", "distributed"],
     ["__init__"],
     ["_cli"],
     ["__main__"],
 ]
+SOURCES = [path for suffix in ("py", "pyi", "pyx", "pxd") for path in PACKAGE.rglob(f"*.{suffix}")]
 HEIGHT = {layer: height for height, layers in enumerate(LAYERS) for layer in layers}
 
 
@@ -38,13 +44,13 @@ def imported_modules(path):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
-            assert node.level == 0, f"{path} has a relative import"
+            assert node.level == 0 or path == PACKAGE / "__init__.pyi", f"{path} has a relative import"
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
 def test_imports_point_down():
     upward = []
-    for path in (path for suffix in ("py", "pyi", "pyx", "pxd") for path in PACKAGE.rglob(f"*.{suffix}")):
+    for path in SOURCES:
         layer = path.relative_to(PACKAGE).parts[0].partition(".")[0]
         for module in imported_modules(path):
             top, second, *_ = [*module.split("."), ""]
@@ -52,6 +58,26 @@ def test_imports_point_down():
             if top == "rulewood" and target != layer and HEIGHT[target] >= HEIGHT[layer]:
                 upward.append(f"{path.relative_to(PACKAGE)} imports {module}")
     assert upward == []
+
+
+def module_name(path):
+    return ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__")
+
+
+def test_no_files_import_each_other_in_a_circle():
+    imports = {module_name(path): set() for path in SOURCES}
+    for path in SOURCES:
+        for name in imported_modules(path):
+            target = name if name in imports else name.rpartition(".")[0]
+            if target in imports and target != module_name(path):
+                imports[module_name(path)].add(target)
+    TopologicalSorter(imports).prepare()
+
+
+def test_no_folder_is_crowded():
+    modules = {path.with_suffix("") for path in SOURCES if path.stem != "__init__"}
+    sizes = Counter(str(module.parent.relative_to(PACKAGE)) for module in modules)
+    assert {folder: size for folder, size in sizes.items() if size > 15} == {}
 
 
 def test_importing_loads_no_heavy_package():

@@ -64,6 +64,6 @@ def test_an_instruction_set_can_be_forced(name):
 
 def test_an_instruction_set_that_the_cpu_lacks_is_refused():
     lacking = "avx2" if "neon" in rw.info()["simd_available"] else "neon"
-    assert f"RULEWOOD_SIMD is '{lacking}'" in forcing(lacking, "-c", "import rulewood").stderr
+    assert f"RULEWOOD_SIMD is '{lacking}'" in forcing(lacking, "-c", "from rulewood import assess").stderr
     command = forcing(lacking, "-m", "rulewood", "info")
     assert (command.returncode, "Traceback" in command.stderr) == (2, False)

@@ -3,8 +3,8 @@ import pytest
 
 from rulewood._runtime.job import Job
 from rulewood._transactions import index as index_module
+from rulewood._transactions.aggregate import count_by_group, count_distinct
 from rulewood._transactions.block import BLOCK_SIZE
-from rulewood._transactions.grouped import count_by_group, count_distinct
 from rulewood._transactions.index import BlockIndex
 from tests.brute import as_lists, as_sets, matrix_sets, random_itemsets, random_matrix
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from rulewood._kernels.hypergeometric import quantile_99, tails, two_sided
+from rulewood._kernels.stats.hypergeometric import quantile_99, tails, two_sided
 
 
 def columns(tables):

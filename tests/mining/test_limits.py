@@ -1,11 +1,13 @@
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import rulewood as rw
-from rulewood._mining import limits, memory
+from rulewood._mining import limits
+from rulewood._runtime import free_memory as memory
 from tests.mining import enumeration
 from tests.mining.enumeration import KINDS
 
@@ -111,7 +113,7 @@ def test_under_a_cap_of_two_gigabytes():
             "sys/fs/cgroup/memory/memory.usage_in_bytes": f"{450 * MB}\n",
             "sys/fs/cgroup/memory/memory.stat": f"inactive_file 1\ntotal_inactive_file {50 * MB}\n",
         },
-        {"proc/meminfo": f"MemTotal: 999999999 kB\nMemAvailable:   {100 * 1024} kB\n"},
+        {},
     ],
     ids=["cgroup v2", "cgroup v1", "machine"],
 )
@@ -120,6 +122,8 @@ def test_free_memory_is_the_least_that_any_limit_leaves(files, tmp_path, monkeyp
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     monkeypatch.setattr(memory, "_ROOT", tmp_path)
+    if not files:
+        monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=100 * MB))
     assert memory.free_bytes(2) == 100 * MB
     with pytest.raises(rw.LimitError, match="memory"):
         rw.mine_itemsets(rw.from_baskets([range(22)]), min_count=1)

@@ -6,8 +6,8 @@ import pytest
 import rulewood as rw
 from rulewood._patterns import notation
 from rulewood._patterns.notation import parsed, spelled_lists
-from rulewood._patterns.reading import given_itemsets, given_rules
-from tests.patterns.tables import AWKWARD, listed
+from rulewood._results.read.reading import given_itemsets, given_rules
+from tests.results.tables import AWKWARD, listed
 
 PIECES = [*"ab1 ,\"{}[]()'\\!¬;|\n\t→é", "=>", "->", "=", "-", ">", "\xa0", "frozenset", "np.str_"]
 

@@ -9,7 +9,7 @@ import pytest
 
 import rulewood as rw
 from rulewood import plot
-from tests.patterns.tables import random_rules, rules_on, shop_rules
+from tests.results.tables import random_rules, rules_on, shop_rules
 
 matplotlib = pytest.importorskip("matplotlib")
 matplotlib.use("agg")

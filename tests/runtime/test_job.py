@@ -5,7 +5,7 @@ import pytest
 
 import rulewood as rw
 from rulewood._runtime import progress
-from rulewood._runtime.files import replacing
+from rulewood._runtime.atomic_write import replacing
 from rulewood._runtime.job import Job
 
 

@@ -11,7 +11,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import rulewood as rw
-from rulewood._tables import ReadOptions, format_of, list_files, read_cells, read_text, rereadable, sheets
+from rulewood._tables import ReadOptions, format_of, list_files, read_cells, read_text, rereadable
+from rulewood._tables.text import excel_reader as sheets
 from tests.tables.saved import TABLE_SPELLINGS, lines, save, save_workbook
 
 ROWS = [
@@ -78,7 +79,7 @@ def test_finds_the_separator_and_the_header(tmp_path, content, expected):
         ("one,two\n1,thé\n".encode("cp1252"), "line 2: .*encoding="),
         ("one,two\n1,2\n".encode("utf-16"), "encoding="),
         ("one,two\n1,2\n".encode("utf-16-le"), "encoding="),
-        (gzip.compress(b"one,two\n" + b"1,2\n" * 999)[:-9], "the archive is cut off"),
+        (gzip.compress(b"one,two\n" + b"1,2\n" * 999, mtime=0)[:-9], "the archive is cut off"),
         (b"PAR1\x15 and no more", "not a Parquet file"),
         (b"PK\x03\x04 and no more", "no workbook"),
     ],

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from rulewood._tables.numbering import Numbering, distinct, recoded, spread
+from rulewood._tables.core.numbering import Numbering, distinct, recoded, spread
 
 KINDS = {
     "sorted": lambda numbers: np.sort(numbers - 500).tolist(),

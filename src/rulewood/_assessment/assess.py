@@ -6,17 +6,18 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from rulewood._patterns.itemsets import Itemsets
 from rulewood._patterns.patterns import Patterns
-from rulewood._patterns.reading import given_itemsets, given_rules
-from rulewood._patterns.rules import Rules
+from rulewood._results.itemsets import Itemsets
+from rulewood._results.read.reading import given_itemsets, given_rules
+from rulewood._results.rules import Rules
 from rulewood._runtime.arrays import Codes, Counts
 from rulewood._runtime.errors import LimitError
 from rulewood._runtime.job import Job
-from rulewood._transactions.counting import Countable, check_countable
-from rulewood._transactions.grouped import count_by_group, count_distinct
+from rulewood._transactions.aggregate import count_by_group, count_distinct
+from rulewood._transactions.countable import Countable, check_countable
+from rulewood._transactions.groups import Groups
 from rulewood._transactions.sets import Sets
-from rulewood._transactions.transactions import Groups, Transactions, check_local
+from rulewood._transactions.transactions import Transactions, check_local
 
 MAX_GROUPED_ROWS = 200_000_000
 
@@ -55,7 +56,7 @@ def assess(
             return table
         whole = whole_patterns(patterns).recoded(db._vocabulary.codes_of(patterns.vocabulary))
         counts = count_distinct(db._index, whole, customers.codes, groups and groups.codes, job)
-        return table._with_columns({"distinct_count": counts.reshape(-1)})
+        return table._with_computed(db, {"distinct_count": counts.reshape(-1)})
 
 
 def assess_itemsets(
@@ -74,9 +75,7 @@ def assess_itemsets(
 def count_rules(db: Countable, patterns: Patterns, job: Job) -> Rules:
     sets = Sets.joined([whole_patterns(patterns), *patterns.sides]).recoded(codes_in(db, patterns))
     both, antecedent, consequent = db._count(sets, job).reshape(3, len(patterns))
-    return Rules._from_counts(
-        patterns.moved_to(db._fingerprint, db._vocabulary), both, antecedent, consequent, len(db)
-    )
+    return Rules._from_counts(patterns.moved_to(db), both, antecedent, consequent, len(db))
 
 
 def count_itemsets(db: Countable, patterns: Patterns, job: Job) -> Itemsets:
@@ -86,16 +85,14 @@ def count_itemsets(db: Countable, patterns: Patterns, job: Job) -> Itemsets:
 
 def itemsets_table(db: Countable, patterns: Patterns, codes: Codes, count: Counts) -> Itemsets:
     item_counts = np.append(db._item_counts, 0)[codes]
-    return Itemsets._from_counts(
-        patterns.moved_to(db._fingerprint, db._vocabulary), count, len(db), item_counts
-    )
+    return Itemsets._from_counts(patterns.moved_to(db), count, len(db), item_counts)
 
 
 def counted_rules(db: Countable, rules: Any, job: Job) -> Rules:
     """A caller's rules with their counts on `db`; a table that already has those is not counted again."""
     if (
         isinstance(rules, Rules)
-        and rules._patterns.origin.counted_on == db._fingerprint
+        and rules._patterns.is_current_on(db)
         and rules._patterns.vocabulary.is_integer == db._vocabulary.is_integer
     ):
         return rules
@@ -141,9 +138,9 @@ def _count_rules_by_group(db: Transactions, patterns: Patterns, groups: Groups, 
     name = groups.name
     if name in Rules._USUAL_COLUMNS or name in Rules._MEASURES:
         name = f"{name}_group"
-    rows = patterns.moved_to(None, db._vocabulary).take(np.repeat(np.arange(n_rules), n_groups))
+    rows = patterns.moved_to(db, whole=False).take(np.repeat(np.arange(n_rules), n_groups))
     group_of_row = np.tile(np.arange(n_groups, dtype=np.int32), n_rules)
     added = {**rows.added, name: groups.values.take(group_of_row)}
-    rows = replace(rows, added=added, origin=replace(rows.origin, group_column=name))
+    rows = replace(rows, added=added, origin=replace(rows.origin, group_columns=(name,)))
     sizes = np.tile(np.bincount(groups.codes, minlength=n_groups), n_rules)
     return Rules._from_counts(rows, both, antecedent, consequent, sizes)

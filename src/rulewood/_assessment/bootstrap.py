@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from rulewood._assessment.assess import whole_patterns
-from rulewood._assessment.parts import numbered
+from rulewood._assessment.batching import numbered
 from rulewood._patterns.measures import rule_measure
-from rulewood._patterns.rules import Rules
+from rulewood._results.rules import Rules
 from rulewood._runtime.arrays import Array, Codes, Counts, Floats
 from rulewood._runtime.errors import LimitError
 from rulewood._runtime.job import Job
-from rulewood._transactions.grouped import count_by_group, count_distinct
+from rulewood._transactions.aggregate import count_by_group, count_distinct
 from rulewood._transactions.sets import Sets
 from rulewood._transactions.transactions import Transactions
 

@@ -7,14 +7,14 @@ import numpy as np
 import pyarrow as pa
 
 from rulewood._assessment.assess import counted_rules
+from rulewood._assessment.batching import count_with_and_without, four_counts, in_threads
 from rulewood._assessment.corrections import Family, adjusted
-from rulewood._assessment.parts import count_with_and_without, four_counts, in_threads
-from rulewood._kernels.hypergeometric import two_sided
-from rulewood._patterns.rules import Rules
-from rulewood._runtime.arguments import check_number
+from rulewood._kernels.stats.hypergeometric import two_sided
+from rulewood._results.rules import Rules
 from rulewood._runtime.arrays import Counts, Floats
 from rulewood._runtime.job import Job
-from rulewood._transactions.counting import Countable, check_countable
+from rulewood._runtime.validation import check_number
+from rulewood._transactions.countable import Countable, check_countable
 
 _VERDICTS = ("no_evidence", "weaker", "stronger", "held", "inconclusive")
 
@@ -62,12 +62,13 @@ def compare(
     verdicts = np.select(
         [~testable, changed & (table["confidence"] < old_confidence), changed, held], range(4), 4
     )
-    return table._with_columns(
+    return table._with_computed(
+        after,
         {
             "confidence_before": old_confidence,
             "change_p_value": p,
             "verdict": pa.array(_VERDICTS).take(verdicts),
-        }
+        },
     )
 
 

@@ -9,14 +9,14 @@ import numpy as np
 import pyarrow as pa
 
 from rulewood._assessment.assess import codes_in, itemsets_table
-from rulewood._kernels.partitions import best_partitions, possible_blocks
-from rulewood._patterns.itemsets import Itemsets
-from rulewood._patterns.reading import given_itemsets
-from rulewood._runtime.arguments import check_integer
+from rulewood._kernels.stats.q_partitions import best_partitions, possible_blocks
+from rulewood._results.itemsets import Itemsets
+from rulewood._results.read.reading import given_itemsets
 from rulewood._runtime.arrays import Bools, Codes, Counts, Floats
 from rulewood._runtime.errors import LimitError
 from rulewood._runtime.job import Job
-from rulewood._transactions.counting import Countable, check_countable
+from rulewood._runtime.validation import check_integer
+from rulewood._transactions.countable import Countable, check_countable
 from rulewood._transactions.sets import Sets
 from rulewood._transactions.vocabulary import Vocabulary
 
@@ -58,7 +58,7 @@ def generalized_lift(
     lifts[defined] = table["count"][defined] * float(len(db)) ** (q - 1) / products[defined]
     blocks = _blocks(patterns.sides[0].take(rows), block_of, q, defined[rows])
     partition = _partition_column(table._patterns.vocabulary, blocks, q, defined)
-    return table._with_columns({"generalized_lift": lifts, "partition": partition})
+    return table._with_computed(db, {"generalized_lift": lifts, "partition": partition})
 
 
 def _spans(costs: Counts, budget: int) -> Iterator[tuple[int, int]]:

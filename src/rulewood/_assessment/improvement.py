@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rulewood._assessment.assess import counted_rules
-from rulewood._assessment.parts import count_with_and_without, four_counts, numbered
-from rulewood._kernels.subsets import shorten
-from rulewood._patterns.rules import Rules
+from rulewood._assessment.batching import count_with_and_without, four_counts, numbered
+from rulewood._kernels.stats.generalizations import shorten
+from rulewood._results.rules import Rules
 from rulewood._runtime.arrays import Codes, Counts, Floats
 from rulewood._runtime.errors import LimitError
 from rulewood._runtime.job import Job
-from rulewood._transactions.counting import Countable, check_countable
+from rulewood._transactions.countable import Countable, check_countable
 from rulewood._transactions.sets import Sets
 
 MAX_ANTECEDENT = 22
@@ -40,7 +40,7 @@ def improvement(
     with Job("comparing with simpler rules", n_jobs, progress) as job:
         table = counted_rules(db, rules, job)
         best = _Generalizations(db, table, job).best_confidences()
-    return table._with_columns({"improvement": table["confidence"] - best})
+    return table._with_computed(db, {"improvement": table["confidence"] - best})
 
 
 class _Level(NamedTuple):

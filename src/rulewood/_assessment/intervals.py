@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from rulewood._assessment.assess import counted_rules
+from rulewood._assessment.batching import four_counts
 from rulewood._assessment.bootstrap import Bootstrap
-from rulewood._assessment.parts import four_counts
 from rulewood._patterns.measures import RULE_MEASURES, check_measure
-from rulewood._patterns.rules import Rules
-from rulewood._runtime.arguments import check_integer, check_number
+from rulewood._results.rules import Rules
 from rulewood._runtime.arrays import Counts, Floats
 from rulewood._runtime.job import Job
-from rulewood._transactions.counting import Countable, check_countable
+from rulewood._runtime.validation import check_integer, check_number
+from rulewood._transactions.countable import Countable, check_countable
 from rulewood._transactions.transactions import check_local
 
 
@@ -53,7 +53,7 @@ def intervals(
             low, high = _wilson(count, n if measure == "support" else antecedent_count, level)
         else:
             low, high = Bootstrap(measure, level, seed, job).of_transactions(table)
-    return table._with_columns({f"{measure}_low": low, f"{measure}_high": high})
+    return table._with_computed(db, {f"{measure}_low": low, f"{measure}_high": high})
 
 
 def _wilson(hits: Counts, trials: Counts, level: float) -> tuple[Floats, Floats]:

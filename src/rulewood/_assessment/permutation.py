@@ -5,16 +5,16 @@ from typing import Any
 import numpy as np
 
 from rulewood._assessment.assess import count_itemsets, counted_rules, whole_patterns
-from rulewood._assessment.shuffling import Shuffle
-from rulewood._kernels.count import count_block
-from rulewood._kernels.plan import Plan
-from rulewood._patterns.itemsets import Itemsets
+from rulewood._assessment.swap_randomization import Shuffle
+from rulewood._kernels.index.count import count_block
+from rulewood._kernels.index.plan import Plan
 from rulewood._patterns.measures import check_measure, itemset_measure, rule_measure
-from rulewood._patterns.reading import given_itemsets
-from rulewood._patterns.rules import Rules
-from rulewood._runtime.arguments import check_integer
+from rulewood._results.itemsets import Itemsets
+from rulewood._results.read.reading import given_itemsets
+from rulewood._results.rules import Rules
 from rulewood._runtime.arrays import Codes, Counts, Floats
 from rulewood._runtime.job import Job
+from rulewood._runtime.validation import check_integer
 from rulewood._transactions.block import BLOCK_SIZE, Block
 from rulewood._transactions.sets import Sets
 from rulewood._transactions.transactions import Transactions, check_local
@@ -58,7 +58,7 @@ def permutation_test(
             _rounds_as_high(_Remeasurer(db, table, measure), bar, rounds, seed, job) if len(table) else 0
         )
     p = np.where(np.isnan(observed), np.nan, (1 + as_high) / (1 + rounds))
-    return table._with_columns({"permutation_p_value": p})
+    return table._with_computed(db, {"permutation_p_value": p})
 
 
 class _Remeasurer:

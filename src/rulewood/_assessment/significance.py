@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 
 from rulewood._assessment.assess import counted_rules
+from rulewood._assessment.batching import count_with_and_without, four_counts, in_threads, spans
 from rulewood._assessment.corrections import CORRECTIONS, Family, adjusted, search_space
-from rulewood._assessment.parts import count_with_and_without, four_counts, in_threads, spans
-from rulewood._kernels.hypergeometric import tails
+from rulewood._kernels.stats.hypergeometric import tails
 from rulewood._patterns.patterns import Search
-from rulewood._patterns.rules import Rules
-from rulewood._runtime.arguments import check_choice
+from rulewood._results.rules import Rules
 from rulewood._runtime.arrays import Counts, Floats
 from rulewood._runtime.errors import InputError
 from rulewood._runtime.job import Job
-from rulewood._transactions.counting import Countable, check_countable
+from rulewood._runtime.validation import check_choice
+from rulewood._transactions.countable import Countable, check_countable
 from rulewood._transactions.sets import Sets
 
 _ITEMS_PER_BATCH = 1 << 22
@@ -57,12 +57,13 @@ def significance(
             p, _, log_p = in_threads(tails, four_counts(table), job)
         else:
             p, log_p = _against_generalizations(db, table, job)
-    return table._with_columns(
+    return table._with_computed(
+        db,
         {
             "test_p_value": p,
             "test_log10_p_value": log_p / math.log(10),
             "p_adjusted": adjusted(p, log_p, correction, tests),
-        }
+        },
     )
 
 

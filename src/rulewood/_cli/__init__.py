@@ -9,10 +9,10 @@ import sys
 import warnings
 from collections.abc import Sequence
 
-from rulewood._cli import assessment, housekeeping, mining, trees
+from rulewood._cli.commands import assessment, housekeeping, mining, trees
 from rulewood._cli.messages import say, with_flags
 from rulewood._cli.parser import Parser
-from rulewood._runtime.errors import InputError, RulewoodWarning
+from rulewood._runtime.errors import InputError, RulewoodWarning, command_flags
 from rulewood._version import __version__
 
 _NO_MEMORY, _BAD_INPUT, _INTERRUPTED = 1, 2, 130
@@ -62,6 +62,7 @@ def _run(argv: list[str]) -> int:
         command, args = build_parser().parse_command(argv)
     except SystemExit as leaving:
         return int(leaving.code or 0)
+    outside = command_flags.set(command.flags)
     with warnings.catch_warnings():
         warnings.simplefilter("default", RulewoodWarning)
         warnings.showwarning = lambda message, *_, **__: say(f"warning: {with_flags(str(message), command)}")
@@ -70,6 +71,8 @@ def _run(argv: list[str]) -> int:
         except (InputError, ImportError) as error:
             say(f"error: {with_flags(str(error), command)}")
             return _BAD_INPUT
+        finally:
+            command_flags.reset(outside)
     return 0
 
 

@@ -17,6 +17,7 @@ from rulewood._cli.options import (
     refuse_without,
 )
 from rulewood._cli.parser import Args, Parser
+from rulewood._cli.transforms import add_transform_options, transformed
 from rulewood._runtime.errors import InputError
 
 if TYPE_CHECKING:
@@ -60,10 +61,15 @@ def add_shape_options(parser: Parser) -> None:
         help="how to cut the table's numbers: mdl, a number of bins, or COL=CUT,CUT once per column",
     )
     add_file_options(parser)
+    add_transform_options(parser)
 
 
 def read_data(sources: Sequence[str], args: Args, **overrides: Any) -> "Transactions":
     """`overrides` are further keywords for the call that reads this shape."""
+    return transformed(_read_shape(sources, args, **overrides), args)
+
+
+def _read_shape(sources: Sequence[str], args: Args, **overrides: Any) -> "Transactions":
     _check_shape(args)
     if (db := _saved_index(sources)) is not None:
         if args.transaction or args.onehot or args.table:
@@ -108,7 +114,7 @@ def _check_shape(args: Args) -> None:
 
 
 def _saved_index(sources: Sequence[str]) -> "Transactions | None":
-    from rulewood._loading import is_index
+    from rulewood._open_saved import is_index
 
     for path in (path for path in sources if path != "-" and is_index(path)):
         if len(sources) > 1:
@@ -120,7 +126,7 @@ def _saved_index(sources: Sequence[str]) -> "Transactions | None":
 
 
 def _kept_columns(args: Args) -> list[str]:
-    from rulewood._tables.names import folded
+    from rulewood._tables.core.names import folded
 
     wanted = [*(args.keep or ()), *given(args, *_NAMING_KEPT_COLUMNS).values()]
     return list({folded(name): name for name in wanted}.values())

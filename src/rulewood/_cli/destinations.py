@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from rulewood._cli.parser import Options
+from rulewood._runtime.atomic_write import replacing
 from rulewood._runtime.errors import InputError
-from rulewood._runtime.files import replacing
 
 _PICTURE_SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 
@@ -72,7 +72,7 @@ def save_plot(path: str, kind: str, subject: object, **options: Any) -> None:
 
 
 def _picture(path: str) -> str:
-    from rulewood._runtime.extras import require
+    from rulewood._runtime.optional_imports import require
 
     try:
         require("matplotlib", extra="plot")

@@ -25,7 +25,12 @@ class Parser(argparse.ArgumentParser):
     @property
     def flags(self) -> dict[str, str]:
         """The flag of each option, by its Python name."""
-        return {action.dest: action.option_strings[-1] for action in self._actions if action.option_strings}
+        return {
+            action.dest: flag
+            for action in self._actions[::-1]
+            for flag in action.option_strings[::-1]
+            if flag[1] == "-"
+        }
 
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"rulewood: error: {message.removesuffix('.')}. See {self.prog} --help.\n")

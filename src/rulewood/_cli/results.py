@@ -9,8 +9,8 @@ from rulewood._cli.parser import Args, Options, Parser
 from rulewood._runtime.errors import InputError
 
 if TYPE_CHECKING:
-    from rulewood._patterns.rules import Rules
-    from rulewood._patterns.table import PatternTable
+    from rulewood._results.base import PatternTable
+    from rulewood._results.rules import Rules
 
 Table = TypeVar("Table", bound="PatternTable")
 
@@ -69,8 +69,8 @@ def arranged_rules(rules: "Rules", args: Args) -> "Rules":
 
 def deliver(table: Any, args: Args) -> None:
     """Write rules, itemsets or an Arrow table to the files named by -o, else to standard output."""
-    from rulewood._patterns.display import print_table
-    from rulewood._patterns.writing import write_csv, write_table
+    from rulewood._export.display import print_table
+    from rulewood._export.write import write_csv, write_table
 
     for path in args.output or ["-"]:
         if path != "-":
@@ -109,6 +109,6 @@ def _add_result_options(parser: Parser) -> Options:
 
 
 def _table_file(path: str) -> str:
-    from rulewood._patterns.writing import SUFFIXES
+    from rulewood._export.write import SUFFIXES
 
     return path if path == "-" else writable(*SUFFIXES)(path)

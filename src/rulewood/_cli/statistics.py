@@ -8,7 +8,7 @@ from rulewood._cli.parser import Args, Parser
 from rulewood._runtime.errors import InputError
 
 if TYPE_CHECKING:
-    from rulewood._patterns.rules import Rules
+    from rulewood._results.rules import Rules
     from rulewood._transactions.transactions import Transactions
 
 # Each statistic, with the options that are its alone; giving one of those asks for it too.

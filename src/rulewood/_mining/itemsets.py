@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from rulewood._mining.goal import Goal, check_size, least_count
+from rulewood._mining.itemset_query import Goal, check_size, least_count
 from rulewood._mining.limits import MAX_RESULTS, explaining_limits
-from rulewood._mining.partitions import find_itemsets
-from rulewood._patterns.itemsets import Itemsets
+from rulewood._mining.partitioned import find_itemsets
 from rulewood._patterns.patterns import Origin, Patterns
-from rulewood._runtime.arguments import check_choice, check_integer
+from rulewood._results.itemsets import Itemsets
 from rulewood._runtime.job import Job
-from rulewood._transactions.counting import Countable, check_countable
+from rulewood._runtime.validation import check_choice, check_integer
+from rulewood._transactions.countable import Countable, check_countable
 
 _FEWER = {
     "all": ', or ask for kind="closed" or "maximal". For the best rules, top_rules needs no support',

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from rulewood._kernels.mining.budget import Budget, Exceeded
-from rulewood._mining.memory import free_bytes
 from rulewood._runtime.errors import LimitError
+from rulewood._runtime.free_memory import free_bytes
 from rulewood._runtime.job import Job
 
 MAX_RESULTS = 50_000_000

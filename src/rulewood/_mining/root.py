@@ -6,7 +6,7 @@ import numpy as np
 
 from rulewood._kernels.mining.budget import Budget
 from rulewood._kernels.mining.root import Root
-from rulewood._mining.goal import Goal
+from rulewood._mining.itemset_query import Goal
 from rulewood._runtime.arrays import Codes, Counts
 from rulewood._runtime.job import Job
 from rulewood._transactions.block import Block

@@ -3,9 +3,8 @@
 from contextlib import suppress
 from dataclasses import replace
 
-from rulewood._mining.filters import Filters, Items
-from rulewood._mining.goal import least_count
-from rulewood._mining.kinds import spans
+from rulewood._mining.closed_maximal import spans
+from rulewood._mining.itemset_query import least_count
 from rulewood._mining.limits import (
     MAX_RESULTS,
     ExceededOnTheWay,
@@ -13,11 +12,12 @@ from rulewood._mining.limits import (
     new_budget,
     working_limit,
 )
-from rulewood._mining.splitting import Splitter, as_table, written
-from rulewood._patterns.rules import Rules
-from rulewood._runtime.arguments import check_integer
+from rulewood._mining.rule_constraints import Filters, Items
+from rulewood._mining.rule_generation import Splitter, as_table, written
+from rulewood._results.rules import Rules
 from rulewood._runtime.job import Job
-from rulewood._transactions.counting import Countable, check_countable
+from rulewood._runtime.validation import check_integer
+from rulewood._transactions.countable import Countable, check_countable
 
 _ADVICE = (
     "Use a higher min_support or min_count, or a lower max_size. top_rules finds the best rules without a "

@@ -7,10 +7,10 @@ import numpy as np
 
 from rulewood._kernels.mining.budget import Exceeded
 from rulewood._kernels.mining.expansion import Expansion
+from rulewood._kernels.mining.result_log import Trail
 from rulewood._kernels.mining.search import Search, Searcher
-from rulewood._kernels.mining.trail import Trail
-from rulewood._mining.goal import Frequent, Goal
-from rulewood._mining.kinds import keep_generators
+from rulewood._mining.closed_maximal import keep_generators
+from rulewood._mining.itemset_query import Frequent, Goal
 from rulewood._mining.limits import (
     BYTES_PER_HASHED_SET,
     MAX_TRANSACTIONS,

@@ -1,1 +1,1 @@
-"""Result tables: rules, itemsets, their measures, their text notation and their files."""
+"""Rules and itemsets as items and counts: their measures and their text notation."""

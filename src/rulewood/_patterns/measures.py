@@ -8,7 +8,7 @@ from types import MappingProxyType
 
 import numpy as np
 
-from rulewood._kernels.hypergeometric import quantile_99, tails
+from rulewood._kernels.stats.hypergeometric import quantile_99, tails
 from rulewood._patterns.contingency import Contingency
 from rulewood._runtime.arrays import Counts, Floats
 from rulewood._runtime.errors import unknown_name

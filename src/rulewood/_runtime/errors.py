@@ -2,8 +2,9 @@
 
 import difflib
 import inspect
+import shlex
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextvars import ContextVar
 
 
@@ -27,6 +28,26 @@ class RulewoodWarning(UserWarning):
 
 # Set on a cluster's worker, which gathers warnings for its client.
 diverted: ContextVar[list[str] | None] = ContextVar("diverted", default=None)
+# Set by the command line: the running command's flag for each Python keyword.
+command_flags: ContextVar[Mapping[str, str] | None] = ContextVar("command_flags", default=None)
+
+
+def by_interface(python: str, command_line: str) -> str:
+    """The words for whichever of the two the user is using."""
+    return python if command_flags.get() is None else command_line
+
+
+def option(name: str, value: object = ...) -> str:
+    """An option as this user would type it: `sep=';'` in Python, `--sep ';'` on the command line."""
+    flag = (command_flags.get() or {}).get(name)
+    if flag is None:
+        return name if value is ... else f"{name}={value!r}"
+    if value is ... or value is True:
+        return flag
+    if value is False:
+        return f"--no-{flag[2:]}"
+    text = ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+    return f"{flag} " + shlex.quote(text.replace("\t", r"\t"))
 
 
 def warn(message: str) -> None:

@@ -1,38 +1,41 @@
 """The threads, the stop flag and the progress bar of one public call."""
 
-import os
+import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextvars import copy_context
+from functools import cached_property
 from itertools import islice
 from numbers import Integral
 from typing import Self, TypeVar
 
 import numpy as np
 
-from rulewood._runtime.errors import InputError
+from rulewood._runtime.errors import InputError, option
 from rulewood._runtime.progress import Progress
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 _POLL_SECONDS = 0.1
+# Starting a pool takes a few hundred microseconds, and Ctrl-C can wait this long.
+_CHEAP_NANOSECONDS = 3e6
 
 
-def _usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+def is_cheap(cost: float) -> bool:
+    """Whether work of this cost, in nanoseconds on one thread, runs on the calling thread."""
+    return cost < _CHEAP_NANOSECONDS
 
 
-def _thread_count(n_jobs: object) -> int:
+def _checked_n_jobs(n_jobs: object) -> int:
     if n_jobs is None:
-        return _usable_cores()
+        return -1
     if isinstance(n_jobs, bool) or not isinstance(n_jobs, Integral) or int(n_jobs) == 0:
-        raise InputError(f"n_jobs must be a number of threads, or None or -1 for all cores, not {n_jobs!r}.")
-    # Negative values count back from all cores, as in scikit-learn.
-    return int(n_jobs) if int(n_jobs) > 0 else max(1, _usable_cores() + 1 + int(n_jobs))
+        raise InputError(
+            f"{option('n_jobs')} must be a number of threads, or None or -1 for all cores, not {n_jobs!r}."
+        )
+    return int(n_jobs)
 
 
 class Job:
@@ -43,10 +46,19 @@ class Job:
     """
 
     def __init__(self, label: str, n_jobs: int | None = None, progress: bool | None = None) -> None:
-        self.threads = _thread_count(n_jobs)
+        self._n_jobs = _checked_n_jobs(n_jobs)
         self.stop = np.zeros(1, np.int32)
         self._progress = Progress(label, progress)
         self._pool: ThreadPoolExecutor | None = None
+
+    @cached_property
+    def threads(self) -> int:
+        """A negative `n_jobs` counts back from the cores that a CPU quota leaves, as in scikit-learn."""
+        if self._n_jobs > 0:
+            return self._n_jobs
+        from joblib import cpu_count
+
+        return max(1, int(cpu_count()) + 1 + self._n_jobs)
 
     def __enter__(self) -> Self:
         return self
@@ -62,21 +74,35 @@ class Job:
         self._progress.show(done, total)
 
     def map(
-        self, work: Callable[[Task], Result], tasks: Iterable[Task], *, small: bool = False
+        self,
+        work: Callable[[Task], Result],
+        tasks: Iterable[Task],
+        *,
+        cost: float = math.inf,
+        small: bool = False,
     ) -> list[Result]:
-        """The results in task order. `small` work (a few milliseconds in all) starts no thread."""
+        """The results in task order. `cost` estimates the nanoseconds of all tasks on one thread."""
         tasks = list(tasks)
-        return [work(task) for task in tasks] if small else list(self._results(work, tasks, len(tasks)))
+        return (
+            [work(task) for task in tasks]
+            if small or is_cheap(cost)
+            else list(self._results(work, tasks, len(tasks)))
+        )
 
     def stream(
-        self, work: Callable[[Task], Result], tasks: Iterable[Task], *, small: bool = False
+        self,
+        work: Callable[[Task], Result],
+        tasks: Iterable[Task],
+        *,
+        cost: float = math.inf,
+        small: bool = False,
     ) -> Iterator[Result]:
         """As `map`, but draws tasks lazily and holds only a few results at a time."""
-        return map(work, tasks) if small else self._results(work, tasks, 2 * self.threads)
+        return map(work, tasks) if small or is_cheap(cost) else self._results(work, tasks, 2 * self.threads)
 
-    def run(self, work: Callable[[], Result], *, small: bool = False) -> Result:
+    def run(self, work: Callable[[], Result], *, cost: float = math.inf, small: bool = False) -> Result:
         """One task that polls `stop`, kept off the calling thread so that Ctrl-C reaches it."""
-        return self.map(lambda _: work(), [None], small=small)[0]
+        return self.map(lambda _: work(), [None], cost=cost, small=small)[0]
 
     def _results(self, work: Callable[[Task], Result], tasks: Iterable[Task], ahead: int) -> Iterator[Result]:
         if self._pool is None:

@@ -15,14 +15,14 @@ A `source` is a path, a list of paths, a folder, "-" for standard input, or a fr
 | a column's name as the table spells it | `find_column(names, wanted)` |
 """
 
-from rulewood._tables.cells import Cells
-from rulewood._tables.files import format_of, is_paths, list_files, rereadable
-from rulewood._tables.frames import frame_to_arrow, is_frame
-from rulewood._tables.names import find_column
-from rulewood._tables.options import ReadOptions, Request
+from rulewood._tables.core.cells import Cells
+from rulewood._tables.core.names import find_column
+from rulewood._tables.core.options import ReadOptions, Request
+from rulewood._tables.inference.column_types import ColumnTypes, type_columns
 from rulewood._tables.reading import load_table, read_cells, read_table, stream_request
-from rulewood._tables.text import read_text
-from rulewood._tables.typed import ColumnTypes, type_columns
+from rulewood._tables.sources.frames import frame_to_arrow, is_frame
+from rulewood._tables.sources.paths import format_of, is_paths, list_files, rereadable
+from rulewood._tables.text.tokenize import read_text
 
 __all__ = [
     "Cells",

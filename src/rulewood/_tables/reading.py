@@ -11,17 +11,17 @@ import pyarrow as pa
 
 from rulewood._runtime.errors import InputError
 from rulewood._runtime.job import Job
-from rulewood._tables.cells import Cells, Places, Task
-from rulewood._tables.delimited import text_tasks
-from rulewood._tables.files import list_files, open_file
-from rulewood._tables.frames import frame_places, frame_tasks, frame_to_arrow, is_frame
-from rulewood._tables.names import folded, stand_in_name
-from rulewood._tables.numbering import in_one_type
-from rulewood._tables.options import ReadOptions, Request
-from rulewood._tables.parquet import parquet_tasks, partition_values
-from rulewood._tables.sheets import sheet_tasks
-from rulewood._tables.text import TextFile
-from rulewood._tables.typed import type_columns
+from rulewood._tables.core.cells import Cells, Places, Task
+from rulewood._tables.core.names import folded, stand_in_name
+from rulewood._tables.core.numbering import in_one_type
+from rulewood._tables.core.options import ReadOptions, Request
+from rulewood._tables.inference.column_types import type_columns
+from rulewood._tables.sources.frames import frame_places, frame_tasks, frame_to_arrow, is_frame
+from rulewood._tables.sources.parquet import parquet_tasks, partition_values
+from rulewood._tables.sources.paths import list_files, open_file
+from rulewood._tables.text.csv_reader import text_tasks
+from rulewood._tables.text.excel_reader import sheet_tasks
+from rulewood._tables.text.tokenize import TextFile
 
 Result = TypeVar("Result")
 

@@ -1,1 +1,1 @@
-"""Transactions: the vocabulary, the four shapes of data, the block index and its file."""
+"""Transactions: the vocabulary, the block index, its file, and counting on it."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rulewood._kernels import blocks as kernel
+from rulewood._kernels.index import blocks as kernel
 from rulewood._runtime.arrays import Codes, Counts
 from rulewood._transactions.sets import Sets
 

@@ -9,9 +9,9 @@ from typing import TypeVar
 
 import numpy as np
 
-from rulewood._kernels import blocks as block_kernel
-from rulewood._kernels.count import count_block
-from rulewood._kernels.plan import Plan
+from rulewood._kernels.index import blocks as block_kernel
+from rulewood._kernels.index.count import count_block
+from rulewood._kernels.index.plan import Plan
 from rulewood._runtime.arrays import Array, Bools, Codes, Counts
 from rulewood._runtime.job import Job
 from rulewood._transactions.block import BLOCK_BITS, BLOCK_SIZE, Block

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from rulewood._runtime.arrays import contiguous
+from rulewood._runtime.atomic_write import replacing
 from rulewood._runtime.errors import InputError
-from rulewood._runtime.files import replacing
 from rulewood._runtime.job import Job
 from rulewood._transactions.block import Block
 from rulewood._transactions.sections import Bytes, SectionFile, SectionWriter

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from rulewood._kernels import sets as kernel
+from rulewood._kernels.index import sets as kernel
 from rulewood._runtime.arrays import Array, Bools, Codes, Counts
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rulewood._kernels import verify
+from rulewood._kernels.index import verify
 from rulewood._runtime.arrays import Array, Counts
 from rulewood._transactions.block import Block
 from rulewood._transactions.index import BlockIndex

@@ -4,29 +4,21 @@ import hashlib
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rulewood._runtime.arrays import Array, Bools, Codes, Counts, contiguous, numpy_codes, row_mask
+from rulewood._runtime.arrays import Array, Bools, Counts, contiguous, row_mask
 from rulewood._runtime.errors import InputError
 from rulewood._runtime.job import Job
-from rulewood._tables import find_column
-from rulewood._transactions.counting import Countable, check_countable
+from rulewood._transactions.countable import Countable, check_countable
+from rulewood._transactions.groups import Groups, groups_of
 from rulewood._transactions.index import BlockIndex
 from rulewood._transactions.vocabulary import Item, Vocabulary
 
 Result = TypeVar("Result")
-
-
-class Groups(NamedTuple):
-    """A kept column as numbers: transaction t has the value `values[codes[t]]`, or none if the code is -1."""
-
-    name: str
-    codes: Codes
-    values: pa.Array  # distinct and ascending
 
 
 class Transactions(Countable):
@@ -129,24 +121,7 @@ class Transactions(Countable):
         return [work(self._index, job)]
 
     def _groups(self, column: str) -> Groups:
-        if self._attributes is None:
-            raise InputError(f"there is no kept column {column!r}. Name it in from_log(keep=...) or --keep.")
-        name = find_column(self._attributes.column_names, column)
-        cells = self._attributes[name]
-        if pa.types.is_nested(cells.type):
-            raise InputError(
-                f"the kept column {name!r} holds {cells.type}; groups need one plain value each."
-            )
-        if pa.types.is_dictionary(cells.type):
-            cells = cells.cast(cells.type.value_type)
-        if pa.types.is_float16(cells.type):
-            cells = cells.cast(pa.float32())
-        if pa.types.is_floating(cells.type):
-            # Adding zero makes -0.0 and 0.0 one value.
-            cells = pc.if_else(pc.is_nan(cells), None, pc.add(cells, pa.scalar(0, cells.type)))
-        values = pc.unique(cells).drop_null().sort()
-        codes = numpy_codes(contiguous(pc.index_in(cells, value_set=values, skip_nulls=True)))
-        return Groups(name, codes, values)
+        return groups_of(self._attributes, column)
 
     def _evaluate(self, expression: pc.Expression) -> Bools:
         from pyarrow.dataset import dataset

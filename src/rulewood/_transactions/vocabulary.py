@@ -8,10 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rulewood._kernels import sets as kernel
+from rulewood._kernels.index import sets as kernel
 from rulewood._runtime.arrays import Array, Codes, contiguous, numpy_codes
 from rulewood._runtime.errors import InputError, near_matches, warn
-from rulewood._tables.numbering import clean_text
+from rulewood._tables.core.numbering import clean_text
+from rulewood._transactions.catalogue import NO_CATALOGUE, Catalogue
 from rulewood._transactions.sets import Sets
 
 Item = str | int
@@ -28,15 +29,15 @@ class Vocabulary:
     depends on the labels alone, a set that ascends in one vocabulary ascends in any other.
     """
 
-    def __init__(self, labels: pa.Array) -> None:
+    def __init__(self, labels: pa.Array, catalogue: Catalogue = NO_CATALOGUE) -> None:
         """`labels` (int64 or string) must be clean and in order already; `encode_items` sees to that."""
-        self.labels = labels
+        self.labels, self.catalogue = labels, catalogue
 
     def __len__(self) -> int:
         return len(self.labels)
 
-    def __reduce__(self) -> tuple[type, tuple[pa.Array]]:
-        return Vocabulary, (self.labels,)
+    def __reduce__(self) -> tuple[type, tuple[pa.Array, Catalogue]]:
+        return Vocabulary, (self.labels, self.catalogue)
 
     @property
     def is_integer(self) -> bool:
@@ -89,10 +90,17 @@ class Vocabulary:
         if self.is_integer == other.is_integer:
             return self
         if self.is_integer:
-            return Vocabulary(self.texts)
+            return Vocabulary(self.texts, self.catalogue)
         if pc.all(pc.match_substring_regex(self.labels, _DECIMAL), min_count=0).as_py():
-            return Vocabulary(self.labels.cast(pa.int64()))
+            return Vocabulary(self.labels.cast(pa.int64()), self.catalogue)
         return self
+
+    def described_by(self, other: "Vocabulary") -> "Vocabulary":
+        """As `typed_like`, and with what the catalogue of `other` says of these items."""
+        typed = self.typed_like(other)
+        if typed is other or (typed.catalogue.is_empty and other.catalogue.is_empty):
+            return typed
+        return Vocabulary(typed.labels, other.catalogue.take(other.codes_of(typed)))
 
     def to_arrow(self, sets: Sets) -> pa.Array:
         """The sets as a column of lists of labels."""

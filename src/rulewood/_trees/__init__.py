@@ -1,1 +1,1 @@
-"""Decision trees: binning, growing, pruning, the flat tree, exports and estimators."""
+"""Decision trees: binning, growing, pruning, predicting and exports."""

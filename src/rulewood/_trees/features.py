@@ -12,7 +12,7 @@ from rulewood._columns.conditions import number_text
 from rulewood._runtime.arrays import Array
 from rulewood._runtime.errors import InputError
 from rulewood._tables import find_column
-from rulewood._trees.inputs import Column, Inputs, as_arrow
+from rulewood._trees.validate_x import Column, Inputs, as_arrow
 
 # A column of numbers is cut. The other kinds are categories, whose values are text, truths, numbers or dates.
 KINDS = ("number", "text", "boolean", "code", "date")

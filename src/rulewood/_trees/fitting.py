@@ -14,12 +14,12 @@ from rulewood._runtime.job import Job
 from rulewood._trees.binning import Scale, Scaler
 from rulewood._trees.features import Feature, chosen_categorical, learn_feature
 from rulewood._trees.growing import Examples, Growth, Recipe
-from rulewood._trees.inputs import Column, Inputs, check_fit_inputs, filtered, read_inputs
-from rulewood._trees.leaves import count_leaves, counts_from_nodes
-from rulewood._trees.records import Records, gather_runs
-from rulewood._trees.targets import encode_classes, encode_numbers, read_target, read_weights
+from rulewood._trees.kernel_records import Records, gather_runs
+from rulewood._trees.leaf_rules import count_leaves, counts_from_nodes
+from rulewood._trees.predict import Walk
 from rulewood._trees.tree import Candidates, LeafCounts, Model, Tree
-from rulewood._trees.walking import Walk
+from rulewood._trees.validate_x import Column, Inputs, check_fit_inputs, filtered, read_inputs
+from rulewood._trees.validate_y import encode_classes, encode_numbers, read_target, read_weights
 
 MOST_ROWS = 2**31 - 2
 _SMALL_ROWS, _SMALL_CELLS = 2_000, 50_000

@@ -5,15 +5,15 @@ from statistics import NormalDist
 
 import numpy as np
 
-from rulewood._kernels.trees.grouping import MOST_VALUES
 from rulewood._kernels.trees.grow import Seed, grow, root
 from rulewood._kernels.trees.prune import prune
+from rulewood._kernels.trees.split.grouping import MOST_VALUES
 from rulewood._kernels.trees.training import Training
 from rulewood._runtime.arrays import Array, Floats
 from rulewood._runtime.job import Job
-from rulewood._trees import records
+from rulewood._trees import kernel_records as records
 from rulewood._trees.binning import Scale, bin_count, bin_table
-from rulewood._trees.records import Records
+from rulewood._trees.kernel_records import Records
 
 _CHUNK_ROWS = 1 << 16
 _LEAST_TASK_CELLS = 1 << 16

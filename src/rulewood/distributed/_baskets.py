@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from distributed import Client
 
+from rulewood._loaders.baskets import from_baskets as baskets
 from rulewood._runtime.job import Job
-from rulewood._transactions import baskets
 from rulewood._transactions.index import BlockIndex
 from rulewood._transactions.sets import Sets
 from rulewood._transactions.vocabulary import Vocabulary, merge_vocabularies

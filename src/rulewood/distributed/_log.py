@@ -11,16 +11,16 @@ import pyarrow as pa
 from dask import delayed
 from distributed import Client, Future
 
+from rulewood._loaders.log.rows import LogSource, number_ids, warn_dropped
+from rulewood._loaders.log.spill import key_hashes
+from rulewood._loaders.log.streaming import CodedRows
 from rulewood._runtime.arrays import Codes, contiguous
 from rulewood._runtime.errors import InputError
-from rulewood._runtime.extras import require
 from rulewood._runtime.job import Job
+from rulewood._runtime.optional_imports import require
 from rulewood._tables import ReadOptions, frame_to_arrow
-from rulewood._tables.numbering import in_one_type, recoded
+from rulewood._tables.core.numbering import in_one_type, recoded
 from rulewood._transactions.index import BlockIndex
-from rulewood._transactions.log_rows import LogSource, number_ids, warn_dropped
-from rulewood._transactions.spill import key_hashes
-from rulewood._transactions.streaming import CodedRows
 from rulewood._transactions.vocabulary import Vocabulary, encode_items, merge_vocabularies
 from rulewood.distributed._sources import partition_count, read_pieces
 from rulewood.distributed._tasks import chosen_client, gathered, shipped, worker_job

@@ -12,7 +12,7 @@ from distributed import Client, Future
 from rulewood._runtime.arrays import Counts
 from rulewood._runtime.errors import InputError
 from rulewood._runtime.job import Job
-from rulewood._transactions.counting import Countable
+from rulewood._transactions.countable import Countable
 from rulewood._transactions.index import BlockIndex
 from rulewood._transactions.sets import Sets
 from rulewood._transactions.vocabulary import Vocabulary

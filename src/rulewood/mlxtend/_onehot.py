@@ -4,11 +4,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from rulewood._loaders.onehot import from_onehot
 from rulewood._runtime.arrays import Bools, Counts
 from rulewood._runtime.errors import InputError
-from rulewood._runtime.extras import require
 from rulewood._runtime.job import Job
-from rulewood._transactions.onehot import from_onehot
+from rulewood._runtime.optional_imports import require
 from rulewood._transactions.sets import Sets
 
 if TYPE_CHECKING:

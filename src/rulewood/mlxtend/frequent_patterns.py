@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from rulewood._runtime.arguments import check_choice, check_number
+from rulewood._runtime.validation import check_choice, check_number
 from rulewood.mlxtend._itemsets import ItemsetSearch
 from rulewood.mlxtend._metrics import METRICS
 from rulewood.mlxtend._rules import RuleSource

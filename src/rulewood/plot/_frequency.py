@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from rulewood._patterns.drawing import highest
-from rulewood._runtime.arguments import check_integer
-from rulewood._transactions.counting import Countable, check_countable
+from rulewood._export.chart_choices import highest
+from rulewood._runtime.validation import check_integer
+from rulewood._transactions.countable import Countable, check_countable
 from rulewood.plot import _canvas as canvas
 
 if TYPE_CHECKING:

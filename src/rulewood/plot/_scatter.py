@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow.compute as pc
 
-from rulewood._patterns.cell_text import exact_text, is_number
-from rulewood._patterns.display import caption
-from rulewood._patterns.drawing import finite_range, highest, needs_log_scale, shares
-from rulewood._patterns.itemsets import Itemsets
+from rulewood._export.chart_choices import finite_range, highest, needs_log_scale, shares
+from rulewood._export.display import caption
+from rulewood._export.format_cells import exact_text, is_number
 from rulewood._patterns.notation import spelled_items, spelled_sets
-from rulewood._patterns.rules import Rules
-from rulewood._patterns.table import PatternTable
+from rulewood._results.base import PatternTable
+from rulewood._results.itemsets import Itemsets
+from rulewood._results.rules import Rules
 from rulewood._runtime.arrays import Counts, Floats
 from rulewood.plot import _canvas as canvas
 
@@ -82,7 +82,7 @@ def _colouring(table: PatternTable, name: str | None) -> tuple[Floats, list[str]
         texts = pc.utf8_slice_codeunits(texts, 1, -1)
     else:
         column = table._arrow_column(name)
-        if is_number(column.type) and name != table._patterns.origin.group_column:
+        if is_number(column.type) and name not in table._patterns.origin.group_columns:
             return canvas.numbers(table, name), None
         texts = exact_text(column).fill_null("")
     values, counts = pc.value_counts(texts).flatten()

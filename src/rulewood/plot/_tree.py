@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from rulewood._patterns.cell_text import short_number
-from rulewood._runtime.arguments import check_integer
+from rulewood._export.format_cells import short_number
 from rulewood._runtime.errors import InputError, warn
+from rulewood._runtime.validation import check_integer
 from rulewood.plot import _canvas as canvas
 
 if TYPE_CHECKING:

@@ -1,6 +1,6 @@
 from typing_extensions import disjoint_base
 
-from rulewood._kernels.mining.trail import Trail
+from rulewood._kernels.mining.result_log import Trail
 from rulewood._runtime.arrays import Codes, Counts
 
 @disjoint_base

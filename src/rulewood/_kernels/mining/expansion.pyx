@@ -8,7 +8,7 @@ from libc.string cimport memcpy
 
 from rulewood._kernels.bits cimport stopped
 from rulewood._kernels.memory cimport allocate
-from rulewood._kernels.mining.trail cimport Segment, Step, Trail
+from rulewood._kernels.mining.result_log cimport Segment, Step, Trail
 from rulewood._kernels.sorting cimport sort_codes
 
 

@@ -7,7 +7,7 @@ from libc.string cimport memcpy, memset
 
 from rulewood._kernels.batches cimport add_ones
 from rulewood._kernels.bits cimport lowest_bit, stopped
-from rulewood._kernels.block_view cimport BlockView, view_of
+from rulewood._kernels.index.block_view cimport BlockView, view_of
 from rulewood._kernels.mining.merging cimport Merger, release_merger, shorten_bitsets
 from rulewood._kernels.mining.node cimport (
     CELL_STRIDE,

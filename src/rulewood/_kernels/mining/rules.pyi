@@ -1,7 +1,7 @@
 from typing import Any, final
 
 from rulewood._kernels.mining.budget import Budget
-from rulewood._kernels.mining.family import Family
+from rulewood._kernels.mining.itemset_table import Family
 from rulewood._runtime.arrays import Counts
 
 @final

@@ -9,7 +9,7 @@ from libc.stdlib cimport free
 
 from rulewood._kernels.bits cimport lowest_bit, prefetch
 from rulewood._kernels.mining.budget cimport Account, Budget, Buffer, charge, poll, reserve
-from rulewood._kernels.mining.family cimport Family, Table, count_of, item_key
+from rulewood._kernels.mining.itemset_table cimport Family, Table, count_of, item_key
 
 
 cdef struct Found:

@@ -1,7 +1,7 @@
 from typing import Any, final
 
+from rulewood._kernels.mining.result_log import Trail
 from rulewood._kernels.mining.root import Root
-from rulewood._kernels.mining.trail import Trail
 from rulewood._runtime.arrays import Array, Codes
 
 @final

@@ -15,7 +15,7 @@ from rulewood._kernels.bits cimport fetch_add
 from rulewood._kernels.dispatch cimport active_simd
 from rulewood._kernels.memory cimport allocate
 from rulewood._kernels.mining.budget cimport PAST_DEPTH, PAST_STEPS, Account, halt, poll
-from rulewood._kernels.mining.delivery cimport (
+from rulewood._kernels.mining.occurrence_lists cimport (
     Delivery,
     count_by_delivery,
     deliver_bitsets,
@@ -34,7 +34,7 @@ from rulewood._kernels.mining.intersection cimport (
 from rulewood._kernels.mining.merging cimport Merger, release_merger, shorten_bitsets
 from rulewood._kernels.mining.node cimport Item, Node, lists_are_cheaper, release_node
 from rulewood._kernels.mining.root cimport Root
-from rulewood._kernels.mining.trail cimport Log, Trail, cut_path, extend_path, note_path, settle, start_segment
+from rulewood._kernels.mining.result_log cimport Log, Trail, cut_path, extend_path, note_path, settle, start_segment
 
 cdef enum Kind:
     ALL

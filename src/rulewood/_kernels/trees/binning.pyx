@@ -5,7 +5,7 @@ from libc.math cimport INFINITY, isfinite
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
-from rulewood._kernels.trees.buffer cimport Buffer
+from rulewood._kernels.buffer cimport Buffer
 from rulewood._kernels.trees.columns cimport Columns
 
 ctypedef fused bin_t:

@@ -1,7 +1,7 @@
 cimport cython
 from libc.stdint cimport int64_t
 
-from rulewood._kernels.trees.buffer cimport Buffer
+from rulewood._kernels.buffer cimport Buffer
 
 
 @cython.final

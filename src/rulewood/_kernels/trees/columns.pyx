@@ -3,7 +3,7 @@
 cimport cython
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t
 
-from rulewood._kernels.trees.buffer cimport Buffer
+from rulewood._kernels.buffer cimport Buffer
 
 import numpy as np
 

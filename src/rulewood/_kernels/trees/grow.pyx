@@ -8,12 +8,12 @@ from libc.string cimport memcpy, memset
 
 from rulewood._kernels.bits cimport stopped
 from rulewood._kernels.memory cimport allocate
-from rulewood._kernels.trees.buffer cimport Buffer
+from rulewood._kernels.buffer cimport Buffer
 from rulewood._kernels.trees.layout cimport Node, Score, Settings
 from rulewood._kernels.trees.nodes cimport Nodes
 from rulewood._kernels.trees.partition cimport Dealer, Slice, copy_out, settle
-from rulewood._kernels.trees.scan cimport Histogram, Scanner
-from rulewood._kernels.trees.scoring cimport Split, c45_tolerance
+from rulewood._kernels.trees.split.scan cimport Histogram, Scanner
+from rulewood._kernels.trees.split.scoring cimport Split, c45_tolerance
 from rulewood._kernels.trees.training cimport Training
 
 cdef enum:

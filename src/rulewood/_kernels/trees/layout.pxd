@@ -1,4 +1,4 @@
-# The records that the tree kernels share. rulewood._trees.records mirrors those that reach Python.
+# The records that the tree kernels share. rulewood._trees.kernel_records mirrors those that reach Python.
 from libc.stdint cimport int32_t, int64_t, uint16_t
 
 # Histograms count in integers where no row has a weight.

@@ -5,7 +5,7 @@ from libc.math cimport log2, sqrt
 from libc.stdint cimport int32_t, int64_t
 from libc.stdlib cimport qsort
 
-from rulewood._kernels.trees.buffer cimport Buffer
+from rulewood._kernels.buffer cimport Buffer
 from rulewood._kernels.trees.layout cimport Cell, Node, Route, Row, Score, stat_t
 from rulewood._kernels.trees.training cimport Training
 

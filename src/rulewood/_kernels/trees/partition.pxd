@@ -1,7 +1,7 @@
 cimport cython
 from libc.stdint cimport int32_t, int64_t
 
-from rulewood._kernels.trees.buffer cimport Buffer
+from rulewood._kernels.buffer cimport Buffer
 from rulewood._kernels.trees.layout cimport Row
 from rulewood._kernels.trees.nodes cimport Nodes
 from rulewood._kernels.trees.training cimport Training

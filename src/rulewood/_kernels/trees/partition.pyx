@@ -6,7 +6,7 @@ from libc.stdlib cimport free, qsort
 from libc.string cimport memcpy, memset
 
 from rulewood._kernels.memory cimport allocate
-from rulewood._kernels.trees.buffer cimport Buffer
+from rulewood._kernels.buffer cimport Buffer
 from rulewood._kernels.trees.layout cimport ABOVE, AT_MOST, NO_NUMBER, Node, Route, Row
 from rulewood._kernels.trees.nodes cimport Nodes, by_leading_integer
 

@@ -8,11 +8,11 @@ from libc.string cimport memcpy
 
 from rulewood._kernels.bits cimport stopped
 from rulewood._kernels.memory cimport allocate
-from rulewood._kernels.trees.buffer cimport Buffer
+from rulewood._kernels.buffer cimport Buffer
 from rulewood._kernels.trees.layout cimport Cell, Node, Route, Row
 from rulewood._kernels.trees.nodes cimport Nodes
 from rulewood._kernels.trees.partition cimport Dealer, Slice, settle
-from rulewood._kernels.trees.scoring cimport c45_tolerance
+from rulewood._kernels.trees.split.scoring cimport c45_tolerance
 from rulewood._kernels.trees.training cimport Training
 
 

@@ -1,7 +1,7 @@
 cimport cython
 from libc.stdint cimport int32_t, int64_t
 
-from rulewood._kernels.trees.criteria cimport Criterion
+from rulewood._kernels.trees.split.criteria cimport Criterion
 from rulewood._kernels.trees.layout cimport Column, Row, Settings
 
 

@@ -4,7 +4,7 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from rulewood._kernels.bits cimport stopped
-from rulewood._kernels.trees.buffer cimport Buffer
+from rulewood._kernels.buffer cimport Buffer
 from rulewood._kernels.trees.columns cimport Columns
 from rulewood._kernels.trees.layout cimport NO_NUMBER
 

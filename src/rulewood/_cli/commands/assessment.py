@@ -1,0 +1,155 @@
+"""The commands that count given patterns: `assess`, `lift` and `compare`."""
+
+import os
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+import rulewood as rw
+from rulewood._cli.data import add_data_argument, add_shape_options, read_data, rehearse
+from rulewood._cli.options import add_job_options, file_options, given, job_options
+from rulewood._cli.parser import Args, Commands, add_command
+from rulewood._cli.results import (
+    add_itemset_result_options,
+    add_rule_result_options,
+    arranged,
+    arranged_rules,
+    check_files,
+    deliver_itemsets,
+    deliver_rules,
+)
+from rulewood._cli.statistics import add_statistics_options, with_statistics
+from rulewood._runtime.errors import InputError
+
+if TYPE_CHECKING:
+    from rulewood._patterns.patterns import Patterns
+
+_RULES_HELP = "a file with a rule like {a, b} => {c} on each line, or a table of rules"
+_ASSESS_EXAMPLES = """
+    rulewood assess baskets.csv rules.txt --measures kulczynski --sort lift
+    rulewood assess baskets.csv rules.txt --significance --intervals -o report.html
+    rulewood assess orders.csv rules.txt --transaction order_id --item product --group-by store
+"""
+_LIFT_EXAMPLES = """
+    rulewood lift baskets.csv itemsets.txt
+    rulewood lift baskets.csv itemsets.txt -q 3 --sort generalized_lift
+"""
+_COMPARE_EXAMPLES = """
+    rulewood compare spring.csv autumn.csv rules.txt
+    rulewood compare 2024.parquet 2025.parquet rules.csv --transaction order_id --item product
+"""
+
+
+def register(commands: Commands) -> None:
+    _register_assess(commands)
+    _register_lift(commands)
+    _register_compare(commands)
+
+
+def _register_assess(commands: Commands) -> None:
+    parser = add_command(commands, "assess", _assess, _ASSESS_EXAMPLES)
+    add_data_argument(parser)
+    parser.add_argument("rules", metavar="RULES", help=_RULES_HELP)
+    parser.add_argument(
+        "--group-by", metavar="COL", help="a row per rule and value of this column of the log"
+    )
+    parser.add_argument(
+        "--distinct", metavar="COL", help="add how many of this column's values hold each rule"
+    )
+    add_statistics_options(parser)
+    add_rule_result_options(parser)
+    add_job_options(parser)
+
+
+def _assess(args: Args) -> None:
+    """Count given rules on the data, and give their measures."""
+
+    def assessed(db: Any, rules: "Patterns") -> Any:
+        counted = rw.assess(db, rules, **given(args, "group_by", "distinct"), **job_options(args))
+        return arranged_rules(with_statistics(db, counted, args), args)
+
+    check_files(args, args.data, args.rules)
+    rules, no_rules = _read_patterns("rules", args)
+    rehearse(lambda db: assessed(db, no_rules), args)
+    deliver_rules(assessed(read_data(args.data, args), rules), args)
+
+
+def _register_lift(commands: Commands) -> None:
+    parser = add_command(commands, "lift", _lift, _LIFT_EXAMPLES)
+    add_data_argument(parser)
+    parser.add_argument(
+        "itemsets", metavar="ITEMSETS", help="a file with a set like {a, b} on each line, or a table"
+    )
+    parser.add_argument("-q", "--q", type=int, metavar="N", help="the number of parts (default: 2)")
+    add_itemset_result_options(parser)
+    add_job_options(parser)
+
+
+def _lift(args: Args) -> None:
+    """Count given itemsets, and give the least lift over all ways to split each."""
+
+    def lifted(db: Any, itemsets: "Patterns") -> Any:
+        return arranged(rw.generalized_lift(db, itemsets, **given(args, "q"), **job_options(args)), args)
+
+    check_files(args, args.data, args.itemsets)
+    itemsets, no_itemsets = _read_patterns("itemsets", args)
+    rehearse(lambda db: lifted(db, no_itemsets), args)
+    db = read_data(args.data, args)
+    deliver_itemsets(lifted(db, itemsets), db, args)
+
+
+def _register_compare(commands: Commands) -> None:
+    parser = add_command(commands, "compare", _compare, _COMPARE_EXAMPLES)
+    parser.add_argument("before", metavar="BEFORE", help="a file, a folder or a saved index")
+    parser.add_argument("after", metavar="AFTER", help="the same, of the later period or the other place")
+    parser.add_argument("rules", metavar="RULES", help=_RULES_HELP)
+    parser.add_argument("--alpha", type=float, metavar="F", help="the significance level (default: 0.05)")
+    parser.add_argument(
+        "--tolerance",
+        type=float,
+        metavar="F",
+        help="the share of confidence a held rule may lose (default: 0.2)",
+    )
+    add_shape_options(parser)
+    add_rule_result_options(parser)
+    add_job_options(parser)
+
+
+def _compare(args: Args) -> None:
+    """Tell whether rules got weaker, got stronger or held from one data set to another."""
+
+    def compared(before: Any, after: Any, rules: "Patterns") -> Any:
+        options = {**given(args, "alpha", "tolerance"), **job_options(args)}
+        return arranged_rules(rw.compare(before, after, rules, **options), args)
+
+    check_files(args, [args.before, args.after], args.rules)
+    rules, no_rules = _read_patterns("rules", args)
+    rehearse(lambda db: compared(db, db, no_rules), args)
+    before = read_data([args.before], args)
+    # Tables that were each cut by their own values would not have the same items.
+    after = read_data([args.after], args, **({"bins": before.cuts} if args.table else {}))
+    deliver_rules(compared(before, after, rules), args)
+
+
+def _read_patterns(kind: str, args: Args) -> tuple["Patterns", "Patterns"]:
+    """The rules or itemsets of the command, and their columns with no row."""
+    import numpy as np
+
+    patterns = _patterns_in(getattr(args, kind), kind, args)
+    return patterns, patterns.take(np.empty(0, np.int64))
+
+
+def _patterns_in(path: str, kind: str, args: Args) -> "Patterns":
+    """The file options may be meant for the data alone, beside rules as rulewood writes them."""
+    from rulewood._results.read.reading import given_itemsets, given_rules
+    from rulewood._runtime.job import Job
+    from rulewood._tables import ReadOptions, rereadable
+
+    read = given_rules if kind == "rules" else given_itemsets
+    options = file_options(args)
+    path = rereadable(path) if path == "-" or os.path.exists(path) else path
+    stated = ReadOptions(**options)
+    with Job("reading", **job_options(args)) as job:
+        for likely in (ReadOptions(**options | {"encoding": "utf-8"}), ReadOptions()) if options else ():
+            with suppress(InputError):
+                return read(path, likely, job=job)
+        return read(path, stated, job=job)

@@ -1,0 +1,1 @@
+"""Result tables as text, files and the HTML report."""

@@ -1,0 +1,1 @@
+"""Kernels that build the block index and count on it."""

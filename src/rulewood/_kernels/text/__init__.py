@@ -1,0 +1,1 @@
+"""Kernels that tokenize text and number its values."""

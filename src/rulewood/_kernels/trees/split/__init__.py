@@ -1,0 +1,1 @@
+"""Kernels that score the splits of a node."""

@@ -1,0 +1,39 @@
+cimport cython
+from libc.stdint cimport int64_t
+
+from rulewood._kernels.buffer cimport Buffer
+from rulewood._kernels.trees.split.grouping cimport Grouper
+from rulewood._kernels.trees.layout cimport Node, Row, Settings
+from rulewood._kernels.trees.split.column_histogram cimport Profile
+from rulewood._kernels.trees.split.scoring cimport Split
+from rulewood._kernels.trees.training cimport Training
+
+
+# A node's histogram, and how its sums of targets were taken.
+cdef struct Histogram:
+    void *stats  # NULL where the node is scanned from its rows
+    double centre
+    double magnitude  # the largest sum of squares that these sums came from, which bounds their error
+
+
+@cython.final
+cdef class Scanner:
+    cdef Training training
+    cdef Settings settings
+    cdef Profile profile
+    cdef Grouper grouper
+    cdef Buffer split_room
+    cdef Split *splits
+    cdef const Row *rows
+    cdef int64_t count
+    cdef Histogram histogram
+    cdef double weight, impurity, tolerance, least
+
+    cdef int64_t choose(
+        self, const Node *node, const Row *rows, int64_t count, Histogram histogram
+    ) except -2 nogil
+    cdef int score(self, int64_t column) except -1 nogil
+    cdef void _score_values(self, double missing, double missing_spread, Split *split) noexcept nogil
+    cdef void _score_cuts(self, double missing, double missing_spread, Split *split) noexcept nogil
+    cdef double _gain(self, double known_spread, double cost, double missing_spread) noexcept nogil
+    cdef double _least_gain(self) noexcept nogil

@@ -1,0 +1,145 @@
+"""Scores every column at a node and chooses the split."""
+
+cimport cython
+from libc.math cimport INFINITY, log2
+from libc.stdint cimport int64_t
+
+from rulewood._kernels.bits cimport stopped
+from rulewood._kernels.buffer cimport Buffer
+from rulewood._kernels.trees.split.grouping cimport Grouper
+from rulewood._kernels.trees.layout cimport Node, Row
+from rulewood._kernels.trees.split.column_histogram cimport Profile
+from rulewood._kernels.trees.split.scoring cimport Split, c45_tolerance, information
+from rulewood._kernels.trees.training cimport Training
+
+
+@cython.final
+cdef class Scanner:
+    """After `choose`, `splits` holds each column's best split."""
+
+    def __cinit__(self, Training training not None, charges):
+        self.training = training
+        self.settings = training.settings
+        self.profile = Profile(training)
+        self.grouper = Grouper(self.profile, charges)
+        self.split_room = Buffer(sizeof(Split))
+        self.splits = <Split *>self.split_room.reserve(training.n_columns)
+        # A sum of fractional weights may fall just short of the whole number that it should be.
+        self.least = self.settings.min_leaf - (c45_tolerance() if self.settings.c45 else 1e-9)
+
+    cdef int64_t choose(
+        self, const Node *node, const Row *rows, int64_t count, Histogram histogram
+    ) except -2 nogil:
+        """The column to split on, or -1. A later column must win by more than rounding error."""
+        cdef int64_t column, chosen = -1
+        cdef double least_gain, best = 0
+        cdef const Split *split
+        self.rows, self.count, self.histogram = rows, count, histogram
+        self.weight, self.impurity = node.weight, node.impurity
+        self.profile.criterion.noise = 1e-13 * histogram.magnitude
+        if self.settings.regression:
+            self.tolerance = 1e-9 * node.impurity
+        else:
+            self.tolerance = c45_tolerance() if self.settings.c45 else 1e-11
+        for column in range(self.training.n_columns):
+            if stopped(self.training.stop):
+                return -1
+            self.score(column)
+        least_gain = self._least_gain() if self.settings.c45 else self.tolerance
+        for column in range(self.training.n_columns):
+            split = &self.splits[column]
+            if split.valid and split.gain >= least_gain and split.score > best + self.tolerance:
+                chosen, best = column, split.score
+        return chosen
+
+    cdef int score(self, int64_t column) except -1 nogil:
+        cdef Split *split = &self.splits[column]
+        cdef double missing = 0, missing_spread = 0
+        if self.histogram.stats != NULL and self.training.columns[column].offset >= 0:
+            self.profile.from_histogram(column, self.histogram.stats)
+        else:
+            self.profile.from_rows(column, self.rows, self.count, self.histogram.centre)
+        split[0] = Split(False, self.profile.has_missing, 0, 0, 0, 0)
+        if self.profile.n_known + (split.has_missing and not self.settings.c45) < 2:
+            return 0
+        if split.has_missing:
+            missing_spread = self.profile.measure(self.profile.n_known, self.profile.n_known + 1, &missing)
+        if self.profile.can_group(column):
+            self.grouper.best(self.weight, missing, split)
+        elif self.training.columns[column].numeric and self.profile.n_known > 1:
+            self._score_cuts(missing, missing_spread, split)
+        else:
+            # A numeric column comes here with one known value, to be told from the missing ones.
+            self._score_values(missing, missing_spread, split)
+            split.low = split.high = self.profile.bins[0] if self.training.columns[column].numeric else 0
+        return 0
+
+    cdef void _score_values(self, double missing, double missing_spread, Split *split) noexcept nogil:
+        """A branch for each value."""
+        cdef double weight, known_spread = 0, cost = 0, bits = information(missing, self.weight)
+        cdef int64_t i, n_heavy = not self.settings.c45 and missing >= self.least
+        for i in range(self.profile.n_known):
+            cost += self.profile.measure(i, i + 1, &weight)
+            n_heavy += weight >= self.least
+            if self.settings.by_ratio:
+                bits += information(weight, self.weight)
+        if self.settings.c45:
+            known_spread = self.profile.measure(0, self.profile.n_known, &weight)
+        split.valid = n_heavy >= 2
+        split.gain = self._gain(known_spread, cost, missing_spread)
+        split.score = split.gain / bits if self.settings.by_ratio else split.gain
+
+    cdef void _score_cuts(self, double missing, double missing_spread, Split *split) noexcept nogil:
+        """The cut with the best gain; the lowest, on a tie."""
+        self.profile.sweep()
+        cdef const double *below = self.profile.below
+        cdef const double *costs = self.profile.costs
+        cdef int64_t i, best, last = self.profile.n_known - 1, first = 0, stop = last
+        cdef double known = below[last], least = self.least, margin = self.tolerance * self.weight
+        # Where the missing rows make one heavy branch, either side may be the other.
+        cdef bint one_side = not self.settings.c45 and missing >= least
+        cdef double bar = INFINITY
+        if self.settings.c45:
+            least = max(least, min(0.1 * known / self.settings.width, 25) - c45_tolerance())
+        if not one_side:
+            while first < stop and below[first] < least:
+                first += 1
+            while first < stop and known - below[stop - 1] < least:
+                stop -= 1
+        best = -1
+        for i in range(first, stop):
+            if costs[i] < bar and (below[i] >= least or known - below[i] >= least):
+                best, bar = i, costs[i] - margin
+        if best < 0:
+            return
+        split.low, split.high = self.profile.bins[best], self.profile.bins[best + 1]
+        split.gain = self._gain(costs[last], costs[best], missing_spread)
+        if self.settings.c45:
+            split.gain -= log2(<double>(stop - first)) / self.weight
+        split.valid = not self.settings.c45 or split.gain > self.tolerance
+        split.score = split.gain
+        if self.settings.by_ratio:
+            split.score /= (
+                information(below[best], self.weight)
+                + information(known - below[best], self.weight)
+                + information(missing, self.weight)
+            )
+
+    cdef double _gain(self, double known_spread, double cost, double missing_spread) noexcept nogil:
+        """C4.5 gains on the known rows only; elsewhere the missing rows are a branch like any other."""
+        cdef double gain
+        if self.settings.c45:
+            gain = (known_spread - cost) / self.weight
+            return gain if gain * self.weight > self.tolerance else 0
+        gain = self.impurity - (cost + missing_spread) / self.weight
+        return gain if gain > self.tolerance else 0
+
+    cdef double _least_gain(self) noexcept nogil:
+        """C4.5 passes over a split whose gain is below the mean, however good its ratio."""
+        cdef double total = 0
+        cdef int64_t column, n_valid = 0
+        for column in range(self.training.n_columns):
+            if self.splits[column].valid and self.training.columns[column].in_mean:
+                total += self.splits[column].gain
+                n_valid += 1
+        return total / n_valid - 1e-3 if n_valid else INFINITY

@@ -1,0 +1,87 @@
+# The spread left by a cut after each bin of a table: the loops in which a deep tree spends most of its time.
+# Scratch arrays come as zeros, and are left so.
+from libc.math cimport sqrt
+from libc.stdint cimport int32_t, int64_t
+from libc.string cimport memset
+
+from rulewood._kernels.trees.split.criteria cimport Criterion, class_spread, squared_spread
+from rulewood._kernels.trees.layout cimport stat_t
+
+
+cdef struct Sweep:
+    Criterion criterion
+    int64_t n_bins
+    double *below  # the weight up to each cut
+    double *costs  # the spreads of both sides; there is room for twice as many
+
+
+cdef inline void sweep_moments(Sweep sweep, const double *table) noexcept nogil:
+    """Each side is summed from its own end: a total less the other side would cancel."""
+    cdef double *above = sweep.costs + sweep.n_bins
+    cdef double weight = 0, first = 0, second = 0
+    cdef int64_t bin
+    for bin in range(sweep.n_bins):
+        weight += table[3 * bin]
+        first += table[3 * bin + 1]
+        second += table[3 * bin + 2]
+        sweep.below[bin] = weight
+        sweep.costs[bin] = squared_spread(&sweep.criterion, weight, first, second)
+    weight = first = second = 0
+    for bin in range(sweep.n_bins - 1, 0, -1):
+        weight += table[3 * bin]
+        first += table[3 * bin + 1]
+        second += table[3 * bin + 2]
+        above[bin - 1] = squared_spread(&sweep.criterion, weight, first, second)
+    above[sweep.n_bins - 1] = 0
+    # In a loop of their own, the roots are taken several at a time.
+    for bin in range(sweep.n_bins):
+        sweep.costs[bin] = sqrt(sweep.costs[bin]) + sqrt(above[bin])
+
+
+cdef inline void sweep_classes(
+    Sweep sweep, const stat_t *table, int64_t width, stat_t *running
+) noexcept nogil:
+    cdef int64_t bin, k
+    cdef double above
+    for bin in range(sweep.n_bins):
+        for k in range(width):
+            running[k] += table[bin * width + k]
+        sweep.costs[bin] = class_spread(&sweep.criterion, <const stat_t *>running, width, &sweep.below[bin])
+    memset(running, 0, width * sizeof(stat_t))
+    for bin in range(sweep.n_bins - 1, 0, -1):
+        for k in range(width):
+            running[k] += table[bin * width + k]
+        sweep.costs[bin - 1] += class_spread(&sweep.criterion, <const stat_t *>running, width, &above)
+    memset(running, 0, width * sizeof(stat_t))
+
+
+cdef inline void sweep_counts(
+    Sweep sweep, const int32_t *table, int64_t width, int32_t *scratch
+) noexcept nogil:
+    """`sweep_classes` in one pass of bare look-ups, where the table of n log n reaches the node's size."""
+    cdef const double *n_log_n = sweep.criterion.n_log_n
+    cdef int32_t *lower = scratch
+    cdef int32_t *upper = scratch + width
+    cdef int64_t bin, k, total = 0, below = 0
+    cdef int32_t count
+    cdef double terms
+    for bin in range(sweep.n_bins):
+        for k in range(width):
+            upper[k] += table[bin * width + k]
+    for k in range(width):
+        total += upper[k]
+    if total >= sweep.criterion.table_size:
+        memset(upper, 0, width * sizeof(int32_t))
+        sweep_classes(sweep, table, width, lower)
+        return
+    for bin in range(sweep.n_bins):
+        terms = -0.0  # Adding to minus zero costs no instruction.
+        for k in range(width):
+            count = table[bin * width + k]
+            below += count
+            lower[k] += count
+            upper[k] -= count
+            terms += n_log_n[lower[k]] + n_log_n[upper[k]]
+        sweep.below[bin] = <double>below
+        sweep.costs[bin] = n_log_n[below] + n_log_n[total - below] - terms
+    memset(lower, 0, width * sizeof(int32_t))

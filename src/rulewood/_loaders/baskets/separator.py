@@ -1,0 +1,101 @@
+"""What separates the items in a file of baskets."""
+
+import re
+from collections import Counter
+
+from rulewood._runtime.errors import InputError, warn
+from rulewood._tables.sources.paths import suffix_of
+from rulewood._tables.text.csv_reader import SEPARATORS
+from rulewood._tables.text.tokenize import TextFile
+
+_SAMPLE_LINES = 300
+_QUOTED = '""'
+
+
+def skip_comments(file: TextFile) -> None:
+    """Lines at the top that start with "# ". Without the space, # may begin an item."""
+    while re.match(rb"#[ \t][^\r\n]*[\r\n]", file.head):
+        file.skip_lines(1)
+
+
+def basket_separator(file: TextFile) -> str:
+    present = [sep for sep in SEPARATORS if sep.encode() in file.head]
+    sample = file.sample(_SAMPLE_LINES)
+    if present in ([], ["\t"]) and not bytes(sample.data).translate(None, b"0123456789 \t\r\n"):
+        return " "
+    # Separators inside quotes say nothing, and neither do tabs that pad a line or an item.
+    unquoted = re.sub(r'(?<![^\s,;|])"(?:[^"]|"")*"', _QUOTED, sample.decode())
+    unquoted = re.sub(r"(?<!\t)\t++(?=[,;|])|(?<=[,;|])\t+", "", unquoted)
+    lines = [line for line in map(str.strip, re.split("[\r\n]", unquoted)) if line]
+    shares = {sep: share for sep in present if (share := _share_of_lines(sep, lines))}
+    by_suffix = {".csv": ",", ".tsv": "\t", ".tab": "\t"}.get(suffix_of(file.name))
+    if not shares:
+        if present and lines.count(_QUOTED) > max(2, 0.8 * len(lines)):
+            warn(
+                f"{file.name}: each line is one quoted cell, so one item. Take the quotes off whole baskets."
+            )
+        later = [sep for sep in present if sep.encode() not in bytes(sample.data)]
+        return _without_separators(file.name, lines, by_suffix, later)
+    best, *others = sorted(shares, key=shares.__getitem__, reverse=True)
+    rivals = [sep for sep in others if 3 * shares[sep] > shares[best]]
+    if rivals:
+        return _among_rivals(file.name, [best, *rivals], lines, by_suffix)
+    if shares[best] < 0.2 and not by_suffix and _words_are_items(lines):
+        raise _in_doubt(file.name, best, " ")
+    if shares[best] < 0.5 and not by_suffix and _only_within_items(best, lines):
+        warn(
+            f"{file.name}: {best!r} is taken to separate items. For one item a line, give sep='\\n' (--sep)."
+        )
+    return best
+
+
+def _share_of_lines(sep: str, lines: list[str]) -> float:
+    return sum(sep in line for line in lines) / max(len(lines), 1)
+
+
+def _only_within_items(sep: str, lines: list[str]) -> bool:
+    """Whether it is only ever written as in "nuts, salted" or "milk 1,5%"."""
+    return not re.search(rf"{re.escape(sep)}(?! |(?<=\d.)\d)", "\n".join(lines))
+
+
+def _among_rivals(name: str, rivals: list[str], lines: list[str], by_suffix: str | None) -> str:
+    if "\t" in rivals and by_suffix != ",":  # items hardly ever hold a tab
+        return "\t"
+    left = [sep for sep in rivals if not _only_within_items(sep, lines)] or rivals
+    if len(left) > 1:
+        # Under the right separator, the same items come back in other company.
+        novelty = {sep: _novelty(sep, lines) for sep in left}
+        left.sort(key=novelty.__getitem__)
+        if 1.5 * novelty[left[0]] > novelty[left[1]]:
+            raise _in_doubt(name, *left[:2])
+    return left[0]
+
+
+def _novelty(sep: str, lines: list[str]) -> float:
+    items = [item.strip() for line in set(lines) for item in line.split(sep)]
+    return len(set(items)) / len(items)
+
+
+def _in_doubt(name: str, one: str, other: str) -> InputError:
+    return InputError(
+        f"{name}: either {one!r} or {other!r} may separate the items. Say which with sep= (--sep)."
+    )
+
+
+def _without_separators(name: str, lines: list[str], by_suffix: str | None, later: list[str]) -> str:
+    """Spaces between items, or else one item a line. `later` are separators that come after these lines."""
+    single = later[0] if later else by_suffix or ","
+    if not any(" " in line for line in lines):
+        return single if later or by_suffix else " "
+    if suffix_of(name) == ".dat":
+        return " "
+    if _words_are_items(lines) == bool(by_suffix):  # the lines say one thing, and the name another
+        taken = "each line is taken as one item" if by_suffix else "spaces are taken to separate items"
+        warn(f"{name}: {taken}. Settle it with sep= (--sep): ' ' for spaces, or '\\n' for one item a line.")
+    return single if by_suffix else " "
+
+
+def _words_are_items(lines: list[str]) -> bool:
+    """Items come back in different lines; the words of "whole milk" rarely do."""
+    words = Counter(word for line in set(lines) for word in line.split())
+    return all(len(word) == 1 or word.isdigit() for word in words) or words.total() >= 1.5 * len(words)

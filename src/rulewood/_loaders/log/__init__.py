@@ -1,0 +1,1 @@
+"""Transactions from a log, in memory or streamed to an index file."""

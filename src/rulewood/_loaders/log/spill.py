@@ -1,0 +1,162 @@
+"""Regrouping rows by key on disk, so that only a few parts of a table are in memory at a time."""
+
+import tempfile
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain, islice, pairwise
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+
+from rulewood._kernels.text import hashing
+from rulewood._runtime.arrays import Array, Counts, contiguous
+from rulewood._runtime.job import Job
+
+# Rows are scattered, and gathered again, about this many bytes at a time.
+PART_BYTES = 12 << 20
+# A partition of more than this many times that is scattered once more.
+_MOST_PARTS = 4
+# A power of two; each level takes the next byte of the hash.
+_FAN_OUT = 256
+_LEVELS = 8
+
+# Reads all the rows of some keys.
+Part = Callable[[], Iterator[pa.Table]]
+
+
+class Spill:
+    """Tables as Arrow IPC in a file with no name, which the system removes however the process ends."""
+
+    def __init__(self, folder: Path) -> None:
+        self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+        self._lock = threading.Lock()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._file.close()
+
+    def put(self, tables: Iterable[pa.Table | None]) -> Counts:
+        """Returns where each table starts, then where the last ends. None takes no room."""
+        sink, edges = pa.BufferOutputStream(), [0]
+        for table in tables:
+            if table is not None:
+                with pa.ipc.new_stream(sink, table.schema) as stream:
+                    stream.write_table(table)
+            edges.append(sink.tell())
+        with self._lock:
+            start = self._file.seek(0, 2)
+            self._file.write(sink.getvalue())
+        return start + np.array(edges, np.int64)
+
+    def get(self, edges: Counts) -> list[pa.Table]:
+        """The tables between neighbouring `edges`."""
+        data = pa.allocate_buffer(int(edges[-1] - edges[0]))
+        with self._lock:
+            self._file.seek(edges[0])
+            self._file.readinto(data)
+        spans = pairwise((edges - edges[0]).tolist())
+        return [pa.ipc.open_stream(data[start:stop]).read_all() for start, stop in spans if stop > start]
+
+
+@dataclass(frozen=True)
+class Regrouping:
+    """Brings together the rows that agree in their first `n_keys` columns.
+
+    `thinned` drops repeated rows, which is how a key with very many rows comes to fit in memory.
+    """
+
+    spill: Spill
+    n_keys: int
+    thinned: Callable[[pa.Table], pa.Table]
+    job: Job
+
+    def parts(self, tables: Iterable[pa.Table]) -> list[Part]:
+        """Every row of `tables`, with each key in one part. A single part never touches the disk."""
+        runs = _in_runs(tables)
+        first = list(islice(runs, 2))
+        if len(first) < 2:
+            return [partial(iter, first)]
+        return self._scattered(chain((first.pop(0) for _ in range(2)), runs), level=0)
+
+    def _scattered(self, runs: Iterator[pa.Table], level: int) -> list[Part]:
+        edges = np.array(list(self.job.stream(partial(self._scatter, level=level), runs)))
+        sizes = np.diff(edges).sum(axis=0)
+        parts: list[Part] = []
+        for start, stop in _neighbours_up_to(PART_BYTES, sizes):
+            part = partial(self._gather, edges[:, start : stop + 1])
+            if sizes[start] > _MOST_PARTS * PART_BYTES and level + 1 < _LEVELS:
+                parts += self._scattered(_in_runs(part()), level + 1)
+            else:
+                parts.append(part)
+        return parts
+
+    def _scatter(self, run: pa.Table, level: int) -> Counts:
+        """Returns the edges of the run's rows for each partition."""
+        # What is still too large after two levels is one key, which no hash can split.
+        run = (self.thinned(run) if level >= 2 else run).combine_chunks()
+        hashes = key_hashes(run.columns[: self.n_keys]) >> np.uint64(8 * level)
+        partitions = hashes.astype(np.uint8) & np.uint8(_FAN_OUT - 1)
+        run = run.take(np.argsort(partitions, kind="stable"))
+        sizes = np.bincount(partitions, minlength=_FAN_OUT)
+        spans = zip((np.cumsum(sizes) - sizes).tolist(), sizes.tolist(), strict=True)
+        return self.spill.put(run.slice(start, size) if size else None for start, size in spans)
+
+    def _gather(self, edges_by_run: Counts) -> Iterator[pa.Table]:
+        return (table for edges in edges_by_run for table in self.spill.get(edges))
+
+
+def _in_runs(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    """The same rows, cut and joined into tables of a half to one and a half `PART_BYTES`."""
+    waiting: list[pa.Table] = []
+    size = 0
+    for table in tables:
+        n_bytes = table.nbytes
+        n_slices = n_bytes // PART_BYTES + 1
+        step = len(table) // n_slices + 1
+        for start in range(0, max(len(table), 1), step):
+            waiting.append(table.slice(start, step))
+            size += n_bytes // n_slices
+            if size >= PART_BYTES // 2:
+                yield pa.concat_tables(waiting)
+                waiting, size = [], 0
+                # Arrow's allocator would keep what the readers' threads have freed.
+                pa.default_memory_pool().release_unused()
+    if waiting:
+        yield pa.concat_tables(waiting)
+
+
+def _neighbours_up_to(most: int, sizes: Counts) -> Iterator[tuple[int, int]]:
+    """Spans of `sizes` that are not empty, and add up to more than `most` only if they are single."""
+    start, total = 0, 0
+    for at, size in enumerate(sizes.tolist()):
+        if total + size > most or total > most:
+            if total:
+                yield start, at
+            start, total = at, 0
+        total += size
+    if total:
+        yield start, len(sizes)
+
+
+def key_hashes(columns: Sequence[pa.ChunkedArray]) -> Array:
+    """A hash for each row of columns that hold no null."""
+    hashes = np.zeros(len(columns[0]), np.uint64)
+    for column in map(contiguous, columns):
+        if pa.types.is_integer(column.type):
+            hashing.fold_integers(np.asarray(column).astype(np.int64, copy=False), hashes)
+        elif len(column):
+            is_bytes = column.type in (pa.binary(), pa.large_binary()) or pa.types.is_fixed_size_binary(
+                column.type
+            )
+            texts = column.cast(pa.large_binary() if is_bytes else pa.large_string())
+            _, offsets, data = texts.buffers()
+            starts = np.frombuffer(offsets, np.int64)[texts.offset :]
+            hashing.fold_texts(np.frombuffer(data or b"", np.uint8), starts, hashes)
+    return hashes

@@ -1,0 +1,74 @@
+"""What a search for itemsets is asked for, and what it gives back."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import NamedTuple, cast
+
+import numpy as np
+
+from rulewood._mining.limits import BYTES_PER_SET
+from rulewood._runtime.arrays import Array, Bools, Codes, Counts
+from rulewood._runtime.errors import InputError
+from rulewood._runtime.validation import check_integer
+from rulewood._transactions.sets import Sets
+
+ANY_SIZE = 2**31 - 1
+
+
+@dataclass(frozen=True, eq=False)
+class Goal:
+    """The masks go by item code. `required`, `capped` and `groups` are for `kind="all"` alone."""
+
+    min_count: int
+    max_results: int
+    allowed: Bools
+    kind: str = "all"
+    max_size: int = ANY_SIZE
+    required: Bools | None = None  # an itemset holds at least one of these
+    capped: Bools | None = None  # and at most `max_capped` of these
+    max_capped: int = 0
+    groups: Codes | None = None  # by transaction, or -1; an itemset occurs in at least `min_groups`
+    min_groups: int = 0
+    n_groups: int = 0
+    bytes_per_set: int = BYTES_PER_SET
+
+
+class Frequent(NamedTuple):
+    sets: Sets
+    counts: Counts
+
+    @classmethod
+    def joined(cls, parts: Sequence["Frequent"]) -> "Frequent":
+        counts = np.concatenate([np.empty(0, np.int64), *(part.counts for part in parts)])
+        return cls(Sets.joined([part.sets for part in parts]), counts)
+
+    def where(self, mask: Array) -> "Frequent":
+        rows = np.flatnonzero(mask)
+        return self if len(rows) == len(mask) else Frequent(self.sets.take(rows), self.counts[rows])
+
+
+def check_size(name: str, size: object, *, least: int) -> int:
+    return ANY_SIZE if size is None else min(check_integer(name, size, least=least), ANY_SIZE)
+
+
+def least_count(min_support: object, min_count: object, n: int) -> int:
+    """The least count that passes the caller's threshold, as the reported `count / n` would."""
+    if (min_support is None) == (min_count is None):
+        both = ", not both" if min_count is not None else ""
+        raise InputError(f"give min_support (a fraction such as 0.01) or min_count (of transactions){both}.")
+    if min_count is not None:
+        return min(check_integer("min_count", min_count, least=1), n + 1)
+    is_number = isinstance(min_support, Real) and not isinstance(min_support, bool)
+    support = cast(float, min_support) if is_number else math.nan
+    if not 0 < support <= 1:
+        raise InputError(
+            f"min_support must be a fraction above 0 and at most 1, not {min_support!r}. "
+            "For a number of transactions, use min_count."
+        )
+    support = float(support)
+    count = max(1, math.floor(support * n) - 1)
+    while count < n and count / n < support:
+        count += 1
+    return count

@@ -1,0 +1,1 @@
+"""Reading rules and itemsets that a caller gives."""

@@ -1,0 +1,209 @@
+"""A caller's file, frame or list as rows, before anything is made of their items."""
+
+import json
+import os
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from rulewood._export.file_metadata import HEADER_KEY, Header, parsed_header
+from rulewood._patterns.notation import ARROW, Place, excerpt
+from rulewood._runtime.errors import InputError, warn
+from rulewood._runtime.job import Job
+from rulewood._tables import (
+    Cells,
+    ReadOptions,
+    format_of,
+    frame_to_arrow,
+    is_frame,
+    is_paths,
+    read_cells,
+    read_text,
+    rereadable,
+)
+from rulewood._tables.core.names import folded, tidy_name
+from rulewood._tables.sources.frames import frame_places, library_of
+from rulewood._tables.sources.paths import DATA_SUFFIXES, suffix_of
+
+# The names that the columns of items have here, in mlxtend and in arules.
+ANTECEDENT = ("antecedent", "antecedents", "lhs")
+CONSEQUENT = ("consequent", "consequents", "rhs")
+RULE = ("rules", "rule")
+ITEMS = ("items", "itemsets", "itemset")
+
+_HEADINGS = (*ANTECEDENT, *CONSEQUENT, *RULE, *ITEMS)
+_PATTERN = rf"^\s*{{|{ARROW}"
+_HEADER_WITHIN = 1 << 14  # characters
+# How a spreadsheet saves a line that it held in one cell.
+_ONE_QUOTED_CELL = r'^"((?:[^"]|"")*)"$'
+
+
+@dataclass(frozen=True)
+class Listed:
+    """A pattern per row: Python objects, or a column of text."""
+
+    rows: list[Any] | pa.Array
+    place: Place
+
+
+@dataclass(frozen=True)
+class Tabled:
+    """Named columns. Columns of items that Arrow cannot hold are in `objects`, and null in `cells`."""
+
+    cells: Cells
+    name: str
+    objects: Mapping[str, list[Any]] = field(default_factory=dict)
+    header: Header = field(default_factory=Header)
+
+
+def opened(source: Any, options: ReadOptions, noun: str, job: Job | None) -> Listed | Tabled:
+    if isinstance(source, str) and _is_notation(source):
+        return _lines(source, "the text")
+    if isinstance(source, str | os.PathLike):
+        return _file(os.fsdecode(source), options, job)
+    if is_paths(source) and all(map(_is_data_file, source)):
+        return Tabled(read_cells(source, options, hints=_HEADINGS, job=job), os.fsdecode(source[0]))
+    if isinstance(source, pa.Array | pa.ChunkedArray):
+        source = source.to_pylist()
+    elif hasattr(type(source), "to_list"):  # one column of pandas or Polars
+        source = source.to_list()
+    if is_frame(source):
+        return _frame(source, "the table", frame_places())
+    if not isinstance(source, Iterable) or isinstance(source, bytes):
+        raise InputError(f"{noun} are given as a table, a path, a frame or a list, not as {excerpt(source)}.")
+    return _objects(list(source), "the list", "the list's row at position {}".format)
+
+
+def _is_data_file(path: Any) -> bool:
+    return suffix_of(os.fsdecode(path)) in DATA_SUFFIXES and os.path.isfile(path)
+
+
+def _is_notation(text: str) -> bool:
+    like_a_path = suffix_of(text) in (*DATA_SUFFIXES, ".json") or os.path.exists(text)
+    return bool(re.search(_PATTERN, text)) and not like_a_path
+
+
+def _objects(rows: list[Any], name: str, place: Place) -> Listed | Tabled:
+    if not rows or not all(isinstance(row, dict) for row in rows):
+        return Listed(rows, place)
+    names = dict.fromkeys(chain.from_iterable(rows))
+    return _frame({key: _with_infinities([row.get(key) for row in rows]) for key in names}, name, place)
+
+
+def _with_infinities(cells: list[Any]) -> list[Any]:
+    """JSON has text where a number is infinite."""
+    kinds = set(map(type, cells))
+    if str not in kinds or kinds.isdisjoint((int, float)):
+        return cells
+    return [float(cell) if cell in ("inf", "-inf") else cell for cell in cells]
+
+
+def _frame(frame: Any, name: str, place: Place) -> Tabled:
+    objects = {}
+    if isinstance(frame, Mapping) or "pandas" in library_of(frame):
+        # Arrow takes neither frozensets nor a mix of lists and bare items.
+        for key, cells in frame.items():
+            python = isinstance(cells, list | tuple) or getattr(cells, "dtype", None) == np.dtype(object)
+            if folded(key) in _HEADINGS and python and set(map(type, cells)) - {str, float, type(None)}:
+                objects[key] = list(cells)
+    if objects:
+        frame = {key: pa.nulls(len(cells)) if key in objects else cells for key, cells in frame.items()}
+    return Tabled(
+        Cells(frame_to_arrow(frame), place), name, {tidy_name(key): cells for key, cells in objects.items()}
+    )
+
+
+def _file(path: str, options: ReadOptions, job: Job | None) -> Listed | Tabled:
+    path = rereadable(path)
+    form = "folder" if os.path.isdir(path) else format_of(path)
+    if form == "text" and (rows := _text_file(path, options)) is not None:
+        return rows
+    cells = read_cells(path, options, hints=_HEADINGS, job=job)
+    table = cells.table
+    if form == "workbook" and table.num_columns == 1 and re.search(_PATTERN, first := table.column_names[0]):
+        rows = pa.chunked_array([[first], *table[0].chunks], pa.string())
+        return Listed(rows, lambda row: cells.place(row - 1) if row else f"{path}, first row")
+    stated = (
+        _sheet_header(path) if form == "workbook" else (table.schema.metadata or {}).get(HEADER_KEY.encode())
+    )
+    return Tabled(cells, path, header=parsed_header(stated, path) if stated else Header())
+
+
+def _text_file(path: str, options: ReadOptions) -> Listed | Tabled | None:
+    """None where the file is a table of several columns."""
+    if suffix_of(path) == ".html":
+        raise InputError(
+            f"{path} is a report, which is not read back. Write the table as .csv or .parquet too."
+        )
+    text, name = read_text(path, options), "standard input" if path == "-" else path
+    if not text or text.isspace():
+        warn(f"{name} is empty.")
+        return Listed([], str)
+    if suffix_of(path) == ".json":
+        return _json(text, name)
+    # A header stands above the first line that gives a pattern.
+    start = re.split(rf"(?m)^(?!#).*(?:{{|{ARROW})", _with_line_feeds(text[:_HEADER_WITHIN]), maxsplit=1)[0]
+    if alone := re.search(rf'(?im)^[ "]*(?:{"|".join(RULE + ITEMS)})[ ",;|\t]*$', start):
+        return _lines(text, name, skip=start.count("\n", 0, alone.end()) + 1)
+    sep = f"[,;|\t{re.escape(options.sep or '')}]"
+    heading = rf'(?im)(?:^|{sep}|" )[ "]*(?:{"|".join(_HEADINGS)})(?:"| *(?:{sep}|$))'
+    return None if re.search(heading, start) else _lines(text, name)
+
+
+def _with_line_feeds(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+
+
+def _lines(text: str, name: str, skip: int = 0) -> Listed:
+    """All but blank lines and comments. `skip` lines end in the header of a table of one column."""
+    lines = pc.split_pattern(pa.array([_with_line_feeds(text)], pa.large_string()), "\n").flatten()[skip:]
+    lines = pc.ascii_rtrim(pc.ascii_ltrim(lines, " \t"), " \t,;|")
+    skipped = pc.equal(lines, "")
+    if pc.starts_with(lines, "#").true_count:
+        skipped = pc.match_substring_regex(lines, r"^(#+(\s|$)|$)")
+    numbers = np.flatnonzero(pc.invert(skipped))
+    lines = lines.take(numbers)
+    if pc.starts_with(lines, '"').true_count:
+        whole = pc.match_substring_regex(lines, _ONE_QUOTED_CELL)
+        if not skip:
+            whole = pc.and_(whole, pc.match_substring_regex(lines, rf'^"{{|{ARROW}'))
+        inner = pc.replace_substring(pc.replace_substring_regex(lines, _ONE_QUOTED_CELL, r"\1"), '""', '"')
+        lines = pc.if_else(whole, inner, lines)
+    return Listed(lines, lambda row: f"{name}, line {skip + numbers[row] + 1}")
+
+
+def _sheet_header(path: str) -> str | None:
+    try:
+        hidden = read_cells(path, ReadOptions(sheet=HEADER_KEY)).table
+    except InputError:
+        return None
+    return hidden[0][0].as_py() if hidden.column_names == [HEADER_KEY] and len(hidden) else None
+
+
+def _json(text: str, path: str) -> Listed | Tabled:
+    try:
+        content = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid JSON ({error}). If it was cut off, write it again.") from None
+    fields = content if isinstance(content, dict) else {"rows": content}
+    header = parsed_header(fields[HEADER_KEY], path) if HEADER_KEY in fields else Header()
+    rows = fields.get("rows")
+    if not isinstance(rows, list):
+        raise InputError(f'{path} holds no list of rows. From pandas, write it with orient="records".')
+
+    def place(row: int) -> str:
+        return f"{path}, row {row + 1}"
+
+    if rows:
+        table = _objects(rows, path, place)
+        return replace(table, header=header) if isinstance(table, Tabled) else table
+    names = fields.get("columns")
+    if not isinstance(names, list):
+        return Listed([], place)
+    return Tabled(Cells(pa.table({str(name): pa.nulls(0) for name in names}), place), path, header=header)

@@ -1,0 +1,69 @@
+"""The table of rules."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from rulewood._patterns.measures import RULE_MEASURES, rule_measure
+from rulewood._patterns.patterns import Patterns
+from rulewood._results.base import PatternTable
+from rulewood._runtime.arrays import Counts, Floats
+from rulewood._runtime.errors import InputError
+from rulewood._transactions.vocabulary import Item
+
+Items = Item | Iterable[Item]
+
+
+class Rules(PatternTable):
+    """An immutable table of rules `antecedent => consequent`, each with the four counts it is judged by.
+
+    `rules["lift"]` is a NumPy array, for any column or any name in `RULE_MEASURES`. `rules[mask]`,
+    `rules[:20]` and `rules.sort("lift")` are new tables.
+    """
+
+    __module__ = "rulewood"
+
+    _SIDES = ("antecedent", "consequent")
+    _USUAL_COLUMNS = (
+        *_SIDES,
+        *("count", "support", "confidence", "lift", "leverage", "jaccard", "conviction", "odds_ratio"),
+        *("antecedent_count", "consequent_count", "n"),
+    )
+    _MEASURES = RULE_MEASURES
+
+    @classmethod
+    def _from_counts(
+        cls,
+        patterns: Patterns,
+        count: Counts,
+        antecedent_count: Counts,
+        consequent_count: Counts,
+        n: Counts | int,
+    ) -> "Rules":
+        counts = {"count": count, "antecedent_count": antecedent_count, "consequent_count": consequent_count}
+        return cls._of(patterns, {**counts, "n": n})
+
+    def _four_counts(self) -> tuple[Counts, Counts, Counts, Counts]:
+        counts = self._counts
+        return counts["count"], counts["antecedent_count"], counts["consequent_count"], counts["n"]
+
+    def _measure(self, name: str) -> Floats:
+        return rule_measure(name, *self._four_counts())
+
+    def containing(
+        self, items: Items | None = None, *, antecedent: Items | None = None, consequent: Items | None = None
+    ) -> "Rules":
+        """The rules that hold any of `items` on either side, or any of the items given for a side.
+
+        Where more than one argument is given, a rule must satisfy each.
+        """
+        asked = ((items, self._SIDES), (antecedent, ["antecedent"]), (consequent, ["consequent"]))
+        masks = [self._holding(wanted, sides) for wanted, sides in asked if wanted is not None]
+        if not masks:
+            raise InputError("containing needs items, antecedent= or consequent=.")
+        return self._take(np.flatnonzero(np.logical_and.reduce(masks)))
+
+    def contingency(self) -> Counts:
+        """For each rule X => Y the counts `[[XY, X¬Y], [¬XY, ¬X¬Y]]`, as int64 of shape (rows, 2, 2)."""
+        both, x, y, n = self._four_counts()
+        return np.stack([both, x - both, y - both, n - x - y + both], axis=1).reshape(-1, 2, 2)

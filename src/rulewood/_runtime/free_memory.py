@@ -1,0 +1,68 @@
+"""How much more memory this process may take before it is refused or killed."""
+
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+_ROOT = Path("/")
+
+# A thread reserves address space for its stack and for an arena of the allocator.
+_ADDRESSES_PER_THREAD = 80 << 20
+# The files of each version of control groups: folder, limit, usage, and the prefix of totals in memory.stat.
+_CGROUP_V1 = ("sys/fs/cgroup/memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_")
+_CGROUP_V2 = ("sys/fs/cgroup", "memory.max", "memory.current", "")
+
+
+def free_bytes(threads: int) -> int:
+    """The least that the machine, the process's limits and its control groups leave."""
+    return max(
+        0, min(*_left_in_machine(), *_left_by_ulimit(threads), *_left_in_cgroups(), sys.maxsize, 1 << 62)
+    )
+
+
+def _text(path: Path) -> str:
+    try:
+        return path.read_text(errors="replace")
+    except OSError:
+        return ""
+
+
+def _field(text: str, name: str) -> int:
+    match = re.search(rf"^{name}:?\s+(\d+)", text, re.MULTILINE)
+    return int(match[1]) if match else 0
+
+
+def _left_in_machine() -> Iterator[int]:
+    import psutil
+
+    yield psutil.virtual_memory().available
+
+
+def _left_by_ulimit(threads: int) -> Iterator[int]:
+    if sys.platform == "win32":
+        return
+    import resource
+
+    for kind, used in ((resource.RLIMIT_AS, "VmSize"), (resource.RLIMIT_DATA, "VmData")):
+        limit = resource.getrlimit(kind)[0]
+        if limit != resource.RLIM_INFINITY:
+            left = limit - _field(_text(_ROOT / "proc/self/status"), used) * 1024
+            yield max(left // 2, left - threads * _ADDRESSES_PER_THREAD)
+
+
+def _left_in_cgroups() -> Iterator[int]:
+    for controllers, group in re.findall(
+        r"^\d+:(.*?):/(.*)$", _text(_ROOT / "proc/self/cgroup"), re.MULTILINE
+    ):
+        if controllers and "memory" not in controllers.split(","):
+            continue
+        mount, limit_file, usage_file, prefix = _CGROUP_V1 if controllers else _CGROUP_V2
+        for level in (Path(group), *Path(group).parents):
+            folder = _ROOT / mount / level
+            limit, usage = _text(folder / limit_file).strip(), _text(folder / usage_file).strip()
+            if limit.isdigit() and usage.isdigit():
+                # Cached files count as usage, but give way when memory is needed.
+                stat = _text(folder / "memory.stat")
+                cached = _field(stat, f"{prefix}inactive_file") + _field(stat, f"{prefix}active_file")
+                yield int(limit) - max(0, int(usage) - cached)

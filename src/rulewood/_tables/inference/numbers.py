@@ -1,0 +1,132 @@
+"""Numbers as people spell them: 1234.5, 1,234.5, 1.234,5, 1 234,5."""
+
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from rulewood._runtime.arrays import Bools
+from rulewood._tables.inference.spellings import Spellings
+
+_SIGN = "[-+−]?"
+_SPACERS = " \u00a0\u202f\u2009'’"
+_INTEGER = r"-?\d+"
+_EITHER_WAY = _SIGN + r"[1-9]\d{0,2}[.,]\d{3}"
+_LEADING_ZERO = r"0\d+"
+_UNIT = "[$€£¥%]"
+_DECORATED = rf"\([\d.,]+\)|[\d.,]+-|-?{_UNIT} ?-?[\d.,]+|-?[\d., ]+{_UNIT}"
+
+
+def _spelling(mark: str) -> str:
+    other = "," if mark == "." else "."
+    whole = rf"\d+|[1-9]\d{{0,2}}(?:[{other}{_SPACERS}]\d{{3}})+|[1-9]\d?(?:[{other}]\d\d)+[{other}]\d{{3}}"
+    return rf"{_SIGN}(?:(?:(?:{whole})(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?|(?i:inf|infinity|nan))"
+
+
+_SPELLINGS = {mark: _spelling(mark) for mark in ".,"}
+
+
+@dataclass(frozen=True)
+class Marks:
+    """What is known of the decimal mark: the one `given`, the one `shown` by the table, and the separator."""
+
+    given: str | None
+    shown: str | None
+    sep: str | None
+
+
+def plain_fractions(column: pa.ChunkedArray, marks: Marks) -> pa.ChunkedArray | None:
+    """The common case, without a look at each spelling: floats whose point cannot separate thousands."""
+    telling = r"\d*\.\d+" if marks.sep == "," else r"\d*\.(?:\d\d?|\d{4,})|0\.\d+"
+    start = column.slice(0, 64)
+    if marks.given == "," or not pc.any(pc.match_substring_regex(start, f"^-?(?:{telling})$")).as_py():
+        return None
+    from_zero = column.filter(pc.and_not(pc.starts_with(column, "0"), pc.starts_with(column, "0.")))
+    if pc.any(pc.match_substring_regex(from_zero, f"^{_LEADING_ZERO}$")).as_py():
+        return None
+    try:
+        _floats(start)  # failing is slow, so fail on few
+        return _floats(column)
+    except pa.ArrowInvalid:
+        return None
+
+
+def _floats(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    unknown = pc.equal(text, "?")
+    return (pc.if_else(unknown, None, text) if pc.any(unknown).as_py() else text).cast(pa.float64())
+
+
+def shown_mark(spellings: Spellings) -> str | None:
+    """The decimal mark, if the column is numbers under only one."""
+    if not spellings.has_digits or not spellings.match(r".*\d[.,]\d.*").any():
+        return None
+    point, comma = (spellings.match(_SPELLINGS[mark]) for mark in ".,")
+    if (point == comma).all() or 2 * (point | comma).sum() <= spellings.present.sum():
+        return None
+    return "." if (point >= comma).all() else "," if (comma >= point).all() else None
+
+
+def as_numbers(spellings: Spellings, marks: Marks) -> pa.Array | None:
+    """The value of each spelling, or None if the column is not numbers."""
+    mark, good = ".", spellings.match(_INTEGER)
+    plain = bool((good == spellings.present).all())
+    if not plain:
+        mark = _decimal_mark(spellings, marks)
+        good = spellings.match(_SPELLINGS[mark])
+        _explain_near_misses(spellings, good, marks)
+    if spellings.match(_LEADING_ZERO).any() or not spellings.all_are(good, "number"):
+        return None
+    text = spellings.only(good)
+    if not plain:
+        _remark_on_ambiguity(spellings, mark, marks)
+        text = pc.replace_substring_regex(text, rf"^\+|[{',' if mark == '.' else '.'}{_SPACERS}]", "")
+        text = pc.replace_substring(pc.replace_substring(text, "−", "-"), ",", ".")
+        if not pc.all(pc.match_substring_regex(text, f"^{_INTEGER}$")).as_py():
+            return text.cast(pa.float64())
+    try:
+        return text.cast(pa.int64())
+    except pa.ArrowInvalid:  # whole numbers this long are codes, whose last digits a float would lose
+        return None
+
+
+def _decimal_mark(spellings: Spellings, marks: Marks) -> str:
+    if marks.given or marks.sep == ",":
+        return marks.given or "."
+    if own := shown_mark(spellings):
+        return own
+    has_comma = spellings.match(".*,.*").any()
+    if marks.sep is None and not has_comma:  # a sheet's own numbers, which were written out with a point
+        return "."
+    if has_comma and spellings.match(r".*\..*").any():
+        return max(".,", key=lambda mark: spellings.rows[spellings.match(_SPELLINGS[mark])].sum())
+    return marks.shown or ("," if has_comma else ".")
+
+
+def _remark_on_ambiguity(spellings: Spellings, mark: str, marks: Marks) -> None:
+    if marks.given or marks.sep == "," or shown_mark(spellings):
+        return
+    # A point is taken at its word, but in the files of places that write a decimal comma.
+    doubtful = spellings.match(_EITHER_WAY) & (spellings.match(".*,.*") | (marks.sep == ";"))
+    if doubtful.any() and (marks.shown is None or marks.sep is None):
+        spellings.remark(
+            doubtful,
+            f"may be a fraction or a number in the thousands. {mark!r} is taken as the decimal mark; "
+            "read_table takes decimal=',' or decimal='.' to settle it.",
+        )
+
+
+def _explain_near_misses(spellings: Spellings, good: Bools, marks: Marks) -> None:
+    others = spellings.present & ~good
+    if not others.any():
+        return
+    if (spellings.match(_DECORATED) >= others).all():
+        spellings.remark(
+            others, "is not a plain number, so the column is read as text. Write it as in -12.5."
+        )
+    elif not marks.given and (spellings.match(f"{_SPELLINGS['.']}|{_SPELLINGS[',']}") >= others).all():
+        what = "a decimal comma, though commas separate" if marks.sep == "," else "another decimal mark"
+        spellings.remark(
+            others,
+            f"has {what}, so the column is read as text. Use one mark throughout; read_table takes "
+            "decimal=',' for a comma.",
+        )

@@ -1,0 +1,1 @@
+"""Paths, folders, Parquet files and frames."""

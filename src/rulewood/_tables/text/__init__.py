@@ -1,0 +1,1 @@
+"""Delimited text and sheets, whose cells arrive as text."""

@@ -1,0 +1,117 @@
+"""Tables in delimited text: the separator, the header, and then the rows block by block."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from rulewood._runtime.errors import InputError
+from rulewood._tables.core.cells import Cells, Task
+from rulewood._tables.core.options import Request
+from rulewood._tables.text.detect_header import SAMPLE_ROWS, Header, Row, find_header
+from rulewood._tables.text.non_data_rows import heading_records
+from rulewood._tables.text.rows_to_columns import Layout, check_width
+from rulewood._tables.text.text_rows import Block, Records
+from rulewood._tables.text.tokenize import TextFile
+
+SEPARATORS = ",;\t|"
+# Work per column and block is done in Python, so wide tables take larger blocks.
+_BLOCK_BYTES_PER_COLUMN = 2048
+_LARGEST_BLOCK = 32 << 20
+
+
+@dataclass(frozen=True)
+class _Reading:
+    """The first rows as one separator splits them."""
+
+    sep: str
+    records: Records
+    rows: list[Row]
+    header: Header
+    quotes_fit: bool
+
+    def is_likely(self) -> bool:
+        return self.header.width > 1 and (self.quotes_fit or self.header.hints_found > 0)
+
+    def merit(self) -> tuple[float, ...]:
+        header = self.header
+        fit = header.fit(self.rows)
+        return header.hints_found, header.width > 1, fit, self.quotes_fit, -header.position, header.width
+
+
+def text_tasks(file: TextFile, request: Request) -> Iterator[Task]:
+    sample = file.sample(SAMPLE_ROWS)
+    reading = _read(sample, file.sep, request.hints) if file.sep else _best_reading(sample, request.hints)
+    if reading is None:
+        sample.split(file.sep or ",")
+        raise InputError(f"{file.name}: the file is empty; a table needs at least a line of column names.")
+    place, header = reading.records.place, reading.header
+    file.skip_lines(place.number(header.position) - sample.first)
+    layout = Layout(header, request, place(header.position), reading.sep)
+    headings = heading_records(reading.records, reading.rows, header)
+    size = min(_BLOCK_BYTES_PER_COLUMN * len(layout.names), _LARGEST_BLOCK)
+    for number, block in enumerate(file.blocks(reading.sep, size)):
+        yield partial(_cells, block, reading.sep, layout, 0 if number else headings)
+
+
+def _cells(block: Block, sep: str, layout: Layout, headings: int) -> Cells:
+    return layout.cells(block.split(sep).after(headings), last=block.last)
+
+
+def _best_reading(sample: Block, hints: Sequence[str]) -> _Reading | None:
+    text = sample.decode()
+    candidates = [sep for sep in SEPARATORS if sep in text]
+    readings = [reading for sep in candidates if (reading := _read(sample, sep, hints))]
+    if not any(map(_Reading.is_likely, readings)):
+        readings += filter(None, [_read_without_separators(sample, candidates, hints)])
+        return max(readings, key=_Reading.merit, default=None)
+    best, *others = sorted(readings, key=_Reading.merit, reverse=True)
+    if others and others[0].merit() == best.merit():
+        raise InputError(
+            f"{sample.name}: both {best.sep!r} and {others[0].sep!r} split the lines into columns. Say which "
+            "is the separator with sep= (--sep)."
+        )
+    return best
+
+
+def _read_without_separators(sample: Block, present: list[str], hints: Sequence[str]) -> _Reading | None:
+    """Columns set apart by blanks, or else a single column."""
+    single = _read(sample, next((sep for sep in SEPARATORS if sep not in present), "\n"), hints)
+    spaced = _read(sample, " ", hints)
+    if single is None or spaced is None:
+        return single
+    if spaced.header.hints_found != single.header.hints_found:
+        return max(single, spaced, key=_Reading.merit)
+    regular = spaced.header.position == 0 and spaced.header.fit(spaced.rows) == 1
+    return spaced if regular and spaced.header.width > 2 else single
+
+
+def _read(sample: Block, sep: str, hints: Sequence[str]) -> _Reading | None:
+    records, bad_line = sample.try_split(sep)
+    if not len(records):
+        return None
+    if sep != " ":
+        check_width(int(np.diff(records.offsets).min()), sample.name)
+    rows = records.rows(SAMPLE_ROWS)
+    header = find_header(rows, hints)
+    if _has_row_names(sample, sep, rows):
+        header = replace(find_header(rows[:1], hints), cells=["", *rows[0]])
+    return _Reading(sep, records, rows, header, bad_line is None)
+
+
+def _has_row_names(sample: Block, sep: str, rows: list[Row]) -> bool:
+    """R writes a name before each row, and no cell above those. Unless they are quoted or count from 1,
+    the rows are taken to be ragged."""
+    header, body = rows[0], rows[1:]
+    if not all(len(row) == len(header) + 1 for row in body) or not any(row[-1] for row in body):
+        return False
+    names = [row[0] for row in body]
+    quoted = re.match(rb'"[^\r\n]*[\r\n]+"', sample.data) is not None
+    counting = names == [str(number + 1) for number in range(len(names))]
+    # Between commas, an extra cell is more likely the half of a decimal number.
+    split_number = sep == "," and all(row[-1].isdigit() and row[-2].isdigit() for row in body)
+    if quoted:
+        return len(set(names)) == len(names) and (counting or len(header) > 1)
+    return counting and not split_number and len(header) > 2

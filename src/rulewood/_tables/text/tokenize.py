@@ -1,0 +1,114 @@
+"""Text files as UTF-8: whole, or in blocks of whole records."""
+
+import codecs
+import re
+from collections.abc import Iterator
+from itertools import chain
+
+from rulewood._kernels.text import tokenize as splitting
+from rulewood._runtime.errors import InputError, LimitError
+from rulewood._tables.core.options import ReadOptions
+from rulewood._tables.sources.paths import OpenFile, list_files, open_file, suffix_of
+from rulewood._tables.text.text_rows import LINE_END, Block, undecodable
+
+MAX_LINE_BYTES = 32 << 20
+# A block and its cells stay in the cache, and it takes a few milliseconds to split.
+BLOCK_BYTES = 1 << 20
+_HEAD_LINES = 8
+_OTHER_FORMATS = re.compile(r"\.(?:(?:nd)?jsonl?|xml|html|arff|feather|arrow|bz2|xz|zst|7z|pdf|rds)")
+
+
+def _utf8_chunks(file: OpenFile, encoding: str) -> Iterator[bytes]:
+    """UTF-8 passes through unchecked, to be checked on threads."""
+    chunks = iter(lambda: file.read(BLOCK_BYTES), b"")
+    if codecs.lookup(encoding).name in ("utf-8", "utf-8-sig"):
+        yield from chunks
+        return
+    try:
+        yield from map(str.encode, codecs.iterdecode(chunks, encoding))
+    except UnicodeError:
+        raise undecodable(file.name, encoding) from None
+
+
+def read_text(path: object, options: ReadOptions) -> str:
+    """The whole text of a file, without a byte-order mark."""
+    texts = []
+    for each in list_files(path):
+        with open_file(each) as file:
+            data = b"".join(_utf8_chunks(file, options.encoding)).removeprefix(codecs.BOM_UTF8)
+        texts.append(Block(file.name, data).decode())
+    return "\n".join(texts)
+
+
+class TextFile:
+    """Delimited text. Look at its `head`, then take its `blocks` once.
+
+    `sep` is the separator that the caller or Excel's first line "sep=;" declares, if either does.
+    """
+
+    def __init__(self, file: OpenFile, options: ReadOptions) -> None:
+        if _OTHER_FORMATS.fullmatch(suffix_of(file.name)):
+            raise InputError(
+                f"{file.name}: {suffix_of(file.name)} files are not read as data. Give delimited "
+                "text (plain or gzipped), Parquet or xlsx."
+            )
+        self.name = file.name
+        self._chunks = _utf8_chunks(file, options.encoding)
+        self._line = 1
+        self.head = b""
+        for chunk in self._chunks:
+            self.head += chunk
+            if len(self.head) > MAX_LINE_BYTES or _has_lines(self.head):
+                break
+        self.head = self.head.removeprefix(codecs.BOM_UTF8)
+        if 0 in self.head[:2]:  # UTF-16 without its mark is valid UTF-8, with a zero in each pair of bytes
+            raise undecodable(self.name, options.encoding)
+        self.sep = options.sep
+        if declared := re.match(rb'"?sep=([!-~\t])"?[,;\t]*(?=[\r\n])', self.head):
+            self.sep = self.sep or declared[1].decode()
+            self.skip_lines(1)
+        if self.sep and (len(self.sep) > 1 or not self.sep.isascii() or self.sep in '"\0'):
+            raise InputError(f"sep (--sep) must be one ASCII character other than a quote, not {self.sep!r}.")
+
+    def skip_lines(self, count: int) -> None:
+        start = 0
+        for _ in range(count):
+            end = LINE_END.search(self.head, start)
+            start = end.end() if end else len(self.head)
+        self.head, self._line = self.head[start:], self._line + count
+
+    def sample(self, lines: int) -> Block:
+        """The first `lines` lines that are not blank; fewer if they are long."""
+        end = 0
+        for count, line in enumerate(re.finditer(rb"[^\r\n]+", self.head)):
+            if count and line.end() == len(self.head) > BLOCK_BYTES // 2:  # it may go on in the next chunk
+                break
+            end = line.end()
+            self._check_length(end - line.start())
+            if count + 1 >= lines or (count >= _HEAD_LINES and end > BLOCK_BYTES // 8):
+                break
+        return Block(self.name, self.head[:end] + b"\n", self._line)
+
+    def blocks(self, sep: str, size: int = 0) -> Iterator[Block]:
+        """Blocks of at least `size` bytes, but for the last."""
+        pending = b""
+        for chunk in chain([self.head], self._chunks):
+            if len(pending) >= max(size, BLOCK_BYTES // 2):
+                end, lines = splitting.whole_records(pending, ord(sep))
+                if end:
+                    yield Block(self.name, memoryview(pending)[:end], self._line, last=False)
+                    pending, self._line = pending[end:], self._line + lines
+                self._check_length(len(pending))
+            pending += chunk
+        yield Block(self.name, pending + b"\n", self._line)
+
+    def _check_length(self, size: int) -> None:
+        if size > MAX_LINE_BYTES:
+            raise LimitError(
+                f"{self.name}, line {self._line}: the record is longer than the limit of "
+                f"{MAX_LINE_BYTES >> 20} MiB. Look for an unclosed quote, or for missing line ends."
+            )
+
+
+def _has_lines(data: bytes) -> bool:
+    return re.match(rb"[\r\n]*+(?:[^\r\n]++[\r\n]++){%d}" % _HEAD_LINES, data) is not None

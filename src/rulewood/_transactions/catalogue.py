@@ -1,0 +1,76 @@
+"""What is known about items besides their ids: attributes, labels, and what transforms made them."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from rulewood._runtime.arrays import Bools, Codes, contiguous, numpy_codes
+from rulewood._runtime.errors import InputError, by_interface
+from rulewood._tables import find_column
+from rulewood._transactions.sets import Sets
+
+
+@dataclass(frozen=True, eq=False)
+class Catalogue:
+    """Every array and table has a row for each item of a vocabulary. What is unknown or unused is None."""
+
+    attributes: pa.Table | None = None
+    label: str | None = None  # the attribute that results show
+    ancestors: Sets | None = None  # the items that `roll_up(keep_items=True)` added above each item
+    absent: Bools | None = None  # added by `with_absent`
+    later: Bools | None = None  # added by `with_next`
+    transforms: tuple[str, ...] = ()  # each call that changed the items, with its arguments
+
+    @property
+    def is_empty(self) -> bool:
+        return self.attributes is None and not self.transforms
+
+    @property
+    def labels(self) -> pa.Array | None:
+        """As text, with a null for an item that has none."""
+        if self.attributes is None or self.label is None:
+            return None
+        return contiguous(self.attributes[self.label]).cast(pa.string())
+
+    def codes(self, attribute: str) -> Codes:
+        """A number for each item's value of that attribute; a null is -1."""
+        if self.attributes is None:
+            mend = by_interface("db.with_items(...)", "--item-table FILE")
+            raise InputError(f"there is no item attribute {attribute!r}. Give a product table with {mend}.")
+        cells = contiguous(self.attributes[find_column(self.attributes.column_names, attribute)])
+        if pa.types.is_nested(cells.type):
+            raise InputError(f"the item attribute {attribute!r} holds {cells.type}, not one value per item.")
+        return numpy_codes(cells.dictionary_encode().indices)
+
+    def counted_in_size(self, n_items: int) -> Bools:
+        """The items that count towards a basket's size."""
+        if self.ancestors is not None or self.absent is not None:
+            cause = by_interface("roll_up(keep_items=True) or with_absent", "--keep-items or --absent")
+            raise InputError(
+                f"cannot adjust for basket_size after {cause}, because the added items were not bought. "
+                "Adjust for kept columns only, or leave those items out."
+            )
+        return np.ones(n_items, bool) if self.later is None else self.later
+
+    def take(self, codes: Codes) -> "Catalogue":
+        """For another vocabulary, whose item i is item `codes[i]` here, or unknown if that is -1."""
+        if self.is_empty:
+            return self
+        ancestors = self.ancestors
+        if ancestors is not None:
+            new_codes = np.full(len(ancestors) + 1, -1, np.int32)
+            new_codes[codes] = np.arange(len(codes))
+            padded = Sets(np.append(ancestors.offsets, len(ancestors.codes)), ancestors.codes)
+            ancestors = padded.take(codes % len(padded)).recoded(new_codes).tidied()
+        rows = pa.array(codes, mask=codes < 0)
+        return replace(
+            self,
+            attributes=None if self.attributes is None else self.attributes.take(rows),
+            ancestors=ancestors,
+            absent=None if self.absent is None else np.append(self.absent, False)[codes],
+            later=None if self.later is None else np.append(self.later, False)[codes],
+        )
+
+
+NO_CATALOGUE = Catalogue()

@@ -1,0 +1,1 @@
+"""A fitted tree as SQL, JSON, text, a graph or tables."""

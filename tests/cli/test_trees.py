@@ -1,0 +1,114 @@
+import csv
+import io
+
+import numpy as np
+import pytest
+import xlsxwriter
+
+import rulewood as rw
+from rulewood._cli import main
+from rulewood._cli.commands.tree_evaluation import held_out
+
+TABLE = "sky,heat,play,hours\n" + "sun,20,yes,9\nsun,31,no,1\nrain,?,yes,5\nrain,NA,yes,5\n" * 5 + "fog,9,,\n"
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "t.csv").write_text(TABLE)
+    return lambda line: (main(line.split()), *capsys.readouterr())
+
+
+def test_a_tree_is_grown_tested_saved_and_applied(run):
+    status, out, err = run(
+        "tree t.csv --target Play --features sky,heat --algorithm id3 --gains --rules -o m.json"
+    )
+    assert status == 0
+    assert "left out 1 of 21 rows" in err
+    for part in (
+        "grown on 14 rows",
+        "heat is missing: yes",
+        "accuracy 100.0% (6 of 6)",
+        "Confusion",
+        "play=no",
+        "chosen",
+    ):
+        assert part in out
+    status, out, err = run("predict m.json t.csv --probabilities")
+    rows = list(csv.DictReader(io.StringIO(out)))
+    assert [row["prediction"] for row in rows[:20]] == [row["play"] for row in rows[:20]]
+    assert float(rows[1]["probability_no"]) == 1
+    assert "(20 of 20)" in err
+
+
+def test_regression_reports_its_error(run):
+    status, out, _ = run("tree t.csv --target hours --algorithm sdr --test-size 0")
+    assert status == 0
+    assert "On 20 training rows: RMSE 0 (predicting the mean: 2.828)" in out
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--target plays", "Did you mean 'play'"),
+        ("--target play --features play,sky", "cannot be a feature"),
+        ("--target play --algorithm id3 --group-values", "--group-values is for --algorithm c45"),
+        ("--target play --algorithm sdr", "needs numbers"),
+        ("--target play --test-size 1", "--test-size must be below 1"),
+        ("--target play -o t.csv", "overwritten"),
+    ],
+)
+def test_bad_options_exit_with_one_message(run, options, message):
+    status, out, err = run(f"tree t.csv {options}")
+    assert (status, out) == (2, "")
+    assert message in err
+
+
+def test_each_class_is_held_out_in_proportion_and_stays_in_training():
+    strata = np.repeat(np.arange(5), [100, 50, 10, 1, 1])
+    held = held_out(strata, 0.3, seed=0)
+    assert held.sum() == 49
+    assert np.abs(np.bincount(strata[held], minlength=5) - [30, 15, 3, 0, 0]).sum() == 1
+    assert not held[-2:].any()
+    assert np.bincount(strata[~held_out(strata, 0.99, seed=0)]).tolist() == [1] * 5
+
+
+def test_student_grades_from_a_workbook(run, shared):
+    table = rw.read_table(shared / "data" / "tables" / "student-por.csv")
+    with xlsxwriter.Workbook("grades.xlsx") as book:
+        sheet = book.add_worksheet()
+        for at, name in enumerate(table.column_names):
+            sheet.write_column(0, at, [name, *table[name].to_pylist()])
+    features = "--features sex,guardian,studytime,paid"
+    status, out, _ = run(f"tree grades.xlsx --target G3 {features} --group-values --plot tree.png")
+    assert status == 0
+    assert "C45Classifier for G3, grown on 454 rows" in out
+    matrix = [line.split() for line in out.partition("actual \\ predicted")[2].splitlines()]
+    assert sum(int(cell) for row in matrix[1:] if len(row) == 18 for cell in row[1:]) == 195
+    with open("tree.png", "rb") as picture:
+        assert picture.read(4) == b"\x89PNG"
+
+
+def test_the_confusion_matrix_has_actual_classes_down_and_predicted_across(run):
+    _, out, _ = run("tree t.csv --target play --max-depth 0 --test-size 0")
+    assert [line.split() for line in out.splitlines()[-2:]] == [["no", "0", "5"], ["yes", "0", "15"]]
+
+
+@pytest.mark.parametrize(
+    "cells", [("1.10", "1.1"), ("2020-01-01T10:00", "2020-01-02T10:00"), ("NA", "7"), ("5", "?")]
+)
+def test_text_stays_text_in_a_file_where_it_looks_like_something_else(run, tmp_path, cells):
+    lines = f"{cells[0]},1.0\n{cells[1]},1\n"
+    (tmp_path / "all.csv").write_text("code,y\n" + lines + "x,p\nz,p\nw,p\n")
+    (tmp_path / "some.csv").write_text("code,y\n" + lines)
+    run("tree all.csv --target y --algorithm id3 --test-size 0 -o m.json")
+    _, out, err = run("predict m.json some.csv")
+    assert out.split()[1:] == [f"{cells[0]},1.0,1.0", f"{cells[1].strip('?')},1,1"]
+    assert "(2 of 2)" in err
+
+
+def test_an_infinite_target_is_named_by_its_row_in_the_file(run, tmp_path):
+    (tmp_path / "i.csv").write_text("x,y\n1,\n2,1.5\n3,inf\n4,2\n")
+    status, out, err = run("tree i.csv --target y")
+    assert (status, out) == (2, "")
+    assert "row 3" in err

@@ -1,0 +1,200 @@
+import datetime
+import gzip
+import os
+import uuid
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet
+import pytest
+
+import rulewood as rw
+from rulewood._loaders.log import spill, streaming
+from tests.guest.calls import in_a_new_process
+from tests.transactions.samples import contents
+
+
+@pytest.fixture(autouse=True)
+def small_parts(monkeypatch):
+    monkeypatch.setattr(spill, "PART_BYTES", 40_000)
+
+
+def shuffled_log(n_rows=12_000, n_orders=2_000):
+    rng = np.random.default_rng(0)
+    orders = rng.integers(n_orders, size=n_rows)
+    return pa.table(
+        {
+            "order": orders,
+            "till": [
+                f" till {order % 7}" if at % 2 else f"till {order % 7}" for at, order in enumerate(orders)
+            ],
+            "receipt": orders // 7,
+            "item": pa.array((50 ** rng.random(n_rows)).astype(int), mask=rng.random(n_rows) < 0.05),
+            "price": pa.array(orders / 4, mask=rng.random(n_rows) < 0.5),
+            "day": [datetime.date(2024, 1, 1 + order % 28) for order in orders],
+        }
+    )
+
+
+def in_files(table, folder, suffix):
+    paths = [folder / f"log{number}.{suffix}" for number in range(4)]
+    size = -(-len(table) // 4)
+    for number, path in enumerate(paths):
+        write = pyarrow.parquet.write_table if suffix == "parquet" else pyarrow.csv.write_csv
+        write(table.slice(number * size, size), path)
+        if suffix == "csv.gz":
+            path.write_bytes(gzip.compress(path.read_bytes()))
+    return paths
+
+
+def in_batches(table):
+    return table.to_reader(max_chunksize=2_000)
+
+
+def streamed_and_checked(table, folder, **options):
+    db = rw.from_log(in_batches(table), **options, out=folder / "index")
+    assert contents(db) == contents(rw.from_log(table, **options))
+    return db
+
+
+@pytest.mark.parametrize("suffix", ["csv", "csv.gz", "parquet"])
+@pytest.mark.parametrize("transaction", ["order", ["till", "receipt"]], ids=str)
+def test_the_index_is_that_of_the_log_in_memory(transaction, suffix, tmp_path):
+    files = in_files(shuffled_log(), tmp_path, suffix)
+    options = {"transaction": transaction, "item": "item", "keep": ["price", "day", "till"]}
+    db = rw.from_log(files, **options, out=tmp_path / "index")
+    assert len(db._index.blocks) > 3
+    assert contents(db) == contents(rw.from_log(files, **options)) == contents(rw.load(tmp_path / "index"))
+    assert sorted(tmp_path.iterdir()) == [tmp_path / "index", *files]
+
+
+@pytest.mark.parametrize(
+    "as_id",
+    [
+        lambda orders: orders.cast(pa.int16()),
+        lambda orders: orders.cast(pa.float64()),
+        lambda orders: orders.cast(pa.timestamp("s", "UTC")),
+        lambda orders: orders.cast(pa.duration("s")),
+        lambda orders: orders.cast(pa.decimal128(22, 2)),
+        lambda orders: orders.cast(pa.string()).dictionary_encode(),
+        lambda orders: pa.array([2**64 - 1 - order for order in orders.to_pylist()], pa.uint64()),
+        lambda orders: pa.array(
+            [uuid.UUID(int=order * 255).bytes for order in orders.to_pylist()], pa.uuid()
+        ),
+    ],
+)
+def test_every_type_of_id_is_regrouped(as_id, tmp_path):
+    log = shuffled_log()
+    streamed_and_checked(
+        log.set_column(0, "order", as_id(log["order"])), tmp_path, transaction="order", item="item"
+    )
+
+
+@pytest.mark.parametrize("n_rows", [0, 1, 100])
+def test_a_small_log(n_rows, tmp_path):
+    log = shuffled_log().slice(0, n_rows)
+    streamed_and_checked(log, tmp_path, transaction=["till", "receipt"], item="item", keep="day")
+
+
+def test_the_file_does_not_depend_on_the_threads(tmp_path):
+    for n_jobs in (1, 3):
+        log = in_batches(shuffled_log())
+        rw.from_log(log, transaction="order", item="item", out=tmp_path / str(n_jobs), n_jobs=n_jobs)
+    assert (tmp_path / "1").read_bytes() == (tmp_path / "3").read_bytes()
+
+
+def test_calls_agree_on_blocks_of_uneven_size(tmp_path):
+    options = {"transaction": "order", "item": "item", "keep": ["till", "day"]}
+    streamed, whole = (
+        streamed_and_checked(shuffled_log(), tmp_path, **options),
+        rw.from_log(shuffled_log(), **options),
+    )
+    for call in (
+        lambda db: rw.mine_rules(db, min_count=20, distinct="day", min_distinct=15).to_arrow(),
+        lambda db: rw.assess(db, [([1], [2]), ([3, 4], [1])], group_by="till", distinct="day").to_arrow(),
+        lambda db: sorted(rw.tidset(db, [1, 2])),
+        lambda db: contents(db.filter(db.ids % 3 == 0)),
+    ):
+        assert call(streamed) == call(whole)
+
+
+@pytest.mark.parametrize("giant_share", [0, 0.9])
+def test_no_part_is_large_whatever_the_log(giant_share, tmp_path, monkeypatch):
+    """Too many rows for one level of partitions; or most of them in one transaction."""
+    rng, sizes, indexed = np.random.default_rng(0), [], streaming._indexed
+
+    def recording(*arguments):
+        sizes.append(sum(table.nbytes for table in arguments[-1]()))
+        return indexed(*arguments)
+
+    monkeypatch.setattr(streaming, "_indexed", recording)
+    monkeypatch.setattr(spill, "_FAN_OUT", 4)
+    orders = np.where(rng.random(90_000) < giant_share, 0, rng.integers(9_000, size=90_000))
+    log = pa.table({"order": orders, "item": rng.integers(30, size=len(orders)), "store": orders % 5})
+    streamed_and_checked(log, tmp_path, transaction="order", item="item", keep="store")
+    assert max(sizes) <= 4 * spill.PART_BYTES < log.nbytes / 10
+
+
+@pytest.mark.parametrize(
+    ("late", "kind"), [("7", pa.int64()), ("2.5", pa.float64()), ("007", pa.string())], ids=str
+)
+def test_one_late_cell_decides_the_type_of_a_kept_column(late, kind, tmp_path):
+    orders = np.arange(12_000)
+    log = pa.table({"order": orders, "item": orders % 9, "size": [*map(str, orders[:-1] % 3_000), late]})
+    files, options = in_files(log, tmp_path, "csv"), {"transaction": "order", "item": "item", "keep": "size"}
+    db = rw.from_log(files, **options, out=tmp_path / "index")
+    assert db.attributes["size"].type == kind
+    assert contents(db) == contents(rw.from_log(files, **options))
+
+
+def test_rows_without_an_id_get_one_warning(tmp_path):
+    log = pa.table({"order": [*range(9_000), None, 5, None], "item": ["a"] * 9_000 + ["Total", "b", "a"]})
+    with pytest.warns(rw.RulewoodWarning, match="2 rows have no transaction id.*9000") as warnings:
+        db = rw.from_log(in_batches(log), transaction="order", item="item", out=tmp_path / "index")
+    assert (len(warnings), len(db), db.items) == (1, 9_000, ["a", "b"])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"item": "item", "keep": "item"}, "'item' varies within transaction"),
+        ({"item": "product"}, "no column 'product'"),
+        ({"item": "price"}, "items are text or integers"),
+    ],
+)
+def test_a_refused_log_leaves_the_old_index_and_nothing_else(options, message, tmp_path):
+    rw.from_baskets([["old"]]).save(tmp_path / "index")
+    for out in (None, tmp_path / "index"):
+        with pytest.raises(rw.InputError, match=message):
+            rw.from_log(in_batches(shuffled_log()), transaction="order", **options, out=out)
+    assert [rw.load(path).items for path in tmp_path.iterdir()] == [["old"]]
+
+
+def test_the_log_is_not_overwritten_by_its_index(tmp_path):
+    (tmp_path / "log.csv").write_text("order,item\n1,a\n")
+    with pytest.raises(rw.InputError, match="the log itself"):
+        rw.from_log(tmp_path, transaction="order", item="item", out=tmp_path / "log.csv")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["order,item\n1,a\n"]
+
+
+def report_peak_memory(folder):
+    """Arrow holds the rows, so its peak is exact where resident memory would be noisy."""
+    spill.PART_BYTES = 1 << 20
+    rng, peaks = np.random.default_rng(0), []
+    for n_batches in (20, 100):
+        batches = (
+            pa.record_batch(
+                [rng.integers(n_batches * 5_000, size=50_000), rng.integers(99, size=50_000)], ["t", "i"]
+            )
+            for _ in range(n_batches)
+        )
+        log = pa.RecordBatchReader.from_batches(pa.schema({"t": pa.int64(), "i": pa.int64()}), batches)
+        rw.from_log(log, transaction="t", item="i", out=os.path.join(folder, "index"), n_jobs=1)
+        peaks.append(pa.default_memory_pool().max_memory())
+    print(*peaks)
+
+
+def test_memory_does_not_grow_with_the_rows(tmp_path):
+    one_million, five_million = map(int, in_a_new_process(report_peak_memory, str(tmp_path)).stdout.split())
+    assert five_million < 2 * one_million < 40 << 20
