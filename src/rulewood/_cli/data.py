@@ -3,6 +3,7 @@
 import argparse
 import warnings
 from collections.abc import Callable, Sequence
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import rulewood as rw
@@ -17,13 +18,13 @@ from rulewood._cli.options import (
     refuse_without,
 )
 from rulewood._cli.parser import Args, Parser
-from rulewood._cli.transforms import add_transform_options, transformed
+from rulewood._cli.transforms import NAMING_KEPT_COLUMNS, add_transform_options, transformed
 from rulewood._runtime.errors import InputError
 
 if TYPE_CHECKING:
     from rulewood._transactions.transactions import Transactions
 
-_NAMING_KEPT_COLUMNS = ("group_by", "distinct", "cluster")
+_NAMING_KEPT = ("group_by", "distinct", "cluster", "adjust", "weight", "customer", *NAMING_KEPT_COLUMNS)
 _LOG = "a log (--transaction COL --item COL)"
 
 
@@ -82,7 +83,7 @@ def _read_shape(sources: Sequence[str], args: Args, **overrides: Any) -> "Transa
     if args.transaction:
         ids = args.transaction[0] if len(args.transaction) == 1 else args.transaction
         return rw.from_log(source, transaction=ids, item=args.item, keep=_kept_columns(args), **options)
-    refuse_without(f"{_LOG} or the saved index of one", args, *_NAMING_KEPT_COLUMNS)
+    refuse_without(f"{_LOG} or the saved index of one", args, *_named_columns(args))
     if args.onehot:
         return rw.from_onehot(source, **given(args, "items"), **options)
     if args.table:
@@ -128,8 +129,18 @@ def _saved_index(sources: Sequence[str]) -> "Transactions | None":
 def _kept_columns(args: Args) -> list[str]:
     from rulewood._tables.core.names import folded
 
-    wanted = [*(args.keep or ()), *given(args, *_NAMING_KEPT_COLUMNS).values()]
+    wanted = chain(args.keep or (), *_named_columns(args).values())
     return list({folded(name): name for name in wanted}.values())
+
+
+def _named_columns(args: Args) -> dict[str, list[str]]:
+    """The kept columns that each flag names; a log keeps them without --keep."""
+    named = {}
+    for flag, value in given(args, *_NAMING_KEPT).items():
+        listed = [value] if isinstance(value, str) else value or ()
+        if columns := [name for name in listed if (flag, name) != ("adjust", "basket_size")]:
+            named[flag] = columns
+    return named
 
 
 def _bins(text: str) -> int | str | dict[str, list[float]]:

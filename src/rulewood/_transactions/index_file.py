@@ -1,83 +1,18 @@
-"""Saving transactions as an index file, and opening one without reading it."""
+"""Opening an index file without reading it."""
 
-import io
 import json
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import chain
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import pyarrow as pa
 
 from rulewood._runtime.arrays import contiguous
-from rulewood._runtime.atomic_write import replacing
 from rulewood._runtime.errors import InputError
-from rulewood._runtime.job import Job
-from rulewood._transactions.block import Block
-from rulewood._transactions.sections import Bytes, SectionFile, SectionWriter
-from rulewood._transactions.stored_blocks import map_blocks, write_blocks
+from rulewood._transactions.sections import SectionFile
+from rulewood._transactions.stored_blocks import map_blocks
 from rulewood._transactions.transactions import Transactions
 from rulewood._transactions.vocabulary import Vocabulary, merge_vocabularies
-
-_ROWS_PER_BATCH = 1 << 20
-
-
-class Contents(NamedTuple):
-    """What an index file holds. The iterables are drawn once each, in this order, and not kept."""
-
-    vocabulary: Vocabulary
-    blocks: Iterable[tuple[Block, int]]  # each with its checksum
-    ids: Iterable[pa.Table]  # one column; no table at all if transactions have no ids
-    kept: Iterable[pa.Table]
-    kept_names: Sequence[str]
-    cuts: Mapping[str, Sequence[float]]
-
-
-def save_transactions(db: Transactions, path: str | os.PathLike[str], job: Job) -> None:
-    def blocks() -> Iterator[tuple[Block, int]]:
-        for position, checksum in enumerate(db._index.checksums):
-            job.report(position, len(db._index.checksums))
-            yield db._index.blocks[position], checksum
-
-    ids = [] if db._ids is None else [pa.table({"id": db._ids})]
-    kept = [] if db._attributes is None else [db._attributes]
-    with replacing(path) as draft:
-        write_index(draft, Contents(db._vocabulary, blocks(), ids, kept, db.attributes.column_names, db.cuts))
-
-
-def write_index(path: Path, contents: Contents) -> None:
-    cuts = {column: [float(cut) for cut in cuts] for column, cuts in contents.cuts.items()}
-    with path.open("wb") as file:
-        writer = SectionWriter(file)
-        writer.add("about", [json.dumps({"kept": list(contents.kept_names), "cuts": cuts}).encode()])
-        _add_tables(writer, "items", [pa.table({"item": contents.vocabulary.labels})])
-        write_blocks(writer, contents.blocks, len(contents.vocabulary))
-        _add_tables(writer, "ids", contents.ids)
-        _add_tables(writer, "kept", contents.kept)
-        writer.finish()
-
-
-def _add_tables(writer: SectionWriter, name: str, tables: Iterable[pa.Table]) -> None:
-    """One Arrow IPC stream of them all, or no section if there are none."""
-    rest = iter(tables)
-    first = next(rest, None)
-    if first is None:
-        return
-
-    def chunks() -> Iterator[Bytes]:
-        sink = io.BytesIO()
-        with pa.ipc.new_stream(sink, first.schema) as stream:
-            for table in chain([first], rest):
-                for batch in table.to_batches(_ROWS_PER_BATCH):
-                    stream.write_batch(batch)
-                    yield sink.getvalue()
-                    sink.seek(0)
-                    sink.truncate()
-        yield sink.getvalue()
-
-    writer.add(name, chunks())
 
 
 def open_index(path: str | os.PathLike[str]) -> Transactions:

@@ -16,6 +16,7 @@ from rulewood._runtime.job import Job
 from rulewood._transactions.countable import Countable, check_countable
 from rulewood._transactions.groups import Groups, groups_of
 from rulewood._transactions.index import BlockIndex
+from rulewood._transactions.index_writer import save_index
 from rulewood._transactions.vocabulary import Item, Vocabulary
 
 Result = TypeVar("Result")
@@ -93,10 +94,16 @@ class Transactions(Countable):
 
     def save(self, path: str | os.PathLike[str], *, progress: bool | None = None) -> None:
         """Write an index that `rulewood.load` opens at once. A failed save leaves the old file."""
-        from rulewood._transactions.index_file import save_transactions
-
         with Job("saving", 1, progress) as job:
-            save_transactions(self, path, job)
+            save_index(
+                path,
+                self._vocabulary,
+                self._index,
+                ids=self._ids,
+                kept=self.attributes,
+                cuts=self._cuts,
+                job=job,
+            )
 
     @property
     def _kept_names(self) -> list[str]:

@@ -18,7 +18,8 @@ from rulewood._tables import ColumnTypes, is_paths, list_files
 from rulewood._tables.core.numbering import Numbering, distinct, recoded
 from rulewood._transactions.block import Block
 from rulewood._transactions.index import BlockIndex
-from rulewood._transactions.index_file import Contents, open_index, write_index
+from rulewood._transactions.index_file import open_index
+from rulewood._transactions.index_writer import Contents, write_index
 from rulewood._transactions.transactions import Transactions
 from rulewood._transactions.vocabulary import encode_items
 
