@@ -48,10 +48,18 @@ def add_file_options(parser: Parser) -> None:
     group.add_argument("--sep", help=r"the separator, such as ';' or '\t' (default: found)")
     group.add_argument("--encoding", help="of text files, such as cp1252 or utf-16 (default: utf-8)")
     group.add_argument("--sheet", type=number_or_name, help="of a workbook: a name, or a position from 0")
+    group.add_argument(
+        "--header",
+        action=argparse.BooleanOptionalAction,
+        help="whether the first row names the columns; if not, they are column_1... (default: found)",
+    )
+    group.add_argument(
+        "--skip-rows", type=int, metavar="N", help="lines to pass over at the top of each file"
+    )
 
 
 def file_options(args: Args) -> dict[str, Any]:
-    return given(args, "sep", "encoding", "sheet")
+    return given(args, "sep", "encoding", "sheet", "header", "skip_rows")
 
 
 def add_job_options(parser: Parser) -> None:

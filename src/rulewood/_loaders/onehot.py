@@ -43,6 +43,8 @@ def from_onehot(
     sep: str | None = None,
     encoding: str = "utf-8",
     sheet: int | str = 0,
+    header: bool | None = None,
+    skip_rows: int = 0,
     n_jobs: int | None = None,
     progress: bool | None = None,
 ) -> Transactions:
@@ -69,7 +71,7 @@ def from_onehot(
     Warns:
         RulewoodWarning: A column seems to hold ids; it is left out.
     """
-    options = ReadOptions(sep, encoding, sheet)
+    options = ReadOptions(sep, encoding, sheet, header=header, skip_rows=skip_rows)
     wanted = None if items is None else item_array(items).to_pylist()
     with Job("reading", n_jobs, progress) as job:
         if is_frame(source):

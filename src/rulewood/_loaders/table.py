@@ -36,6 +36,8 @@ def from_table(
     sep: str | None = None,
     encoding: str = "utf-8",
     sheet: int | str = 0,
+    header: bool | None = None,
+    skip_rows: int = 0,
     n_jobs: int | None = None,
     progress: bool | None = None,
 ) -> Transactions:
@@ -56,7 +58,12 @@ def from_table(
     n_bins = _number_of_bins(None if isinstance(bins, Mapping) else bins, target)
     hints = list(given) if target is None else [target]
     with Job("reading", n_jobs, progress) as job:
-        table = load_table(source, ReadOptions(sep, encoding, sheet), hints=hints, job=job)
+        table = load_table(
+            source,
+            ReadOptions(sep, encoding, sheet, header=header, skip_rows=skip_rows),
+            hints=hints,
+            job=job,
+        )
         names = _distinct_names(table)
         given = {find_column(names, name, place="bins"): cuts for name, cuts in given.items()}
         itemizer = _Itemizer(table, given, n_bins, job)

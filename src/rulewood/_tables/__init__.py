@@ -11,16 +11,19 @@ A `source` is a path, a list of paths, a folder, "-" for standard input, or a fr
 | a file's text | `read_text(path, options)` |
 | a look at a file before reading it | `path = rereadable(path)`, `format_of(path)` |
 | a frame as Arrow | `is_frame(source)`, `frame_to_arrow(frame)` |
+| a frame's columns one by one | `frame_columns(frame)`, then `as_column` (NumPy stays) or `column_to_arrow` |
 | the files of a source | `is_paths(source)`, `list_files(source)` |
 | a column's name as the table spells it | `find_column(names, wanted)` |
 """
 
 from rulewood._tables.core.cells import Cells
 from rulewood._tables.core.names import find_column
+from rulewood._tables.core.numbering import widen_half_floats
 from rulewood._tables.core.options import ReadOptions, Request
 from rulewood._tables.inference.column_types import ColumnTypes, type_columns
 from rulewood._tables.reading import load_table, read_cells, read_table, stream_request
-from rulewood._tables.sources.frames import frame_to_arrow, is_frame
+from rulewood._tables.sources.columns import as_arrow, as_column, column_to_arrow
+from rulewood._tables.sources.frames import frame_columns, frame_to_arrow, is_frame
 from rulewood._tables.sources.paths import format_of, is_paths, list_files, rereadable
 from rulewood._tables.text.tokenize import read_text
 
@@ -29,8 +32,12 @@ __all__ = [
     "ColumnTypes",
     "ReadOptions",
     "Request",
+    "as_arrow",
+    "as_column",
+    "column_to_arrow",
     "find_column",
     "format_of",
+    "frame_columns",
     "frame_to_arrow",
     "is_frame",
     "is_paths",
@@ -42,4 +49,5 @@ __all__ = [
     "rereadable",
     "stream_request",
     "type_columns",
+    "widen_half_floats",
 ]

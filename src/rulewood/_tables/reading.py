@@ -1,5 +1,6 @@
 """Any source to `Cells`, in batches or whole."""
 
+import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -32,6 +33,8 @@ def read_table(
     sep: str | None = None,
     encoding: str = "utf-8",
     sheet: int | str = 0,
+    header: bool | None = None,
+    skip_rows: int = 0,
     decimal: str | None = None,
     n_jobs: int | None = None,
     progress: bool | None = None,
@@ -58,7 +61,8 @@ def read_table(
         RulewoodWarning: A spelling is ambiguous, or a column holds numbers but for a few cells.
     """
     with Job("reading", n_jobs, progress) as job:
-        return load_table(path, ReadOptions(sep, encoding, sheet, decimal), job=job)
+        options = ReadOptions(sep, encoding, sheet, decimal, header=header, skip_rows=skip_rows)
+        return load_table(path, options, job=job)
 
 
 def load_table(
@@ -76,6 +80,7 @@ def read_cells(
     A column with values but no name, such as row names, is called "column_1", by its position.
     """
     if is_frame(source):
+        options.refuse_line_options("a frame")
         return Cells(frame_to_arrow(source), frame_places())
     batches = list(aligned(stream_request(source, Request(options, hints=hints), job)))
     places = Places()
@@ -106,7 +111,9 @@ def run_tasks(tasks: Iterator[Callable[[], Result]], job: Job | None) -> Iterato
     """The results in order. A single batch is read without threads."""
     first = list(islice(tasks, 2))
     every = chain(first, tasks)
-    return map(call, every) if job is None else job.stream(call, every, small=len(first) < 2)
+    return (
+        map(call, every) if job is None else job.stream(call, every, cost=0 if len(first) < 2 else math.inf)
+    )
 
 
 def _file_tasks(source: object, request: Request) -> Iterator[Task]:

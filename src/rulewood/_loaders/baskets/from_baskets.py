@@ -36,6 +36,8 @@ def from_baskets(
     sep: str | None = None,
     encoding: str = "utf-8",
     sheet: int | str = 0,
+    header: bool | None = None,
+    skip_rows: int = 0,
     n_jobs: int | None = None,
     progress: bool | None = None,
 ) -> Transactions:
@@ -61,7 +63,7 @@ def from_baskets(
         InputError: The source is a log (see `from_log`), a quote is not closed, the separator is in doubt, or
             an item is neither text nor an integer.
     """
-    options = ReadOptions(sep, encoding, sheet)
+    options = ReadOptions(sep, encoding, sheet, header=header, skip_rows=skip_rows)
     with Job("reading", n_jobs, progress) as job:
         if _names_files(source, sep):
             parts = list(run_tasks(_file_tasks(source, column, options), job))
@@ -102,7 +104,7 @@ def _file_tasks(source: Any, column: str | None, options: ReadOptions) -> Iterat
                     for task in parquet_tasks(file, request, {}):
                         yield partial(_of_column, task, column, options.sep)
                 case "workbook":
-                    records, _ = read_sheet(file, options.sheet)
+                    records, _ = read_sheet(file, options)
                     yield partial(_of_records, records.after(heading_rows(records)))
                 case "text":
                     yield from _text_tasks(TextFile(file, options))

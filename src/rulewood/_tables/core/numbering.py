@@ -13,8 +13,6 @@ from rulewood._runtime.arrays import Codes, arrow_integers, contiguous
 from rulewood._runtime.errors import InputError, LimitError
 from rulewood._runtime.job import Job
 
-_FEW_CODES = 1 << 20
-
 
 def clean_text(text: pa.Array) -> pa.Array:
     """Trimmed and NFC-normalised, and null where that leaves nothing."""
@@ -26,6 +24,11 @@ def clean_text(text: pa.Array) -> pa.Array:
         text = pc.replace_with_mask(text, foreign, pa.array(composed, text.type))
     filled = pc.binary_length(text).cast(pa.bool_())
     return pc.if_else(filled, text, pa.nulls(len(text), text.type)) if filled.false_count else text
+
+
+def widen_half_floats(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    """Older releases of Arrow compute nothing on half floats, and float32 holds each of them exactly."""
+    return column.cast(pa.float32()) if column.type == pa.float16() else column
 
 
 def in_one_type(chunks: Sequence[pa.Array]) -> pa.ChunkedArray:
@@ -61,7 +64,7 @@ def recoded(batches: list[Codes], new: Codes | None, job: Job | None = None) -> 
         else:
             numbering.recode(batches[at], new, codes[ends[at] : ends[at + 1]])
 
-    (job or Job("reading", 1)).map(fill, range(len(batches)), small=job is None or len(codes) < _FEW_CODES)
+    (job or Job("reading", 1)).map(fill, range(len(batches)), cost=2 * len(codes) if job else 0)
     batches.clear()
     return codes
 
@@ -111,8 +114,7 @@ class Numbering:
         if values.type == pa.string():
             clean = clean_text(values)
         elif pa.types.is_floating(values.type):
-            # Older releases of Arrow compute nothing on half floats.
-            clean = values.cast(pa.float32()) if values.type == pa.float16() else values
+            clean = widen_half_floats(values)
             clean = pc.if_else(pc.is_nan(clean), None, clean)
         if not self._base and (clean is values or clean.equals(values)):
             return values, None

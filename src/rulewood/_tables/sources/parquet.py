@@ -24,6 +24,7 @@ def partition_values(path: str) -> dict[str, str]:
 
 
 def parquet_tasks(file: OpenFile, request: Request, partition: dict[str, str]) -> Iterator[Task]:
+    request.options.refuse_line_options(f"the Parquet file {file.name}")
     # pyarrow would take a path for a URI, so it gets an open file or the bytes.
     reader = _Reader(file.name, None if file.on_disk else pa.py_buffer(file.read()))
     with reader.opened() as parquet:

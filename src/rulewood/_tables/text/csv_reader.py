@@ -1,7 +1,7 @@
 """Tables in delimited text: the separator, the header, and then the rows block by block."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -43,13 +43,14 @@ class _Reading:
 
 def text_tasks(file: TextFile, request: Request) -> Iterator[Task]:
     sample = file.sample(SAMPLE_ROWS)
-    reading = _read(sample, file.sep, request.hints) if file.sep else _best_reading(sample, request.hints)
+    reading = _read(sample, file.sep, request) if file.sep else _best_reading(sample, request)
     if reading is None:
         sample.split(file.sep or ",")
         raise InputError(f"{file.name}: the file is empty; a table needs at least a line of column names.")
     place, header = reading.records.place, reading.header
-    file.skip_lines(place.number(header.position) - sample.first)
-    layout = Layout(header, request, place(header.position), reading.sep)
+    top = max(header.position, 0)
+    file.skip_lines(place.number(top) - sample.first)
+    layout = Layout(header, request, place(top), reading.sep)
     headings = heading_records(reading.records, reading.rows, header)
     size = min(_BLOCK_BYTES_PER_COLUMN * len(layout.names), _LARGEST_BLOCK)
     for number, block in enumerate(file.blocks(reading.sep, size)):
@@ -60,12 +61,12 @@ def _cells(block: Block, sep: str, layout: Layout, headings: int) -> Cells:
     return layout.cells(block.split(sep).after(headings), last=block.last)
 
 
-def _best_reading(sample: Block, hints: Sequence[str]) -> _Reading | None:
+def _best_reading(sample: Block, request: Request) -> _Reading | None:
     text = sample.decode()
     candidates = [sep for sep in SEPARATORS if sep in text]
-    readings = [reading for sep in candidates if (reading := _read(sample, sep, hints))]
+    readings = [reading for sep in candidates if (reading := _read(sample, sep, request))]
     if not any(map(_Reading.is_likely, readings)):
-        readings += filter(None, [_read_without_separators(sample, candidates, hints)])
+        readings += filter(None, [_read_without_separators(sample, candidates, request)])
         return max(readings, key=_Reading.merit, default=None)
     best, *others = sorted(readings, key=_Reading.merit, reverse=True)
     if others and others[0].merit() == best.merit():
@@ -76,28 +77,28 @@ def _best_reading(sample: Block, hints: Sequence[str]) -> _Reading | None:
     return best
 
 
-def _read_without_separators(sample: Block, present: list[str], hints: Sequence[str]) -> _Reading | None:
+def _read_without_separators(sample: Block, present: list[str], request: Request) -> _Reading | None:
     """Columns set apart by blanks, or else a single column."""
-    single = _read(sample, next((sep for sep in SEPARATORS if sep not in present), "\n"), hints)
-    spaced = _read(sample, " ", hints)
+    single = _read(sample, next((sep for sep in SEPARATORS if sep not in present), "\n"), request)
+    spaced = _read(sample, " ", request)
     if single is None or spaced is None:
         return single
     if spaced.header.hints_found != single.header.hints_found:
         return max(single, spaced, key=_Reading.merit)
-    regular = spaced.header.position == 0 and spaced.header.fit(spaced.rows) == 1
+    regular = spaced.header.position <= 0 and spaced.header.fit(spaced.rows) == 1
     return spaced if regular and spaced.header.width > 2 else single
 
 
-def _read(sample: Block, sep: str, hints: Sequence[str]) -> _Reading | None:
+def _read(sample: Block, sep: str, request: Request) -> _Reading | None:
     records, bad_line = sample.try_split(sep)
     if not len(records):
         return None
     if sep != " ":
         check_width(int(np.diff(records.offsets).min()), sample.name)
     rows = records.rows(SAMPLE_ROWS)
-    header = find_header(rows, hints)
-    if _has_row_names(sample, sep, rows):
-        header = replace(find_header(rows[:1], hints), cells=["", *rows[0]])
+    header = find_header(rows, request.hints, request.options.header)
+    if header.position >= 0 and _has_row_names(sample, sep, rows):
+        header = replace(find_header(rows[:1], request.hints), cells=["", *rows[0]])
     return _Reading(sep, records, rows, header, bad_line is None)
 
 

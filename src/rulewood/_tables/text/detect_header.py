@@ -17,7 +17,10 @@ _FRACTION = re.compile(r"[-+]?\d*\.\d+")
 
 @dataclass(frozen=True)
 class Header:
-    """Row `position` of the sample. `cells` is empty where a column has no name."""
+    """Row `position` of the sample. `cells` is empty where a column has no name.
+
+    A table without a header has the position -1, and the cells "column_1", "column_2" and so on.
+    """
 
     position: int
     cells: Row
@@ -46,13 +49,20 @@ def is_number(cell: str) -> bool:
     return _NUMBER.fullmatch(cell) is not None
 
 
-def find_header(rows: Sequence[Row], hints: Sequence[str]) -> Header:
-    """The first row with most of the `hints`; without any, the first row that is no title."""
+def find_header(rows: Sequence[Row], hints: Sequence[str], stated: bool | None = None) -> Header:
+    """The first row with most of the `hints`; without any, the first row that is no title.
+
+    `stated` is the user's `header` option, which leaves nothing to find.
+    """
+    if stated is False:
+        width = max(map(_reach, rows))
+        return Header(-1, [stand_in_name(at) if at < width else "" for at in range(len(rows[0]))])
     wanted = {folded(hint) for hint in hints}
     found = [len(wanted.intersection(map(folded, set(row)))) for row in rows] if wanted else [0]
     best, plain = found.index(max(found)), _first_below_titles(rows)
     # One name may well be a value too, so it does not outweigh a likely header above it.
     position = best if found[best] > 1 or (found[best] and _is_alone(rows, best, plain)) else plain
+    position = 0 if stated else position
     longest = max([_reach(rows[position]), *map(len, rows[position + 1 :])])
     return Header(position, rows[position][:longest], found[position] if wanted else 0)
 

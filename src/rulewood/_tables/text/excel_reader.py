@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from rulewood._runtime.errors import InputError, LimitError, unknown_name, warn
 from rulewood._tables.core.cells import Numbered, Task
-from rulewood._tables.core.options import Request
+from rulewood._tables.core.options import ReadOptions, Request
 from rulewood._tables.sources.paths import OpenFile
 from rulewood._tables.text.detect_header import SAMPLE_ROWS, find_header
 from rulewood._tables.text.non_data_rows import heading_records
@@ -30,24 +30,25 @@ _FILLED_FAR_CELL = re.compile(rb' r="([A-Z]{2,7})\d+"[^>]*(?<!/)>')
 
 
 def sheet_tasks(file: OpenFile, request: Request) -> Iterator[Task]:
-    records, others = read_sheet(file, request.options.sheet)
+    records, others = read_sheet(file, request.options)
     choices = f" Choose another sheet ({', '.join(others)}) with sheet= (--sheet)." if others else ""
     if not len(records):
         raise InputError(f"{records.place.label.removesuffix(', row')}: the sheet is empty.{choices}")
     rows = records.rows(SAMPLE_ROWS)
-    header = find_header(rows, request.hints)
-    place = records.place(header.position)
+    header = find_header(rows, request.hints, request.options.header)
+    top = max(header.position, 0)
+    place = records.place(top)
     try:
         layout = Layout(header, request, place)
     except InputError as error:
         raise type(error)(f"{error}{choices}") from None
     if others and request.options.sheet == 0 and header.width == 1 and not header.hints_found:
         warn(f"{place}: the first sheet has one column, and may be notes.{choices}")
-    body = records.after(header.position + heading_records(records, rows, header))
+    body = records.after(top + heading_records(records, rows, header))
     yield partial(layout.cells, body, last=True)
 
 
-def read_sheet(file: OpenFile, sheet: int | str) -> tuple[Records, list[str]]:
+def read_sheet(file: OpenFile, options: ReadOptions) -> tuple[Records, list[str]]:
     """The rows that are not blank, all of one length, and the names of the other sheets."""
     from python_calamine import CalamineError, CalamineWorkbook
 
@@ -57,18 +58,20 @@ def read_sheet(file: OpenFile, sheet: int | str) -> tuple[Records, list[str]]:
             _check_size(data, file.name)
         data.seek(0)
         book = CalamineWorkbook.from_filelike(data)
-        name = _find_sheet(book.sheet_names, sheet, file.name)
+        name = _find_sheet(book.sheet_names, options.sheet, file.name)
         content = book.get_sheet_by_name(name)
         values = content.to_python()
     except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError) as error:
         raise InputError(
             f"{file.name}: this is no workbook, or it is cut off, damaged or has a password ({error})."
         ) from None
+    top = (content.start or (0, 0))[0]
+    values, top = values[max(options.skip_rows - top, 0) :], max(top, options.skip_rows)
     rows = [list(map(_as_text, row)) if row.count("") < len(row) else [] for row in values]
     steps = np.flatnonzero([any(row) for row in rows]).astype(np.int32)
     cells = pa.array([cell for step in steps for cell in rows[step]], pa.string())
     offsets = np.arange(len(steps) + 1, dtype=np.int32) * (len(values[0]) if values else 0)
-    place = Numbered(f"{file.name}, sheet {name!r}, row", (content.start or (0, 0))[0] + 1, steps)
+    place = Numbered(f"{file.name}, sheet {name!r}, row", top + 1, steps)
     return Records(cells, offsets, place), [other for other in book.sheet_names if other != name]
 
 

@@ -20,6 +20,8 @@ _TOTAL = re.compile(r"(?i)(?:grand )?(?:totals?|sum):?")
 
 def heading_records(records: Records, rows: Sequence[Row], header: Header) -> int:
     """The records from the header to the data: two if a row of units, or a ruled line, is between."""
+    if header.position < 0:
+        return 0
     below = rows[header.position + 1 :]
     wordless = [all(_UNIT.fullmatch(cell) or _RULED.fullmatch(cell) for cell in row) for row in below]
     dashes_are_values = any("-" in row for row in below[1:])

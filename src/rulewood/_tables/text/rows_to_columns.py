@@ -20,7 +20,8 @@ class Layout:
     def __init__(self, header: Header, request: Request, place: str, sep: str | None = None) -> None:
         check_width(len(header.cells), place)
         picked = request.pick(header.names, place)
-        warn_if_data(header, place)
+        if request.options.header is None:
+            warn_if_data(header, place)
         self.names = [name for name, _ in picked]
         self._positions = np.array([position for _, position in picked], np.int32)
         headings = (

@@ -30,13 +30,25 @@ def _utf8_chunks(file: OpenFile, encoding: str) -> Iterator[bytes]:
         raise undecodable(file.name, encoding) from None
 
 
+def text_chunks(file: OpenFile, options: ReadOptions) -> Iterator[bytes]:
+    """The file as UTF-8, without its first `skip_rows` lines."""
+    left, after_return = options.skip_rows, False
+    for chunk in _utf8_chunks(file, options.encoding):
+        start = int(after_return and chunk.startswith(b"\n"))  # a CRLF may straddle two chunks
+        while left and (end := LINE_END.search(chunk, start)):
+            start, left = end.end(), left - 1
+        after_return = start == len(chunk) and chunk.endswith(b"\r")
+        if not left:
+            yield chunk[start:]
+
+
 def read_text(path: object, options: ReadOptions) -> str:
-    """The whole text of a file, without a byte-order mark."""
+    """The whole text of a file, without a byte-order mark and its first `skip_rows` lines."""
     texts = []
     for each in list_files(path):
         with open_file(each) as file:
-            data = b"".join(_utf8_chunks(file, options.encoding)).removeprefix(codecs.BOM_UTF8)
-        texts.append(Block(file.name, data).decode())
+            data = b"".join(text_chunks(file, options)).removeprefix(codecs.BOM_UTF8)
+        texts.append(Block(file.name, data, 1 + options.skip_rows).decode())
     return "\n".join(texts)
 
 
@@ -53,8 +65,8 @@ class TextFile:
                 "text (plain or gzipped), Parquet or xlsx."
             )
         self.name = file.name
-        self._chunks = _utf8_chunks(file, options.encoding)
-        self._line = 1
+        self._chunks = text_chunks(file, options)
+        self._line = 1 + options.skip_rows
         self.head = b""
         for chunk in self._chunks:
             self.head += chunk

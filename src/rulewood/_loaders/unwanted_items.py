@@ -1,0 +1,51 @@
+"""Items that should not be counted: those in `drop_items`, and placeholders such as `nan`."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from rulewood._runtime.arrays import Codes, Counts
+from rulewood._runtime.errors import InputError, option, warn
+from rulewood._transactions.vocabulary import Item, Vocabulary, encode_items, item_array
+
+# What pandas, R, databases and spreadsheets write for a missing value, and what people type.
+_PLACEHOLDER = r"^(?i:[(<\[#]?(?:nan|none|null|n/a|na|nat|blank|empty|undefined)[)>\]]?|\\N|\?|-+)$"
+# These may be real items, so a single one proves nothing.
+_MAY_BE_REAL = ("na", "nat", "blank", "empty", "?", "-")
+
+
+def checked_drop_items(drop_items: Item | Iterable[Item] | None) -> Vocabulary:
+    """The option `drop_items`, cleaned as items are. Call it before a long read."""
+    try:
+        return encode_items(item_array(() if drop_items is None else drop_items))[0]
+    except InputError as error:
+        raise InputError(f"{option('drop_items')}: {error}") from None
+
+
+def without_items(vocabulary: Vocabulary, codes: Codes, dropped: Vocabulary) -> tuple[Vocabulary, Codes]:
+    """What `encode_items` gave, less the `dropped` items, whose codes become -1."""
+    if not len(dropped):
+        return vocabulary, codes
+    kept = dropped.codes_of(vocabulary) < 0
+    # The extra last entry serves the code -1.
+    new = np.append(np.where(kept, np.cumsum(kept) - 1, -1), -1).astype(np.int32)
+    return Vocabulary(vocabulary.labels.filter(pa.array(kept))), new.take(codes)
+
+
+def warn_of_placeholders(vocabulary: Vocabulary, counts: Counts, dropped: Vocabulary) -> None:
+    """Warn of items that seem to stand for "no item". `counts` are the transactions that hold each item."""
+    if vocabulary.is_integer:
+        return
+    found = {}
+    for code in pc.indices_nonzero(pc.match_substring_regex(vocabulary.labels, _PLACEHOLDER)).to_pylist():
+        label, count = vocabulary.labels[code].as_py(), int(counts[code])
+        if count > (label.lower() in _MAY_BE_REAL):
+            found[label] = count
+    if found:
+        label, count = next(iter(found.items()))
+        warn(
+            f"{label!r} is counted as an item, in {count:,} transaction{'s' * (count > 1)}, but it seems to "
+            f"stand for no item. To leave it out, give {option('drop_items', [*dropped.items, *found])}."
+        )
