@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from rulewood._runtime.job import Job
+from rulewood._transactions import baskets as baskets_module
 from rulewood._transactions import index as index_module
 from rulewood._transactions.aggregate import count_by_group, count_distinct
 from rulewood._transactions.block import BLOCK_SIZE
@@ -79,13 +80,36 @@ def test_baskets_can_be_recoded(job):
 @pytest.mark.parametrize("dtype", [np.int32, np.int64])
 @pytest.mark.parametrize("n", [0, 5, 3 * BLOCK_SIZE + 5])
 def test_entries_in_any_order_with_repeats_give_the_same_blocks(n, dtype, job, monkeypatch):
-    monkeypatch.setattr(index_module, "_ENTRIES_PER_TASK", 50_000)
+    monkeypatch.setattr(baskets_module, "_ENTRIES_PER_TASK", 50_000)
     rng = np.random.default_rng(n)
     matrix = random_matrix(rng, n)
     rows, codes = np.nonzero(matrix)
     for order in (np.arange(len(rows)), rng.permutation(np.tile(np.arange(len(rows)), 2))):
         entries = np.append(rows[order], -1).astype(dtype), np.append(codes[order], 3).astype(np.int32)
         assert BlockIndex.from_entries(*entries, n, 24, job).checksums == indexed(matrix, job).checksums
+
+
+@pytest.mark.parametrize("n", [0, 5, 700, BLOCK_SIZE + 70])
+def test_values_add_up_and_survive_a_filter(n, job):
+    rng = np.random.default_rng(n)
+    matrix, mask = random_matrix(rng, n), rng.random(n) < 0.7
+    rows, codes = np.nonzero(matrix)
+    order = rng.permutation(np.append(np.arange(len(rows)), np.arange(len(rows) // 2)))
+    rows, codes, values = rows[order], codes[order].astype(np.int32), rng.normal(size=len(order))
+    expected = np.zeros(matrix.shape)
+    np.add.at(expected, (rows, codes), values)
+    index = BlockIndex.from_entries(rows, codes, n, 24, job, values)
+    assert index.checksums == indexed(matrix, job).checksums
+    assert index.has_values
+    assert not indexed(matrix, job).has_values
+    assert np.array_equal(index.baskets_with_values(job).values, expected[matrix])
+    assert np.array_equal(
+        index.filter(mask, job).baskets_with_values(job).values, expected[mask][matrix[mask]]
+    )
+    again = BlockIndex.from_baskets(matrix_sets(matrix), 24, job, expected[matrix])
+    assert again.value_checksums == index.value_checksums
+    totals = np.concatenate([[], *(block.basket_values() for block in index.blocks)])
+    assert np.array_equal(totals, expected.cumsum(axis=1)[:, -1])
 
 
 def test_memory_follows_the_entries(job):

@@ -4,14 +4,18 @@ Where a load may not pass a store of unknown address, as in many virtual machine
 places strictly one by one. Reading several places before writing to any is then up to four times as fast.
 """
 
-from libc.stdint cimport int32_t, uint16_t
+from libc.stdint cimport int32_t, int64_t, uint16_t
 
 ctypedef fused place_t:
     uint16_t
     int32_t
 
+ctypedef fused counter_t:
+    int32_t
+    int64_t
 
-cdef inline void add_ones(int32_t *counts, const place_t *places, Py_ssize_t n) noexcept nogil:
+
+cdef inline void add_ones(counter_t *counts, const place_t *places, Py_ssize_t n) noexcept nogil:
     cdef Py_ssize_t batch[8]
     cdef Py_ssize_t k
     while n >= 8:
@@ -26,11 +30,11 @@ cdef inline void add_ones(int32_t *counts, const place_t *places, Py_ssize_t n) 
 
 
 cdef inline void append_to_rows(
-    int32_t *cells, int32_t *cursors, const uint16_t *rows, Py_ssize_t n, int32_t value
+    int32_t *cells, counter_t *cursors, const uint16_t *rows, Py_ssize_t n, int32_t value
 ) noexcept nogil:
     """Writes `value` at the cursor of each of these distinct rows, and advances it."""
     cdef Py_ssize_t batch[4]
-    cdef int32_t places[4]
+    cdef counter_t places[4]
     cdef Py_ssize_t k
     while n >= 4:
         for k in range(4):

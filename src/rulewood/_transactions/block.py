@@ -7,12 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulewood._kernels.index import blocks as kernel
-from rulewood._runtime.arrays import Codes, Counts
+from rulewood._runtime.arrays import Codes, Counts, Floats
+from rulewood._transactions.baskets import BLOCK_SIZE, Baskets
 from rulewood._transactions.sets import Sets
 
-# Few enough that a hundred bitsets stay in the L2 cache while every itemset is counted.
-BLOCK_BITS = 15
-BLOCK_SIZE = 1 << BLOCK_BITS
+__all__ = ["BLOCK_SIZE", "Block"]
 
 
 class Block(NamedTuple):
@@ -28,21 +27,30 @@ class Block(NamedTuple):
     sparse_items: Codes
     starts: Counts  # sparse item i is in the rows `lists[starts[i]:starts[i + 1]]`, ascending
     lists: NDArray[np.uint16]
+    values: Floats | None = None  # one per entry: each dense item's by row, then those of `lists`
 
     @classmethod
-    def from_baskets(cls, baskets: Sets, n_items: int) -> "Block":
-        """Codes may repeat and come in any order; negative ones are no item."""
-        return cls(len(baskets), *kernel.build(baskets.offsets, baskets.codes, n_items))
+    def from_baskets(cls, baskets: Sets, n_items: int, values: Floats | None = None) -> "Block":
+        """Codes may come in any order; negative ones are no item. A repeated item's values add up."""
+        return cls(len(baskets), *kernel.build(baskets.offsets, baskets.codes, n_items, values))
+
+    @property
+    def n_entries(self) -> int:
+        return int(self.dense_counts.sum()) + len(self.lists)
 
     @property
     def nbytes(self) -> int:
-        return sum(array.nbytes for array in self[1:])
+        return sum(array.nbytes for array in self[1:] if array is not None)
 
     def checksum(self) -> int:
+        """Of everything but the values."""
         crc = self.size
-        for array in self[1:]:
+        for array in self[1:-1]:
             crc = zlib.crc32(array.reshape(-1).data, crc)
         return crc
+
+    def values_checksum(self) -> int:
+        return 0 if self.values is None else zlib.crc32(self.values.data)
 
     def add_counts_to(self, item_counts: Counts) -> None:
         item_counts[self.dense_items] += self.dense_counts
@@ -50,7 +58,16 @@ class Block(NamedTuple):
 
     def baskets(self, new_codes: Codes) -> Sets:
         """The rows, with item c as `new_codes[c]` (left out if negative), in the order of c."""
-        return Sets(*kernel.baskets(self, new_codes))
+        offsets, codes, _ = kernel.baskets(self, new_codes, False)
+        return Sets(offsets, codes)
+
+    def baskets_with_values(self, new_codes: Codes) -> Baskets:
+        offsets, codes, values = kernel.baskets(self, new_codes, self.values is not None)
+        return Baskets(Sets(offsets, codes), values)
+
+    def basket_values(self) -> Floats:
+        """The sum of each row's values."""
+        return kernel.basket_values(self)
 
     def rows_with(self, codes: Codes) -> Counts:
         """The rows that hold every one of these items."""

@@ -36,6 +36,10 @@ class Countable(ABC):
         """Equal for equal kept columns, values and item attributes; empty where there are none."""
         return ""
 
+    @property
+    def _has_values(self) -> bool:
+        return False
+
     @abstractmethod
     def _map_partitions(self, work: Callable[[BlockIndex, Job], Result], job: Job) -> list[Result]:
         """`work` on each partition, wherever that lives; so `work` and its result must pickle."""

@@ -9,20 +9,19 @@ from typing import TypeVar
 
 import numpy as np
 
-from rulewood._kernels.index import blocks as block_kernel
 from rulewood._kernels.index.count import count_block
 from rulewood._kernels.index.plan import Plan
-from rulewood._runtime.arrays import Array, Bools, Codes, Counts
+from rulewood._runtime.arrays import Array, Bools, Codes, Counts, Floats
 from rulewood._runtime.job import Job
-from rulewood._transactions.block import BLOCK_BITS, BLOCK_SIZE, Block
+from rulewood._transactions.baskets import BLOCK_SIZE, Baskets, EntriesByBlock, in_block_sizes
+from rulewood._transactions.block import Block
 from rulewood._transactions.sets import Sets
 
 Result = TypeVar("Result")
 
 # Below this many entries, or words to intersect, a thread costs more than it saves.
-_FEW_ENTRIES = 200_000
 _FEW_WORDS = 2_000_000
-_ENTRIES_PER_TASK = 1 << 20
+_NS_PER_ENTRY = 15
 _CODES_PER_PLAN = 1 << 23
 
 
@@ -34,41 +33,52 @@ class BlockIndex:
     block_starts: Counts  # each block's first row, then the number of rows
     item_counts: Counts
     checksums: tuple[int, ...]
+    value_checksums: tuple[int, ...] | None = None  # None where there are no values
 
     @classmethod
-    def from_blocks(cls, blocks: Sequence[Block], n_items: int) -> "BlockIndex":
+    def from_blocks(cls, blocks: Sequence[Block], n_items: int, has_values: bool = False) -> "BlockIndex":
+        """`has_values` matters only where there is no block to tell."""
         item_counts = np.zeros(n_items, np.int64)
         for block in blocks:
             block.add_counts_to(item_counts)
         starts = np.cumsum([0, *(block.size for block in blocks)], dtype=np.int64)
-        return cls(blocks, starts, item_counts, tuple(block.checksum() for block in blocks))
+        has_values = blocks[0].values is not None if blocks else has_values
+        value_checksums = tuple(block.values_checksum() for block in blocks) if has_values else None
+        return cls(blocks, starts, item_counts, tuple(block.checksum() for block in blocks), value_checksums)
 
     @classmethod
-    def from_baskets(cls, baskets: Sets, n_items: int, job: Job) -> "BlockIndex":
-        """Codes may repeat and come in any order; negative ones are no item."""
+    def from_baskets(
+        cls, baskets: Sets, n_items: int, job: Job, values: Floats | None = None
+    ) -> "BlockIndex":
+        """Codes may come in any order; negative ones are no item. A repeated item's values add up."""
+        whole = Baskets(baskets, values)
 
         def build(start: int) -> Block:
-            return Block.from_baskets(baskets.slice(start, start + BLOCK_SIZE), n_items)
+            part = whole.slice(start, start + BLOCK_SIZE)
+            return Block.from_baskets(part.sets, n_items, part.values)
 
-        small = len(baskets) + len(baskets.codes) < _FEW_ENTRIES
-        return cls.from_blocks(job.map(build, range(0, len(baskets), BLOCK_SIZE), small=small), n_items)
+        cost = _NS_PER_ENTRY * (len(baskets) + len(baskets.codes))
+        blocks = job.map(build, range(0, len(baskets), BLOCK_SIZE), cost=cost)
+        return cls.from_blocks(blocks, n_items, values is not None)
 
     @classmethod
-    def from_entries(cls, rows: Array, codes: Codes, n: int, n_items: int, job: Job) -> "BlockIndex":
+    def from_entries(
+        cls, rows: Array, codes: Codes, n: int, n_items: int, job: Job, values: Floats | None = None
+    ) -> "BlockIndex":
         """Transaction `rows[i]` (int32 or int64, below `n`) holds `codes[i]`, in any order.
 
-        An entry with a negative row or code is left out.
+        An entry with a negative row or code is left out. A repeated item's values add up in the order given.
         """
-        small = n + len(rows) < _FEW_ENTRIES
-        edges, block_rows, block_codes = _grouped_by_block(rows, codes, -(-n // BLOCK_SIZE), job)
+        if values is not None and len(values) != len(codes):
+            raise ValueError("there must be a value for each code")
+        entries = EntriesByBlock(rows, codes, values, n, job)
 
         def build(position: int) -> Block:
-            span = slice(edges[position], edges[position + 1])
-            size = min(BLOCK_SIZE, n - position * BLOCK_SIZE)
-            baskets = Sets(*block_kernel.group_by_row(block_rows[span], block_codes[span], size))
-            return Block.from_baskets(baskets, n_items)
+            part = entries.baskets(position)
+            return Block.from_baskets(part.sets, n_items, part.values)
 
-        return cls.from_blocks(job.map(build, range(len(edges) - 1), small=small), n_items)
+        blocks = job.map(build, range(entries.n_blocks), cost=_NS_PER_ENTRY * (n + len(rows)))
+        return cls.from_blocks(blocks, n_items, values is not None)
 
     def __len__(self) -> int:
         return int(self.block_starts[-1])
@@ -82,15 +92,22 @@ class BlockIndex:
         return int(self.item_counts.sum())
 
     @property
+    def has_values(self) -> bool:
+        return self.value_checksums is not None
+
+    @property
+    def _pass_cost(self) -> float:
+        return _NS_PER_ENTRY * (len(self) + self.n_entries)
+
+    @property
     def nbytes(self) -> int:
         return sum(block.nbytes for block in self.blocks)
 
     def each_block(self, work: Callable[[Block, int], Result], job: Job) -> Iterator[Result]:
         """`work(block, its first row)` on threads, in block order."""
-        small = len(self) + self.n_entries < _FEW_ENTRIES
         starts = self.block_starts
         return job.stream(
-            lambda at: work(self.blocks[at], int(starts[at])), range(len(self.blocks)), small=small
+            lambda at: work(self.blocks[at], int(starts[at])), range(len(self.blocks)), cost=self._pass_cost
         )
 
     def is_quick(self, n_sets: int) -> bool:
@@ -128,6 +145,13 @@ class BlockIndex:
         codes = np.arange(self.n_items, dtype=np.int32) if new_codes is None else new_codes
         return Sets.joined(list(self.each_block(lambda block, _: block.baskets(codes), job)))
 
+    def baskets_with_values(self, job: Job, new_codes: Codes | None = None) -> Baskets:
+        codes = np.arange(self.n_items, dtype=np.int32) if new_codes is None else new_codes
+        nothing = Baskets(Sets.joined([]), np.empty(0) if self.has_values else None)
+        return Baskets.joined(
+            list(self.each_block(lambda block, _: block.baskets_with_values(codes), job)) or [nothing]
+        )
+
     def rows_with(self, codes: Codes, job: Job) -> Counts:
         """The rows that hold every one of these items."""
         found = self.each_block(lambda block, start: block.rows_with(codes) + start, job)
@@ -136,49 +160,13 @@ class BlockIndex:
     def filter(self, mask: Bools, job: Job) -> "BlockIndex":
         codes = np.arange(self.n_items, dtype=np.int32)
 
-        def kept(block: Block, start: int) -> Sets:
+        def kept(block: Block, start: int) -> Baskets:
             rows = np.flatnonzero(mask[start : start + block.size])
-            return block.baskets(codes).take(rows) if len(rows) else Sets.joined([])
+            return block.baskets_with_values(codes).take(rows) if len(rows) else Baskets.joined([])
 
         full = job.stream(
-            lambda baskets: Block.from_baskets(baskets, self.n_items),
+            lambda baskets: Block.from_baskets(baskets.sets, self.n_items, baskets.values),
             in_block_sizes(self.each_block(kept, job)),
-            small=len(self) + self.n_entries < _FEW_ENTRIES,
+            cost=self._pass_cost,
         )
-        return BlockIndex.from_blocks(list(full), self.n_items)
-
-
-def in_block_sizes(parts: Iterator[Sets]) -> Iterator[Sets]:
-    """The same baskets, cut anew into full blocks and a last one."""
-    waiting: list[Sets] = []
-    n_waiting = 0
-    for part in parts:
-        waiting.append(part)
-        n_waiting += len(part)
-        if n_waiting >= BLOCK_SIZE:
-            baskets, full = Sets.joined(waiting), n_waiting - n_waiting % BLOCK_SIZE
-            yield from (baskets.slice(start, start + BLOCK_SIZE) for start in range(0, full, BLOCK_SIZE))
-            waiting, n_waiting = [baskets.slice(full, n_waiting)], n_waiting - full
-    if n_waiting:
-        yield Sets.joined(waiting)
-
-
-def _grouped_by_block(rows: Array, codes: Codes, n_blocks: int, job: Job) -> tuple[Counts, Array, Codes]:
-    """A counting sort of entries by block, so that sorting them by row can then stay in cache."""
-    step = max(_ENTRIES_PER_TASK, 256 * n_blocks)
-    spans = [slice(start, start + step) for start in range(0, max(len(rows), 1), step)]
-    small = len(rows) < _FEW_ENTRIES
-    sizes = np.array(
-        job.map(lambda span: block_kernel.sizes(rows[span], BLOCK_BITS, n_blocks), spans, small=small)
-    )
-    edges = np.concatenate([[0], np.cumsum(sizes.sum(axis=0))])
-    cursors = edges[:-1] + np.cumsum(sizes, axis=0) - sizes
-    block_rows, block_codes = np.empty(edges[-1], np.uint16), np.empty(edges[-1], np.int32)
-
-    def scatter(at: int) -> None:
-        block_kernel.scatter(
-            rows[spans[at]], codes[spans[at]], BLOCK_BITS, cursors[at], block_rows, block_codes
-        )
-
-    job.map(scatter, range(len(spans)), small=small)
-    return edges, block_rows, block_codes
+        return BlockIndex.from_blocks(list(full), self.n_items, self.has_values)

@@ -113,6 +113,10 @@ class Transactions(Countable):
     def _item_counts(self) -> Counts:
         return self._index.item_counts
 
+    @property
+    def _has_values(self) -> bool:
+        return self._index.has_values
+
     @cached_property
     def _fingerprint(self) -> str:
         texts = self._vocabulary.texts

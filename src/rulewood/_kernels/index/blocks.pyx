@@ -5,23 +5,24 @@ import numpy as np
 from libc.stdint cimport int32_t, int64_t, uint16_t, uint64_t
 from libc.stdlib cimport free
 
-from rulewood._kernels.bits cimport lowest_bit
+from rulewood._kernels.batches cimport add_ones, append_to_rows
 from rulewood._kernels.index.block_view cimport BlockView, view_of
+from rulewood._kernels.index.tidset cimport ItemReader, first_item, next_item, rows_of, values_of
 from rulewood._kernels.memory cimport allocate
-
-ctypedef fused row_t:
-    int32_t
-    int64_t
 
 
 cdef struct Tally:
     int32_t count
     int32_t seen_in  # the last row, plus one, that held the item: a repeat counts once
-    int64_t place  # in `lists`; or, inverted, in `bitsets`
+    int64_t place  # in `lists` or `values`; or, inverted, in `bitsets`
 
 
-def build(const int64_t[::1] offsets not None, const int32_t[::1] codes not None, Py_ssize_t n_items):
+def build(
+    const int64_t[::1] offsets not None, const int32_t[::1] codes not None, Py_ssize_t n_items, const double[::1] values
+):
     """The arrays of a `Block`."""
+    if values is not None and values.shape[0] != codes.shape[0]:
+        raise ValueError("there must be a value for each code")
     cdef Py_ssize_t size = offsets.shape[0] - 1, words = (size + 63) // 64, at
     if size > 65536:
         raise ValueError("a block holds at most 65,536 rows")
@@ -44,9 +45,17 @@ def build(const int64_t[::1] offsets not None, const int32_t[::1] codes not None
             tallies[items[at]] = Tally(0, 0, places[at])
         bitsets, lists = _aligned_zeros(dense.sum() * words), np.empty(starts[len(starts) - 1], np.uint16)
         _fill(offsets, codes, tallies, bitsets, lists)
+        sums = None
+        if values is not None:
+            held_places[dense] = np.cumsum(held_counts[dense]) - held_counts[dense]
+            held_places[~dense] = starts[:len(starts) - 1] + held_counts[dense].sum()
+            for at in range(items.shape[0]):
+                tallies[items[at]] = Tally(0, 0, places[at] - 1)
+            sums = np.zeros(held_counts.sum())
+            _add_values(offsets, codes, values, tallies, sums)
     finally:
         free(tallies)
-    return held[dense], held_counts[dense], bitsets.reshape(dense.sum(), words), held[~dense], starts, lists
+    return held[dense], held_counts[dense], bitsets.reshape(dense.sum(), words), held[~dense], starts, lists, sums
 
 
 cdef _aligned_zeros(Py_ssize_t words):
@@ -96,114 +105,77 @@ cdef void _fill(
                     tally.place += 1
 
 
-def baskets(block, const int32_t[::1] new_codes not None):
-    """The offsets and codes of the block's rows."""
+cdef void _add_values(
+    const int64_t[::1] offsets, const int32_t[::1] codes, const double[::1] values, Tally *tallies, double[::1] sums
+) noexcept:
+    cdef Py_ssize_t row, at
+    cdef Tally *tally
+    with nogil:
+        for row in range(offsets.shape[0] - 1):
+            for at in range(offsets[row], offsets[row + 1]):
+                if codes[at] >= 0:
+                    tally = &tallies[codes[at]]
+                    tally.place += tally.seen_in != row + 1
+                    tally.seen_in = <int32_t>row + 1
+                    sums[tally.place] += values[at]
+
+
+def baskets(block, const int32_t[::1] new_codes not None, bint with_values):
+    """The offsets, the codes and, if asked for, the values of the block's rows."""
     cdef BlockView view = view_of(block)
+    cdef const double *values = values_of(block) if with_values else NULL
     offsets = np.zeros(view.size + 2, np.int64)
     cdef int64_t[::1] cursors = offsets
+    cdef uint16_t[::1] room = np.empty(view.size, np.uint16)
     with nogil:
-        _spread(&view, &new_codes[0], &cursors[2], NULL)
+        _transpose(&view, NULL, &new_codes[0], &cursors[2], NULL, NULL, &room[0])
     np.cumsum(offsets, out=offsets)
     codes = np.empty(cursors[view.size + 1], np.int32)
+    row_values = np.empty(len(codes) if with_values else 0)
     cdef int32_t[::1] out = codes
+    cdef double[::1] out_values = row_values
     if out.shape[0]:
         with nogil:
-            _spread(&view, &new_codes[0], &cursors[1], &out[0])
-    return offsets[:view.size + 1], codes
+            _transpose(&view, values, &new_codes[0], &cursors[1], &out[0], &out_values[0], &room[0])
+    return offsets[:view.size + 1], codes, row_values if with_values else None
 
 
-cdef inline void _spread(
-    const BlockView *block, const int32_t *new_codes, int64_t *cursors, int32_t *out
+cdef inline void _transpose(
+    const BlockView *block, const double *values, const int32_t *new_codes, int64_t *cursors, int32_t *out,
+    double *out_values, uint16_t *room,
 ) noexcept nogil:
     """Advances a row's cursor for each of its items, in order of item, writing them if `out` is given."""
-    cdef Py_ssize_t dense = 0, sparse = 0, at, row
-    cdef int32_t code
-    cdef uint64_t word
-    while dense < block.n_dense or sparse < block.n_sparse:
-        if dense < block.n_dense and (
-            sparse == block.n_sparse or block.dense_items[dense] < block.sparse_items[sparse]
-        ):
-            code = new_codes[block.dense_items[dense]]
-            for at in range(block.words if code >= 0 else 0):
-                word = block.bitsets[dense * block.words + at]
-                while word:
-                    row = at * 64 + lowest_bit(word)
-                    word &= word - 1
-                    if out != NULL:
-                        out[cursors[row]] = code
-                    cursors[row] += 1
-            dense += 1
-        else:
-            code = new_codes[block.sparse_items[sparse]]
-            for at in range(block.starts[sparse], block.starts[sparse + (code >= 0)]):
-                if out != NULL:
-                    out[cursors[block.lists[at]]] = code
-                cursors[block.lists[at]] += 1
-            sparse += 1
-
-
-def sizes(const row_t[::1] rows not None, int block_bits, Py_ssize_t n_blocks):
-    """How many of these entries fall in each block of 2 ** `block_bits` rows."""
-    counts = np.zeros(n_blocks, np.int64)
-    cdef int64_t[::1] out = counts
-    cdef Py_ssize_t at = 0, start, block
-    with nogil:
-        while at < rows.shape[0]:
-            start, block = at, rows[at] >> block_bits
-            while at < rows.shape[0] and rows[at] >> block_bits == block:
-                at += 1
-            if block >= n_blocks:
-                raise IndexError("a row is past the last block")
-            if block >= 0:
-                out[block] += at - start
-    return counts
-
-
-def scatter(
-    const row_t[::1] rows not None,
-    const int32_t[::1] codes not None,
-    int block_bits,
-    int64_t[::1] cursors not None,
-    uint16_t[::1] block_rows not None,
-    int32_t[::1] block_codes not None,
-):
-    """Moves each entry to its block's cursor."""
-    cdef Py_ssize_t at = 0, block, cursor
-    with nogil:
-        while at < rows.shape[0]:
-            block = rows[at] >> block_bits
-            if block < 0:
-                at += 1
-                continue
-            cursor = cursors[block]
-            while at < rows.shape[0] and rows[at] >> block_bits == block:
-                block_rows[cursor] = <uint16_t>(rows[at] - (block << block_bits))
-                block_codes[cursor] = codes[at]
-                cursor += 1
-                at += 1
-            cursors[block] = cursor
-
-
-def group_by_row(const uint16_t[::1] rows not None, const int32_t[::1] codes not None, Py_ssize_t size):
-    """The offsets and codes of one block's entries."""
-    offsets = np.zeros(65536 + 2, np.int64)
-    cdef int64_t[::1] cursors = offsets
+    cdef ItemReader item = first_item(block)
+    cdef const uint16_t *rows
     cdef Py_ssize_t at
-    cdef bint shuffled = False
+    cdef int32_t code
+    while next_item(block, &item):
+        code = new_codes[item.code]
+        if code < 0:
+            continue
+        rows = rows_of(&item.tidset, block.words, room)
+        if values != NULL:
+            for at in range(item.tidset.count):
+                out_values[cursors[rows[at]]] = values[item.first_value + at]
+        if out == NULL:
+            add_ones(cursors, rows, item.tidset.count)
+        else:
+            append_to_rows(out, cursors, rows, item.tidset.count, code)
+
+
+def basket_values(block):
+    """The sum of each row's values, added in order of item."""
+    cdef BlockView view = view_of(block)
+    cdef const double *values = values_of(block)
+    totals = np.zeros(view.size)
+    cdef double[::1] out = totals
+    cdef uint16_t[::1] room = np.empty(view.size, np.uint16)
+    cdef ItemReader item = first_item(&view)
+    cdef const uint16_t *rows
+    cdef Py_ssize_t at
     with nogil:
-        for at in range(rows.shape[0]):
-            cursors[rows[at] + 2] += 1
-            shuffled |= at > 0 and rows[at] < rows[at - 1]
-        for at in range(size):
-            cursors[at + 2] += cursors[at + 1]
-    if cursors[size + 1] != rows.shape[0]:
-        raise IndexError("a row is outside the block")
-    if not shuffled:
-        return offsets[1:size + 2], np.asarray(codes)
-    grouped = np.empty(codes.shape[0], np.int32)
-    cdef int32_t[::1] out = grouped
-    with nogil:
-        for at in range(rows.shape[0]):
-            out[cursors[rows[at] + 1]] = codes[at]
-            cursors[rows[at] + 1] += 1
-    return offsets[:size + 1], grouped
+        while next_item(&view, &item):
+            rows = rows_of(&item.tidset, view.words, &room[0])
+            for at in range(item.tidset.count):
+                out[rows[at]] += values[item.first_value + at]
+    return totals
