@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import rulewood as rw
-from rulewood._mining import search
+from rulewood._mining.frequent import search
 from rulewood._transactions.block import Block
 from rulewood._transactions.index import BlockIndex
 from tests.brute import SIX, as_sets, letters

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from rulewood._mining.itemset_query import Goal, check_size, least_count
+from rulewood._mining.frequent.partitioned import find_itemsets
+from rulewood._mining.frequent.query import ItemsetQuery, check_size, least_count
 from rulewood._mining.limits import MAX_RESULTS, explaining_limits
-from rulewood._mining.partitioned import find_itemsets
 from rulewood._patterns.patterns import Origin, Patterns
 from rulewood._results.itemsets import Itemsets
 from rulewood._runtime.job import Job
@@ -39,7 +39,7 @@ def mine_itemsets(
     Raises `LimitError`, early, if there are more than `max_results` or they would not fit in memory.
     """
     db = check_countable(db)
-    goal = Goal(
+    query = ItemsetQuery(
         min_count=least_count(min_support, min_count, len(db)),
         max_results=check_integer("max_results", max_results, least=0),
         allowed=np.ones(len(db._vocabulary), bool),
@@ -47,7 +47,7 @@ def mine_itemsets(
         max_size=check_size("max_size", max_size, least=1),
     )
     advice = f"Use a higher min_support or min_count, or a lower max_size{_FEWER[kind]}."
-    with Job("mining", n_jobs, progress) as job, explaining_limits("itemsets", goal.max_results, advice):
-        sets, counts = find_itemsets(db, goal, job)
+    with Job("mining", n_jobs, progress) as job, explaining_limits("itemsets", query.max_results, advice):
+        sets, counts = find_itemsets(db, query, job)
     patterns = Patterns(db._vocabulary, (sets,), origin=Origin(db._fingerprint, mined_on=db._fingerprint))
     return Itemsets._from_counts(patterns, counts, len(db), db._item_counts)

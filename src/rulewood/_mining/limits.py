@@ -11,7 +11,7 @@ from rulewood._runtime.job import Job
 MAX_RESULTS = 50_000_000
 # Counts within one index are 32 bits wide, as are the rows of a table of itemsets.
 MAX_TRANSACTIONS = 2**31 - 2**20
-MAX_FAMILY = 2**31 - 1
+MAX_TABLE_ROWS = 2**31 - 1
 # What an itemset needs besides its codes: its offset and count, and then its place in a hash table.
 BYTES_PER_SET = 16
 BYTES_PER_HASHED_SET = 50
@@ -20,7 +20,7 @@ BYTES_PER_HASHED_SET = 50
 _SHARE_OF_FREE_MEMORY = 0.7
 
 
-class ExceededOnTheWay(Exceeded):
+class IntermediateExceeded(Exceeded):
     """The itemsets needed to work out the result are too many, whatever its own size."""
 
 
@@ -35,15 +35,15 @@ def check_memory(n_bytes: int, job: Job) -> None:
 
 def working_limit(max_results: int) -> int:
     """How many itemsets a call may hold in order to work out at most `max_results` rows."""
-    return min(max(max_results, MAX_RESULTS), MAX_FAMILY)
+    return min(max(max_results, MAX_RESULTS), MAX_TABLE_ROWS)
 
 
 @contextmanager
-def on_the_way() -> Iterator[None]:
+def intermediate() -> Iterator[None]:
     try:
         yield
     except Exceeded as error:
-        raise ExceededOnTheWay(*error.args) from None
+        raise IntermediateExceeded(*error.args) from None
 
 
 @contextmanager
@@ -56,7 +56,7 @@ def explaining_limits(rows: str, max_results: int, advice: str) -> Iterator[None
             cause = f"the search for these {rows} would not fit in the memory that is free"
         elif error.args[0] == "depth":
             cause = f"the search for these {rows} goes more than 1,000 items deep"
-        elif isinstance(error, ExceededOnTheWay):
+        elif isinstance(error, IntermediateExceeded):
             limit = working_limit(max_results)
             cause = f"finding these {rows} takes more than {limit:,} frequent itemsets (see max_results)"
         else:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rulewood._mining.itemset_query import ANY_SIZE, Goal, check_size
+from rulewood._mining.frequent.query import ANY_SIZE, ItemsetQuery, check_size
 from rulewood._mining.limits import BYTES_PER_HASHED_SET
 from rulewood._patterns.patterns import Search
 from rulewood._runtime.arrays import Bools
@@ -68,7 +68,7 @@ class Filters:
             min_distinct=least_distinct,
         )
 
-    def goal(self, db: Countable, min_count: int, max_itemsets: int) -> Goal:
+    def query(self, db: Countable, min_count: int, max_itemsets: int) -> ItemsetQuery:
         """The search for the itemsets that such rules, and their consequents, are made of."""
         counts = db._item_counts
         in_antecedent, in_consequent = self.in_antecedent, self.in_consequent
@@ -78,7 +78,7 @@ class Filters:
             allowed &= counts < len(db)
         groups = self.groups if self.min_distinct else None
         n_groups = 0 if groups is None else len(groups.values)
-        return Goal(
+        return ItemsetQuery(
             min_count=min_count,
             max_results=max_itemsets,
             allowed=allowed if (allowed & in_antecedent).any() else np.zeros_like(allowed),

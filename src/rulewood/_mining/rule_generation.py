@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from rulewood._kernels.mining.budget import Budget
-from rulewood._kernels.mining.itemset_table import Family
+from rulewood._kernels.mining.itemset_table import ItemsetTable
 from rulewood._kernels.mining.rules import RuleBatch
-from rulewood._mining.closed_maximal import hashed
-from rulewood._mining.itemset_query import Frequent, Goal
-from rulewood._mining.limits import check_memory, on_the_way
-from rulewood._mining.partitioned import find_itemsets
+from rulewood._mining.frequent.closed_maximal import hashed
+from rulewood._mining.frequent.partitioned import find_itemsets
+from rulewood._mining.frequent.query import Frequent, ItemsetQuery
+from rulewood._mining.limits import check_memory, intermediate
 from rulewood._mining.rule_constraints import Filters
 from rulewood._patterns.patterns import Origin, Patterns
 from rulewood._results.rules import Rules
@@ -58,17 +58,17 @@ class RuleColumns(NamedTuple):
 
 
 class Splitter:
-    """The itemsets of a goal, hashed together with every other side that their rules have."""
+    """The itemsets of a query, hashed together with every other side that their rules have."""
 
-    def __init__(self, db: Countable, goal: Goal, job: Job) -> None:
-        with on_the_way():
-            frequent = find_itemsets(db, goal, job)
+    def __init__(self, db: Countable, query: ItemsetQuery, job: Job) -> None:
+        with intermediate():
+            frequent = find_itemsets(db, query, job)
         self.n_itemsets = len(frequent.counts)
         self._n_codes = len(frequent.sets.codes)
         self._item_counts, self._n = db._item_counts, len(db)
-        if goal.required is not None and self.n_itemsets:
-            frequent = _with_antecedents(db, frequent, goal.required, job)
-        self._family: Family = hashed(frequent, job)
+        if query.required is not None and self.n_itemsets:
+            frequent = _with_antecedents(db, frequent, query.required, job)
+        self._family: ItemsetTable = hashed(frequent, job)
 
     def is_small(self, filters: Filters) -> bool:
         # Where subsets of an itemset are tried, n itemsets can take n ** 1.6 steps.

@@ -3,11 +3,11 @@
 from contextlib import suppress
 from dataclasses import replace
 
-from rulewood._mining.closed_maximal import spans
-from rulewood._mining.itemset_query import least_count
+from rulewood._mining.frequent.closed_maximal import spans
+from rulewood._mining.frequent.query import least_count
 from rulewood._mining.limits import (
     MAX_RESULTS,
-    ExceededOnTheWay,
+    IntermediateExceeded,
     explaining_limits,
     new_budget,
     working_limit,
@@ -78,14 +78,14 @@ def mine_rules(
 
 def _all_rules(db: Countable, min_count: int, filters: Filters, max_results: int, job: Job) -> Rules:
     def search(wanted: Filters, max_itemsets: int) -> Rules:
-        splitter = Splitter(db, wanted.goal(db, min_count, max_itemsets), job)
+        splitter = Splitter(db, wanted.query(db, min_count, max_itemsets), job)
         return _rules_of(db, splitter, wanted, max_results, job)
 
     if max_results < _FEW_ITEMSETS:
-        with suppress(ExceededOnTheWay):
+        with suppress(IntermediateExceeded):
             return search(filters, _FEW_ITEMSETS)
         # The short rules alone often pass a low limit, which saves holding millions of itemsets.
-        with suppress(ExceededOnTheWay):
+        with suppress(IntermediateExceeded):
             for size in range(2, min(filters.max_size, _SHORT_SIZE + 1)):
                 search(replace(filters, max_size=size), _FEW_ITEMSETS)
     return search(filters, working_limit(max_results))

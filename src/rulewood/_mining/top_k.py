@@ -8,8 +8,8 @@ from bisect import bisect_left
 from dataclasses import replace
 
 from rulewood._kernels.mining.budget import Exceeded
-from rulewood._mining.closed_maximal import spans
-from rulewood._mining.itemset_query import least_count
+from rulewood._mining.frequent.closed_maximal import spans
+from rulewood._mining.frequent.query import least_count
 from rulewood._mining.limits import MAX_RESULTS, check_memory, explaining_limits, new_budget, working_limit
 from rulewood._mining.rule_constraints import Filters, Items
 from rulewood._mining.rule_generation import RuleColumns, Splitter, as_table, written
@@ -103,8 +103,8 @@ class _Descent:
             level = self._next_level(1.0 if self.ranking.measure == "lift" else share * 0.6)
             last_try = level == self.level - 1 or self.ranking.measure == "lift" or allowance >= max_itemsets
             try:
-                goal = filters.goal(self.db, level, max_itemsets if last_try else allowance)
-                splitter = Splitter(self.db, goal, self.job)
+                query = filters.query(self.db, level, max_itemsets if last_try else allowance)
+                splitter = Splitter(self.db, query, self.job)
             except Exceeded as error:
                 if last_try or error.args[0] != "results":
                     raise

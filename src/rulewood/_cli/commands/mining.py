@@ -23,9 +23,10 @@ from rulewood._runtime.errors import InputError
 if TYPE_CHECKING:
     from rulewood._transactions.transactions import Transactions
 
+ITEM_OPTIONS = ("antecedent_items", "consequent_items", "across", "within")
 _SEARCH_OPTIONS = ("min_support", "min_count", "max_size", "max_results", "n_jobs", "progress")
 _RULE_OPTIONS = (
-    *("min_confidence", "min_lift", "max_consequent", "antecedent_items", "consequent_items"),
+    *("min_confidence", "min_lift", "max_consequent", *ITEM_OPTIONS),
     *("non_redundant", "distinct", "min_distinct"),
 )
 _TOP_OPTIONS = ("rank_by", "max_per_consequent")
@@ -59,6 +60,15 @@ def _add_search_options(parser: Parser, *, needs_support: bool) -> Options:
     return group
 
 
+def add_item_options(group: Options) -> None:
+    """The flags of `ITEM_OPTIONS`."""
+    add = group.add_argument
+    for flag, side in (("--antecedent-items", "left"), ("--consequent-items", "right")):
+        add(flag, type=names, action="extend", metavar="A,B", help=f"the items allowed on the {side}")
+    add("--across", metavar="COL", help="the two sides share no value of this item attribute")
+    add("--within", metavar="COL", help="all items share one value of this item attribute")
+
+
 def _register_itemsets(commands: Commands) -> None:
     parser = add_command(commands, "itemsets", _itemsets, _ITEMSETS_EXAMPLES)
     search = _add_search_options(parser, needs_support=True)
@@ -85,7 +95,8 @@ def _itemsets(args: Args) -> None:
 
 def _register_rules(commands: Commands) -> None:
     parser = add_command(commands, "rules", _rules, _RULES_EXAMPLES)
-    add = _add_search_options(parser, needs_support=False).add_argument
+    search = _add_search_options(parser, needs_support=False)
+    add = search.add_argument
     add(
         "--top",
         dest="k",
@@ -102,16 +113,7 @@ def _register_rules(commands: Commands) -> None:
         metavar="N",
         help="the most items on the right (default: 1), or none",
     )
-    add(
-        "--antecedent-items", type=names, action="extend", metavar="A,B", help="the items allowed on the left"
-    )
-    add(
-        "--consequent-items",
-        type=names,
-        action="extend",
-        metavar="A,B",
-        help="the items allowed on the right",
-    )
+    add_item_options(search)
     add("--non-redundant", action="store_true", help="leave out rules no more confident than a simpler one")
     add("--distinct", metavar="COL", help="add how many of this column's values hold each rule")
     add("--min-distinct", type=int, metavar="N", help="the least number of those values")

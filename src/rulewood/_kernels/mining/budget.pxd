@@ -21,7 +21,7 @@ cdef struct Account:
     int64_t bytes
 
 
-cdef struct Buffer:
+cdef struct Scratch:
     void *data
     size_t capacity
 
@@ -34,7 +34,7 @@ cdef class Budget:
 
 cdef int halt(Account *account, int32_t reason) except -1 nogil
 cdef int charge(Account *account, int64_t results, int64_t n_bytes) except -1 nogil
-cdef void *grow(Account *account, Buffer *buffer, size_t n_bytes) except NULL nogil
+cdef void *grow(Account *account, Scratch *buffer, size_t n_bytes) except NULL nogil
 
 
 cdef inline int poll(Account *account) except -1 nogil:
@@ -43,6 +43,6 @@ cdef inline int poll(Account *account) except -1 nogil:
     return 0
 
 
-cdef inline void *reserve(Account *account, Buffer *buffer, size_t n_bytes) except NULL nogil:
+cdef inline void *reserve(Account *account, Scratch *buffer, size_t n_bytes) except NULL nogil:
     """The buffer's memory, with its contents kept and room for at least this much."""
     return buffer.data if n_bytes < buffer.capacity else grow(account, buffer, n_bytes)

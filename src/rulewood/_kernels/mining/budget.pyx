@@ -58,7 +58,7 @@ cdef int charge(Account *account, int64_t results, int64_t n_bytes) except -1 no
     return 0
 
 
-cdef void *grow(Account *account, Buffer *buffer, size_t n_bytes) except NULL nogil:
+cdef void *grow(Account *account, Scratch *buffer, size_t n_bytes) except NULL nogil:
     cdef size_t capacity = max(n_bytes + 256, buffer.capacity + buffer.capacity // 2)
     charge(account, 0, capacity - buffer.capacity)
     buffer.data = resize(buffer.data, capacity, 1)

@@ -1,11 +1,11 @@
 from typing_extensions import disjoint_base
 
-from rulewood._kernels.mining.result_log import Trail
+from rulewood._kernels.mining.result_log import ResultLog
 from rulewood._runtime.arrays import Codes, Counts
 
 @disjoint_base
 class Expansion:
-    def __init__(self, trails: list[Trail], max_size: int, closures: bool) -> None: ...
+    def __init__(self, logs: list[ResultLog], max_size: int, closures: bool) -> None: ...
     @property
     def offsets(self) -> Counts: ...
     @property

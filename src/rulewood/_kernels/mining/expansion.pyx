@@ -1,4 +1,4 @@
-"""Turns the trails of a finished search into itemsets, each written once, straight into its final place."""
+"""Turns the logs of a finished search into itemsets, each written once, straight into its final place."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from libc.string cimport memcpy
 
 from rulewood._kernels.bits cimport stopped
 from rulewood._kernels.memory cimport allocate
-from rulewood._kernels.mining.result_log cimport Segment, Step, Trail
+from rulewood._kernels.mining.result_log cimport Segment, Step, ResultLog
 from rulewood._kernels.sorting cimport sort_codes
 
 
@@ -40,26 +40,26 @@ cdef class Expansion:
     With `closures`, no entry is optional and a path may be very long.
     """
 
-    cdef list _trails
+    cdef list _logs
     cdef Segment *_segments
     cdef Py_ssize_t _n_segments, _longest, _largest, _max_size
     cdef bint _closures
     cdef readonly object offsets, codes, counts
 
-    def __init__(self, list trails not None, Py_ssize_t max_size, bint closures):
-        cdef Trail trail
+    def __init__(self, list logs not None, Py_ssize_t max_size, bint closures):
+        cdef ResultLog results
         cdef Segment *segment
         cdef Py_ssize_t at, n_segments = 0, n_sets = 0, n_codes = 0
-        self._trails, self._max_size, self._closures = trails, max_size, closures
-        for trail in trails:
-            n_segments += trail.log.n_segments
+        self._logs, self._max_size, self._closures = logs, max_size, closures
+        for results in logs:
+            n_segments += results.log.n_segments
         self._segments = segment = <Segment *>allocate(n_segments, sizeof(Segment))
-        for trail in trails:
-            self._longest = max(self._longest, trail.log.longest)
-            self._largest = max(self._largest, trail.log.largest)
-            for at in range(trail.log.n_segments):
-                segment[0] = (<Segment *>trail.log.segments.data)[at]
-                segment.steps = <const Step *>trail.log.steps.data + segment.first_step
+        for results in logs:
+            self._longest = max(self._longest, results.log.longest)
+            self._largest = max(self._largest, results.log.largest)
+            for at in range(results.log.n_segments):
+                segment[0] = (<Segment *>results.log.segments.data)[at]
+                segment.steps = <const Step *>results.log.steps.data + segment.first_step
                 n_sets += segment.n_sets
                 n_codes += segment.n_codes
                 segment += 1

@@ -4,7 +4,7 @@ from libc.stdint cimport int32_t, uint64_t
 from libc.stdlib cimport qsort
 
 from rulewood._kernels.dispatch cimport Simd
-from rulewood._kernels.mining.budget cimport Account, Buffer, reserve
+from rulewood._kernels.mining.budget cimport Account, Scratch, reserve
 from rulewood._kernels.mining.node cimport Item, Node
 
 
@@ -14,7 +14,7 @@ cdef struct Intersector:
     int32_t min_count
     bint whole_rows  # the items before the pivot are wanted too
     int32_t *numbers  # scratch, with room for every item
-    Buffer common
+    Scratch common
 
 
 cdef inline int count_by_intersection(

@@ -17,7 +17,7 @@ cdef struct Table:
     uint64_t seed
 
 
-cdef class Family:
+cdef class ItemsetTable:
     cdef Table table
     cdef tuple _arrays
     cdef readonly object is_first
@@ -37,6 +37,6 @@ cdef inline uint32_t *slot_of(const Table *table, uint64_t key) noexcept nogil:
 
 
 cdef inline int64_t count_of(const Table *table, uint64_t key) noexcept nogil:
-    """The count of a set that is known to be in the family."""
+    """The count of a set that is known to be in the table."""
     cdef uint32_t slot = slot_of(table, key)[0]
     return table.entries[slot - 1].count if slot else 0

@@ -3,7 +3,7 @@ from typing_extensions import disjoint_base
 from rulewood._runtime.arrays import Array, Bools, Codes, Counts
 
 @disjoint_base
-class Family:
+class ItemsetTable:
     def __init__(self, offsets: Counts, codes: Codes, counts: Counts, stop: Codes) -> None: ...
     @property
     def is_first(self) -> Bools: ...

@@ -8,7 +8,7 @@ from libc.string cimport memcmp, memset
 from rulewood._kernels.bits cimport prefetch, stopped
 
 
-cdef class Family:
+cdef class ItemsetTable:
     """Fewer than 2**32 - 1 ascending itemsets. They may repeat; `is_first` marks the first of each.
 
     No two different members share a key (the seed is changed until that holds), so finding a member

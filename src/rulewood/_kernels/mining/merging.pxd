@@ -1,12 +1,12 @@
 from libc.stdint cimport int32_t
 
-from rulewood._kernels.mining.budget cimport Account, Buffer
+from rulewood._kernels.mining.budget cimport Account, Scratch
 from rulewood._kernels.mining.node cimport Node
 
 
 cdef struct Merger:
     Account *account
-    Buffer tiles, rows, weights, table
+    Scratch tiles, rows, weights, table
 
 
 cdef void release_merger(Merger *merger) noexcept nogil

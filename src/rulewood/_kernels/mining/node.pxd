@@ -9,7 +9,7 @@ from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.stdlib cimport free
 
 from rulewood._kernels.dispatch cimport Shape
-from rulewood._kernels.mining.budget cimport Buffer
+from rulewood._kernels.mining.budget cimport Scratch
 
 
 cdef struct Item:
@@ -45,7 +45,7 @@ cdef struct Node:
     Py_ssize_t items_at_merge  # as they were when merging equal rows was last tried, here or above
     int64_t count_at_merge
 
-    Buffer item_memory, group_memory, cell_memory, start_memory, occurrence_memory, bit_memory, shift_memory
+    Scratch item_memory, group_memory, cell_memory, start_memory, occurrence_memory, bit_memory, shift_memory
 
 
 cdef enum:

@@ -1,6 +1,6 @@
 from libc.stdint cimport int32_t
 
-from rulewood._kernels.mining.budget cimport Account, Buffer
+from rulewood._kernels.mining.budget cimport Account, Scratch
 from rulewood._kernels.mining.node cimport Node
 
 
@@ -12,9 +12,9 @@ cdef struct Delivery:
     int32_t *tally  # by rank; all 0 between calls, as `slots` is
     int32_t *slots
     int32_t *frequent
-    Buffer gathered
+    Scratch gathered
     Py_ssize_t n_gathered
-    Buffer cursors
+    Scratch cursors
 
 
 cdef int prepare_delivery(Delivery *delivery) except -1 nogil

@@ -6,7 +6,7 @@ with and without it. The steps are cut into segments that each start from an emp
 
 from libc.stdint cimport int32_t, int64_t
 
-from rulewood._kernels.mining.budget cimport Account, Buffer, reserve
+from rulewood._kernels.mining.budget cimport Account, Scratch, reserve
 
 
 cdef struct Step:
@@ -29,9 +29,9 @@ cdef struct Log:
     int32_t *path
     Py_ssize_t length
     Py_ssize_t n_written  # the entries of the path that the steps already hold
-    Buffer steps
+    Scratch steps
     Py_ssize_t n_steps
-    Buffer segments
+    Scratch segments
     Py_ssize_t n_segments
     Segment *segment
     int64_t unpaid_sets
@@ -41,7 +41,7 @@ cdef struct Log:
     Py_ssize_t largest  # of any finding without its perfect extensions
 
 
-cdef class Trail:
+cdef class ResultLog:
     cdef Log log
 
 

@@ -9,7 +9,7 @@ from rulewood._kernels.mining.budget cimport PAST_MEMORY, PAST_RESULTS, Budget, 
 cdef int64_t COUNTLESS = <int64_t>1 << 40
 
 
-cdef class Trail:
+cdef class ResultLog:
     """`bytes_per_set` is the memory that each itemset will need, besides its codes."""
 
     def __init__(self, Budget budget not None, Py_ssize_t n_items, int64_t bytes_per_set):

@@ -1,12 +1,14 @@
 from typing import Any, final
 
 from rulewood._kernels.mining.budget import Budget
-from rulewood._kernels.mining.itemset_table import Family
+from rulewood._kernels.mining.itemset_table import ItemsetTable
 from rulewood._runtime.arrays import Counts
 
 @final
 class RuleBatch:
-    def __init__(self, family: Family, item_counts: Counts, n: int, filters: Any, budget: Budget) -> None: ...
+    def __init__(
+        self, itemsets: ItemsetTable, item_counts: Counts, n: int, filters: Any, budget: Budget
+    ) -> None: ...
     @property
     def n_rules(self) -> int: ...
     @property

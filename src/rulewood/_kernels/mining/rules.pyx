@@ -8,8 +8,8 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.stdlib cimport free
 
 from rulewood._kernels.bits cimport lowest_bit, prefetch
-from rulewood._kernels.mining.budget cimport Account, Budget, Buffer, charge, poll, reserve
-from rulewood._kernels.mining.itemset_table cimport Family, Table, count_of, item_key
+from rulewood._kernels.mining.budget cimport Account, Budget, Scratch, charge, poll, reserve
+from rulewood._kernels.mining.itemset_table cimport ItemsetTable, Table, count_of, item_key
 
 
 cdef struct Found:
@@ -31,9 +31,9 @@ cdef struct Itemset:
 
 @cython.final
 cdef class RuleBatch:
-    """The rules of some rows of a family, which holds the sides of any rule that the filters allow."""
+    """The rules of some rows of an itemset table, which holds the sides of any rule that the filters allow."""
 
-    cdef Family family
+    cdef ItemsetTable itemsets
     cdef Budget budget
     cdef const Table *table
     cdef Account *account
@@ -44,12 +44,12 @@ cdef class RuleBatch:
     cdef int64_t max_count
     cdef bint non_redundant
     cdef Itemset itemset
-    cdef Buffer found
+    cdef Scratch found
     cdef Py_ssize_t n_paid, n_paid_codes
     cdef readonly Py_ssize_t n_rules, n_antecedent_codes, n_consequent_codes, largest
 
-    def __init__(self, Family family not None, item_counts not None, n, filters, Budget budget not None):
-        self.family, self.table, self.budget, self.account = family, &family.table, budget, &budget.account
+    def __init__(self, ItemsetTable itemsets not None, item_counts not None, n, filters, Budget budget not None):
+        self.itemsets, self.table, self.budget, self.account = itemsets, &itemsets.table, budget, &budget.account
         self.item_counts, self.n = item_counts, n
         self.in_antecedent = filters.in_antecedent.view("u1")
         self.in_consequent = filters.in_consequent.view("u1")

@@ -34,7 +34,7 @@ from rulewood._kernels.mining.intersection cimport (
 from rulewood._kernels.mining.merging cimport Merger, release_merger, shorten_bitsets
 from rulewood._kernels.mining.node cimport Item, Node, lists_are_cheaper, release_node
 from rulewood._kernels.mining.root cimport Root
-from rulewood._kernels.mining.result_log cimport Log, Trail, cut_path, extend_path, note_path, settle, start_segment
+from rulewood._kernels.mining.result_log cimport Log, ResultLog, cut_path, extend_path, note_path, settle, start_segment
 
 cdef enum Kind:
     ALL
@@ -51,7 +51,7 @@ cdef int64_t FINISHED = <int64_t>1 << 40
 
 
 @cython.final
-cdef class Search:
+cdef class SharedSearch:
     """What the threads share. `codes` and `capped` go by rank; the first `n_pivots` ranks start itemsets."""
 
     cdef Root root
@@ -69,8 +69,8 @@ cdef class Search:
 cdef class Searcher:
     """One thread's state. For generators it finds a superset of them, with most other itemsets pruned."""
 
-    cdef Search search
-    cdef readonly Trail trail
+    cdef SharedSearch search
+    cdef readonly ResultLog results
     cdef Log *log
     cdef Account *account
     cdef Kind kind
@@ -85,29 +85,29 @@ cdef class Searcher:
     cdef Merger merger
     cdef GroupCounter groups
 
-    def __init__(self, Search search not None, goal, max_steps=None):
+    def __init__(self, SharedSearch search not None, query, max_steps=None):
         cdef Root root = search.root
         cdef Py_ssize_t n_items = root.node.n_items
         self.search, self.account = search, &root.budget.account
-        self.trail = Trail(root.budget, n_items, goal.bytes_per_set)
-        self.log, self.codes, self.capped = &self.trail.log, &search.codes[0], &search.capped[0]
-        self.kind = <Kind><int>("all", "closed", "maximal", "generators").index(goal.kind)
+        self.results = ResultLog(root.budget, n_items, query.bytes_per_set)
+        self.log, self.codes, self.capped = &self.results.log, &search.codes[0], &search.capped[0]
+        self.kind = <Kind><int>("all", "closed", "maximal", "generators").index(query.kind)
         self.closures = self.kind == CLOSED or self.kind == MAXIMAL
-        self.max_size, self.max_capped = goal.max_size, goal.max_capped
+        self.max_size, self.max_capped = query.max_size, query.max_capped
         self.steps_left = INT64_MAX if max_steps is None else max_steps
         self.nodes = <Node *>allocate(min(n_items, MAX_DEPTH) + 1, sizeof(Node))
         self.n_nodes = min(n_items, MAX_DEPTH) + 1
 
         self.delivery.account = self.intersector.account = self.merger.account = self.account
-        self.delivery.min_count = self.intersector.min_count = goal.min_count
+        self.delivery.min_count = self.intersector.min_count = query.min_count
         self.delivery.whole_rows = self.intersector.whole_rows = self.closures
         self.delivery.end_mark = n_items
         prepare_delivery(&self.delivery)
         self.intersector.simd = active_simd()
         self.intersector.numbers = <int32_t *>allocate(n_items, sizeof(int32_t))
         if root.node.groups != NULL:
-            self.groups.needed = goal.min_groups
-            self.groups.seen = <int64_t *>allocate(goal.n_groups + 1, sizeof(int64_t))
+            self.groups.needed = query.min_groups
+            self.groups.seen = <int64_t *>allocate(query.n_groups + 1, sizeof(int64_t))
 
     def __dealloc__(self):
         cdef Py_ssize_t depth

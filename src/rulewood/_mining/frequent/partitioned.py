@@ -11,10 +11,16 @@ from functools import partial
 import numpy as np
 
 from rulewood._kernels.mining.budget import Exceeded
-from rulewood._mining.closed_maximal import hashed, keep_generators, keep_unextended
-from rulewood._mining.itemset_query import ANY_SIZE, Frequent, Goal
-from rulewood._mining.limits import BYTES_PER_HASHED_SET, check_memory, new_budget, on_the_way, working_limit
-from rulewood._mining.search import search_index
+from rulewood._mining.frequent.closed_maximal import hashed, keep_generators, keep_unextended
+from rulewood._mining.frequent.query import ANY_SIZE, Frequent, ItemsetQuery
+from rulewood._mining.frequent.search import search_index
+from rulewood._mining.limits import (
+    BYTES_PER_HASHED_SET,
+    check_memory,
+    intermediate,
+    new_budget,
+    working_limit,
+)
 from rulewood._runtime.arrays import Bools
 from rulewood._runtime.job import Job
 from rulewood._transactions.countable import Countable
@@ -31,65 +37,65 @@ _LEAST_LOCAL_COUNT = 5
 _SKIPPED_SHARE = 1 / 16
 
 
-def find_itemsets(db: Countable, goal: Goal, job: Job) -> Frequent:
-    """The itemsets that meet the goal; for `required` and `capped`, perhaps others too."""
+def find_itemsets(db: Countable, query: ItemsetQuery, job: Job) -> Frequent:
+    """The itemsets that meet the query; for `required` and `capped`, perhaps others too."""
     if isinstance(db, Transactions):
-        return search_index(db._index, goal, job)
-    goal = replace(goal, allowed=goal.allowed & (db._item_counts >= goal.min_count))
-    if not goal.allowed.any():
+        return search_index(db._index, query, job)
+    query = replace(query, allowed=query.allowed & (db._item_counts >= query.min_count))
+    if not query.allowed.any():
         return Frequent.joined([])
     sizes = db._map_partitions(lambda index, _: len(index), job)
-    can_pool = len(db) + db._item_counts[goal.allowed].sum() <= _MAX_POOLED_ENTRIES
-    wider = _all_itemsets_for(goal)
+    can_pool = len(db) + db._item_counts[query.allowed].sum() <= _MAX_POOLED_ENTRIES
+    wider = _all_itemsets_for(query)
     found = None
-    if not can_pool or goal.min_count >= _LEAST_LOCAL_COUNT * np.count_nonzero(sizes):
+    if not can_pool or query.min_count >= _LEAST_LOCAL_COUNT * np.count_nonzero(sizes):
         found = _from_local_candidates(db, sizes, wider, job)
     if found is None and can_pool:
-        return search_index(_pooled(db, goal.allowed, job), goal, job)
-    if found is None and goal.kind == "all":
+        return search_index(_pooled(db, query.allowed, job), query, job)
+    if found is None and query.kind == "all":
         found = _size_by_size(db, wider, job)
     elif found is None:
-        with on_the_way():
+        with intermediate():
             found = _size_by_size(db, wider, job)
-    found = _of_kind(found, goal, len(db), job)
-    if len(found.counts) > goal.max_results:
+    found = _of_kind(found, query, len(db), job)
+    if len(found.counts) > query.max_results:
         raise Exceeded("results")
     return found
 
 
-def _all_itemsets_for(goal: Goal) -> Goal:
-    """The plain search from whose result those of the goal's kind can be picked."""
-    if goal.kind == "all":
-        return goal
-    max_size = goal.max_size if goal.kind == "generators" else min(goal.max_size + 1, ANY_SIZE)
-    return replace(goal, kind="all", max_size=max_size, max_results=working_limit(goal.max_results))
+def _all_itemsets_for(query: ItemsetQuery) -> ItemsetQuery:
+    """The plain search from whose result those of the query's kind can be picked."""
+    if query.kind == "all":
+        return query
+    max_size = query.max_size if query.kind == "generators" else min(query.max_size + 1, ANY_SIZE)
+    return replace(query, kind="all", max_size=max_size, max_results=working_limit(query.max_results))
 
 
-def _of_kind(frequent: Frequent, goal: Goal, n: int, job: Job) -> Frequent:
-    if goal.kind == "all":
+def _of_kind(frequent: Frequent, query: ItemsetQuery, n: int, job: Job) -> Frequent:
+    if query.kind == "all":
         return frequent
-    if goal.kind == "generators":
+    if query.kind == "generators":
         return keep_generators(frequent, n, job)
-    kept = keep_unextended(frequent, closed=goal.kind == "closed", job=job)
-    return kept.where(kept.sets.sizes <= goal.max_size)
+    kept = keep_unextended(frequent, closed=query.kind == "closed", job=job)
+    return kept.where(kept.sets.sizes <= query.max_size)
 
 
-def _from_local_candidates(db: Countable, sizes: list[int], goal: Goal, job: Job) -> Frequent | None:
+def _from_local_candidates(db: Countable, sizes: list[int], query: ItemsetQuery, job: Job) -> Frequent | None:
     """None if a partition has too many candidates."""
     # An itemset below the threshold of every searched partition, even if it is in every skipped
     # transaction, has a count of at most `slack + skipped`, which is `min_count - 1`.
     ordered = np.sort(sizes)
-    least_size = int(ordered[np.argmax(np.cumsum(ordered) > (goal.min_count - 1) * _SKIPPED_SHARE)])
+    least_size = int(ordered[np.argmax(np.cumsum(ordered) > (query.min_count - 1) * _SKIPPED_SHARE)])
     skipped = int(ordered[ordered < least_size].sum())
-    slack, searched = goal.min_count - 1 - skipped, len(db) - skipped
-    local_goal = replace(goal, max_results=_MAX_LOCAL_CANDIDATES)
+    slack, searched = query.min_count - 1 - skipped, len(db) - skipped
+    local_query = replace(query, max_results=_MAX_LOCAL_CANDIDATES)
 
     def candidates(index: BlockIndex, local_job: Job) -> Frequent | None:
         if len(index) < least_size:
             return Frequent.joined([])
         try:
             return search_index(
-                index, replace(local_goal, min_count=slack * len(index) // searched + 1), local_job
+                index, replace(local_query, min_count=slack * len(index) // searched + 1), local_job
             )
         except Exceeded:
             return None
@@ -100,7 +106,7 @@ def _from_local_candidates(db: Countable, sizes: list[int], goal: Goal, job: Job
             return None
         merged = Frequent.joined([merged, part])
         merged = merged.where(hashed(merged, job).is_first)
-    return _reaching(db, merged.sets, goal.min_count, job)
+    return _reaching(db, merged.sets, query.min_count, job)
 
 
 def _reaching(db: Countable, candidates: Sets, min_count: int, job: Job) -> Frequent:
@@ -115,19 +121,19 @@ def _pooled(db: Countable, wanted: Bools, job: Job) -> BlockIndex:
     return BlockIndex.from_baskets(Sets.joined(parts), len(wanted), job)
 
 
-def _size_by_size(db: Countable, goal: Goal, job: Job) -> Frequent:
+def _size_by_size(db: Countable, query: ItemsetQuery, job: Job) -> Frequent:
     """Apriori: it counts only what has no infrequent subset, however the partitions differ."""
-    codes = np.flatnonzero(goal.allowed)
+    codes = np.flatnonzero(query.allowed)
     levels = [Frequent(Sets.singletons(codes), db._item_counts[codes])]
     budget, n_found = new_budget(0, job), len(codes)
-    while len(levels[-1].counts) and len(levels) < goal.max_size:
-        family, size, row, parts = hashed(levels[-1], job), len(levels) + 1, 0, []
+    while len(levels[-1].counts) and len(levels) < query.max_size:
+        itemsets, size, row, parts = hashed(levels[-1], job), len(levels) + 1, 0, []
         while row < len(levels[-1].counts):
-            extended, row = job.run(partial(family.extend, row, _CANDIDATES_PER_COUNT, job.stop))
+            extended, row = job.run(partial(itemsets.extend, row, _CANDIDATES_PER_COUNT, job.stop))
             candidates = Sets(np.arange(0, len(extended) + 1, size), extended)
-            parts.append(_reaching(db, candidates, goal.min_count, job))
+            parts.append(_reaching(db, candidates, query.min_count, job))
             n_found += len(parts[-1].counts)
-            if n_found > goal.max_results:
+            if n_found > query.max_results:
                 raise Exceeded("results")
             budget.spend(len(parts[-1].counts) * (2 * BYTES_PER_HASHED_SET + 12 * size))
         levels.append(Frequent.joined(parts))

@@ -7,18 +7,18 @@ import numpy as np
 
 from rulewood._kernels.mining.budget import Exceeded
 from rulewood._kernels.mining.expansion import Expansion
-from rulewood._kernels.mining.result_log import Trail
-from rulewood._kernels.mining.search import Search, Searcher
-from rulewood._mining.closed_maximal import keep_generators
-from rulewood._mining.itemset_query import Frequent, Goal
+from rulewood._kernels.mining.result_log import ResultLog
+from rulewood._kernels.mining.search import Searcher, SharedSearch
+from rulewood._mining.frequent.closed_maximal import keep_generators
+from rulewood._mining.frequent.query import Frequent, ItemsetQuery
+from rulewood._mining.frequent.root import build_root
 from rulewood._mining.limits import (
     BYTES_PER_HASHED_SET,
     MAX_TRANSACTIONS,
+    intermediate,
     new_budget,
-    on_the_way,
     working_limit,
 )
-from rulewood._mining.root import build_root
 from rulewood._runtime.arrays import Codes
 from rulewood._runtime.errors import LimitError
 from rulewood._runtime.job import Job
@@ -32,32 +32,32 @@ _FEW_CODES = 200_000
 _PROGRESS_STEPS = 12
 
 
-def search_index(index: BlockIndex, goal: Goal, job: Job) -> Frequent:
-    """The itemsets that meet the goal. Raises `Exceeded` past a limit."""
-    if goal.kind != "generators":
-        return _search(index, goal, job)
+def search_index(index: BlockIndex, query: ItemsetQuery, job: Job) -> Frequent:
+    """The itemsets that meet the query. Raises `Exceeded` past a limit."""
+    if query.kind != "generators":
+        return _search(index, query, job)
     wider = replace(
-        goal,
-        allowed=goal.allowed & (index.item_counts < len(index)),
-        max_results=working_limit(goal.max_results),
+        query,
+        allowed=query.allowed & (index.item_counts < len(index)),
+        max_results=working_limit(query.max_results),
         bytes_per_set=2 * BYTES_PER_HASHED_SET,
     )
-    with on_the_way():
+    with intermediate():
         candidates = _search(index, wider, job)
     generators = keep_generators(candidates, len(index), job)
-    if len(generators.counts) > goal.max_results:
+    if len(generators.counts) > query.max_results:
         raise Exceeded("results")
     return generators
 
 
-def _search(index: BlockIndex, goal: Goal, job: Job) -> Frequent:
+def _search(index: BlockIndex, query: ItemsetQuery, job: Job) -> Frequent:
     if len(index) + 64 * len(index.blocks) > MAX_TRANSACTIONS:
         raise LimitError("one index is mined for up to two billion transactions. Use rulewood.distributed.")
-    codes, n_pivots = _ranked_items(index, goal)
+    codes, n_pivots = _ranked_items(index, query)
     if not n_pivots:
         return Frequent.joined([])
     expansion = Expansion(
-        _trails(index, codes, n_pivots, goal, job), goal.max_size, goal.kind in ("closed", "maximal")
+        _logs(index, codes, n_pivots, query, job), query.max_size, query.kind in ("closed", "maximal")
     )
     small = len(expansion.codes) < _FEW_CODES
     n_parts = 1 if small else 3 * job.threads
@@ -65,40 +65,40 @@ def _search(index: BlockIndex, goal: Goal, job: Job) -> Frequent:
     return Frequent(Sets(expansion.offsets, expansion.codes), expansion.counts)
 
 
-def _ranked_items(index: BlockIndex, goal: Goal) -> tuple[Codes, int]:
+def _ranked_items(index: BlockIndex, query: ItemsetQuery) -> tuple[Codes, int]:
     """The frequent items, rarest first, and how many of them start itemsets.
 
     An itemset is found from its first item, so required items go first and no other item starts one.
     """
-    codes = np.flatnonzero(goal.allowed & (index.item_counts >= goal.min_count)).astype(np.int32)
+    codes = np.flatnonzero(query.allowed & (index.item_counts >= query.min_count)).astype(np.int32)
     # Sorting distinct keys is several times as fast as a stable sort of counts.
     codes = (np.sort(index.item_counts[codes] << 32 | codes) & 0xFFFFFFFF).astype(np.int32)
-    if goal.required is None:
+    if query.required is None:
         return codes, len(codes)
-    required = goal.required[codes]
+    required = query.required[codes]
     return np.concatenate([codes[required], codes[~required]]), int(required.sum())
 
 
-def _trails(index: BlockIndex, codes: Codes, n_pivots: int, goal: Goal, job: Job) -> list[Trail]:
-    capped = np.zeros(len(codes), np.uint8) if goal.capped is None else goal.capped[codes].view(np.uint8)
+def _logs(index: BlockIndex, codes: Codes, n_pivots: int, query: ItemsetQuery, job: Job) -> list[ResultLog]:
+    capped = np.zeros(len(codes), np.uint8) if query.capped is None else query.capped[codes].view(np.uint8)
 
-    def new_search() -> Search:
-        root = build_root(index, codes, goal, new_budget(goal.max_results, job), job)
-        return Search(root, codes, capped, n_pivots)
+    def new_search() -> SharedSearch:
+        root = build_root(index, codes, query, new_budget(query.max_results, job), job)
+        return SharedSearch(root, codes, capped, n_pivots)
 
     if index.item_counts[codes].sum() < _FEW_ENTRIES and len(index) < _FEW_ENTRIES:
-        searcher = Searcher(new_search(), goal, _FEW_STEPS)
+        searcher = Searcher(new_search(), query, _FEW_STEPS)
         try:
             searcher.run(n_pivots)
-            return [searcher.trail]
+            return [searcher.results]
         except Exceeded as error:
             if error.args[0] != "steps":
                 raise
-    return _search_in_threads(new_search(), n_pivots, goal, job)
+    return _search_in_threads(new_search(), n_pivots, query, job)
 
 
-def _search_in_threads(search: Search, n_pivots: int, goal: Goal, job: Job) -> list[Trail]:
-    searchers = [Searcher(search, goal) for _ in range(job.threads)]
+def _search_in_threads(search: SharedSearch, n_pivots: int, query: ItemsetQuery, job: Job) -> list[ResultLog]:
+    searchers = [Searcher(search, query) for _ in range(job.threads)]
     idle: SimpleQueue[Searcher] = SimpleQueue()
     for searcher in searchers:
         idle.put(searcher)
@@ -113,4 +113,4 @@ def _search_in_threads(search: Search, n_pivots: int, goal: Goal, job: Job) -> l
     # Any thread takes any pivot; these stages only let the progress bar move.
     stages = {n_pivots * step // _PROGRESS_STEPS for step in range(_PROGRESS_STEPS)} - {0}
     job.map(run, [*sorted(stages), *[n_pivots] * job.threads])
-    return [searcher.trail for searcher in searchers]
+    return [searcher.results for searcher in searchers]

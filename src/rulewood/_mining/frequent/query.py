@@ -18,7 +18,7 @@ ANY_SIZE = 2**31 - 1
 
 
 @dataclass(frozen=True, eq=False)
-class Goal:
+class ItemsetQuery:
     """The masks go by item code. `required`, `capped` and `groups` are for `kind="all"` alone."""
 
     min_count: int

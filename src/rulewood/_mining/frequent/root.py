@@ -6,7 +6,7 @@ import numpy as np
 
 from rulewood._kernels.mining.budget import Budget
 from rulewood._kernels.mining.root import Root
-from rulewood._mining.itemset_query import Goal
+from rulewood._mining.frequent.query import ItemsetQuery
 from rulewood._runtime.arrays import Codes, Counts
 from rulewood._runtime.job import Job
 from rulewood._transactions.block import Block
@@ -16,7 +16,7 @@ from rulewood._transactions.index import BlockIndex
 _FEW = 150_000
 
 
-def build_root(index: BlockIndex, codes: Codes, goal: Goal, budget: Budget, job: Job) -> Root:
+def build_root(index: BlockIndex, codes: Codes, query: ItemsetQuery, budget: Budget, job: Job) -> Root:
     """`codes` are the items to search, in order of rank."""
     counts = index.item_counts[codes]
     ranks = np.full(index.n_items, -1, np.int32)
@@ -24,11 +24,11 @@ def build_root(index: BlockIndex, codes: Codes, goal: Goal, budget: Budget, job:
     sizes = np.diff(index.block_starts)
     first_words = np.concatenate([[0], np.cumsum((sizes + 63) // 64)])
     root = Root(counts, len(index), first_words[-1], budget)
-    if goal.groups is not None:
+    if query.groups is not None:
         budget.spend(256 * first_words[-1])
         groups = np.full(64 * first_words[-1], -1, np.int32)
         for word, start, size in zip(first_words, index.block_starts, sizes, strict=False):
-            groups[64 * word : 64 * word + size] = goal.groups[start : start + size]
+            groups[64 * word : 64 * word + size] = query.groups[start : start + size]
         root.set_groups(groups)
     if root.as_lists:
         _fill_lists(root, index, ranks, first_words, job)
@@ -39,7 +39,7 @@ def build_root(index: BlockIndex, codes: Codes, goal: Goal, budget: Budget, job:
             range(len(sizes)),
             small=small,
         )
-        job.run(lambda: root.shorten(goal.min_count, goal.max_size), small=small)
+        job.run(lambda: root.shorten(query.min_count, query.max_size), small=small)
     return root
 
 

@@ -1,0 +1,1 @@
+"""The search for frequent itemsets, on one index or on several partitions."""
