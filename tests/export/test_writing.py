@@ -119,9 +119,9 @@ class TestHeader:
 
     def test_a_newer_version_is_refused(self, tmp_path, suffix, monkeypatch):
         with monkeypatch.context() as patch:
-            patch.setattr(stored, "VERSION", 2)
+            patch.setattr(stored, "VERSION", 3)
             shop_rules().write(tmp_path / f"r.{suffix}")
-        with pytest.raises(rw.InputError, match="version 2.*Upgrade"):
+        with pytest.raises(rw.InputError, match="version 3.*Upgrade"):
             rw.read_rules(tmp_path / f"r.{suffix}")
 
 

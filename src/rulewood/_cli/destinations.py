@@ -2,13 +2,13 @@
 
 import argparse
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from rulewood._cli.parser import Options
+from rulewood._runtime.atomic_write import refuse_overwriting as refuse_overwriting
 from rulewood._runtime.atomic_write import replacing
-from rulewood._runtime.errors import InputError
 
 _PICTURE_SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 
@@ -33,18 +33,6 @@ def writable(*suffixes: str) -> Callable[[str], str]:
         raise argparse.ArgumentTypeError(f"cannot write {path}: {problem}")
 
     return checked
-
-
-def refuse_overwriting(inputs: Iterable[str], outputs: Iterable[str | None]) -> None:
-    named = [path for path in outputs if path]
-    if len(set(map(os.path.realpath, named))) < len(named):
-        raise InputError("two results would be written to one file. Give each a name of its own.")
-    existing = list(filter(os.path.exists, named))
-    for source in filter(os.path.exists, inputs):
-        if any(os.path.samefile(source, path) for path in existing):
-            raise InputError(
-                f"{source} is read by this command and would be overwritten. Write another file."
-            )
 
 
 def add_plot_option(options: Options, what: str) -> None:

@@ -3,9 +3,10 @@
 import sys
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from rulewood._cli.destinations import add_plot_option, refuse_overwriting, save_plot, writable
+from rulewood._cli.destinations import add_plot_option, save_plot, writable
 from rulewood._cli.options import given, names, refuse_without
 from rulewood._cli.parser import Args, Options, Parser
+from rulewood._runtime.atomic_write import refuse_overwriting
 from rulewood._runtime.errors import InputError
 
 if TYPE_CHECKING:
@@ -42,7 +43,9 @@ def add_rule_result_options(parser: Parser) -> None:
 
 def check_files(args: Args, data: list[str], *others: str) -> None:
     """Refuse to write over the data, or to read standard input twice."""
-    refuse_overwriting(data, [*(args.output or ()), args.plot])
+    refuse_overwriting([*data, *given(args, "item_table").values()], [*(args.output or ()), args.plot])
+    if not any(path.lower().endswith(".html") for path in args.output or ()):
+        refuse_without("-o FILE.html", args, "title")
     if [*data, *others].count("-") > 1:
         raise InputError("standard input can be read only once, so only one file may be given as -.")
 
@@ -74,7 +77,7 @@ def deliver(table: Any, args: Args) -> None:
 
     for path in args.output or ["-"]:
         if path != "-":
-            write_table(table, path)
+            write_table(table, path, **given(args, "title"))
         elif sys.stdout.isatty():
             print_table(table, sys.stdout)
         else:
@@ -98,6 +101,7 @@ def deliver_itemsets(itemsets: "PatternTable", db: object, args: Args) -> None:
 def _add_result_options(parser: Parser) -> Options:
     group = parser.add_argument_group("results")
     add_output_option(group)
+    group.add_argument("--title", metavar="TEXT", help="the heading of an .html report")
     group.add_argument(
         "--measures", type=names, action="extend", metavar="A,B", help="further measures to show"
     )

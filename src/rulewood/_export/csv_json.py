@@ -29,7 +29,7 @@ _FORMULA = r"\s*[-+=@]"
 _HARMLESS = r"^[-+]*$|^[-+]?\d+(\.\d+)?$"
 # Any separator is quoted, whichever the file has, since a spreadsheet may take another.
 _NEEDS_QUOTES = r'[",;|\t\r\n]|^\s|\s$'
-_ROWS_FOR_THREADS = 1 << 16
+_NANOSECONDS_PER_ROW = 1_000
 
 
 def write_csv(table: Table, stream: BinaryIO, sep: str = ",") -> None:
@@ -87,6 +87,8 @@ def _texts(
 ) -> Iterator[memoryview]:
     """The bytes of all the lines, part by part. An item is spelled once, however often it occurs."""
     sides = () if isinstance(table, pa.Table) else table._SIDES
+    if sides and len(table) < len(table._patterns.vocabulary):
+        table = table._compacted()
     items = spell_items(table._patterns.vocabulary.labels) if sides else None
 
     def text(part: Table) -> memoryview:
@@ -95,7 +97,7 @@ def _texts(
         return data[ends[0] : ends[-1]].data
 
     with Job("writing") as job:
-        yield from job.stream(text, parts_of(table), small=len(table) <= _ROWS_FOR_THREADS)
+        yield from job.stream(text, parts_of(table), cost=_NANOSECONDS_PER_ROW * len(table))
 
 
 def _write_all(stream: BinaryIO, data: memoryview) -> None:

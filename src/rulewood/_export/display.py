@@ -15,7 +15,8 @@ from rulewood._export.protocol import ResultTable
 _ROWS = 20
 _LONGEST_CELL = 60
 _GAP = "  "
-# Where a line is too long these are left out, the first ones first.
+_IDS = ("antecedent", "consequent", "items")
+# Where a line is too long these are left out, the first ones first; so are ids that have labels.
 _DISPENSABLE = (
     *("consequent_count", "antecedent_count", "n", "odds_ratio", "jaccard", "conviction", "leverage"),
     *("test_log10_p_value", "support"),
@@ -41,7 +42,9 @@ class _Column:
 def as_text(table: ResultTable) -> str:
     """The first and last rows, aligned, under a line that says how many there are."""
     width = max(shutil.get_terminal_size((160, 0)).columns, 80)
-    return "\n".join([caption(table), *_aligned(_columns(table, _ROWS), width, _LONGEST_CELL)])
+    return "\n".join(
+        [*textwrap.wrap(caption(table), width), *_aligned(_columns(table, _ROWS), width, _LONGEST_CELL)]
+    )
 
 
 def as_html(table: ResultTable) -> str:
@@ -62,7 +65,7 @@ def as_html(table: ResultTable) -> str:
         row("td", list(cells)) for cells in zip(*(column.cells for column in columns), strict=True)
     )
     return (
-        f'<div class="tex2jax_ignore mathjax_ignore"><p>{caption(table)}</p>\n'
+        f'<div class="tex2jax_ignore mathjax_ignore"><p>{html.escape(caption(table))}</p>\n'
         f"<table><thead>{head}</thead>\n<tbody>{body}</tbody></table></div>"
     )
 
@@ -78,7 +81,9 @@ def print_table(table: ResultTable | pa.Table, stream: TextIO, *, max_rows: int 
 
 def caption(table: ResultTable) -> str:
     noun = type(table).__name__.lower()
-    return f"{len(table):,} {noun[:-1] if len(table) == 1 else noun}"
+    count = f"{len(table):,} {noun[:-1] if len(table) == 1 else noun}"
+    remark = table._patterns.origin.remark
+    return f"{count}. {printable(remark)}" if remark else count
 
 
 def _columns(table: ResultTable | pa.Table, max_rows: int) -> list[_Column]:
@@ -98,7 +103,8 @@ def _aligned(columns: list[_Column], width: int, longest_cell: int) -> list[str]
         column.cells = [shortened(cell, longest_cell) for cell in column.cells]
     widths = {column.name: column.width + len(_GAP) for column in columns}
     if widths.keys() & {"antecedent", "items"}:
-        for name in _DISPENSABLE:
+        labelled = [name for name in _IDS if f"{name.removesuffix('s')}_labels" in widths]
+        for name in (*_DISPENSABLE[:-2], *labelled, *_DISPENSABLE[-2:]):
             if sum(widths.values()) - len(_GAP) > width:
                 widths.pop(name, None)
     shown = (column.lines() for column in columns if column.name in widths)

@@ -3,13 +3,13 @@
 import json
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import pyarrow as pa
 
 from rulewood._export.protocol import ResultTable, Table
-from rulewood._patterns.patterns import Origin, Search
+from rulewood._patterns.patterns import Origin, Search, computed_columns
 from rulewood._runtime.errors import InputError
 
 VERSION = 2
@@ -26,6 +26,7 @@ class Header:
 
     origin: Origin = field(default_factory=Origin)
     types: Mapping[str, pa.DataType] = field(default_factory=dict)
+    computed: frozenset[str] | None = None  # None where a source does not say
 
 
 def header_text(table: ResultTable) -> str:
@@ -33,9 +34,10 @@ def header_text(table: ResultTable) -> str:
     columns = {table._SIDES[0]: patterns.vocabulary.labels, **patterns.added}
     origin = asdict(patterns.origin)
     # A file may be edited, so its counts are never taken for those of any transactions.
-    del origin["counted_on"], origin["context"]
+    del origin["counted_on"], origin["context"], origin["sorted_by"], origin["n_transactions"]
     types = {name: str(getattr(column, "dictionary", column).type) for name, column in columns.items()}
-    return json.dumps({"version": VERSION, "table": type(table).__name__.lower(), **origin, "types": types})
+    about = {"version": VERSION, "table": type(table).__name__.lower(), **origin}
+    return json.dumps({**about, "computed": sorted(patterns.computed), "types": types}, default=str)
 
 
 def parsed_header(header: Any, source: str) -> Header:
@@ -44,16 +46,35 @@ def parsed_header(header: Any, source: str) -> Header:
         fields = json.loads(header) if isinstance(header, str | bytes) else header
         version = fields["version"]
         if 1 <= version <= VERSION:
-            groups = fields["group_columns"] if version > 1 else filter(None, [fields["group_column"]])
-            origin = Origin(group_columns=tuple(groups), mined_on=fields["mined_on"])
-            types = {name: kind for name, text in fields["types"].items() if (kind := _named_type(text))}
-            return Header(replace(origin, search=_search(fields["search"])), types)
+            return _header(fields if version > 1 else _upgraded(fields))
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
         raise InputError(f"{source}: its {HEADER_KEY!r} header is damaged. Write the file again.") from None
     raise InputError(
         f"{source} has format version {version}, but this rulewood reads up to version {VERSION}. "
         "Upgrade rulewood to read it."
     )
+
+
+def _upgraded(fields: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 has one group column at most, and marks computed columns by their names alone."""
+    groups = [] if fields["group_column"] is None else [fields["group_column"]]
+    computed = list(computed_columns(fields["types"]))
+    return {**fields, "group_columns": groups, "computed": computed, "settings": {}, "remark": None}
+
+
+def _header(fields: dict[str, Any]) -> Header:
+    groups, computed = fields["group_columns"], fields["computed"]
+    texts = [*groups, *computed, fields["mined_on"] or "", fields["remark"] or ""]
+    "".join(texts).encode()  # raises unless all are text
+    origin = Origin(
+        group_columns=tuple(groups),
+        mined_on=fields["mined_on"],
+        search=_search(fields["search"]),
+        settings={**fields["settings"]},
+        remark=fields["remark"] or None,
+    )
+    types = {name: kind for name, text in fields["types"].items() if (kind := _named_type(text))}
+    return Header(origin, types, frozenset(computed))
 
 
 def parts_of(table: Table) -> Iterator[Table]:

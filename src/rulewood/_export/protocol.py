@@ -1,7 +1,7 @@
 """What exporters need of `Rules` and `Itemsets`, which import them and so cannot be imported here."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar, Protocol, TypeAlias
+from typing import Any, ClassVar, Protocol, Self, TypeAlias
 
 import pyarrow as pa
 
@@ -24,6 +24,8 @@ class ResultTable(Protocol):
     def __getitem__(self, key: Any) -> Any: ...
 
     def to_arrow(self) -> pa.Table: ...
+
+    def _compacted(self) -> Self: ...
 
     def _side(self, name: str) -> Sets: ...
 

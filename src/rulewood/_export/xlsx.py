@@ -2,6 +2,7 @@
 
 import datetime
 import io
+import json
 import math
 from typing import Any, BinaryIO
 
@@ -46,7 +47,10 @@ def write_workbook(table: Table, stream: BinaryIO) -> None:
         _fill(book, table, sample)
         if not isinstance(table, pa.Table):
             hidden = book.add_worksheet(HEADER_KEY)
-            for row, text in enumerate([HEADER_KEY, header_text(table)]):
+            # With no space, because a cell is trimmed when it is read.
+            header = json.dumps(json.loads(header_text(table)), separators=(",", ":")).replace(" ", r"\u0020")
+            cells = (header[at : at + MAX_CELL_LENGTH] for at in range(0, len(header), MAX_CELL_LENGTH))
+            for row, text in enumerate([HEADER_KEY, *cells]):
                 _write_text(hidden, row, 0, text)
             hidden.hide()
         book.close()

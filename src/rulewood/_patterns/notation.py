@@ -13,7 +13,7 @@ from rulewood._runtime.errors import InputError
 from rulewood._transactions.sets import Sets
 
 Place = Callable[[int], str]
-Form = Literal["itemset", "rule", "partition", "collection"]
+Form = Literal["itemset", "rule", "partition", "collection", "list"]
 
 ARROW = "=>|->|⇒|→"
 
@@ -26,7 +26,8 @@ _FAULTS = {
     "after quote": "has text after a closing quote. Put a comma there, or double the quotes within the item.",
     "unclosed": "has a bracket that is never closed. Close it.",
     "brace": f"has a stray brace, or an item with a brace in its name. {_HOW_TO_QUOTE}",
-    "negation": f"has an item that starts with ! or ¬, but items cannot be negated. {_HOW_TO_QUOTE}",
+    "negation": "has an item that starts with ! or ¬, but items can be negated only on transactions from "
+    f"with_absent (--absent). Or is the sign part of its name? {_HOW_TO_QUOTE}",
     "no arrow": "is not a rule. Write it as {a, b} => {c}, or name the columns antecedent and consequent.",
     "arrow": f"has an arrow too many, or an item with an arrow in its name. {_HOW_TO_QUOTE}",
     "tail": "has text after the closing brace. Remove it, or give the file a header that names its columns.",
@@ -89,11 +90,30 @@ def joined_lists(offsets: Counts, members: pa.Array, brackets: str = "{}") -> pa
     return concatenated(brackets[0], pc.binary_join(lists, pa.scalar(", ", pa.large_string())), brackets[1])
 
 
-def parsed(texts: pa.Array | pa.ChunkedArray, form: Form, place: Place) -> pa.Array:
-    """For each text the list of its sets, each a list of items as they were typed. Null reads as empty."""
+def parsed(
+    texts: pa.Array | pa.ChunkedArray, form: Form, place: Place, negations: list[InputError] | None = None
+) -> pa.Array:
+    """For each text the list of its sets, each a list of items as they were typed. Null reads as empty.
+
+    An unquoted `!item` is refused, unless there is a list to take that error until the data is known.
+    """
     texts = as_large_text(texts).fill_null("")
-    starts = range(0, max(len(texts), 1), _ROWS_AT_ONCE)
-    return contiguous(pa.chunked_array([_parsed_from(texts, start, form, place) for start in starts]))
+
+    def fault(row: int, name: str) -> InputError:
+        return InputError(f"{place(row)}: {excerpt(texts[row].as_py())} {_FAULTS[name]}")
+
+    chunks = []
+    for start in range(0, max(len(texts), 1), _ROWS_AT_ONCE):
+        try:
+            *nested, negated = kernel.parse(*text_buffers(texts.slice(start, _ROWS_AT_ONCE)), form)
+        except kernel.Malformed as error:
+            raise fault(start + error.args[0], error.args[1]) from None
+        if negated >= 0:
+            if negations is None:
+                raise fault(start + negated, "negation")
+            negations.append(fault(start + negated, "negation"))
+        chunks.append(_nested_lists(*nested))
+    return contiguous(pa.chunked_array(chunks))
 
 
 def text_buffers(texts: pa.Array) -> tuple[np.ndarray, Counts]:
@@ -107,12 +127,7 @@ def text_buffers(texts: pa.Array) -> tuple[np.ndarray, Counts]:
     return np.frombuffer(data or b"", np.uint8), ends
 
 
-def _parsed_from(texts: pa.Array, start: int, form: Form, place: Place) -> pa.Array:
-    try:
-        rows, sets, ends, data = kernel.parse(*text_buffers(texts.slice(start, _ROWS_AT_ONCE)), form)
-    except kernel.Malformed as error:
-        row, fault = start + error.args[0], _FAULTS[error.args[1]]
-        raise InputError(f"{place(row)}: {excerpt(texts[row].as_py())} {fault}") from None
+def _nested_lists(rows: Counts, sets: Counts, ends: Counts, data: np.ndarray) -> pa.Array:
     items = pa.Array.from_buffers(
         pa.large_string(), len(ends) - 1, [None, pa.py_buffer(ends), pa.py_buffer(data)]
     )

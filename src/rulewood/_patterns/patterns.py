@@ -4,10 +4,11 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from rulewood._patterns.measures import ITEMSET_MEASURES, RULE_MEASURES
-from rulewood._runtime.arrays import Counts
+from rulewood._runtime.arrays import Codes, Counts
 from rulewood._transactions.countable import Countable
 from rulewood._transactions.sets import Sets
 from rulewood._transactions.vocabulary import Vocabulary
@@ -15,9 +16,6 @@ from rulewood._transactions.vocabulary import Vocabulary
 # Each family is added by one call. Its first name marks it, so a user's own `verdict` is not mistaken.
 _COMPUTED_FAMILIES = (
     ("improvement",),
-    ("adjusted_leverage", "adjusted_lift", "expected_count"),
-    ("consequent_value", "items_value", "basket_value"),
-    ("weighted_lift", "weighted_confidence", "weighted_support"),
     ("distinct_count",),
     ("generalized_lift", "partition"),
     ("test_p_value",),
@@ -27,11 +25,18 @@ _COMPUTED_FAMILIES = (
     ("change_p_value", "confidence_before", "verdict"),
     *((f"{measure}_low", f"{measure}_high") for measure in {*RULE_MEASURES, *ITEMSET_MEASURES}),
 )
+# Names that a user may well choose, so they count as computed only all together.
+_WHOLE_FAMILIES = (
+    ("expected_count", "adjusted_lift", "adjusted_leverage"),
+    ("basket_value", "items_value", "consequent_value"),
+    ("weighted_support", "weighted_confidence", "weighted_lift"),
+)
 
 
 def computed_columns(names: Collection[str]) -> frozenset[str]:
     """The columns that rulewood computed, going by their names, for a source that does not say."""
-    families = (family for family in _COMPUTED_FAMILIES if family[0] in names)
+    families = [family for family in _COMPUTED_FAMILIES if family[0] in names]
+    families += [family for family in _WHOLE_FAMILIES if all(name in names for name in family)]
     return frozenset(name for family in families for name in family if name in names)
 
 
@@ -55,6 +60,8 @@ class Origin:
     context: str = ""  # the context fingerprint of the data on which columns were computed
     settings: Mapping[str, Any] = field(default_factory=dict)  # the search's options, as JSON values
     remark: str | None = None  # a sentence for the reader, such as why nothing was found
+    sorted_by: str | None = None  # the first key of the last sort; a later selection may have undone it
+    n_transactions: int | None = field(default=None, compare=False)  # so that an empty table can tell
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Pickles of 0.1 have one `group_column`, and none of the later fields."""
@@ -85,6 +92,19 @@ class Patterns:
         added = {name: column.take(positions) for name, column in self.added.items()}
         return replace(self, sides=sides, added=added)
 
+    def compacted(self) -> tuple["Patterns", Codes]:
+        """Under a vocabulary of only the items in use; and the old code of each."""
+        is_used = np.zeros(len(self.vocabulary), bool)
+        for side in self.sides:
+            is_used[side.codes] = True
+        used = np.flatnonzero(is_used).astype(np.int32)
+        if len(used) == len(is_used):
+            return self, used
+        new_codes = np.empty(len(is_used), np.int32)
+        new_codes[used] = np.arange(len(used))
+        sides = tuple(side.recoded(new_codes) for side in self.sides)
+        return replace(self, vocabulary=self.vocabulary.take(used), sides=sides), used
+
     def is_current_on(self, db: Countable) -> bool:
         """Whether the counts and the computed columns are those of `db`."""
         return self.origin.counted_on == db._fingerprint and (
@@ -99,6 +119,11 @@ class Patterns:
             self,
             vocabulary=self.vocabulary.described_by(db._vocabulary),
             added={name: column for name, column in self.added.items() if name not in stale},
-            origin=replace(self.origin, counted_on=db._fingerprint if whole else None, group_columns=()),
+            origin=replace(
+                self.origin,
+                counted_on=db._fingerprint if whole else None,
+                group_columns=(),
+                sorted_by=self.origin.sorted_by if current else None,
+            ),
             computed=self.computed if current else frozenset(),
         )

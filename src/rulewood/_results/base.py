@@ -1,9 +1,8 @@
 """What `Rules` and `Itemsets` share: columns, selection, sorting and export."""
 
-import copy
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
 from typing import Any, ClassVar, Self, overload
@@ -12,19 +11,24 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from rulewood._export.display import as_html, as_text
+from rulewood._export.file_metadata import ITEM_COUNTS
+from rulewood._export.write import write_table
 from rulewood._patterns.patterns import Patterns
-from rulewood._runtime.arrays import Array, Bools, Counts, Floats, contiguous, frozen, row_mask
+from rulewood._runtime.arrays import Array, Bools, Counts, Floats, contiguous, frozen, given_column, row_mask
 from rulewood._runtime.errors import InputError, unknown_name
 from rulewood._runtime.optional_imports import require
+from rulewood._runtime.pickling import stamped, unstamped
 from rulewood._transactions.countable import Countable
 from rulewood._transactions.sets import Sets
-from rulewood._transactions.vocabulary import Item
+from rulewood._transactions.vocabulary import Item, Vocabulary
 
 
 class PatternTable(ABC):
     """An immutable table of patterns and their integer counts; measures are computed when asked for."""
 
     _SIDES: ClassVar[tuple[str, ...]]
+    _LABELS: ClassVar[tuple[str, ...]]  # a column for each side, where items have labels
     _USUAL_COLUMNS: ClassVar[tuple[str, ...]]
     _MEASURES: ClassVar[Mapping[str, str]]
 
@@ -41,10 +45,13 @@ class PatternTable(ABC):
         self = object.__new__(cls)
         reserved = {*cls._USUAL_COLUMNS, *cls._MEASURES}
         added = {name: column for name, column in patterns.added.items() if name not in reserved}
-        self._patterns = replace(patterns, added=added)
-        # A count that all rows share, as `n` usually is, takes no memory.
+        if patterns.vocabulary.catalogue.label is not None:
+            added = _making_room(added, cls._LABELS)
+        origin = replace(patterns.origin, n_transactions=None if np.ndim(counts["n"]) else int(counts["n"]))
+        self._patterns = replace(patterns, added=added, origin=origin)
+        # A count that all rows share, as `n` usually is, takes no memory. Grouped counts may be int32.
         self._counts = {
-            name: np.broadcast_to(np.asarray(values, np.int64), len(patterns))
+            name: np.broadcast_to(values if np.ndim(values) else np.int64(values), len(patterns))
             for name, values in counts.items()
         }
         return self
@@ -57,8 +64,20 @@ class PatternTable(ABC):
 
     @property
     def columns(self) -> list[str]:
-        """The names of the columns. Any other measure can be read by name too."""
-        return [*self._USUAL_COLUMNS, *self._patterns.measures, *self._patterns.added]
+        """The names of the columns. Any other measure can be read by name too.
+
+        Examples
+        --------
+        >>> import rulewood as rw
+        >>> rw.mine_itemsets(rw.from_baskets([["tea", "jam"]]), min_count=1).columns
+        ['items', 'count', 'support', 'lift', 'n']
+        """
+        numbers = self._USUAL_COLUMNS[len(self._SIDES) :]
+        return [*self._SIDES, *self._label_columns, *numbers, *self._patterns.measures, *self._patterns.added]
+
+    @property
+    def _label_columns(self) -> tuple[str, ...]:
+        return () if self._patterns.vocabulary.catalogue.label is None else self._LABELS
 
     @overload
     def __getitem__(self, key: str) -> Array: ...  # type: ignore[overload-overlap]
@@ -71,7 +90,7 @@ class PatternTable(ABC):
         if key in self._SIDES:
             return self._patterns.vocabulary.to_lists(self._side(key))
         if key in self._counts:
-            return frozen(np.ascontiguousarray(self._counts[key]))
+            return frozen(np.ascontiguousarray(self._counts[key], np.int64))
         if key in self._MEASURES:
             return self._measure(key)
         column = self._arrow_column(key)
@@ -80,29 +99,135 @@ class PatternTable(ABC):
         return np.asarray(column.to_numpy(zero_copy_only=False))
 
     def sort(self, by: str | Sequence[str], *, descending: bool = True) -> Self:
-        """The rows ordered by one or several columns or measures. NaN is last; ties keep their order."""
+        """Order the rows. NaN is last, and ties keep their order.
+
+        Parameters
+        ----------
+        by : str or list of str
+            Columns or measures.
+        descending : bool
+            Whether the highest comes first.
+
+        Returns
+        -------
+        Rules or Itemsets
+            The same rows in that order.
+
+        Examples
+        --------
+        >>> import rulewood as rw
+        >>> db = rw.from_baskets([["tea", "jam"], ["tea", "jam"], ["tea"], ["oat"]])
+        >>> rules = rw.assess(db, ["tea => jam", "jam => tea"])
+        >>> rules.sort("confidence")["antecedent"].tolist()
+        [['jam'], ['tea']]
+        """
         names = list(by) if isinstance(by, list | tuple) else [by]
         if not names or not isinstance(descending, bool | np.bool_):
             raise InputError("sort takes one or more names, and descending=True or False.")
         keys = pa.table({str(at): self._sort_key(name) for at, name in enumerate(names)})
         direction = "descending" if descending else "ascending"
         order = pc.sort_indices(keys, sort_keys=[(name, direction) for name in keys.column_names])
-        return self._take(np.asarray(order).astype(np.int64))
+        return self._take(np.asarray(order).astype(np.int64))._with_origin(sorted_by=names[0])
 
     def with_measures(self, *names: str) -> Self:
-        """The same rows, with these measures among the columns that are shown and exported."""
+        """Put more measures among the columns that are shown and exported.
+
+        Parameters
+        ----------
+        *names : str
+            Names in `RULE_MEASURES` or `ITEMSET_MEASURES`.
+
+        Returns
+        -------
+        Rules or Itemsets
+            The same rows.
+
+        Examples
+        --------
+        >>> import rulewood as rw
+        >>> db = rw.from_baskets([["tea", "jam"], ["tea", "jam"], ["tea"], ["oat"]])
+        >>> rules = rw.assess(db, ["tea => jam", "jam => tea"])
+        >>> rules.with_measures("phi").columns[-1]
+        'phi'
+        """
         for name in names:
             if not isinstance(name, str) or (name not in self._MEASURES and name not in self._counts):
                 raise unknown_name("measure", name, self._MEASURES)
         new = (name for name in dict.fromkeys(names) if name not in self.columns)
         return self._with(replace(self._patterns, measures=(*self._patterns.measures, *new)))
 
+    def with_columns(self, /, **arrays: Any) -> Self:
+        """Add columns of your own, or replace added ones. The table still remembers its search.
+
+        Parameters
+        ----------
+        **arrays : array-like
+            A value per row, from NumPy, Arrow, pandas, Polars or a list.
+
+        Returns
+        -------
+        Rules or Itemsets
+            The same rows. Your columns ride along through every later call.
+
+        Examples
+        --------
+        >>> import rulewood as rw
+        >>> db = rw.from_baskets([["tea", "jam"], ["tea", "jam"], ["tea"], ["oat"]])
+        >>> rules = rw.assess(db, ["tea => jam", "jam => tea"])
+        >>> rules.with_columns(margin=[0.4, 1.5]).sort("margin")["margin"].tolist()
+        [1.5, 0.4]
+        """
+        patterns = self._patterns
+        for name in arrays:
+            if name in {
+                *self._USUAL_COLUMNS,
+                *self._MEASURES,
+                *self._label_columns,
+                ITEM_COUNTS,
+                *patterns.origin.group_columns,
+            }:
+                raise InputError(
+                    f"{name!r} is a column or measure of the table itself. Give yours another name."
+                )
+        new = {name: given_column(name, cells, len(self)) for name, cells in arrays.items()}
+        return self._with(
+            replace(patterns, added={**patterns.added, **new}, computed=patterns.computed.difference(new))
+        )
+
     def to_arrow(self) -> pa.Table:
-        """A `pyarrow.Table`; the item columns hold lists."""
+        """Convert to Arrow.
+
+        Returns
+        -------
+        pyarrow.Table
+            The item columns hold lists.
+
+        Examples
+        --------
+        >>> import rulewood as rw
+        >>> db = rw.from_baskets([["tea", "jam"], ["tea", "jam"], ["tea"], ["oat"]])
+        >>> rules = rw.assess(db, ["tea => jam", "jam => tea"])
+        >>> rules.to_arrow()["count"].to_pylist()
+        [2, 2]
+        """
         return pa.table({name: self._arrow_column(name) for name in self.columns})
 
     def to_pandas(self) -> Any:
-        """A `pandas.DataFrame`; the item columns hold Python lists."""
+        """Convert to pandas.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The item columns hold Python lists.
+
+        Examples
+        --------
+        >>> import rulewood as rw
+        >>> db = rw.from_baskets([["tea", "jam"], ["tea", "jam"], ["tea"], ["oat"]])
+        >>> rules = rw.assess(db, ["tea => jam", "jam => tea"])
+        >>> rules.to_pandas().loc[0, "antecedent"]
+        ['tea']
+        """
         pandas = require("pandas", extra="pandas")
         added = self._patterns.added
         plain = {name: column for name, column in added.items() if not pa.types.is_nested(column.type)}
@@ -111,26 +236,51 @@ class PatternTable(ABC):
         )
 
     def to_polars(self) -> Any:
-        """A `polars.DataFrame`; the item columns hold lists."""
+        """Convert to Polars.
+
+        Returns
+        -------
+        polars.DataFrame
+            The item columns hold lists.
+
+        Examples
+        --------
+        >>> import rulewood as rw
+        >>> db = rw.from_baskets([["tea", "jam"], ["tea", "jam"], ["tea"], ["oat"]])
+        >>> rules = rw.assess(db, ["tea => jam", "jam => tea"])
+        >>> rules.to_polars()["count"].to_list()
+        [2, 2]
+        """
         return require("polars", extra="polars").from_arrow(self.to_arrow())
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         return self.to_arrow().__arrow_c_stream__(requested_schema)
 
     def write(self, path: str | os.PathLike[str], *, title: str | None = None) -> None:
-        """Write a .csv, .tsv, .parquet, .json, .xlsx or .html file. A failure leaves the old one."""
-        from rulewood._export.write import write_table
+        """Write the table to a file. A failure leaves the old file.
 
+        Parameters
+        ----------
+        path : str or path
+            Its extension gives the format: .csv, .tsv, .parquet, .json, .xlsx, or .html for a report.
+        title : str, optional
+            The heading of a report. Other formats have none.
+
+        Examples
+        --------
+        >>> import rulewood as rw
+        >>> db = rw.from_baskets([["tea", "jam"], ["tea", "jam"], ["tea"], ["oat"]])
+        >>> rules = rw.assess(db, ["tea => jam", "jam => tea"])
+        >>> rules.write("rules.csv")
+        >>> len(rw.read_rules("rules.csv"))
+        2
+        """
         write_table(self, path, title=title)
 
     def __repr__(self) -> str:
-        from rulewood._export.display import as_text
-
         return as_text(self)
 
     def _repr_html_(self) -> str:
-        from rulewood._export.display import as_html
-
         return as_html(self)
 
     def _side(self, name: str) -> Sets:
@@ -139,6 +289,10 @@ class PatternTable(ABC):
     def _arrow_column(self, name: str) -> pa.Array:
         if name in self._SIDES:
             return self._patterns.vocabulary.to_arrow(self._side(name))
+        if name in self._label_columns:
+            return self._patterns.vocabulary.to_arrow(
+                self._patterns.sides[self._LABELS.index(name)], named=True
+            )
         if name in self._counts or name in self._MEASURES:
             return pa.array(self[name])
         if name not in self._patterns.added:
@@ -148,6 +302,8 @@ class PatternTable(ABC):
     def _sort_key(self, name: object) -> pa.Array:
         if name in self._SIDES:
             return self._side(str(name)).as_bytes()
+        if name in self._label_columns:
+            return pc.binary_join(self._arrow_column(str(name)), "\0")
         column = self._arrow_column(str(name))
         if pa.types.is_nested(column.type):
             raise InputError(f"cannot sort by {name!r}, whose cells are lists. Sort by a number or a text.")
@@ -155,7 +311,9 @@ class PatternTable(ABC):
 
     def _holding(self, items: Item | Iterable[Item], sides: Iterable[str]) -> Bools:
         vocabulary = self._patterns.vocabulary
-        wanted = np.isin(np.arange(len(vocabulary)), vocabulary.find(items, warn_unknown=False))
+        # The extra last flag is for unknown items.
+        wanted = np.zeros(len(vocabulary) + 1, bool)
+        wanted[vocabulary.find(items, warn_unknown=False)] = True
         return np.logical_or.reduce([self._side(side).holds_any(wanted) for side in sides])
 
     def _positions(self, key: object) -> Counts:
@@ -181,9 +339,28 @@ class PatternTable(ABC):
         return taken
 
     def _with(self, patterns: Patterns) -> Self:
-        changed = copy.copy(self)
-        changed._patterns = patterns
+        changed = object.__new__(type(self))
+        vars(changed).update(vars(self), _patterns=patterns)
         return changed
+
+    def _compacted(self) -> Self:
+        """Without the items that no row holds."""
+        return self._with(self._patterns.compacted()[0])
+
+    def _named(self) -> Self:
+        """For pictures only: with each item's label in place of its id."""
+        if not self._label_columns:
+            return self
+        table = self._compacted()
+        vocabulary = table._patterns.vocabulary
+        names = vocabulary.distinct_names(np.arange(len(vocabulary), dtype=np.int32))
+        return table._with(replace(table._patterns, vocabulary=Vocabulary(names, vocabulary.catalogue)))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return stamped(vars(self._compacted()))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(unstamped(state))
 
     def _file_only_columns(self) -> dict[str, pa.Array]:
         return {}
@@ -191,12 +368,7 @@ class PatternTable(ABC):
     def _with_columns(self, columns: Mapping[str, Array | pa.Array]) -> Self:
         """A computed column of the same name is replaced; a user's is kept as `<name>_given`."""
         patterns = self._patterns
-        added = {}
-        for name, cells in patterns.added.items():
-            if name in columns and name not in patterns.computed:
-                while name in columns or name in patterns.added:
-                    name += "_given"
-            added[name] = cells
+        added = _making_room(patterns.added, columns.keys() - patterns.computed)
         for name, cells in columns.items():
             added[name] = pa.array(cells) if isinstance(cells, np.ndarray) else contiguous(cells)
         return self._with(replace(patterns, added=added))
@@ -209,3 +381,14 @@ class PatternTable(ABC):
 
     def _with_origin(self, **fields: Any) -> Self:
         return self._with(replace(self._patterns, origin=replace(self._patterns.origin, **fields)))
+
+
+def _making_room(added: Mapping[str, pa.Array], names: Collection[str]) -> dict[str, pa.Array]:
+    """The columns, with `_given` after any of these names."""
+    renamed = {}
+    for name, cells in added.items():
+        if name in names:
+            while name in names or name in added:
+                name += "_given"
+        renamed[name] = cells
+    return renamed

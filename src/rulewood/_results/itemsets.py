@@ -18,11 +18,19 @@ class Itemsets(PatternTable):
 
     `itemsets["lift"]` is a NumPy array, for any column or any name in `ITEMSET_MEASURES`.
     `itemsets[mask]`, `itemsets[:20]` and `itemsets.sort("count")` are new tables.
+
+    Examples
+    --------
+    >>> import rulewood as rw
+    >>> itemsets = rw.mine_itemsets(rw.from_baskets([["tea", "jam"], ["tea"]]), min_count=1)
+    >>> itemsets.sort("count")[:1]["items"].tolist()
+    [['tea']]
     """
 
     __module__ = "rulewood"
 
     _SIDES = ("items",)
+    _LABELS = ("item_labels",)
     _USUAL_COLUMNS = ("items", "count", "support", "lift", "n")
     _MEASURES = ITEMSET_MEASURES
 
@@ -58,6 +66,12 @@ class Itemsets(PatternTable):
         taken._given_measures = {name: values[positions] for name, values in self._given_measures.items()}
         return taken
 
+    def _compacted(self) -> "Itemsets":
+        patterns, used = self._patterns.compacted()
+        table = self._with(patterns)
+        table._item_counts = None if self._item_counts is None else self._item_counts[used]
+        return table
+
     def _file_only_columns(self) -> dict[str, pa.Array]:
         if self._item_counts is None:
             return {}
@@ -65,5 +79,23 @@ class Itemsets(PatternTable):
         return {ITEM_COUNTS: pa.ListArray.from_arrays(items.offsets, self._item_counts[items.codes])}
 
     def containing(self, items: Item | Iterable[Item]) -> "Itemsets":
-        """The itemsets that hold any of `items`."""
+        """Select the itemsets that hold some items.
+
+        Parameters
+        ----------
+        items : item or list of items
+            Any of these.
+
+        Returns
+        -------
+        Itemsets
+            Those rows, in their order.
+
+        Examples
+        --------
+        >>> import rulewood as rw
+        >>> itemsets = rw.mine_itemsets(rw.from_baskets([["tea", "jam"], ["tea"]]), min_count=1)
+        >>> len(itemsets.containing("jam"))
+        2
+        """
         return self[self._holding(items, self._SIDES)]

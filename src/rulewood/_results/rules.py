@@ -19,11 +19,20 @@ class Rules(PatternTable):
 
     `rules["lift"]` is a NumPy array, for any column or any name in `RULE_MEASURES`. `rules[mask]`,
     `rules[:20]` and `rules.sort("lift")` are new tables.
+
+    Examples
+    --------
+    >>> import rulewood as rw
+    >>> db = rw.from_baskets([["tea", "jam"], ["tea", "jam"], ["tea"], ["oat"]])
+    >>> rules = rw.assess(db, ["tea => jam", "jam => tea"])
+    >>> rules[rules["confidence"] == 1]["antecedent"].tolist()
+    [['jam']]
     """
 
     __module__ = "rulewood"
 
     _SIDES = ("antecedent", "consequent")
+    _LABELS = ("antecedent_labels", "consequent_labels")
     _USUAL_COLUMNS = (
         *_SIDES,
         *("count", "support", "confidence", "lift", "leverage", "jaccard", "conviction", "odds_ratio"),
@@ -44,8 +53,15 @@ class Rules(PatternTable):
         return cls._of(patterns, {**counts, "n": n})
 
     def _four_counts(self) -> tuple[Counts, Counts, Counts, Counts]:
-        counts = self._counts
-        return counts["count"], counts["antecedent_count"], counts["consequent_count"], counts["n"]
+        both, x, y, n = (
+            self._counts[name] for name in ("count", "antecedent_count", "consequent_count", "n")
+        )
+        return (
+            np.asarray(both, np.int64),
+            np.asarray(x, np.int64),
+            np.asarray(y, np.int64),
+            np.asarray(n, np.int64),
+        )
 
     def _measure(self, name: str) -> Floats:
         return rule_measure(name, *self._four_counts())
@@ -53,9 +69,29 @@ class Rules(PatternTable):
     def containing(
         self, items: Items | None = None, *, antecedent: Items | None = None, consequent: Items | None = None
     ) -> "Rules":
-        """The rules that hold any of `items` on either side, or any of the items given for a side.
+        """Select the rules that hold some items. A rule must satisfy every argument given.
 
-        Where more than one argument is given, a rule must satisfy each.
+        Parameters
+        ----------
+        items : item or list of items, optional
+            Any of these, on either side.
+        antecedent : item or list of items, optional
+            Any of these, in the antecedent.
+        consequent : item or list of items, optional
+            Any of these, in the consequent.
+
+        Returns
+        -------
+        Rules
+            Those rows, in their order.
+
+        Examples
+        --------
+        >>> import rulewood as rw
+        >>> db = rw.from_baskets([["tea", "jam"], ["tea", "jam"], ["tea"], ["oat"]])
+        >>> rules = rw.assess(db, ["tea => jam", "jam => tea"])
+        >>> len(rules.containing(consequent="jam"))
+        1
         """
         asked = ((items, self._SIDES), (antecedent, ["antecedent"]), (consequent, ["consequent"]))
         masks = [self._holding(wanted, sides) for wanted, sides in asked if wanted is not None]
@@ -64,6 +100,20 @@ class Rules(PatternTable):
         return self._take(np.flatnonzero(np.logical_and.reduce(masks)))
 
     def contingency(self) -> Counts:
-        """For each rule X => Y the counts `[[XY, X¬Y], [¬XY, ¬X¬Y]]`, as int64 of shape (rows, 2, 2)."""
+        """Give the 2 × 2 table of each rule.
+
+        Returns
+        -------
+        numpy.ndarray
+            For each rule X => Y the counts `[[XY, X¬Y], [¬XY, ¬X¬Y]]`, as int64 of shape (rows, 2, 2).
+
+        Examples
+        --------
+        >>> import rulewood as rw
+        >>> db = rw.from_baskets([["tea", "jam"], ["tea", "jam"], ["tea"], ["oat"]])
+        >>> rules = rw.assess(db, ["tea => jam", "jam => tea"])
+        >>> rules.contingency()[0].tolist()
+        [[2, 1], [0, 1]]
+        """
         both, x, y, n = self._four_counts()
         return np.stack([both, x - both, y - both, n - x - y + both], axis=1).reshape(-1, 2, 2)

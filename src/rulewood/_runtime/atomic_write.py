@@ -3,7 +3,7 @@
 import os
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -34,6 +34,18 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
             _let_move(held)
             draft.unlink(missing_ok=True)
             raise
+
+
+def refuse_overwriting(
+    inputs: Iterable[str | os.PathLike[str]], outputs: Iterable[str | os.PathLike[str] | None]
+) -> None:
+    named = [path for path in outputs if path]
+    if len(set(map(os.path.realpath, named))) < len(named):
+        raise InputError("two results would be written to one file. Give each a name of its own.")
+    existing = list(filter(os.path.exists, named))
+    for source in filter(os.path.exists, inputs):
+        if any(os.path.samefile(source, path) for path in existing):
+            raise InputError(f"{source} is being read, and would be overwritten. Write another file.")
 
 
 def _checked_target(path: str | os.PathLike[str]) -> Path:

@@ -1,6 +1,7 @@
 """What is known about items besides their ids: attributes, labels, and what transforms made them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -22,16 +23,19 @@ class Catalogue:
     later: Bools | None = None  # added by `with_next`
     transforms: tuple[str, ...] = ()  # each call that changed the items, with its arguments
 
+    def __getstate__(self) -> dict[str, object]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
     @property
     def is_empty(self) -> bool:
         return self.attributes is None and not self.transforms
 
-    @property
+    @cached_property
     def labels(self) -> pa.Array | None:
         """As text, with a null for an item that has none."""
         if self.attributes is None or self.label is None:
             return None
-        return contiguous(self.attributes[self.label]).cast(pa.string())
+        return contiguous(self.attributes[self.label].cast(pa.string()))
 
     def codes(self, attribute: str) -> Codes:
         """A number for each item's value of that attribute; a null is -1."""

@@ -1,5 +1,6 @@
 """Item labels and the codes that stand for them."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from numbers import Integral
@@ -9,7 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rulewood._kernels.index import sets as kernel
-from rulewood._runtime.arrays import Array, Codes, contiguous, numpy_codes
+from rulewood._kernels.text import lookup
+from rulewood._runtime.arrays import Array, Codes, arrow_integers, contiguous, numpy_codes
 from rulewood._runtime.errors import InputError, near_matches, warn
 from rulewood._tables.core.numbering import clean_text
 from rulewood._transactions.catalogue import NO_CATALOGUE, Catalogue
@@ -55,7 +57,17 @@ class Vocabulary:
         """The code here of each item of `other`, or -1."""
         if other is self:
             return np.arange(len(self), dtype=np.int32)
-        return numpy_codes(pc.index_in(other.texts, value_set=self.texts))
+        if not (len(self) and len(other)):
+            return np.full(len(other), -1, np.int32)
+        if self.is_integer:
+            wanted = other.labels if other.is_integer else _as_integers(other.labels)
+            numbers, values = _int64(self.labels), _int64(wanted)
+            at = np.minimum(np.searchsorted(numbers, values), len(self) - 1)
+            found = numbers[at] == values
+            if wanted.null_count:
+                found &= wanted.is_valid().to_numpy(zero_copy_only=False)
+            return np.where(found, at, -1).astype(np.int32)
+        return lookup.positions(*_text_buffers(self.labels), *_text_buffers(other.texts))
 
     def find(self, items: Item | Iterable[Item], *, warn_unknown: bool = True) -> Codes:
         """The codes, ascending, of a caller's items (or one bare item); -1 for each unknown one."""
@@ -102,17 +114,52 @@ class Vocabulary:
             return typed
         return Vocabulary(typed.labels, other.catalogue.take(other.codes_of(typed)))
 
-    def to_arrow(self, sets: Sets) -> pa.Array:
-        """The sets as a column of lists of labels."""
-        longest = 8 if self.is_integer else pc.max(pc.binary_length(self.labels)).as_py() or 1
-        if len(sets.codes) * longest < 2**31:
+    def take(self, codes: Codes) -> "Vocabulary":
+        """These items alone; the codes must ascend."""
+        return Vocabulary(self.labels.take(arrow_integers(codes)), self.catalogue.take(codes))
+
+    def names(self, codes: Codes) -> pa.Array:
+        """What people call these items: the label where the catalogue has one, else the id as text."""
+        positions = arrow_integers(codes)
+        ids = self.labels.take(positions).cast(pa.large_string())
+        labels = self.catalogue.labels
+        return ids if labels is None else pc.coalesce(labels.take(positions).cast(pa.large_string()), ids)
+
+    def distinct_names(self, codes: Codes) -> pa.Array:
+        """As `names`, for distinct codes; where some share a label, each has its id in brackets."""
+        names, ids = self.names(codes).to_pylist(), self.labels.take(codes).to_pylist()
+        uses = Counter(names)
+        named = zip(names, ids, strict=True)
+        return pa.array(
+            [name if uses[name] == 1 else f"{name} ({item})" for name, item in named], pa.string()
+        )
+
+    def to_arrow(self, sets: Sets, *, named: bool = False) -> pa.Array:
+        """The sets as a column of lists of items, or of their `names`."""
+        if named:
+            members = self.names(sets.codes)
+            if members.nbytes < 2**31:
+                return pa.ListArray.from_arrays(sets.offsets.astype(np.int32), members.cast(pa.string()))
+            return pa.LargeListArray.from_arrays(sets.offsets, members)
+        if len(sets.codes) * self._longest < 2**31:
             return pa.ListArray.from_arrays(sets.offsets.astype(np.int32), self.labels.take(sets.codes))
         labels = self.labels if self.is_integer else self.labels.cast(pa.large_string())
         return pa.LargeListArray.from_arrays(sets.offsets, labels.take(sets.codes))
 
     def to_lists(self, sets: Sets) -> Array:
         """The sets as an object array of Python lists."""
-        return np.fromiter(kernel.to_lists(sets.offsets, sets.codes, self.items), object, len(sets))
+        if len(sets.codes) < len(self):
+            codes, items = (
+                np.arange(len(sets.codes), dtype=np.int32),
+                self.labels.take(sets.codes).to_pylist(),
+            )
+        else:
+            codes, items = sets.codes, self.items
+        return np.fromiter(kernel.to_lists(sets.offsets, codes, items), object, len(sets))
+
+    @cached_property
+    def _longest(self) -> int:
+        return 8 if self.is_integer else int(pc.max(pc.binary_length(self.labels)).as_py() or 1)
 
 
 def item_array(items: Item | Iterable[Item]) -> pa.Array:
@@ -133,6 +180,8 @@ def item_array(items: Item | Iterable[Item]) -> pa.Array:
         raise InputError(
             f"{error.object!r} is not valid Unicode. Decode it with the right encoding."
         ) from None
+    except ValueError:
+        raise InputError("an item is an integer of thousands of digits. Give it as text.") from None
 
 
 def encode_items(values: pa.Array | pa.ChunkedArray) -> tuple[Vocabulary, Codes]:
@@ -157,6 +206,27 @@ def merge_vocabularies(parts: Sequence[Vocabulary]) -> Vocabulary:
     integer = all(part.is_integer for part in filled)
     labels = pa.concat_arrays([part.labels if integer else part.texts for part in filled])
     return Vocabulary(_in_order(pc.unique(labels)))
+
+
+def _int64(labels: pa.Array) -> Array:
+    return np.frombuffer(labels.buffers()[1], np.int64, len(labels), 8 * labels.offset)
+
+
+def _as_integers(texts: pa.Array) -> pa.Array:
+    """Null for a text that is not how an int64 is written."""
+    numbers = pc.if_else(
+        pc.match_substring_regex(texts, r"^(0|-?[1-9][0-9]{0,18})$"), texts, pa.nulls(len(texts), texts.type)
+    )
+    wide = numbers.cast(pa.decimal128(19, 0))
+    narrow = wide.cast(pa.int64(), safe=False)
+    return pc.if_else(pc.equal(narrow.cast(pa.string()), texts), narrow, pa.nulls(len(texts), pa.int64()))
+
+
+def _text_buffers(texts: pa.Array) -> tuple[Array, Codes]:
+    _, offsets, data = texts.buffers()
+    return np.frombuffer(data or b"\0", np.uint8), np.frombuffer(
+        offsets, np.int32, len(texts) + 1, 4 * texts.offset
+    )
 
 
 def _as_label_type(values: pa.Array) -> pa.Array:

@@ -27,6 +27,7 @@ cdef class Scanner:
     cdef int64_t *item_ends
     cdef int64_t *set_ends
     cdef Py_ssize_t n_bytes, n_items, n_sets
+    cdef Py_ssize_t first_negation
 
     cdef int fail(self, const char *fault) except -1 nogil:
         with gil:
@@ -121,7 +122,11 @@ cdef class Scanner:
             if self.accept(b","):
                 continue
             if self.accept(b"!") or self.accept(b"\xc2\xac"):
-                self.fail(b"negation")
+                if self.first_negation < 0:
+                    self.first_negation = self.row
+                self.spelled[self.n_bytes] = c"!"
+                self.n_bytes += 1
+                self.skip_spaces()
             quoted = self.accept(b'"')
             if quoted:
                 self.quoted_item()
@@ -189,6 +194,11 @@ cdef class Scanner:
                 self.fail(b"literal")
             while c"0" <= self.peek(0) <= c"9":
                 self.copy()
+            # pandas holds integers as floats once one is missing.
+            if self.accept(b"."):
+                self.accept(b"0")
+                if c"0" <= self.peek(0) <= c"9":
+                    self.fail(b"literal")
         self.end_item()
         return 0
 
@@ -206,10 +216,30 @@ cdef class Scanner:
             elif not (
                 self.accept(b",") or self.accept(b"frozenset") or self.accept(b"set")
                 or self.accept(b"np.str_") or self.accept(b"np.int64") or self.accept(b"np.int32")
+                or self.accept(b"np.float64") or self.accept(b"np.float32")
             ):
                 self.literal()
         self.end_set()
         return self.fail(b"unclosed") if depth else 0
+
+    cdef int printed_list(self) except -1 nogil:
+        """A list as DuckDB and Spark print it: `[oat, whole milk]`, with quotes only where they are needed."""
+        self.skip_spaces()
+        if self.accept(b"["):
+            while True:
+                self.skip_spaces()
+                if self.at >= self.end - 1:
+                    break
+                if self.peek(0) == c"'" or self.peek(0) == c'"':
+                    self.literal()
+                elif not self.accept(b","):
+                    while self.at < self.end - 1 and self.peek(0) != c",":
+                        self.copy()
+                    self.end_item()
+            if not self.accept(b"]"):
+                self.fail(b"unclosed")
+        self.end_set()
+        return 0
 
     cdef int finish(self) except -1 nogil:
         # A spreadsheet pads short rows with separators.
@@ -223,11 +253,12 @@ cdef class Scanner:
 
 
 def parse(const uint8_t[::1] data not None, const int64_t[::1] offsets not None, str form not None):
-    """Reads each row `data[offsets[i]:offsets[i + 1]]` as an "itemset", "rule", "partition" or "collection".
+    """Reads each row `data[offsets[i]:offsets[i + 1]]` as an "itemset", "rule", "partition", "collection" or "list".
 
-    Gives nested offsets, as Arrow has them: rows in sets, sets in items, items in bytes; and the bytes.
+    Gives nested offsets, as Arrow has them: rows in sets, sets in items, items in bytes; the bytes; and the
+    first row with an unquoted `!item`, or -1.
     """
-    cdef int kind = ("itemset", "rule", "partition", "collection").index(form)
+    cdef int kind = ("itemset", "rule", "partition", "collection", "list").index(form)
     cdef Py_ssize_t n_rows = offsets.shape[0] - 1, row
     bounds = np.asarray(offsets)
     if n_rows < 0 or bounds[0] < 0 or bounds[n_rows] > data.shape[0] or (np.diff(bounds) < 0).any():
@@ -239,6 +270,7 @@ def parse(const uint8_t[::1] data not None, const int64_t[::1] offsets not None,
     cdef uint8_t[::1] out = spelled
     cdef Scanner scanner = Scanner()
     set_ends[0] = item_ends[0] = 0
+    scanner.first_negation = -1
     scanner.text = &data[0] if data.shape[0] else NULL
     scanner.spelled, scanner.item_ends, scanner.set_ends = &out[0], &item_ends[0], &set_ends[0]
     with nogil:
@@ -250,11 +282,14 @@ def parse(const uint8_t[::1] data not None, const int64_t[::1] offsets not None,
                 scanner.rule()
             elif kind == 2:
                 scanner.partition()
-            else:
+            elif kind == 3:
                 scanner.collection()
+            else:
+                scanner.printed_list()
             scanner.finish()
             row_ends[row + 1] = scanner.n_sets
-    return rows, sets[: scanner.n_sets + 1], items[: scanner.n_items + 1], spelled[: scanner.n_bytes]
+    nested = rows, sets[: scanner.n_sets + 1], items[: scanner.n_items + 1], spelled[: scanner.n_bytes]
+    return (*nested, scanner.first_negation)
 
 
 def unpair(list pairs not None):

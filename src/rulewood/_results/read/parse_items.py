@@ -3,7 +3,8 @@
 import re
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any
 
@@ -13,8 +14,9 @@ import pyarrow.compute as pc
 
 from rulewood._export.format_cells import is_text, plain
 from rulewood._kernels.text import notation as kernel
-from rulewood._patterns.notation import Place, as_large_text, excerpt, is_list, list_offsets, parsed
+from rulewood._patterns.notation import Form, Place, as_large_text, excerpt, is_list, list_offsets, parsed
 from rulewood._patterns.patterns import Patterns
+from rulewood._results.read.other_tools import Spelled, bracketed_sides
 from rulewood._runtime.errors import InputError
 from rulewood._transactions.sets import Sets
 from rulewood._transactions.vocabulary import Item, Vocabulary, encode_items, merge_vocabularies
@@ -23,8 +25,10 @@ from rulewood._transactions.vocabulary import Item, Vocabulary, encode_items, me
 _PYTHON_COLLECTION = (
     r"""^\s*((frozen)?set\("""
     r"""|[\[({]\s*('|np\.)"""
-    r"""|[\[(]\s*("|[\])]|-?\d[-\d,\s]*[\])]\s*$))"""
+    r"""|[\[(]\s*("|[\])]|-?\d[-\d,\s]*[\])]\s*$)"""
+    r"""|[\[(]\s*(-?\d+\.0?[,\s]*)+[\])]\s*$)"""
 )
+_BRACKETED = r"(?s)^\s*\[.*\]\s*$"
 _ESCAPE = re.compile(r"\\(x[0-9a-f]{2}|u(?!d[89a-f])[0-9a-f]{4}|U000[1-9a-f][0-9a-f]{4}|[\\'\"nrt])")
 
 
@@ -34,6 +38,8 @@ class Side:
 
     vocabulary: Vocabulary
     sets: Sets
+    joiner: str | None = None  # what stood between the items, if they were cut out of text
+    negations: Sequence[InputError] = ()  # to raise unless the data has absent items
 
     def coded_by(self, vocabulary: Vocabulary) -> Sets:
         return self.sets.recoded(np.append(vocabulary.codes_of(self.vocabulary), np.int32(-1)))
@@ -53,7 +59,21 @@ def side_of_column(column: pa.Array | pa.ChunkedArray, place: Place) -> Side:
 
 
 def sides_of_rule_texts(texts: pa.Array | pa.ChunkedArray, place: Place) -> list[Side]:
-    return _alternate(side_of_column(parsed(texts, "rule", place).flatten(), place))
+    texts = as_large_text(texts)
+    if (lists := bracketed_sides(texts)) is not None:
+        return [_side_of_texts(side, place) for side in lists]
+    return _alternate(_side_of_notation(texts, "rule", place))
+
+
+def sides_of_spelled(spelled: Spelled) -> list[Side]:
+    lists = (pc.split_pattern(side, spelled.joiner) for side in spelled.sides)
+    return [replace(side_of_column(side, spelled.place), joiner=spelled.joiner) for side in lists]
+
+
+def _side_of_notation(texts: pa.Array, form: Form, place: Place) -> Side:
+    negations: list[InputError] = []
+    side = side_of_column(parsed(texts, form, place, negations).flatten(), place)
+    return replace(side, joiner=",", negations=negations)
 
 
 def sides_of_objects(rows: list[Any], n_sides: int, place: Place) -> list[Side]:
@@ -100,7 +120,7 @@ def checked_patterns(sides: Sequence[Side], place: Place) -> Patterns:
 
 def _alternate(both: Side) -> list[Side]:
     """The antecedents and the consequents, which stand in turn."""
-    return [Side(both.vocabulary, both.sets.take(np.arange(at, len(both.sets), 2))) for at in (0, 1)]
+    return [replace(both, sets=both.sets.take(np.arange(at, len(both.sets), 2))) for at in (0, 1)]
 
 
 def _check_rules(sides: Sequence[Sets], vocabulary: Vocabulary, place: Place) -> None:
@@ -122,9 +142,25 @@ def _side_of_texts(texts: pa.Array, place: Place) -> Side:
     first = texts.slice(0, 100).drop_null()
     # Python quotes an item that holds an apostrophe as the notation does, so such cells decide nothing.
     deciding = first.filter(pc.invert(pc.match_substring_regex(first, r"""^\s*\{"[^"]*'""")))
-    if not pc.all(pc.match_substring_regex(deciding, _PYTHON_COLLECTION)).as_py():
-        return side_of_column(parsed(texts, "itemset", place).flatten(), place)
-    sets = parsed(texts, "collection", place).flatten()
+    is_python = pc.all(pc.match_substring_regex(deciding, _PYTHON_COLLECTION)).as_py()
+    if pc.all(pc.match_substring_regex(first, _BRACKETED)).as_py() and _all_bracketed(texts):
+        # DuckDB quotes only some items, so its first lists may pass for Python's.
+        with suppress(InputError):
+            if is_python:
+                return _side_of_literals(parsed(texts, "collection", place).flatten())
+        if not pc.match_substring(first, "np.").true_count:
+            lists = parsed(pc.utf8_trim_whitespace(texts), "list", place).flatten()
+            return replace(_side_of_literals(lists), joiner=",")
+    if is_python:
+        return _side_of_literals(parsed(texts, "collection", place).flatten())
+    return _side_of_notation(texts, "itemset", place)
+
+
+def _all_bracketed(texts: pa.Array) -> bool:
+    return bool(pc.all(pc.match_substring_regex(texts, rf"{_BRACKETED}|^\s*$")).as_py())
+
+
+def _side_of_literals(sets: pa.Array) -> Side:
     literals = sets.flatten().dictionary_encode()
     items = pa.array(map(_unquoted, literals.dictionary.to_pylist()), pa.string())
     return _side_of_codes(items, Sets(list_offsets(sets), np.asarray(literals.indices)))
@@ -157,6 +193,8 @@ def _as_item(value: Any) -> Item | None:
 
 
 def _unpaired(pairs: list[Any], place: Place) -> list[Any]:
+    if pairs and hasattr(pairs[0], "lhs"):  # efficient-apriori's rules
+        pairs = [(rule.lhs, rule.rhs) if hasattr(rule, "rhs") else rule for rule in pairs]
     try:
         return kernel.unpair(pairs)
     except kernel.Malformed as error:
@@ -178,7 +216,6 @@ def _sides_of_mixture(rows: list[Any], n_sides: int, place: Place) -> list[Side]
     order, sides = np.argsort(np.concatenate(groups)), []
     for halves in zip(*map(part, groups), strict=True):
         vocabulary = merge_vocabularies([half.vocabulary for half in halves])
-        sides.append(
-            Side(vocabulary, Sets.joined([half.coded_by(vocabulary) for half in halves]).take(order))
-        )
+        sets = Sets.joined([half.coded_by(vocabulary) for half in halves]).take(order)
+        sides.append(Side(vocabulary, sets, negations=halves[0].negations))
     return sides

@@ -1,42 +1,79 @@
 """Rules and itemsets from every form in which a caller may give them."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from rulewood._export.format_cells import exact_text
-from rulewood._patterns.notation import excerpt
+from rulewood._patterns.notation import Place, excerpt
 from rulewood._patterns.patterns import Patterns, computed_columns
 from rulewood._results.base import PatternTable
 from rulewood._results.itemsets import Itemsets
 from rulewood._results.read import sources
+from rulewood._results.read.other_tools import printed_patterns
 from rulewood._results.read.parse_items import (
     Side,
     checked_patterns,
     side_of_column,
     sides_of_objects,
     sides_of_rule_texts,
+    sides_of_spelled,
 )
+from rulewood._results.read.rejoin import refuse_foreign_text, rejoined
 from rulewood._results.read.sources import Listed, Tabled, opened
-from rulewood._results.read.user_columns import sorted_columns, typed_columns
+from rulewood._results.read.user_columns import is_foreign, label_lists, sorted_columns, typed_columns
 from rulewood._results.read.validate_counts import itemsets_with_counts, rules_with_counts
 from rulewood._results.rules import Rules
 from rulewood._runtime.errors import InputError, near_matches
 from rulewood._runtime.job import Job
 from rulewood._tables import Cells, ReadOptions, find_column
 from rulewood._tables.core.names import folded
+from rulewood._transactions.catalogue import Catalogue
+from rulewood._transactions.countable import Countable
+from rulewood._transactions.sets import Sets
 from rulewood._transactions.vocabulary import Vocabulary
 
 _DEFAULTS = ReadOptions()
 
 
 @dataclass(frozen=True)
-class _Read:
-    patterns: Patterns
+class Parsed:
+    """A caller's rules or itemsets, parsed but not yet read against the items of any data."""
+
     sides: list[Side]  # with the items in the order in which they were given
+    place: Place
     measured: Cells  # the counts and measures that came with them
+    rest: Mapping[str, Any] = field(default_factory=dict)  # the other fields of `Patterns`
+    labels: Sequence[pa.Array] = ()  # for each side, the labels of its items
+    has_integer_items: bool = False
+    never_quoted: bool = False  # written by a tool that leaves a separator within an item unquoted
+    is_bare_text: bool = False  # lines of a file, with no braces to show that they are in the notation
+
+    def without_rows(self) -> Patterns:
+        added = {name: column[:0] for name, column in self.rest.get("added", {}).items()}
+        sides = (Sets.joined([]),) * len(self.sides)
+        return Patterns(self.sides[0].vocabulary, sides, **{**self.rest, "added": added})
+
+    def patterns(self, db: Countable | None) -> Patterns:
+        sides, items = self.sides, None if db is None else db._vocabulary
+        if items is None or items.catalogue.absent is None:
+            for error in (error for side in sides for error in side.negations):
+                raise error
+        if items is not None:
+            sides = [rejoined(side, items, self.place, never_quoted=self.never_quoted) for side in sides]
+            if self.is_bare_text:
+                refuse_foreign_text(sides, items, self.place)
+        patterns = checked_patterns(sides, self.place)
+        vocabulary = patterns.vocabulary
+        if self.has_integer_items:
+            vocabulary = vocabulary.typed_like(Vocabulary(pa.array([], pa.int64())))
+        if self.labels and db is None:
+            vocabulary = _labelled(vocabulary, sides, self.labels)
+        return replace(patterns, vocabulary=vocabulary, **self.rest)
 
 
 def read_rules(
@@ -45,24 +82,54 @@ def read_rules(
     sep: str | None = None,
     encoding: str = "utf-8",
     sheet: int | str = 0,
+    header: bool | None = None,
+    skip_rows: int = 0,
     n_jobs: int | None = None,
     progress: bool | None = None,
 ) -> Rules:
-    """The `Rules` that `write` put in a file, or `to_arrow`, `to_pandas` or `to_polars` in a frame.
+    """Read back rules that were written to a file or turned into a frame.
 
     No transactions are needed: the measures are computed anew from the columns `count`,
-    `antecedent_count`, `consequent_count` and `n`, and other columns ride along. `sep`, `encoding` and
-    `sheet` say how to read a text file or a workbook. `n_jobs` is the number of threads (by default, one
-    for each core), and `progress` whether to show a bar (by default, on a terminal or in a notebook).
+    `antecedent_count`, `consequent_count` and `n`, and other columns ride along. Rules without
+    those counts, such as another tool's, go to `assess` as they are.
 
-    Raises `InputError` where a count is missing or the counts of a row contradict each other. Rules
-    without counts, such as those of other tools, go to `assess` as they are.
+    Parameters
+    ----------
+    source : path, list of paths or frame
+        What `write`, `to_arrow`, `to_pandas` or `to_polars` made.
+    sep : str, optional
+        The separator of a text file. By default it is found from the file.
+    encoding : str
+        The encoding of a text file.
+    sheet : int or str
+        The name of a workbook's sheet, or its position from 0.
+    header : bool, optional
+        Whether the first row names the columns. By default the header is found.
+    skip_rows : int
+        Lines to pass over before anything else.
+    n_jobs : int, optional
+        The number of threads; by default, one for each core.
+    progress : bool, optional
+        Whether to show a bar; by default, on a terminal or in a notebook.
+
+    Returns
+    -------
+    Rules
+        The table as it was written.
+
+    Examples
+    --------
+    >>> import rulewood as rw
+    >>> rw.assess(rw.from_baskets([["tea", "jam"], ["tea"]]), ["tea => jam"]).write("rules.parquet")
+    >>> rw.read_rules("rules.parquet")["confidence"].tolist()
+    [0.5]
     """
     with Job("reading", n_jobs, progress) as job:
         if isinstance(source, Rules):
             return source
-        read = _read(source, Rules, ReadOptions(sep, encoding, sheet), job)
-    return rules_with_counts(read.patterns, read.measured)
+        options = ReadOptions(sep, encoding, sheet, header=header, skip_rows=skip_rows)
+        given = parse(source, Rules, options, job)
+    return rules_with_counts(given.patterns(None), given.measured)
 
 
 def read_itemsets(
@@ -71,52 +138,105 @@ def read_itemsets(
     sep: str | None = None,
     encoding: str = "utf-8",
     sheet: int | str = 0,
+    header: bool | None = None,
+    skip_rows: int = 0,
     n_jobs: int | None = None,
     progress: bool | None = None,
 ) -> Itemsets:
-    """The `Itemsets` that `write` put in a file, or `to_arrow`, `to_pandas` or `to_polars` in a frame.
+    """Read back itemsets that were written to a file or turned into a frame.
 
     As `read_rules`, from the columns `count` and `n`. A file also has `item_counts`, and so gives every
     measure; a frame gives those among its columns.
+
+    Parameters
+    ----------
+    source : path, list of paths or frame
+        What `write`, `to_arrow`, `to_pandas` or `to_polars` made.
+    sep : str, optional
+        The separator of a text file. By default it is found from the file.
+    encoding : str
+        The encoding of a text file.
+    sheet : int or str
+        The name of a workbook's sheet, or its position from 0.
+    header : bool, optional
+        Whether the first row names the columns. By default the header is found.
+    skip_rows : int
+        Lines to pass over before anything else.
+    n_jobs : int, optional
+        The number of threads; by default, one for each core.
+    progress : bool, optional
+        Whether to show a bar; by default, on a terminal or in a notebook.
+
+    Returns
+    -------
+    Itemsets
+        The table as it was written.
+
+    Examples
+    --------
+    >>> import rulewood as rw
+    >>> rw.mine_itemsets(rw.from_baskets([["tea", "jam"], ["tea"]]), min_count=2).write("itemsets.csv")
+    >>> rw.read_itemsets("itemsets.csv")["items"].tolist()
+    [['tea']]
     """
     with Job("reading", n_jobs, progress) as job:
         if isinstance(source, Itemsets):
             return source
-        read = _read(source, Itemsets, ReadOptions(sep, encoding, sheet), job)
-    return itemsets_with_counts(read.patterns, read.measured, read.sides[0])
+        options = ReadOptions(sep, encoding, sheet, header=header, skip_rows=skip_rows)
+        given = parse(source, Itemsets, options, job)
+    return itemsets_with_counts(given.patterns(None), given.measured, given.sides[0])
 
 
-def given_rules(source: Any, options: ReadOptions = _DEFAULTS, *, job: Job | None = None) -> Patterns:
-    """The rules of a table, a path, a frame, pairs or strings, without any counts that came with them."""
-    return _given(source, Rules, options, job)
+def given_rules(
+    source: Any, options: ReadOptions = _DEFAULTS, *, db: Countable | None = None, job: Job | None = None
+) -> Patterns:
+    """The rules of a table, a path, a frame, pairs or strings, without any counts that came with them.
+
+    The items of `db`, on which they will be counted, settle what their text leaves open.
+    """
+    return _given(source, Rules, options, db, job)
 
 
-def given_itemsets(source: Any, options: ReadOptions = _DEFAULTS, *, job: Job | None = None) -> Patterns:
+def given_itemsets(
+    source: Any, options: ReadOptions = _DEFAULTS, *, db: Countable | None = None, job: Job | None = None
+) -> Patterns:
     """As `given_rules`, for itemsets."""
-    return _given(source, Itemsets, options, job)
+    return _given(source, Itemsets, options, db, job)
 
 
-def _given(source: Any, kind: type[PatternTable], options: ReadOptions, job: Job | None) -> Patterns:
+def _given(
+    source: Any, kind: type[PatternTable], options: ReadOptions, db: Countable | None, job: Job | None
+) -> Patterns:
     if isinstance(source, Patterns):
         return source
-    return source._patterns if isinstance(source, kind) else _read(source, kind, options, job).patterns
+    if isinstance(source, kind):
+        return source._patterns
+    return (source if isinstance(source, Parsed) else parse(source, kind, options, job)).patterns(db)
 
 
-def _read(source: Any, kind: type[PatternTable], options: ReadOptions, job: Job | None) -> _Read:
+def parse(source: Any, kind: type[PatternTable], options: ReadOptions, job: Job | None) -> Parsed:
     noun = kind.__name__.lower()
     if isinstance(source, PatternTable):
         raise InputError(f"this call takes {noun}, but it was given {type(source).__name__.lower()}.")
     try:
         rows = opened(source, options, noun, job)
-        if isinstance(rows, Tabled):
-            return _read_table(rows, kind)
-        sides = _listed_sides(rows, len(kind._SIDES))
+        return _parsed_table(rows, kind) if isinstance(rows, Tabled) else _parsed_list(rows, len(kind._SIDES))
     except UnicodeEncodeError as error:
         raise InputError(
             f"{excerpt(error.object)} is not valid Unicode. Decode it with the right encoding."
         ) from None
-    _refuse_blank_itemsets(rows, sides)
-    return _Read(checked_patterns(sides, rows.place), sides, Cells(pa.table({}), rows.place))
+
+
+def _parsed_list(listed: Listed, n_sides: int) -> Parsed:
+    unmeasured, lines = Cells(pa.table({}), listed.place), listed.rows
+    if isinstance(lines, list) and lines and all(isinstance(line, str) for line in lines):
+        lines = pa.array(lines, pa.large_string())
+    if not isinstance(lines, list) and (spelled := printed_patterns(lines, n_sides, listed.place)):
+        return Parsed(sides_of_spelled(spelled), spelled.place, unmeasured, never_quoted=True)
+    sides = _listed_sides(replace(listed, rows=lines), n_sides)
+    _refuse_blank_itemsets(listed, sides)
+    is_bare_text = listed.is_text_file and not pc.match_substring(lines, "{").true_count
+    return Parsed(sides, listed.place, unmeasured, is_bare_text=is_bare_text)
 
 
 def _listed_sides(listed: Listed, n_sides: int) -> list[Side]:
@@ -139,29 +259,41 @@ def _refuse_blank_itemsets(listed: Listed, sides: list[Side]) -> None:
             )
 
 
-def _read_table(source: Tabled, kind: type[PatternTable]) -> _Read:
-    cells, place = source.cells, source.cells.place
+def _parsed_table(source: Tabled, kind: type[PatternTable]) -> Parsed:
+    cells, place, header = source.cells, source.cells.place, source.header
     names = _item_columns(source, kind)
     columns = [Listed(source.objects.get(name, cells.table[name]), place) for name in names]
     sides = [side for column in columns for side in _listed_sides(column, len(kind._SIDES) // len(names))]
     _refuse_blank_itemsets(columns[0], sides)
-    patterns = checked_patterns(sides, place)
-    if source.header.types.get(kind._SIDES[0]) == pa.int64():
-        integers = Vocabulary(pa.array([], pa.int64()))
-        patterns = replace(patterns, vocabulary=patterns.vocabulary.typed_like(integers))
     measured, own = sorted_columns(cells.table, kind, names)
-    origin = source.header.origin
-    patterns = replace(
-        patterns,
-        added=typed_columns(cells, own, source.header.types),
-        measures=tuple(
+    is_ours = "n" in measured
+    labels = label_lists(cells, kind._LABELS, sides) if is_ours and own.keys() >= {*kind._LABELS} else []
+    own = {name: given for name, given in own.items() if not (labels and name in kind._LABELS)}
+    if header.computed is not None:
+        computed = header.computed.intersection(own)
+    else:
+        computed = computed_columns(own if is_ours else ())
+    groups = tuple(name for name in header.origin.group_columns if name in own)
+    rest = {
+        "added": typed_columns(cells, own, header.types, computed),
+        "measures": tuple(
             name for name in measured if name in kind._MEASURES and name not in kind._USUAL_COLUMNS
         ),
-        origin=replace(origin, group_columns=tuple(name for name in origin.group_columns if name in own)),
-        computed=computed_columns(own),
-    )
-    counts = pa.table({name: cells.table[given] for name, given in measured.items()})
-    return _Read(patterns, sides, replace(cells, table=counts))
+        "origin": replace(header.origin, group_columns=groups),
+        "computed": computed,
+    }
+    counts = replace(cells, table=pa.table({name: cells.table[given] for name, given in measured.items()}))
+    has_integer_items = header.types.get(kind._SIDES[0]) == pa.int64()
+    return Parsed(sides, place, counts, rest, labels, has_integer_items, is_foreign(cells.table))
+
+
+def _labelled(vocabulary: Vocabulary, sides: Sequence[Side], labels: Sequence[pa.Array]) -> Vocabulary:
+    codes = np.concatenate([side.coded_by(vocabulary).codes for side in sides])
+    # The extra last place takes the labels of blank items.
+    source_of_item = np.zeros(len(vocabulary) + 1, np.int64)
+    source_of_item[codes] = np.arange(len(codes))
+    attributes = pa.table({"label": pa.concat_arrays(labels).take(source_of_item[:-1])})
+    return Vocabulary(vocabulary.labels, Catalogue(attributes, "label"))
 
 
 def _item_columns(source: Tabled, kind: type[PatternTable]) -> list[str]:

@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 
 from rulewood._export.file_metadata import HEADER_KEY, Header, parsed_header
 from rulewood._patterns.notation import ARROW, Place, excerpt
+from rulewood._results.read.other_tools import r_table
 from rulewood._runtime.errors import InputError, warn
 from rulewood._runtime.job import Job
 from rulewood._tables import (
@@ -50,6 +51,7 @@ class Listed:
 
     rows: list[Any] | pa.Array
     place: Place
+    is_text_file: bool = False
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,12 @@ def opened(source: Any, options: ReadOptions, noun: str, job: Job | None) -> Lis
         source = source.to_pylist()
     elif hasattr(type(source), "to_list"):  # one column of pandas or Polars
         source = source.to_list()
+    elif (
+        isinstance(source, dict)
+        and source
+        and all(isinstance(level, dict) and isinstance(size, int) for size, level in source.items())
+    ):
+        source = list(chain.from_iterable(source.values()))  # efficient-apriori's itemsets, by size
     if is_frame(source):
         return _frame(source, "the table", frame_places())
     if not isinstance(source, Iterable) or isinstance(source, bytes):
@@ -147,6 +155,8 @@ def _text_file(path: str, options: ReadOptions) -> Listed | Tabled | None:
         return Listed([], str)
     if suffix_of(path) == ".json":
         return _json(text, name)
+    if (table := r_table(text)) is not None:
+        return Tabled(Cells(table, lambda row: f"{name}, row {row + 1}", untyped=True), name)
     # A header stands above the first line that gives a pattern.
     start = re.split(rf"(?m)^(?!#).*(?:{{|{ARROW})", _with_line_feeds(text[:_HEADER_WITHIN]), maxsplit=1)[0]
     if alone := re.search(rf'(?im)^[ "]*(?:{"|".join(RULE + ITEMS)})[ ",;|\t]*$', start):
@@ -175,7 +185,7 @@ def _lines(text: str, name: str, skip: int = 0) -> Listed:
             whole = pc.and_(whole, pc.match_substring_regex(lines, rf'^"{{|{ARROW}'))
         inner = pc.replace_substring(pc.replace_substring_regex(lines, _ONE_QUOTED_CELL, r"\1"), '""', '"')
         lines = pc.if_else(whole, inner, lines)
-    return Listed(lines, lambda row: f"{name}, line {skip + numbers[row] + 1}")
+    return Listed(lines, lambda row: f"{name}, line {skip + numbers[row] + 1}", is_text_file=True)
 
 
 def _sheet_header(path: str) -> str | None:
@@ -183,7 +193,7 @@ def _sheet_header(path: str) -> str | None:
         hidden = read_cells(path, ReadOptions(sheet=HEADER_KEY)).table
     except InputError:
         return None
-    return hidden[0][0].as_py() if hidden.column_names == [HEADER_KEY] and len(hidden) else None
+    return "".join(hidden[0].drop_null().to_pylist()) if hidden.column_names == [HEADER_KEY] else None
 
 
 def _json(text: str, path: str) -> Listed | Tabled:

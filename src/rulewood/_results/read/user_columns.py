@@ -1,7 +1,7 @@
 """Which columns of a given table ride along with its patterns, and under what types."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -11,8 +11,8 @@ from rulewood._export.csv_json import without_formula_guard
 from rulewood._export.file_metadata import ITEM_COUNTS
 from rulewood._export.format_cells import exact_text, is_number, is_text, plain
 from rulewood._patterns.notation import Place, is_list, list_offsets, parsed
-from rulewood._patterns.patterns import computed_columns
 from rulewood._results.base import PatternTable
+from rulewood._results.read.parse_items import Side
 from rulewood._runtime.errors import InputError
 from rulewood._tables import Cells, find_column
 from rulewood._tables.core.names import folded
@@ -32,6 +32,12 @@ _FLOAT = r"-?(0|[1-9]\d{0,14})(\.\d+([eE][-+]?\d+)?|[eE][-+]\d+)?|-?inf|nan"
 _DATE = r"\d{4}-\d\d-\d\d"
 
 
+def is_foreign(table: pa.Table) -> bool:
+    """Whether another tool wrote the table: it has measures, but not rulewood's counts."""
+    names = {folded(name) for name in table.column_names}
+    return "support" in names and "n" not in names
+
+
 def sorted_columns(
     table: pa.Table, kind: type[PatternTable], item_columns: Collection[str]
 ) -> tuple[dict[str, str], dict[str, str]]:
@@ -40,10 +46,7 @@ def sorted_columns(
     Another tool's measures are in neither. Nor are row numbers, and empty columns with no name.
     """
     reserved = {*kind._USUAL_COLUMNS, *kind._MEASURES, ITEM_COUNTS}
-    names = {folded(name) for name in table.column_names}
-    foreign = (
-        {*map(_letters, reserved), *_FOREIGN_MEASURES} if "support" in names and "n" not in names else ()
-    )
+    foreign = {*map(_letters, reserved), *_FOREIGN_MEASURES} if is_foreign(table) else ()
     usual = {_letters(name): name for name in kind._USUAL_COLUMNS}
     measured, own = {}, {}
     for at, (name, column) in enumerate(zip(table.column_names, table.columns, strict=True)):
@@ -61,10 +64,10 @@ def sorted_columns(
 
 
 def typed_columns(
-    cells: Cells, own: Mapping[str, str], types: Mapping[str, pa.DataType]
+    cells: Cells, own: Mapping[str, str], types: Mapping[str, pa.DataType], computed: Collection[str]
 ) -> dict[str, pa.Array]:
     """The user's columns. Text gets the type that the header states, or else one that loses nothing."""
-    computed, columns = computed_columns(own), {}
+    columns = {}
     names = (
         list(own)
         if cells.sep is None
@@ -84,6 +87,17 @@ def typed_columns(
             column = _with_nan(column, cells.place)
         columns[name] = column
     return columns
+
+
+def label_lists(cells: Cells, names: Sequence[str], sides: Sequence[Side]) -> list[pa.Array]:
+    """For each side the label of each item in turn; none unless these columns hold just that."""
+    labels = []
+    for name, side in zip(names, sides, strict=True):
+        lists = _converted(plain(cells.table[name]), pa.list_(pa.string()), cells.place)
+        if not is_list(lists.type) or not np.array_equal(list_offsets(lists), side.sets.offsets):
+            return []
+        labels.append(exact_text(lists.flatten()))
+    return labels
 
 
 def _letters(name: str) -> str:

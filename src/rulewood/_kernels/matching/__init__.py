@@ -1,0 +1,1 @@
+"""Kernels that find the rules which a basket holds."""

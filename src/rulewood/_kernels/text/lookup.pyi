@@ -1,0 +1,3 @@
+from rulewood._runtime.arrays import Array, Codes
+
+def positions(data: Array, offsets: Codes, wanted_data: Array, wanted_offsets: Codes) -> Codes: ...
