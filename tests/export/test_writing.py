@@ -88,7 +88,7 @@ class TestRoundTrip:
 
     def test_in_several_parts(self, tmp_path, suffix, monkeypatch):
         monkeypatch.setattr(stored, "_ROWS_AT_ONCE", 7)
-        monkeypatch.setattr(text_files, "_ROWS_FOR_THREADS", 7)
+        monkeypatch.setattr(text_files, "_NANOSECONDS_PER_ROW", 1e9)
         assert_same(again(random_rules(30), tmp_path / f"r.{suffix}"), random_rules(30))
 
     def test_the_first_version_stays_readable(self, suffix):

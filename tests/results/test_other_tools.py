@@ -15,7 +15,7 @@ SHOP = [
 ]
 NUMBERS = [[1, 2, 4, 5], [1, 2], [4]]
 R_HEADER = '"rules","support","confidence","coverage","lift","count"\n'
-WEKA_RUN = "=== Run information ===\n\nScheme:   weka.associations.Apriori -N 10\nMinimum support: 0.15 (2 instances)\n"
+WEKA_RUN = "=== Run information ===\n\nScheme:   Apriori -N 10\nMinimum support: 0.15 (2 instances)\n"
 WEKA_LINE = (
     " 1. sky=light grey frozen foods=t 4 ==> go=yes 4    <conf:(1)> lift:(1.56) lev:(0.1) [1] conv:(1.43)\n"
 )

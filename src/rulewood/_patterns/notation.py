@@ -26,7 +26,7 @@ _FAULTS = {
     "after quote": "has text after a closing quote. Put a comma there, or double the quotes within the item.",
     "unclosed": "has a bracket that is never closed. Close it.",
     "brace": f"has a stray brace, or an item with a brace in its name. {_HOW_TO_QUOTE}",
-    "negation": "has an item that starts with ! or ¬, but items can be negated only on transactions from "
+    "negation": "has an item that starts with ! or ¬, but items cannot be negated, except after "
     f"with_absent (--absent). Or is the sign part of its name? {_HOW_TO_QUOTE}",
     "no arrow": "is not a rule. Write it as {a, b} => {c}, or name the columns antecedent and consequent.",
     "arrow": f"has an arrow too many, or an item with an arrow in its name. {_HOW_TO_QUOTE}",

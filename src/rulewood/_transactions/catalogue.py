@@ -57,6 +57,14 @@ class Catalogue:
             )
         return np.ones(n_items, bool) if self.later is None else self.later
 
+    def counted_in_value(self) -> Bools | None:
+        """The items whose values make up a basket's value, or None for all. An ancestor's is a repeat."""
+        if self.ancestors is None:
+            return None
+        counted = np.ones(len(self.ancestors), bool)
+        counted[self.ancestors.codes] = False
+        return counted
+
     def take(self, codes: Codes) -> "Catalogue":
         """For another vocabulary, whose item i is item `codes[i]` here, or unknown if that is -1."""
         if self.is_empty:
