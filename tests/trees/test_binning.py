@@ -23,7 +23,7 @@ def draw(name, dtype, n=3000):
 
 def binned(values, scale):
     with Job("test") as job:
-        return bin_table([values], [scale], job, small=True)[0][:, 0]
+        return bin_table([values], [scale], job)[0][:, 0]
 
 
 @pytest.mark.parametrize("name", DRAWS)

@@ -47,12 +47,38 @@ def is_missing(column: str) -> str:
     return f"{column} is missing"
 
 
-def interval(column: str, above: float | None, up_to: float | None) -> str:
+def interval(
+    column: str, above: float | None, up_to: float | None, text: Callable[[float], str] = number_text
+) -> str:
     """`x<=2.45`, `2.45<x<=4.75` or `x>4.75`. None is an open end."""
     if up_to is None:
-        return f"{column} is known" if above is None else f"{column}>{number_text(above)}"
-    start = "" if above is None else f"{number_text(above)}<"
-    return f"{start}{column}<={number_text(up_to)}"
+        return f"{column} is known" if above is None else f"{column}>{text(above)}"
+    start = "" if above is None else f"{text(above)}<"
+    return f"{start}{column}<={text(up_to)}"
+
+
+def shortest_cuts(lower: Floats, upper: Floats, narrow: Bools) -> Floats:
+    """For each pair, the cut of fewest digits with lower <= cut < upper; of those, the nearest the middle.
+
+    Where `narrow`, the pair are float32 values, and the cut separates them in either precision.
+    """
+    with np.errstate(over="ignore", invalid="ignore"):
+        middle = midpoints(lower, upper)
+
+        def separates(cut: Floats, at: Array) -> Bools:
+            seen = np.where(narrow[at], np.maximum(cut.astype(np.float32), cut), cut)
+            return np.asarray((lower[at] <= cut) & (seen < upper[at]))
+
+        cuts = _fewest_digits(middle, range(1, 17), separates, lower)
+        # Rounding the middle may just miss the lower end, as 3.5 does with 3 and 4.
+        at_lower = np.isfinite(lower) & (_digit_counts(lower) < _digit_counts(cuts))
+        return np.where((lower <= 0) & (upper > 0), 0.0, np.where(at_lower, lower, cuts))
+
+
+def _digit_counts(numbers: Floats) -> Array:
+    return np.array(
+        [len(f"{number!r}".partition("e")[0].replace(".", "").strip("-0")) for number in numbers.tolist()]
+    )
 
 
 def midpoints(lower: Array, upper: Array) -> Floats:

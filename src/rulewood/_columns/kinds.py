@@ -43,12 +43,15 @@ def numbers(column: Column) -> Array:
     return contiguous(column).to_numpy(zero_copy_only=False)
 
 
-def categories(column: Column, name: str, *, narrow: bool = False) -> Categories:
-    """Any column as categories. Codes are int32 or, if `narrow`, of the least signed type that fits."""
+def categories(column: Column, name: str, *, narrow: bool = False, as_listed: bool = False) -> Categories:
+    """Any column as categories. Codes are int32 or, if `narrow`, of the least signed type that fits.
+
+    If `as_listed`, a dictionary's values stay in its order.
+    """
     indices, dictionary = _encoded(column, name)
     if pa.types.is_dictionary(column.type):
-        used = pc.unique(indices).drop_null().to_numpy()
-        ranks, distinct = _ranks(dictionary.take(used))
+        used = np.sort(pc.unique(indices).drop_null().to_numpy())
+        ranks, distinct = _ranks(dictionary.take(used), as_listed)
     else:
         used = np.arange(len(dictionary))
         ranks, distinct = _ranks(dictionary)
@@ -93,11 +96,13 @@ def _plain(column: Column) -> Column:
     return column
 
 
-def _ranks(values: pa.Array) -> tuple[Array, list[Any]]:
+def _ranks(values: pa.Array, as_listed: bool = False) -> tuple[Array, list[Any]]:
     """Each value's position among the distinct ones (-1 if missing), and those in order."""
     if pa.types.is_floating(values.type):
         # Through its shortest text, float32's 0.1 is the category that float64's is. Adding 0 turns -0 to 0.
         values = pa.array(numbers(values.cast(pa.string())) + 0.0, from_pandas=True)
-    distinct = pc.unique(values).drop_null().sort()
+    distinct = pc.unique(values).drop_null()
+    if not as_listed:
+        distinct = distinct.sort()
     ranks = pc.index_in(values, value_set=distinct)
     return (ranks.fill_null(-1) if ranks.null_count else ranks).to_numpy(), distinct.to_pylist()

@@ -1,15 +1,14 @@
-"""What the three estimators share."""
+"""What the estimators share."""
 
 import html
 import os
-from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, is_regressor
 from sklearn.utils.validation import check_is_fitted
 
 from rulewood._results.rules import Rules
@@ -18,12 +17,13 @@ from rulewood._runtime.errors import InputError
 from rulewood._runtime.job import Job
 from rulewood._runtime.validation import check_integer
 from rulewood._trees.binning import MOST_BINS
+from rulewood._trees.dataset import Dataset, Style
 from rulewood._trees.export import node_tables as tables
 from rulewood._trees.export import sql
 from rulewood._trees.export import text_dot as text
 from rulewood._trees.export.json_model import write_model
 from rulewood._trees.features import encode, learn_feature
-from rulewood._trees.fitting import Fit
+from rulewood._trees.fitting import grow_model, training_counts
 from rulewood._trees.growing import Recipe
 from rulewood._trees.leaf_rules import count_leaves, leaf_rules
 from rulewood._trees.predict import Walk
@@ -34,15 +34,20 @@ from rulewood._trees.validate_y import encode_numbers, read_target, read_weights
 Result = TypeVar("Result")
 
 
-class BaseTree(BaseEstimator, ABC):
+class BaseTree(BaseEstimator):
     max_depth: int | None
     categorical: Any
     max_bins: int | str
     n_jobs: int | None
+    _style: Style = "midpoints"
 
-    @abstractmethod
     def _recipe(self) -> Recipe:
         """The estimator's own parameters, checked."""
+        raise NotImplementedError
+
+    def _fit(self, data: Dataset, job: Job) -> tuple[Any, LeafCounts]:
+        model = grow_model(data, replace(self._recipe(), max_depth=self._depth_limit()), job)
+        return model, training_counts(model, data, job)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the tree, and return the estimator.
@@ -52,9 +57,21 @@ class BaseTree(BaseEstimator, ABC):
         parameters compare weights, and a row of weight 0 is absent. Raises `InputError` for a bad parameter,
         lengths that differ, a sparse `X`, or a missing or infinite target.
         """
-        recipe = replace(self._recipe(), max_depth=self._depth_limit(), max_bins=self._bin_limit())
+        # A bad parameter is refused before the data is read.
+        self._recipe()
+        self._depth_limit()
         with Job("fit", self.n_jobs) as job:
-            return self._adopt(*Fit(X, y, sample_weight).run(recipe, self.categorical, job))
+            data = Dataset(
+                X,
+                y,
+                sample_weight,
+                job,
+                regression=is_regressor(self),
+                style=self._style,
+                categorical=self.categorical,
+                max_bins=self._bin_limit(),
+            )
+            return self._adopt(*self._fit(data, job))
 
     def predict(self, X: Any) -> Array:
         """The class or the number predicted for each row.

@@ -74,7 +74,15 @@ def _estimator(document: dict[str, Any]) -> BaseTree:
     _check_routes(tree, features, recipe.c45)
     _check_contents(tree, 0 if classes is None else len(classes))
     candidates = partial(Candidates, *_candidates(document["candidates"], tree, len(features)))
-    model = Model(tree, features, document["named"], document["target"], classes, recipe.c45, candidates)
+    model = Model(
+        tree=tree,
+        features=features,
+        named=document["named"],
+        target=document["target"],
+        classes=classes,
+        shares_missing=recipe.c45,
+        candidates=candidates,
+    )
     return estimator._adopt(model, _leaf_counts(document["leaves"], tree, recipe.regression))
 
 

@@ -1,4 +1,4 @@
-"""The three estimators."""
+"""The three textbook estimators."""
 
 from typing import Any, Self
 
@@ -69,6 +69,7 @@ class C45Classifier(BaseClassifier):
     """
 
     __module__ = "rulewood"
+    _style = "values"
 
     def __init__(
         self,

@@ -86,7 +86,7 @@ class Scaler:
         return Scale(cuts, exact=False)
 
 
-def bin_table(arrays: list[Array], scales: list[Scale | int], job: Job, small: bool) -> tuple[Array, bool]:
+def bin_table(arrays: list[Array], scales: list[Scale | int], job: Job) -> tuple[Array, bool]:
     """The row-major bins, and whether any value is missing. A categorical column's scale is its size."""
     binner = Binner()
     for scale in scales:
@@ -101,7 +101,7 @@ def bin_table(arrays: list[Array], scales: list[Scale | int], job: Job, small: b
     missing = job.map(
         lambda start: binner.fill(columns, start, min(start + step, n_rows), bins),
         range(0, n_rows, step),
-        small=small,
+        cost=5.0 * bins.size,
     )
     return bins, any(missing)
 

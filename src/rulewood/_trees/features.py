@@ -1,8 +1,11 @@
 """What a model knows of each column, and a column as the arrays that the kernels read."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, fields
+from functools import cached_property
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -10,12 +13,15 @@ import pyarrow as pa
 from rulewood._columns import kinds
 from rulewood._columns.conditions import number_text
 from rulewood._runtime.arrays import Array
-from rulewood._runtime.errors import InputError
+from rulewood._runtime.errors import InputError, option
 from rulewood._tables import find_column
 from rulewood._trees.validate_x import Column, Inputs, as_arrow
 
-# A column of numbers is cut. The other kinds are categories, whose values are text, truths, numbers or dates.
-KINDS = ("number", "text", "boolean", "code", "date")
+# Dates that are cut in their order, as seconds since 1970.
+DATED_KINDS = ("day", "timestamp", "timestamp_utc")
+# Numbers and those dates are cut. The other kinds are categories: text, booleans, numeric codes or dates.
+KINDS = ("number", *DATED_KINDS, "text", "boolean", "code", "date")
+_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
 @dataclass(frozen=True)
@@ -23,10 +29,34 @@ class Feature:
     name: str
     kind: str
     labels: tuple[str, ...] = ()
+    ordered: bool = False  # whether the labels are in an order that splits keep to
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @property
     def numeric(self) -> bool:
-        return self.kind == "number"
+        return self.kind == "number" or self.dated
+
+    @property
+    def dated(self) -> bool:
+        return self.kind in DATED_KINDS
+
+    def cut_text(self, threshold: float) -> str:
+        """A threshold as it is printed: a number, `2024-03-01` or `2024-03-01 12:30:00`."""
+        if not (self.dated and abs(threshold) < 9e12):
+            return number_text(threshold)
+        text = str(np.datetime64(round(threshold * 1e6), "us")).replace("T", " ")
+        return text.rstrip("0").removesuffix(".").removesuffix(" 00:00:00")
+
+    @cached_property
+    def codes(self) -> dict[str, int]:
+        return {label: code for code, label in enumerate(self.labels)}
+
+    @cached_property
+    def codes_by_meaning(self) -> dict[str, int]:
+        """The same column may be text in one file ("1.0", "TRUE") and numbers or booleans in the next."""
+        return {_meaning(label): code for label, code in self.codes.items()}
 
     @property
     def missing_key(self) -> int:
@@ -48,17 +78,30 @@ def chosen_categorical(inputs: Inputs, categorical: object) -> set[int]:
     return {_position(inputs, column) for column in wanted}
 
 
-def learn_feature(name: str, column: Column, categorical: bool) -> tuple[Feature, Array]:
-    """The feature, and the column as numbers (NaN where missing) or as codes (-1 where missing)."""
+def learn_feature(
+    name: str, column: Column, categorical: bool, keeps_order: bool = False
+) -> tuple[Feature, Array]:
+    """The feature, and the column as numbers (NaN where missing) or as codes (-1 where missing).
+
+    If `keeps_order`, dates become numbers, and an ordered category's labels stay in its order.
+    """
     if not categorical and (isinstance(column, np.ndarray) or kinds.is_numeric(column.type)):
         return Feature(name, "number"), _numbers(column)
     column = as_arrow(column)
-    found = kinds.categories(column, name, narrow=True)
-    return Feature(name, _category_kind(column.type), tuple(found.labels)), found.codes
+    keeps_order = keeps_order and not categorical
+    if keeps_order and pa.types.is_date(column.type):
+        return Feature(name, "day"), _seconds(column)
+    if keeps_order and pa.types.is_timestamp(column.type):
+        return Feature(name, "timestamp_utc" if column.type.tz else "timestamp"), _seconds(column)
+    ordered = keeps_order and pa.types.is_dictionary(column.type) and column.type.ordered
+    found = kinds.categories(column, name, narrow=True, as_listed=ordered)
+    return Feature(name, _category_kind(column.type), tuple(found.labels), ordered), found.codes
 
 
 def encode(feature: Feature, column: Column) -> Array:
     """A column as `learn_feature` gave it in training. A new category gets a code that no route has."""
+    if feature.dated:
+        return _seconds(_as_dates(feature, as_arrow(column)))
     if feature.numeric:
         return _numbers(column if isinstance(column, np.ndarray) else _as_numeric(feature, column))
     column = as_arrow(column)
@@ -66,24 +109,50 @@ def encode(feature: Feature, column: Column) -> Array:
     labels = found.labels
     if tuple(labels) == feature.labels:
         return found.codes
-    codes = {label: code for code, label in enumerate(feature.labels)}
-    if _category_kind(column.type) != feature.kind:
-        # The same column may be text in one file ("1.0", "TRUE") and numbers or booleans in the next.
-        by_meaning = {_meaning(label): code for label, code in codes.items()}
-        codes = {
-            label: by_meaning[_meaning(label)] for label in labels if _meaning(label) in by_meaning
-        } | codes
     unseen = feature.missing_key + 1
-    return np.array([*(codes.get(label, unseen) for label in labels), -1], np.int32)[found.codes]
+    codes = [feature.codes.get(label, unseen) for label in labels]
+    if _category_kind(column.type) != feature.kind:
+        codes = [
+            feature.codes_by_meaning.get(_meaning(label), unseen) if code == unseen else code
+            for label, code in zip(labels, codes, strict=True)
+        ]
+    return np.array([*codes, -1], np.int32)[found.codes]
+
+
+def _seconds(column: pa.Array | pa.ChunkedArray) -> Array:
+    if pa.types.is_date(column.type):
+        column = column.cast(pa.timestamp("s"), safe=False)
+    ticks, per_second = column.cast(pa.int64()), _PER_SECOND[column.type.unit]
+    # Whole seconds first: a float64 does not hold a count of nanoseconds, and units must agree.
+    whole, rest = np.divmod(np.asarray(ticks.fill_null(0)), int(per_second))
+    return np.where(np.asarray(ticks.is_null()), np.nan, whole + rest / per_second)
+
+
+def _as_dates(feature: Feature, column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    zone = "UTC" if feature.kind == "timestamp_utc" else None
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
+    if np.asarray(column.is_null(nan_is_null=True)).all():
+        return pa.nulls(len(column), pa.timestamp("s"))
+    if pa.types.is_date(column.type) or pa.types.is_timestamp(column.type):
+        if bool(getattr(column.type, "tz", None)) == bool(zone):
+            return column
+    elif not kinds.is_numeric(column.type):
+        with suppress(pa.ArrowException):
+            return column.cast(pa.timestamp("us", zone))
+    raise InputError(
+        f"column {feature.name!r} held dates {'with' if zone else 'without'} a time zone in training, "
+        f"but here it holds {column.type}. Convert it to such dates."
+    )
 
 
 def _position(inputs: Inputs, column: object) -> int:
     if isinstance(column, str):
-        return inputs.names.index(find_column(inputs.names, column, place="categorical"))
+        return inputs.names.index(find_column(inputs.names, column, place=option("categorical")))
     if isinstance(column, Integral) and not isinstance(column, bool) and 0 <= int(column) < len(inputs.names):
         return int(column)
     raise InputError(
-        f"categorical must be 'all' or a list of column names or positions (0 to {len(inputs.names) - 1}), "
+        f"{option('categorical')} must be 'all' or a list of column names or positions (0 to {len(inputs.names) - 1}), "
         f"but it holds {column!r}."
     )
 

@@ -1,93 +1,81 @@
-"""From the user's data to a model."""
+"""From a binned data set to a model."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
+from rulewood._columns.conditions import shortest_cuts
 from rulewood._columns.information import safe_unit
 from rulewood._kernels.trees.nodes import preorder
 from rulewood._runtime.arrays import Array, Floats
-from rulewood._runtime.errors import LimitError
 from rulewood._runtime.job import Job
-from rulewood._trees.binning import Scale, Scaler
-from rulewood._trees.features import Feature, chosen_categorical, learn_feature
-from rulewood._trees.growing import Examples, Growth, Recipe
+from rulewood._trees.binning import Scale
+from rulewood._trees.dataset import Dataset
+from rulewood._trees.features import Feature
+from rulewood._trees.growing import Growth, Recipe
 from rulewood._trees.kernel_records import Records, gather_runs
 from rulewood._trees.leaf_rules import count_leaves, counts_from_nodes
 from rulewood._trees.predict import Walk
 from rulewood._trees.tree import Candidates, LeafCounts, Model, Tree
-from rulewood._trees.validate_x import Column, Inputs, check_fit_inputs, filtered, read_inputs
-from rulewood._trees.validate_y import encode_classes, encode_numbers, read_target, read_weights
 
-MOST_ROWS = 2**31 - 2
-_SMALL_ROWS, _SMALL_CELLS = 2_000, 50_000
+# The seconds that a cut between two dates is a multiple of, if one of these fits.
+_TIME_STEPS = (86_400, 3_600, 60)
 
 
-class Fit:
-    """The data of one `fit`, checked, without its rows of weight 0."""
+def grow_model(
+    data: Dataset, recipe: Recipe, job: Job, *, targets: Array | None = None, weights: Floats | None = None
+) -> Model:
+    """A tree for the data's own targets and weights, or for these. A row of weight 0 is left out."""
+    targets = data.targets if targets is None else targets
+    unit = safe_unit(targets) if recipe.regression else 1
+    if unit != 1:
+        targets, recipe = targets / unit, replace(recipe, min_std=recipe.min_std / unit)
+    growth = Growth(data, targets, data.weights if weights is None else weights, recipe, job)
+    grown = growth.grow()
+    if recipe.c45:
+        _move_cuts_to_values(grown.nodes, data.scales)
+        grown = growth.prune(grown)
+    tree, nodes = _flatten(grown, data.scales, recipe, unit)
+    return Model(
+        **data.schema.header(),
+        tree=_route_ranks(tree, nodes, data.features),
+        shares_missing=recipe.c45,
+        candidates=partial(_candidates, nodes, grown.scores, data.scales, recipe.c45, unit),
+    )
 
-    def __init__(self, X: Any, y: Any, sample_weight: Any) -> None:
-        inputs = read_inputs(X)
-        check_fit_inputs(inputs)
-        if inputs.n_rows > MOST_ROWS:
-            raise LimitError(
-                f"X has {inputs.n_rows:,} rows, and a tree takes {MOST_ROWS:,}. Fit on a sample."
-            )
-        self._name, target = read_target(y, inputs.n_rows)
-        weights = read_weights(sample_weight, inputs.n_rows)
-        if weights is not None and not (present := weights > 0).all():
-            inputs, target, weights = inputs.filtered(present), filtered(target, present), weights[present]
-        self._inputs: Inputs = inputs
-        self._target: Column = target
-        self._weights = weights
-        self._small = inputs.n_rows <= _SMALL_ROWS and inputs.n_rows * len(inputs.columns) <= _SMALL_CELLS
 
-    def run(self, recipe: Recipe, categorical: object, job: Job) -> tuple[Model, LeafCounts]:
-        classes, targets = (
-            (None, encode_numbers(self._target)) if recipe.regression else encode_classes(self._target)
-        )
-        features, arrays, scales = self._learn_columns(recipe, categorical, job)
-        unit = safe_unit(targets) if recipe.regression else 1
-        n_classes = 0 if classes is None else len(classes)
-        examples = Examples(
-            arrays, scales, targets if unit == 1 else targets / unit, n_classes, self._weights
-        )
-        growth = Growth(examples, recipe, job, self._small)
-        grown = growth.grow()
-        if recipe.c45:
-            _move_cuts_to_values(grown.nodes, scales)
-            grown = growth.prune(grown)
-        tree, nodes = _flatten(grown, scales, recipe, unit)
-        model = Model(
-            tree=tree,
-            features=features,
-            named=self._inputs.named,
-            target=self._name or ("target" if classes is None else "class"),
-            classes=classes,
-            shares_missing=recipe.c45,
-            candidates=partial(_candidates, nodes, grown.scores, scales, recipe.c45, unit),
-        )
-        if self._weights is None and not growth.shares_missing:
-            return model, counts_from_nodes(model)
-        reached = Walk(model, arrays.__getitem__, len(targets), job).nodes()
-        return model, count_leaves(model, reached, targets)
+def training_counts(model: Model, data: Dataset, job: Job) -> LeafCounts:
+    """What `to_rules` counts, for a model whose nodes hold the data's own targets and weights."""
+    if data.weights is None and not (model.shares_missing and data.has_missing):
+        return counts_from_nodes(model)
+    return count_leaves(model, Walk.of_dataset(model, data, job).nodes(), data.targets)
 
-    def _learn_columns(
-        self, recipe: Recipe, categorical: object, job: Job
-    ) -> tuple[tuple[Feature, ...], list[Array], list[Scale | int]]:
-        inputs = self._inputs
-        chosen = chosen_categorical(inputs, categorical)
-        scaler = Scaler(inputs.n_rows, recipe.max_bins, self._weights, at_values=recipe.c45)
 
-        def learn(at: int) -> tuple[Feature, Array, Scale | int]:
-            feature, array = learn_feature(inputs.names[at], inputs.columns[at], at in chosen)
-            return feature, array, scaler.scale(array) if feature.numeric else len(feature.labels)
+def with_short_thresholds(model: Model, data: Dataset, job: Job) -> Model:
+    """The model with each threshold the shortest that separates the same training rows."""
+    tree = model.tree
+    cuts = np.flatnonzero(np.isfinite(tree.threshold))
+    if not len(cuts):
+        return model
+    lower, upper = (side[cuts] for side in Walk.of_dataset(model, data, job).gaps())
+    narrow = np.array([array.dtype == np.float32 for array in data.arrays])[tree.column[cuts]]
+    dated = np.array([feature.dated for feature in data.features])[tree.column[cuts]]
+    short = shortest_cuts(lower, upper, narrow)
+    for step in reversed(_TIME_STEPS if dated.any() else ()):
+        whole = np.maximum(np.floor((lower / 2 + upper / 2) / step), np.ceil(lower / step)) * step
+        short = np.where(dated & (whole < upper), whole, short)
+    threshold = tree.threshold.copy()
+    threshold[cuts] = short
+    tree = replace(tree, threshold=threshold)
 
-        learnt = job.map(learn, range(len(inputs.names)), small=inputs.n_rows <= 4 * _SMALL_ROWS)
-        features, arrays, scales = zip(*learnt, strict=True)
-        return features, list(arrays), list(scales)
+    def candidates() -> Candidates:
+        found = model.candidates()
+        chosen = tree.column[found.node] == found.column
+        return found._replace(threshold=np.where(chosen, threshold[found.node], found.threshold))
+
+    return replace(model, tree=tree, candidates=candidates)
 
 
 def _numeric_runs(columns: Array, scales: list[Scale | int]) -> Iterator[tuple[Scale, Array]]:
@@ -128,9 +116,13 @@ def _flatten(grown: Records, scales: list[Scale | int], recipe: Recipe, unit: fl
     columns = _split_columns(nodes)
     route_offsets, routes = gather_runs(nodes["routes_start"], nodes["n_routes"])
     cell_offsets, cells = gather_runs(nodes["cells_start"], nodes["n_cells"])
+    thresholds = _thresholds(columns, nodes, scales, recipe.c45)
+    if recipe.binary:
+        # A cut with no bin above it parts the known values from the missing.
+        thresholds[(nodes["low"] == nodes["high"]) & ~np.isnan(thresholds)] = np.inf
     tree = Tree(
         column=columns,
-        threshold=_thresholds(columns, nodes, scales, recipe.c45),
+        threshold=thresholds,
         weight=nodes["weight"].copy(),
         impurity=nodes["impurity"] * unit + 0.0,
         mean=nodes["summary"] * unit if recipe.regression else np.empty(0),
@@ -144,6 +136,39 @@ def _flatten(grown: Records, scales: list[Scale | int], recipe: Recipe, unit: fl
     return tree, nodes
 
 
+def _route_ranks(tree: Tree, nodes: Array, features: tuple[Feature, ...]) -> Tree:
+    """The kernels cut an ordered category as a number. This gives each label that can arrive its route."""
+    ordered = np.array([*(feature.ordered for feature in features), False])[tree.column]
+    if not ordered.any():
+        return tree
+    kept = ~ordered[tree.route_nodes]
+    routes = [np.stack([tree.route_nodes, tree.route_keys, tree.route_children])[:, kept]]
+    spans: list[dict[int, tuple[int, int]]] = [{}] * len(tree)
+    for node in np.flatnonzero(~tree.is_leaf).tolist():
+        own = slice(*tree.route_offsets[node : node + 2])
+        column, low, high = (int(nodes[field][node]) for field in ("column", "low", "high"))
+        for key, child in zip(tree.route_keys[own].tolist(), tree.route_children[own].tolist(), strict=True):
+            if not ordered[node]:
+                spans[child] = spans[node]
+                continue
+            n_labels = len(features[column].labels)
+            start, stop = spans[node].get(column, (0, n_labels))
+            cut = stop if low == high else (low + high + 1) // 2
+            span = ((start, cut), (cut, stop), (n_labels, n_labels + 1))[key]
+            if key < 2 or not spans[child]:
+                spans[child] = {**spans[node], column: span}
+            routes.append(np.stack(np.broadcast_arrays(node, np.arange(*span), child)))
+    owners, keys, children = np.concatenate(routes, axis=1)
+    order = np.argsort(owners, kind="stable")
+    return replace(
+        tree,
+        route_offsets=np.searchsorted(owners[order], np.arange(len(tree) + 1)),
+        route_keys=keys[order].astype(np.int32),
+        route_children=children[order].astype(np.int32),
+    )
+
+
+# Pickles of 0.1 name this function and its arguments.
 def _candidates(
     nodes: Array, scores: Array, scales: list[Scale | int], at_values: bool, unit: float
 ) -> Candidates:

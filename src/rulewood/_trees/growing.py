@@ -12,9 +12,11 @@ from rulewood._kernels.trees.training import Training
 from rulewood._runtime.arrays import Array, Floats
 from rulewood._runtime.job import Job
 from rulewood._trees import kernel_records as records
-from rulewood._trees.binning import Scale, bin_count, bin_table
+from rulewood._trees.binning import Scale, bin_count
+from rulewood._trees.dataset import Dataset
 from rulewood._trees.kernel_records import Records
 
+WEIGHT_STEP = 2.0**-12
 _CHUNK_ROWS = 1 << 16
 _LEAST_TASK_CELLS = 1 << 16
 
@@ -27,38 +29,33 @@ class Recipe:
     c45: bool = False
     by_ratio: bool = False
     groups: bool = False
+    binary: bool = False  # every split is two-way, and missing values join a side
     min_leaf: float = 1
     min_split: float = 0
     min_cv: float = 0
+    min_std: float = 0
     confidence: float | None = None  # of pruning
     max_depth: int = 2**31
-    max_bins: int | None = None
-
-
-@dataclass(frozen=True)
-class Examples:
-    """Columns of numbers or codes, with class positions or, if `n_classes` is 0, numbers to predict."""
-
-    arrays: list[Array]
-    scales: list[Scale | int]
-    targets: Array
-    n_classes: int
-    weights: Floats | None
 
 
 class Growth:
-    """The tasks of one fit. Their bounds do not depend on the threads, so neither does the tree."""
+    """The tasks that grow one tree. Their bounds do not depend on the threads, so neither does the tree."""
 
-    def __init__(self, examples: Examples, recipe: Recipe, job: Job, small: bool) -> None:
-        self._examples, self._recipe, self._job, self._small = examples, recipe, job, small
-        self._n_rows = len(examples.targets)
-        bins, missing = bin_table(examples.arrays, examples.scales, job, small)
-        self.shares_missing = recipe.c45 and missing
-        self._width = examples.n_classes or 3
+    def __init__(
+        self, data: Dataset, targets: Array, weights: Floats | None, recipe: Recipe, job: Job
+    ) -> None:
+        self._data, self._targets, self._weights = data, targets, weights
+        self._recipe, self._job = recipe, job
+        self._present = None if weights is None or weights.all() else np.flatnonzero(weights)
+        self._n_rows = data.n_rows if self._present is None else len(self._present)
+        self._shares_missing = recipe.c45 and data.has_missing
+        self._width = 3 if recipe.regression else data.n_classes
         self._columns = self._describe_columns()
+        # One pass over the rows, in nanoseconds. A tree takes about as long as 40 of them.
+        self._pass_cost = self._n_rows * (2.0 + 1.5 * len(self._columns))
         self._rows = np.empty(2 * self._n_rows, records.ROW)
-        weights = examples.weights if recipe.regression else None
-        self._training = Training(bins, self._columns, self._rows, weights, self._settings(), job.stop)
+        apart = weights if recipe.regression else None
+        self._training = Training(data.bins, self._columns, self._rows, apart, self._settings(), job.stop)
 
     def grow(self) -> Records:
         """A large node leaves its large children to the next round of tasks; any other is grown whole."""
@@ -71,7 +68,7 @@ class Growth:
             grown = self._job.map(
                 lambda seed: grow(seed, large // 4 if seed.size >= large else self._n_rows + 1, charges),
                 seeds,
-                small=self._small,
+                cost=40 * self._pass_cost,
             )
             left = [(len(pieces) + at, seed) for at, (_, found) in enumerate(grown) for seed in found]
             left.sort(key=lambda pair: -pair[1].size)
@@ -83,15 +80,15 @@ class Growth:
     def prune(self, grown: Records) -> Records:
         confidence = self._recipe.confidence
         if confidence is not None:
-            self._job.map(self._start_rows, self._chunks(_CHUNK_ROWS), small=self._small)
+            self._job.map(self._start_rows, self._chunks(_CHUNK_ROWS), cost=5.0 * self._n_rows)
         z = 0 if confidence is None else -NormalDist().inv_cdf(confidence)
         pools = tuple(pool.tobytes() for pool in grown[:3])
-        pruned = self._job.run(lambda: prune(self._training, pools, confidence, z), small=self._small)
+        pruned = self._job.run(lambda: prune(self._training, pools, confidence, z), cost=40 * self._pass_cost)
         return records.joined([(*pruned, b"")], [])._replace(scores=grown.scores)
 
     def _root(self) -> Seed:
         """Sets out the rows and sums the root's histogram, chunk by chunk and in order."""
-        centre = float(self._examples.targets.mean()) if self._recipe.regression else 0
+        centre = float(self._targets.mean()) if self._recipe.regression else 0
 
         def count(chunk: range) -> Array:
             self._start_rows(chunk)
@@ -99,26 +96,33 @@ class Growth:
 
         # A chunk is long enough to outweigh the adding of its histogram.
         chunks = self._chunks(max(_CHUNK_ROWS, self._training.histogram_bytes // len(self._columns)))
-        histogram = np.asarray(sum(self._job.stream(count, chunks, small=self._small)))
+        histogram = np.asarray(sum(self._job.stream(count, chunks, cost=self._pass_cost)))
         return root(self._training, histogram.tobytes(), centre)
 
     def _chunks(self, size: int) -> list[range]:
         return [range(start, min(start + size, self._n_rows)) for start in range(0, self._n_rows, size)]
 
     def _start_rows(self, chunk: range) -> None:
-        part = slice(chunk.start, chunk.stop)
-        rows, targets, weights = self._rows[part], self._examples.targets[part], self._examples.weights
-        rows["index"] = np.arange(chunk.start, chunk.stop, dtype=np.int32)
+        rows = self._rows[chunk.start : chunk.stop]
+        part: slice | Array = slice(chunk.start, chunk.stop)
+        if self._present is None:
+            rows["index"] = np.arange(chunk.start, chunk.stop, dtype=np.int32)
+        else:
+            rows["index"] = part = self._present[part]
+        targets, weights = self._targets[part], self._weights
         if self._recipe.regression:
             rows["value"] = targets
         else:
             rows["label"], rows["value"] = targets, 1 if weights is None else weights[part]
 
     def _describe_columns(self) -> Array:
-        scales, weights = self._examples.scales, self._examples.weights
+        scales, weights = self._data.scales, self._weights
         columns = np.zeros(len(scales), records.COLUMN)
         columns["n_values"] = [bin_count(scale) for scale in scales]
-        columns["numeric"] = [isinstance(scale, Scale) for scale in scales]
+        columns["numeric"] = [
+            isinstance(scale, Scale) or feature.ordered
+            for scale, feature in zip(scales, self._data.features, strict=True)
+        ]
         total = self._n_rows if weights is None else weights.sum()
         many_valued = (columns["numeric"] == 0) & (columns["n_values"] >= 0.3 * total - 1e-6)
         columns["in_mean"] = ~many_valued | many_valued.all()
@@ -129,13 +133,17 @@ class Growth:
         return columns
 
     def _settings(self) -> dict[str, float]:
-        recipe, weights = self._recipe, self._examples.weights
-        whole = weights is None or bool((weights == np.floor(weights)).all() and weights.sum() < 2**53)
+        recipe, weights = self._recipe, self._weights
+        # Sums of multiples of one power of two are exact.
+        whole = weights is None or bool(
+            (weights / WEIGHT_STEP == np.floor(weights / WEIGHT_STEP)).all()
+            and weights.sum() < 2**53 * WEIGHT_STEP
+        )
         return {
             **vars(recipe),
-            "counted": weights is None and not recipe.regression and not self.shares_missing,
-            "subtracts": whole and not self.shares_missing,
-            "shares_missing": self.shares_missing,
+            "counted": weights is None and not recipe.regression and not self._shares_missing,
+            "subtracts": whole and not self._shares_missing,
+            "shares_missing": self._shares_missing,
             "width": self._width,
         }
 

@@ -20,9 +20,10 @@ def counts_from_nodes(model: Model) -> LeafCounts:
     if model.classes is None:
         measures: tuple[Array, Array] = tree.mean[leaves], tree.impurity[leaves]
     else:
+        predicted = tree.cell_labels == model.labels[tree.cell_nodes]
+        right = np.bincount(tree.cell_nodes, tree.cell_weights * predicted, len(tree))
         # The root's cells come first, and it holds every class.
-        cells = tree.cell_weights.astype(np.int64)
-        measures = cells[tree.best_cell[leaves]], cells[tree.best_label[leaves]]
+        measures = right[leaves].astype(np.int64), tree.cell_weights[model.labels[leaves]].astype(np.int64)
     return LeafCounts(int(tree.weight[0]), tree.weight[leaves].astype(np.int64), measures)
 
 
@@ -38,10 +39,8 @@ def count_leaves(model: Model, reached: Counts, targets: Array) -> LeafCounts:
             variance = np.bincount(reached, (deviations - shift[reached]) ** 2, len(tree)) / count
         first, second = tree.mean + shift, np.sqrt(variance)
     else:
-        first = np.bincount(reached[targets == tree.best_label[reached]], minlength=len(tree))
-        second = np.bincount(targets.astype(np.intp) + 1, minlength=len(model.classes) + 1)[
-            tree.best_label + 1
-        ]
+        first = np.bincount(reached[targets == model.labels[reached]], minlength=len(tree))
+        second = np.bincount(targets.astype(np.intp) + 1, minlength=len(model.classes) + 1)[model.labels + 1]
     return LeafCounts(len(reached), count[tree.is_leaf], (first[tree.is_leaf], second[tree.is_leaf]))
 
 
@@ -57,6 +56,6 @@ def leaf_rules(model: Model, counts: LeafCounts) -> Rules | pa.Table:
     vocabulary, codes = encode_items(pa.concat_arrays([conditions, classes]))
     sides = (
         Sets.of_sizes(antecedents.value_lengths().to_numpy(), codes[: len(conditions)]).tidied(),
-        Sets.singletons(codes[len(conditions) :][model.tree.best_label[is_leaf]]),
+        Sets.singletons(codes[len(conditions) :][model.labels[is_leaf]]),
     )
     return Rules._from_counts(Patterns(vocabulary, sides), first, counts.count, second, counts.n_rows)

@@ -1,24 +1,26 @@
-"""Sends rows down a fitted tree."""
+"""Sends rows through a fitted tree, committee or rule list."""
 
 from collections import Counter
 from collections.abc import Callable
+from functools import cache, reduce
 from typing import Any
 
 import numpy as np
 
 from rulewood._kernels.trees.columns import Columns
-from rulewood._kernels.trees.walk import Walker
 from rulewood._runtime.arrays import Array, Counts, Floats
 from rulewood._runtime.errors import InputError
 from rulewood._runtime.job import Job
 from rulewood._tables import find_column
+from rulewood._trees.committee import Committee
+from rulewood._trees.dataset import Dataset
 from rulewood._trees.features import encode
-from rulewood._trees.tree import Model
+from rulewood._trees.rule_list import RuleList
+from rulewood._trees.tree import Model, Schema
 from rulewood._trees.validate_x import Column, read_inputs
 
 _TASK_ROWS = 1 << 16
 _TASK_PROBABILITIES = 1 << 20
-_SMALL_ROWS = 20_000
 
 
 class Walk:
@@ -26,19 +28,33 @@ class Walk:
 
     def __init__(self, model: Model, array_of: Callable[[int], Array], n_rows: int, job: Job) -> None:
         self._model, self._job, self.n_rows = model, job, n_rows
-        self._small = n_rows <= _SMALL_ROWS and len(model.tree) * n_rows <= 1e8
-        column = model.tree.column
-        # The first entry of each look-up serves the leaves, whose column is -1.
-        used = np.bincount(column + 1, minlength=len(model.features) + 1)[1:] > 0
-        slots = np.concatenate([[0], np.cumsum(used) - 1]).astype(np.int32)
-        missing_keys = np.array([0, *(len(feature.labels) for feature in model.features)], np.int32)
-        columns = Columns(job.map(array_of, np.flatnonzero(used).tolist(), small=self._small), n_rows)
-        self._walker = Walker(model.tree, columns, slots[column + 1], missing_keys[column + 1], job.stop)
+        self._walker = model.walker
+        # A row that goes down every branch may visit every node.
+        steps = len(model.tree) if model.shares_missing else min(len(model.tree), 5_000)
+        self._cost = n_rows * (100 + 0.03 * steps)
+        self._columns = Columns(job.map(array_of, model.used_columns, cost=self._cost), n_rows)
 
     @classmethod
     def of(cls, model: Model, X: Any, job: Job, estimator: str) -> "Walk":
-        columns, n_rows = _matched_columns(model, X, estimator)
-        return cls(model, lambda at: encode(model.features[at], columns[at]), n_rows, job)
+        return cls(model, *encoded_columns(model, X, estimator), job)
+
+    @classmethod
+    def of_dataset(cls, model: Model, data: Dataset, job: Job) -> "Walk":
+        return cls(model, data.arrays.__getitem__, data.n_rows, job)
+
+    def gaps(self) -> tuple[Floats, Floats]:
+        """At each cut, the greatest value at or below it and the least above it, among the rows there."""
+        size = len(self._model.tree)
+        step = max(_TASK_ROWS, size)
+
+        def measure(start: int) -> Floats:
+            ends = np.full((size, 2), -np.inf)
+            nodes = np.empty(min(step, self.n_rows - start), np.int64)
+            self._walker.walk(self._columns, self._job.stop, start, nodes, ends)
+            return ends
+
+        ends = reduce(np.maximum, self._job.stream(measure, range(0, self.n_rows, step), cost=self._cost))
+        return ends[:, 0], -ends[:, 1]
 
     def nodes(self) -> Counts:
         """The last node that each row reaches on its own."""
@@ -53,16 +69,22 @@ class Walk:
             if model.shares_missing and model.classes is not None:
                 stopped = np.flatnonzero(~is_leaf[nodes])
                 probabilities = np.zeros((len(stopped), len(model.classes)))
-                self._walker.blend(start + stopped, nodes[stopped], True, probabilities)
+                self._blend(start + stopped, nodes[stopped], probabilities)
                 out[stopped] = model.classes[probabilities.argmax(axis=1)]
 
         return self._fill(np.empty(self.n_rows, by_node.dtype), predict)
 
     def probabilities(self) -> Floats:
         def blend(start: int, nodes: Counts, out: Array) -> None:
-            self._walker.blend(np.arange(start, start + len(nodes)), nodes, self._model.shares_missing, out)
+            if self._model.probabilities is None:
+                self._blend(np.arange(start, start + len(nodes)), nodes, out)
+            else:
+                self._model.probabilities.take(nodes, axis=0, out=out, mode="clip")
 
         return self._fill(np.zeros((self.n_rows, len(self._model.class_labels))), blend)
+
+    def _blend(self, rows: Counts, nodes: Counts, out: Floats) -> None:
+        self._walker.blend(self._columns, self._job.stop, rows, nodes, self._model.shares_missing, out)
 
     def _fill(self, result: Array, finish: Callable[[int, Counts, Array], None]) -> Array:
         n_classes = 1 if self._model.classes is None else len(self._model.classes)
@@ -71,14 +93,53 @@ class Walk:
         def work(start: int) -> None:
             out = result[start : start + step]
             nodes = np.empty(len(out), np.int64)
-            self._walker.walk(start, nodes)
+            self._walker.walk(self._columns, self._job.stop, start, nodes, None)
             finish(start, nodes, out)
 
-        self._job.map(work, range(0, self.n_rows, step), small=self._small)
+        self._job.map(work, range(0, self.n_rows, step), cost=self._cost)
         return result
 
 
-def _matched_columns(model: Model, X: Any, estimator: str) -> tuple[list[Column], int]:
+def member_nodes(committee: Committee, X: Any, job: Job, estimator: str) -> list[Counts]:
+    """For each member, the node where each row stops."""
+    array_of, n_rows = encoded_columns(committee, X, estimator)
+    return [Walk(member, array_of, n_rows, job).nodes() for member in committee.members]
+
+
+def summed_votes(committee: Committee, X: Any, job: Job, estimator: str) -> Floats:
+    array_of, n_rows = encoded_columns(committee, X, estimator)
+    total = np.zeros((n_rows, len(committee.class_labels)))
+    for member, votes in zip(committee.members, committee.votes, strict=True):
+        total += votes.take(Walk(member, array_of, n_rows, job).nodes(), axis=0)
+    return total
+
+
+def first_rules(model: RuleList, X: Any, job: Job, estimator: str) -> Counts:
+    """The position of the first rule that each row meets; the number of rules if it meets none."""
+    array_of, n_rows = encoded_columns(model, X, estimator)
+    arrays = {condition.column: array_of(condition.column) for rule in model.rules for condition in rule}
+    first = np.full(n_rows, len(model.rules))
+
+    def decide(start: int) -> None:
+        part = {
+            column: np.ascontiguousarray(array[start : start + _TASK_ROWS])
+            for column, array in arrays.items()
+        }
+        out = first[start : start + _TASK_ROWS]
+        for at in reversed(range(len(model.rules))):
+            out[reduce(np.logical_and, (each.holds(part[each.column]) for each in model.rules[at]))] = at
+
+    job.map(decide, range(0, n_rows, _TASK_ROWS), cost=5.0 * n_rows * len(model.rules))
+    return first
+
+
+def encoded_columns(model: Schema, X: Any, estimator: str) -> tuple[Callable[[int], Array], int]:
+    """A function from a feature's position to its numbers or codes in `X`, and the number of rows."""
+    columns, n_rows = _matched_columns(model, X, estimator)
+    return cache(lambda at: encode(model.features[at], columns[at])), n_rows
+
+
+def _matched_columns(model: Schema, X: Any, estimator: str) -> tuple[list[Column], int]:
     """A column for each feature: by name where both sides have names, else by position."""
     inputs = read_inputs(X)
     names = [feature.name for feature in model.features]

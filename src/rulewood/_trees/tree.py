@@ -1,15 +1,17 @@
 """The flat tree under every estimator, and the fitted model around it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple
+from dataclasses import dataclass, fields, replace
+from functools import cached_property, partial
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from rulewood._columns.conditions import value_label
+from rulewood._kernels.trees.walk import Walker
 from rulewood._runtime.arrays import Array, Bools, Codes, Counts, Floats
 from rulewood._trees.features import Feature
+from rulewood._trees.kernel_records import gather_runs
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +75,37 @@ class Tree:
     def best_label(self) -> Codes:
         return self.cell_labels[self.best_cell]
 
+    def class_weights(self, n_classes: int) -> Floats:
+        """The cells as a table of nodes by classes."""
+        table = np.zeros((len(self), n_classes))
+        table[self.cell_nodes, self.cell_labels] = self.cell_weights
+        return table
+
+    def pruned(self, make_leaf: Bools) -> tuple["Tree", Counts]:
+        """The tree with these nodes as leaves, and the old number of each node that is left."""
+        above, gone = np.maximum(self.parent, 0), make_leaf[self.parent] & (self.parent >= 0)
+        while above.any():
+            gone, above = gone | gone[above], above[above]
+        kept = np.flatnonzero(~gone)
+        splits = ~(make_leaf | self.is_leaf)[kept]
+        n_routes = np.diff(self.route_offsets)[kept] * splits
+        route_offsets, routes = gather_runs(self.route_offsets[kept], n_routes)
+        cell_offsets, cells = gather_runs(self.cell_offsets[kept], np.diff(self.cell_offsets)[kept])
+        tree = Tree(
+            column=np.where(splits, self.column[kept], np.int32(-1)),
+            threshold=np.where(splits, self.threshold[kept], np.nan),
+            weight=self.weight[kept],
+            impurity=self.impurity[kept],
+            mean=self.mean[kept] if len(self.mean) else self.mean,
+            route_offsets=route_offsets,
+            route_keys=self.route_keys[routes],
+            route_children=np.searchsorted(kept, self.route_children[routes]).astype(np.int32),
+            cell_offsets=cell_offsets,
+            cell_labels=self.cell_labels[cells],
+            cell_weights=self.cell_weights[cells],
+        )
+        return tree, kept
+
 
 class Candidates(NamedTuple):
     """The best split on each column that could split a node."""
@@ -95,24 +128,83 @@ class LeafCounts(NamedTuple):
     measures: tuple[Array, Array]
 
 
-@dataclass(frozen=True, eq=False)
-class Model:
-    tree: Tree
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Schema:
+    """What any fitted model knows of its columns and its target."""
+
     features: tuple[Feature, ...]
     named: bool  # whether a frame's columns are matched to the features by name
     target: str
     classes: Array | None
-    shares_missing: bool  # whether a missing value goes down every branch
-    candidates: Callable[[], Candidates]  # put off, because there are many and few users look
+    costs: Floats | None = None  # by true class, then predicted class
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def header(self) -> dict[str, Any]:
+        """The fields of the schema alone, as keywords for another model of the same data."""
+        return {field.name: getattr(self, field.name) for field in fields(Schema)}
 
     @cached_property
     def class_labels(self) -> list[str]:
         return [] if self.classes is None else [value_label(value) for value in self.classes.tolist()]
 
+    def decide(self, probabilities: Floats) -> Array:
+        """The position of the likeliest class of each row, or of the one with the least expected cost."""
+        if self.costs is None:
+            return np.asarray(probabilities.argmax(axis=1))
+        return np.asarray((probabilities @ self.costs).argmin(axis=1))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Model(Schema):
+    tree: Tree
+    shares_missing: bool  # whether a missing value goes down every branch
+    candidates: Callable[[], Candidates]  # put off, because there are many and few users look
+    probabilities: Floats | None = None  # nodes by classes; None where they are the cells' plain shares
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Until they are worked out, the candidates hold on to each column's sorted training values.
+        return {**super().__getstate__(), "candidates": partial(Candidates, *self.candidates())}
+
+    @cached_property
+    def labels(self) -> Array:
+        """The position of the class that each node predicts."""
+        return self.tree.best_label if self.probabilities is None else self.decide(self.probabilities)
+
     @cached_property
     def predictions(self) -> Array:
         """What each node predicts."""
-        return self.tree.mean if self.classes is None else self.classes[self.tree.best_label]
+        return self.tree.mean if self.classes is None else self.classes[self.labels]
+
+    @cached_property
+    def used_columns(self) -> list[int]:
+        counts = np.bincount(self.tree.column + 1, minlength=1)[1:]
+        return list(np.flatnonzero(counts).tolist())
+
+    @cached_property
+    def walker(self) -> Walker:
+        """The tree laid out for the kernel, which reads the `used_columns` in that order."""
+        column = self.tree.column
+        # The last entry serves the leaves, whose column is -1.
+        missing_keys = np.array([*(len(feature.labels) for feature in self.features), 0], np.int32)
+        slots = np.searchsorted(self.used_columns, column).astype(np.int32)
+        return Walker(self.tree, slots, missing_keys[column])
+
+    def pruned(self, make_leaf: Bools) -> tuple[Self, Counts]:
+        """The model with these nodes as leaves, and the old number of each node that is left."""
+        tree, kept = self.tree.pruned(make_leaf)
+        numbers = np.full(len(self.tree), -1)
+        numbers[kept[~tree.is_leaf]] = np.flatnonzero(~tree.is_leaf)
+        before = self.candidates
+
+        def candidates() -> Candidates:
+            found = before()
+            stay = numbers[found.node] >= 0
+            return Candidates(numbers[found.node[stay]], *(values[stay] for values in found[1:]))
+
+        probabilities = None if self.probabilities is None else self.probabilities[kept]
+        return replace(self, tree=tree, candidates=candidates, probabilities=probabilities), kept
 
     def importances(self) -> Floats:
         """Each column's share of the impurity that the splits remove."""

@@ -85,7 +85,7 @@ def read_weights(sample_weight: Any, n_rows: int) -> Floats | None:
         return None
     try:
         weights = np.asarray(sample_weight, dtype=np.float64)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         raise InputError("sample_weight must hold numbers.") from None
     if weights.shape not in ((), (n_rows,)):
         raise InputError(
@@ -99,6 +99,11 @@ def read_weights(sample_weight: Any, n_rows: int) -> Floats | None:
         )
     if not weights.any():
         raise InputError("sample_weight is zero on every row, which leaves nothing to learn from.")
+    if abs(weights.sum() - 1) < 1e-6:
+        # A distribution, as AdaBoost gives. Taken as repeat counts, it would be one row in all.
+        weights = weights * (n_rows / weights.sum())
+        if np.allclose(weights, whole := np.rint(weights), rtol=1e-9, atol=0):
+            weights = whole
     return None if (weights == 1).all() else weights
 
 

@@ -30,29 +30,21 @@ cdef struct Share:
 cdef class Walker:
     """A flat tree, laid out for walking. `tree` must be sound: nothing is checked here.
 
-    Its columns are read from `columns`, at `slots[node]`. A categorical one holds codes, negative where
+    A node's column is read from the `columns` of a call, at `slots[node]`. A categorical one holds codes, negative where
     missing, and `missing_keys[node]` is the number of its values.
     """
 
-    cdef Columns columns
     cdef Buffer step_room
     cdef const Step *steps
     cdef const int64_t[::1] route_offsets, cell_offsets
-    cdef const int32_t[::1] route_keys, route_children, cell_labels, stop
+    cdef const int32_t[::1] route_keys, route_children, cell_labels
     cdef const double[::1] weights, cell_weights
 
-    def __cinit__(
-        self,
-        tree,
-        Columns columns not None,
-        const int32_t[::1] slots not None,
-        const int32_t[::1] missing_keys not None,
-        const int32_t[::1] stop not None,
-    ):
+    def __cinit__(self, tree, const int32_t[::1] slots not None, const int32_t[::1] missing_keys not None):
         cdef const double[::1] thresholds = tree.threshold
         cdef int64_t node, i
         cdef Step *step
-        self.columns, self.stop, self.weights = columns, stop, tree.weight
+        self.weights = tree.weight
         self.route_offsets, self.route_keys = tree.route_offsets, tree.route_keys
         self.route_children = tree.route_children
         self.cell_offsets, self.cell_labels = tree.cell_offsets, tree.cell_labels
@@ -68,21 +60,34 @@ cdef class Walker:
                 for i in range(self.route_offsets[node], self.route_offsets[node + 1]):
                     step.next[self.route_keys[i]] = self.route_children[i]
 
-    def walk(self, int64_t start, int64_t[::1] nodes not None):
-        """For each row from `start`, the last node that it reaches: a leaf, or one with no branch for it."""
+    def walk(
+        self,
+        Columns columns not None,
+        const int32_t[::1] stop not None,
+        int64_t start,
+        int64_t[::1] nodes not None,
+        double[:, ::1] ends,
+    ):
+        """For each row from `start`, the last node that it reaches: a leaf, or one with no branch for it.
+
+        Unless `ends` is None, it keeps each cut's greatest value at or below it, and least above it, negated.
+        """
+        cdef double *nearest = NULL if ends is None else &ends[0, 0]
         cdef Buffer tile_room = Buffer(sizeof(double))
-        cdef double *tile = <double *>tile_room.zeroed(TILE * (self.columns.n_columns + 1))
+        cdef double *tile = <double *>tile_room.zeroed(TILE * (columns.n_columns + 1))
         cdef int64_t column, count, done = 0
         with nogil:
-            while done < nodes.shape[0] and not stopped(&self.stop[0]):
+            while done < nodes.shape[0] and not stopped(&stop[0]):
                 count = min(nodes.shape[0] - done, <int64_t>TILE)
-                for column in range(self.columns.n_columns):
-                    self.columns.load(column, start + done, count, tile + column * TILE)
-                self._walk_tile(tile, count, &nodes[done])
+                for column in range(columns.n_columns):
+                    columns.load(column, start + done, count, tile + column * TILE)
+                self._walk_tile(tile, count, &nodes[done], nearest)
                 done += count
 
     def blend(
         self,
+        Columns columns not None,
+        const int32_t[::1] stop not None,
         const int64_t[::1] rows not None,
         const int64_t[::1] nodes not None,
         bint shares_missing,
@@ -98,20 +103,28 @@ cdef class Walker:
             for i in range(rows.shape[0]):
                 if not shares_missing or self.steps[nodes[i]].is_leaf:
                     self._add_classes(Share(<int32_t>nodes[i], 1), &probabilities[i, 0])
-                elif not stopped(&self.stop[0]):
+                elif not stopped(&stop[0]):
                     (<Share *>stack.extend(1))[0] = Share(<int32_t>nodes[i], 1)
-                    self._spread(rows[i], stack, &probabilities[i, 0])
+                    self._spread(columns, rows[i], stack, &probabilities[i, 0])
 
-    cdef void _walk_tile(self, const double *tile, int64_t count, int64_t *nodes) noexcept nogil:
+    cdef void _walk_tile(self, const double *tile, int64_t count, int64_t *nodes, double *ends) noexcept nogil:
         cdef const Step *steps = self.steps
         cdef int32_t rows[TILE]
         cdef int32_t places[TILE]
         cdef uint8_t moving[TILE]
-        cdef int64_t i, node, reached, n_moving
+        cdef int64_t i, node, reached, n_moving, above
+        cdef double value
         for i in range(count):
             rows[i], places[i] = <int32_t>i, 0
         while count:
             n_moving = 0
+            for i in range(count if ends != NULL else 0):
+                node = places[i]
+                value = tile[<int64_t>steps[node].slot * TILE + rows[i]]
+                above = value > steps[node].threshold
+                value *= 1 - 2 * above
+                if value > ends[2 * node + above]:
+                    ends[2 * node + above] = value
             for i in range(count):
                 node = places[i]
                 reached = self._next(steps + node, node, tile[<int64_t>steps[node].slot * TILE + rows[i]])
@@ -142,7 +155,7 @@ cdef class Walker:
             count -= half
         return self.route_children[first] if self.route_keys[first] == key else node
 
-    cdef int _spread(self, int64_t row, Buffer stack, double *probabilities) except -1 nogil:
+    cdef int _spread(self, Columns columns, int64_t row, Buffer stack, double *probabilities) except -1 nogil:
         cdef const Step *step
         cdef Share share
         cdef double value = 0
@@ -152,7 +165,7 @@ cdef class Walker:
             share = (<Share *>stack.pop())[0]
             step = self.steps + share.node
             if not step.is_leaf:
-                self.columns.load(step.slot, row, 1, &value)
+                columns.load(step.slot, row, 1, &value)
             if not step.is_leaf and (value < 0 if step.missing_key else value != value):
                 last = share.node
                 for i in range(self.route_offsets[share.node], self.route_offsets[share.node + 1]):

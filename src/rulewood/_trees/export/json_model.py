@@ -36,7 +36,7 @@ def write_model(
         "target": model.target,
         "classes": None if model.classes is None else _classes(model.classes),
         "named": model.named,
-        "features": [vars(feature) for feature in model.features],
+        "features": [feature.__getstate__() for feature in model.features],
         "tree": {field.name: _listed(getattr(model.tree, field.name)) for field in fields(Tree)},
         "leaves": {
             "n_rows": counts.n_rows,

@@ -4,7 +4,8 @@ import math
 
 from rulewood._columns.conditions import value_label
 from rulewood._runtime.errors import LimitError
-from rulewood._trees.node_paths import Condition, paths
+from rulewood._trees.conditions import Condition
+from rulewood._trees.node_paths import paths
 from rulewood._trees.tree import Model
 
 # SQLite refuses an expression more than 1,000 deep, and each level adds at most one AND.
@@ -35,6 +36,8 @@ def _test(condition: Condition) -> str:
     name = '"' + feature.name.replace('"', '""') + '"'
     if condition.missing:
         return f"{name} IS NULL"
+    if condition.operator == "known":
+        return f"{name} IS NOT NULL"
     if feature.numeric:
         bounds = ((">", condition.above), ("<=", condition.up_to))
         return " AND ".join(f"{name} {sign} {_literal(bound)}" for sign, bound in bounds if bound is not None)
