@@ -187,6 +187,7 @@ def test_a_pickled_model_is_whole():
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
+@pytest.mark.slow
 def test_ctrl_c_ends_a_fit_that_would_take_minutes():
     script = """if True:
         import os, signal, threading, numpy as np, rulewood as rw

@@ -140,10 +140,12 @@ def test_a_tree_thousands_of_levels_deep():
         model.to_sql()
 
 
+@pytest.mark.filterwarnings("ignore:column 'id'")
 def test_more_categories_than_two_bytes_hold_and_thousands_of_classes():
     codes = np.arange(70_000)
     X, y = {"id": codes.astype(str), "x": codes % 3500 * 0.5}, codes % 3500
-    by_id = rw.ID3Classifier().fit({"id": X["id"]}, y)
+    with pytest.warns(rw.RulewoodWarning, match="'id'"):
+        by_id = rw.ID3Classifier().fit({"id": X["id"]}, y)
     assert by_id.get_n_leaves() == 70_000
     assert np.array_equal(by_id.predict(X), y)
     by_x = rw.C45Classifier(max_bins=4000).fit(X, y)

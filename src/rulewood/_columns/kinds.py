@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from rulewood._columns.conditions import value_label
 from rulewood._runtime.arrays import Array, contiguous
 from rulewood._runtime.errors import InputError
+from rulewood._tables import widen_half_floats
 
 Column: TypeAlias = pa.Array | pa.ChunkedArray
 
@@ -91,9 +92,7 @@ def _plain(column: Column) -> Column:
         return column.cast(pa.large_string())
     if pa.types.is_binary_view(column.type):
         return column.cast(pa.large_binary())
-    if pa.types.is_float16(column.type) or pa.types.is_decimal(column.type):
-        return pa.array(numbers(column))
-    return column
+    return pa.array(numbers(column)) if pa.types.is_decimal(column.type) else widen_half_floats(column)
 
 
 def _ranks(values: pa.Array, as_listed: bool = False) -> tuple[Array, list[Any]]:

@@ -16,6 +16,7 @@ from rulewood._runtime.arrays import Array, Bools, Counts, Floats
 from rulewood._runtime.errors import InputError
 from rulewood._runtime.job import Job
 from rulewood._runtime.validation import check_integer
+from rulewood._tables.sources.columns import Column
 from rulewood._trees.binning import MOST_BINS
 from rulewood._trees.dataset import Dataset, Style
 from rulewood._trees.export import node_tables as tables
@@ -25,11 +26,10 @@ from rulewood._trees.export.json_model import write_model
 from rulewood._trees.features import encode, learn_feature
 from rulewood._trees.fitting import grow_model, training_counts
 from rulewood._trees.growing import Recipe
+from rulewood._trees.inputs.validate_y import encode_numbers, read_target, read_weights
 from rulewood._trees.leaf_rules import count_leaves, leaf_rules
 from rulewood._trees.predict import Walk
 from rulewood._trees.tree import LeafCounts, Model
-from rulewood._trees.validate_x import Column
-from rulewood._trees.validate_y import encode_numbers, read_target, read_weights
 
 Result = TypeVar("Result")
 

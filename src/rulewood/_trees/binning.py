@@ -10,7 +10,7 @@ from rulewood._kernels.trees.binning import Binner
 from rulewood._kernels.trees.columns import Columns
 from rulewood._runtime.arrays import Array, Floats
 from rulewood._runtime.job import Job
-from rulewood._trees.validate_x import as_arrow
+from rulewood._tables import as_arrow
 
 MOST_BINS = 65_535
 _AUTO_BINS = 255

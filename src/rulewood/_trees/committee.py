@@ -10,7 +10,7 @@ from rulewood._trees.tree import Model, Schema
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Committee(Schema):
-    """A row's probabilities are the softmax of the sum, in order, of `votes[member][node that it reaches]`."""
+    """A row's probabilities are the softmax of the sum, in order, of `votes[member][its node]`."""
 
     members: tuple[Model, ...]
     votes: tuple[Floats, ...]

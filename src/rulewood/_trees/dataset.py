@@ -9,10 +9,10 @@ from rulewood._runtime.errors import LimitError
 from rulewood._runtime.job import Job
 from rulewood._trees.binning import Scale, Scaler, bin_table
 from rulewood._trees.features import Feature, chosen_categorical, learn_feature
-from rulewood._trees.screening import screen_columns
+from rulewood._trees.inputs.screening import screen_columns
+from rulewood._trees.inputs.validate_x import check_fit_inputs, filtered, read_inputs
+from rulewood._trees.inputs.validate_y import encode_classes, encode_numbers, read_target, read_weights
 from rulewood._trees.tree import Schema
-from rulewood._trees.validate_x import check_fit_inputs, filtered, read_inputs
-from rulewood._trees.validate_y import encode_classes, encode_numbers, read_target, read_weights
 
 MOST_ROWS = 2**31 - 2
 # ID3 and SDR cut between two values and C4.5 at one. The recommended trees also cut dates and ordered

@@ -1,6 +1,6 @@
 """What a model knows of each column, and a column as the arrays that the kernels read."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, fields
 from functools import cached_property
@@ -14,8 +14,9 @@ from rulewood._columns import kinds
 from rulewood._columns.conditions import number_text
 from rulewood._runtime.arrays import Array
 from rulewood._runtime.errors import InputError, option
-from rulewood._tables import find_column
-from rulewood._trees.validate_x import Column, Inputs, as_arrow
+from rulewood._tables import as_arrow, find_column
+from rulewood._tables.sources.columns import Column, is_sequence
+from rulewood._trees.inputs.validate_x import Inputs
 
 # Dates that are cut in their order, as seconds since 1970.
 DATED_KINDS = ("day", "timestamp", "timestamp_utc")
@@ -71,7 +72,7 @@ def chosen_categorical(inputs: Inputs, categorical: object) -> set[int]:
         return set()
     if isinstance(categorical, str) and categorical == "all":
         return set(range(count))
-    single = isinstance(categorical, str) or not isinstance(categorical, Iterable)
+    single = not (is_sequence(categorical) or isinstance(categorical, Mapping))
     wanted = [categorical] if single else list(categorical)  # type: ignore[call-overload]
     if len(wanted) == count and all(isinstance(flag, bool | np.bool_) for flag in wanted):
         return {position for position, flag in enumerate(wanted) if flag}
@@ -152,8 +153,8 @@ def _position(inputs: Inputs, column: object) -> int:
     if isinstance(column, Integral) and not isinstance(column, bool) and 0 <= int(column) < len(inputs.names):
         return int(column)
     raise InputError(
-        f"{option('categorical')} must be 'all' or a list of column names or positions (0 to {len(inputs.names) - 1}), "
-        f"but it holds {column!r}."
+        f"{option('categorical')} must be 'all' or a list of column names or positions "
+        f"(0 to {len(inputs.names) - 1}), but it holds {column!r}."
     )
 
 

@@ -12,12 +12,13 @@ from rulewood._runtime.arrays import Array, Counts, Floats
 from rulewood._runtime.errors import InputError
 from rulewood._runtime.job import Job
 from rulewood._tables import find_column
+from rulewood._tables.sources.columns import Column
 from rulewood._trees.committee import Committee
 from rulewood._trees.dataset import Dataset
 from rulewood._trees.features import encode
+from rulewood._trees.inputs.validate_x import read_inputs
 from rulewood._trees.rule_list import RuleList
 from rulewood._trees.tree import Model, Schema
-from rulewood._trees.validate_x import Column, read_inputs
 
 _TASK_ROWS = 1 << 16
 _TASK_PROBABILITIES = 1 << 20

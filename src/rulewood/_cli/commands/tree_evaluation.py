@@ -16,7 +16,7 @@ from rulewood._runtime.validation import check_integer, check_number
 from rulewood._tables import Cells, find_column, type_columns
 from rulewood._tables.core.numbering import distinct, spread
 from rulewood._tables.inference.spellings import Spellings
-from rulewood._trees.validate_y import encode_numbers, missing_targets
+from rulewood._trees.inputs.validate_y import encode_numbers, missing_targets
 
 _LONGEST_HEADINGS = 60
 _MOST_NUMBERED_CLASSES = 10

@@ -10,9 +10,10 @@ from sklearn.exceptions import DataConversionWarning
 
 from rulewood._columns import kinds
 from rulewood._runtime.arrays import Array, Bools, Floats
-from rulewood._runtime.errors import InputError
+from rulewood._runtime.errors import InputError, by_interface
 from rulewood._tables import frame_to_arrow, is_frame
-from rulewood._trees.validate_x import Column, as_array, as_column, from_series, is_pandas
+from rulewood._tables.sources.columns import Column
+from rulewood._trees.inputs.validate_x import as_array, checked_name, is_pandas, read_column
 
 _MOST_WEIGHT = 1e50
 
@@ -62,7 +63,7 @@ def encode_classes(column: Column) -> tuple[Array, Array]:
     if classes.dtype.kind == "f" and (fractions := classes[classes != np.floor(classes)]).size:
         raise InputError(
             f"Unknown label type: continuous. y holds numbers such as {fractions[0]:g}, not classes. "
-            "Use SDRRegressor (--algorithm sdr), or turn them into text."
+            f"Use {by_interface('ModelTreeRegressor', '--algorithm model')}, or turn them into text."
         )
     return classes, labels
 
@@ -73,7 +74,8 @@ def encode_numbers(column: Column) -> Floats:
             column = kinds.numbers(column if kinds.is_numeric(column.type) else column.cast(pa.float64()))
         except pa.ArrowException as error:
             raise InputError(
-                f"a regression tree needs numbers in y ({error}). For classes, use ID3 or C4.5."
+                f"a regression tree needs numbers in y ({error}). "
+                f"For classes, use {by_interface('TreeClassifier', '--algorithm tree')}."
             ) from None
         _refuse(~np.isfinite(column), "NaN or infinity")
     return column.astype(np.float64, copy=False)
@@ -111,7 +113,7 @@ def _named_column(y: Any) -> tuple[str | None, Column]:
     if isinstance(y, pa.Array | pa.ChunkedArray):
         return None, y
     if is_pandas(y) and y.ndim == 1:
-        return _name(y.name), from_series(y, "y")
+        return _name(y.name), read_column(y, "y")
     if hasattr(y, "to_arrow") and hasattr(y, "name") and not is_frame(y):
         return _name(y.name), y.to_arrow()
     if is_frame(y):
@@ -126,11 +128,11 @@ def _named_column(y: Any) -> tuple[str | None, Column]:
         array = array[:, 0]
     if array.ndim != 1:
         raise InputError(f"y must be one column (a 1d array), but its shape is {array.shape}.")
-    return None, as_column(array)
+    return None, read_column(array, "y")
 
 
 def _name(name: object) -> str | None:
-    return name if isinstance(name, str) and name else None
+    return checked_name(name) if isinstance(name, str) and name else None
 
 
 def _refuse(rows: Bools, what: str) -> None:

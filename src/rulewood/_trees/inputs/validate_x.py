@@ -1,19 +1,19 @@
 """The user's X as a list of columns. Numbers stay where they are, in NumPy views; the rest goes to Arrow."""
 
+import sys
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
-import pyarrow as pa
 from scipy import sparse
 
 from rulewood._columns.conditions import value_label
-from rulewood._runtime.arrays import Array, Bools, contiguous
+from rulewood._runtime.arrays import Array, Bools
 from rulewood._runtime.errors import InputError
-from rulewood._tables import frame_to_arrow, is_frame
-
-Column: TypeAlias = Array | pa.Array | pa.ChunkedArray
+from rulewood._tables import as_column, frame_columns, is_frame
+from rulewood._tables.sources.columns import Column
+from rulewood._tables.sources.frames import frame_height
 
 
 @dataclass(frozen=True)
@@ -37,11 +37,12 @@ def filtered(column: Column, keep: Bools) -> Column:
 def read_inputs(X: Any) -> Inputs:
     if sparse.issparse(X):
         raise InputError("X is sparse, and trees need dense data. Use X.toarray().")
-    if is_pandas(X) and X.ndim == 2:
-        return _from_pandas(X)
-    if is_frame(X) and getattr(X, "ndim", 2) == 2:
-        table = frame_to_arrow(X)
-        return Inputs(table.columns, table.column_names, True, table.num_rows)
+    if (is_frame(X) or is_pandas(X)) and getattr(X, "ndim", 2) == 2:
+        labelled = frame_columns(X)
+        names = [checked_name(str(label)) for label, _ in labelled]
+        columns = [read_column(values, name) for name, (_, values) in zip(names, labelled, strict=True)]
+        named = not is_pandas(X) or all(isinstance(label, str) for label, _ in labelled)
+        return Inputs(columns, names, named, frame_height(X, list(zip(names, columns, strict=True))))
     array = as_array(X, "X")
     if array.ndim != 2:
         raise InputError(
@@ -49,7 +50,7 @@ def read_inputs(X: Any) -> Inputs:
             "your data: X.reshape(-1, 1) if it is one column, or X.reshape(1, -1) if it is one row."
         )
     names = [f"x{position}" for position in range(array.shape[1])]
-    return Inputs([as_column(column) for column in array.T], names, False, len(array))
+    return Inputs(list(map(read_column, array.T, names)), names, False, len(array))
 
 
 def check_fit_inputs(inputs: Inputs) -> None:
@@ -83,47 +84,20 @@ def as_array(data: Any, name: str) -> Array:
     return array
 
 
-def as_column(values: Array) -> Column:
-    if values.dtype.kind in "iuf":
-        return values
+def read_column(values: Any, name: str) -> Column:
+    """Objects of mixed types are categories, told apart by their text."""
+    return as_column(values, name, as_text=_as_text)
+
+
+def checked_name(name: str) -> str:
     try:
-        column = pa.array(values, from_pandas=True)
-        if not (pa.types.is_nested(column.type) or isinstance(column.type, pa.BaseExtensionType)):
-            return column
-    except (pa.ArrowException, OverflowError):
-        pass
-    # Objects of mixed types are categories, told apart by their text.
-    return pa.array([None if _is_null(value) else value_label(value) for value in values], pa.string())
+        name.encode()
+    except UnicodeError:
+        raise InputError(f"the name {name!r} is not valid Unicode. Rename the column.") from None
+    return name
 
 
-def from_series(series: Any, name: str) -> Column:
-    """A pandas column. Its numbers, or its category codes, are not copied."""
-    if series.dtype.name == "category":
-        codes, values = series.array.codes, as_arrow(from_series(series.array.categories, name))
-        mask = codes < 0 if codes.min(initial=0) < 0 else None
-        return pa.DictionaryArray.from_arrays(pa.array(codes, mask=mask), contiguous(values), safe=False)
-    if hasattr(series.array, "__arrow_array__"):
-        column = pa.array(series.array)
-        if not isinstance(column.type, pa.BaseExtensionType):
-            return column
-    return as_column(as_array(series.to_numpy(), name))
-
-
-def as_arrow(column: Column) -> pa.Array | pa.ChunkedArray:
-    if not isinstance(column, np.ndarray):
-        return column
-    native = np.float64 if column.itemsize > 8 else column.dtype.newbyteorder("=")
-    return pa.array(column.astype(native, copy=False))
-
-
-def _is_null(value: object) -> bool:
-    try:
-        return not pa.scalar(value, from_pandas=True).is_valid
-    except (pa.ArrowException, OverflowError):
-        return False
-
-
-def _from_pandas(frame: Any) -> Inputs:
-    columns = [from_series(series, f"column {name!r}") for name, series in frame.items()]
-    named = all(isinstance(name, str) for name in frame.columns)
-    return Inputs(columns, [str(name) for name in frame.columns], named, len(frame))
+def _as_text(value: object) -> str:
+    if isinstance(value, int) and abs(value) > sys.float_info.max:
+        raise InputError("it holds an integer too large for a float")
+    return value_label(value)

@@ -44,7 +44,7 @@ def _problem(feature: Feature, is_id: bool, chosen: bool, passes_over_ids: bool)
         return f"dates, which this tree splits by value. To cut them in order, use {better}."
     if feature.kind == "text" and not (chosen or feature.ordered):
         if _mostly(_NUMBER, feature.labels):
-            return f"numbers held as text, which the tree {fate}. Convert them to numbers, unless they are codes."
+            return f"numbers held as text, which the tree {fate}. Unless they are codes, convert them."
         if _mostly(_DATE, feature.labels):
             return f"dates held as text, which the tree {fate}. Convert them to dates."
     if not is_id:

@@ -1,0 +1,1 @@
+"""Checks of what the user gives to `fit` and `predict`."""
