@@ -3,9 +3,8 @@
 from typing import TYPE_CHECKING
 
 import rulewood as rw
-from rulewood._cli.options import flag_of, given, job_options, number_or_name, or_none, refuse_without
-from rulewood._cli.parser import Args, Parser
-from rulewood._runtime.errors import InputError
+from rulewood._cli.options import given, job_options, names, number_or_name, or_none, refuse_without
+from rulewood._cli.parser import Args, Options, Parser
 
 if TYPE_CHECKING:
     from rulewood._results.rules import Rules
@@ -14,18 +13,31 @@ if TYPE_CHECKING:
 # Each statistic, with the options that are its alone; giving one of those asks for it too.
 _OWN_OPTIONS = {
     "improvement": (),
-    "significance": ("against", "correction", "n_tests"),
+    "significance": ("against", "alternative", "correction", "n_tests"),
     "intervals": ("level", "cluster"),
     "permutation_test": ("rounds",),
 }
 _RANDOM = ("intervals", "permutation_test")
 
 
+def add_adjust_option(options: Options, default: str = "") -> None:
+    options.add_argument(
+        "--adjust",
+        type=lambda text: [] if text.lower() == "none" else names(text),
+        action="extend",
+        metavar="A,B",
+        help=f"compare only transactions that agree in basket_size or in these columns of the log{default}",
+    )
+
+
 def add_statistics_options(parser: Parser) -> None:
-    add = parser.add_argument_group("statistics (an option of one turns it on)").add_argument
+    group = parser.add_argument_group("statistics (an option of one turns it on)")
+    add_adjust_option(group)
+    add = group.add_argument
     add("--improvement", action="store_true", help="add the gain in confidence over any simpler rule")
-    add("--significance", action="store_true", help="add Fisher's p-value, raw and corrected")
+    add("--significance", action="store_true", help="add an exact p-value, raw and corrected")
     add("--against", metavar="NULL", help="test against independence (default) or generalizations")
+    add("--alternative", metavar="SIDE", help="greater (default), or less to test for avoidance")
     add("--correction", type=or_none, metavar="METHOD", help="holm (default), bonferroni, bh, by or none")
     add("--n-tests", type=number_or_name, metavar="N", help="a number, rows, search_space or auto (default)")
     add("--intervals", action="store_true", help="add a confidence interval")
@@ -41,9 +53,11 @@ def with_statistics(db: "Transactions", rules: "Rules", args: Args) -> "Rules":
     asked = [name for name, options in _OWN_OPTIONS.items() if getattr(args, name) or given(args, *options)]
     if not set(asked) & set(_RANDOM):
         refuse_without("--intervals or --permutation-test", args, "measure", "seed")
-    if asked and given(args, "group_by"):
-        raise InputError(f"{flag_of(asked[0])} works on all the data, so it cannot be used with --group-by.")
     for name in asked:
         options = given(args, *_OWN_OPTIONS[name], *(("measure", "seed") if name in _RANDOM else ()))
+        if name == "significance":
+            options |= given(args, "adjust")
+            if getattr(args, "direction", None) == "negative":
+                options.setdefault("alternative", "less")
         rules = getattr(rw, name)(db, rules, **options, **job_options(args))
     return rules

@@ -22,12 +22,6 @@ cdef double stirling_errors[TABULATED]
 cdef double nodes[NODES]
 cdef double weights[NODES]
 
-cdef struct Cells:
-    double a, b, c, d
-
-cdef struct Tails:
-    double at_least, fewer, log_at_least
-
 
 cdef inline double stirling_series(double k) noexcept nogil:
     cdef double r = 1 / k
