@@ -1,8 +1,10 @@
 """`adjust=`: comparing transactions only with those of the same basket size, store or period."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -14,8 +16,10 @@ from rulewood._runtime.errors import InputError, LimitError, by_interface, optio
 from rulewood._runtime.job import Job
 from rulewood._tables import find_column
 from rulewood._transactions.countable import Countable
-from rulewood._transactions.groups import Grouping
 from rulewood._transactions.sets import Sets
+
+if TYPE_CHECKING:
+    from rulewood._transactions.groups import Grouping
 
 BASKET_SIZE = "basket_size"
 # An antecedent of k items has 2 ** k subsets, each counted with and without the consequent.
