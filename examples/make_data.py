@@ -83,7 +83,7 @@ def draw_orders(rng):
     previous = {}
     for number in range(N_ORDERS):
         day = date(2025, 1, 1) + timedelta(number * 365 // N_ORDERS)
-        regular = number % 75 == 0
+        regular = number % 28 == 0
         customer = 0 if regular else 1 + int(rng.random() * (N_CUSTOMERS - 1))
         store = STORES[customer % len(STORES)]
         basket = draw_basket(rng, store, day, previous.get(customer, ()))
