@@ -1,100 +1,93 @@
-"""What the report says about a table and its columns, to a reader who did not compute it."""
+"""Numbers, lists and a search's settings in plain words."""
 
-from collections import Counter
+import math
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
+from typing import Any
 
-import numpy as np
-import pyarrow.compute as pc
-
-from rulewood._export.format_cells import is_number, short_number, short_text
-from rulewood._export.protocol import ResultTable, holds_rules
-from rulewood._patterns.patterns import computed_columns
-
-_ALPHA = 0.05
-_MEANINGS = {
-    "antecedent": "The items that a transaction must hold for the rule to apply; X in the formulas.",
-    "consequent": "The items that the rule then expects; Y in the formulas.",
-    "items": "The items of the set; X in the formulas.",
-    "count": "The transactions that hold all the items.",
-    "support": "The count as a share of all transactions.",
-    "confidence": "Of the transactions that hold the antecedent, the share that hold the consequent too.",
-    "lift": "How many times more often the items occur together than if they were independent; 1 is no link.",
-    "leverage": "The support, less what it would be if the two sides were independent.",
-    "jaccard": "Of the transactions that hold either side, the share that hold both.",
-    "conviction": "How many times more often the rule would fail if its sides were independent.",
-    "odds_ratio": "The odds of the consequent with the antecedent, over its odds without.",
-    "antecedent_count": "The transactions that hold the antecedent.",
-    "consequent_count": "The transactions that hold the consequent.",
-    "n": "The transactions that were counted.",
+_MOST_LISTED = 8
+_SETTINGS = {
+    "k": "The best {}",
+    "rank_by": "Ranked by {}",
+    "min_support": "In at least {} of baskets",
+    "min_count": "In at least {} baskets",
+    "min_confidence": "True at least {} of the time",
+    "min_lift": "At least {} times the usual rate",
+    "max_size": "At most {} items",
+    "max_consequent": "Expected items: at most {}",
+    "max_per_consequent": "At most {} for the same expected items",
+    "max_per_antecedent": "At most {} for the same first items",
+    "max_per_itemset": "At most {} over the same items",
+    "antecedent_items": "First items among {}",
+    "consequent_items": "Expected items among {}",
+    "non_redundant": "Only rules that beat every shorter one",
+    "distinct": "Counting the different values of {}",
+    "min_distinct": "At least {} different values",
+    "customer": "Customers told apart by {}",
+    "adjust": "Allowing for {}",
+    "alpha": "Significance level {}",
+    "across": "Sides differ in {}",
+    "within": "Items share their {}",
+    "weight": "Baskets weighted by {}",
+    "kind": "Kind of itemset: {}",
 }
-_COMPUTED_MEANINGS = {
-    "improvement": "The confidence, less the best of any shorter antecedent. "
-    "At 0 or below the rule is redundant.",
-    "distinct_count": "How many different values of a column, such as customers, stand behind the count. "
-    "A rule that rests on one customer is that customer's habit.",
-    "generalized_lift": "The lowest lift over the ways to cut the set into parts.",
-    "partition": "A cut that gives the generalized lift.",
-    "test_p_value": "The chance of so high a count by accident (Fisher's test), for this rule alone.",
-    "test_log10_p_value": "The logarithm of test_p_value, which tells apart values too small to print.",
-    "p_adjusted": "The p-value after allowing for the number of rules tested. "
-    f"At {_ALPHA} or below, chance is an unlikely explanation.",
-    "permutation_p_value": "How often shuffled data, with the same basket sizes and item counts, "
-    "did as well. It does not allow for the number of rows tested.",
-    "confidence_before": "The confidence in the earlier data; all else is of the later data.",
-    "change_p_value": "The chance of so large a change in confidence by accident, "
-    "allowing for the number of rules.",
-    "verdict": "weaker or stronger: the confidence changed significantly. "
-    "held: the data rule out a large loss. inconclusive: too little data to tell. "
-    "no_evidence: one period lacks the antecedent.",
-}
+_SHARES = ("min_support", "min_confidence", "alpha")
 
 
-def meanings(table: ResultTable) -> dict[str, str]:
-    """For each column that rulewood made."""
-    added = table._patterns.added
-    known = {**table._MEASURES, **_MEANINGS}
-    described = {name: known[name] for name in table.columns if name not in added}
-    for name in computed_columns(added):
-        measure, _, end = name.rpartition("_")
-        bound = "lower" if end == "low" else "upper"
-        interval = f"The {bound} end of the interval in which the true {measure} plausibly lies."
-        described[name] = _COMPUTED_MEANINGS.get(name, interval)
-    for group in table._patterns.origin.group_columns:
-        described[group] = "The group. Each row is counted on the transactions of that group alone."
-    return described
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def figures(table: ResultTable, n_items: int) -> list[tuple[str, str]]:
-    """The headline numbers over every row, each with its label."""
-    found = [(f"{n_items:,}", "item in use" if n_items == 1 else "items in use")]
-    if not len(table):
-        return found
-    least, most = table._counts["n"].min(), table._counts["n"].max()
-    found.append((f"{most:,}" if least == most else f"{least:,} to {most:,}", "transactions"))
-    for group in table._patterns.origin.group_columns:
-        found[-1] = (found[-1][0], "transactions per group")
-        found.append((f"{len(pc.unique(table._arrow_column(group))):,}", f"groups by {group}"))
-    for name in ("support", "confidence", "lift") if holds_rules(table) else ("support", "lift"):
-        values = table[name]
-        if len(values := values[~np.isnan(values)]):
-            found.append((short_number(float(np.median(values))), f"median {name}"))
-    return found + _statistics(table)
+def listed(words: Sequence[str]) -> str:
+    """`a, b and c`; with semicolons where a word has a comma of its own."""
+    if len(words) < 2:
+        return "".join(words)
+    comma = "; " if any("," in word for word in words) else ", "
+    return f"{comma.join(words[:-1])} and {words[-1]}"
 
 
-def _statistics(table: ResultTable) -> list[tuple[str, str]]:
-    added = table._patterns.added
-    tallies = {
-        "p_adjusted": (lambda values: values <= _ALPHA, f"with p_adjusted ≤ {_ALPHA}"),
-        "permutation_p_value": (lambda values: values <= _ALPHA, f"with permutation_p_value ≤ {_ALPHA}"),
-        "improvement": (lambda values: values <= 0, "redundant"),
-        "distinct_count": (lambda values: values == 1, "with a distinct_count of 1"),
-    }
-    found = [
-        (f"{np.count_nonzero(test(table[name])):,}", label)
-        for name, (test, label) in tallies.items()
-        if name in added and is_number(added[name].type)
-    ]
-    if "verdict" in computed_columns(added):
-        verdicts, counts = pc.value_counts(added["verdict"]).flatten()
-        tally = Counter(dict(zip(short_text(verdicts), counts.to_pylist(), strict=True)))
-        found += [(f"{count:,}", verdict) for verdict, count in tally.most_common(5)]
-    return found
+def percent(share: float) -> str:
+    """Two significant digits, and more where those would wrongly say 100%."""
+    digits = 2
+    while share < 1 and float(f"{100 * share:.{digits}g}") >= 100 and digits < 17:
+        digits += 1
+    return f"{rounded(100 * share, digits)}%"
+
+
+def rounded(value: float, digits: int = 2) -> str:
+    """To so many significant digits, but with all that stand before the point."""
+    if not value or not math.isfinite(value):
+        return f"{value:g}"
+    decimals = max(digits - 1 - math.floor(math.log10(abs(value))), 0)
+    text = f"{value:,.{decimals}f}"
+    return text.rstrip("0").rstrip(".") if decimals else text
+
+
+def allowances(settings: Mapping[str, Any]) -> str:
+    """What the adjusted measures allow for, or nothing if that is not known."""
+    adjust = settings.get("adjust") or []
+    names = [adjust] if isinstance(adjust, str) else adjust
+    return listed(["basket size" if name == "basket_size" else str(name) for name in names])
+
+
+def described_settings(settings: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """Each option that was given: its name, and what it says."""
+    given = {name: value for name, value in settings.items() if value is not None and value is not False}
+    return [(name, _described(name, value)) for name, value in given.items() if value != []]
+
+
+def _described(name: str, value: Any) -> str:
+    if (name, value) == ("direction", "negative"):
+        return "Items that meet less often than expected"
+    if name == "adjust":
+        text = allowances({name: value})
+    elif name in _SHARES and isinstance(value, int | float):
+        text = f"{Decimal(str(value)).scaleb(2).normalize():f}%"
+    elif isinstance(value, list | tuple):
+        more = [f"{len(value) - _MOST_LISTED} more"] if len(value) > _MOST_LISTED else []
+        text = listed([*map(str, value[:_MOST_LISTED]), *more])
+    elif isinstance(value, bool):
+        text = "yes"
+    else:
+        text = f"{value:,}".removesuffix(".0") if isinstance(value, int | float) else str(value)
+    return _SETTINGS[name].format(text) if name in _SETTINGS else f"{name.replace('_', ' ')}: {text}"

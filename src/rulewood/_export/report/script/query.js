@@ -1,0 +1,63 @@
+// The rows of a view, in its order.
+
+import { unpacked } from "./columns.js";
+
+const sortedOrders = new Map();
+
+const allRows = (table) => new Uint32Array(table.length).map((_, row) => row);
+
+/** `charted` are the rows that meet every condition but the chart's own; `rows` meet that too. */
+export function runQuery(table, items, view) {
+  const key = view.sort && `${view.descending} ${view.sort.name}`;
+  if (!sortedOrders.has(key)) sortedOrders.set(key, orderOf(table, items, view));
+  const [spots, others] = [true, false].map((isSpot) =>
+    view.conditions.filter(({ spot }) => !!spot === isSpot),
+  );
+  const charted = others.reduce(passing, sortedOrders.get(key));
+  const rows = spots.reduce(passing, charted);
+  return { charted, ...(table.patterns ? gathered(table, rows) : { rows, patternCount: rows.length }) };
+}
+
+function passing(rows, { test }) {
+  const kept = new Uint32Array(rows.length);
+  let count = 0;
+  for (let at = 0; at < rows.length; at++) if (test(rows[at])) kept[count++] = rows[at];
+  return kept.subarray(0, count);
+}
+
+/** As the table's own sort has it: missing values are last either way, and ties keep the table's order. */
+function orderOf(table, items, { sort, descending }) {
+  if (!sort) return table.opening.rows ? unpacked(table.opening.rows, table.length) : allRows(table);
+  const sign = descending ? -1 : 1;
+  if (sort.kind === "items") {
+    const compare = itemsComparison(sort, items.ranks);
+    return allRows(table).sort((a, b) => sign * compare(a, b) || a - b);
+  }
+  const keys = sort.texts ? sort.codes : sort.values;
+  const values = sort.kind === "number" ? sort.values : undefined;
+  const isMissing = (row) => (values ? Number.isNaN(values[row]) : keys[row] === sort.texts.length);
+  const known = passing(allRows(table), { test: (row) => !isMissing(row) });
+  const order = new Uint32Array(table.length);
+  order.set(known.sort((a, b) => sign * (keys[a] - keys[b]) || a - b));
+  order.set(passing(allRows(table), { test: isMissing }), known.length);
+  return order;
+}
+
+function itemsComparison({ offsets, codes }, ranks) {
+  return (a, b) => {
+    let [left, right] = [offsets[a], offsets[b]];
+    for (; left < offsets[a + 1] && right < offsets[b + 1]; left++, right++) {
+      if (codes[left] !== codes[right]) return ranks[codes[left]] - ranks[codes[right]];
+    }
+    return offsets[a + 1] - left - (offsets[b + 1] - right);
+  };
+}
+
+/** Each rule's groups together, at the place of the first of them. */
+function gathered({ patterns }, rows) {
+  const rowsOf = new Map();
+  for (const row of rows) {
+    if (!rowsOf.get(patterns[row])?.push(row)) rowsOf.set(patterns[row], [row]);
+  }
+  return { rows: Uint32Array.from([...rowsOf.values()].flat()), patternCount: rowsOf.size };
+}

@@ -1,0 +1,145 @@
+// Draws the rows a page at a time.
+
+import { byId, element, headingOf, returnTo, setAvailable } from "./dom.js";
+import { cellText, countText } from "./format.js";
+import { addParameter } from "./view.js";
+
+const PAGE_ROWS = 50;
+const PRINTED_ROWS = 500;
+const MOST_PRINTED_COLUMNS = 8;
+const WIDE_TEXT = 16;
+
+export class RowsTable {
+  #narrow = matchMedia("screen and (max-width: 700px)");
+
+  constructor({ table, items, update }) {
+    Object.assign(this, { table, items, update });
+    byId("previous").addEventListener("click", () =>
+      this.#turn(this.starts.length > 1 && this.starts.slice(0, -1)),
+    );
+    byId("next").addEventListener("click", () =>
+      this.#turn(this.end < this.rows.length && [...this.starts, this.end]),
+    );
+    this.#narrow.addEventListener("change", () => this.printing || this.draw());
+  }
+
+  show(view, { rows }, keepsPage) {
+    Object.assign(this, { view, rows, starts: keepsPage ? this.starts : [0] });
+    this.draw();
+  }
+
+  /** Paper gets more rows than a page, from the first. */
+  draw(printing = false) {
+    const { rows, view } = this;
+    const start = printing ? 0 : this.starts.at(-1);
+    const blocks = this.#blocks(start, printing ? PRINTED_ROWS : PAGE_ROWS);
+    const end = start + blocks.flat().length;
+    Object.assign(this, { printing, end });
+    const focused = document.activeElement.closest("th")?.dataset.column;
+    const headings = view.columns.map((column) => this.#heading(column));
+    const head = element("thead", {}, element("tr", {}, ...headings));
+    byId("rows").replaceChildren(head, ...blocks.map((block) => this.#block(block)));
+    byId("rows").className = (printing ? view.columns.length > MOST_PRINTED_COLUMNS : this.#narrow.matches)
+      ? "cards"
+      : "";
+    headings.find((cell) => cell.dataset.column === focused)?.firstChild.focus({ preventScroll: true });
+
+    const range = `Rows ${countText(start + 1)}–${countText(end)} of ${countText(rows.length)}`;
+    const cut = printing && end < rows.length ? ` The first ${countText(end)} rows are printed.` : "";
+    byId("page").textContent = rows.length ? range : "Nothing meets every filter.";
+    byId("printed").textContent = cut;
+    setAvailable(byId("previous"), start > 0);
+    setAvailable(byId("next"), end < rows.length);
+  }
+
+  #turn(starts) {
+    if (!starts) return;
+    this.starts = starts;
+    this.draw();
+    returnTo(byId("toolbar"));
+    byId("scroller").focus({ preventScroll: true });
+  }
+
+  /** The rows of a page, rule by rule. A page runs over, up to twice its size, to end with a whole rule. */
+  #blocks(start, size) {
+    const { patterns } = this.table;
+    const blocks = [];
+    for (const [at, row] of this.rows.subarray(start, start + 2 * size).entries()) {
+      if (at && patterns && patterns[row] === patterns[blocks.at(-1)[0]]) blocks.at(-1).push(row);
+      else if (at < size) blocks.push([row]);
+      else break;
+    }
+    return blocks;
+  }
+
+  #heading(column) {
+    const { sort, descending } = this.view;
+    const { opening } = this.table;
+    const isSorted = column.name === (sort ? sort.name : opening.column);
+    const descends = sort ? descending : opening.descending;
+    const highestFirst = column.kind === "number" && !/(p_value|p_adjusted)$/.test(column.name);
+    const click = () => this.update(sortingBy(column.name, isSorted ? !descends : highestFirst));
+    const order = descends ? "descending" : "ascending";
+    return element(
+      "th",
+      {
+        scope: "col",
+        class: column.kind,
+        "data-column": column.name,
+        "aria-sort": isSorted ? order : undefined,
+      },
+      element("button", { type: "button", title: column.meaning, click }, ...headingOf(column)),
+    );
+  }
+
+  #block(rows) {
+    const lines = rows.map((row, at) => {
+      const columns = this.view.columns.filter((column) => column.kind !== "items" || at === 0);
+      return element("tr", {}, ...columns.map((column) => this.#cell(column, row, rows.length)));
+    });
+    const groupCount = this.table.patterns && this.table.patternSizes[this.table.patterns[rows[0]]];
+    if (groupCount > rows.length) {
+      const note = `${countText(rows.length)} of its ${countText(groupCount)} groups`;
+      lines[0].cells[this.table.sides.length - 1].append(element("div", { class: "note" }, note));
+    }
+    return element("tbody", {}, ...lines);
+  }
+
+  #cell(column, row, blockRows) {
+    const cell = element("td", {
+      class: column.kind,
+      "data-column": column.name,
+      "data-label": column.label,
+    });
+    if (column.kind === "items") {
+      if (blockRows > 1) cell.rowSpan = blockRows;
+      const chips = column.itemsOf(row).flatMap((code) => [this.#item(column, code), " "]);
+      cell.append(...(chips.length ? chips : [element("span", { class: "note" }, "any basket")]));
+      return cell;
+    }
+    const text = cellText(column, row);
+    cell.append(column.format === "verdict" ? element("span", { class: `verdict ${text}` }, text) : text);
+    cell.classList.toggle("wide", text.length > WIDE_TEXT || this.table.groups.includes(column.name));
+    if (column.texts || Number.isNaN(column.values[row])) return cell;
+    cell.title = column.values[row];
+    if (/^confidence(_before)?$/.test(column.name) && column.format === "share") {
+      cell.append(element("span", { class: "meter", style: `--share: ${100 * column.values[row]}%` }));
+    }
+    return cell;
+  }
+
+  #item(side, code) {
+    const [id, name] = [this.items.ids[code], this.items.names[code]];
+    const key = this.table.sides.length > 1 ? side.name : "item";
+    const click = () => this.update((parameters) => addParameter(parameters, key, id));
+    return element("bdi", { class: "item", title: id === name ? undefined : id, click }, name);
+  }
+}
+
+/** The change to the address that sorts by a column; with no name, in the opening order. */
+export const sortingBy = (name, descending) => (parameters) => {
+  parameters.delete("sort");
+  parameters.delete("order");
+  if (name) parameters.set("sort", name);
+  if (name && !descending) parameters.set("order", "ascending");
+};

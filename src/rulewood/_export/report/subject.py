@@ -1,0 +1,65 @@
+"""The table that a report is about, with what the page's parts all need to know of it."""
+
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from rulewood._export.format_cells import exact_text
+from rulewood._export.protocol import ResultTable, holds_rules
+from rulewood._runtime.arrays import Array, Counts, numpy_codes
+
+CHANGED = ("weaker", "stronger")
+
+
+class Subject:
+    def __init__(self, table: ResultTable) -> None:
+        patterns = table._patterns
+        self.table, self.origin = table, patterns.origin
+        self.is_rules = holds_rules(table)
+        self.noun = "rule" if self.is_rules else "itemset"
+        self.computed = patterns.computed & patterns.added.keys()
+        self.groups = [name for name in self.origin.group_columns if name in patterns.added]
+        self.user_columns = [name for name in patterns.added if name not in {*self.computed, *self.groups}]
+        self.is_comparison = {"verdict", "confidence_before"} <= self.computed
+        self.lift = "adjusted_lift" if "adjusted_lift" in self.computed else "lift"
+        self.leverage = "adjusted_leverage" if "adjusted_leverage" in self.computed else "leverage"
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    @cached_property
+    def pattern_of_row(self) -> Counts:
+        """A number for each distinct rule or itemset."""
+        return _combinations([side.as_bytes() for side in self.table._patterns.sides])
+
+    @cached_property
+    def group_of_row(self) -> Counts:
+        return _combinations([exact_text(self.table._arrow_column(name)) for name in self.groups])
+
+    @cached_property
+    def n_patterns(self) -> int:
+        """In a grouped table a rule has many rows, and counts once."""
+        return int(self.pattern_of_row.max(initial=-1)) + 1 if self.groups else len(self)
+
+    @cached_property
+    def used_items(self) -> Counts:
+        """The codes of the items that occur in the table, ascending."""
+        used = np.zeros(len(self.table._patterns.vocabulary), bool)
+        for side in self.table._patterns.sides:
+            used[side.codes] = True
+        return np.flatnonzero(used)
+
+    @cached_property
+    def confidence_change(self) -> Array:
+        return np.asarray(self.table["confidence"] - self.table["confidence_before"])
+
+
+def _combinations(columns: list[pa.Array]) -> Counts:
+    """Numbers the distinct rows from 0, in order of first appearance."""
+    numbers = np.zeros(len(columns[0]), np.int64)
+    for column in columns:
+        codes = numpy_codes(column.dictionary_encode(null_encoding="encode").indices)
+        numbers = numpy_codes(pa.array(numbers * len(column) + codes).dictionary_encode().indices)
+        numbers = numbers.astype(np.int64)
+    return numbers
