@@ -27,7 +27,7 @@ _MEASURES = {
     "confidence": ("How often", "share",
         "Of the baskets with the first items, the share that had the others too."),
     "lift": ("Times the usual", "times",
-        "How many times as often the items met as they would by chance. 1 is no link, and less is avoidance."),
+        "How many times as often the items met as they would by chance. 1 is no link; less is avoidance."),
     "leverage": ("Above chance", "share",
         "The baskets with all the items, less those that chance would give, as a share of all baskets."),
     "jaccard": ("Overlap", "share", "Of the baskets with either side, the share with both."),
@@ -58,7 +58,7 @@ _COMPUTED = {
     "weighted_confidence": ("How often, weighted", "share", "Confidence, with each basket at its weight."),
     "weighted_lift": ("Times the usual, weighted", "times", "Lift, with each basket at its weight."),
     "distinct_count": ("Different {distinct}", "count",
-        "How many different {distinct} stand behind the baskets. A rule that rests on one is a habit of one."),
+        "How many different {distinct} stand behind the baskets. Just one may be a mere habit."),
     "improvement": ("Gain on a shorter rule", "share",
         "The confidence, less the best with fewer first items. At 0 or below the rule adds nothing."),
     "generalized_lift": ("Weakest link", "times", "The lowest lift over the ways to cut the set into parts."),
@@ -123,7 +123,9 @@ def first_columns(subject: Subject) -> list[str]:
 
 def _heading(subject: Subject, name: str) -> Heading:
     if name in subject.groups:
-        return Heading(name, "text", "The group. Each row is counted on the baskets of its group alone.")
+        return Heading(
+            name, "text", "The group. All the numbers of a row come from its group's baskets alone."
+        )
     if name in subject.user_columns:
         return Heading(name, "given", "")
     if subject.is_comparison and name == change_column(subject):
@@ -133,6 +135,10 @@ def _heading(subject: Subject, name: str) -> Heading:
         return Heading("After", "share", meaning)
     if name in subject.computed:
         return _computed_heading(subject, name)
+    if subject.groups and name == "support":
+        return Heading(
+            "Of the group", "share", "The baskets that held all the items, as a share of the group's."
+        )
     if name == "consequent" and _all_later(subject):
         return Heading("Followed by", "items", "The items that the same buyer then bought at a later time.")
     if name in _MEASURES:
@@ -164,7 +170,7 @@ def _computed_heading(subject: Subject, name: str) -> Heading:
 
 
 def _all_later(subject: Subject) -> bool:
-    later = subject.table._patterns.vocabulary.catalogue.later
+    later = subject.vocabulary.catalogue.later
     return later is not None and bool(later[subject.table._side("consequent").codes].all())
 
 

@@ -1,11 +1,7 @@
 """Items as a reader knows them: by label, and with the marks of transforms put into words."""
 
-from functools import cached_property
+import numpy as np
 
-import pyarrow as pa
-import pyarrow.compute as pc
-
-from rulewood._runtime.arrays import Array
 from rulewood._transactions.vocabulary import Vocabulary
 
 _ABSENT, _LATER = "!", "next:"
@@ -13,13 +9,8 @@ _ABSENT, _LATER = "!", "next:"
 
 class ItemNames:
     def __init__(self, vocabulary: Vocabulary) -> None:
-        self._ids, self._catalogue = vocabulary.texts, vocabulary.catalogue
-
-    @cached_property
-    def labels(self) -> pa.Array:
-        """Each item's label, or its id where it has none."""
-        labels = self._catalogue.labels
-        return self._ids if labels is None else pc.coalesce(labels, self._ids)
+        self._catalogue = vocabulary.catalogue
+        self.labels = vocabulary.names(np.arange(len(vocabulary), dtype=np.int32))
 
     def is_later(self, code: int) -> bool:
         return self._catalogue.later is not None and bool(self._catalogue.later[code])
@@ -38,7 +29,7 @@ class ItemNames:
         """`milk`, `no milk` or `milk (later)`."""
         return f"{self.product(code)} (later)" if self.is_later(code) else self.product(code)
 
-    def names(self, codes: Array) -> list[str]:
+    def names(self) -> list[str]:
         if self._catalogue.absent is None and self._catalogue.later is None:
-            return list(self.labels.take(codes).to_pylist())
-        return [self.name(code) for code in codes.tolist()]
+            return list(self.labels.to_pylist())
+        return [self.name(code) for code in range(len(self.labels))]

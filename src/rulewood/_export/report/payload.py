@@ -25,9 +25,8 @@ def payload(subject: Subject, order: Order) -> dict[str, Any]:
     first = first_columns(subject)
     if order.column is not None and order.column not in first:
         first.append(order.column)
-    # The script spells the label columns from the items.
-    labels = {name for name in table.columns if name.endswith("_labels")} - table._patterns.added.keys()
-    names = [name for name in dict.fromkeys([*table.columns, *first]) if name not in labels]
+    exported = list(dict.fromkeys([*table.columns, *first]))
+    names = [name for name in exported if name not in subject.side_of_labels]
     columns = [
         {"name": name, **heading._asdict(), **_cells(subject, name)}
         for name, heading in headings(subject, names).items()
@@ -38,8 +37,8 @@ def payload(subject: Subject, order: Order) -> dict[str, Any]:
         "items": _items(subject),
         "columns": columns,
         "first": first,
-        "exported": list(dict.fromkeys([*table.columns, *first])),
-        "labelColumns": dict(zip([n for n in table.columns if n in labels], table._SIDES, strict=False)),
+        "exported": exported,
+        "labelColumns": subject.side_of_labels,
         "groups": subject.groups,
         "patterns": _packed(subject.pattern_of_row) if subject.groups else None,
         "opening": {
@@ -61,16 +60,16 @@ def _chart(subject: Subject) -> dict[str, str | None]:
 
 
 def _items(subject: Subject) -> dict[str, list[str]]:
-    """Only the items in use. A list that equals the one that the script falls back on is left out."""
-    vocabulary, used = subject.table._patterns.vocabulary, subject.used_items
+    """A list that equals the one that the script falls back on is left out."""
+    vocabulary = subject.vocabulary
     names = ItemNames(vocabulary)
-    ids, labels = vocabulary.texts.take(used).to_pylist(), names.labels.take(used).to_pylist()
+    ids, labels = vocabulary.texts.to_pylist(), names.labels.to_pylist()
     items = {"ids": ids}
     for key, texts, usual in (
         ("labels", labels, ids),
-        ("names", names.names(used), labels),
-        ("spelledIds", spelled_items(vocabulary.labels).take(used).to_pylist(), ids),
-        ("spelledLabels", spelled_items(names.labels).take(used).to_pylist(), labels),
+        ("names", names.names(), labels),
+        ("spelledIds", spelled_items(vocabulary.labels).to_pylist(), ids),
+        ("spelledLabels", spelled_items(names.labels).to_pylist(), labels),
     ):
         if texts != usual:
             items[key] = texts
@@ -81,13 +80,12 @@ def _cells(subject: Subject, name: str) -> dict[str, Any]:
     table = subject.table
     if name in table._SIDES:
         side = table._side(name)
-        codes = np.searchsorted(subject.used_items, side.codes)
-        return {"kind": "items", "sizes": _packed(side.sizes), "codes": _packed(codes)}
+        return {"kind": "items", "sizes": _packed(side.sizes), "codes": _packed(side.codes)}
     if subject.is_comparison and name == change_column(subject):
         return {"kind": "number", "values": _packed(subject.confidence_change)}
-    if name in (_FROM_COUNTS if subject.is_rules else ("support",)):
-        if int(table._counts["n"].max(initial=0)) ** 2 < _EXACT_INTEGERS:
-            return {"kind": "number", "fromCounts": True}
+    is_derived = name in (_FROM_COUNTS if subject.is_rules else ("support",))
+    if is_derived and int(table._counts["n"].max(initial=0)) ** 2 < _EXACT_INTEGERS:
+        return {"kind": "number"}
     cells = plain(table._arrow_column(name))
     if name not in subject.groups and (cells.type == pa.float64() or pa.types.is_integer(cells.type)):
         values = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
@@ -120,10 +118,8 @@ def _dictionary(cells: pa.Array) -> dict[str, Any]:
 
 def _packed(values: Array) -> dict[str, str]:
     """Little-endian base64, in the narrowest type that is exact. A constant is stored once."""
-    if len(values) and (values == values[0]).all():
-        constant, values = True, values[:1]
-    else:
-        constant = False
+    constant = len(values) > 0 and bool((values == values[0]).all())
+    values = values[:1] if constant else values
     is_whole = bool(((values >= 0) & (values < 2**32) & (values == np.floor(values))).all())
     kind = np.min_scalar_type(int(values.max(initial=0))) if is_whole else np.dtype(np.float64)
     data = base64.b64encode(values.astype(kind.newbyteorder("<")).tobytes()).decode()

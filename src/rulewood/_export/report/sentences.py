@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from markupsafe import Markup, escape
 
 from rulewood._export.format_cells import exact_text
@@ -38,7 +37,7 @@ def leading_findings(subject: Subject, order: Order) -> list[Findings]:
             else ("Strongest links", "The most times the usual rate (lift)", "lift")
         )
         lists.append((title, basis, _first_rows(subject, ranked(subject.table[name]), skip_mirrors=True)))
-    names = ItemNames(subject.table._patterns.vocabulary)
+    names = ItemNames(subject.vocabulary)
     return [
         Findings(
             title, basis, [_Row(subject, row, names).sentence() for row in rows[: _SENTENCES // len(lists)]]
@@ -129,7 +128,7 @@ class _Row:
         lead = (
             f'<span class="verdict {verdict}">{_VERDICTS[verdict]}:</span> ' if verdict in _VERDICTS else ""
         )
-        return f"{lead}{self._frequency()}, {way} <strong>{percent(before)}</strong>{self._evidence()}"
+        return f"{lead}{self._frequency()}{self._evidence()}, {way} <strong>{percent(before)}</strong>"
 
     def _evidence(self) -> str:
         if not self["count"]:
@@ -157,7 +156,7 @@ class _Row:
         return f'<bdi class="group">{escape(words)}:</bdi> ' if values else ""
 
     def _codes(self, side: str) -> list[int]:
-        return list(np.asarray(self._table._side(side).codes).tolist())
+        return list(self._table._side(side).codes.tolist())
 
     def _items(self, side: str) -> str:
         """What was in the basket comes before what was not."""

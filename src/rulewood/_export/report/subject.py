@@ -14,13 +14,17 @@ CHANGED = ("weaker", "stronger")
 
 class Subject:
     def __init__(self, table: ResultTable) -> None:
+        table = table._compacted()
         patterns = table._patterns
         self.table, self.origin = table, patterns.origin
         self.is_rules = holds_rules(table)
+        self.vocabulary = patterns.vocabulary
         self.noun = "rule" if self.is_rules else "itemset"
         self.computed = patterns.computed & patterns.added.keys()
         self.groups = [name for name in self.origin.group_columns if name in patterns.added]
         self.user_columns = [name for name in patterns.added if name not in {*self.computed, *self.groups}]
+        labels = [name for name in table.columns if name.endswith("_labels") and name not in patterns.added]
+        self.side_of_labels = dict(zip(labels, table._SIDES, strict=False))
         self.is_comparison = {"verdict", "confidence_before"} <= self.computed
         self.lift = "adjusted_lift" if "adjusted_lift" in self.computed else "lift"
         self.leverage = "adjusted_leverage" if "adjusted_leverage" in self.computed else "leverage"
@@ -41,14 +45,6 @@ class Subject:
     def n_patterns(self) -> int:
         """In a grouped table a rule has many rows, and counts once."""
         return int(self.pattern_of_row.max(initial=-1)) + 1 if self.groups else len(self)
-
-    @cached_property
-    def used_items(self) -> Counts:
-        """The codes of the items that occur in the table, ascending."""
-        used = np.zeros(len(self.table._patterns.vocabulary), bool)
-        for side in self.table._patterns.sides:
-            used[side.codes] = True
-        return np.flatnonzero(used)
 
     @cached_property
     def confidence_change(self) -> Array:

@@ -19,7 +19,8 @@ class Figure(NamedTuple):
 def figures(subject: Subject) -> list[Figure]:
     found = [_counted(subject.n_patterns, subject.noun)]
     if not len(subject):
-        return found
+        n = subject.origin.n_transactions
+        return found if n is None else [*found, _counted(n, "basket")]
     sizes = subject.table._counts["n"]
     if subject.groups:
         firsts = np.unique(subject.group_of_row, return_index=True)[1]
@@ -29,7 +30,7 @@ def figures(subject: Subject) -> list[Figure]:
         found.append(_counted(int(sizes[0]), "basket", " in the later data" if subject.is_comparison else ""))
     else:
         found.append(Figure(f"{sizes.min():,} to {sizes.max():,}", "baskets"))
-    found.append(_counted(len(subject.used_items), "item", f" in the {found[0].label}"))
+    found.append(_counted(len(subject.vocabulary), "item", f" in the {found[0].label}"))
     return found + _statistics(subject)
 
 

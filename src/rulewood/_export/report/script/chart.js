@@ -4,7 +4,7 @@ import { byId, element } from "./dom.js";
 import { countText, isPercentage, numberText } from "./format.js";
 import { Scale } from "./scale.js";
 
-const MARGIN = { left: 62, right: 16, top: 10, bottom: 44 };
+const MARGIN = { left: 62, right: 20, top: 10, bottom: 44 };
 const PAPER_SIZE = [690, 220];
 const RAMP = ["#9fd3b4", "#7cc5a9", "#57b4a3", "#389f9f", "#248798", "#1f6d8d", "#23517c", "#253566"];
 // Later colours lie on top.

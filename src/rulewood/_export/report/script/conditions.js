@@ -1,5 +1,6 @@
 // Turns one key and value of the address into a condition: its `words`, and a `test` of a row.
 
+import { headingText } from "./dom.js";
 import { isPercentage, numberText, parseNumber, typedFromBound } from "./format.js";
 
 const INTEGER = /^-?\d+$/;
@@ -52,8 +53,7 @@ function choiceCondition(column, value) {
 function boundCondition(column, isMin, text) {
   const bound = parseNumber(text);
   const unit = isPercentage(column) ? (column.format === "share" ? "%" : " pts") : "";
-  const name = column.label === column.name ? column.name : `${column.label} (${column.name})`;
-  const words = `${name}: at ${isMin ? "least" : "most"} ${typedFromBound(text, column)}${unit}`;
+  const words = `${headingText(column)}: at ${isMin ? "least" : "most"} ${typedFromBound(text, column)}${unit}`;
   const passes = (value, limit) => (isMin ? value >= limit : value <= limit);
   if (!column.texts) {
     const { values } = column;

@@ -12,19 +12,23 @@ export function element(tag, attributes = {}, ...children) {
   return made;
 }
 
+const isNamedPlainly = (column) => column.label.toLowerCase() === column.name.toLowerCase();
+
 /** A column's plain heading, with its technical name where that differs. */
 export function headingOf(column) {
   const label = element("span", {}, column.label);
-  return column.label === column.name ? [label] : [label, " ", element("code", {}, column.name)];
+  return isNamedPlainly(column) ? [label] : [label, " ", element("code", {}, column.name)];
 }
 
-export const optionFor = (column) =>
-  new Option(column.label === column.name ? column.name : `${column.label} (${column.name})`, column.name);
+export const headingText = (column) =>
+  isNamedPlainly(column) ? column.label : `${column.label} (${column.name})`;
+
+export const optionFor = (column) => new Option(headingText(column), column.name);
 
 /** Unlike `disabled`, this lets a button keep the keyboard's focus. */
 export const setAvailable = (button, available) => button.setAttribute("aria-disabled", !available);
 
-/** Scrolls up to the element if its top is above the window. */
+/** Scrolls up to the element if the first rows of the table are above the window. */
 export function returnTo(target) {
-  if (target.getBoundingClientRect().top < 0) target.scrollIntoView();
+  if (byId("scroller").getBoundingClientRect().top < 0) target.scrollIntoView();
 }

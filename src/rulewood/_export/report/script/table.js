@@ -88,7 +88,8 @@ export class RowsTable {
         "data-column": column.name,
         "aria-sort": isSorted ? order : undefined,
       },
-      element("button", { type: "button", title: column.meaning, click }, ...headingOf(column)),
+      // Chromium leaves buttons out of the heading that it repeats on each printed page.
+      element(this.printing ? "div" : "button", { title: column.meaning, click }, ...headingOf(column)),
     );
   }
 

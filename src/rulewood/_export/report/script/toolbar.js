@@ -1,6 +1,6 @@
 // Says what the view is, and offers its order and its columns.
 
-import { byId, element, headingOf, optionFor } from "./dom.js";
+import { byId, element, headingOf, headingText, optionFor } from "./dom.js";
 import { counted, countText } from "./format.js";
 import { sortingBy } from "./table.js";
 import { addParameter, removeParameter } from "./view.js";
@@ -86,7 +86,7 @@ export class Toolbar {
     byId("sort").value = sort?.name ?? "";
     byId("reverse").hidden = !sort;
     byId("reverse").textContent = `${direction} ${descending ? "↓" : "↑"}`;
-    const words = sort ? `Sorted by ${optionFor(sort).text}. ${direction}` : this.table.opening.words;
+    const words = sort ? `Sorted by ${headingText(sort)}. ${direction}` : this.table.opening.words;
     byId("order-words").textContent = `${words}.`;
   }
 

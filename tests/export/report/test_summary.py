@@ -1,0 +1,186 @@
+"""What the page says before any script runs."""
+
+import html
+import json
+import re
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+import rulewood as rw
+from rulewood._export.report import page as report
+from rulewood._export.report.wording import described_settings, percent
+from tests.export.report.samples import by_store, compared, mined, shop, with_catalogue
+from tests.results.tables import itemsets_on, rules_on, shop_rules
+
+
+def plain(markup):
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", "", markup)).split())
+
+
+def sentences(table):
+    lists = re.findall(r"<ol>(.*?)</ol>", report.report_page(table), re.DOTALL)
+    return [plain(line) for line in re.findall(r"<li>(.*?)</li>", "".join(lists), re.DOTALL)]
+
+
+def summary(table, **options):
+    return plain(
+        re.search(r"<body>(.*?)(<div id=.explorer|</main>)", report.report_page(table, **options), re.S)[1]
+    )
+
+
+def opening(table):
+    data = re.search(r'id="data">(.*?)</script>', report.report_page(table), re.DOTALL)[1]
+    return json.loads(data)["opening"]
+
+
+def one_rule(first, expected, both=3, **added):
+    """4 of 20 baskets have the first items, and 5 the expected ones."""
+    baskets = [first + expected] * both + [first] * (4 - both) + [expected] * (5 - both) + [[]] * (11 + both)
+    return rules_on(baskets, [(first, expected)], **added)
+
+
+def test_groceries(groceries):
+    assert sentences(groceries)[0] == (
+        "40% of baskets with bottled beer and red/blush wine also had liquor, "
+        "36 times the usual rate (19 baskets)."
+    )
+    assert summary(groceries, title="Spring").startswith("Spring 13,770 rules 9,835 baskets")
+    assert len(report.report_page(groceries).encode()) < 1_500_000
+
+
+ADJUSTED = {"expected_count": [2.0], "adjusted_lift": [1.5], "adjusted_leverage": [0.05]}
+MONEY = {"basket_value": [5000.0], "items_value": [1234.5], "consequent_value": [7.0]}
+NEVER = {"expected_count": [1.75], "adjusted_lift": [0.0], "adjusted_leverage": [-0.0875]}
+USUAL = "3 times the usual rate (3 baskets)."
+
+
+@pytest.mark.parametrize(
+    ("table", "sentence"),
+    [
+        (one_rule(["a", "b", "c"], ["d"]), f"75% of baskets with a, b and c also had d, {USUAL}"),
+        (one_rule(["a", "b, c", "e"], ["d"]), f"75% of baskets with a; b, c and e also had d, {USUAL}"),
+        (one_rule(["a"], ["b"], 1), "25% of baskets with a also had b, about the usual rate (1 basket)."),
+        (
+            one_rule(["a"], ["b"], 0),
+            "None of the 4 baskets with a also had b, where the usual rate would give 1.",
+        ),
+        (
+            one_rule(["a"], ["b"], 0, **NEVER),
+            "None of the 4 baskets with a also had b, "
+            "where the usual rate in comparable baskets would give 1.8.",
+        ),
+        (
+            rules_on(["ab", "a", "a", "a", "b", "b", "b", "b"], [("a", "b")]),
+            "25% of baskets with a also had b, 0.4 times the usual rate (1 basket).",
+        ),
+        (rules_on(["a", "b"], [([], "b")]), "50% of all baskets had b (1 basket)."),
+        (rules_on(["b"], [("a", "b")]), "No basket had a, so nothing shows whether b would go with that."),
+        (
+            one_rule(["a"], ["b"], **ADJUSTED),
+            "75% of baskets with a also had b, 1.5 times the usual rate in comparable baskets (3 baskets).",
+        ),
+        (
+            one_rule(["a"], ["b"], **MONEY, p_adjusted=[0.2]),
+            f"75% of baskets with a also had b, {USUAL} In those baskets these items were worth 1,234.50. "
+            "It did not pass the test against chance.",
+        ),
+        (
+            one_rule(["a"], ["b"]).with_columns(adjusted_lift=[9.0], items_value=["x"], verdict=["weaker"]),
+            f"75% of baskets with a also had b, {USUAL}",
+        ),
+        (
+            one_rule(["a"], ["b"], distinct_count=[2])._with_origin(settings={"customer": "card"}),
+            "75% of baskets with a also had b, 3 times the usual rate (3 baskets, 2 customers).",
+        ),
+        (
+            with_catalogue(one_rule([1, 2], [3]), {1: "Tea", 3: "Jam"}),
+            f"75% of baskets with Tea and 2 also had Jam, {USUAL}",
+        ),
+        (
+            with_catalogue(one_rule(["!milk", "tea"], ["!jam"]), absent=["!milk", "!jam"]),
+            f"75% of baskets with tea and no milk also had no jam, {USUAL}",
+        ),
+        (one_rule(["!sale"], ["next:b"]), f"75% of baskets with !sale also had next:b, {USUAL}"),
+        (
+            with_catalogue(one_rule(["razor"], ["next:blades"]), later=["next:blades"]),
+            f"75% of baskets with razor were followed by a purchase of blades, {USUAL}",
+        ),
+        (
+            itemsets_on(["ab", "ab", "a", "c"], [["a", "b"]]),
+            "50% of baskets had a and b, 1.3 times as many as chance would give (2 baskets).",
+        ),
+        (itemsets_on(["ab", "c"], [["a"]]), "50% of baskets had a (1 basket)."),
+        (itemsets_on(["a", "b"], [["a", "b"]]), "No basket had a and b."),
+    ],
+)
+def test_sentences_are_true(table, sentence):
+    assert sentences(table) == [sentence]
+
+
+def test_sentences_of_a_comparison_and_of_groups():
+    before, after = rw.from_baskets([["a", "b"]] * 40), rw.from_baskets([["a", "b"]] * 10 + [["a"]] * 30)
+    assert sentences(rw.compare(before, after, ["a => b"])) == [
+        "Weaker: 25% of baskets with a also had b (10 baskets), down from 100%."
+    ]
+    best = by_store().sort("lift")
+    assert sentences(best)[0].startswith(f"store {best['store'][0]}: {percent(best['confidence'][0])} of")
+
+
+@pytest.mark.parametrize(
+    ("share", "text"), [(1, "100%"), (0.9996, "99.96%"), (0.396, "40%"), (0.00004, "0.004%"), (0, "0%")]
+)
+def test_a_share_is_never_rounded_to_all_or_nothing(share, text):
+    assert percent(share) == text
+
+
+def test_settings():
+    settings = {
+        **{"min_support": 0.001, "min_confidence": 0.57, "min_count": 1200, "max_size": None},
+        **{"adjust": ["basket_size", "store"], "non_redundant": False, "some_option": "x"},
+    }
+    assert [words for _, words in described_settings(settings)] == [
+        *("In at least 0.1% of baskets", "True at least 57% of the time", "In at least 1,200 baskets"),
+        *("Allowing for basket size and store", "some option: x"),
+    ]
+    assert "In at least 0.1% of baskets min_support" in summary(shop_rules()._with_origin(settings=settings))
+
+
+def test_an_empty_report_says_why():
+    nothing = mined()[:0]
+    assert f"0 rules {len(shop()):,} baskets" in summary(nothing)
+    assert "the search found none that met its settings" in summary(nothing)
+    assert "The best is <0.25>." in summary(nothing._with_origin(remark="The best is <0.25>."))
+    assert "0 rules" in summary(by_store()[:0])
+    assert "0 itemsets" in summary(itemsets_on(["a"], [["a"]])[:0])
+
+
+def test_groups_count_rules_and_not_rows():
+    assert f"750 rules 3 groups by store {len(shop()):,} baskets" in summary(by_store())
+
+
+@pytest.mark.parametrize(
+    ("table", "column", "descending"),
+    [
+        (lambda: mined().sort("confidence"), "confidence", True),
+        (lambda: mined()[:3].sort("phi", descending=False), "phi", False),
+        (lambda: mined().sort("consequent"), "consequent", True),
+        (lambda: mined()[np.argsort(mined()["count"])], "count", False),
+        (lambda: mined().sort("lift")[::-1], "lift", False),
+        (lambda: mined().with_columns(rank=np.arange(len(mined()))), "rank", False),
+        (lambda: rw.top_rules(shop(), 30), "leverage", True),
+        (lambda: compared().sort("lift"), "lift", True),
+    ],
+)
+def test_a_sorted_table_keeps_its_order(table, column, descending):
+    found = opening(table())
+    assert (found["rows"], found["column"], found["descending"]) == (None, column, descending)
+    assert found["words"].startswith("The table's own order")
+
+
+def test_an_undone_sort_is_not_claimed():
+    shuffled = mined().sort("count")[np.random.default_rng(0).permutation(len(mined()))]
+    assert opening(shuffled)["words"] == "Best first, by “Times the usual” (lift)"
+    numbered = compared().with_columns(number=pa.array(range(len(mined()))))
+    assert opening(numbered)["words"].startswith("Changed rules first")
