@@ -104,7 +104,12 @@ def _chunks(column: pa.ChunkedArray) -> list[pa.Array]:
 
 def stream_request(source: object, request: Request, job: Job | None) -> Iterator[Cells]:
     """The requested columns, under the requested names, in at least one batch and in bounded memory."""
-    return run_tasks(frame_tasks(source, request) if is_frame(source) else _file_tasks(source, request), job)
+    return run_tasks(request_tasks(source, request), job)
+
+
+def request_tasks(source: object, request: Request) -> Iterator[Task]:
+    """A task for each batch of `stream_request`."""
+    return frame_tasks(source, request) if is_frame(source) else _file_tasks(source, request)
 
 
 def run_tasks(tasks: Iterator[Callable[[], Result]], job: Job | None) -> Iterator[Result]:

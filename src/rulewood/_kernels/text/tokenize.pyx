@@ -132,12 +132,13 @@ def split(
     int32_t[::1] cell_offsets not None,
     int32_t[::1] record_offsets not None,
     int32_t[::1] lines not None,
+    bint keep_blank=False,
 ):
     """Fills the buffers of an Arrow list of strings, and the line (from 0) where each record starts.
 
     `data` must end with a line end, and each output needs one more place than it has bytes.
-    Padding outside quotes is dropped, and so are records without any text. Gives the number of records, and
-    the line of the first quote that is not closed at the end of its cell, or -1.
+    Padding outside quotes is dropped, and so are records without any text, unless `keep_blank`. Gives the
+    number of records, and the line of the first quote that is not closed at the end of its cell, or -1.
     """
     cdef Scanner scan = scanner(data, sep)
     cdef const uint8_t *source = scan.data
@@ -178,7 +179,7 @@ def split(
             if scan.roles[source[at - 1]] & ENDS_LINE:
                 at += at < scan.size and source[at - 1] == CR and source[at] == LF
                 line += 1
-                if used > cell_offsets[record_offsets[records]]:
+                if keep_blank or used > cell_offsets[record_offsets[records]]:
                     records += 1
                     record_offsets[records] = <int32_t>cells
                 cells = record_offsets[records]

@@ -1,9 +1,9 @@
-"""Text cells to numbers, dates and clean text, a column at a time."""
+"""Columns of text to numbers, dates and clean text."""
 
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,10 +14,13 @@ from rulewood._runtime.job import Job
 from rulewood._tables.core.cells import Cells
 from rulewood._tables.core.numbering import Numbering, distinct, spread
 from rulewood._tables.inference.dates import as_dates
-from rulewood._tables.inference.numbers import Marks, as_numbers, plain_fractions, shown_mark
-from rulewood._tables.inference.spellings import Spellings
+from rulewood._tables.inference.numbers import Marks, as_numbers, shown_mark
+from rulewood._tables.inference.plain_columns import PLACEHOLDER, Column, PlainColumns
+from rulewood._tables.inference.spellings import Spellings, read_as_missing
 
-_FEW_CELLS = 50_000
+_CELLS_AT_ONCE = 1 << 17
+_NANOSECONDS_PER_CELL = 60
+_MOST_WARNINGS = 20
 
 
 def type_columns(cells: Cells, *, decimal: str | None = None, job: Job | None = None) -> pa.Table:
@@ -26,20 +29,45 @@ def type_columns(cells: Cells, *, decimal: str | None = None, job: Job | None = 
     An empty cell or "?" is null. What is in doubt gets a warning that names a cell.
     """
     table = cells.table
-    if not cells.untyped:
+    if not cells.untyped or not len(table):
         return table
-    small = job is None or len(table) * table.num_columns < _FEW_CELLS
+    columns, names = table.columns, table.column_names
+    texts = [position for position, kind in enumerate(table.schema.types) if kind == pa.string()]
+    step = max(1, _CELLS_AT_ONCE // len(table))
+    cost = _NANOSECONDS_PER_CELL * len(table) * len(texts) if job else 0
     job = job or Job("reading", 1, False)
-    marks = Marks(decimal, None, cells.sep)
-    surveys = job.map(lambda column: _survey(column, marks), table.columns, small=small)
-    marks = replace(marks, shown=_agreed(survey.mark for survey in surveys))
-    columns = job.map(lambda survey: survey.typed(marks), surveys, small=small)
-    for name, survey in zip(table.column_names, surveys, strict=True):
-        if survey.spellings is not None and (doubt := survey.spellings.doubt) is not None:
-            _warn(
-                survey.spellings, f"{cells.place(int((survey.cells == doubt[0]).argmax()))}, column {name!r}"
-            )
-    return pa.Table.from_arrays(columns, table.column_names)
+    groups = job.map(
+        lambda start: _ColumnGroup([columns[position] for position in texts[start : start + step]]),
+        range(0, len(texts), step),
+        cost=cost,
+    )
+    marks = Marks(decimal, _agreed(mark for group in groups for mark in group.marks_shown), cells.sep)
+    typed = chain.from_iterable(job.map(lambda group: group.typed(marks), groups, cost=cost))
+    doubtful = []
+    for position, (column, doubt) in zip(texts, typed, strict=True):
+        if doubt is not None:
+            doubtful.append(names[position])
+            if len(doubtful) <= _MOST_WARNINGS:
+                cell = columns[position][doubt.row].as_py().strip()
+                warn(f"{cells.place(doubt.row)}, column {names[position]!r}: {cell!r:.60} {doubt.remark}")
+        columns[position] = column
+    if more := doubtful[_MOST_WARNINGS:]:
+        warn(f"{len(more):,} more columns have such cells: {', '.join(more[:50])}{'...' * (len(more) > 50)}.")
+    return pa.Table.from_arrays(columns, names)
+
+
+def typed_spellings(
+    columns: Sequence[Spellings], sep: str | None, decimal: str | None = None
+) -> list[pa.Array]:
+    """For each column of one table, the typed value of each distinct cell. Follow with `warn_doubt`."""
+    marks = Marks(decimal, _agreed(map(shown_mark, columns)), sep)
+    return [_typed_values(spellings, marks) for spellings in columns]
+
+
+def warn_doubt(spellings: Spellings, place: str) -> None:
+    if spellings.doubt is not None:
+        position, remark = spellings.doubt
+        warn(f"{place}: {spellings.values[position].as_py()!r:.60} {remark}")
 
 
 class ColumnTypes:
@@ -71,32 +99,50 @@ class ColumnTypes:
         columns = {
             name: Spellings.of(seen.values(), self._rows[name]) for name, seen in self._numberings.items()
         }
-        marks = Marks(None, _agreed(map(shown_mark, columns.values())), self._sep)
-        values = {name: _judge(spellings, marks) for name, spellings in columns.items()}
+        values = dict(zip(columns, typed_spellings(list(columns.values()), self._sep), strict=True))
         for name, spellings in columns.items():
-            _warn(spellings, f"column {name!r}")
+            warn_doubt(spellings, f"column {name!r}")
         return values
 
 
-class _Survey(NamedTuple):
-    """`cells` are the finished column, or positions among `spellings`. `mark` is its decimal mark."""
-
-    cells: Any
-    spellings: Spellings | None = None
-    mark: str | None = None
-
-    def typed(self, marks: Marks) -> pa.Array | pa.ChunkedArray:
-        return self.cells if self.spellings is None else spread(_judge(self.spellings, marks), self.cells)
+class _Doubt(NamedTuple):
+    row: int
+    remark: str
 
 
-def _survey(column: pa.ChunkedArray, marks: Marks) -> _Survey:
-    if column.type != pa.string():
-        return _Survey(column)
-    if (fractions := plain_fractions(column, marks)) is not None:
-        return _Survey(fractions, mark=".")
+class _ColumnGroup:
+    """The columns that one task types. The table's decimal mark is agreed between its two steps."""
+
+    def __init__(self, columns: list[pa.ChunkedArray]) -> None:
+        self._columns, self._plain = columns, PlainColumns(columns)
+        self._irregular = {position: _spellings_of(columns[position]) for position in self._plain.irregular()}
+        shown = (shown_mark(spellings) for spellings, _ in self._irregular.values())
+        self.marks_shown = {*self._plain.marks_shown(), *shown}
+
+    def typed(self, marks: Marks) -> list[tuple[Column, _Doubt | None]]:
+        plain = dict(self._plain.typed(marks))
+        gaps = self._plain.kinds == PLACEHOLDER
+        counts, rows = np.count_nonzero(gaps, axis=1).tolist(), gaps.argmax(axis=1).tolist()
+        typed: list[tuple[Column, _Doubt | None]] = []
+        for position in range(len(self._columns)):
+            if (column := plain.get(position)) is None:
+                typed.append(self._by_spellings(position, marks))
+            elif counts[position] and column.type != pa.string():
+                kind = "date" if pa.types.is_temporal(column.type) else "number"
+                typed.append((column, _Doubt(rows[position], read_as_missing(kind, counts[position]))))
+            else:
+                typed.append((column, None))
+        return typed
+
+    def _by_spellings(self, position: int, marks: Marks) -> tuple[Column, _Doubt | None]:
+        spellings, codes = self._irregular.get(position) or _spellings_of(self._columns[position])
+        column, doubt = spread(_typed_values(spellings, marks), codes), spellings.doubt
+        return column, None if doubt is None else _Doubt(int((codes == doubt[0]).argmax()), doubt[1])
+
+
+def _spellings_of(column: pa.ChunkedArray) -> tuple[Spellings, Codes]:
     values, codes = distinct(column)
-    spellings = Spellings.of(values, _rows_of(codes, len(values)))
-    return _Survey(codes, spellings, shown_mark(spellings))
+    return Spellings.of(values, _rows_of(codes, len(values))), codes
 
 
 def _rows_of(codes: Codes, n_values: int) -> Counts:
@@ -109,17 +155,12 @@ def _agreed(marks: Iterable[str | None]) -> str | None:
     return shown.pop() if len(shown) == 1 else None
 
 
-def _judge(spellings: Spellings, marks: Marks) -> pa.Array:
-    """The typed value of each spelling."""
-    if spellings.has_digits:
-        if (numbers := as_numbers(spellings, marks)) is not None:
-            return numbers
-        if (dates := as_dates(spellings)) is not None:
-            return dates
-    return spellings.values
-
-
-def _warn(spellings: Spellings, place: str) -> None:
-    if spellings.doubt is not None:
-        position, remark = spellings.doubt
-        warn(f"{place}: {spellings.values[position].as_py()!r:.60} {remark}")
+def _typed_values(spellings: Spellings, marks: Marks) -> pa.Array:
+    if not spellings.has_digits:
+        return spellings.values
+    for _, values in PlainColumns([spellings.values]).typed(marks):
+        return values
+    if (numbers := as_numbers(spellings, marks)) is not None:
+        return numbers
+    dates = as_dates(spellings)
+    return spellings.values if dates is None else dates

@@ -1,5 +1,7 @@
 """Dates and times as people spell them: 2024-01-31, 31.01.2024, 1/31/2024 9:30 PM, 31 Jan 2024."""
 
+import re
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -24,6 +26,8 @@ _FORMS = (
 )
 _ISO = "Write dates as in 2024-01-31."
 _SHORT_YEAR = rf"(?:\d\d?/\d\d?/|{_DAY}\.(?:0\d|1[0-2])\.|\d\d?-{_NAMED}-)\d\d(?: \d\d?:.*)?"
+# All that this module takes for a date, or remarks on.
+ANY_DATE = re.sub(r"\?P<\w+>", "", "|".join([*_FORMS, _SHORT_YEAR]))
 
 
 def as_dates(spellings: Spellings) -> pa.Array | None:
@@ -47,7 +51,7 @@ def as_dates(spellings: Spellings) -> pa.Array | None:
         return text.cast(kind)
     except pa.ArrowInvalid:
         wrong = good & False
-        wrong[_first_failure(text, kind)] = True
+        wrong[first_failure(text, kind)] = True
         spellings.doubt = None
         spellings.remark(wrong, "is no date or time like the others, so the column is read as text.")
         return None
@@ -82,7 +86,8 @@ def _in_iso_form(parts: dict[str, pa.Array]) -> tuple[pa.Array, pa.DataType]:
     return text, pa.timestamp("ns" if given("second", r"\.\d{7}") else "us", "UTC" if given("zone") else None)
 
 
-def _first_failure(text: pa.Array, kind: pa.DataType) -> int:
+def first_failure(text: pa.Array, kind: pa.DataType) -> int:
+    """The first cell that cannot be cast, given that one cannot."""
     start, stop = 0, len(text)
     while stop - start > 1:
         middle = (start + stop) // 2

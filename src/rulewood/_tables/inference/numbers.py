@@ -6,15 +6,25 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rulewood._runtime.arrays import Bools
-from rulewood._tables.inference.spellings import Spellings
+from rulewood._tables.inference.spellings import NO_VALUE, Spellings
 
 _SIGN = "[-+−]?"
 _SPACERS = " \u00a0\u202f\u2009'’"
 _INTEGER = r"-?\d+"
 _EITHER_WAY = _SIGN + r"[1-9]\d{0,2}[.,]\d{3}"
 _LEADING_ZERO = r"0\d+"
-_UNIT = "[$€£¥%]"
-_DECORATED = rf"\([\d.,]+\)|[\d.,]+-|-?{_UNIT} ?-?[\d.,]+|-?[\d., ]+{_UNIT}"
+_DIGITS = rf"[.,]?\d[\d.,{_SPACERS}]*"
+_CURRENCY = r"(?:[A-Z]{0,3}\p{Sc}|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|BRL|SEK|NOK|DKK|PLN|Rs\.?)"
+# Without a space before it only a known unit counts, because "1st" and "85123A" are no amounts.
+_KNOWN_UNIT = (
+    r"(?:[%‰]|°[CF]?|[kmcµn]?[mg][²³23]?|[mcd]?l|m?L|[mµn]?s|h|hrs?|min|sec|yrs?|(?:day|week|month|year)s?"
+    r"|lbs?|oz|ft|in|mi|mph|km/h|m/s|k?W|kWh|[kMG]?Hz|[kKMGT][bB]|k?cal|cc|hp|pcs|K[gm]|KG|k)"
+)
+_AMOUNT = (
+    rf"\({_CURRENCY}?{_DIGITS}\)|{_DIGITS}-|{_SIGN}{_CURRENCY}[{_SPACERS}]?{_SIGN}{_DIGITS}[kKMB]?"
+    rf"|{_SIGN}{_DIGITS}(?:{_CURRENCY}|{_KNOWN_UNIT})"
+)
+_NUMBER_AND_WORD = rf"{_SIGN}{_DIGITS}[{_SPACERS}](?P<unit>\pL[\pL/²³.]{{0,11}})"
 
 
 def _spelling(mark: str) -> str:
@@ -24,6 +34,8 @@ def _spelling(mark: str) -> str:
 
 
 _SPELLINGS = {mark: _spelling(mark) for mark in ".,"}
+# All that this module takes for a number, or remarks on.
+ANY_NUMBER = "|".join([*_SPELLINGS.values(), _AMOUNT, _NUMBER_AND_WORD.replace("?P<unit>", "")])
 
 
 @dataclass(frozen=True)
@@ -34,26 +46,12 @@ class Marks:
     shown: str | None
     sep: str | None
 
-
-def plain_fractions(column: pa.ChunkedArray, marks: Marks) -> pa.ChunkedArray | None:
-    """The common case, without a look at each spelling: floats whose point cannot separate thousands."""
-    telling = r"\d*\.\d+" if marks.sep == "," else r"\d*\.(?:\d\d?|\d{4,})|0\.\d+"
-    start = column.slice(0, 64)
-    if marks.given == "," or not pc.any(pc.match_substring_regex(start, f"^-?(?:{telling})$")).as_py():
-        return None
-    from_zero = column.filter(pc.and_not(pc.starts_with(column, "0"), pc.starts_with(column, "0.")))
-    if pc.any(pc.match_substring_regex(from_zero, f"^{_LEADING_ZERO}$")).as_py():
-        return None
-    try:
-        _floats(start)  # failing is slow, so fail on few
-        return _floats(column)
-    except pa.ArrowInvalid:
-        return None
-
-
-def _floats(text: pa.ChunkedArray) -> pa.ChunkedArray:
-    unknown = pc.equal(text, "?")
-    return (pc.if_else(unknown, None, text) if pc.any(unknown).as_py() else text).cast(pa.float64())
+    @property
+    def point_is_decimal(self) -> bool:
+        """Whether 1.234 is a fraction beyond doubt, in a column that does not show its own mark."""
+        if self.given:
+            return self.given == "."
+        return self.sep in (",", None) or self.shown == "." or (self.shown is None and self.sep != ";")
 
 
 def shown_mark(spellings: Spellings) -> str | None:
@@ -115,13 +113,27 @@ def _remark_on_ambiguity(spellings: Spellings, mark: str, marks: Marks) -> None:
         )
 
 
+def _have_units(spellings: Spellings, chosen: Bools) -> bool:
+    """Whether each has a currency or a known unit, or several share one word, as in "3 rooms"."""
+    unknown = chosen & ~spellings.match(_AMOUNT)
+    if not unknown.any():
+        return True
+    if chosen.sum() < 2 or (unknown & ~spellings.match(_NUMBER_AND_WORD)).any():
+        return False
+    words = pc.extract_regex(spellings.values.filter(unknown), f"^{_NUMBER_AND_WORD}$").field("unit")
+    return len(pc.unique(pc.utf8_rtrim(pc.utf8_lower(words), "s."))) <= max(1, min(3, len(words) // 3))
+
+
 def _explain_near_misses(spellings: Spellings, good: Bools, marks: Marks) -> None:
     others = spellings.present & ~good
     if not others.any():
         return
-    if (spellings.match(_DECORATED) >= others).all():
+    amounts = others & ~spellings.match(NO_VALUE)
+    if amounts.any() and _have_units(spellings, amounts):
         spellings.remark(
-            others, "is not a plain number, so the column is read as text. Write it as in -12.5."
+            amounts,
+            "is not a plain number, so the column is read as text, and each value is a category. Write "
+            "numbers as in -12.5, and put their unit in the column's name.",
         )
     elif not marks.given and (spellings.match(f"{_SPELLINGS['.']}|{_SPELLINGS[',']}") >= others).all():
         what = "a decimal comma, though commas separate" if marks.sep == "," else "another decimal mark"

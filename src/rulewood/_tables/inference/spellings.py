@@ -10,7 +10,7 @@ from rulewood._runtime.arrays import Bools, Counts
 from rulewood._tables.core.numbering import clean_text
 
 # What R, pandas, databases and spreadsheets write where a number or a date is missing.
-_NO_VALUE = r"(?i:na|n/a|#n/a|null|none|\\N|nat|<na>|-|#div/0!|#value!|#num!|#ref!)"
+NO_VALUE = r"(?i:na|n/a|#n/a|null|none|\\N|nat|<na>|-|#div/0!|#value!|#num!|#ref!)"
 
 
 @dataclass
@@ -24,8 +24,13 @@ class Spellings:
 
     @classmethod
     def of(cls, raw: pa.StringArray, rows: Counts) -> "Spellings":
+        return cls(cls.cleaned(raw), rows)
+
+    @staticmethod
+    def cleaned(raw: pa.StringArray) -> pa.StringArray:
         values = clean_text(raw)
-        return cls(pc.if_else(pc.equal(values, "?"), None, values), rows)
+        unknown = pc.equal(values, "?")
+        return pc.if_else(unknown, None, values) if unknown.true_count else values
 
     def match(self, pattern: str) -> Bools:
         """Which values fit the whole pattern."""
@@ -58,8 +63,8 @@ class Spellings:
         if not others.any() or not good.any():
             return bool(good.any())
         n_good, n_others = int(self.rows[good].sum()), int(self.rows[others].sum())
-        if not (words := others & ~self.match(_NO_VALUE)).any() and (good.sum() > 2 or n_good > n_others):
-            self.remark(others, f"is read as missing, in a column of {kind}s ({_cells(n_others)} in all).")
+        if not (words := others & ~self.match(NO_VALUE)).any() and (good.sum() > 2 or n_good > n_others):
+            self.remark(others, read_as_missing(kind, n_others))
             return True
         if 4 * n_others <= n_good or n_others == 1 < n_good:
             self.remark(
@@ -68,6 +73,10 @@ class Spellings:
                 f"{_cells(n_good + n_others)} are {kind}s. Correct or empty the others to get {kind}s.",
             )
         return False
+
+
+def read_as_missing(kind: str, count: int) -> str:
+    return f"is read as missing, in a column of {kind}s ({_cells(count)} in all)."
 
 
 def _cells(count: int) -> str:

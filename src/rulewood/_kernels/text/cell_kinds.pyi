@@ -1,0 +1,3 @@
+from rulewood._runtime.arrays import Array, Codes
+
+def classify(data: Array, offsets: Codes, kinds: Array) -> None: ...
