@@ -1,6 +1,7 @@
 """Runs the kernels that grow and prune a tree."""
 
 from dataclasses import dataclass
+from itertools import islice
 from statistics import NormalDist
 
 import numpy as np
@@ -34,6 +35,9 @@ class Recipe:
     min_split: float = 0
     min_cv: float = 0
     min_std: float = 0
+    min_side: float = 0  # the share of a node on each side of a two-way cut, up to a weight of 25
+    cut_charge: float = 0  # the part of the bits that name a two-way cut, taken off its gain
+    group_charge: float = 0.7  # the same for two groups of values
     confidence: float | None = None  # of pruning
     max_depth: int = 2**31
 
@@ -56,6 +60,8 @@ class Growth:
         self._rows = np.empty(2 * self._n_rows, records.ROW)
         apart = weights if recipe.regression else None
         self._training = Training(data.bins, self._columns, self._rows, apart, self._settings(), job.stop)
+        # A chunk is long enough to outweigh the adding of its histogram.
+        self._chunk_rows = max(_CHUNK_ROWS, self._training.histogram_bytes // len(self._columns))
 
     def grow(self) -> Records:
         """A large node leaves its large children to the next round of tasks; any other is grown whole."""
@@ -63,10 +69,12 @@ class Growth:
         charges = self._grouping_charges()
         pieces: list[tuple[bytes, ...]] = []
         grafts: list[tuple[int, int]] = []
-        seeds = [self._root()]
+        self._job.map(self._start_rows, _chunks(self._n_rows, _CHUNK_ROWS), cost=5.0 * self._n_rows)
+        seeds = [root(self._training, float(self._targets.mean()) if self._recipe.regression else 0)]
         while seeds:
+            self._count([seed for seed in seeds if seed.lacks_histogram])
             grown = self._job.map(
-                lambda seed: grow(seed, large // 4 if seed.size >= large else self._n_rows + 1, charges),
+                lambda seed: grow(seed, large // 4 if seed.size >= large else self._n_rows + 1, 2 * self._chunk_rows, charges),
                 seeds,
                 cost=40 * self._pass_cost,
             )
@@ -80,27 +88,19 @@ class Growth:
     def prune(self, grown: Records) -> Records:
         confidence = self._recipe.confidence
         if confidence is not None:
-            self._job.map(self._start_rows, self._chunks(_CHUNK_ROWS), cost=5.0 * self._n_rows)
+            self._job.map(self._start_rows, _chunks(self._n_rows, _CHUNK_ROWS), cost=5.0 * self._n_rows)
         z = 0 if confidence is None else -NormalDist().inv_cdf(confidence)
         pools = tuple(pool.tobytes() for pool in grown[:3])
         pruned = self._job.run(lambda: prune(self._training, pools, confidence, z), cost=40 * self._pass_cost)
         return records.joined([(*pruned, b"")], [])._replace(scores=grown.scores)
 
-    def _root(self) -> Seed:
-        """Sets out the rows and sums the root's histogram, chunk by chunk and in order."""
-        centre = float(self._targets.mean()) if self._recipe.regression else 0
-
-        def count(chunk: range) -> Array:
-            self._start_rows(chunk)
-            return self._training.histogram(chunk.start, chunk.stop, centre)
-
-        # A chunk is long enough to outweigh the adding of its histogram.
-        chunks = self._chunks(max(_CHUNK_ROWS, self._training.histogram_bytes // len(self._columns)))
-        histogram = np.asarray(sum(self._job.stream(count, chunks, cost=self._pass_cost)))
-        return root(self._training, histogram.tobytes(), centre)
-
-    def _chunks(self, size: int) -> list[range]:
-        return [range(start, min(start + size, self._n_rows)) for start in range(0, self._n_rows, size)]
+    def _count(self, seeds: list[Seed]) -> None:
+        """Sums the histograms of large nodes, chunk by chunk and in order."""
+        chunks = [_chunks(seed.size, self._chunk_rows) for seed in seeds]
+        tasks = [(seed, chunk.start, chunk.stop) for seed, own in zip(seeds, chunks, strict=True) for chunk in own]
+        parts = self._job.stream(lambda task: Seed.count(*task), tasks, cost=self._pass_cost)
+        for seed, own in zip(seeds, chunks, strict=True):
+            seed.adopt(np.asarray(sum(islice(parts, len(own)))).tobytes())
 
     def _start_rows(self, chunk: range) -> None:
         rows = self._rows[chunk.start : chunk.stop]
@@ -157,3 +157,7 @@ class Growth:
             joining = np.log2(np.arange(1, v + 1)) + charges[v - 1, 1 : v + 1]
             charges[v, 1 : v + 1] = np.logaddexp2(joining, charges[v - 1, :v])
         return charges
+
+
+def _chunks(n_rows: int, size: int) -> list[range]:
+    return [range(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]

@@ -9,12 +9,14 @@ from libc.string cimport memcpy, memset
 from rulewood._kernels.bits cimport stopped
 from rulewood._kernels.memory cimport allocate
 from rulewood._kernels.buffer cimport Buffer
-from rulewood._kernels.trees.layout cimport Node, Score, Settings
+from rulewood._kernels.trees.layout cimport ABOVE, AT_MOST, NO_NUMBER, Node, Score, Settings, Slice
 from rulewood._kernels.trees.nodes cimport Nodes
-from rulewood._kernels.trees.partition cimport Dealer, Slice, copy_out, settle
+from rulewood._kernels.trees.partition cimport Dealer, copy_out, settle
 from rulewood._kernels.trees.split.scan cimport Histogram, Scanner
 from rulewood._kernels.trees.split.scoring cimport Split, c45_tolerance
 from rulewood._kernels.trees.training cimport Training
+
+import numpy as np
 
 cdef enum:
     # A histogram's fixed cost, to clear, subtract and read it, is repaid at this many entries for each cell
@@ -29,6 +31,9 @@ cdef struct Bud:
     Slice slice
     Histogram histogram
     int64_t depth
+    int32_t parted_column  # the category in which its known rows agree and its shared rows are missing, or -1
+    bint overcounts  # whether its histogram still holds the rows of a sibling that was left as a seed
+    bint awaited  # whether it is that sibling
 
 
 cdef void _release(Bud *bud) noexcept nogil:
@@ -40,35 +45,61 @@ cdef void _release(Bud *bud) noexcept nogil:
 
 @cython.final
 cdef class Seed:
-    """A node to grow in a task of its own. `node` is its place in the task that left it."""
+    """A node to grow in a task of its own. `node` is its place in the task that left it.
+
+    If it `lacks_histogram`, other tasks `count` its rows first, and it must `adopt` their sum.
+    """
 
     cdef Bud bud
     cdef Training training
+    cdef Seed sibling
     cdef readonly int64_t size
     cdef readonly int32_t node
 
     def __dealloc__(self):
         _release(&self.bud)
 
+    @property
+    def lacks_histogram(self):
+        return self.bud.awaited
 
-def root(Training training not None, bytes histogram not None, double centre):
-    """The seed of the whole tree, given the bytes of its histogram or none."""
+    def count(self, int64_t start, int64_t stop):
+        """The histogram of a run of its rows."""
+        cdef Training training = self.training
+        histogram = np.zeros(training.histogram_size, np.int32 if training.settings.counted else np.float64)
+        cdef size_t address = histogram.ctypes.data
+        with nogil:
+            training.accumulate(
+                self.bud.slice.rows + start, stop - start, self.bud.histogram.centre, 1, <void *>address
+            )
+        return histogram
+
+    def adopt(self, bytes histogram not None):
+        self.bud.histogram.stats, self.bud.awaited = allocate(len(histogram), 1), False
+        memcpy(self.bud.histogram.stats, <const char *>histogram, len(histogram))
+        if self.sibling is not None:
+            self.training.subtract(self.sibling.bud.histogram.stats, self.bud.histogram.stats)
+
+
+def root(Training training not None, double centre):
+    """The seed of the whole tree. Targets are summed as deviations from `centre`."""
     cdef Seed seed = Seed()
     seed.training, seed.size = training, training.n_rows
     seed.bud.slice = Slice(0, seed.size, training.rows, training.rows + seed.size, NULL, 0, 0, NULL)
-    if histogram:
-        seed.bud.histogram = Histogram(allocate(len(histogram), 1), centre, 0)
-        memcpy(seed.bud.histogram.stats, <const char *>histogram, len(histogram))
+    seed.bud.histogram.centre, seed.bud.parted_column = centre, -1
+    seed.bud.awaited = training.histogram_size > 0
     return seed
 
 
-def grow(Seed seed not None, int64_t leave_from, charges):
+def grow(Seed seed not None, int64_t leave_from, int64_t count_apart_from, charges):
     """Grow a seed, once. Its children of `leave_from` rows or more are left as new seeds.
 
+    The lesser of two children lacks its histogram if it has `count_apart_from` rows or more.
     Gives the records of `Nodes.export`, and those seeds. `charges` is as `Grouper` takes it.
     """
     cdef Grower grower = Grower(seed.training, charges)
-    cdef Seed left
+    cdef Seed left, awaited = None
+    grower.count_apart_from = max(count_apart_from, leave_from)
     cdef Bud *bud = <Bud *>grower.stack.extend(1)
     bud[0] = seed.bud
     memset(&seed.bud, 0, sizeof(Bud))
@@ -81,6 +112,10 @@ def grow(Seed seed not None, int64_t leave_from, charges):
         left.training, left.bud = seed.training, (<Bud *>grower.left.pop())[0]
         left.size, left.node = left.bud.slice.count, left.bud.slice.node
         seeds.append(left)
+        if left.bud.awaited:
+            awaited = left
+        elif left.bud.overcounts:
+            awaited.sibling, left.bud.overcounts = left, False
     return grower.nodes.export(), seeds
 
 
@@ -94,6 +129,7 @@ cdef class Grower:
     cdef Scanner scanner
     cdef Dealer dealer
     cdef Bud bud
+    cdef int64_t count_apart_from
     cdef Buffer stack, left, idle_histograms
 
     def __cinit__(self, Training training not None, charges):
@@ -129,29 +165,29 @@ cdef class Grower:
                     self.bud.slice.owned = NULL
             self._recycle(&self.bud.histogram)
             _release(&self.bud)
-            first = False
+            first, self.count_apart_from = False, self.training.n_rows + 1
         return 0
 
     cdef int _split(self) except -1 nogil:
         """Describe the node and, if it splits, leave its branches with the dealer."""
         cdef Slice *slice = &self.bud.slice
-        settle(slice)
-        self.nodes.describe(slice.node, slice.rows, slice.count)
+        cdef Slice counted = slice[0]
+        self.dealer.shared.condense(&counted)
+        self.nodes.describe(slice.node, counted.rows, counted.count)
         cdef Node *node = self.nodes.at(slice.node)
         if self._is_leaf(node):
             return False
+        if not self._scans_unsettled():
+            settle(slice)
         self._prepare_histogram(node)
-        cdef int64_t i, column = self.scanner.choose(node, slice.rows, slice.count, self.bud.histogram)
+        cdef int64_t column = self.scanner.choose(node, slice.rows, slice.count, self.bud.histogram)
         if column < 0:
             return False
         cdef Split split = self.scanner.splits[column]
         node.column, node.low, node.high = <int32_t>column, split.low, split.high
         self._record_scores(node)
-        self.dealer.reset()
-        if self.settings.groups and not self.training.columns[column].numeric:
-            self.scanner.score(column)
-            for i in range(self.scanner.profile.n_known if self.scanner.profile.can_group(column) else 0):
-                self.dealer.route(self.scanner.profile.bins[i], self.scanner.grouper.groups[i].branch, -1)
+        self._route(column, split)
+        settle(slice)
         if self.training.columns[column].numeric and not split.has_missing:
             self.dealer.halve(slice)
         else:
@@ -159,12 +195,46 @@ cdef class Grower:
         self.dealer.link(slice.node)
         return True
 
+    cdef int _route(self, int64_t column, Split split) except -1 nogil:
+        """Tell the dealer of the keys that share a branch."""
+        cdef int32_t side, bin = 0
+        cdef int64_t i
+        self.dealer.reset()
+        if self.training.columns[column].numeric:
+            if self.settings.binary and split.has_missing:
+                self.dealer.route(AT_MOST, 0, -1)
+                if split.low != split.high:
+                    self.dealer.route(ABOVE, 1, -1)
+                self.dealer.route(NO_NUMBER, split.missing_side, -1)
+        elif self.settings.binary:
+            self.scanner.score(column)
+            for i in range(self.scanner.two_way.n_bins):
+                side = self.scanner.two_way.side_of(i, &bin)
+                self.dealer.route(bin, side, -1)
+        elif self.settings.groups:
+            self.scanner.score(column)
+            for i in range(self.scanner.profile.n_known if self.scanner.profile.can_group(column) else 0):
+                self.dealer.route(self.scanner.profile.bins[i], self.scanner.grouper.groups[i].branch, -1)
+        return 0
+
+    cdef bint _scans_unsettled(self) noexcept nogil:
+        """Whether the node's shared rows can be scanned from their histogram alone, without a copy."""
+        cdef int64_t n_columns = self.training.n_columns, n_tabled = self.training.layout.n_tabled
+        cdef int32_t parted = self.bud.parted_column
+        if self.bud.slice.n_shared <= self.bud.slice.count:
+            return False
+        if n_tabled and not self._repays_histogram(self.bud.slice.n_shared):
+            return False
+        return n_tabled + (parted >= 0 and self.training.columns[parted].offset < 0) == n_columns
+
     cdef bint _is_leaf(self, const Node *node) noexcept nogil:
         cdef double slack = c45_tolerance() if self.settings.c45 else 1e-9
         if self.bud.depth >= self.settings.max_depth or node.weight < self.settings.min_split - slack:
             return True
         if self.settings.regression:
-            return not node.impurity > 0 or node.impurity < self.settings.min_cv * fabs(node.summary)
+            return not node.impurity > 0 or node.impurity < max(
+                self.settings.min_cv * fabs(node.summary), self.settings.min_std
+            )
         return node.n_cells == 1 or (self.settings.c45 and node.weight - node.summary < slack)
 
     cdef int _record_scores(self, Node *node) except -1 nogil:
@@ -180,7 +250,7 @@ cdef class Grower:
         return 0
 
     cdef bint _repays_histogram(self, int64_t count) noexcept nogil:
-        return 0 < self.training.histogram_size <= ENTRIES_PER_CELL * count * self.training.n_tabled
+        return 0 < self.training.histogram_size <= ENTRIES_PER_CELL * count * self.training.layout.n_tabled
 
     cdef int _prepare_histogram(self, const Node *node) except -1 nogil:
         cdef Histogram *histogram = &self.bud.histogram
@@ -192,8 +262,10 @@ cdef class Grower:
                 self._recycle(histogram)
         if histogram.stats == NULL:
             histogram.centre, histogram.magnitude = node.summary, own
-            if self._repays_histogram(self.bud.slice.count):
+            if self._repays_histogram(self.bud.slice.count + self.bud.slice.n_shared):
                 self._build(&self.bud)
+                if self.bud.slice.n_shared:
+                    self.dealer.shared.add_to(&self.bud.slice, <double *>histogram.stats)
         return 0
 
     cdef int _build(self, Bud *bud) except -1 nogil:
@@ -217,8 +289,11 @@ cdef class Grower:
         """The largest child goes lowest and is grown last, so that only a few histograms ever wait."""
         cdef int64_t i, largest = 0, n_children = self.dealer.parts.size
         cdef Bud *children = <Bud *>self.stack.extend(n_children)
+        cdef int32_t column = self.nodes.at(self.bud.slice.node).column
+        cdef bint by_value = not self.training.columns[column].numeric and n_children == self.dealer.routes.size
         for i in range(n_children):
             children[i].slice, children[i].depth = self.dealer.part(i)[0], self.bud.depth + 1
+            children[i].parted_column = column if by_value else -1
             children[i].histogram.centre = self.bud.histogram.centre
             if children[i].slice.count > children[largest].slice.count:
                 largest = i
@@ -242,7 +317,9 @@ cdef class Grower:
         self.bud.histogram.stats = NULL
         for i in range(1, n_children):
             slice = &children[i].slice
-            if n_children <= 3 and self._repays_histogram(slice.count):
+            if n_children == 2 and slice.count >= self.count_apart_from:
+                children[0].overcounts = children[1].awaited = True
+            elif n_children <= 3 and self._repays_histogram(slice.count):
                 self._build(&children[i])
                 self.training.subtract(histogram.stats, children[i].histogram.stats)
             else:

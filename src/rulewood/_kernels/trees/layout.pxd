@@ -20,6 +20,19 @@ cdef struct Row:
     double value  # the weight in classification, the target in regression
 
 
+# The rows that reach a node.
+cdef struct Slice:
+    int32_t node  # -1 until there is one
+    int64_t count
+    Row *rows
+    Row *spare  # as much room again, to deal them into
+    # C4.5's rows with a missing value, which are still to be added at this share of their weight.
+    const Row *shared
+    int64_t n_shared
+    double share
+    Row *owned  # memory to free once these rows have been dealt with
+
+
 cdef struct Column:
     int64_t offset  # where its bins start in a histogram; -1 if it is always scanned from the rows
     int32_t n_values  # also the bin of a missing value
@@ -35,11 +48,16 @@ cdef struct Settings:
     bint shares_missing  # some rows will go down every branch, in proportion
     bint by_ratio
     bint groups
+    bint binary  # every split is two-way
     int32_t width  # statistics in a bin: one a class, or weight, sum and sum of squares
     int64_t max_depth
     double min_leaf
     double min_split
     double min_cv
+    double min_std
+    double min_side  # a two-way cut leaves this share of the node on each side, or a weight of 25
+    double cut_charge  # the parts of their bits that a two-way cut and a two-way grouping are charged
+    double group_charge
 
 
 cdef struct Node:

@@ -2,22 +2,10 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t
 
 from rulewood._kernels.buffer cimport Buffer
-from rulewood._kernels.trees.layout cimport Row
+from rulewood._kernels.trees.layout cimport Row, Slice
 from rulewood._kernels.trees.nodes cimport Nodes
+from rulewood._kernels.trees.shared_rows cimport SharedRows
 from rulewood._kernels.trees.training cimport Training
-
-
-# The rows that reach a node.
-cdef struct Slice:
-    int32_t node  # -1 until there is one
-    int64_t count
-    Row *rows
-    Row *spare  # as much room again, to deal them into
-    # C4.5's rows with a missing value, which are still to be added at this share of their weight.
-    const Row *shared
-    int64_t n_shared
-    double share
-    Row *owned  # memory to free once these rows have been dealt with
 
 
 cdef int settle(Slice *slice) except -1 nogil
@@ -28,6 +16,7 @@ cdef int copy_out(Slice *slice) except -1 nogil
 cdef class Dealer:
     cdef Training training
     cdef Nodes nodes
+    cdef SharedRows shared
     cdef Buffer parts, routes, piles, keys, places
 
     cdef Slice *part(self, int64_t branch) noexcept nogil

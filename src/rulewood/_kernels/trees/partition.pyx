@@ -7,11 +7,14 @@ from libc.string cimport memcpy, memset
 
 from rulewood._kernels.memory cimport allocate
 from rulewood._kernels.buffer cimport Buffer
-from rulewood._kernels.trees.layout cimport ABOVE, AT_MOST, NO_NUMBER, Node, Route, Row
+from rulewood._kernels.trees.layout cimport ABOVE, AT_MOST, NO_NUMBER, Node, Route, Row, Slice
 from rulewood._kernels.trees.nodes cimport Nodes, by_leading_integer
+from rulewood._kernels.trees.shared_rows cimport SharedRows
 
 cdef enum:
     BLOCK = 1024
+    # Merging the shared rows that are alike costs about as much as sending them down this many branches.
+    BRANCHES_TO_MERGE = 16
     # Pile b + 1 is branch b's.
     NO_PILE = -1
     SHARED_PILE = 0
@@ -47,6 +50,7 @@ cdef class Dealer:
     def __cinit__(self, Nodes nodes not None):
         self.nodes = nodes
         self.training = nodes.training
+        self.shared = SharedRows(self.training)
         self.parts, self.routes = Buffer(sizeof(Slice)), Buffer(sizeof(Route))
         self.piles, self.keys = Buffer(sizeof(int32_t)), Buffer(sizeof(int32_t))
         self.places = Buffer(sizeof(int64_t))
@@ -97,7 +101,10 @@ cdef class Dealer:
         for i in range(slice.count):
             slice.spare[places[piles[i]]] = slice.rows[i]
             places[piles[i]] += 1
-        if n_shared:
+        if n_shared and self.parts.size >= BRANCHES_TO_MERGE:
+            # No branch uses the start of either half.
+            self._share(slice.rows, self.shared.merge(slice.spare, n_shared, slice.rows))
+        elif n_shared:
             self._share(slice.spare, n_shared)
         return 0
 
@@ -174,6 +181,7 @@ cdef class Dealer:
         cdef double known = 0
         cdef int64_t branch, i
         cdef Slice *part
+        self.shared.forget(shared)
         for branch in range(self.parts.size):
             part = self.part(branch)
             part.shared, part.n_shared, part.share = shared, n_shared, 0

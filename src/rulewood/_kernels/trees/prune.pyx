@@ -9,9 +9,9 @@ from libc.string cimport memcpy
 from rulewood._kernels.bits cimport stopped
 from rulewood._kernels.memory cimport allocate
 from rulewood._kernels.buffer cimport Buffer
-from rulewood._kernels.trees.layout cimport Cell, Node, Route, Row
+from rulewood._kernels.trees.layout cimport Cell, Node, Route, Row, Slice
 from rulewood._kernels.trees.nodes cimport Nodes
-from rulewood._kernels.trees.partition cimport Dealer, Slice, settle
+from rulewood._kernels.trees.partition cimport Dealer, settle
 from rulewood._kernels.trees.split.scoring cimport c45_tolerance
 from rulewood._kernels.trees.training cimport Training
 
@@ -110,10 +110,12 @@ cdef class Pruner:
     cdef int _descend(self) except -1 nogil:
         """Recount the node, for raising may have brought it more rows, and queue its branches."""
         cdef int64_t branch, node = self.slice.node
-        settle(&self.slice)
-        self.nodes.describe(node, self.slice.rows, self.slice.count)
+        cdef Slice counted = self.slice
+        self.dealer.shared.condense(&counted)
+        self.nodes.describe(node, counted.rows, counted.count)
         if not self.nodes.at(node).n_routes:
             return self._finish(self._leaf_errors(node))
+        settle(&self.slice)
         # Dealt back from the spare room, the rows stay together for the second visit.
         cdef Slice copy = self.slice
         copy.rows, copy.spare = self.slice.spare, self.slice.rows
@@ -162,10 +164,11 @@ cdef class Pruner:
         self._start_trial(heaviest, afresh)
         while self.trials.size and not stopped(self.training.stop):
             self.trial = (<Slice *>self.trials.pop())[0]
-            settle(&self.trial)
             if self.trial.node >= 0 and self.nodes.at(self.trial.node).n_routes:
+                settle(&self.trial)
                 self._deal_trial()
             elif afresh or self.trial.node < 0:
+                self.dealer.shared.condense(&self.trial)
                 total += self._trial_errors(NULL)
             else:
                 total += self._trial_errors(self.nodes.at(self.trial.node))

@@ -1,6 +1,7 @@
 cimport cython
 from libc.stdint cimport int32_t, int64_t
 
+from rulewood._kernels.trees.accumulate cimport Layout
 from rulewood._kernels.trees.split.criteria cimport Criterion
 from rulewood._kernels.trees.layout cimport Column, Row, Settings
 
@@ -18,10 +19,8 @@ cdef class Training:
     cdef const double *weights
     cdef Row *rows
     cdef const int32_t *stop
-    cdef int64_t n_tabled
-    cdef const int32_t *tabled
-    cdef const int64_t *offsets
-    cdef int64_t histogram_size
+    cdef Layout layout
+    cdef readonly int64_t histogram_size
     cdef readonly size_t histogram_bytes
     cdef list arrays
 

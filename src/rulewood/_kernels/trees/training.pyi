@@ -4,6 +4,7 @@ from rulewood._runtime.arrays import Array, Codes, Floats
 
 @final
 class Training:
+    histogram_size: int
     histogram_bytes: int
     def __new__(
         cls,
@@ -14,4 +15,3 @@ class Training:
         settings: dict[str, float],
         stop: Codes,
     ) -> Training: ...
-    def histogram(self, start: int, stop: int, centre: float) -> Array: ...

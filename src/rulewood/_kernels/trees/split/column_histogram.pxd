@@ -29,7 +29,7 @@ cdef class Profile:
     cdef int from_rows(self, int64_t column, const Row *rows, int64_t count, double centre) except -1 nogil
     cdef bint can_group(self, int64_t column) noexcept nogil
     cdef double measure(self, int64_t first, int64_t stop, double *weight) noexcept nogil
-    cdef void sweep(self) noexcept nogil
+    cdef void sweep(self, const void *table, int64_t n_bins) noexcept nogil
     cdef void _note_missing(self, int64_t column, int64_t n_bins) noexcept nogil
     cdef int64_t _rank(self, const int32_t *row_bins, int64_t count, int64_t n_slots) noexcept nogil
     cdef int _tabulate(self, const Row *rows, int64_t count, double centre) except -1 nogil

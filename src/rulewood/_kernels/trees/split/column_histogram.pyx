@@ -8,7 +8,13 @@ from rulewood._kernels.bits cimport lowest_bit
 from rulewood._kernels.buffer cimport Buffer
 from rulewood._kernels.trees.split.criteria cimport Criterion, n_log_n, spread
 from rulewood._kernels.trees.layout cimport Cell, Row, stat_t
-from rulewood._kernels.trees.split.sweeps cimport Sweep, sweep_classes, sweep_counts, sweep_moments
+from rulewood._kernels.trees.split.sweeps cimport (
+    Sweep,
+    sweep_classes,
+    sweep_counts,
+    sweep_moments,
+    sweep_sparse_classes,
+)
 from rulewood._kernels.trees.training cimport Training
 
 cdef enum:
@@ -39,7 +45,7 @@ cdef class Profile:
         self.ranks.reserve(training.most_bins)
         self.marks.zeroed(training.most_bins // 64 + 1)
         self.marked_words.zeroed(training.most_bins // 4096 + 1)
-        self.running.zeroed(training.settings.width)
+        self.running.zeroed(2 * training.settings.width)
 
     cdef int from_histogram(self, int64_t column, const void *histogram) except -1 nogil:
         cdef int64_t n_slots = self.training.columns[column].n_values + 1
@@ -67,7 +73,9 @@ cdef class Profile:
         cdef int64_t n_bins = self._rank(row_bins, count, self.training.columns[column].n_values + 1)
         self._note_missing(column, n_bins)
         self.tabulated = (
-            n_bins * self.training.settings.width <= TABLE_CELLS_PER_ROW * count or self.can_group(column)
+            n_bins * self.training.settings.width <= TABLE_CELLS_PER_ROW * count
+            or self.training.settings.binary
+            or self.can_group(column)
         )
         return self._tabulate(rows, count, centre) if self.tabulated else self._sort(rows, count)
 
@@ -97,17 +105,21 @@ cdef class Profile:
         self._clear(first, stop)
         return n_log_n(&self.criterion, weight[0]) - terms
 
-    cdef void sweep(self) noexcept nogil:
-        """For a cut after each known bin, set the weight `below` it and, in `costs`, both sides' spread."""
+    cdef void sweep(self, const void *table, int64_t n_bins) noexcept nogil:
+        """For a cut after each bin, set the weight `below` it and, in `costs`, both sides' spread.
+
+        `table` is the profile's own, or its rows in another order.
+        """
         cdef int64_t width = self.training.settings.width
-        cdef const void *table = self.table.data
         cdef void *running = self.running.data
-        cdef Sweep sweep = Sweep(self.criterion, self.n_known, self.below, self.costs)
+        cdef Sweep sweep = Sweep(self.criterion, n_bins, self.below, self.costs)
         cdef int32_t pairs[4]
         if not self.tabulated:
             self._sweep_cells()
         elif self.criterion.regression:
             sweep_moments(sweep, <const double *>table)
+        elif not self.training.settings.counted and self.training.settings.binary:
+            sweep_sparse_classes(sweep, <const double *>table, width, <double *>running)
         elif not self.training.settings.counted:
             sweep_classes(sweep, <const double *>table, width, <double *>running)
         elif width == 2:

@@ -6,6 +6,7 @@ from rulewood._kernels.trees.split.grouping cimport Grouper
 from rulewood._kernels.trees.layout cimport Node, Row, Settings
 from rulewood._kernels.trees.split.column_histogram cimport Profile
 from rulewood._kernels.trees.split.scoring cimport Split
+from rulewood._kernels.trees.split.two_way cimport TwoWay
 from rulewood._kernels.trees.training cimport Training
 
 
@@ -22,6 +23,7 @@ cdef class Scanner:
     cdef Settings settings
     cdef Profile profile
     cdef Grouper grouper
+    cdef TwoWay two_way
     cdef Buffer split_room
     cdef Split *splits
     cdef const Row *rows

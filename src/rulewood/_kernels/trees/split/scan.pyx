@@ -10,6 +10,7 @@ from rulewood._kernels.trees.split.grouping cimport Grouper
 from rulewood._kernels.trees.layout cimport Node, Row
 from rulewood._kernels.trees.split.column_histogram cimport Profile
 from rulewood._kernels.trees.split.scoring cimport Split, c45_tolerance, information
+from rulewood._kernels.trees.split.two_way cimport TwoWay
 from rulewood._kernels.trees.training cimport Training
 
 
@@ -22,6 +23,7 @@ cdef class Scanner:
         self.settings = training.settings
         self.profile = Profile(training)
         self.grouper = Grouper(self.profile, charges)
+        self.two_way = TwoWay(self.profile)
         self.split_room = Buffer(sizeof(Split))
         self.splits = <Split *>self.split_room.reserve(training.n_columns)
         # A sum of fractional weights may fall just short of the whole number that it should be.
@@ -45,7 +47,9 @@ cdef class Scanner:
             if stopped(self.training.stop):
                 return -1
             self.score(column)
-        least_gain = self._least_gain() if self.settings.c45 else self.tolerance
+        least_gain = self.tolerance
+        if self.settings.c45 or (self.settings.binary and self.settings.by_ratio):
+            least_gain = self._least_gain()
         for column in range(self.training.n_columns):
             split = &self.splits[column]
             if split.valid and split.gain >= least_gain and split.score > best + self.tolerance:
@@ -59,9 +63,11 @@ cdef class Scanner:
             self.profile.from_histogram(column, self.histogram.stats)
         else:
             self.profile.from_rows(column, self.rows, self.count, self.histogram.centre)
-        split[0] = Split(False, self.profile.has_missing, 0, 0, 0, 0)
+        split[0] = Split(False, self.profile.has_missing, 0, 0, 0, 0, 0)
         if self.profile.n_known + (split.has_missing and not self.settings.c45) < 2:
             return 0
+        if self.settings.binary:
+            return self.two_way.best(column, self.weight, self.tolerance, split)
         if split.has_missing:
             missing_spread = self.profile.measure(self.profile.n_known, self.profile.n_known + 1, &missing)
         if self.profile.can_group(column):
@@ -91,7 +97,7 @@ cdef class Scanner:
 
     cdef void _score_cuts(self, double missing, double missing_spread, Split *split) noexcept nogil:
         """The cut with the best gain; the lowest, on a tie."""
-        self.profile.sweep()
+        self.profile.sweep(self.profile.table.data, self.profile.n_known)
         cdef const double *below = self.profile.below
         cdef const double *costs = self.profile.costs
         cdef int64_t i, best, last = self.profile.n_known - 1, first = 0, stop = last

@@ -10,6 +10,7 @@ cdef struct Split:
     double score
     int32_t low
     int32_t high
+    int32_t missing_side  # the branch that missing values take at a two-way cut
 
 
 cdef inline double c45_tolerance() noexcept nogil:

@@ -4,7 +4,7 @@ from libc.math cimport sqrt
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memset
 
-from rulewood._kernels.trees.split.criteria cimport Criterion, class_spread, squared_spread
+from rulewood._kernels.trees.split.criteria cimport Criterion, class_spread, n_log_n, squared_spread
 from rulewood._kernels.trees.layout cimport stat_t
 
 
@@ -53,6 +53,29 @@ cdef inline void sweep_classes(
             running[k] += table[bin * width + k]
         sweep.costs[bin - 1] += class_spread(&sweep.criterion, <const stat_t *>running, width, &above)
     memset(running, 0, width * sizeof(stat_t))
+
+
+cdef inline void sweep_sparse_classes(Sweep sweep, const double *table, int64_t width, double *running) noexcept nogil:
+    """`sweep_classes` with a logarithm only for the classes that a bin holds. `running` is twice as long."""
+    cdef double *terms = running + width
+    cdef double weight, total
+    cdef int64_t step, bin, k, backwards
+    for backwards in range(2):
+        weight = 0
+        for step in range(sweep.n_bins - backwards):
+            bin, total = sweep.n_bins - 1 - step if backwards else step, 0
+            for k in range(width):
+                if table[bin * width + k] > 0:
+                    weight += table[bin * width + k]
+                    running[k] += table[bin * width + k]
+                    terms[k] = n_log_n(&sweep.criterion, running[k])
+                total += terms[k]
+            total = n_log_n(&sweep.criterion, weight) - total
+            if backwards:
+                sweep.costs[bin - 1] += total
+            else:
+                sweep.below[bin], sweep.costs[bin] = weight, total
+        memset(running, 0, 2 * width * sizeof(double))
 
 
 cdef inline void sweep_counts(

@@ -1,0 +1,184 @@
+"""A column's best split into two branches, where missing values join one of them or are one of them."""
+
+cimport cython
+from libc.math cimport INFINITY, exp2, log2, sqrt
+from libc.stdint cimport int32_t, int64_t
+from libc.stdlib cimport qsort
+from libc.string cimport memcpy, memset
+
+from rulewood._kernels.buffer cimport Buffer
+from rulewood._kernels.trees.layout cimport Settings
+from rulewood._kernels.trees.split.column_histogram cimport Profile
+from rulewood._kernels.trees.split.scoring cimport Split, information
+
+cdef enum:
+    POWER_STEPS = 6
+
+
+cdef int _by_key(const void *first, const void *second) noexcept nogil:
+    cdef const Ranked *a = <const Ranked *>first
+    cdef const Ranked *b = <const Ranked *>second
+    return (a.key > b.key) - (a.key < b.key) if a.key != b.key else a.place - b.place
+
+
+@cython.final
+cdef class TwoWay:
+    """Puts the bins in an order, and cuts that. A split is charged the bits that it takes to name it.
+
+    Categories are sorted by their mean target (Fisher 1958) or along the first principal component of
+    their class shares (Coppersmith, Hong and Hosking 1999), which for two classes finds the best subset.
+    """
+
+    def __cinit__(self, Profile profile not None):
+        self.profile, self.width = profile, profile.training.settings.width
+        self.order, self.sorted_table = Buffer(sizeof(Ranked)), Buffer(profile.table.item_size)
+        self.points, self.axis = Buffer(sizeof(double)), Buffer(sizeof(double))
+
+    cdef int best(self, int64_t column, double weight, double tolerance, Split *split) except -1 nogil:
+        """Score the profile, which has two bins or more and is tabulated."""
+        cdef const Settings *settings = &self.profile.training.settings
+        cdef bint numeric = self.profile.training.columns[column].numeric
+        cdef double bits
+        self.n_bins = self.profile.n_known + self.profile.has_missing
+        self.weight, self.tolerance = weight, tolerance
+        self.cost, self.n_before, self.n_tried = INFINITY, 0, 0
+        if numeric:
+            self._cut_numbers(split)
+        else:
+            self._sort_values()
+            self._sweep_in_order()
+            self._improve(0, settings.min_leaf)
+        if not self.n_before:
+            return 0
+        if numeric:
+            bits = settings.cut_charge * log2(<double>self.n_tried)
+        else:
+            # There are 2^(v - 1) - 1 ways to put v values in two groups.
+            bits = settings.group_charge * (self.n_bins - 1 + log2(1 - exp2(1.0 - self.n_bins)))
+        if settings.regression:
+            # Halving the standard deviation saves a bit a row.
+            split.gain = (self.whole_cost - self.cost * exp2(bits / weight)) / weight
+        else:
+            split.gain = (self.whole_cost - self.cost - bits) / weight
+        split.valid, split.score = split.gain > tolerance, split.gain
+        if settings.by_ratio:
+            split.score /= information(self.below, weight) + information(weight - self.below, weight)
+        return 0
+
+    cdef int32_t side_of(self, int64_t rank, int32_t *bin) noexcept nogil:
+        """After `best` on a category: the bin of this rank, and its branch."""
+        bin[0] = self.profile.bins[(<Ranked *>self.order.data)[rank].place]
+        return rank >= self.n_before
+
+    cdef int _cut_numbers(self, Split *split) except -1 nogil:
+        """The missing bin is tried after the known ones, then before them."""
+        cdef const Settings *settings = &self.profile.training.settings
+        cdef int64_t i, last, n_known = self.profile.n_known
+        cdef double least = max(settings.min_leaf, min(settings.min_side * self.weight, 25))
+        cdef Ranked *order
+        self.profile.sweep(self.profile.table.data, self.n_bins)
+        self._improve(0, least)
+        last, split.missing_side = self.n_before - 1, 1
+        if self.profile.has_missing and n_known > 1:
+            order = <Ranked *>self.order.reserve(self.n_bins)
+            for i in range(self.n_bins):
+                order[i].place = <int32_t>(i - 1 if i else n_known)
+            self._sweep_in_order()
+            if self._improve(1, least):
+                last, split.missing_side = self.n_before - 2, 0
+        if self.n_before:
+            split.low, split.high = self.profile.bins[last], self.profile.bins[min(last + 1, n_known - 1)]
+        return 0
+
+    cdef int _sort_values(self) except -1 nogil:
+        cdef Ranked *order = <Ranked *>self.order.reserve(self.n_bins)
+        cdef int64_t i
+        for i in range(self.n_bins):
+            order[i] = Ranked(0, <int32_t>i)
+        if self.n_bins == 2:
+            return 0
+        if self.profile.criterion.regression:
+            for i in range(self.n_bins):
+                order[i].key = self._statistic(i, 1) / self._statistic(i, 0)
+        elif self.width == 2:
+            for i in range(self.n_bins):
+                order[i].key = self._statistic(i, 1) / (self._statistic(i, 0) + self._statistic(i, 1))
+        else:
+            self._project(order)
+        qsort(order, self.n_bins, sizeof(Ranked), _by_key)
+        return 0
+
+    cdef int _project(self, Ranked *order) except -1 nogil:
+        """Power iteration, in the chi-squared distance, which entropy comes close to."""
+        cdef int64_t i, k, farthest = 0, width = self.width
+        cdef double *points = <double *>self.points.zeroed(self.n_bins * (width + 1))
+        cdef double *weights = points + self.n_bins * width
+        cdef double *axis = <double *>self.axis.zeroed(width)
+        cdef double size, scale, most = -1
+        for i in range(self.n_bins):
+            for k in range(width):
+                points[i * width + k] = self._statistic(i, k)
+                weights[i] += points[i * width + k]
+                axis[k] += points[i * width + k] / self.weight
+        for k in range(width):
+            scale = 1 / sqrt(axis[k]) if axis[k] > 0 else 0
+            for i in range(self.n_bins):
+                points[i * width + k] = (points[i * width + k] / weights[i] - axis[k]) * scale
+        for i in range(self.n_bins):
+            size = weights[i] * _dot(points + i * width, points + i * width, width)
+            if size > most:
+                farthest, most = i, size
+        memcpy(axis, points + farthest * width, width * sizeof(double))
+        for _ in range(POWER_STEPS):
+            size = sqrt(_dot(axis, axis, width))
+            if not size > 0:
+                break
+            for i in range(self.n_bins):
+                order[i].key = _dot(points + i * width, axis, width) / size
+            memset(axis, 0, width * sizeof(double))
+            for i in range(self.n_bins):
+                scale = weights[i] / self.weight * order[i].key
+                for k in range(width):
+                    axis[k] += scale * points[i * width + k]
+        return 0
+
+    cdef int _sweep_in_order(self) except -1 nogil:
+        cdef size_t size = self.width * self.sorted_table.item_size
+        cdef char *table = <char *>self.sorted_table.reserve(self.n_bins * self.width)
+        cdef int64_t i
+        for i in range(self.n_bins):
+            memcpy(table + i * size, self.profile.table.data + (<Ranked *>self.order.data)[i].place * size, size)
+        self.profile.sweep(table, self.n_bins)
+        return 0
+
+    cdef bint _improve(self, int64_t first, double least) noexcept nogil:
+        """Take the last sweep's best cut that leaves `least` on each side, if it beats the best so far."""
+        cdef const double *below = self.profile.below
+        cdef const double *costs = self.profile.costs
+        cdef int64_t i, best = -1, stop = self.n_bins - 1
+        cdef double margin = self.tolerance * self.weight, bar = self.cost - margin
+        self.whole_cost = costs[stop]
+        while first < stop and below[first] < least - 1e-9:
+            first += 1
+        while first < stop and self.weight - below[stop - 1] < least - 1e-9:
+            stop -= 1
+        self.n_tried += stop - first
+        for i in range(first, stop):
+            if costs[i] < bar:
+                best, bar = i, costs[i] - margin
+        if best >= 0:
+            self.n_before, self.below, self.cost = best + 1, below[best], costs[best]
+        return best >= 0
+
+    cdef double _statistic(self, int64_t place, int64_t k) noexcept nogil:
+        if self.profile.training.settings.counted:
+            return (<const int32_t *>self.profile.table.data)[place * self.width + k]
+        return (<const double *>self.profile.table.data)[place * self.width + k]
+
+
+cdef inline double _dot(const double *first, const double *second, int64_t size) noexcept nogil:
+    cdef double total = 0
+    cdef int64_t k
+    for k in range(size):
+        total += first[k] * second[k]
+    return total
