@@ -12,7 +12,6 @@ from bench.workload import OURS, Run, Workload
 from bench.workloads.assessing import Given, given
 from rulewood._assessment.assess import whole_patterns
 from rulewood._runtime.job import Job
-from rulewood._transactions.aggregate import count_by_group
 from rulewood._transactions.sets import Sets
 
 
@@ -52,7 +51,7 @@ def _counting_by_store(db: rw.Transactions, rules: rw.Rules) -> Run:
 
     def count() -> Any:
         with Job("counting") as job:
-            return count_by_group(db._index, sets, db._groups("store").codes, job)
+            return db._aggregate(sets, job, db._grouping(["store"], job)).dense()
 
     return Run(count, lambda counts: int(counts[: len(rules)].sum()))
 

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 import rulewood as rw
-from rulewood._assessment import assess as assess_module
+from rulewood._assessment import rule_columns
 from tests.brute import SIX, count, letters
 
 INF, NAN = np.inf, np.nan
@@ -159,7 +159,7 @@ def test_bad_arguments_are_refused(shop, monkeypatch):
         rw.assess(rw.from_baskets(SIX), [("A", "B")], distinct="customer")
     with pytest.raises(rw.InputError, match="from_baskets"):
         rw.assess(SIX, [("A", "B")])
-    monkeypatch.setattr(assess_module, "MAX_GROUPED_ROWS", 2)
+    monkeypatch.setattr(rule_columns, "MAX_GROUPED_ROWS", 2)
     with pytest.raises(rw.LimitError, match="3 groups"):
         rw.assess(shop, [("a", "b")], group_by="store")
 

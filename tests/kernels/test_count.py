@@ -4,7 +4,6 @@ import pytest
 from rulewood._runtime.job import Job
 from rulewood._transactions import baskets as baskets_module
 from rulewood._transactions import index as index_module
-from rulewood._transactions.aggregate import count_by_group, count_distinct
 from rulewood._transactions.block import BLOCK_SIZE
 from rulewood._transactions.index import BlockIndex
 from tests.brute import as_lists, as_sets, matrix_sets, random_itemsets, random_matrix
@@ -118,29 +117,25 @@ def test_memory_follows_the_entries(job):
     assert index.nbytes < 16 * n
 
 
-@pytest.mark.parametrize(
-    ("n", "n_groups", "n_values"),
-    [
-        (0, 1, 1),
-        (200, 3, 40),
-        (5_000, 700, 9),
-        (70_000, 2, 70_000),
-        (70_000, 40, 300),
-        (110_000, 1, 1),
-        (110_000, 1, 3),
-    ],
-)
-def test_groups_and_distinct_values_equal_brute_force(simd, n, n_groups, n_values, job):
-    rng = np.random.default_rng(n + n_groups)
-    matrix, itemsets = random_matrix(rng, n), random_itemsets(rng, 24, 60, largest=3)
-    groups, values = (rng.integers(-1, top, n).astype(np.int32) for top in (n_groups, n_values))
-    width = groups.max(initial=-1) + 1
-    index, sets = indexed(matrix, job), as_sets(itemsets)
-    by_group = count_by_group(index, sets, groups, job)
-    distinct = count_distinct(index, sets, values, None, job)
-    both = count_distinct(index, sets, values, groups, job)
-    for row, held in enumerate(holders(matrix, itemsets)):
-        assert by_group[row].tolist() == np.bincount(groups[held & (groups >= 0)], minlength=width).tolist()
-        assert distinct[row].tolist() == [np.count_nonzero(np.bincount(values[held & (values >= 0)]))]
-        pairs = np.bincount((groups * n_values + values)[held & (groups >= 0) & (values >= 0)])
-        assert both[row].tolist() == np.bincount(np.flatnonzero(pairs) // n_values, minlength=width).tolist()
+@pytest.mark.parametrize("n", [0, 1, 700, BLOCK_SIZE + 70])
+def test_the_sets_that_each_transaction_holds(n, job):
+    rng = np.random.default_rng(n)
+    matrix, itemsets, others = (
+        random_matrix(rng, n),
+        random_itemsets(rng, 24, 40),
+        random_itemsets(rng, 24, 40),
+    )
+    held, unwanted = (np.array(holders(matrix, sets)).T for sets in (itemsets, others))
+    index = indexed(matrix, job)
+    for unless, expected in ((None, held), (as_sets(others), held & ~unwanted)):
+        found = index.sets_held(as_sets(itemsets), job, unless)
+        assert np.array_equal(found.offsets, matrix_sets(expected).offsets)
+        assert np.array_equal(found.codes, matrix_sets(expected).codes)
+
+
+def test_a_few_items_among_many(job):
+    rng = np.random.default_rng(0)
+    baskets = [sorted({*rng.integers(5_000, size=3).tolist(), row % 3}) for row in range(900)]
+    index = BlockIndex.from_baskets(as_sets(baskets), 5_001, job)
+    for items in [*baskets[:50], [5_000], [-1, 2], [4_999, 0]]:
+        assert index.count(as_sets([items]), job)[0] == sum(set(items) <= set(each) for each in baskets)

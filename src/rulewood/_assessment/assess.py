@@ -1,81 +1,140 @@
 """Counting given rules and itemsets on transactions."""
 
-from dataclasses import replace
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
+from rulewood._assessment.rule_columns import VALUE_COLUMNS, Extras, RuleSides, grouped_rules
+from rulewood._assessment.strata import check_adjust, with_adjusted
 from rulewood._patterns.patterns import Patterns
 from rulewood._results.itemsets import Itemsets
 from rulewood._results.read.reading import given_itemsets, given_rules
 from rulewood._results.rules import Rules
 from rulewood._runtime.arrays import Codes, Counts
-from rulewood._runtime.errors import LimitError
+from rulewood._runtime.errors import InputError, option
 from rulewood._runtime.job import Job
-from rulewood._transactions.aggregate import count_by_group, count_distinct
 from rulewood._transactions.countable import Countable, check_countable
-from rulewood._transactions.groups import Groups
+from rulewood._transactions.groups import find_kept
 from rulewood._transactions.sets import Sets
-from rulewood._transactions.transactions import Transactions, check_local
-
-MAX_GROUPED_ROWS = 200_000_000
+from rulewood._transactions.transactions import check_local
 
 
 def assess(
     db: Countable,
     rules: Any,
     *,
-    group_by: str | None = None,
+    group_by: str | Sequence[str] | None = None,
     distinct: str | None = None,
+    weight: str | None = None,
+    adjust: str | Sequence[str] | None = None,
     n_jobs: int | None = None,
     progress: bool | None = None,
 ) -> Rules:
-    """Count `rules` on `db`, and return them in the given order with every measure at hand.
+    """Count given rules on transactions.
 
-    `rules` is a `Rules`, a path, a frame, or an iterable of `(antecedent, consequent)` pairs or of
-    strings like `"{a, b} => {c}"`. Your own columns ride along. An unknown item gives count 0 and a warning.
+    Transactions with values add `basket_value`, `items_value` and `consequent_value`: sums over those
+    that hold the rule, of all their items, of the rule's items, and of its consequent's.
 
-    `group_by` names a kept column: each rule then gets a row per value, in order of value, counted
-    on that value's transactions. `distinct` names a kept column and adds `distinct_count`, the number
-    of its values among the transactions that hold the whole rule.
+    Parameters
+    ----------
+    db : Transactions
+        The transactions, on this machine or on a cluster.
+    rules : Rules, path, frame or iterable
+        An iterable holds `(antecedent, consequent)` pairs or strings like `"{a, b} => {c}"`. Your own
+        columns ride along. An unknown item gives count 0 and a warning.
+    group_by : str or list of str, optional
+        Kept columns. Each rule gets a row for each combination of their values that occurs, counted on
+        that group's transactions. Groups ascend, and a missing value is a group that comes last.
+    distinct : str, optional
+        A kept column. Adds `distinct_count`, the number of its values among the transactions that hold
+        the rule. Not on a cluster.
+    weight : str, optional
+        A kept column of finite weights of 0 or more. Adds `weighted_support`, `weighted_confidence` and
+        `weighted_lift`. The counts and all other columns stay unweighted.
+    adjust : str or list of str, optional
+        `"basket_size"`, kept columns, or both. Adds `expected_count`, `adjusted_lift` and
+        `adjusted_leverage`, which compare only transactions that agree in those.
+    n_jobs : int, optional
+        The number of threads; by default, one for each core.
+    progress : bool, optional
+        Whether to show a progress bar; by default, on a terminal.
+
+    Returns
+    -------
+    Rules
+        The rules in the given order, with their counts and every measure.
+
+    Examples
+    --------
+    >>> import rulewood as rw
+    >>> log = {"order": [1, 1, 2, 3, 3], "item": ["tea", "jam", "tea", "tea", "jam"], "store": list("NNNSS")}
+    >>> db = rw.from_log(log, transaction="order", item="item", keep="store")
+    >>> rw.assess(db, ["{tea} => {jam}"])["count"].tolist()
+    [2]
+    >>> by_store = rw.assess(db, ["{tea} => {jam}"], group_by="store")
+    >>> by_store["store"].tolist(), by_store["confidence"].tolist()
+    (['N', 'S'], [0.5, 1.0])
     """
     db = check_countable(db)
+    columns, adjustment = _group_columns(db, group_by), check_adjust(db, adjust)
+    if distinct is not None:
+        check_local(db, option("distinct"))
+    extras = Extras(db._has_values, _one_column(db, "distinct", distinct), _one_column(db, "weight", weight))
     with Job("assessing", n_jobs, progress) as job:
-        patterns = given_rules(rules, job=job)
-        if group_by is None and distinct is None:
-            return count_rules(db, patterns, job)
-        db = check_local(db, "group_by" if distinct is None else "distinct")
-        groups, customers = (None if name is None else db._groups(name) for name in (group_by, distinct))
-        if groups is None:
-            table = count_rules(db, patterns, job)
-        else:
-            groups = _with_missing_last(groups)
-            table = _count_rules_by_group(db, patterns, groups, job)
-        if customers is None:
-            return table
-        whole = whole_patterns(patterns).recoded(db._vocabulary.codes_of(patterns.vocabulary))
-        counts = count_distinct(db._index, whole, customers.codes, groups and groups.codes, job)
-        return table._with_computed(db, {"distinct_count": counts.reshape(-1)})
+        patterns = given_rules(rules, db=db, job=job)
+        sides = RuleSides.of(patterns, codes_in(db, patterns))
+        if columns:
+            return grouped_rules(db, patterns, sides, db._grouping(columns, job), extras, adjustment, job)
+        return with_adjusted(db, _counted(db, patterns, sides, extras, job), adjustment, job)
 
 
 def assess_itemsets(
     db: Countable, itemsets: Any, *, n_jobs: int | None = None, progress: bool | None = None
 ) -> Itemsets:
-    """Count `itemsets` on `db`, and return them in the given order.
+    """Count given itemsets on transactions.
 
-    `itemsets` is an `Itemsets`, a path, a frame, or an iterable of item collections or of strings like
-    `"{a, b}"`. Your own columns ride along. An unknown item gives count 0 and a warning.
+    Parameters
+    ----------
+    db : Transactions
+        The transactions, on this machine or on a cluster.
+    itemsets : Itemsets, path, frame or iterable
+        An iterable holds collections of items or strings like `"{a, b}"`. Your own columns ride along.
+        An unknown item gives count 0 and a warning.
+    n_jobs : int, optional
+        The number of threads; by default, one for each core.
+    progress : bool, optional
+        Whether to show a progress bar; by default, on a terminal.
+
+    Returns
+    -------
+    Itemsets
+        The itemsets in the given order, with their counts and every measure.
+
+    Examples
+    --------
+    >>> import rulewood as rw
+    >>> db = rw.from_baskets([["tea", "jam"], ["tea"]])
+    >>> rw.assess_itemsets(db, [["tea"], ["tea", "jam"]])["support"].tolist()
+    [1.0, 0.5]
     """
     db = check_countable(db)
     with Job("assessing", n_jobs, progress) as job:
-        return count_itemsets(db, given_itemsets(itemsets, job=job), job)
+        return count_itemsets(db, given_itemsets(itemsets, db=db, job=job), job)
 
 
-def count_rules(db: Countable, patterns: Patterns, job: Job) -> Rules:
-    sets = Sets.joined([whole_patterns(patterns), *patterns.sides]).recoded(codes_in(db, patterns))
-    both, antecedent, consequent = db._count(sets, job).reshape(3, len(patterns))
-    return Rules._from_counts(patterns.moved_to(db), both, antecedent, consequent, len(db))
+def count_rules(db: Countable, patterns: Patterns, job: Job, values: bool = True) -> Rules:
+    """With the sums of values too, if `db` has any and `values` is true."""
+    sides = RuleSides.of(patterns, codes_in(db, patterns))
+    return _counted(db, patterns, sides, Extras(values and db._has_values), job)
+
+
+def with_values(db: Countable, rules: Rules, job: Job) -> Rules:
+    """`rules`, which were counted on `db`, with the sums of values if `db` has any."""
+    if not db._has_values:
+        return rules
+    sides = RuleSides.of(rules._patterns, db._vocabulary.codes_of(rules._patterns.vocabulary))
+    return rules._with_computed(db, Extras(values=True).columns(db, sides, None, job))
 
 
 def count_itemsets(db: Countable, patterns: Patterns, job: Job) -> Itemsets:
@@ -84,7 +143,8 @@ def count_itemsets(db: Countable, patterns: Patterns, job: Job) -> Itemsets:
 
 
 def itemsets_table(db: Countable, patterns: Patterns, codes: Codes, count: Counts) -> Itemsets:
-    item_counts = np.append(db._item_counts, 0)[codes]
+    item_counts = np.zeros(len(codes), np.int64)
+    item_counts[codes >= 0] = db._item_counts[codes[codes >= 0]]
     return Itemsets._from_counts(patterns.moved_to(db), count, len(db), item_counts)
 
 
@@ -95,8 +155,8 @@ def counted_rules(db: Countable, rules: Any, job: Job) -> Rules:
         and rules._patterns.is_current_on(db)
         and rules._patterns.vocabulary.is_integer == db._vocabulary.is_integer
     ):
-        return rules
-    return count_rules(db, given_rules(rules, job=job), job)
+        return rules if rules._patterns.computed.issuperset(VALUE_COLUMNS) else with_values(db, rules, job)
+    return count_rules(db, given_rules(rules, db=db, job=job), job)
 
 
 def whole_patterns(patterns: Patterns) -> Sets:
@@ -116,31 +176,26 @@ def codes_in(db: Countable, patterns: Patterns) -> Codes:
     return codes
 
 
-def _with_missing_last(groups: Groups) -> Groups:
-    """Transactions with no value make a group of their own, so that the groups add up to the whole."""
-    if not (groups.codes < 0).any():
-        return groups
-    values = pa.concat_arrays([groups.values, pa.nulls(1, groups.values.type)])
-    return Groups(groups.name, groups.codes % np.int32(len(values)), values)
+def _counted(db: Countable, patterns: Patterns, sides: RuleSides, extras: Extras, job: Job) -> Rules:
+    both, antecedent, consequent = db._count(Sets.joined(sides), job).reshape(3, len(patterns))
+    table = Rules._from_counts(patterns.moved_to(db), both, antecedent, consequent, len(db))
+    return table._with_computed(db, extras.columns(db, sides, None, job)) if extras.names else table
 
 
-def _count_rules_by_group(db: Transactions, patterns: Patterns, groups: Groups, job: Job) -> Rules:
-    n_rules, n_groups = len(patterns), len(groups.values)
-    if n_rules * n_groups > MAX_GROUPED_ROWS:
-        raise LimitError(
-            f"{n_rules:,} rules in {n_groups:,} groups of {groups.name!r} would be more than "
-            f"{MAX_GROUPED_ROWS:,} rows. Assess fewer rules at a time, or group by a coarser column."
+def _group_columns(db: Countable, group_by: object) -> list[str]:
+    if group_by is None:
+        return []
+    given = group_by if isinstance(group_by, list | tuple) else [group_by]
+    names = [find_kept(db._kept_names, name) for name in given]
+    if repeated := [name for at, name in enumerate(names) if name in names[:at]]:
+        raise InputError(f"{option('group_by')} names the column {repeated[0]!r} twice.")
+    return names
+
+
+def _one_column(db: Countable, keyword: str, name: object) -> str | None:
+    if name is not None and not isinstance(name, str | int):
+        raise InputError(
+            f"{option(keyword)} takes the name of one kept column, not {type(name).__name__}. "
+            "To use an array, first add it with db.with_columns(name=array)."
         )
-    sets = Sets.joined([whole_patterns(patterns), *patterns.sides]).recoded(codes_in(db, patterns))
-    both, antecedent, consequent = count_by_group(db._index, sets, groups.codes, job).reshape(
-        3, n_rules * n_groups
-    )
-    name = groups.name
-    if name in Rules._USUAL_COLUMNS or name in Rules._MEASURES:
-        name = f"{name}_group"
-    rows = patterns.moved_to(db, whole=False).take(np.repeat(np.arange(n_rules), n_groups))
-    group_of_row = np.tile(np.arange(n_groups, dtype=np.int32), n_rules)
-    added = {**rows.added, name: groups.values.take(group_of_row)}
-    rows = replace(rows, added=added, origin=replace(rows.origin, group_columns=(name,)))
-    sizes = np.tile(np.bincount(groups.codes, minlength=n_groups), n_rules)
-    return Rules._from_counts(rows, both, antecedent, consequent, sizes)
+    return None if name is None else find_kept(db._kept_names, name)

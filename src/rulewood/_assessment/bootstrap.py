@@ -12,7 +12,6 @@ from rulewood._results.rules import Rules
 from rulewood._runtime.arrays import Array, Codes, Counts, Floats
 from rulewood._runtime.errors import LimitError
 from rulewood._runtime.job import Job
-from rulewood._transactions.aggregate import count_by_group, count_distinct
 from rulewood._transactions.sets import Sets
 from rulewood._transactions.transactions import Transactions
 
@@ -64,15 +63,17 @@ class Bootstrap:
         groups = np.where(missing, groups.max(initial=-1) + np.cumsum(missing), groups).astype(np.int32)
         codes = db._vocabulary.codes_of(table._patterns.vocabulary)
         parts = [part.recoded(codes) for part in (whole_patterns(table._patterns), *table._patterns.sides)]
-        rows = np.flatnonzero(count_distinct(db._index, parts[0], groups, None, self._job) >= FEWEST_GROUPS)
+        cells = db._aggregate(parts[0], self._job, db._grouping_of_codes(groups, self._job))
+        rows = np.flatnonzero(cells.stops - cells.starts >= FEWEST_GROUPS)
         bounds = np.full((2, len(table)), np.nan)
         if not len(rows):
             return bounds
         pools, weights = self._draw_pools(groups)
+        by = db._grouping_of_codes(pools, self._job)
         n = (np.bincount(pools)[:, np.newaxis] * weights).sum(axis=0)
         for batch in np.array_split(rows, math.ceil(3 * len(rows) * max(weights.shape) / _CELLS_PER_BATCH)):
             sets, numbers = numbered(Sets.joined([part.take(batch) for part in parts]))
-            counts = count_by_group(db._index, sets, pools, self._job)
+            counts = db._aggregate(sets, self._job, by).dense()
             bounds[:, batch] = self._reweighted(counts, numbers.reshape(3, -1), weights, n)
         return bounds
 

@@ -17,7 +17,6 @@ from rulewood._patterns.patterns import Origin, Patterns
 from rulewood._results.rules import Rules
 from rulewood._runtime.arrays import Bools, Counts
 from rulewood._runtime.job import Job
-from rulewood._transactions.aggregate import count_distinct
 from rulewood._transactions.countable import Countable
 from rulewood._transactions.sets import Sets
 from rulewood._transactions.transactions import check_local
@@ -111,6 +110,7 @@ def as_table(db: Countable, rules: RuleColumns, filters: Filters, largest: int, 
     table = Rules._from_counts(patterns, *rules[2:], len(db))
     if filters.groups is None:
         return table
-    index = check_local(db, "distinct")._index
-    counts = count_distinct(index, antecedents.union(consequents), filters.groups.codes, None, job)
+    counts = check_local(db, "distinct")._count_distinct(
+        antecedents.union(consequents), filters.groups.name, job
+    )
     return table._with_computed(db, {"distinct_count": counts.reshape(-1)})

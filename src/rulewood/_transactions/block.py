@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulewood._kernels.index import blocks as kernel
-from rulewood._runtime.arrays import Codes, Counts, Floats
+from rulewood._runtime.arrays import Bools, Codes, Counts, Floats
 from rulewood._transactions.baskets import BLOCK_SIZE, Baskets
 from rulewood._transactions.sets import Sets
 
@@ -65,20 +65,9 @@ class Block(NamedTuple):
         offsets, codes, values = kernel.baskets(self, new_codes, self.values is not None)
         return Baskets(Sets(offsets, codes), values)
 
-    def basket_values(self) -> Floats:
-        """The sum of each row's values."""
-        return kernel.basket_values(self)
+    def basket_values(self, counted: Bools | None = None) -> Floats:
+        """The sum of each row's values. `counted` has a flag for each item, and is by default all."""
+        return kernel.basket_values(self, counted)
 
-    def rows_with(self, codes: Codes) -> Counts:
-        """The rows that hold every one of these items."""
-        held = np.ones(self.size, bool)
-        for code in codes:
-            column = np.zeros(self.size, bool)
-            for at in np.flatnonzero(self.dense_items == code):
-                column = (
-                    np.unpackbits(self.bitsets[at].view(np.uint8), count=self.size, bitorder="little") > 0
-                )
-            for at in np.flatnonzero(self.sparse_items == code):
-                column[self.lists[self.starts[at] : self.starts[at + 1]]] = True
-            held &= column
-        return np.flatnonzero(held)
+    def basket_sizes(self, counted: Bools) -> Codes:
+        return kernel.basket_sizes(self, counted)

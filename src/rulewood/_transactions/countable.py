@@ -1,13 +1,17 @@
 """The seam between whatever holds transactions (memory, a file, a cluster) and whoever needs counts."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from rulewood._runtime.arrays import Counts
 from rulewood._runtime.errors import InputError
 from rulewood._runtime.job import Job
+from rulewood._transactions.aggregate.cache import cache_of
+from rulewood._transactions.aggregate.cells import Cells
+from rulewood._transactions.groups import Grouping, find_kept
 from rulewood._transactions.index import BlockIndex
+from rulewood._transactions.partition import Partition
 from rulewood._transactions.sets import Sets
 from rulewood._transactions.vocabulary import Item, Vocabulary
 
@@ -40,19 +44,95 @@ class Countable(ABC):
     def _has_values(self) -> bool:
         return False
 
+    @property
+    def _kept_names(self) -> list[str]:
+        return []
+
     @abstractmethod
     def _map_partitions(self, work: Callable[[BlockIndex, Job], Result], job: Job) -> list[Result]:
         """`work` on each partition, wherever that lives; so `work` and its result must pickle."""
 
+    def _reduce(
+        self,
+        work: Callable[[Partition, Job], Result],
+        merge: Callable[[Sequence[Result]], Result],
+        job: Job,
+        *,
+        needs_kept: bool = False,
+    ) -> Result:
+        """`work` on each partition, and the results merged in a fixed order, perhaps a few at a time."""
+        return merge(self._map_partitions(lambda index, local_job: work(Partition(index), local_job), job))
+
     @property
     def items(self) -> list[Item]:
-        """Every item: integers by value, then text by code point."""
+        """Every item: integers by value, then text by code point.
+
+        Examples
+        --------
+        >>> import rulewood as rw
+        >>> rw.from_baskets([["tea", "jam"], ["tea"]]).items
+        ['jam', 'tea']
+        """
         return list(self._vocabulary.items)
 
     def _count(self, sets: Sets, job: Job) -> Counts:
         """How many transactions hold each set of codes; a negative code is an item that none holds."""
-        first, *others = self._map_partitions(lambda index, local_job: index.count(sets, local_job), job)
-        return sum(others, first)
+        return self._reduce(lambda part, local_job: part.index.count(sets, local_job), total, job)
+
+    def _grouping(self, columns: Sequence[str], job: Job, basket_size: bool = False) -> Grouping:
+        """The groups of transactions that agree in these kept columns, and perhaps in basket size."""
+        names = tuple(dict.fromkeys(find_kept(self._kept_names, column) for column in columns))
+
+        def compute() -> Grouping:
+            vocabulary = self._vocabulary
+            counted = vocabulary.catalogue.counted_in_size(len(vocabulary)) if basket_size else None
+            return self._reduce(
+                lambda part, local_job: part.row_groups(names, counted, local_job)[0],
+                Grouping.merged,
+                job,
+                needs_kept=bool(names),
+            )
+
+        return cache_of(self).groupings.computed((names, basket_size), compute)
+
+    def _aggregate(
+        self,
+        sets: Sets,
+        job: Job,
+        by: Grouping | None = None,
+        weight: str | None = None,
+        distinct: str | None = None,
+    ) -> Cells:
+        """How many transactions of each group hold each set, and the sum of their kept column `weight`.
+
+        With `distinct`, that kept column's values are counted in place of transactions. Those counts do not
+        add up across partitions, so the caller must first call `check_local`.
+        """
+        weight, distinct = (
+            None if name is None else find_kept(self._kept_names, name) for name in (weight, distinct)
+        )
+        return self._reduce(
+            lambda part, local_job: part.aggregate(sets, by, weight, distinct, local_job),
+            Cells.added,
+            job,
+            needs_kept=(by is not None and bool(by.keys)) or weight is not None or distinct is not None,
+        )
+
+    def _sum_values(self, wholes: Sets, consequents: Sets, job: Job, by: Grouping | None = None) -> Cells:
+        """Three sums over each rule's transactions: of all their items, the rule's, and its consequent's."""
+        counted = self._vocabulary.catalogue.counted_in_value()
+        wholes = wholes.sorted()
+        in_consequent = wholes.is_in(consequents.sorted())
+        return self._reduce(
+            lambda part, local_job: part.sum_values(wholes, in_consequent, counted, by, local_job),
+            Cells.added,
+            job,
+            needs_kept=by is not None and bool(by.keys),
+        )
+
+
+def total(counts: Sequence[Counts]) -> Counts:
+    return sum(counts[1:], counts[0])
 
 
 def check_countable(db: object, name: str = "db") -> Countable:

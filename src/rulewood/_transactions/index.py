@@ -5,24 +5,43 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from threading import get_ident
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from rulewood._kernels.index.count import count_block
+from rulewood._kernels.index.holders import list_holders
 from rulewood._kernels.index.plan import Plan
 from rulewood._runtime.arrays import Array, Bools, Codes, Counts, Floats
-from rulewood._runtime.job import Job
+from rulewood._runtime.job import Job, is_cheap
 from rulewood._transactions.baskets import BLOCK_SIZE, Baskets, EntriesByBlock, in_block_sizes
 from rulewood._transactions.block import Block
 from rulewood._transactions.sets import Sets
 
 Result = TypeVar("Result")
 
-# Below this many entries, or words to intersect, a thread costs more than it saves.
-_FEW_WORDS = 2_000_000
 _NS_PER_ENTRY = 15
 _CODES_PER_PLAN = 1 << 23
+
+
+class BlockShare(NamedTuple):
+    """A task: in one block, every `shares`-th group of a plan from `share` on."""
+
+    block: int
+    share: int
+    shares: int
+
+
+def block_shares(n_blocks: int, cost: float, job: Job) -> list[BlockShare]:
+    """In block order. With few blocks, threads share a block's itemsets."""
+    shares = 1 if is_cheap(cost) else min(job.threads, -(-2 * job.threads // max(n_blocks, 1)))
+    return [BlockShare(block, share, shares) for block in range(n_blocks) for share in range(shares)]
+
+
+def plan_spans(sets: Sets) -> list[tuple[int, int]]:
+    """Batches bound the memory of a plan, and the time for which making one is deaf to Ctrl-C."""
+    edges = np.searchsorted(sets.offsets, range(_CODES_PER_PLAN, len(sets.codes), _CODES_PER_PLAN))
+    return list(pairwise([0, *edges.tolist(), len(sets)]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,35 +129,69 @@ class BlockIndex:
             lambda at: work(self.blocks[at], int(starts[at])), range(len(self.blocks)), cost=self._pass_cost
         )
 
-    def is_quick(self, n_sets: int) -> bool:
-        """Whether counting this many sets is too little work for a thread."""
-        return n_sets * (len(self) // 64 + 50) + self.n_entries < _FEW_WORDS
+    def plan(self, sets: Sets, least_size: int) -> Plan:
+        return Plan(sets.offsets, sets.codes, self.item_counts, least_size)
+
+    def cost(self, plan: Plan) -> float:
+        """Roughly the nanoseconds that one thread takes to count the plan."""
+        return (
+            plan.n_nodes * (len(self) / 256 + 20)
+            + 2 * float(plan.rank_counts.sum())
+            + 20_000 * len(self.blocks)
+        )
 
     def count(self, sets: Sets, job: Job) -> Counts:
         """How many transactions hold each set; a negative code is an item that none holds."""
-        # Batches bound the memory of a plan, and the time for which making one is deaf to Ctrl-C.
-        edges = np.searchsorted(sets.offsets, range(_CODES_PER_PLAN, len(sets.codes), _CODES_PER_PLAN))
-        spans = pairwise([0, *edges, len(sets)])
-        return np.concatenate([self._count_batch(sets.slice(*span), job) for span in spans])
+        return np.concatenate([self._count_batch(sets.slice(*span), job) for span in plan_spans(sets)])
 
     def _count_batch(self, sets: Sets, job: Job) -> Counts:
-        plan = Plan(sets.offsets, sets.codes, self.item_counts, 2)
-        small = self.is_quick(plan.n_nodes)
-        # With few blocks, threads share a block's itemsets instead.
-        shares = 1 if small else min(job.threads, -(-2 * job.threads // max(len(self.blocks), 1)))
+        plan = self.plan(sets, 2)
         by_thread: dict[int, Counts] = defaultdict(lambda: np.zeros(plan.n_nodes, np.int64))
 
-        def count_share(task: int) -> None:
+        def count_share(task: BlockShare) -> None:
             count_block(
-                plan, self.blocks[task // shares], by_thread[get_ident()], job.stop, task % shares, shares
+                plan, self.blocks[task.block], by_thread[get_ident()], job.stop, task.share, task.shares
             )
 
-        job.map(count_share, range(len(self.blocks) * shares if plan.n_nodes else 0), small=small)
+        cost = self.cost(plan)
+        job.map(count_share, block_shares(len(self.blocks) if plan.n_nodes else 0, cost, job), cost=cost)
         return self.answers(plan, sum(by_thread.values(), np.zeros(plan.n_nodes, np.int64)))
 
     def answers(self, plan: Plan, node_counts: Counts) -> Counts:
         """The count of each set that the plan was made of."""
-        return np.concatenate([[0, len(self)], node_counts, self.item_counts]).take(plan.answers)
+        return np.concatenate([[0, len(self)], node_counts, plan.rank_counts]).take(plan.answers)
+
+    def sets_held(self, sets: Sets, job: Job, unless: Sets | None = None) -> Sets:
+        """For each transaction, the ascending positions i where it holds `sets[i]` and not `unless[i]`.
+
+        `count` tells beforehand how many that will be.
+        """
+        held = self._each_holders(sets, unless, lambda holders, block, _: holders.transposed(block.size), job)
+        return Sets.joined(list(held))
+
+    def rows_with(self, codes: Codes, job: Job) -> Counts:
+        """The rows that hold every one of these items."""
+        one = Sets.of_sizes(np.array([len(codes)]), codes)
+        found = self._each_holders(one, None, lambda holders, _, start: holders.codes + np.int64(start), job)
+        return np.concatenate([np.empty(0, np.int64), *found])
+
+    def _each_holders(
+        self, sets: Sets, unless: Sets | None, work: Callable[[Sets, Block, int], Result], job: Job
+    ) -> Iterator[Result]:
+        """`work(each set's rows in the block, the block, its first row)` on threads, in block order."""
+        both = sets if unless is None else Sets.joined([sets, unless])
+        plan = job.run(lambda: self.plan(both, 1), cost=30 * len(both.codes))
+        wanted = plan.answers[: len(sets)]
+        unwanted = np.zeros_like(wanted) if unless is None else plan.answers[len(sets) :]
+
+        def in_block(at: int) -> Result:
+            block = self.blocks[at]
+            holders = Sets(*list_holders(plan, block, wanted, unwanted, job.stop))
+            return work(holders, block, int(self.block_starts[at]))
+
+        return job.stream(
+            in_block, range(len(self.blocks)), cost=2 * self.cost(plan) + len(self) * len(sets) / 256
+        )
 
     def baskets(self, job: Job, new_codes: Codes | None = None) -> Sets:
         """Every transaction, with item c as `new_codes[c]` (left out if negative), in the order of c."""
@@ -151,11 +204,6 @@ class BlockIndex:
         return Baskets.joined(
             list(self.each_block(lambda block, _: block.baskets_with_values(codes), job)) or [nothing]
         )
-
-    def rows_with(self, codes: Codes, job: Job) -> Counts:
-        """The rows that hold every one of these items."""
-        found = self.each_block(lambda block, start: block.rows_with(codes) + start, job)
-        return np.concatenate([np.empty(0, np.int64), *found])
 
     def filter(self, mask: Bools, job: Job) -> "BlockIndex":
         codes = np.arange(self.n_items, dtype=np.int32)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -66,9 +67,21 @@ class Sets:
         """Each set in ascending order, without repeats and without negative codes."""
         return Sets(*kernel.tidy(self.offsets, self.codes))
 
+    def sorted(self) -> "Sets":
+        """Each set in ascending order, with nothing left out."""
+        return Sets(self.offsets, kernel.sort(self.offsets, self.codes))
+
+    def is_in(self, other: "Sets") -> Bools:
+        """For each code, whether the same row of `other` holds it. Both must be sorted."""
+        return kernel.is_in(self.offsets, self.codes, other.offsets, other.codes)
+
     def union(self, other: "Sets") -> "Sets":
         """Row by row, of tidy sets."""
         return Sets(*kernel.unite(self.offsets, self.codes, other.offsets, other.codes))
+
+    def transposed(self, n_codes: int) -> "Sets":
+        """For each code below `n_codes`, the ascending positions of the sets that hold it."""
+        return Sets(*kernel.transpose(self.offsets, self.codes, n_codes))
 
     def as_bytes(self) -> pa.Array:
         """Values that compare as the sets do, item by item: their codes, big-endian."""
@@ -79,3 +92,47 @@ class Sets:
         """For each set, whether `wanted[code]` is true for one of its codes."""
         running = np.concatenate([[0], np.cumsum(wanted[self.codes])])
         return np.diff(running[self.offsets]) > 0
+
+
+class RepeatedSets(Sets):
+    """Each of some sets many times in a row, which takes no memory until `offsets` or `codes` is read."""
+
+    _once: Sets
+    _times: int
+
+    def __init__(self, once: Sets, times: int) -> None:
+        vars(self).update(_once=once, _times=times)
+
+    def __reduce__(self) -> tuple[type, tuple[Counts, Codes]]:
+        return Sets, (self.offsets, self.codes)
+
+    def __len__(self) -> int:
+        return len(self._once) * self._times
+
+    @cached_property
+    def _expanded(self) -> Sets:
+        return self.slice(0, len(self))
+
+    @property
+    def offsets(self) -> Counts:  # type: ignore[override]
+        return self._expanded.offsets
+
+    @property
+    def codes(self) -> Codes:  # type: ignore[override]
+        return self._expanded.codes
+
+    @property
+    def sizes(self) -> Counts:
+        return np.repeat(self._once.sizes, self._times)
+
+    def slice(self, start: int, stop: int) -> Sets:
+        return self.take(np.arange(start, min(stop, len(self))))
+
+    def take(self, positions: Array) -> Sets:
+        return self._once.take(np.asarray(positions) // max(self._times, 1))
+
+    def recoded(self, new_codes: Codes) -> Sets:
+        return RepeatedSets(self._once.recoded(new_codes), self._times)
+
+    def holds_any(self, wanted: Bools) -> Bools:
+        return np.repeat(self._once.holds_any(wanted), self._times)

@@ -10,13 +10,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rulewood._runtime.arrays import Array, Bools, Counts, contiguous, row_mask
+from rulewood._runtime.arrays import Array, Bools, Codes, Counts, contiguous, row_mask
 from rulewood._runtime.errors import InputError
 from rulewood._runtime.job import Job
+from rulewood._transactions.aggregate.cache import cache_of
 from rulewood._transactions.countable import Countable, check_countable
-from rulewood._transactions.groups import Groups, groups_of
+from rulewood._transactions.groups import Grouping, Groups, groups_of
 from rulewood._transactions.index import BlockIndex
 from rulewood._transactions.index_writer import save_index
+from rulewood._transactions.partition import Partition
+from rulewood._transactions.sets import Sets
 from rulewood._transactions.vocabulary import Item, Vocabulary
 
 Result = TypeVar("Result")
@@ -131,8 +134,28 @@ class Transactions(Countable):
     def _map_partitions(self, work: Callable[[BlockIndex, Job], Result], job: Job) -> list[Result]:
         return [work(self._index, job)]
 
+    def _reduce(
+        self,
+        work: Callable[[Partition, Job], Result],
+        merge: Callable[[Sequence[Result]], Result],
+        job: Job,
+        *,
+        needs_kept: bool = False,
+    ) -> Result:
+        # A saved index reads its kept columns only when they are asked for.
+        return work(Partition(self._index, self._attributes if needs_kept else None, cache_of(self)), job)
+
     def _groups(self, column: str) -> Groups:
         return groups_of(self._attributes, column)
+
+    def _grouping_of_codes(self, codes: Codes, job: Job) -> Grouping:
+        """Transaction t is in group `codes[t]`, or in none if that is -1."""
+        n = np.bincount(codes[codes >= 0])
+        return Grouping({}, None, n, np.arange(len(n), dtype=np.int32), codes=codes)
+
+    def _count_distinct(self, sets: Sets, column: str, job: Job) -> Counts:
+        """How many values of a kept column the transactions that hold each set have."""
+        return self._aggregate(sets, job, distinct=column).dense()[:, 0]
 
     def _evaluate(self, expression: pc.Expression) -> Bools:
         from pyarrow.dataset import dataset

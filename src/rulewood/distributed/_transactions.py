@@ -1,32 +1,38 @@
 """Transactions whose partitions are ordinary indexes in the memory of Dask workers."""
 
 import hashlib
+import uuid
 import zlib
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
-import numpy as np
 from dask.sizeof import sizeof
 from distributed import Client, Future
 
 from rulewood._runtime.arrays import Counts
 from rulewood._runtime.errors import InputError
 from rulewood._runtime.job import Job
-from rulewood._transactions.countable import Countable
+from rulewood._transactions.aggregate.cache import cache_of
+from rulewood._transactions.countable import Countable, total
 from rulewood._transactions.index import BlockIndex
-from rulewood._transactions.sets import Sets
+from rulewood._transactions.partition import Partition
 from rulewood._transactions.vocabulary import Vocabulary
 from rulewood.distributed._tasks import gathered, shipped, worker_job
 
 Result = TypeVar("Result")
 
-_SUMMED_AT_ONCE = 8
+_MERGED_AT_ONCE = 8
 
 
 @sizeof.register(BlockIndex)
 def _index_bytes(index: BlockIndex) -> int:
     """Dask places and spills results by their size."""
     return index.nbytes + index.item_counts.nbytes
+
+
+@sizeof.register(Partition)
+def _partition_bytes(partition: Partition) -> int:
+    return _index_bytes(partition.index) + (0 if partition.kept is None else partition.kept.nbytes)
 
 
 class Signature(NamedTuple):
@@ -40,25 +46,40 @@ class Signature(NamedTuple):
         return cls(len(index), zlib.crc32(index.item_counts.data))
 
 
+class _Summary(NamedTuple):
+    """What the client learns of a partition."""
+
+    signature: Signature
+    checksums: tuple[int, ...]
+    kept_names: list[str]
+    has_values: bool
+
+
 class ClusterTransactions(Countable):
     """Transactions on a Dask cluster, with `len` and `items`. Workers hold them while this lives."""
 
     def __init__(
         self, client: Client, vocabulary: Vocabulary, partitions: Sequence[Future], job: Job
     ) -> None:
+        """Each future gives a `Partition`, or a bare `BlockIndex`."""
         self._client, self._vocabulary, self._partitions = client, vocabulary, partitions
         summaries = gathered(client.map(_summary, partitions, pure=False), job)
-        self._signatures: list[Signature] = [signature for signature, _ in summaries]
-        self._totals = self._summed(lambda index, _: index.item_counts, job)
-        self._digest = hashlib.sha256(repr((vocabulary.items, summaries)).encode()).hexdigest()
+        self._signatures: list[Signature] = [summary.signature for summary in summaries]
+        self._first: _Summary = summaries[0]
+        self._totals = self._reduce(lambda part, _: part.index.item_counts, total, job)
+        contents = [(summary.signature, summary.checksums) for summary in summaries]
+        self._digest = hashlib.sha256(repr((vocabulary.items, contents)).encode()).hexdigest()
+        # Reading again may deal the rows out differently, so only this very object has the same context.
+        self._context = uuid.uuid4().hex if self._kept_names or self._has_values else ""
 
     def __len__(self) -> int:
         return sum(signature.n for signature in self._signatures)
 
     def __repr__(self) -> str:
+        kept = f"; kept columns: {', '.join(self._kept_names)}" if self._kept_names else ""
         return (
             f"<Transactions on a cluster: {len(self):,} transactions, {len(self._vocabulary):,} items, "
-            f"{int(self._totals.sum()):,} entries, {len(self._partitions):,} partitions>"
+            f"{int(self._totals.sum()):,} entries, {len(self._partitions):,} partitions{kept}>"
         )
 
     @property
@@ -69,22 +90,38 @@ class ClusterTransactions(Countable):
     def _fingerprint(self) -> str:
         return self._digest
 
+    @property
+    def _context_fingerprint(self) -> str:
+        return self._context
+
+    @property
+    def _kept_names(self) -> list[str]:
+        return self._first.kept_names
+
+    @property
+    def _has_values(self) -> bool:
+        return self._first.has_values
+
     def _map_partitions(self, work: Callable[[BlockIndex, Job], Result], job: Job) -> list[Result]:
-        return gathered(self._submit(work), job)
+        return gathered(self._submit(lambda part, local_job: work(part.index, local_job)), job)
 
-    def _count(self, sets: Sets, job: Job) -> Counts:
-        return self._summed(lambda index, local_job: index.count(sets, local_job), job)
-
-    def _summed(self, work: Callable[[BlockIndex, Job], Counts], job: Job) -> Counts:
-        """Workers add up the counts, so that the client holds a few arrays and not one per partition."""
+    def _reduce(
+        self,
+        work: Callable[[Partition, Job], Result],
+        merge: Callable[[Sequence[Result]], Result],
+        job: Job,
+        *,
+        needs_kept: bool = False,
+    ) -> Result:
+        """Workers merge the results, so that the client holds a few and not one per partition."""
         futures = self._submit(work)
-        while len(futures) > _SUMMED_AT_ONCE:
-            batches = [futures[at : at + _SUMMED_AT_ONCE] for at in range(0, len(futures), _SUMMED_AT_ONCE)]
-            futures = self._client.map(_total, batches, pure=False)
+        while len(futures) > _MERGED_AT_ONCE:
+            batches = [futures[at : at + _MERGED_AT_ONCE] for at in range(0, len(futures), _MERGED_AT_ONCE)]
+            futures = self._client.map(merge, batches, pure=False)
             del batches
-        return _total(gathered(futures, job))
+        return merge(gathered(futures, job))
 
-    def _submit(self, work: Callable[[BlockIndex, Job], object]) -> list[Future]:
+    def _submit(self, work: Callable[[Partition, Job], object]) -> list[Future]:
         if self._client.status in ("closing", "closed"):
             raise InputError("these transactions lived on a Dask client that is closed. Load them again.")
         task = shipped(self._client, work)
@@ -92,18 +129,23 @@ class ClusterTransactions(Countable):
         return list(self._client.map(_run, self._partitions, signatures, work=task, pure=False))
 
 
-def _summary(index: BlockIndex) -> tuple[Signature, tuple[int, ...]]:
-    return Signature.of(index), index.checksums
+def _as_partition(held: Partition | BlockIndex) -> Partition:
+    return held if isinstance(held, Partition) else Partition(held, None, cache_of(held))
 
 
-def _run(index: BlockIndex, expected: tuple[int, int], work: Callable[[BlockIndex, Job], Result]) -> Result:
-    if Signature.of(index) != expected:
+def _summary(held: Partition | BlockIndex) -> _Summary:
+    part = _as_partition(held)
+    names = [] if part.kept is None else part.kept.column_names
+    return _Summary(Signature.of(part.index), part.index.checksums, names, part.index.has_values)
+
+
+def _run(
+    held: Partition | BlockIndex, expected: tuple[int, int], work: Callable[[Partition, Job], Result]
+) -> Result:
+    part = _as_partition(held)
+    if Signature.of(part.index) != expected:
         raise InputError(
             "a lost worker's transactions were read again, but their source has changed. Load them again."
         )
     with worker_job() as job:
-        return work(index, job)
-
-
-def _total(counts: Sequence[Counts]) -> Counts:
-    return np.sum(counts, axis=0, dtype=np.int64)
+        return work(part, job)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import rulewood as rw
 from rulewood._cli.data import add_data_argument, add_shape_options, read_data, rehearse
-from rulewood._cli.options import add_job_options, file_options, given, job_options
+from rulewood._cli.options import add_job_options, file_options, given, job_options, names
 from rulewood._cli.parser import Args, Commands, add_command
 from rulewood._cli.results import (
     add_itemset_result_options,
@@ -21,7 +21,7 @@ from rulewood._cli.statistics import add_statistics_options, with_statistics
 from rulewood._runtime.errors import InputError
 
 if TYPE_CHECKING:
-    from rulewood._patterns.patterns import Patterns
+    from rulewood._results.read.reading import Parsed
 
 _RULES_HELP = "a file with a rule like {a, b} => {c} on each line, or a table of rules"
 _ASSESS_EXAMPLES = """
@@ -50,10 +50,17 @@ def _register_assess(commands: Commands) -> None:
     add_data_argument(parser)
     parser.add_argument("rules", metavar="RULES", help=_RULES_HELP)
     parser.add_argument(
-        "--group-by", metavar="COL", help="a row per rule and value of this column of the log"
+        "--group-by",
+        type=names,
+        action="extend",
+        metavar="A,B",
+        help="a row per rule and group of transactions that agree in these columns of the log",
     )
     parser.add_argument(
         "--distinct", metavar="COL", help="add how many of this column's values hold each rule"
+    )
+    parser.add_argument(
+        "--weight", metavar="COL", help="add support, confidence and lift weighted by this column of the log"
     )
     add_statistics_options(parser)
     add_rule_result_options(parser)
@@ -63,8 +70,9 @@ def _register_assess(commands: Commands) -> None:
 def _assess(args: Args) -> None:
     """Count given rules on the data, and give their measures."""
 
-    def assessed(db: Any, rules: "Patterns") -> Any:
-        counted = rw.assess(db, rules, **given(args, "group_by", "distinct"), **job_options(args))
+    def assessed(db: Any, rules: "Parsed") -> Any:
+        options = given(args, "group_by", "distinct", "weight", "adjust")
+        counted = rw.assess(db, rules, **options, **job_options(args))
         return arranged_rules(with_statistics(db, counted, args), args)
 
     check_files(args, args.data, args.rules)
@@ -87,7 +95,7 @@ def _register_lift(commands: Commands) -> None:
 def _lift(args: Args) -> None:
     """Count given itemsets, and give the least lift over all ways to split each."""
 
-    def lifted(db: Any, itemsets: "Patterns") -> Any:
+    def lifted(db: Any, itemsets: "Parsed") -> Any:
         return arranged(rw.generalized_lift(db, itemsets, **given(args, "q"), **job_options(args)), args)
 
     check_files(args, args.data, args.itemsets)
@@ -117,7 +125,7 @@ def _register_compare(commands: Commands) -> None:
 def _compare(args: Args) -> None:
     """Tell whether rules got weaker, got stronger or held from one data set to another."""
 
-    def compared(before: Any, after: Any, rules: "Patterns") -> Any:
+    def compared(before: Any, after: Any, rules: "Parsed") -> Any:
         options = {**given(args, "alpha", "tolerance"), **job_options(args)}
         return arranged_rules(rw.compare(before, after, rules, **options), args)
 
@@ -130,26 +138,27 @@ def _compare(args: Args) -> None:
     deliver_rules(compared(before, after, rules), args)
 
 
-def _read_patterns(kind: str, args: Args) -> tuple["Patterns", "Patterns"]:
+def _read_patterns(kind: str, args: Args) -> tuple["Parsed", "Parsed"]:
     """The rules or itemsets of the command, and their columns with no row."""
-    import numpy as np
-
-    patterns = _patterns_in(getattr(args, kind), kind, args)
-    return patterns, patterns.take(np.empty(0, np.int64))
+    parsed = _parsed(getattr(args, kind), kind, args)
+    return parsed, parsed.without_rows()
 
 
-def _patterns_in(path: str, kind: str, args: Args) -> "Patterns":
-    """The file options may be meant for the data alone, beside rules as rulewood writes them."""
-    from rulewood._results.read.reading import given_itemsets, given_rules
+def _parsed(path: str, kind: str, args: Args) -> "Parsed":
+    """The file options may be meant for DATA alone, so a file that reads without them is taken as it is."""
+    from rulewood._results.read.reading import parse
     from rulewood._runtime.job import Job
     from rulewood._tables import ReadOptions, rereadable
 
-    read = given_rules if kind == "rules" else given_itemsets
-    options = file_options(args)
+    table_type = rw.Rules if kind == "rules" else rw.Itemsets
+    # These two describe the layout of DATA; applied here, they would drop rules.
+    options = {
+        name: value for name, value in file_options(args).items() if name not in ("header", "skip_rows")
+    }
     path = rereadable(path) if path == "-" or os.path.exists(path) else path
     stated = ReadOptions(**options)
     with Job("reading", **job_options(args)) as job:
         for likely in (ReadOptions(**options | {"encoding": "utf-8"}), ReadOptions()) if options else ():
             with suppress(InputError):
-                return read(path, likely, job=job)
-        return read(path, stated, job=job)
+                return parse(path, table_type, likely, job)
+        return parse(path, table_type, stated, job)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from libc.stdint cimport int32_t, int64_t, uint16_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint64_t
 from libc.stdlib cimport free
 
 from rulewood._kernels.batches cimport add_ones, append_to_rows
@@ -163,8 +163,31 @@ cdef inline void _transpose(
             append_to_rows(out, cursors, rows, item.tidset.count, code)
 
 
-def basket_values(block):
-    """The sum of each row's values, added in order of item."""
+def basket_sizes(block, const uint8_t[::1] counted not None):
+    """How many of the counted items each row holds."""
+    cdef BlockView view = view_of(block)
+    sizes = np.zeros(view.size, np.int32)
+    cdef int32_t[::1] out = sizes
+    cdef uint16_t[::1] room = np.empty(view.size, np.uint16)
+    cdef ItemReader item = first_item(&view)
+    cdef const uint16_t *rows
+    cdef const uint16_t *listed = view.lists
+    with nogil:
+        # The lists between two uncounted items are read as one.
+        while next_item(&view, &item):
+            rows = item.tidset.rows
+            if rows == NULL and counted[item.code]:
+                add_ones(&out[0], rows_of(&item.tidset, view.words, &room[0]), item.tidset.count)
+            elif rows != NULL and not counted[item.code]:
+                add_ones(&out[0], listed, rows - listed)
+                listed = rows + item.tidset.count
+        add_ones(&out[0], listed, view.lists + view.starts[view.n_sparse] - listed)
+    return sizes
+
+
+def basket_values(block, const uint8_t[::1] counted):
+    """The sum of each row's values, added in order of item; of only the counted items, if those are given."""
+    cdef bint all_count = counted is None
     cdef BlockView view = view_of(block)
     cdef const double *values = values_of(block)
     totals = np.zeros(view.size)
@@ -175,6 +198,8 @@ def basket_values(block):
     cdef Py_ssize_t at
     with nogil:
         while next_item(&view, &item):
+            if not (all_count or counted[item.code]):
+                continue
             rows = rows_of(&item.tidset, view.words, &room[0])
             for at in range(item.tidset.count):
                 out[rows[at]] += values[item.first_value + at]

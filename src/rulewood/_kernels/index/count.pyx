@@ -5,14 +5,17 @@ a time: each partner becomes one word, and each node costs one AND.
 """
 
 cimport cython
-from libc.stdint cimport INT32_MAX, int64_t
+from libc.stdint cimport INT32_MAX, int64_t, uint16_t, uint64_t
 from libc.stdlib cimport free
 from libc.string cimport memset
 
 from rulewood._kernels.batches cimport add_ones, append_to_rows
-from rulewood._kernels.bits cimport lowest_bit, prefetch, stopped
+from rulewood._kernels.bits cimport prefetch, stopped
+from rulewood._kernels.buffer cimport Buffer
 from rulewood._kernels.index.block_view cimport BlockView, view_of
 from rulewood._kernels.dispatch cimport Simd, active_simd
+from rulewood._kernels.index.listener cimport EMPTY_SET, FIRST_NODE, Holders
+from rulewood._kernels.index.tidset cimport ItemReader, Tidset, first_item, rows_of, seek_item
 from rulewood._kernels.memory cimport allocate
 
 cdef enum:
@@ -20,12 +23,6 @@ cdef enum:
     # 0, since marking one again and again would wait each time for the time before.
     QUAD = 4
     FILLERS = 16
-
-
-cdef struct Tidset:
-    const uint64_t *bits  # one of these two, unless the count is 0
-    const uint16_t *rows
-    Py_ssize_t count
 
 
 def count_block(
@@ -45,11 +42,16 @@ def count_block(
         walk.run(share, shares)
 
 
-cdef int list_block(Plan plan, block, Listener listener, void *state, const int32_t *stop) except -1:
+cdef int list_block(
+    Plan plan, block, Listener listener, void *state, const int32_t *stop, Py_ssize_t share, Py_ssize_t shares
+) except -1:
     cdef _Walk walk = _Walk(plan, block)
     walk.listener, walk.state, walk.stop = listener, state, stop
+    walk.operands, walk.projections = Buffer(sizeof(uint64_t *)), Buffer(sizeof(uint64_t))
     with nogil:
-        walk.run(0, 1)
+        if plan.has_empty_set and share == 0:
+            walk.tell(EMPTY_SET, _all_ones(walk.levels, walk.block.size), walk.block.words, NULL)
+        walk.run(share, shares)
     return 0
 
 
@@ -74,6 +76,8 @@ cdef class _Walk:
     cdef uint64_t *held  # by node of the group: which of those rows hold its set
     cdef uint64_t *levels  # a bitset for each level of the plan
     cdef uint16_t *pivot_rows
+    cdef Buffer operands  # by rank: a partner's bitset, over the block or over the pivot's rows
+    cdef Buffer projections
 
     def __cinit__(self, Plan plan not None, block):
         self.plan, self.block, self.simd = plan, view_of(block), active_simd()
@@ -82,8 +86,8 @@ cdef class _Walk:
         self.basket_stops = self.basket_starts + self.block.size
         self.marks = <uint64_t *>allocate(FILLERS + plan.n_items, sizeof(uint64_t))
         self.dense_partners = <int32_t *>allocate(self.block.n_dense, sizeof(int32_t))
-        self.held = <uint64_t *>allocate(2 * plan.most_nodes, sizeof(uint64_t))
-        self.levels = <uint64_t *>allocate(plan.n_levels * self.block.words + 8, sizeof(uint64_t))
+        self.held = <uint64_t *>allocate(plan.most_nodes, sizeof(uint64_t))
+        self.levels = <uint64_t *>allocate(max(plan.n_levels, 1) * self.block.words + 8, sizeof(uint64_t))
         self.pivot_rows = <uint16_t *>allocate(self.block.size, sizeof(uint16_t))
 
     def __dealloc__(self):
@@ -114,23 +118,11 @@ cdef class _Walk:
         return 0
 
     cdef void find_tidsets(self) noexcept nogil:
-        cdef const BlockView *block = &self.block
-        cdef Py_ssize_t at, dense = 0, sparse = 0
-        cdef int32_t code
+        cdef ItemReader item = first_item(&self.block)
+        cdef Py_ssize_t at
         for at in range(self.plan.n_items):
-            code = self.plan.codes[at]
-            while dense < block.n_dense and block.dense_items[dense] < code:
-                dense += 1
-            while sparse < block.n_sparse and block.sparse_items[sparse] < code:
-                sparse += 1
-            if dense < block.n_dense and block.dense_items[dense] == code:
-                self.tidsets[self.plan.ranks[at]] = Tidset(
-                    block.bitsets + dense * block.words, NULL, block.dense_counts[dense]
-                )
-            elif sparse < block.n_sparse and block.sparse_items[sparse] == code:
-                self.tidsets[self.plan.ranks[at]] = Tidset(
-                    NULL, block.lists + block.starts[sparse], block.starts[sparse + 1] - block.starts[sparse]
-                )
+            if seek_item(&self.block, &item, self.plan.codes[at]):
+                self.tidsets[self.plan.ranks[at]] = item.tidset
 
     cdef int reserve_baskets(self) except -1 nogil:
         cdef Py_ssize_t rank, at, size
@@ -150,7 +142,7 @@ cdef class _Walk:
         self.basket_items = items
         return 0
 
-    cdef void visit(self, Py_ssize_t group, const Tidset *pivot) noexcept nogil:
+    cdef int visit(self, Py_ssize_t group, const Tidset *pivot) except -1 nogil:
         cdef const int32_t *partners = &self.plan.partners[self.plan.group_partners[group]]
         cdef Py_ssize_t n_partners = self.plan.group_partners[group + 1] - self.plan.group_partners[group]
         cdef Py_ssize_t first = self.plan.group_nodes[group], n_nodes = self.plan.group_nodes[group + 1] - first
@@ -160,28 +152,25 @@ cdef class _Walk:
                 self.dense_partners[n_dense] = partners[at]
                 n_dense += 1
         # Picking one bit out of a bitset costs about as much as intersecting two words.
-        if n_dense == n_partners and (pivot.bits != NULL or n_nodes * self.block.words < 2 * pivot.count * n_dense):
+        cdef bint unprojected = n_dense == n_partners and (
+            pivot.bits != NULL or n_nodes * self.block.words < 2 * pivot.count * n_dense
+        )
+        if self.listener != NULL:
+            return self.list_group(first, n_nodes, partners, n_partners, n_dense, pivot, unprojected)
+        if unprojected:
             self.intersect(first, n_nodes, pivot)
-            return
-        cdef const uint16_t *rows = self.rows_of(pivot)
+            return 0
+        cdef const uint16_t *rows = rows_of(pivot, self.block.words, self.pivot_rows)
         cdef const uint16_t *end = rows + pivot.count
         while rows < end and not stopped(self.stop):
             self.project(partners, n_partners, n_dense, rows, min(end - rows, 64))
-            self.descend(first, n_nodes, rows, min(end - rows, 64))
+            self.held[0] = ~<uint64_t>0 >> (64 - min(end - rows, 64))
+            self.simd.count_trie(
+                self.counts + first, self.held, self.marks + FILLERS, &self.plan.parents[first],
+                &self.plan.items[first], n_nodes,
+            )
             rows += min(end - rows, 64)
-
-    cdef const uint16_t *rows_of(self, const Tidset *pivot) noexcept nogil:
-        cdef Py_ssize_t at, filled = 0
-        cdef uint64_t word
-        if pivot.rows != NULL:
-            return pivot.rows
-        for at in range(self.block.words):
-            word = pivot.bits[at]
-            while word:
-                self.pivot_rows[filled] = <uint16_t>(at * 64 + lowest_bit(word))
-                filled += 1
-                word &= word - 1
-        return self.pivot_rows
+        return 0
 
     cdef void project(
         self, const int32_t *partners, Py_ssize_t n_partners, Py_ssize_t n_dense,
@@ -216,19 +205,53 @@ cdef class _Walk:
                     marks[quad[k]] |= <uint64_t>1 << at
                 items += QUAD
 
-    cdef void descend(
-        self, Py_ssize_t first, Py_ssize_t n_nodes, const uint16_t *rows, Py_ssize_t n_rows
-    ) noexcept nogil:
-        cdef int64_t *unused_counts = <int64_t *>self.held + self.plan.most_nodes
-        cdef Py_ssize_t at
-        self.held[0] = ~<uint64_t>0 >> (64 - n_rows)
-        self.simd.count_trie(
-            self.counts + first if self.listener == NULL else unused_counts,
-            self.held, self.marks + FILLERS, &self.plan.parents[first], &self.plan.items[first], n_nodes,
-        )
-        for at in range(0 if self.listener == NULL else n_nodes):
-            if self.held[at] and self.plan.wanted[first + at]:
-                self.listener(self.state, first + at, self.held + at, 1, rows)
+    cdef int list_group(
+        self, Py_ssize_t first, Py_ssize_t n_nodes, const int32_t *partners, Py_ssize_t n_partners,
+        Py_ssize_t n_dense, const Tidset *pivot, bint unprojected,
+    ) except -1 nogil:
+        cdef const uint64_t **operands = <const uint64_t **>self.operands.reserve(self.plan.n_items)
+        cdef Py_ssize_t at, word, words = self.block.words if unprojected else (pivot.count + 63) // 64
+        cdef const uint16_t *rows = NULL
+        cdef const uint64_t *top = pivot.bits
+        cdef uint64_t *projections
+        if unprojected:
+            for at in range(n_partners):
+                operands[partners[at]] = self.tidsets[partners[at]].bits
+            if top == NULL:
+                top = _as_bitset(pivot, self.levels, words)
+        else:
+            rows, top = rows_of(pivot, self.block.words, self.pivot_rows), _all_ones(self.levels, pivot.count)
+            projections = <uint64_t *>self.projections.reserve(n_partners * words)
+            for word in range(words if n_partners else 0):
+                self.project(partners, n_partners, n_dense, rows + 64 * word, min(pivot.count - 64 * word, 64))
+                for at in range(n_partners):
+                    projections[at * words + word] = self.marks[FILLERS + partners[at]]
+            for at in range(n_partners):
+                operands[partners[at]] = projections + at * words
+
+        cdef const int32_t *parents = &self.plan.parents[first]
+        cdef const int32_t *levels = &self.plan.levels[first]
+        cdef const uint64_t *above
+        cdef const uint64_t *own
+        cdef uint64_t *bits
+        cdef uint64_t any_bit
+        if self.plan.wanted[first]:
+            self.tell(FIRST_NODE + first, top, words, rows)
+        for at in range(1, n_nodes):
+            if stopped(self.stop):
+                break
+            above = <const uint64_t *>self.levels + levels[parents[at]] * words if parents[at] else top
+            own, bits, any_bit = operands[self.plan.items[first + at]], self.levels + levels[at] * words, 0
+            for word in range(words):
+                bits[word] = above[word] & own[word]
+                any_bit |= bits[word]
+            if any_bit and self.plan.wanted[first + at]:
+                self.tell(FIRST_NODE + first + at, bits, words, rows)
+        return 0
+
+    cdef inline int tell(self, Py_ssize_t answer, const uint64_t *bits, Py_ssize_t words, const uint16_t *rows) except -1 nogil:
+        cdef Holders holders = Holders(bits, words, rows)
+        return self.listener(self.state, answer, &holders)
 
     cdef void intersect(self, Py_ssize_t first, Py_ssize_t n_nodes, const Tidset *pivot) noexcept nogil:
         cdef const int32_t *parents = &self.plan.parents[first]
@@ -243,11 +266,9 @@ cdef class _Walk:
         while at < n_nodes and not stopped(self.stop):
             above = <const uint64_t *>room + levels[parents[at]] * words if parents[at] else top
             own = self.tidsets[items[at]].bits
-            if self.listener == NULL and (at + 1 == n_nodes or parents[at + 1] != at):
+            if at + 1 == n_nodes or parents[at + 1] != at:
                 self.counts[first + at] += self.simd.count_and(above, own, words)
-            elif self.listener == NULL and not self.plan.wanted[first + at] and (
-                at + 2 == n_nodes or parents[at + 2] < at
-            ):
+            elif not self.plan.wanted[first + at] and (at + 2 == n_nodes or parents[at + 2] < at):
                 # A mere prefix of one leaf is not worth storing.
                 at += 1
                 self.counts[first + at] += self.simd.count_and3(above, own, self.tidsets[items[at]].bits, words)
@@ -257,12 +278,17 @@ cdef class _Walk:
             at += 1
 
     cdef inline void report(self, Py_ssize_t node, const uint64_t *bits) noexcept nogil:
-        if not self.plan.wanted[node]:
-            return
-        if self.listener == NULL:
+        if self.plan.wanted[node]:
             self.counts[node] += self.simd.count(bits, self.block.words)
-        else:
-            self.listener(self.state, node, bits, self.block.words, NULL)
+
+
+cdef const uint64_t *_all_ones(uint64_t *bits, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t at
+    for at in range(n // 64):
+        bits[at] = ~<uint64_t>0
+    if n % 64:
+        bits[n // 64] = ~<uint64_t>0 >> (64 - n % 64)
+    return bits
 
 
 cdef const uint64_t *_as_bitset(const Tidset *tidset, uint64_t *bits, Py_ssize_t words) noexcept nogil:

@@ -4,6 +4,8 @@ from libc.stdint cimport int32_t, int64_t, uint8_t
 cdef class Plan:
     cdef readonly Py_ssize_t n_nodes
     cdef readonly object answers
+    cdef readonly object rank_counts  # the count of each rank's item
+    cdef bint has_empty_set
 
     # The items in use. An item's rank is its place among them, rarest first.
     cdef Py_ssize_t n_items
@@ -25,6 +27,6 @@ cdef class Plan:
     cdef readonly uint8_t[::1] wanted  # whether a given set ends here
     cdef Py_ssize_t n_levels
 
-    cdef _rank_items(self, const int32_t[::1] codes, const int64_t[::1] item_counts)
+    cdef _rank_items(self, codes, item_counts)
     cdef _grow_tries(self, const int64_t[::1] offsets, const int32_t[::1] ranked, int32_t[::1] order)
     cdef _list_partners(self)

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from rulewood._kernels.index.sets import distinct_codes
+
 from rulewood._kernels.sorting cimport sort_codes
 
 
@@ -19,7 +21,7 @@ cdef class Plan:
     """The sets as a trie for each rarest item, so that a repeated set or a shared prefix is counted once.
 
     The count of given set i is entry `answers[i]` of: 0, the number of transactions, the nodes,
-    and the items. Only sets of at least `least_size` (1 or 2) items get a node; the codes of a set
+    and `rank_counts`. Only sets of at least `least_size` (1 or 2) items get a node; the codes of a set
     are distinct, and a negative one is an item that no transaction holds.
     """
 
@@ -30,47 +32,39 @@ cdef class Plan:
         const int64_t[::1] item_counts not None,
         Py_ssize_t least_size,
     ):
-        cdef Py_ssize_t n = offsets.shape[0] - 1, n_counted = 0, row, at, start, size
+        cdef Py_ssize_t n = offsets.shape[0] - 1, n_counted = 0, row, start, size
         if max(n, codes.shape[0]) >> 31:
             raise OverflowError("too many sets for one plan")
-        cdef int32_t[::1] rank_of = self._rank_items(codes, item_counts)
-        cdef int32_t[::1] ranked = np.empty(codes.shape[0], np.int32)
+        cdef int32_t[::1] ranked = self._rank_items(np.asarray(codes), np.asarray(item_counts))
         cdef int32_t[::1] order = np.empty(n, np.int32)
         self.answers = np.empty(n, np.int64)
         cdef int64_t[::1] answers = self.answers
         with nogil:
             for row in range(n):
                 start, size = offsets[row], offsets[row + 1] - offsets[row]
-                for at in range(start, start + size):
-                    ranked[at] = rank_of[codes[at]] if codes[at] >= 0 else -1
                 sort_codes(&ranked[start], size)
                 if size == 0 or ranked[start] < 0:
                     answers[row] = size == 0
+                    self.has_empty_set |= size == 0
                 elif size < least_size:
-                    answers[row] = codes[start] - item_counts.shape[0]
+                    answers[row] = ranked[start] - self.n_items
                 else:
                     order[n_counted] = <int32_t>row
                     n_counted += 1
         self._grow_tries(offsets, ranked, order[:n_counted])
         self._list_partners()
 
-    cdef _rank_items(self, const int32_t[::1] codes, const int64_t[::1] item_counts):
-        """Returns each code's rank, or -1 if it is not in use or in no transaction."""
-        used = np.zeros(item_counts.shape[0], np.uint8)
-        cdef uint8_t[::1] flags = used
-        cdef Py_ssize_t at
-        with nogil:
-            for at in range(codes.shape[0]):
-                if codes[at] >= flags.shape[0]:
-                    raise IndexError("an item code is outside the vocabulary")
-                if codes[at] >= 0:
-                    flags[codes[at]] = 1
-        counts = np.asarray(item_counts)
-        in_use = np.flatnonzero(used & (counts > 0)).astype(np.int32)
-        rank_of = np.full(len(used), -1, np.int32)
-        rank_of[in_use[np.argsort(counts[in_use], kind="stable")]] = np.arange(len(in_use))
-        self.n_items, self.codes, self.ranks = len(in_use), in_use, rank_of[in_use]
-        return rank_of
+    cdef _rank_items(self, codes, item_counts):
+        """Returns the rank of each of these codes, or -1 if it is negative or in no transaction."""
+        distinct, places = distinct_codes(codes, len(item_counts))
+        counts = item_counts[distinct]
+        held = np.flatnonzero(counts)
+        rarest_first = held[np.argsort(counts[held], kind="stable")]
+        rank_of = np.full(len(distinct) + 1, -1, np.int32)
+        rank_of[rarest_first] = np.arange(len(held))
+        self.n_items, self.codes, self.ranks = len(held), distinct[held], rank_of[held]
+        self.rank_counts = counts[rarest_first]
+        return rank_of.take(places)
 
     cdef _grow_tries(self, const int64_t[::1] offsets, const int32_t[::1] ranked, int32_t[::1] order):
         """Makes the nodes and fills `answers`.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from rulewood._kernels.sorting cimport sort_codes
 
@@ -73,6 +73,79 @@ def unite(
                 b += from_b <= from_a
             ends[row + 1] = filled
     return new_offsets, new_codes[:filled]
+
+
+def sort(const int64_t[::1] offsets not None, const int32_t[::1] codes not None):
+    new_codes = np.array(codes, np.int32)
+    cdef int32_t[::1] out = new_codes
+    cdef Py_ssize_t row
+    with nogil:
+        for row in range(offsets.shape[0] - 1):
+            sort_codes(&out[offsets[row]], offsets[row + 1] - offsets[row])
+    return new_codes
+
+
+def is_in(
+    const int64_t[::1] a_offsets not None,
+    const int32_t[::1] a_codes not None,
+    const int64_t[::1] b_offsets not None,
+    const int32_t[::1] b_codes not None,
+):
+    if a_offsets.shape[0] != b_offsets.shape[0]:
+        raise ValueError("the sides differ in length")
+    found = np.zeros(a_codes.shape[0], bool)
+    cdef uint8_t[::1] out = found
+    cdef Py_ssize_t row, a, b
+    with nogil:
+        for row in range(a_offsets.shape[0] - 1):
+            b = b_offsets[row]
+            for a in range(a_offsets[row], a_offsets[row + 1]):
+                while b < b_offsets[row + 1] and b_codes[b] < a_codes[a]:
+                    b += 1
+                out[a] = b < b_offsets[row + 1] and b_codes[b] == a_codes[a]
+    return found
+
+
+def distinct_codes(const int32_t[::1] codes not None, Py_ssize_t n_items):
+    """The codes that occur, ascending, and the place of each code among those; a negative code's is -1."""
+    given = np.asarray(codes)
+    if given.max(initial=-1) >= n_items:
+        raise IndexError("an item code is outside the vocabulary")
+    if 32 * codes.shape[0] < n_items:
+        distinct = np.unique(given[given >= 0])
+        return distinct, np.where(given < 0, -1, np.searchsorted(distinct, given)).astype(np.int32)
+    table, places = np.zeros(n_items + 1, np.int32), np.empty(codes.shape[0], np.int32)
+    cdef int32_t[::1] place_of = table, out = places
+    cdef Py_ssize_t at
+    with nogil:
+        for at in range(codes.shape[0]):
+            place_of[max(codes[at], -1) + 1] = 1
+    distinct = np.flatnonzero(table[1:]).astype(np.int32)
+    table[0], table[distinct + 1] = -1, np.arange(len(distinct))
+    with nogil:
+        for at in range(codes.shape[0]):
+            out[at] = place_of[max(codes[at], -1) + 1]
+    return distinct, places
+
+
+def transpose(const int64_t[::1] offsets not None, const int32_t[::1] codes not None, Py_ssize_t n_codes):
+    """For each code below `n_codes`, the positions of the sets that hold it."""
+    new_offsets, positions = np.zeros(n_codes + 2, np.int64), np.empty(codes.shape[0], np.int32)
+    cdef int64_t[::1] cursors = new_offsets
+    cdef int32_t[::1] out = positions
+    cdef Py_ssize_t row, at
+    with nogil:
+        for at in range(codes.shape[0]):
+            if not 0 <= codes[at] < n_codes:
+                raise IndexError("a code is out of range")
+            cursors[codes[at] + 2] += 1
+        for at in range(n_codes):
+            cursors[at + 2] += cursors[at + 1]
+        for row in range(offsets.shape[0] - 1):
+            for at in range(offsets[row], offsets[row + 1]):
+                out[cursors[codes[at] + 1]] = <int32_t>row
+                cursors[codes[at] + 1] += 1
+    return new_offsets[:n_codes + 1], positions
 
 
 def to_lists(const int64_t[::1] offsets not None, const int32_t[::1] codes not None, list labels not None):

@@ -1,6 +1,14 @@
+from rulewood._kernels.index.cells import BlockCells
 from rulewood._kernels.index.plan import Plan
-from rulewood._runtime.arrays import Bools, Codes, Counts
+from rulewood._runtime.arrays import Codes, Counts, Floats
 
 def tally_block(
-    plan: Plan, places: Codes, block: object, groups: Codes, units: Counts | None, totals: Counts, stop: Codes
-) -> tuple[Counts, Bools, Bools]: ...
+    plan: Plan,
+    block: object,
+    groups: Codes,
+    units: Counts | None,
+    weights: Floats | None,
+    stop: Codes,
+    share: int,
+    shares: int,
+) -> BlockCells: ...

@@ -1,0 +1,1 @@
+"""The aggregate operation: these sets, by these groups, summing this weight."""

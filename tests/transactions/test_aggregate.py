@@ -1,0 +1,175 @@
+import copy
+import pickle
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+import rulewood as rw
+from rulewood._runtime.job import Job
+from rulewood._transactions import index as index_module
+from rulewood._transactions.aggregate import passes
+from rulewood._transactions.aggregate.sorted_index import SortedIndex
+from rulewood._transactions.index import BlockIndex
+from rulewood._transactions.partition import Partition
+from rulewood._transactions.vocabulary import Vocabulary
+from tests.brute import as_sets, matrix_sets, random_itemsets, random_matrix
+
+SHAPES = [(0, 1, 1), (200, 3, 40), (5_000, 700, 9), (70_000, 2, 70_000), (70_000, 40, 300), (70_000, 1, 1)]
+
+
+@pytest.fixture
+def job():
+    with Job("test", 3) as running:
+        yield running
+
+
+class Shop:
+    """Random transactions with values, and the same as plain arrays. -1 is a missing value."""
+
+    def __init__(self, n, n_stores, n_customers, job, sorted_by_store=False):
+        rng = np.random.default_rng(n + n_stores)
+        self.matrix, self.itemsets = random_matrix(rng, n), random_itemsets(rng, 24, 40, largest=3)
+        self.store, self.customer = (rng.integers(-1, top, n) for top in (n_stores, n_customers))
+        if sorted_by_store:
+            self.store = np.sort(self.store % (n_stores + 1))
+        self.values, self.weight = rng.normal(5, 3, self.matrix.shape) * self.matrix, rng.random(n)
+        kept = {
+            name: pa.array(cells, mask=cells < 0)
+            for name, cells in (("store", self.store), ("customer", self.customer))
+        }
+        index = BlockIndex.from_baskets(matrix_sets(self.matrix), 24, job, self.values[self.matrix])
+        attributes = pa.table({**kept, "weight": self.weight})
+        self.db = rw.Transactions._of(Vocabulary(pa.array(range(24))), index, attributes=attributes)
+        self.sets = as_sets(self.itemsets)
+        self.holders = [self.matrix[:, items].all(axis=1) for items in self.itemsets]
+        self.groups = np.unique(self.store % (n_stores + 1), return_inverse=True)[1]
+
+    def summed(self, terms=None, groups=None):
+        groups = self.groups if groups is None else groups
+        width = groups.max(initial=-1) + 1
+        terms = np.broadcast_to(1 if terms is None else terms, (len(self.holders), len(groups)))
+        return np.array(
+            [
+                np.bincount(groups[held], own[held], width)
+                for held, own in zip(self.holders, terms, strict=True)
+            ]
+        )
+
+
+class InParts(rw.Transactions):
+    """As on a cluster: uneven partitions, one of them empty."""
+
+    def _reduce(self, work, merge, job, *, needs_kept=False):
+        whole = rw.Transactions._of(self._vocabulary, self._index, attributes=self._attributes)
+        part_of_row = np.searchsorted([5, 5, len(self) // 2], np.arange(len(self)))
+        parts = [whole.filter(part_of_row == part) for part in range(4)]
+        results = [work(Partition(part._index, part._attributes), job) for part in parts]
+        return merge([merge(results[:2]), merge(results[2:])])
+
+
+@pytest.fixture(params=["sorted", "unsorted"])
+def route(request, monkeypatch):
+    monkeypatch.setattr(passes, "table_cost", lambda *_: np.inf if request.param == "sorted" else 0)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_counts_by_group_equal_brute_force(simd, route, shape, job):
+    shop = Shop(*shape, job)
+    by = shop.db._grouping(["store"], job)
+    cells = shop.db._aggregate(shop.sets, job, by)
+    assert np.array_equal(cells.dense(), shop.summed())
+    assert np.array_equal(by.n, np.bincount(shop.groups))
+    assert cells.counts.all()
+    for start, stop in zip(cells.starts, cells.stops, strict=True):
+        assert (np.diff(cells.groups[start:stop]) > 0).all()
+
+
+@pytest.mark.parametrize("shape", [*SHAPES, (110_000, 1, 3)])
+def test_distinct_counts_equal_brute_force(simd, shape, job):
+    shop = Shop(*shape, job)
+    by = shop.db._grouping(["store"], job)
+    whole = shop.db._count_distinct(shop.sets, "customer", job)
+    grouped = shop.db._aggregate(shop.sets, job, by, distinct="customer").dense()
+    for row, held in enumerate(shop.holders):
+        known = held & (shop.customer >= 0)
+        assert whole[row] == np.count_nonzero(np.bincount(shop.customer[known]))
+        pairs = np.flatnonzero(np.bincount((shop.groups * shape[2] + shop.customer)[known]))
+        assert np.array_equal(grouped[row], np.bincount(pairs // shape[2], minlength=len(by)))
+
+
+@pytest.mark.parametrize("kind", ["whole", "by store", "already sorted", "in parts"])
+@pytest.mark.parametrize("shape", [SHAPES[0], SHAPES[2], SHAPES[4]])
+def test_weights_and_values_equal_brute_force(shape, kind, job):
+    shop = Shop(*shape, job, sorted_by_store=kind == "already sorted")
+    db = shop.db
+    if kind == "in parts":
+        db = InParts._of(db._vocabulary, db._index, attributes=db._attributes)
+    by = None if kind == "whole" and len(db) else db._grouping(["store"], job)
+    groups = np.zeros(len(db), int) if by is None else shop.groups
+    cells = db._aggregate(shop.sets, job, by, weight="weight")
+    assert np.array_equal(cells.dense(), shop.summed(None, groups))
+    np.testing.assert_allclose(cells.dense_sums(), shop.summed(shop.weight, groups))
+    consequents = [items[1:2] for items in shop.itemsets]
+    cells = db._sum_values(shop.sets, as_sets(consequents), job, by)
+    for column, sets in enumerate([[list(range(24))], shop.itemsets, consequents]):
+        terms = np.array([shop.values[:, items].sum(axis=1) for items in sets])
+        np.testing.assert_allclose(cells.dense_sums(column), shop.summed(terms, groups))
+
+
+def test_sums_depend_on_neither_the_threads_nor_the_other_rules(job, monkeypatch):
+    shop = Shop(70_000, 3, 3, job)
+    last = as_sets([items[-1:] for items in shop.itemsets])
+
+    def sums(positions, n_jobs):
+        with Job("test", n_jobs) as own:
+            cells = shop.db._sum_values(shop.sets.take(positions), last.take(positions), own)
+        return np.hstack([cells.dense_sums(column) for column in range(3)])
+
+    expected = sums(np.arange(40), 1)
+    assert np.array_equal(sums(np.arange(40), 5), expected)
+    assert np.array_equal(np.vstack([sums([at], 2) for at in range(40)]), expected)
+    monkeypatch.setattr(index_module, "_CODES_PER_PLAN", 20)
+    assert np.array_equal(sums(np.arange(40), 2), expected)
+
+
+@pytest.mark.parametrize("kind", [rw.Transactions, InParts])
+def test_groups_by_columns_and_basket_size(kind, route, job):
+    shop = Shop(3_000, 4, 600, job)
+    db = kind._of(shop.db._vocabulary, shop.db._index, attributes=shop.db._attributes)
+    by = db._grouping(["store", "customer"], job, basket_size=True)
+    rows = np.column_stack([shop.store % 5, shop.customer % 601, shop.matrix.sum(axis=1)])
+    keys, groups, n = np.unique(rows, axis=0, return_inverse=True, return_counts=True)
+    found = [by.keys["store"].fill_null(4), by.keys["customer"].fill_null(600), by.basket_sizes]
+    assert np.array_equal(np.column_stack(found), keys)
+    assert np.array_equal(by.n, n)
+    assert np.array_equal(by.strata, np.unique(keys[:, :2], axis=0, return_inverse=True)[1].reshape(-1))
+    assert np.array_equal(db._aggregate(shop.sets, job, by).dense(), shop.summed(None, groups.reshape(-1)))
+
+
+def test_a_size_counts_only_the_items_asked_for(job):
+    shop, counted = Shop(3_000, 1, 1, job), np.arange(24) % 3 > 0
+    sizes = shop.db._index.blocks[0].basket_sizes(counted)
+    assert np.array_equal(sizes, shop.matrix[:, counted].sum(axis=1))
+
+
+def test_chosen_groups_leave_out_minus_one(route, job):
+    shop = Shop(3_000, 9, 1, job)
+    by = shop.db._grouping_of_codes(shop.store.astype(np.int32), job)
+    assert np.array_equal(shop.db._aggregate(shop.sets, job, by).dense(), shop.summed()[:, :-1])
+    assert not shop.db._aggregate(as_sets([[-1], [-1, 0]]), job, by).dense().any()
+
+
+def test_an_index_is_sorted_at_most_twice_and_no_copy_carries_that(job, monkeypatch):
+    shop, built = Shop(3_000, 9, 1, job), []
+    build = SortedIndex.of
+    monkeypatch.setattr(SortedIndex, "of", lambda *arguments: built.append(1) or build(*arguments))
+    by, size = shop.db._grouping(["store"], job), len(pickle.dumps(shop.db))
+    for at, expected in enumerate(shop.summed()):
+        assert np.array_equal(
+            shop.db._aggregate(shop.sets.take([at]), job, by, "weight").dense()[0], expected
+        )
+    assert len(built) == 2
+    assert len(pickle.dumps(shop.db)) == size
+    copy.copy(shop.db)._aggregate(shop.sets, job, by, "weight")
+    assert len(built) == 3
