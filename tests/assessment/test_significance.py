@@ -7,7 +7,7 @@ from scipy import stats
 
 import rulewood as rw
 from rulewood._assessment import significance as module
-from rulewood._assessment.corrections import Family, adjusted, search_space
+from rulewood._assessment.corrections import NumberOfTests, corrected, search_space
 from rulewood._patterns.patterns import Search
 from tests.assessment.shops import holding, of_matrix, paired, random_rules
 
@@ -86,9 +86,9 @@ def test_the_search_space_equals_listing_it(pools):
 def test_a_search_space_and_a_p_value_beyond_floats(correction):
     exact = sum(k * math.comb(100_000, k) for k in range(2, 201))
     log_p = np.array([-math.log(exact) + math.log(0.03), -5.0])
-    found = adjusted(np.exp(log_p), log_p, correction, search_space(Search(100_000, 0, 0, 200, 1)))
+    found = corrected(np.exp(log_p), log_p, correction, search_space(Search(100_000, 0, 0, 200, 1)))
     np.testing.assert_allclose(found, [0.03, 1], rtol=1e-9)
-    np.testing.assert_allclose(adjusted(np.exp(log_p), log_p, correction, Family.of(exact)), found, rtol=1e-9)
+    np.testing.assert_allclose(corrected(np.exp(log_p), log_p, correction, NumberOfTests.of(exact)), found, rtol=1e-9)
 
 
 def test_the_logarithm_goes_on_below_the_smallest_float():

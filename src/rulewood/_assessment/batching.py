@@ -1,4 +1,4 @@
-"""What the statistics share: the parts of counted rules, and batches of them."""
+"""What the statistics share: counting both sides of rules, and working in batches."""
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
@@ -6,18 +6,13 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 
-from rulewood._results.rules import Rules
 from rulewood._runtime.arrays import Codes, Counts, Floats
 from rulewood._runtime.job import Job
 from rulewood._transactions.countable import Countable
 from rulewood._transactions.sets import Sets
 
 _ROWS_PER_TASK = 1 << 14
-
-
-def four_counts(rules: Rules) -> list[Counts]:
-    """The arguments of a measure."""
-    return [rules._counts[name] for name in ("count", "antecedent_count", "consequent_count", "n")]
+_NANOSECONDS_PER_TAIL = 200
 
 
 def count_with_and_without(
@@ -28,8 +23,8 @@ def count_with_and_without(
     return db._count(sets.recoded(codes), job).reshape(2, len(antecedents))
 
 
-def numbered(sets: Sets) -> tuple[Sets, Codes]:
-    """The distinct sets, and the position of each set among them."""
+def distinct_sets(sets: Sets) -> tuple[Sets, Codes]:
+    """The distinct sets in order of appearance, and the position of each set among them."""
     buffers = [None, pa.py_buffer(sets.offsets * 4), pa.py_buffer(sets.codes)]
     encoded = pa.Array.from_buffers(pa.large_binary(), len(sets), buffers).dictionary_encode()
     numbers = np.asarray(encoded.indices)
@@ -45,10 +40,11 @@ def spans(costs: Counts, budget: int) -> list[slice]:
 
 
 def in_threads(kernel: Callable[..., Floats], columns: Sequence[Counts], job: Job) -> Floats:
-    """`kernel(*columns)`, computed in pieces; the last axis of its result runs over the rows."""
-    starts = range(0, max(len(columns[0]), 1), _ROWS_PER_TASK)
+    """A hypergeometric `kernel(*columns)`, in pieces. The last axis of its result runs over the rows."""
+    n_rows = len(columns[0])
 
     def piece(start: int) -> Floats:
         return kernel(*(column[start : start + _ROWS_PER_TASK] for column in columns))
 
-    return np.concatenate(job.map(piece, starts, small=len(starts) == 1), axis=-1)
+    pieces = job.map(piece, range(0, max(n_rows, 1), _ROWS_PER_TASK), cost=n_rows * _NANOSECONDS_PER_TAIL)
+    return np.concatenate(pieces, axis=-1)

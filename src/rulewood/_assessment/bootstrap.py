@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from rulewood._assessment.assess import whole_patterns
-from rulewood._assessment.batching import numbered
+from rulewood._assessment.batching import distinct_sets
 from rulewood._patterns.measures import rule_measure
 from rulewood._results.rules import Rules
 from rulewood._runtime.arrays import Array, Codes, Counts, Floats
-from rulewood._runtime.errors import LimitError
+from rulewood._runtime.errors import LimitError, option
 from rulewood._runtime.job import Job
 from rulewood._transactions.sets import Sets
 from rulewood._transactions.transactions import Transactions
@@ -32,7 +32,7 @@ class Bootstrap:
     def __init__(self, measure: str, level: float, seed: int, job: Job) -> None:
         if level > MAX_LEVEL:
             raise LimitError(
-                f"a bootstrap takes a level of at most {MAX_LEVEL}, not {level}. Use a lower one."
+                f"a bootstrap takes a level of at most {MAX_LEVEL}, not {level}. Lower {option('level')}."
             )
         self._measure, self._seed, self._job = measure, seed, job
         self._tail = (1 - level) / 2
@@ -41,9 +41,9 @@ class Bootstrap:
 
     def of_transactions(self, table: Rules) -> Floats:
         """Lows and highs. Resampling transactions is a multinomial draw from a rule's four cells."""
-        # Many mined rules have the same counts, and so the same interval. `numbered` compares bytes.
+        # Many mined rules have the same counts, and so the same interval. `distinct_sets` compares bytes.
         cells = table.contingency().reshape(-1, 4)
-        _, numbers = numbered(Sets(np.arange(len(cells) + 1) * 8, cells.view(np.int32).ravel()))
+        _, numbers = distinct_sets(Sets(np.arange(len(cells) + 1) * 8, cells.view(np.int32).ravel()))
         distinct = np.zeros((numbers.max(initial=-1) + 1, 4), np.int64)
         distinct[numbers] = cells
 
@@ -57,14 +57,18 @@ class Bootstrap:
 
         return self._in_tasks(resample, len(distinct))[:, numbers]
 
-    def of_groups(self, db: Transactions, table: Rules, groups: Codes) -> Floats:
+    def of_groups(self, db: Transactions, table: Rules, column: str) -> Floats:
         """Lows and highs. A round's counts are those of each group, times how often it was drawn."""
+        groups = db._groups(column).codes
         missing = groups < 0
         groups = np.where(missing, groups.max(initial=-1) + np.cumsum(missing), groups).astype(np.int32)
         codes = db._vocabulary.codes_of(table._patterns.vocabulary)
         parts = [part.recoded(codes) for part in (whole_patterns(table._patterns), *table._patterns.sides)]
-        cells = db._aggregate(parts[0], self._job, db._grouping_of_codes(groups, self._job))
-        rows = np.flatnonzero(cells.stops - cells.starts >= FEWEST_GROUPS)
+        n_holding = db._count_distinct(parts[0], column, self._job)
+        if missing.any():
+            alone = db._grouping_of_codes(missing.astype(np.int32) - 1, self._job)
+            n_holding = n_holding + db._aggregate(parts[0], self._job, by=alone).dense()[:, 0]
+        rows = np.flatnonzero(n_holding >= FEWEST_GROUPS)
         bounds = np.full((2, len(table)), np.nan)
         if not len(rows):
             return bounds
@@ -72,8 +76,8 @@ class Bootstrap:
         by = db._grouping_of_codes(pools, self._job)
         n = (np.bincount(pools)[:, np.newaxis] * weights).sum(axis=0)
         for batch in np.array_split(rows, math.ceil(3 * len(rows) * max(weights.shape) / _CELLS_PER_BATCH)):
-            sets, numbers = numbered(Sets.joined([part.take(batch) for part in parts]))
-            counts = db._aggregate(sets, self._job, by).dense()
+            sets, numbers = distinct_sets(Sets.joined([part.take(batch) for part in parts]))
+            counts = db._aggregate(sets, self._job, by=by).dense()
             bounds[:, batch] = self._reweighted(counts, numbers.reshape(3, -1), weights, n)
         return bounds
 
@@ -101,11 +105,11 @@ class Bootstrap:
             return self._percentiles([*totals[numbers[:, start : start + self._rules_per_task]], n])
 
         totals = np.empty((len(counts), self._rounds), np.int64)
-        self._job.map(reweigh, range(0, len(counts), self._rules_per_task), small=len(counts) < 16)
+        self._job.map(reweigh, range(0, len(counts), self._rules_per_task), cost=counts.size * self._rounds)
         return self._in_tasks(summarise, numbers.shape[1])
 
     def _in_tasks(self, work: Callable[[int], Floats], n_rules: int) -> Floats:
-        found = self._job.map(work, range(0, n_rules, self._rules_per_task), small=n_rules < 16)
+        found = self._job.map(work, range(0, n_rules, self._rules_per_task), cost=200 * n_rules * self._rounds)
         return np.concatenate([np.empty((2, 0)), *found], axis=1)
 
     def _percentiles(self, counts: Sequence[Array]) -> Floats:

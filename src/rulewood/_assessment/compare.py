@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from rulewood._assessment.assess import counted_rules
-from rulewood._assessment.batching import count_with_and_without, four_counts, in_threads
-from rulewood._assessment.corrections import Family, adjusted
+from rulewood._assessment.batching import count_with_and_without, in_threads
+from rulewood._assessment.corrections import NumberOfTests, corrected
+from rulewood._assessment.grouped_rows import ungrouped_rules
 from rulewood._kernels.stats.hypergeometric import two_sided
 from rulewood._results.rules import Rules
 from rulewood._runtime.arrays import Counts, Floats
@@ -29,33 +29,58 @@ def compare(
     n_jobs: int | None = None,
     progress: bool | None = None,
 ) -> Rules:
-    """`rules` counted on `after`, with `confidence_before`, `change_p_value` and `verdict`.
+    """Tell whether rules got weaker, got stronger or held from one set of transactions to another.
 
-    `change_p_value` is Fisher's two-sided test that the confidence is the same on both sides, Holm-adjusted
-    over the rules that can be tested. The verdict is the first of these that applies:
+    The verdict is the first of these that applies:
 
     - `no_evidence`: one side never has the antecedent, and the p-value is NaN;
     - `weaker` or `stronger`: the p-value is at most `alpha`;
-    - `held`: the `1 - alpha` interval for the ratio of the confidences excludes a loss of more than
-      `tolerance` (0.2 is a fifth of the confidence);
+    - `held`: the `1 - alpha` interval for the ratio of the confidences excludes a loss above `tolerance`;
     - `inconclusive`: there is too little data to tell.
 
-    The two sides should share no transactions. Rules that were chosen on `before` tend to look weaker on
-    `after` even if nothing changed.
+    Parameters
+    ----------
+    before, after : Transactions
+        Two periods, stores or other sets that share no transactions.
+    rules : Rules, path, frame or iterable
+        In any form that `assess` takes, but not a `group_by` table. Rules that were chosen on `before` tend
+        to look weaker on `after` even if nothing changed.
+    alpha : float
+        The significance level.
+    tolerance : float
+        The share of its confidence that a rule may lose and still have held.
+    n_jobs : int, optional
+        The number of threads; by default every core.
+    progress : bool, optional
+        Whether to show a progress bar; by default only on a terminal.
+
+    Returns
+    -------
+    Rules
+        The rules counted on `after`, with `confidence_before`, `verdict` and `change_p_value`. That is
+        Fisher's two-sided test of equal confidence, Holm-adjusted over the rules that can be tested.
+
+    Examples
+    --------
+    >>> import rulewood as rw
+    >>> spring = rw.from_baskets([["tea", "jam"]] * 18 + [["tea"]] * 2)
+    >>> autumn = rw.from_baskets([["tea", "jam"]] * 5 + [["tea"]] * 15)
+    >>> rw.compare(spring, autumn, ["{tea} => {jam}"])["verdict"].tolist()
+    ['weaker']
     """
     before, after = check_countable(before, "before"), check_countable(after, "after")
     alpha = check_number("alpha", alpha, most=1, strict=True)
     tolerance = check_number("tolerance", tolerance, most=1)
     with Job("comparing", n_jobs, progress) as job:
-        table = counted_rules(after, rules, job)
-        hits, trials, *_ = four_counts(table)
+        table = ungrouped_rules(after, rules, job, "compare")
+        hits, trials, *_ = table._four_counts()
         old_hits, old_trials = _count_before(before, after, table, job)
         testable = (trials > 0) & (old_trials > 0)
         counts = [column[testable] for column in (hits, trials, hits + old_hits, trials + old_trials)]
         unadjusted = in_threads(two_sided, counts, job)
     p = np.full(len(table), np.nan)
     with np.errstate(all="ignore"):
-        p[testable] = adjusted(unadjusted, np.log(unadjusted), "holm", Family.of(len(unadjusted)))
+        p[testable] = corrected(unadjusted, np.log(unadjusted), "holm", NumberOfTests.of(len(unadjusted)))
         old_confidence = old_hits / old_trials
         score = _ratio_score(hits, trials, old_hits, old_trials, 1 - tolerance)
     changed, held = p <= alpha, score > -NormalDist().inv_cdf(alpha / 2)
@@ -69,7 +94,7 @@ def compare(
             "change_p_value": p,
             "verdict": pa.array(_VERDICTS).take(verdicts),
         },
-    )
+    )._with_origin(settings={**table._patterns.origin.settings, "alpha": alpha})
 
 
 def _count_before(before: Countable, after: Countable, table: Rules, job: Job) -> Counts:

@@ -13,18 +13,18 @@ CORRECTIONS = ("holm", "bonferroni", "bh", "by", None)
 _LOG_OF_LARGEST = 690.0  # of a number that still leaves room for a product
 
 
-class Family(NamedTuple):
+class NumberOfTests(NamedTuple):
     """A number of tests: `value`, times e ** `log_excess` where a float cannot hold it."""
 
     value: float
     log_excess: float = 0.0
 
     @classmethod
-    def of(cls, number: int) -> "Family":
+    def of(cls, number: int) -> "NumberOfTests":
         return cls(float(number)) if number.bit_length() < 990 else cls.from_log(math.log(number))
 
     @classmethod
-    def from_log(cls, logarithm: float) -> "Family":
+    def from_log(cls, logarithm: float) -> "NumberOfTests":
         value = round(math.exp(min(logarithm, _LOG_OF_LARGEST)))
         return cls(float(value), max(logarithm - _LOG_OF_LARGEST, 0))
 
@@ -35,8 +35,8 @@ class Family(NamedTuple):
         return math.log(self.value) + self.log_excess + np.euler_gamma + step / 2 - step * step / 12
 
 
-def search_space(search: Search) -> Family:
-    """How many rules, with both sides filled, the search could have returned."""
+def search_space(search: Search, n_groups: int = 1) -> NumberOfTests:
+    """How many rules, with both sides filled, the search could have returned, times the groups."""
     shared, pool = search.either_side, search.either_side + search.antecedent_only
     size = min(search.max_size, pool + search.consequent_only)
     widest = min(size - 1, search.max_consequent or size)
@@ -50,7 +50,7 @@ def search_space(search: Search) -> Family:
         n_own = np.arange(0 if n_shared else 1, min(len(own_ways), widest - n_shared + 1))
         ways = own_ways[n_own] + up_to_size[np.minimum(size - n_shared - n_own, len(up_to_size) - 1)]
         total = np.logaddexp(total, shared_ways + np.logaddexp.reduce(ways))
-    return Family.from_log(float(total))
+    return NumberOfTests.from_log(float(total) + math.log(n_groups))
 
 
 def _log_binomials(n: int, most: int) -> Floats:
@@ -59,7 +59,7 @@ def _log_binomials(n: int, most: int) -> Floats:
     return np.concatenate([[0], np.cumsum(np.log((n - k + 1) / k))])
 
 
-def adjusted(p: Floats, log_p: Floats, correction: str | None, tests: Family) -> Floats:
+def corrected(p: Floats, log_p: Floats, correction: str | None, tests: NumberOfTests) -> Floats:
     """The adjusted p-values, where these are some of `tests` and every other test is taken to have p = 1."""
     if correction is None:
         return p

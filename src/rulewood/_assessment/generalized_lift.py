@@ -29,15 +29,41 @@ _STEPS_PER_TASK = 1 << 20
 def generalized_lift(
     db: Countable, itemsets: Any, *, q: int = 2, n_jobs: int | None = None, progress: bool | None = None
 ) -> Itemsets:
-    """Count `itemsets` on `db`, and add `generalized_lift` and a `partition` that attains it.
+    """Add the least lift of each itemset over all the ways to split it into `q` parts.
 
-    It is P(X) over the largest product of the supports of `q` non-empty blocks that make up X. Above 1,
-    no split of X into `q` independent parts explains how often it occurs. It is NaN, and the partition
-    null, where X has fewer than `q` items or that product is 0. X may have up to 20 items.
+    That is P(X) over the largest product of the supports of `q` non-empty blocks that make up X. Above 1,
+    no split of X into `q` independent parts explains how often it occurs.
+
+    Parameters
+    ----------
+    db : Transactions
+        The transactions, which may be on a cluster.
+    itemsets : Itemsets, path, frame or iterable
+        In any form that `assess_itemsets` takes. An itemset may have up to 20 items.
+    q : int
+        The number of blocks.
+    n_jobs : int, optional
+        The number of threads; by default every core.
+    progress : bool, optional
+        Whether to show a progress bar; by default only on a terminal.
+
+    Returns
+    -------
+    Itemsets
+        The itemsets counted on `db`, with `generalized_lift` and a `partition` that attains it. These are
+        NaN and null where an itemset has fewer than `q` items, or the product is 0.
+
+    Examples
+    --------
+    >>> import rulewood as rw
+    >>> db = rw.from_baskets([["tea", "jam", "eggs"], ["tea", "jam"], ["eggs"], ["soap"]])
+    >>> found = rw.generalized_lift(db, [["tea", "jam", "eggs"]])
+    >>> found["generalized_lift"].tolist(), found["partition"].tolist()
+    ([1.0], [[['eggs'], ['jam', 'tea']]])
     """
     db = check_countable(db)
     q = check_integer("q", q, least=2)
-    patterns = given_itemsets(itemsets)
+    patterns = given_itemsets(itemsets, db=db)
     sizes = patterns.sides[0].sizes
     if sizes.max(initial=0) > MAX_ITEMS:
         raise LimitError(
@@ -87,7 +113,7 @@ def _solve(db: Countable, itemsets: Sets, q: int, job: Job) -> tuple[Counts, Flo
         return best_partitions(sizes[start:stop], counts[edges[start] : edges[stop]], q, job.stop)
 
     steps = 3**sizes
-    parts = job.map(solve, _spans(steps, _STEPS_PER_TASK), small=steps.sum() < _STEPS_PER_TASK)
+    parts = job.map(solve, _spans(steps, _STEPS_PER_TASK), cost=steps.sum())
     products, block_of = map(np.concatenate, zip(*parts, strict=True))
     return counts[len(blocks) :], products, block_of
 

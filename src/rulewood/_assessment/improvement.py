@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rulewood._assessment.assess import counted_rules
-from rulewood._assessment.batching import count_with_and_without, four_counts, numbered
+from rulewood._assessment.batching import count_with_and_without, distinct_sets
+from rulewood._assessment.grouped_rows import ungrouped_rules
 from rulewood._kernels.stats.generalizations import shorten
 from rulewood._results.rules import Rules
 from rulewood._runtime.arrays import Codes, Counts, Floats
-from rulewood._runtime.errors import LimitError
+from rulewood._runtime.errors import LimitError, by_interface
 from rulewood._runtime.job import Job
 from rulewood._transactions.countable import Countable, check_countable
 from rulewood._transactions.sets import Sets
@@ -27,28 +27,53 @@ _SUBSETS_PER_COUNT = 1 << 18
 def improvement(
     db: Countable, rules: Any, *, n_jobs: int | None = None, progress: bool | None = None
 ) -> Rules:
-    """`rules` counted on `db`, with the column `improvement`.
+    """Add how much each rule's confidence exceeds that of the best simpler rule.
 
-    That is a rule's confidence less the best confidence that any proper subset of its antecedent, the empty
-    one included, has for the same consequent. A rule is redundant where it is 0 or less. It is NaN where
-    the antecedent never occurs, or is empty and so has no proper subset.
+    A simpler rule has the same consequent and a proper subset of the antecedent, the empty one included.
+    An antecedent of k items has 2**k subsets, so one of more than 22 items is a `LimitError`.
 
-    An antecedent of k items has 2**k subsets, so one of more than 22 items is a `LimitError`. Subsets that
-    rules share are counted once.
+    Parameters
+    ----------
+    db : Transactions
+        The transactions, which may be on a cluster.
+    rules : Rules, path, frame or iterable
+        In any form that `assess` takes, but not a `group_by` table.
+    n_jobs : int, optional
+        The number of threads; by default every core.
+    progress : bool, optional
+        Whether to show a progress bar; by default only on a terminal.
+
+    Returns
+    -------
+    Rules
+        The rules counted on `db`, with `improvement`. A rule is redundant where that is 0 or less. It is
+        NaN where the antecedent is empty or never occurs.
+
+    Examples
+    --------
+    >>> import rulewood as rw
+    >>> db = rw.from_baskets([["tea", "jam", "eggs"], ["tea", "jam"], ["eggs"], ["soap"]])
+    >>> rw.improvement(db, ["{tea} => {jam}", "{tea, eggs} => {jam}"])["improvement"].tolist()
+    [0.5, 0.0]
     """
     db = check_countable(db)
     with Job("comparing with simpler rules", n_jobs, progress) as job:
-        table = counted_rules(db, rules, job)
-        best = _Generalizations(db, table, job).best_confidences()
+        table = ungrouped_rules(db, rules, job, "improvement")
+        best = best_confidences(db, table, job)
     return table._with_computed(db, {"improvement": table["confidence"] - best})
+
+
+def best_confidences(db: Countable, table: Rules, job: Job) -> Floats:
+    """For rules counted on `db`, the best confidence of any proper subset of each antecedent."""
+    return _Generalizations(db, table, job).best_confidences()
 
 
 class _Level(NamedTuple):
     """The distinct rules, given or derived, whose antecedents have one size."""
 
     confidences: Floats
-    links: Codes  # (open rules of the level above, their size): their shortenings here
-    open_rules: Counts  # those whose own shortenings matter
+    links: Codes  # (open rules of the level above, their size): the rules here that have one item fewer
+    open_rules: Counts  # those whose own generalizations are needed
     given_rows: Counts  # of the table
     given_numbers: Codes
 
@@ -61,11 +86,11 @@ class _Generalizations:
         self._codes = db._vocabulary.codes_of(table._patterns.vocabulary)
         self._antecedents = table._side("antecedent")
         self._sizes = self._antecedents.sizes
-        self._consequents, self._consequent_numbers = numbered(table._side("consequent"))
+        self._consequents, self._consequent_numbers = distinct_sets(table._side("consequent"))
         self._confidences = table["confidence"]
 
     def best_confidences(self) -> Floats:
-        _, antecedent_count, consequent_count, n = four_counts(self._table)
+        _, antecedent_count, consequent_count, n = self._table._four_counts()
         defined = (antecedent_count > 0) & (self._sizes > 0)
         # A consequent that is in no transaction, or in all, has one confidence under every antecedent.
         best = np.where(defined, self._confidences, np.nan)
@@ -85,10 +110,11 @@ class _Generalizations:
     def _check_sizes(self, rows: Counts) -> None:
         too_long = rows[self._sizes[rows] > MAX_ANTECEDENT]
         if len(too_long):
+            test = by_interface("significance(against='generalizations')", "--against generalizations")
             raise LimitError(
                 f"rule {too_long[0] + 1:,} has {self._sizes[too_long[0]]:,} items in its antecedent; "
                 f"improvement looks at every subset, and takes at most {MAX_ANTECEDENT}. Leave such rules "
-                "out, or use significance(against='generalizations'), which drops one item at a time."
+                f"out, or use {test}, which drops one item at a time."
             )
 
     def _descend(self, batch: Counts) -> list[_Level] | None:
@@ -101,7 +127,7 @@ class _Generalizations:
             items = self._antecedents.take(rows).codes.reshape(len(rows), size)
             given = np.column_stack([self._consequent_numbers[rows], items])
             work = partial(shorten, longer, given, room // (size + 1), self._job.stop)
-            if (found := self._job.run(work, small=longer.size + given.size < 1 << 18)) is None:
+            if (found := self._job.run(work, cost=20 * (longer.size + given.size))) is None:
                 return None
             rules, numbers, links = found
             confidences = self._confidences_of(rules, rows, numbers)

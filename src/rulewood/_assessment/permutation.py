@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from rulewood._assessment.assess import count_itemsets, counted_rules, whole_patterns
+from rulewood._assessment.assess import count_itemsets, whole_patterns
+from rulewood._assessment.grouped_rows import ungrouped_rules
 from rulewood._assessment.swap_randomization import Shuffle
 from rulewood._kernels.index.count import count_block
 from rulewood._kernels.index.plan import Plan
@@ -20,6 +21,7 @@ from rulewood._transactions.sets import Sets
 from rulewood._transactions.transactions import Transactions, check_local
 
 _STEPS_PER_TASK = 1 << 20
+_NANOSECONDS_PER_STEP = 15
 # Equal values can be rounded differently when they come from different counts.
 _TIE = 1e-12
 
@@ -34,14 +36,39 @@ def permutation_test(
     n_jobs: int | None = None,
     progress: bool | None = None,
 ) -> Rules | Itemsets:
-    """`rules`, or an `Itemsets`, counted on `db`, with the column `permutation_p_value`.
+    """Test patterns against random transactions with the same basket sizes and item counts.
 
-    Each round swaps items between baskets at random, keeping every basket's size and every item's count.
-    The p-value is (1 + the rounds in which `measure` is at least as high as on `db`) / (1 + `rounds`), so it
-    is never 0. It is NaN where the measure is, and is not corrected for the number of patterns.
+    Each round swaps items between baskets at random. The p-value is (1 + the rounds in which `measure` is at
+    least as high as on `db`) / (1 + `rounds`), so it is never 0. It is not corrected for multiple testing.
 
-    Unlike `significance`, this does not credit a rule for items that meet only because some baskets are
-    large. The result depends on `seed`, not on `n_jobs`.
+    Parameters
+    ----------
+    db : Transactions
+        The transactions, on this machine.
+    rules : Rules, Itemsets, path, frame or iterable
+        An `Itemsets`, or rules in any form that `assess` takes, but not a `group_by` table.
+    measure : str
+        A measure for which higher is stronger.
+    rounds : int
+        The number of random data sets.
+    seed : int
+        Fixes them.
+    n_jobs : int, optional
+        The number of threads; by default every core.
+    progress : bool, optional
+        Whether to show a progress bar; by default only on a terminal.
+
+    Returns
+    -------
+    Rules or Itemsets
+        The patterns counted on `db`, with `permutation_p_value`, which is NaN where the measure is.
+
+    Examples
+    --------
+    >>> import rulewood as rw
+    >>> db = rw.from_baskets([["tea", "jam"], ["eggs", "soap"]] * 20)
+    >>> rw.permutation_test(db, ["{tea} => {jam}"], rounds=99)["permutation_p_value"].tolist()
+    [0.01]
     """
     db = check_local(db, "permutation_test")
     check_measure(measure, (Itemsets if isinstance(rules, Itemsets) else Rules)._MEASURES)
@@ -49,19 +76,19 @@ def permutation_test(
     with Job("permuting", n_jobs, progress) as job:
         table: Rules | Itemsets
         if isinstance(rules, Itemsets):
-            table = count_itemsets(db, given_itemsets(rules), job)
+            table = count_itemsets(db, given_itemsets(rules, db=db), job)
         else:
-            table = counted_rules(db, rules, job)
+            table = ungrouped_rules(db, rules, job, "a permutation test")
         observed = table[measure]
-        bar = observed * (1 - _TIE * np.sign(observed))
+        threshold = observed * (1 - _TIE * np.sign(observed))
         as_high = (
-            _rounds_as_high(_Remeasurer(db, table, measure), bar, rounds, seed, job) if len(table) else 0
+            _rounds_as_high(_ShuffledMeasure(db, table, measure), threshold, rounds, seed, job) if len(table) else 0
         )
     p = np.where(np.isnan(observed), np.nan, (1 + as_high) / (1 + rounds))
     return table._with_computed(db, {"permutation_p_value": p})
 
 
-class _Remeasurer:
+class _ShuffledMeasure:
     """One measure of a table's patterns on shuffled transactions; the counting is planned once."""
 
     def __init__(self, db: Transactions, table: Rules | Itemsets, measure: str) -> None:
@@ -90,7 +117,7 @@ class _Remeasurer:
         return self.index.answers(self._plan, totals)
 
 
-def _rounds_as_high(remeasurer: _Remeasurer, bar: Floats, rounds: int, seed: int, job: Job) -> Counts:
+def _rounds_as_high(shuffled: _ShuffledMeasure, threshold: Floats, rounds: int, seed: int, job: Job) -> Counts:
     """By Besag and Clifford's scheme: walk from the data to a hub, then from the hub once for each round.
 
     The chain is reversible, so under the null the data are one more such walk, and the p-value is valid
@@ -99,20 +126,21 @@ def _rounds_as_high(remeasurer: _Remeasurer, bar: Floats, rounds: int, seed: int
     trial_seed, hub_seed, first_seed = (
         int(word) for word in np.random.SeedSequence(seed).generate_state(3, np.uint64)
     )
-    start = Shuffle.of(remeasurer.index, job)
-    small = len(start.entries) + len(bar) < 1000  # a round is then mostly Python, which threads only slow
-    steps = job.run(lambda: start.steps_to_mix(trial_seed, job.stop), small=small)
-    hub, _ = job.run(lambda: start.walked(steps, hub_seed, job.stop), small=small)
-    per_task = max(1, _STEPS_PER_TASK // (steps + 8 * len(bar)))
+    start = Shuffle.of(shuffled.index, job)
+    cost = _NANOSECONDS_PER_STEP * len(start.entries)
+    steps = job.run(lambda: start.steps_to_mix(trial_seed, job.stop), cost=cost)
+    cost = _NANOSECONDS_PER_STEP * steps
+    hub, _ = job.run(lambda: start.walked(steps, hub_seed, job.stop), cost=cost)
+    per_task = max(1, _STEPS_PER_TASK // (steps + 8 * len(threshold)))
 
     def tally(first: int) -> Counts:
-        as_high = np.zeros(len(bar), np.int64)
+        as_high = np.zeros(len(threshold), np.int64)
         for number in range(first, min(first + per_task, rounds)):
             if not job.stop[0]:
                 # Each round reads its own stretch of one random stream.
                 shuffle, _ = hub.walked(steps, (first_seed + 2 * steps * number) % 2**64, job.stop)
-                as_high += remeasurer.measure(shuffle, job.stop) >= bar
+                as_high += shuffled.measure(shuffle, job.stop) >= threshold
         return as_high
 
-    tallies = job.stream(tally, range(0, rounds, per_task), small=small)
-    return sum(tallies, np.zeros(len(bar), np.int64))
+    tallies = job.stream(tally, range(0, rounds, per_task), cost=rounds * cost)
+    return sum(tallies, np.zeros(len(threshold), np.int64))

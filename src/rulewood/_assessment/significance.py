@@ -1,22 +1,26 @@
-"""Fisher's exact test of rules, corrected for how many were looked at."""
+"""Exact tests of rules, corrected for how many were looked at."""
 
 import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from rulewood._assessment.assess import counted_rules
-from rulewood._assessment.batching import count_with_and_without, four_counts, in_threads, spans
-from rulewood._assessment.corrections import CORRECTIONS, Family, adjusted, search_space
+from rulewood._assessment.batching import count_with_and_without, in_threads, spans
+from rulewood._assessment.corrections import CORRECTIONS, NumberOfTests, corrected, search_space
+from rulewood._assessment.grouped_rows import own_groups, rules_or_groups
+from rulewood._assessment.strata import Adjustment, check_adjust, no_bases, strata_tables, with_adjusted
 from rulewood._kernels.stats.hypergeometric import tails
 from rulewood._patterns.patterns import Search
 from rulewood._results.rules import Rules
 from rulewood._runtime.arrays import Counts, Floats
-from rulewood._runtime.errors import InputError
+from rulewood._runtime.errors import InputError, option
 from rulewood._runtime.job import Job
 from rulewood._runtime.validation import check_choice
 from rulewood._transactions.countable import Countable, check_countable
+from rulewood._transactions.groups import Grouping
 from rulewood._transactions.sets import Sets
 
 _ITEMS_PER_BATCH = 1 << 22
@@ -29,58 +33,95 @@ def significance(
     against: str = "independence",
     correction: str | None = "holm",
     n_tests: int | str = "auto",
+    adjust: str | Sequence[str] | None = None,
+    alternative: str = "greater",
     n_jobs: int | None = None,
     progress: bool | None = None,
 ) -> Rules:
-    """`rules` counted on `db`, with `test_p_value`, `test_log10_p_value` and `p_adjusted`.
+    """Test whether rules could be chance, with a correction for how many were looked at.
 
-    The test is Fisher's, one-sided. The logarithm stays accurate where the p-value underflows to 0.
+    Without `adjust` the test is Fisher's, one-sided. On baskets of uneven size nearly every rule passes
+    it, because large baskets hold more of everything.
 
-    `against="independence"` asks whether the antecedent makes the consequent likelier.
-    `"generalizations"` asks that of each antecedent item, among the transactions that hold the other ones,
-    and reports the worst p-value.
+    Parameters
+    ----------
+    db : Transactions
+        The transactions, which may be on a cluster.
+    rules : Rules, path, frame or iterable
+        In any form that `assess` takes. Each row of a `group_by` table is tested on its own group.
+    against : {"independence", "generalizations"}
+        The first asks whether the antecedent makes the consequent likelier. The second asks that of each
+        antecedent item, among the transactions that hold the others, and reports the worst p-value.
+    correction : {"holm", "bonferroni", "bh", "by", None}
+        The first two bound the chance of any false rule, the next two the expected share of false rules.
+    n_tests : {"auto", "rows", "search_space"} or int
+        The number of tests to correct for. The search space is every rule that the search could have
+        returned. `"auto"` is that for rules that were mined on `db`, and otherwise the rows.
+    adjust : str or list of str, optional
+        `"basket_size"`, kept columns, or both. Transactions are then compared only with those that agree
+        in these, by the exact conditional test.
+    alternative : {"greater", "less"}
+        `"less"` tests whether the antecedent makes the consequent less likely.
+    n_jobs : int, optional
+        The number of threads; by default every core.
+    progress : bool, optional
+        Whether to show a progress bar; by default only on a terminal.
 
-    `correction` is `"holm"` or `"bonferroni"` (the chance of any false rule), `"bh"` or `"by"` (the
-    expected share of false rules), or None.
+    Returns
+    -------
+    Rules
+        The rules counted on `db`, with `test_p_value`, `test_log10_p_value` (which does not underflow) and
+        `p_adjusted`. With `adjust` also `expected_count`, `adjusted_lift` and `adjusted_leverage`.
 
-    `n_tests` is the number of tests to correct for: a number, at least that of the rows; `"rows"`;
-    `"search_space"`, every rule that the search could have returned; or `"auto"`, which is the search
-    space for rules that were mined on this `db` and otherwise the rows.
+    Examples
+    --------
+    >>> import rulewood as rw
+    >>> db = rw.from_baskets([["tea", "jam"]] * 3 + [["soap"]] * 3)
+    >>> rw.significance(db, ["{tea} => {jam}"])["test_p_value"].tolist()
+    [0.05]
     """
     db = check_countable(db)
     check_choice("against", against, ("independence", "generalizations"))
     check_choice("correction", correction, CORRECTIONS)
+    check_choice("alternative", alternative, ("greater", "less"))
+    adjustment = check_adjust(db, adjust)
     with Job("testing", n_jobs, progress) as job:
-        table = counted_rules(db, rules, job)
-        tests = _family(db, table, n_tests)
-        if against == "independence":
-            p, _, log_p = in_threads(tails, four_counts(table), job)
-        else:
-            p, log_p = _against_generalizations(db, table, job)
+        table = rules_or_groups(db, rules, job)
+        test = _Test(db, table, adjustment, alternative == "less", *own_groups(db, table, job), job)
+        tests = _number_of_tests(db, table, n_tests, 1 if test.by is None else len(test.by))
+        if adjustment is not None:
+            expected, log_p = test.in_strata(adjustment, with_tails=against == "independence")
+            table, p = with_adjusted(db, table, adjustment, job, expected), np.exp(log_p)
+        if against == "generalizations":
+            p, log_p = test.against_generalizations()
+        elif adjustment is None:
+            p, log_p = test.fisher(*table._four_counts())
+    settings = {**table._patterns.origin.settings, "test_adjust": adjustment and adjustment.names}
+    settings["alternative"] = alternative if test.less else None
     return table._with_computed(
         db,
         {
             "test_p_value": p,
             "test_log10_p_value": log_p / math.log(10),
-            "p_adjusted": adjusted(p, log_p, correction, tests),
+            "p_adjusted": corrected(p, log_p, correction, tests),
         },
-    )
+    )._with_origin(settings={name: value for name, value in settings.items() if value is not None})
 
 
-def _family(db: Countable, table: Rules, n_tests: Any) -> Family:
-    rows, origin = Family.of(len(table)), table._patterns.origin
+def _number_of_tests(db: Countable, table: Rules, n_tests: Any, n_groups: int) -> NumberOfTests:
+    rows, origin = NumberOfTests.of(len(table)), table._patterns.origin
     if not isinstance(n_tests, str):
         is_whole = isinstance(n_tests, Real) and not isinstance(n_tests, bool) and n_tests < math.inf
         if not (is_whole and n_tests >= len(table) and n_tests == int(n_tests)):
             raise InputError(
-                "n_tests must be 'auto', 'rows', 'search_space' or a whole number of at least "
+                f"{option('n_tests')} must be 'auto', 'rows', 'search_space' or a whole number of at least "
                 f"{len(table):,}, the rules being tested, not {n_tests!r}."
             )
-        return Family.of(int(n_tests))
+        return NumberOfTests.of(int(n_tests))
     check_choice("n_tests", n_tests, ("auto", "rows", "search_space"))
     if n_tests == "rows" or not len(table) or (n_tests == "auto" and origin.mined_on != db._fingerprint):
         return rows
-    return max(rows, search_space(origin.search or _implied_search(db, table)))
+    return max(rows, search_space(origin.search or _implied_search(db, table), n_groups))
 
 
 def _implied_search(db: Countable, table: Rules) -> Search:
@@ -89,30 +130,68 @@ def _implied_search(db: Countable, table: Rules) -> Search:
     return Search(len(db._vocabulary), 0, 0, int((antecedents + consequents).max()), int(consequents.max()))
 
 
-def _against_generalizations(db: Countable, table: Rules, job: Job) -> tuple[Floats, Floats]:
-    antecedents, consequents = table._patterns.sides
-    codes = db._vocabulary.codes_of(table._patterns.vocabulary)
-    count, antecedent_count, *_ = four_counts(table)
-    # Any other rule has p = 1.
-    rows = np.flatnonzero((antecedents.sizes > 0) & (count > 0))
-    sizes = antecedents.sizes[rows]
-    owners, gaps = np.repeat(rows, sizes), _places(sizes)
-    p, log_p = np.ones(len(table)), np.zeros(len(table))
-    p[rows], log_p[rows] = 0, -np.inf
-    for span in spans((antecedents.sizes + consequents.sizes)[owners], _ITEMS_PER_BATCH):
-        owner = owners[span]
-        rest = _without(antecedents.take(owner), gaps[span])
-        rest_with_consequent, n = count_with_and_without(db, rest, consequents.take(owner), codes, job)
-        found = in_threads(tails, [count[owner], antecedent_count[owner], rest_with_consequent, n], job)
-        np.maximum.at(p, owner, found[0])
-        np.maximum.at(log_p, owner, found[2])
-    return p, log_p
+@dataclass(frozen=True, eq=False)
+class _Test:
+    """The p-values of a counted table. `groups` is the group of `by` that each row counts."""
 
+    db: Countable
+    table: Rules
+    adjustment: Adjustment | None
+    less: bool
+    by: Grouping | None
+    groups: Counts | None
+    job: Job
 
-def _places(sizes: Counts) -> Counts:
-    """0 to size - 1, for each size in turn."""
-    return np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    def fisher(self, count: Counts, x: Counts, y: Counts, n: Counts) -> tuple[Floats, Floats]:
+        """The p-values and their logarithms. Too few with the consequent is too many without it."""
+        p, _, log_p = in_threads(tails, [x - count, x, n - y, n] if self.less else [count, x, y, n], self.job)
+        return p, log_p
 
+    def in_strata(self, adjustment: Adjustment, *, with_tails: bool) -> tuple[Floats, Floats]:
+        """The expected counts, and if asked for the log p-values against independence."""
+        count = self.table._four_counts()[0]
+        expected, log_p = np.zeros(len(count)), np.zeros(len(count))
+        sides = self._recoded(no_bases(len(count)), *self.table._patterns.sides)
+        for span, tables in strata_tables(self.db, sides, adjustment, self.job, self.by, self.groups):
+            expected[span] = tables.expected_by_rule()
+            if with_tails:
+                log_p[span] = tables.log_p_values(count[span], self.job, less=self.less)
+        return expected, log_p
 
-def _without(sets: Sets, places: Counts) -> Sets:
-    return Sets.of_sizes(sets.sizes - 1, np.delete(sets.codes, sets.offsets[:-1] + places))
+    def against_generalizations(self) -> tuple[Floats, Floats]:
+        antecedents, consequents = self.table._patterns.sides
+        count, antecedent_count, *_ = self.table._four_counts()
+        # Any other rule has p = 1.
+        rows = np.flatnonzero((antecedents.sizes > 0) & (count < antecedent_count if self.less else count > 0))
+        sizes = antecedents.sizes[rows]
+        owners = np.repeat(rows, sizes)
+        places = np.arange(len(owners)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+        p, log_p = np.ones(len(count)), np.zeros(len(count))
+        p[rows], log_p[rows] = 0, -np.inf
+        for span in spans((antecedents.sizes + consequents.sizes)[owners], _ITEMS_PER_BATCH):
+            for batch, own_p, own_log_p in self._of_one_item(owners[span], places[span]):
+                np.maximum.at(p, batch, own_p)
+                np.maximum.at(log_p, batch, own_log_p)
+        return p, log_p
+
+    def _of_one_item(self, rows: Counts, places: Counts) -> Iterator[tuple[Counts, Floats, Floats]]:
+        """Tests the item at this place of each row's antecedent, among transactions that hold the others."""
+        antecedents, consequents = (side.take(rows) for side in self.table._patterns.sides)
+        count, antecedent_count = (column[rows] for column in self.table._four_counts()[:2])
+        positions = antecedents.offsets[:-1] + places
+        others = Sets.of_sizes(antecedents.sizes - 1, np.delete(antecedents.codes, positions))
+        if self.adjustment is None and self.groups is None:
+            codes = self.db._vocabulary.codes_of(self.table._patterns.vocabulary)
+            with_consequent, n = count_with_and_without(self.db, others, consequents, codes, self.job)
+            yield rows, *self.fisher(count, antecedent_count, with_consequent, n)
+            return
+        sides = self._recoded(others, Sets.singletons(antecedents.codes[positions]), consequents)
+        groups = None if self.groups is None else self.groups[rows]
+        adjustment = self.adjustment or Adjustment()
+        for span, tables in strata_tables(self.db, sides, adjustment, self.job, self.by, groups):
+            log_p = tables.log_p_values(count[span], self.job, less=self.less)
+            yield rows[span], np.exp(log_p), log_p
+
+    def _recoded(self, *sides: Sets) -> list[Sets]:
+        codes = self.db._vocabulary.codes_of(self.table._patterns.vocabulary)
+        return [side.recoded(codes) for side in sides]

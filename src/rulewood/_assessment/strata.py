@@ -1,31 +1,30 @@
 """`adjust=`: comparing transactions only with those of the same basket size, store or period."""
 
-from __future__ import annotations
-
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from rulewood._assessment.batching import spans
 from rulewood._kernels.stats import strata as kernel
+from rulewood._kernels.stats.conditional import log_tails
 from rulewood._results.rules import Rules
 from rulewood._runtime.arrays import Bools, Codes, Counts, Floats
 from rulewood._runtime.errors import InputError, LimitError, by_interface, option, unknown_name
 from rulewood._runtime.job import Job
 from rulewood._tables import find_column
 from rulewood._transactions.countable import Countable
+from rulewood._transactions.groups import Grouping
 from rulewood._transactions.sets import Sets
-
-if TYPE_CHECKING:
-    from rulewood._transactions.groups import Grouping
 
 BASKET_SIZE = "basket_size"
 # An antecedent of k items has 2 ** k subsets, each counted with and without the consequent.
 MAX_ANTECEDENT = 16
 
 _CELLS_PER_BATCH = 1 << 25
+_NANOSECONDS_PER_STRATUM = 1000
+_STRATA_PER_TASK = 1 << 14
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,10 +92,22 @@ class Tables(NamedTuple):
     def expected_by_rule(self) -> Floats:
         return np.bincount(self.owners(), self.expected(), len(self.offsets) - 1).astype(np.float64)
 
+    def log_p_values(self, counts: Counts, job: Job, *, less: bool = False) -> Floats:
+        """Of the conditional test: the log of the chance that each rule's count is this high, or this low."""
+        offsets, _, x, y, n = self
+        if less:
+            counts, y = np.diff(np.concatenate([[0], np.cumsum(x)])[offsets]) - counts, n - y
+
+        def of_span(span: slice) -> Floats:
+            return log_tails(counts[span], offsets[span.start : span.stop + 1], x, y, n, job.stop)
+
+        tasks = spans(np.diff(offsets) + 1, _STRATA_PER_TASK)
+        return np.concatenate([np.empty(0), *job.map(of_span, tasks, cost=len(n) * _NANOSECONDS_PER_STRATUM)])
+
 
 def strata_tables(
     db: Countable,
-    sides: tuple[Sets, Sets, Sets],
+    sides: Sequence[Sets],
     adjustment: Adjustment,
     job: Job,
     by: Grouping | None = None,
@@ -105,7 +116,7 @@ def strata_tables(
     """The tables of batches of rules. `sides` are bases, tested items and consequents, in the codes of `db`.
 
     An antecedent is its base and its tested items, and only the transactions that hold the base are compared.
-    `own_groups` limits each rule to one group of `by`; -1 is a group with no transactions.
+    `own_groups` limits each rule to one group of `by`.
     """
     bases, tested, consequents = sides
     counted = np.zeros(len(db._vocabulary), bool) if adjustment.counted is None else adjustment.counted
@@ -147,7 +158,7 @@ def _check_sizes(n_counted: Counts) -> None:
         )
 
 
-def _most_transactions(db: Countable, sides: tuple[Sets, ...]) -> Counts:
+def _most_transactions(db: Countable, sides: Sequence[Sets]) -> Counts:
     """The count of the commonest item in each antecedent, which no set that holds one of them can pass."""
     item_counts, most = np.append(db._item_counts, 0), np.zeros(len(sides[0]), np.int64)
     for side in sides[:2]:

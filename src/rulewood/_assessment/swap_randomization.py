@@ -7,7 +7,7 @@ import numpy as np
 
 from rulewood._kernels.stats import swaps
 from rulewood._runtime.arrays import Array, Codes, Counts
-from rulewood._runtime.errors import LimitError
+from rulewood._runtime.errors import LimitError, by_interface
 from rulewood._runtime.job import Job
 from rulewood._transactions.index import BlockIndex
 from rulewood._transactions.sets import Sets
@@ -33,9 +33,10 @@ class Shuffle:
     @classmethod
     def of(cls, index: BlockIndex, job: Job) -> "Shuffle":
         if max(index.n_entries, len(index)) > MAX_ENTRIES:
+            test = by_interface("significance(adjust='basket_size')", "--significance --adjust basket_size")
             raise LimitError(
                 f"a permutation test takes at most {MAX_ENTRIES:,} entries and as many transactions. "
-                "Filter to a sample first, or use significance."
+                f"Filter to a sample first, or use {test}."
             )
         code_of_rank = np.argsort(-index.item_counts, kind="stable").astype(np.int32)
         baskets = index.baskets(job, np.argsort(code_of_rank).astype(np.int32))
@@ -43,7 +44,7 @@ class Shuffle:
         # Bits are faster than keys, so as many items get them as two words an entry allow.
         words = min(-(-index.n_items // 64), 2 * index.n_entries // max(len(index), 1))
         bits, keys = job.run(
-            lambda: swaps.membership(entries, len(index), words, job.stop), small=len(entries) < 1 << 18
+            lambda: swaps.membership(entries, len(index), words, job.stop), cost=20 * len(entries)
         )
         return cls(baskets.offsets, code_of_rank, entries, bits, keys)
 
