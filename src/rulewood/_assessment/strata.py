@@ -92,8 +92,12 @@ class Tables(NamedTuple):
     def expected_by_rule(self) -> Floats:
         return np.bincount(self.owners(), self.expected(), len(self.offsets) - 1).astype(np.float64)
 
-    def log_p_values(self, counts: Counts, job: Job, *, less: bool = False) -> Floats:
-        """Of the conditional test: the log of the chance that each rule's count is this high, or this low."""
+    def log_tails(self, counts: Counts, stop: Codes) -> Floats:
+        """The log of the chance that each rule's count is at least this."""
+        return log_tails(counts, self.offsets, self.antecedent_count, self.consequent_count, self.n, stop)
+
+    def log_p_values(self, counts: Counts, job: Job, *, less: bool) -> Floats:
+        """Of the conditional test. Too few with the consequent is too many without it."""
         offsets, _, x, y, n = self
         if less:
             counts, y = np.diff(np.concatenate([[0], np.cumsum(x)])[offsets]) - counts, n - y

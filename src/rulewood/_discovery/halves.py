@@ -1,0 +1,144 @@
+"""Two independent halves of the transactions, and the test of rules on one of them.
+
+Here a batch of rules of one size is a matrix: a row holds the ascending antecedent, then the consequent.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rulewood._assessment.batching import spans
+from rulewood._assessment.strata import Adjustment, Tables
+from rulewood._kernels.stats.row_tests import Tester, transpose
+from rulewood._runtime.arrays import Array, Codes, Counts, Floats
+from rulewood._runtime.errors import LimitError, by_interface
+from rulewood._runtime.free_memory import free_bytes
+from rulewood._runtime.job import Job
+from rulewood._transactions.sets import Sets
+from rulewood._transactions.transactions import Transactions
+
+MAX_SIZE = 5
+
+_NANOSECONDS_PER_TASK = 10_000_000
+_BYTES_PER_ENTRY, _BYTES_PER_TRANSACTION = 24, 120
+
+
+def as_sets(matrix: Array) -> Sets:
+    return Sets.of_sizes(np.full(len(matrix), matrix.shape[1]), matrix.ravel())
+
+
+@dataclass(frozen=True, eq=False)
+class Half:
+    """Transactions in order of cell. A cell is a stratum's kept columns together with a basket size."""
+
+    baskets: Sets
+    holders: Sets  # the rows of each item
+    cells: Codes
+    n_cells: int
+    shift: int  # 1 if an antecedent's items count towards a basket's size, else 0
+    customers: Codes  # empty if transactions are independent
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    def counts(self, rules: Codes, job: Job) -> tuple[Floats, Floats]:
+        """Each rule's count, and what its strata lead one to expect."""
+
+        def of_span(span: slice) -> Floats:
+            count, _, tables = self._tables(rules[span, :0], rules[span], self.customers[:0], job)
+            return np.stack([count, tables.expected_by_rule()])
+
+        costs = self.costs(rules)
+        parts = job.map(of_span, spans(costs, _NANOSECONDS_PER_TASK), cost=costs.sum())
+        count, expected = np.concatenate([np.empty((2, 0)), *parts], axis=1)
+        return count, expected
+
+    def p_values(self, rules: Codes, job: Job, largest: float) -> Floats:
+        """Of the null hypothesis that some antecedent item adds nothing. Any above `largest` may be given as 1.
+
+        Each item is tested among the transactions that hold the others, exactly and also across customers.
+        """
+        size = rules.shape[1]
+        # A test is a row of the other items, the tested item and the consequent.
+        tests = np.concatenate(
+            [rules[:, [*range(at), *range(at + 1, size - 1), at, -1]] for at in range(size - 1)]
+        )
+        order = np.lexsort(tests.T[::-1])
+        tests = tests[order]
+
+        def of_span(span: slice) -> Floats:
+            count, p, tables = self._tables(tests[span, :-2], tests[span, -2:], self.customers, job)
+            return np.maximum(p, np.exp(tables.log_tails(np.where(p > largest, 0, count), job.stop)))
+
+        costs = self.costs(tests)
+        p = np.empty(len(tests))
+        parts = job.map(of_span, spans(costs, _NANOSECONDS_PER_TASK), cost=costs.sum())
+        p[order] = np.concatenate([p[:0], *parts])
+        return np.asarray(p.reshape(size - 1, len(rules)).max(axis=0))
+
+    def costs(self, rules: Codes) -> Counts:
+        """The nanoseconds of one test of each rule, roughly."""
+        n_holders = self.holders.offsets[rules + 1] - self.holders.offsets[rules]
+        every_row = len(self.customers) if rules.shape[1] == 2 else 0
+        return np.asarray(10_000 + 5 * n_holders.sum(axis=1) + 2 * every_row)
+
+    def _tables(self, bases: Codes, rules: Codes, customers: Codes, job: Job) -> tuple[Counts, Floats, Tables]:
+        tester = Tester(self.holders, self.cells, self.n_cells, customers, self.shift)
+        consequents = np.ascontiguousarray(rules[:, -1])
+        count, p, offsets, margins = tester.run(as_sets(bases), as_sets(rules[:, :-1]), consequents, job.stop)
+        return count, p, Tables(offsets, np.zeros(len(margins), np.int32), *margins.T)
+
+
+def customers_of(db: Transactions, column: str | None) -> Codes:
+    """A number for each transaction's customer. A transaction with none is a customer of its own."""
+    codes = np.full(len(db), -1, np.int32) if column is None else db._groups(column).codes
+    missing = codes < 0
+    return np.where(missing, codes.max(initial=-1) + np.cumsum(missing), codes).astype(np.int32)
+
+
+def check_fits(db: Transactions, job: Job) -> None:
+    needed = _BYTES_PER_ENTRY * db._index.n_entries + _BYTES_PER_TRANSACTION * len(db)
+    if len(db) >> 28 or needed > free_bytes(job.threads):
+        raise LimitError(
+            f"discover holds the transactions in memory, at most {2**28 - 1:,} of them, and these "
+            f"{len(db):,} need about {needed / 1e9:.1f} GB. Select a period or some of the customers with "
+            f"{by_interface('db.filter(...)', '--where')}."
+        )
+
+
+def split(db: Transactions, adjustment: Adjustment, customers: Codes, seed: int, job: Job) -> list[Half]:
+    """Two random halves that share no customer."""
+    baskets, counted = db._index.baskets(job), adjustment.counted
+    cells = _cells(db, baskets, adjustment)
+    n_customers = int(customers.max(initial=-1)) + 1
+    places = np.random.default_rng(seed).permutation(n_customers).astype(np.int32)[customers]
+
+    def half(side: int) -> Half:
+        rows = np.flatnonzero(places % 2 == side)
+        rows = rows[np.argsort(cells[rows], kind="stable")]
+        own = baskets.take(rows)
+        return Half(
+            baskets=own,
+            holders=Sets(*transpose(own.offsets, own.codes, len(db._vocabulary))),
+            cells=cells[rows],
+            n_cells=int(cells.max(initial=0)) + 1,
+            # After `with_next` only the later items count, and no antecedent holds one of those.
+            shift=int(counted is not None and db._vocabulary.catalogue.later is None),
+            customers=places[rows if n_customers < len(db) else rows[:0]] // 2,
+        )
+
+    return job.map(half, range(2), cost=20 * len(baskets.codes))
+
+
+def _cells(db: Transactions, baskets: Sets, adjustment: Adjustment) -> Codes:
+    """Numbered so that the cell of a basket that is j items smaller is j less, for j below `MAX_SIZE`."""
+    keys = np.zeros(len(db), np.int64)
+    for column in adjustment.columns:
+        keys = np.unique(keys + db._groups(column).codes + 1, return_inverse=True)[1] << 32
+    if adjustment.counted is not None and adjustment.counted.all():
+        keys += baskets.sizes
+    elif adjustment.counted is not None:
+        keys += np.diff(np.concatenate([[0], np.cumsum(adjustment.counted[baskets.codes])])[baskets.offsets])
+    distinct, positions = np.unique(keys, return_inverse=True)
+    gaps = np.minimum(np.diff(distinct, prepend=-MAX_SIZE), MAX_SIZE)
+    return np.cumsum(gaps, dtype=np.int32)[positions]
