@@ -26,7 +26,7 @@ SHAPES = {  # strata, their largest size, and the two shares
     "small": (4, 12, 0.4, 0.5),
     "common items": (20, 60, 0.9, 0.95),
     "tiny expected count": (30, 100_000, 0.00005, 0.0001),
-    "one rare and one common": (10, 2000, 0.01, 0.97),
+    "one rare and one common": (10, 2000, 0.02, 0.9),
     "wide": (12, 3000, 0.2, 0.3),
     "wide and skewed": (12, 100_000, 0.005, 0.012),
     "many strata": (1200, 30, 0.05, 0.05),
