@@ -24,7 +24,9 @@ class Shop:
         A rule is true only if all its items are in one planted rule.
         """
         planted = [{*antecedent, consequent} for antecedent, consequent in self.planted]
-        found = [{*left, *right} for left, right in zip(rules["antecedent"], rules["consequent"], strict=True)]
+        found = [
+            {*left, *right} for left, right in zip(rules["antecedent"], rules["consequent"], strict=True)
+        ]
         n_false = sum(not any(items <= whole for whole in planted) for items in found)
         return sum(whole in found for whole in planted), n_false
 
@@ -46,7 +48,7 @@ def simulate(kind: str, seed: int, *, n_trips: int = 40_000, n_items: int = 120,
         loyalty = rng.gamma(3, size=N_REGULARS)
         customers = rng.choice(N_REGULARS, n_trips, p=loyalty / loyalty.sum())
         stores = customers % N_STORES
-        odds *= np.where(rng.random((N_REGULARS, n_items)) < 0.06, 8, 0.7).astype(np.float32)[customers]
+        odds *= np.where(rng.random((N_REGULARS, n_items)) < 0.05, 30, 0.5).astype(np.float32)[customers]
         options["customer"] = "customer"
     if kind in ("stores", "regulars"):
         ranges = rng.lognormal(0, 0.4, (N_STORES, n_items)) * (rng.random((N_STORES, n_items)) < 0.9)
@@ -64,4 +66,6 @@ def simulate(kind: str, seed: int, *, n_trips: int = 40_000, n_items: int = 120,
 
     trips, items = held.nonzero()
     log = pa.table({"trip": trips, "item": items, "store": stores[trips], "customer": customers[trips]})
-    return Shop(rw.from_log(log, transaction="trip", item="item", keep=["store", "customer"]), planted, options)
+    return Shop(
+        rw.from_log(log, transaction="trip", item="item", keep=["store", "customer"]), planted, options
+    )

@@ -88,7 +88,9 @@ def test_a_search_space_and_a_p_value_beyond_floats(correction):
     log_p = np.array([-math.log(exact) + math.log(0.03), -5.0])
     found = corrected(np.exp(log_p), log_p, correction, search_space(Search(100_000, 0, 0, 200, 1)))
     np.testing.assert_allclose(found, [0.03, 1], rtol=1e-9)
-    np.testing.assert_allclose(corrected(np.exp(log_p), log_p, correction, NumberOfTests.of(exact)), found, rtol=1e-9)
+    np.testing.assert_allclose(
+        corrected(np.exp(log_p), log_p, correction, NumberOfTests.of(exact)), found, rtol=1e-9
+    )
 
 
 def test_the_logarithm_goes_on_below_the_smallest_float():

@@ -43,7 +43,9 @@ def by_hand(matrix, kept, rule, adjust, *, among=(), less=False):
 
 def worst_by_hand(matrix, kept, rule, adjust, less=False):
     others = ([item for item in rule[0] if item != tested] for tested in rule[0])
-    return max((by_hand(matrix, kept, rule, adjust, among=among, less=less)[1] for among in others), default=1)
+    return max(
+        (by_hand(matrix, kept, rule, adjust, among=among, less=less)[1] for among in others), default=1
+    )
 
 
 @pytest.mark.parametrize("alternative", ["greater", "less"])
@@ -65,10 +67,10 @@ def test_expected_counts_and_p_values(shop, adjust, alternative):
 
 def test_batches_and_threads_change_nothing(shop, monkeypatch):
     _, _, db, rules = shop
-    whole = rw.significance(db, rules, adjust=ADJUSTS[2], n_jobs=1).to_arrow()
+    whole = rw.significance(db, rules, adjust=ADJUSTS[2], n_jobs=1).to_pandas()
     monkeypatch.setattr(strata, "_CELLS_PER_BATCH", 2000)
     monkeypatch.setattr(strata, "_STRATA_PER_TASK", 10)
-    assert rw.significance(db, rules, adjust=ADJUSTS[2], n_jobs=3).to_arrow().equals(whole)
+    assert rw.significance(db, rules, adjust=ADJUSTS[2], n_jobs=3).to_pandas().equals(whole)
 
 
 def test_groceries(groceries):

@@ -9,14 +9,21 @@ from rulewood._cli import main
 from tests.assessment.shops import of_matrix
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-PLANTED = [{"bread", "butter", "milk"}, {"beer", "crisps"}, {"pasta", "tomato sauce"}, {"shampoo", "conditioner"}]
+PLANTED = [
+    {"bread", "butter", "milk"},
+    {"beer", "crisps"},
+    {"pasta", "tomato sauce"},
+    {"shampoo", "conditioner"},
+]
 CAREFUL = {"customer": "customer", "adjust": ["basket_size", "store"]}
 
 
 @pytest.fixture(scope="module")
 def db():
     kept = ["store", "customer", "date"]
-    log = rw.from_log(EXAMPLES / "orders.csv", transaction="order_id", item="product", keep=kept, value="amount")
+    log = rw.from_log(
+        EXAMPLES / "orders.csv", transaction="order_id", item="product", keep=kept, value="amount"
+    )
     return log.with_items(EXAMPLES / "products.csv", label="name")
 
 
@@ -62,7 +69,9 @@ def test_transforms(db):
     levels = itemsets(rw.discover(db.roll_up("category", keep_items=True), adjust=None))
     assert {"beer", "category=snacks"} in levels
     assert not any({"beer", "category=alcohol"} <= items for items in levels)
-    assert {"coffee", "!tea"} in itemsets(rw.discover(db.with_absent(["tea"]), 200, adjust="store", min_lift=1))
+    assert {"coffee", "!tea"} in itemsets(
+        rw.discover(db.with_absent(["tea"]), 200, adjust="store", min_lift=1)
+    )
     with pytest.raises(rw.InputError, match="basket_size"):
         rw.discover(db.with_absent(["tea"]))
 

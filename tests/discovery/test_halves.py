@@ -40,7 +40,9 @@ def halved(adjust, job, customer=None):
 
 def all_rules(size):
     sets = combinations(range(N_ITEMS), size - 1)
-    return np.array([[*items, last] for items in sets for last in range(N_ITEMS) if last not in items], np.int32)
+    return np.array(
+        [[*items, last] for items in sets for last in range(N_ITEMS) if last not in items], np.int32
+    )
 
 
 def as_pairs(rules):
@@ -54,7 +56,9 @@ def test_a_half_gives_the_p_values_of_significance(adjust, size, job):
     assert len(set(stores)) == (3 if adjust else 1)
     rules = all_rules(size)
     wanted = rw.significance(db, as_pairs(rules), adjust=adjust or "store", against="generalizations")
-    np.testing.assert_allclose(half.counts(rules, job), [wanted["count"], wanted["expected_count"]], rtol=1e-12)
+    np.testing.assert_allclose(
+        half.counts(rules, job), [wanted["count"], wanted["expected_count"]], rtol=1e-12
+    )
     np.testing.assert_allclose(half.p_values(rules, job, 1), wanted["test_p_value"], rtol=1e-9)
 
 
@@ -63,7 +67,9 @@ def p_across_customers(matrix, stores, customers, others, item, consequent):
     x, y, customers = matrix[rows, item], matrix[rows, consequent], customers[rows]
     _, strata = np.unique(stores[rows] * 100 + matrix[rows].sum(axis=1) - x, return_inverse=True)
     x_share, y_share = ((np.bincount(strata, values) / np.bincount(strata))[strata] for values in (x, y))
-    x, y, y_share, customers = (values[x_share > 0] for values in (x - x_share, y - y_share, y_share, customers))
+    x, y, y_share, customers = (
+        values[x_share > 0] for values in (x - x_share, y - y_share, y_share, customers)
+    )
     alike = [max((np.bincount(customers, values) ** 2).sum() - (values**2).sum(), 0) for values in (x, y)]
     n = np.bincount(customers)
     predicted = (x**2 * y_share * (1 - y_share)).sum() + np.prod(alike) / max((n * (n - 1)).sum(), 1)
@@ -77,7 +83,10 @@ def test_with_customers_the_larger_p_value_counts(size, job):
     rules = all_rules(size)
     exact = rw.significance(db, as_pairs(rules), adjust=adjust, against="generalizations")["test_p_value"]
     across = [
-        max(p_across_customers(matrix, stores, half.customers, [*{*left} - {item}], item, right) for item in left)
+        max(
+            p_across_customers(matrix, stores, half.customers, [*{*left} - {item}], item, right)
+            for item in left
+        )
         for left, (right,) in as_pairs(rules)
     ]
     assert (across > exact).any()
@@ -95,7 +104,9 @@ def test_the_screen_finds_each_rule_in_which_every_item_adds(adjust, size, job):
             rows = matrix[:, [*{*left} - {item}]].all(axis=1)
             x, y = matrix[rows, item], matrix[rows, right[0]]
             strata = stores[rows] * 100 + half.shift * (matrix[rows].sum(axis=1) - x)
-            expected.append((np.bincount(strata, x) * np.bincount(strata, y) / np.bincount(strata).clip(1)).sum())
+            expected.append(
+                (np.bincount(strata, x) * np.bincount(strata, y) / np.bincount(strata).clip(1)).sum()
+            )
         if (count := matrix[:, left + right].all(axis=1).sum()) >= 5 and count > max(expected) + 1e-6:
             wanted[(*left, *right)] = (count, min(expected))
     found = screening.screen(half, size, ItemLimits.checked(db), 5, 0.5, 0, job)

@@ -109,7 +109,9 @@ class Bootstrap:
         return self._in_tasks(summarise, numbers.shape[1])
 
     def _in_tasks(self, work: Callable[[int], Floats], n_rules: int) -> Floats:
-        found = self._job.map(work, range(0, n_rules, self._rules_per_task), cost=200 * n_rules * self._rounds)
+        found = self._job.map(
+            work, range(0, n_rules, self._rules_per_task), cost=200 * n_rules * self._rounds
+        )
         return np.concatenate([np.empty((2, 0)), *found], axis=1)
 
     def _percentiles(self, counts: Sequence[Array]) -> Floats:

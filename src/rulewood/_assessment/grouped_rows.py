@@ -36,7 +36,10 @@ def rules_or_groups(db: Countable, rules: Any, job: Job) -> Rules:
     patterns = _patterns_of(db, rules, job)
     if not patterns.origin.group_columns:
         return _counted(db, rules, patterns, job)
-    if not isinstance(rules, Rules) or patterns.origin.grouped_on != db._fingerprint + db._context_fingerprint:
+    if (
+        not isinstance(rules, Rules)
+        or patterns.origin.grouped_on != db._fingerprint + db._context_fingerprint
+    ):
         raise InputError(
             f"these rows were counted with {option('group_by')}, and are not known to be groups of these "
             f"transactions. Assess each rule once on them with {option('group_by')}, and pass that table."
@@ -49,7 +52,9 @@ def own_groups(db: Countable, table: Rules, job: Job) -> tuple[Grouping | None, 
     patterns = table._patterns
     if not (shown := patterns.origin.group_columns):
         return None, None
-    by = db._grouping([name if name in db._kept_names else name.removesuffix("_group") for name in shown], job)
+    by = db._grouping(
+        [name if name in db._kept_names else name.removesuffix("_group") for name in shown], job
+    )
     codes = []
     for name, keys in zip(shown, by.keys.values(), strict=True):
         cells = pa.concat_arrays([keys, patterns.added[name].cast(keys.type)])

@@ -82,7 +82,9 @@ def permutation_test(
         observed = table[measure]
         threshold = observed * (1 - _TIE * np.sign(observed))
         as_high = (
-            _rounds_as_high(_ShuffledMeasure(db, table, measure), threshold, rounds, seed, job) if len(table) else 0
+            _rounds_as_high(_ShuffledMeasure(db, table, measure), threshold, rounds, seed, job)
+            if len(table)
+            else 0
         )
     p = np.where(np.isnan(observed), np.nan, (1 + as_high) / (1 + rounds))
     return table._with_computed(db, {"permutation_p_value": p})
@@ -117,7 +119,9 @@ class _ShuffledMeasure:
         return self.index.answers(self._plan, totals)
 
 
-def _rounds_as_high(shuffled: _ShuffledMeasure, threshold: Floats, rounds: int, seed: int, job: Job) -> Counts:
+def _rounds_as_high(
+    shuffled: _ShuffledMeasure, threshold: Floats, rounds: int, seed: int, job: Job
+) -> Counts:
     """By Besag and Clifford's scheme: walk from the data to a hub, then from the hub once for each round.
 
     The chain is reversible, so under the null the data are one more such walk, and the p-value is valid

@@ -162,7 +162,9 @@ class _Test:
         antecedents, consequents = self.table._patterns.sides
         count, antecedent_count, *_ = self.table._four_counts()
         # Any other rule has p = 1.
-        rows = np.flatnonzero((antecedents.sizes > 0) & (count < antecedent_count if self.less else count > 0))
+        rows = np.flatnonzero(
+            (antecedents.sizes > 0) & (count < antecedent_count if self.less else count > 0)
+        )
         sizes = antecedents.sizes[rows]
         owners = np.repeat(rows, sizes)
         places = np.arange(len(owners)) - np.repeat(np.cumsum(sizes) - sizes, sizes)

@@ -140,7 +140,10 @@ def _confirmed(
     """The candidates of one half, with Holm's p-values from the other. Each direction has half of alpha."""
     candidates = search.on(searched, job)
     sides, p = _joined(
-        [((as_sets(rules[:, :-1]), as_sets(rules[:, -1:])), held_out.p_values(rules, job, 0.5)) for rules in candidates]
+        [
+            ((as_sets(rules[:, :-1]), as_sets(rules[:, -1:])), held_out.p_values(rules, job, 0.5))
+            for rules in candidates
+        ]
     )
     with np.errstate(divide="ignore"):
         return sides, np.minimum(2 * corrected(p, np.log(p), "holm", NumberOfTests.of(len(p))), 1)

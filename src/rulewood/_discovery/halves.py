@@ -82,7 +82,9 @@ class Half:
         every_row = len(self.customers) if rules.shape[1] == 2 else 0
         return np.asarray(10_000 + 5 * n_holders.sum(axis=1) + 2 * every_row)
 
-    def _tables(self, bases: Codes, rules: Codes, customers: Codes, job: Job) -> tuple[Counts, Floats, Tables]:
+    def _tables(
+        self, bases: Codes, rules: Codes, customers: Codes, job: Job
+    ) -> tuple[Counts, Floats, Tables]:
         tester = Tester(self.holders, self.cells, self.n_cells, customers, self.shift)
         consequents = np.ascontiguousarray(rules[:, -1])
         count, p, offsets, margins = tester.run(as_sets(bases), as_sets(rules[:, :-1]), consequents, job.stop)

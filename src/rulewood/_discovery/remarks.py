@@ -14,7 +14,12 @@ _FEW_CUSTOMERS = 30
 
 
 def remark_on(
-    db: Transactions, n_found: int, p: Floats, n_customers: int, limits: ItemLimits, settings: Mapping[str, Any]
+    db: Transactions,
+    n_found: int,
+    p: Floats,
+    n_customers: int,
+    limits: ItemLimits,
+    settings: Mapping[str, Any],
 ) -> str | None:
     """`p` has the adjusted p-value of every candidate."""
     if not n_found:
@@ -27,7 +32,9 @@ def remark_on(
     return None
 
 
-def _reason(db: Transactions, p: Floats, n_customers: int, limits: ItemLimits, settings: Mapping[str, Any]) -> str:
+def _reason(
+    db: Transactions, p: Floats, n_customers: int, limits: ItemLimits, settings: Mapping[str, Any]
+) -> str:
     frequent = db._item_counts >= 2 * LEAST_COUNT
     for side, allowed in (("antecedent", limits.in_antecedent), ("consequent", limits.in_consequent)):
         if not (frequent & allowed).any():

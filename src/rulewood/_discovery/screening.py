@@ -52,7 +52,15 @@ def screen(
     def pairs(task: tuple[slice, int]) -> tuple[Array, int]:
         span, part = task
         return new_screen().pairs(
-            holders.offsets, holders.codes, span.start, span.stop, part, n_parts, half.shift, least_z, min_odds
+            holders.offsets,
+            holders.codes,
+            span.start,
+            span.stop,
+            part,
+            n_parts,
+            half.shift,
+            least_z,
+            min_odds,
         )
 
     parts = job.map(pairs, tasks, cost=3 * steps.sum())
