@@ -5,7 +5,11 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from rulewood._runtime.errors import LimitError
+
 _ROOT = Path("/")
+# Asking the system takes longer than a small call does.
+_ALWAYS_FITS = 16 << 20
 
 # A thread reserves address space for its stack and for an arena of the allocator.
 _ADDRESSES_PER_THREAD = 80 << 20
@@ -19,6 +23,14 @@ def free_bytes(threads: int) -> int:
     return max(
         0, min(*_left_in_machine(), *_left_by_ulimit(threads), *_left_in_cgroups(), sys.maxsize, 1 << 62)
     )
+
+
+def require_memory(n_bytes: float, threads: int, what: str, advice: str) -> None:
+    """Refuse at once what would not fit."""
+    if n_bytes > _ALWAYS_FITS and n_bytes > (free := free_bytes(threads)):
+        raise LimitError(
+            f"{what} would take {n_bytes / 2**20:,.0f} MB of memory, but {free / 2**20:,.0f} MB are free. {advice}"
+        )
 
 
 def _text(path: Path) -> str:

@@ -1,1 +1,0 @@
-"""Kernels that find the rules which a basket holds."""

@@ -1,0 +1,1 @@
+"""Kernels that pass over transactions row by row."""

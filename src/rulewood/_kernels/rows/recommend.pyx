@@ -1,0 +1,160 @@
+"""The best offers to each basket, from a trie of antecedents. An offer's number is its rank: lower is better."""
+
+import numpy as np
+
+cimport cython
+from libc.stdint cimport int32_t, int64_t, uint8_t
+
+cdef enum:
+    NO_OFFER = 0x7FFFFFFF
+
+
+@cython.final
+cdef class Recommender:
+    """Node v has the children `children[v]:children[v + 1]`, ascending by `last_items`; the root is node 0.
+
+    Its offers are `offers[offer_starts[v]:offer_starts[v + 1]]`, ascending. Offer i is of `offered_items[i]`.
+    """
+
+    cdef const int64_t[::1] children, offer_starts
+    cdef const int32_t[::1] last_items, offers, offered_items
+    cdef int32_t[::1] best_below, child_of_root
+    cdef uint8_t[::1] is_offered
+
+    def __init__(self, children, last_items, offer_starts, offers, offered_items, Py_ssize_t n_items):
+        cdef Py_ssize_t node, child
+        self.children, self.last_items, self.offer_starts = children, last_items, offer_starts
+        self.offers, self.offered_items = offers, offered_items
+        self.best_below = np.full(len(last_items), NO_OFFER, np.int32)
+        self.child_of_root = np.zeros(n_items, np.int32)
+        self.is_offered = np.bincount(offered_items, minlength=n_items).astype(bool).view(np.uint8)
+        for node in range(self.last_items.shape[0] - 1, -1, -1):
+            if self.offer_starts[node] < self.offer_starts[node + 1]:
+                self.best_below[node] = self.offers[self.offer_starts[node]]
+            for child in range(self.children[node], self.children[node + 1]):
+                self.best_below[node] = min(self.best_below[node], self.best_below[child])
+                if node == 0:
+                    self.child_of_root[self.last_items[child]] = <int32_t>child
+
+    def best_offers(self, const int64_t[::1] offsets not None, const int32_t[::1] codes not None, Py_ssize_t k, const int32_t[::1] stop not None):
+        """Offsets and offers: for each basket the best offer of each of up to `k` items that it lacks, best first."""
+        cdef Search search = Search(self, k)
+        cdef Py_ssize_t row, at, filled = 0
+        ends, found = np.zeros(offsets.shape[0], np.int64), np.empty((offsets.shape[0] - 1) * k, np.int32)
+        cdef int64_t[::1] out_ends = ends
+        cdef int32_t[::1] out = found
+        with nogil:
+            for row in range(offsets.shape[0] - 1):
+                if not stop[0]:
+                    search.hold(&codes[offsets[row]], offsets[row + 1] - offsets[row])
+                    search.run()
+                    for at in range(search.n_best):
+                        out[filled] = search.best[at]
+                        filled += 1
+                out_ends[row + 1] = filled
+        return ends, found[:filled].copy()
+
+    def hits(self, const int64_t[::1] offsets not None, const int32_t[::1] codes not None, Py_ssize_t k, const int32_t[::1] stop not None):
+        """How many entries of the baskets are among the `k` items offered to the rest of their basket."""
+        cdef Search search = Search(self, k)
+        cdef Py_ssize_t row, entry, at, total = 0
+        cdef int32_t item
+        with nogil:
+            for row in range(offsets.shape[0] - 1):
+                search.hold(&codes[offsets[row]], offsets[row + 1] - offsets[row])
+                for entry in range(offsets[row], offsets[row + 1]):
+                    item = codes[entry]
+                    if self.is_offered[item] and not stop[0]:
+                        search.held[item] = False
+                        search.run()
+                        search.held[item] = True
+                        for at in range(search.n_best):
+                            total += self.offered_items[search.best[at]] == item
+        return total
+
+
+@cython.final
+@cython.internal
+cdef class Search:
+    """One thread's working memory."""
+
+    cdef Recommender trie
+    cdef const int32_t *basket
+    cdef Py_ssize_t size, k, n_best
+    cdef uint8_t[::1] held
+    cdef int32_t[::1] best, waiting
+    cdef int32_t bound  # an offer must be below this to enter `best`
+
+    def __init__(self, Recommender trie, Py_ssize_t k):
+        self.trie, self.k = trie, k
+        self.held = np.zeros(trie.is_offered.shape[0], np.uint8)
+        self.best, self.waiting = np.empty(k + 1, np.int32), np.empty(trie.last_items.shape[0], np.int32)
+
+    cdef void hold(self, const int32_t *basket, Py_ssize_t size) noexcept nogil:
+        cdef Py_ssize_t at
+        for at in range(self.size):
+            self.held[self.basket[at]] = False
+        self.basket, self.size = basket, size
+        for at in range(size):
+            self.held[basket[at]] = True
+
+    cdef void run(self) noexcept nogil:
+        cdef Py_ssize_t n_waiting = 1, node, at, child, first, last
+        cdef const int32_t *last_items = &self.trie.last_items[0]
+        self.n_best, self.bound, self.waiting[0] = 0, NO_OFFER if self.k else 0, 0
+        while n_waiting:
+            n_waiting -= 1
+            node = self.waiting[n_waiting]
+            if self.trie.best_below[node] >= self.bound:
+                continue
+            self.take_offers(node)
+            first, last = self.trie.children[node], self.trie.children[node + 1]
+            if node and last - first <= 8 * self.size:
+                for child in range(first, last):
+                    if self.held[last_items[child]]:
+                        self.waiting[n_waiting] = <int32_t>child
+                        n_waiting += 1
+                continue
+            for at in range(self.size):
+                if self.held[self.basket[at]]:
+                    child = find(last_items, first, last, self.basket[at]) if node else self.trie.child_of_root[self.basket[at]]
+                    if child:
+                        self.waiting[n_waiting] = <int32_t>child
+                        n_waiting += 1
+
+    cdef inline void take_offers(self, Py_ssize_t node) noexcept nogil:
+        cdef const int32_t *items = &self.trie.offered_items[0]
+        cdef int32_t *best = &self.best[0]
+        cdef int32_t offer
+        cdef Py_ssize_t at, place
+        for at in range(self.trie.offer_starts[node], self.trie.offer_starts[node + 1]):
+            offer = self.trie.offers[at]
+            if offer >= self.bound:
+                return
+            if self.held[items[offer]]:
+                continue
+            # The offer takes the place of its item's worse one, or else a new last place.
+            place = 0
+            while place < self.n_best and items[best[place]] != items[offer]:
+                place += 1
+            if place == self.n_best:
+                self.n_best = min(self.n_best + 1, self.k)
+            elif best[place] < offer:
+                continue
+            while place and best[place - 1] > offer:
+                best[place] = best[place - 1]
+                place -= 1
+            best[place] = offer
+            if self.n_best == self.k:
+                self.bound = best[self.k - 1]
+
+
+cdef inline Py_ssize_t find(const int32_t *items, Py_ssize_t low, Py_ssize_t end, int32_t item) noexcept nogil:
+    """The position of the item among the ascending `items[low:end]`, or 0."""
+    cdef Py_ssize_t high = end
+    while low < high:
+        if items[(low + high) // 2] < item:
+            low = (low + high) // 2 + 1
+        else:
+            high = (low + high) // 2
+    return low if low < end and items[low] == item else 0

@@ -1,0 +1,97 @@
+"""A product table, joined to the items by their ids."""
+
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from rulewood._runtime.arrays import Bools, Counts, contiguous
+from rulewood._runtime.errors import InputError, by_interface, option, warn
+from rulewood._runtime.job import Job
+from rulewood._tables import ReadOptions, find_column, read_cells, type_columns
+from rulewood._tables.core.numbering import clean_text
+from rulewood._transactions.transforms.added_items import refuse_added_items, value_codes
+from rulewood._transactions.vocabulary import Vocabulary, encode_items
+
+
+def with_item_table(
+    vocabulary: Vocabulary, source: object, item: object, label: object, options: ReadOptions, job: Job
+) -> Vocabulary:
+    refuse_added_items(vocabulary, "with_items")
+    cells = read_cells(source, options, hints=[str(name) for name in (item, label) if name is not None], job=job)
+    names = cells.table.column_names
+    if not names:
+        raise InputError("the product table has no columns. Give it a column of item ids, and some attributes.")
+    item = names[0] if item is None else find_column(names, item, place="the product table")
+    label = None if label is None else find_column(names, label, place="the product table")
+    try:
+        listed, codes = encode_items(cells.table[item])
+    except InputError as error:
+        raise InputError(f"the product table's id column {item!r}: {error}") from None
+    # A label stays as it was typed, so that 1.50 is not shown as 1.5.
+    typed = type_columns(replace(cells, table=cells.table.drop_columns([*{item, label} - {None}])), job=job)
+    columns = {
+        name: _label_column(cells.table[name], name) if name == label else _plain(typed[name])
+        for name in names
+        if name != item
+    }
+    # The extra last place is for rows with no id, and then for items with no row.
+    first_row = np.full(len(listed) + 1, -1, np.int64)
+    first_row[codes[::-1]] = np.arange(len(codes))[::-1]
+    first_row[-1] = -1
+    for name, column in columns.items() if np.count_nonzero(codes >= 0) > len(listed) else ():
+        if (differs := _differs(column, first_row[codes]) & (codes >= 0)).any():
+            row = int(differs.argmax())
+            raise InputError(
+                f"{cells.place(row)}: the item {listed.items[codes[row]]!r} is listed again with another {name}. "
+                f"Keep one row for each item, or name the id column with {_id_option()}."
+            )
+    rows = first_row[listed.codes_of(vocabulary)]
+    _warn_of_missing(vocabulary, rows < 0, item)
+    catalogue = vocabulary.catalogue
+    earlier = {} if catalogue.attributes is None else dict(zip(catalogue.attributes.column_names, catalogue.attributes.columns, strict=True))
+    joined = {name: column.take(pa.array(rows, mask=rows < 0)) for name, column in columns.items()}
+    attributes = pa.table({**earlier, **joined}) if earlier or joined else None
+    label = catalogue.label if label is None else None if label == item else label
+    return Vocabulary(vocabulary.labels, replace(catalogue, attributes=attributes, label=label))
+
+
+def _id_option() -> str:
+    return by_interface("item=", "--item-id COL")
+
+
+def _plain(column: pa.ChunkedArray) -> pa.Array:
+    cells = contiguous(column)
+    cells = cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells
+    if cells.type in (pa.string(), pa.large_string(), pa.string_view()):
+        return clean_text(cells.cast(pa.string()))
+    if pa.types.is_floating(cells.type):
+        cells = cells.cast(pa.float64())
+        return pc.if_else(pc.is_nan(cells), None, cells)
+    return cells
+
+
+def _label_column(column: pa.ChunkedArray, name: str) -> pa.Array:
+    cells = _plain(column)
+    try:
+        cells.cast(pa.string())
+    except pa.ArrowException:
+        raise InputError(f"{option('label')} must name a column of text or numbers, but {name!r} holds {cells.type}.") from None
+    return cells
+
+
+def _differs(column: pa.Array, other_rows: Counts) -> Bools:
+    codes = value_codes(column)
+    return np.asarray(codes != codes[other_rows])
+
+
+def _warn_of_missing(vocabulary: Vocabulary, missing: Bools, item: str) -> None:
+    if not missing.any():
+        return
+    examples = ", ".join(map(repr, vocabulary.labels.take(np.flatnonzero(missing)[:3]).to_pylist()))
+    advice = f" Its ids were read from {item!r}; name another column with {_id_option()}." if missing.all() else ""
+    warn(
+        f"the product table lacks {np.count_nonzero(missing):,} of the {len(vocabulary):,} items, such as "
+        f"{examples}, so their attributes are null.{advice}"
+    )
