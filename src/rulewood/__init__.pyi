@@ -22,6 +22,8 @@ from ._loaders.baskets.from_baskets import from_baskets as from_baskets
 from ._loaders.log.from_log import from_log as from_log
 from ._loaders.onehot import from_onehot as from_onehot
 from ._loaders.table import from_table as from_table
+from ._matching.matches import matches as matches
+from ._matching.recommend import evaluate_recommendations as evaluate_recommendations
 from ._matching.recommend import recommend as recommend
 from ._mining.itemsets import mine_itemsets as mine_itemsets
 from ._mining.rules import mine_rules as mine_rules

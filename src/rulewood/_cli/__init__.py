@@ -9,7 +9,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 
-from rulewood._cli.commands import assessment, discover, housekeeping, mining, trees
+from rulewood._cli.commands import assessment, discover, housekeeping, matching, mining, trees
 from rulewood._cli.messages import say, with_flags
 from rulewood._cli.parser import Parser
 from rulewood._runtime.errors import InputError, RulewoodWarning, command_flags
@@ -52,7 +52,7 @@ def build_parser() -> Parser:
     description = "Exact association rules and decision trees."
     parser = Parser(prog="rulewood", description=description, epilog=_EXAMPLES)
     parser.add_argument("--version", action="version", version=f"rulewood {__version__}")
-    for family in (discover, assessment, mining, trees, housekeeping):
+    for family in (discover, assessment, mining, matching, trees, housekeeping):
         family.register(parser.commands)
     return parser
 

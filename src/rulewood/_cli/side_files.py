@@ -31,6 +31,8 @@ def parsed_patterns(path: str, kind: type["PatternTable"], args: Args) -> "Parse
 
     path = rereadable(path) if path == "-" or os.path.exists(path) else path
     # Lines passed over in the wrong file would be rules lost without a word.
-    options = {name: value for name, value in file_options(args).items() if name not in ("header", "skip_rows")}
+    options = {
+        name: value for name, value in file_options(args).items() if name not in ("header", "skip_rows")
+    }
     with Job("reading", **job_options(args)) as job:
         return with_likely_options(lambda **likely: parse(path, kind, ReadOptions(**likely), job), options)

@@ -6,8 +6,8 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 from rulewood._cli.options import flag_of, given, job_options, names, number_or_name, refuse_without
-from rulewood._cli.side_files import with_likely_options
 from rulewood._cli.parser import Args, Parser
+from rulewood._cli.side_files import with_likely_options
 from rulewood._runtime.errors import InputError
 
 if TYPE_CHECKING:
@@ -15,7 +15,13 @@ if TYPE_CHECKING:
 
 # The flags that name a kept column.
 NAMING_KEPT_COLUMNS = ("next_by", "next_time")
-_UNITS = {"seconds": "s|secs?|seconds?", "minutes": "mins?|minutes?", "hours": "h|hours?", "days": "d|days?", "weeks": "w|weeks?"}
+_UNITS = {
+    "seconds": "s|secs?|seconds?",
+    "minutes": "mins?|minutes?",
+    "hours": "h|hours?",
+    "days": "d|days?",
+    "weeks": "w|weeks?",
+}
 
 
 def add_transform_options(parser: Parser) -> None:
@@ -24,13 +30,29 @@ def add_transform_options(parser: Parser) -> None:
     add("--item-id", metavar="COL", help="that table's id column (default: the first)")
     add("--item-sheet", type=number_or_name, metavar="SHEET", help="that table's sheet, in a workbook")
     add("--label", metavar="COL", help="the attribute to show beside each item's id")
-    add("--roll-up", type=names, action="extend", metavar="COL", help="use this attribute's values as the items")
-    add("--keep-items", action="store_true", default=None, help="for --roll-up: add the values beside the items")
+    add(
+        "--roll-up",
+        type=names,
+        action="extend",
+        metavar="COL",
+        help="use this attribute's values as the items",
+    )
+    add(
+        "--keep-items",
+        action="store_true",
+        default=None,
+        help="for --roll-up: add the values beside the items",
+    )
     add("--absent", type=names, action="extend", metavar="A,B", help="add !A to each transaction without A")
     add = parser.add_argument_group("later trips, as items like next:milk").add_argument
     add("--next-by", metavar="COL", help="the log's customer column")
     add("--next-time", metavar="COL", help="the log's date or time column")
-    add("--next-within", type=_window, metavar="SPAN", help="such as 30d or 12h, or a number (default: the next trip)")
+    add(
+        "--next-within",
+        type=_window,
+        metavar="SPAN",
+        help="such as 30d or 12h, or a number (default: the next trip)",
+    )
     add("--next-new-only", action="store_true", default=None, help="leave out what the trip itself holds")
 
 
@@ -52,13 +74,21 @@ def transformed(db: "Transactions", args: Args) -> "Transactions":
     for name in NAMING_KEPT_COLUMNS:
         if getattr(args, name) is None:
             raise InputError(f"later trips need {flag_of(name)} COL as well.")
-    return db.with_next(by=args.next_by, time=args.next_time, within=args.next_within, new_only=bool(args.next_new_only), **options)
+    return db.with_next(
+        by=args.next_by,
+        time=args.next_time,
+        within=args.next_within,
+        new_only=bool(args.next_new_only),
+        **options,
+    )
 
 
 def _with_item_table(db: "Transactions", args: Args) -> "Transactions":
     def read(**options: Any) -> "Transactions":
         sheet = 0 if args.item_sheet is None else args.item_sheet
-        return db.with_items(args.item_table, item=args.item_id, label=args.label, sheet=sheet, **options, **job_options(args))
+        return db.with_items(
+            args.item_table, item=args.item_id, label=args.label, sheet=sheet, **options, **job_options(args)
+        )
 
     return with_likely_options(read, given(args, "sep", "encoding"))
 
@@ -70,4 +100,6 @@ def _window(text: str) -> timedelta | float:
     try:
         return int(text) if text.isdecimal() else float(text)
     except ValueError:
-        raise argparse.ArgumentTypeError(f"expected a number, or a span such as 30d, 2w, 12h or 90min, not {text!r}") from None
+        raise argparse.ArgumentTypeError(
+            f"expected a number, or a span such as 30d, 2w, 12h or 90min, not {text!r}"
+        ) from None

@@ -43,7 +43,7 @@ def as_text(table: ResultTable) -> str:
     """The first and last rows, aligned, under a line that says how many there are."""
     width = max(shutil.get_terminal_size((160, 0)).columns, 80)
     return "\n".join(
-        [*textwrap.wrap(caption(table), width), *_aligned(_columns(table, _ROWS), width, _LONGEST_CELL)]
+        [*textwrap.wrap(_heading(table), width), *_aligned(_columns(table, _ROWS), width, _LONGEST_CELL)]
     )
 
 
@@ -65,7 +65,7 @@ def as_html(table: ResultTable) -> str:
         row("td", list(cells)) for cells in zip(*(column.cells for column in columns), strict=True)
     )
     return (
-        f'<div class="tex2jax_ignore mathjax_ignore"><p>{html.escape(caption(table))}</p>\n'
+        f'<div class="tex2jax_ignore mathjax_ignore"><p>{html.escape(_heading(table))}</p>\n'
         f"<table><thead>{head}</thead>\n<tbody>{body}</tbody></table></div>"
     )
 
@@ -81,9 +81,12 @@ def print_table(table: ResultTable | pa.Table, stream: TextIO, *, max_rows: int 
 
 def caption(table: ResultTable) -> str:
     noun = type(table).__name__.lower()
-    count = f"{len(table):,} {noun[:-1] if len(table) == 1 else noun}"
+    return f"{len(table):,} {noun[:-1] if len(table) == 1 else noun}"
+
+
+def _heading(table: ResultTable) -> str:
     remark = table._patterns.origin.remark
-    return f"{count}. {printable(remark)}" if remark else count
+    return f"{caption(table)}. {printable(remark)}" if remark else caption(table)
 
 
 def _columns(table: ResultTable | pa.Table, max_rows: int) -> list[_Column]:

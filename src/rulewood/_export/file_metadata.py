@@ -34,7 +34,7 @@ def header_text(table: ResultTable) -> str:
     columns = {table._SIDES[0]: patterns.vocabulary.labels, **patterns.added}
     origin = asdict(patterns.origin)
     # A file may be edited, so its counts are never taken for those of any transactions.
-    del origin["counted_on"], origin["context"], origin["sorted_by"], origin["n_transactions"]
+    origin = {name: origin[name] for name in ("group_columns", "mined_on", "search", "settings", "remark")}
     types = {name: str(getattr(column, "dictionary", column).type) for name, column in columns.items()}
     about = {"version": VERSION, "table": type(table).__name__.lower(), **origin}
     return json.dumps({**about, "computed": sorted(patterns.computed), "types": types}, default=str)

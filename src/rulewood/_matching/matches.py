@@ -27,7 +27,12 @@ _BYTES_PER_LISTED_MATCH = 200
 
 
 def matches(
-    db: Transactions, rules: Any, *, part: str = "rule", n_jobs: int | None = None, progress: bool | None = None
+    db: Transactions,
+    rules: Any,
+    *,
+    part: str = "rule",
+    n_jobs: int | None = None,
+    progress: bool | None = None,
 ) -> "csr_array":
     """Tell which transactions hold each rule, or just miss it.
 
@@ -73,15 +78,22 @@ def listed_matches(db: Transactions, rules: Any, part: str, job: Job) -> pa.Tabl
     """A row per match: the transaction's id and kept columns, then the pattern and the user's columns."""
     patterns = _given(db, rules, part, job)
     held = _held(db, patterns, part, _BYTES_PER_LISTED_MATCH, job)
-    patterns, rows = patterns.moved_to(db, whole=False), held.owners()
+    patterns, rows = patterns.moved_to(db), held.owners()
     kind = Rules if len(patterns.sides) == 2 else Itemsets
-    described = {name: patterns.vocabulary.to_arrow(side) for name, side in zip(kind._SIDES, patterns.sides, strict=True)}
+    described = {
+        name: patterns.vocabulary.to_arrow(side)
+        for name, side in zip(kind._SIDES, patterns.sides, strict=True)
+    }
     if patterns.vocabulary.catalogue.label is not None:
         for name, side in zip(kind._LABELS, patterns.sides, strict=True):
             described[name] = patterns.vocabulary.to_arrow(side, named=True)
-    columns = {"transaction": db._ids_at(rows), **{name: cells.take(held.codes) for name, cells in described.items()}}
+    columns = {
+        "transaction": db._ids_at(rows),
+        **{name: cells.take(held.codes) for name, cells in described.items()},
+    }
     kept = zip(db.attributes.column_names, db.attributes.columns, strict=True)
-    for named, positions in ((kept, rows), (patterns.added.items(), held.codes)):
+    own = ((name, cells) for name, cells in patterns.added.items() if name not in patterns.computed)
+    for named, positions in ((kept, rows), (own, held.codes)):
         for name, cells in named:
             while name in columns:
                 name += "_given"
@@ -100,7 +112,9 @@ def _given(db: Transactions, source: Any, part: str, job: Job) -> Patterns:
         except InputError as error:
             patterns = _as_itemsets(db, source, error, job)
     if len(patterns.sides) == 1 and part != "rule":
-        raise InputError(f"{option('part', part)} needs rules, such as {{a, b}} => {{c}}, but these are itemsets.")
+        raise InputError(
+            f"{option('part', part)} needs rules, such as {{a, b}} => {{c}}, but these are itemsets."
+        )
     return patterns
 
 

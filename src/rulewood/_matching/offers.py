@@ -27,7 +27,9 @@ class Offers(NamedTuple):
 
 def offers_of(rules: Rules, rank_by: str) -> Offers:
     if not isinstance(rules, Rules):
-        raise InputError(f"rules must be Rules, not {type(rules).__name__}. Use read_rules for a written table.")
+        raise InputError(
+            f"rules must be Rules, not {type(rules).__name__}. Use read_rules for a written table."
+        )
     if not isinstance(rank_by, str):
         raise InputError(f"{option('rank_by')} must be the name of a measure or column, not {rank_by!r}.")
     by_measure = _INDEXES.setdefault(rules, {})
@@ -39,7 +41,9 @@ def offers_of(rules: Rules, rank_by: str) -> Offers:
 def _ranked_offers(rules: Rules, rank_by: str) -> Offers:
     scores = rules[rank_by]
     if scores.dtype.kind not in "fiu":
-        raise InputError(f"{option('rank_by')} must name a measure or a column of numbers, and {rank_by!r} is neither.")
+        raise InputError(
+            f"{option('rank_by')} must name a measure or a column of numbers, and {rank_by!r} is neither."
+        )
     antecedents, consequents = rules._patterns.sides
     n_items = len(rules._patterns.vocabulary)
     children, last_items, node_of_rule = _trie(antecedents, n_items)

@@ -77,11 +77,17 @@ def recommend(
             db = check_local(basket, "recommend")
             best = _best_offers(rules, offers, db, k, job)
             owners = best.owners()
-            columns = {"transaction": db._ids_at(owners), "rank": np.arange(len(owners)) - best.offsets[owners] + 1}
+            columns = {
+                "transaction": db._ids_at(owners),
+                "rank": np.arange(len(owners)) - best.offsets[owners] + 1,
+            }
         else:
             codes = vocabulary.find(basket, warn_unknown=False)
             codes = codes[codes >= 0]
-            best, columns = Sets(*offers.recommender.best_offers(np.array([0, len(codes)]), codes, k, job.stop)), {}
+            best, columns = (
+                Sets(*offers.recommender.best_offers(np.array([0, len(codes)]), codes, k, job.stop)),
+                {},
+            )
     items: pa.Array = vocabulary.labels.take(offers.items[best.codes])
     table = rules._take(offers.rows[best.codes])._with_origin(sorted_by=None)
     return table._with_columns({"recommended_item": items, **columns})
@@ -155,8 +161,12 @@ def _best_offers(rules: Rules, offers: Offers, db: Transactions, k: int, job: Jo
     def best(baskets: Sets) -> Sets:
         return Sets(*offers.recommender.best_offers(baskets.offsets, baskets.codes, k, job.stop))
 
-    row_bytes = _BYTES_PER_ROW + sum(column.nbytes for column in rules._patterns.added.values()) / max(len(rules), 1)
-    tasks = _in_tasks(db, _codes_in_rules(rules, db), max(1, min(_BASKETS_PER_TASK, _OFFERS_PER_TASK // max(k, 1))))
+    row_bytes = _BYTES_PER_ROW + sum(column.nbytes for column in rules._patterns.added.values()) / max(
+        len(rules), 1
+    )
+    tasks = _in_tasks(
+        db, _codes_in_rules(rules, db), max(1, min(_BASKETS_PER_TASK, _OFFERS_PER_TASK // max(k, 1)))
+    )
     parts, n_rows, next_check = [], 0, 0
     for part in job.stream(best, tasks, cost=_cost(db)):
         parts.append(part)
@@ -172,7 +182,9 @@ def _codes_in_rules(rules: Rules, db: Transactions) -> Codes:
     codes = rules._patterns.vocabulary.codes_of(db._vocabulary)
     if len(rules) and len(codes) and codes.max() < 0:
         ours, theirs = (each.labels[0].as_py() for each in (rules._patterns.vocabulary, db._vocabulary))
-        warn(f"the rules and the transactions share no item: they have items such as {ours!r} and {theirs!r}.")
+        warn(
+            f"the rules and the transactions share no item: they have items such as {ours!r} and {theirs!r}."
+        )
     return codes
 
 

@@ -55,6 +55,7 @@ class Search:
 class Origin:
     counted_on: str | None = None  # the fingerprint of the data, where each row counts all of it
     group_columns: tuple[str, ...] = ()  # added by `group_by`; each row then counts one group
+    grouped_on: str | None = None  # both fingerprints of the data, where each row counts one group
     mined_on: str | None = None
     search: Search | None = None
     context: str = ""  # the context fingerprint of the data on which columns were computed
@@ -122,6 +123,7 @@ class Patterns:
             origin=replace(
                 self.origin,
                 counted_on=db._fingerprint if whole else None,
+                grouped_on=None if whole else db._fingerprint + db._context_fingerprint,
                 group_columns=(),
                 sorted_by=self.origin.sorted_by if current else None,
             ),

@@ -5,6 +5,8 @@ from collections.abc import Collection
 from numbers import Integral, Real
 from typing import TypeVar
 
+import numpy as np
+
 from rulewood._runtime.errors import InputError, option
 
 Choice = TypeVar("Choice")
@@ -37,6 +39,12 @@ def check_number(
     else:
         span = f"above {least:g} and below {most:g}" if strict else f"from {least:g} to {most:g}"
     raise InputError(f"{option(name)} must be a number {span}, not {value!r}.")
+
+
+def check_flag(name: str, value: object) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"{option(name)} must be True or False, not {value!r}.")
+    return bool(value)
 
 
 def check_choice(name: str, value: Choice, choices: Collection[Choice]) -> Choice:

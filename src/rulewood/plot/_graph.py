@@ -20,15 +20,37 @@ _ROW_INCHES = 0.26
 
 
 def graph(rules: Rules, *, color: str = "lift", top: int = 20, ax: "Axes | None" = None) -> "Axes":
-    """Draw the `top` rules of highest `color` as a graph, and return the axes.
+    """Draw the best rules as a graph.
 
     Each rule is a circle whose area grows with its support. Lines lead to it from the items of its
     antecedent, on the left, and arrows on to those of its consequent, on the right.
+
+    Parameters
+    ----------
+    rules : Rules
+        The rules.
+    color : str
+        The measure or numeric column that colours and ranks them.
+    top : int
+        How many rules to draw.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default, a new figure of the size that the labels need.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
+
+    Examples
+    --------
+    >>> import rulewood as rw
+    >>> db = rw.from_baskets([["tea", "jam"], ["tea", "oat"], ["tea"]])
+    >>> rw.plot.graph(rw.mine_rules(db, min_count=1)).figure.savefig("picture.png")
     """
     rules = canvas.check_rules(rules)
     values = canvas.numbers(rules, color)
     ranked = highest(values, check_integer("top", top, least=1))
-    best, values = rules[ranked], values[ranked]
+    best, values = rules[ranked]._named(), values[ranked]
     sides = [list(best[side]) for side in rules._SIDES]
     heights, item_heights = _layout(sides)
     ax = canvas.axes(ax, 10, 1 + _ROW_INCHES * max(len(best), *map(len, item_heights), 8))

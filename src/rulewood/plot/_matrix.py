@@ -20,12 +20,32 @@ _LETTER_INCHES = 0.07
 
 
 def matrix(rules: Rules, *, color: str = "lift", top: int = 30, ax: "Axes | None" = None) -> "Axes":
-    """Draw a row per antecedent and a column per consequent, coloured by `color`, and return the axes.
+    """Draw a row per antecedent and a column per consequent. A blank cell is no rule.
 
-    The rules of highest `color` choose up to `top` rows and `top` columns. A blank cell is no rule.
+    Parameters
+    ----------
+    rules : Rules
+        The rules.
+    color : str
+        The measure or numeric column that colours the cells. Its highest rules choose the rows and columns.
+    top : int
+        The most rows, and the most columns.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default, a new figure of the size that the labels need.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
+
+    Examples
+    --------
+    >>> import rulewood as rw
+    >>> db = rw.from_baskets([["tea", "jam"], ["tea", "oat"], ["tea"]])
+    >>> rw.plot.matrix(rw.mine_rules(db, min_count=1)).figure.savefig("picture.png")
     """
     rules, top = canvas.check_rules(rules), check_integer("top", top, least=1)
-    values = canvas.numbers(rules, color)
+    rules, values = rules._named(), canvas.numbers(rules, color)
     rows, columns = _chosen_sides(rules, highest(values, _CANDIDATES), top)
     row_names = [canvas.set_label(items) for items in rules[rows]["antecedent"]]
     column_names = [canvas.set_label(items, 32) for items in rules[columns]["consequent"]]

@@ -34,15 +34,34 @@ def scatter(
     color: str | None = "lift",
     ax: "Axes | None" = None,
 ) -> "Axes":
-    """Draw each rule as a point, and return the axes.
-
-    `x` and `y` name measures or numeric columns. `color` names one too, and the highest values lie on
-    top; or `"consequent"`, or any other column of labels, which gets a legend; or None. `Itemsets` are
-    drawn too, given a `y` that they have.
+    """Draw each rule as a point.
 
     Infinite values stand at the end of their axis, marked ∞; NaN is left out and counted in the title.
     An axis that spans a factor of 20 or more is logarithmic, unless it is confidence. Of more than
     20,000 points, those that others would cover are not drawn.
+
+    Parameters
+    ----------
+    rules : Rules or Itemsets
+        Itemsets need a `y` that they have.
+    x, y : str
+        Measures or numeric columns.
+    color : str, optional
+        A measure or numeric column, whose highest values lie on top; or `"consequent"`, or any other column
+        of labels, which gets a legend.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default, a new figure of the size that the labels need.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
+
+    Examples
+    --------
+    >>> import rulewood as rw
+    >>> db = rw.from_baskets([["tea", "jam"], ["tea", "oat"], ["tea"]])
+    >>> rw.plot.scatter(rw.mine_rules(db, min_count=1)).figure.savefig("picture.png")
     """
     table = rules if isinstance(rules, Itemsets) else canvas.check_rules(rules)
     xs, ys = canvas.numbers(table, x), canvas.numbers(table, y)
@@ -78,6 +97,7 @@ def _colouring(table: PatternTable, name: str | None) -> tuple[Floats, list[str]
     if name is None:
         return np.full(len(table), -1.0), []
     if name in table._SIDES:
+        table = table._named()
         texts = spelled_sets(spelled_items(table._patterns.vocabulary.labels), table._side(name))
         texts = pc.utf8_slice_codeunits(texts, 1, -1)
     else:

@@ -27,9 +27,13 @@ def register(commands: Commands) -> None:
     parser = add_command(commands, "recommend", _recommend, _RECOMMEND_EXAMPLES)
     parser.add_argument("rules", metavar="RULES", help="a table of rules with their counts, as -o writes one")
     add_data_argument(parser)
-    parser.add_argument("-k", "--k", "--top", type=int, metavar="K", help="the most items for a basket (default: 5)")
+    parser.add_argument(
+        "-k", "--k", "--top", type=int, metavar="K", help="the most items for a basket (default: 5)"
+    )
     parser.add_argument("--rank-by", metavar="MEASURE", help="a measure or a column (default: confidence)")
-    parser.add_argument("--evaluate", action="store_true", help="hide each item in turn, and give the hit rate")
+    parser.add_argument(
+        "--evaluate", action="store_true", help="hide each item in turn, and give the hit rate"
+    )
     add_output_option(parser)
     parser.add_argument("--title", metavar="TEXT", help="the heading of an .html report")
     add_job_options(parser)

@@ -12,7 +12,14 @@ from rulewood._transactions.baskets import BLOCK_SIZE, Baskets
 from rulewood._transactions.block import Block
 from rulewood._transactions.index import BlockIndex
 from rulewood._transactions.sets import Sets
-from rulewood._transactions.transforms.added_items import extended, marking_added, prefixed, rebuilt, side_by_side, with_copies
+from rulewood._transactions.transforms.added_items import (
+    extended,
+    marking_added,
+    prefixed,
+    rebuilt,
+    side_by_side,
+    with_copies,
+)
 from rulewood._transactions.vocabulary import Item, Vocabulary, encode_items, item_array
 
 PREFIX = "!"
@@ -27,7 +34,11 @@ def with_absent_items(
     n_old, n_added, originals = len(vocabulary), len(wanted), vocabulary.find(wanted.labels)
     per_entry = 8 * index.has_values
     require_memory(
-        n_added * (len(index) * (1 / 8 + per_entry) + min(len(index), job.threads * BLOCK_SIZE) * (32 + 4 * per_entry)),
+        n_added
+        * (
+            len(index) * (1 / 8 + per_entry)
+            + min(len(index), job.threads * BLOCK_SIZE) * (32 + 4 * per_entry)
+        ),
         job.threads,
         f"the absence of {n_added:,} items from {len(index):,} transactions",
         "Name fewer items.",

@@ -20,9 +20,15 @@ from rulewood._transactions.vocabulary import Vocabulary, encode_items
 
 def refuse_added_items(vocabulary: Vocabulary, call: str) -> None:
     catalogue = vocabulary.catalogue
-    made_by = {"roll_up(keep_items=True)": catalogue.ancestors, "with_absent": catalogue.absent, "with_next": catalogue.later}
+    made_by = {
+        "roll_up(keep_items=True)": catalogue.ancestors,
+        "with_absent": catalogue.absent,
+        "with_next": catalogue.later,
+    }
     for earlier in (name for name, marks in made_by.items() if marks is not None):
-        raise InputError(f"{call} cannot follow {earlier}, whose added items are no products. Call {call} first.")
+        raise InputError(
+            f"{call} cannot follow {earlier}, whose added items are no products. Call {call} first."
+        )
 
 
 def value_codes(column: pa.Array) -> Codes:
@@ -41,7 +47,9 @@ def extended(vocabulary: Vocabulary, names: pa.Array, catalogue: Catalogue) -> t
     merged, codes = encode_items(pa.concat_arrays([vocabulary.texts, names]))
     if len(merged) < len(codes):
         taken = merged.items[int(np.bincount(codes).argmax())]
-        raise InputError(f"cannot add the item {taken!r}, because the transactions have an item of that name.")
+        raise InputError(
+            f"cannot add the item {taken!r}, because the transactions have an item of that name."
+        )
     return Vocabulary(merged.labels, catalogue.take(np.argsort(codes).astype(np.int32))), codes
 
 

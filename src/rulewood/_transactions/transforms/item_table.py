@@ -19,10 +19,14 @@ def with_item_table(
     vocabulary: Vocabulary, source: object, item: object, label: object, options: ReadOptions, job: Job
 ) -> Vocabulary:
     refuse_added_items(vocabulary, "with_items")
-    cells = read_cells(source, options, hints=[str(name) for name in (item, label) if name is not None], job=job)
+    cells = read_cells(
+        source, options, hints=[str(name) for name in (item, label) if name is not None], job=job
+    )
     names = cells.table.column_names
-    if not names:
-        raise InputError("the product table has no columns. Give it a column of item ids, and some attributes.")
+    if len(names) < 2:
+        raise InputError(
+            f"the product table needs a column of item ids and at least one other, but it has {names}."
+        )
     item = names[0] if item is None else find_column(names, item, place="the product table")
     label = None if label is None else find_column(names, label, place="the product table")
     try:
@@ -50,9 +54,13 @@ def with_item_table(
     rows = first_row[listed.codes_of(vocabulary)]
     _warn_of_missing(vocabulary, rows < 0, item)
     catalogue = vocabulary.catalogue
-    earlier = {} if catalogue.attributes is None else dict(zip(catalogue.attributes.column_names, catalogue.attributes.columns, strict=True))
+    earlier = (
+        {}
+        if catalogue.attributes is None
+        else dict(zip(catalogue.attributes.column_names, catalogue.attributes.columns, strict=True))
+    )
     joined = {name: column.take(pa.array(rows, mask=rows < 0)) for name, column in columns.items()}
-    attributes = pa.table({**earlier, **joined}) if earlier or joined else None
+    attributes = pa.table({**earlier, **joined})
     label = catalogue.label if label is None else None if label == item else label
     return Vocabulary(vocabulary.labels, replace(catalogue, attributes=attributes, label=label))
 
@@ -77,7 +85,9 @@ def _label_column(column: pa.ChunkedArray, name: str) -> pa.Array:
     try:
         cells.cast(pa.string())
     except pa.ArrowException:
-        raise InputError(f"{option('label')} must name a column of text or numbers, but {name!r} holds {cells.type}.") from None
+        raise InputError(
+            f"{option('label')} must name a column of text or numbers, but {name!r} holds {cells.type}."
+        ) from None
     return cells
 
 
@@ -90,7 +100,9 @@ def _warn_of_missing(vocabulary: Vocabulary, missing: Bools, item: str) -> None:
     if not missing.any():
         return
     examples = ", ".join(map(repr, vocabulary.labels.take(np.flatnonzero(missing)[:3]).to_pylist()))
-    advice = f" Its ids were read from {item!r}; name another column with {_id_option()}." if missing.all() else ""
+    advice = (
+        f" Its ids were read from {item!r}; name another column with {_id_option()}." if missing.all() else ""
+    )
     warn(
         f"the product table lacks {np.count_nonzero(missing):,} of the {len(vocabulary):,} items, such as "
         f"{examples}, so their attributes are null.{advice}"

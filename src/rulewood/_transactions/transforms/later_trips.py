@@ -15,7 +15,13 @@ from rulewood._transactions.block import Block
 from rulewood._transactions.groups import Groups
 from rulewood._transactions.index import BlockIndex
 from rulewood._transactions.sets import Sets
-from rulewood._transactions.transforms.added_items import extended, marking_added, prefixed, side_by_side, with_copies
+from rulewood._transactions.transforms.added_items import (
+    extended,
+    marking_added,
+    prefixed,
+    side_by_side,
+    with_copies,
+)
 from rulewood._transactions.transforms.windows import Windows, windows
 from rulewood._transactions.vocabulary import Vocabulary
 
@@ -24,12 +30,20 @@ _ENTRIES_PER_TASK = 1 << 17
 
 
 def with_later_items(
-    vocabulary: Vocabulary, index: BlockIndex, customers: Groups, times: Groups, within: object, new_only: bool, job: Job
+    vocabulary: Vocabulary,
+    index: BlockIndex,
+    customers: Groups,
+    times: Groups,
+    within: object,
+    new_only: bool,
+    job: Job,
 ) -> tuple[Vocabulary, BlockIndex, Bools]:
     """The new vocabulary and index, and which of the old transactions they have."""
     catalogue, n_old = vocabulary.catalogue, len(vocabulary)
     if catalogue.later is not None:
-        raise InputError("with_next cannot follow with_next. Call it once, on the transactions as they were read.")
+        raise InputError(
+            "with_next cannot follow with_next. Call it once, on the transactions as they were read."
+        )
     found = windows(customers, times, within)
     kept = np.zeros(len(index), bool)
     kept[found.order[found.is_whole]] = True
@@ -51,7 +65,8 @@ def with_later_items(
     def build(start: int) -> Block:
         present, then = baskets.take(rows[start : start + BLOCK_SIZE]), later.slice(start, start + BLOCK_SIZE)
         both = side_by_side(
-            Baskets(present.sets.recoded(codes), present.values), Baskets(then.sets.recoded(later_codes), then.values)
+            Baskets(present.sets.recoded(codes), present.values),
+            Baskets(then.sets.recoded(later_codes), then.values),
         )
         return Block.from_baskets(both.sets, len(vocabulary), both.values)
 
@@ -71,10 +86,19 @@ def _later_baskets(
     sizes, occurs = np.zeros(len(trips), np.int64), np.zeros(len(is_bought), np.uint8)
 
     def sweep(targets: Counts | None, out: Baskets | None, cost: float) -> None:
-        given = trips.sets.offsets, trips.sets.codes, trips.values, found.starts, found.stops, is_bought.view(np.uint8)
+        given = (
+            trips.sets.offsets,
+            trips.sets.codes,
+            trips.values,
+            found.starts,
+            found.stops,
+            is_bought.view(np.uint8),
+        )
         written = (None, None) if out is None else (out.sets.codes, out.values)
         job.map(
-            lambda span: later_items(*given, new_only, *span, sizes, occurs, targets, *written, job.stop), spans, cost=cost
+            lambda span: later_items(*given, new_only, *span, sizes, occurs, targets, *written, job.stop),
+            spans,
+            cost=cost,
         )
 
     sweep(None, None, 200 * len(trips.sets.codes))
@@ -89,7 +113,8 @@ def _later_baskets(
     sizes_in_order = np.zeros(np.count_nonzero(kept), np.int64)
     sizes_in_order[positions[found.is_whole]] = sizes[found.is_whole]
     later = Baskets(
-        Sets.of_sizes(sizes_in_order, np.empty(total, np.int32)), None if trips.values is None else np.empty(total)
+        Sets.of_sizes(sizes_in_order, np.empty(total, np.int32)),
+        None if trips.values is None else np.empty(total),
     )
     sweep(later.sets.offsets[positions], later, 10 * (total + len(trips.sets.codes)))
     return later, np.flatnonzero(occurs).astype(np.int32)

@@ -16,7 +16,13 @@ from rulewood._transactions.block import Block
 from rulewood._transactions.catalogue import Catalogue
 from rulewood._transactions.index import BlockIndex
 from rulewood._transactions.sets import Sets
-from rulewood._transactions.transforms.added_items import extended, prefixed, rebuilt, refuse_added_items, value_codes
+from rulewood._transactions.transforms.added_items import (
+    extended,
+    prefixed,
+    rebuilt,
+    refuse_added_items,
+    value_codes,
+)
 from rulewood._transactions.vocabulary import Vocabulary, encode_items
 
 
@@ -57,7 +63,9 @@ def rolled_up(
 ) -> tuple[Vocabulary, BlockIndex]:
     wanted = list(columns) if isinstance(columns, list | tuple) else [columns]
     if not wanted or (len(wanted) > 1 and not keep_items):
-        raise InputError(f"{option('roll_up')} takes one attribute, or several with {option('keep_items', True)}.")
+        raise InputError(
+            f"{option('roll_up')} takes one attribute, or several with {option('keep_items', True)}."
+        )
     refuse_added_items(vocabulary, "roll_up")
     catalogue = vocabulary.catalogue
     for name in wanted:
@@ -70,7 +78,9 @@ def rolled_up(
     if keep_items:
         return _with_levels(Vocabulary(vocabulary.labels, catalogue), index, levels, job)
     (level,) = levels
-    index = rebuilt(index, len(level.vocabulary), lambda block, _: block.baskets_with_values(level.parents), job)
+    index = rebuilt(
+        index, len(level.vocabulary), lambda block, _: block.baskets_with_values(level.parents), job
+    )
     return Vocabulary(level.vocabulary.labels, _catalogue_of(level, catalogue)), index
 
 
@@ -80,7 +90,11 @@ def _catalogue_of(level: _Level, of_members: Catalogue) -> Catalogue:
     # The name of a category's only product is no name for the category.
     if label == level.name or (label is not None and (level.agreed(of_members.codes(label)) < 0).any()):
         label = None
-    shared = [name for name in attributes.column_names if attributes[name].null_count < len(attributes) or name == label or not len(attributes)]
+    shared = [
+        name
+        for name in attributes.column_names
+        if attributes[name].null_count < len(attributes) or name == label or not len(attributes)
+    ]
     return Catalogue(attributes.select(shared), label, transforms=of_members.transforms)
 
 
@@ -90,7 +104,13 @@ def _with_levels(
     catalogue, n_old = vocabulary.catalogue, len(vocabulary)
     attributes: pa.Table = catalogue.attributes
     firsts = np.cumsum([n_old, *(len(level.vocabulary) for level in levels)])
-    parents = np.stack([np.where(level.parents < 0, -1, level.parents + first) for level, first in zip(levels, firsts, strict=False)], axis=1)
+    parents = np.stack(
+        [
+            np.where(level.parents < 0, -1, level.parents + first)
+            for level, first in zip(levels, firsts, strict=False)
+        ],
+        axis=1,
+    )
     tables, above = [attributes], [parents]
     for level in levels:
         table = level.attributes(attributes)

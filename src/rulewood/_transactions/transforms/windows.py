@@ -47,7 +47,12 @@ def windows(customers: Groups, times: Groups, within: object) -> Windows:
         fits = numbers[-1:] - numbers >= (math.ceil(span) if whole_numbers else span)
         last_time = np.zeros(len(numbers), np.int64)
         if fits.any():
-            last_time[fits] = np.searchsorted(numbers, numbers[fits] + (math.floor(span) if whole_numbers else span), "right") - 1
+            last_time[fits] = (
+                np.searchsorted(
+                    numbers, numbers[fits] + (math.floor(span) if whole_numbers else span), "right"
+                )
+                - 1
+            )
         is_whole, stops = fits[time], np.searchsorted(keys, keys - time + last_time[time], "right")
     customer_starts = np.flatnonzero(np.diff(customer, prepend=-1))
     return Windows(rows[order], starts, np.where(is_whole, stops, starts), is_whole, customer_starts)
@@ -60,7 +65,13 @@ def _on_one_scale(times: Groups, within: object) -> tuple[Array, float | Fractio
     if isinstance(within, np.timedelta64):
         within = within.astype("timedelta64[us]").item()
     is_number = isinstance(within, Real) and not isinstance(within, bool)
-    length: float | Fraction = as_float(within) if isinstance(within, Real) and is_number else within.total_seconds() if isinstance(within, timedelta) else math.nan
+    length: float | Fraction = (
+        as_float(within)
+        if isinstance(within, Real) and is_number
+        else within.total_seconds()
+        if isinstance(within, timedelta)
+        else math.nan
+    )
     if within is not None and not 0 < length < math.inf:
         raise InputError(f"{name} must be a timedelta or a number above 0, not {within!r}.")
     if not len(values):
@@ -77,7 +88,9 @@ def _on_one_scale(times: Groups, within: object) -> tuple[Array, float | Fractio
             length *= 86_400 * ticks
         values = values.cast(pa.int64())
     elif not (pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)):
-        raise InputError(f"{times.name!r} holds {kind}, such as {values[0].as_py()!r}, but a time is a date or a number.")
+        raise InputError(
+            f"{times.name!r} holds {kind}, such as {values[0].as_py()!r}, but a time is a date or a number."
+        )
     elif isinstance(within, timedelta):
         raise InputError(f"{times.name!r} holds plain numbers, so {name} must be a number in their unit.")
     if not pa.types.is_integer(values.type):
