@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import rulewood as rw
-from rulewood._matching import recommend as module
+from rulewood._matching import offers as module
 
 BASKETS = ["ac", "ac", "ad", "bc", "bc", "bc", "bd", "ab"]
 
@@ -87,9 +87,9 @@ def test_ranks_by_a_column_of_the_users(db):
 def test_the_index_is_built_once_and_goes_nowhere(db):
     rules = rw.mine_rules(db, min_count=1)
     rw.recommend(rules, ["a"])
-    index = weakref.ref(module._INDEXES[rules])
+    index = weakref.ref(module._INDEXES[rules]["confidence"].rows)
     rw.recommend(rules, ["b"])
-    assert module._INDEXES[rules] is index()
+    assert module._INDEXES[rules]["confidence"].rows is index()
     assert module.__name__.encode() not in pickle.dumps(rules)
     assert offers(rw.recommend(rules.containing(consequent="d"), ["a"])) == [("d", ["a"], ["d"])]
     del rules

@@ -1,4 +1,4 @@
-"""An index of a rule table: its antecedents as a trie, and each item that a rule offers, in order of merit."""
+"""An index of a rule table: its antecedents as a trie, and the items that its rules offer, best first."""
 
 from typing import NamedTuple
 from weakref import WeakKeyDictionary

@@ -126,7 +126,8 @@ def evaluate_recommendations(
     -------
     dict
         `trials`; `hit_rate`, the share in which the hidden item is recommended; and `popularity_hit_rate`,
-        the same for the `k` commonest items of `db` outside the rest of the basket. With no trial, both are NaN.
+        the same for the `k` commonest items of `db` outside the rest of the basket.
+        With no trial, both are NaN.
 
     Examples
     --------

@@ -29,7 +29,8 @@ def require_memory(n_bytes: float, threads: int, what: str, advice: str) -> None
     """Refuse at once what would not fit."""
     if n_bytes > _ALWAYS_FITS and n_bytes > (free := free_bytes(threads)):
         raise LimitError(
-            f"{what} would take {n_bytes / 2**20:,.0f} MB of memory, but {free / 2**20:,.0f} MB are free. {advice}"
+            f"{what} would take {n_bytes / 2**20:,.0f} MB of memory, "
+            f"but {free / 2**20:,.0f} MB are free. {advice}"
         )
 
 

@@ -1,6 +1,5 @@
 """Transactions on one machine: an index, with the labels, ids and kept columns that explain it."""
 
-import hashlib
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
@@ -10,25 +9,35 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rulewood._runtime.arrays import Array, Bools, Codes, Counts, contiguous, row_mask
-from rulewood._runtime.errors import InputError
+from rulewood._runtime.arrays import Array, Bools, Codes, Counts, contiguous, given_column, row_mask
+from rulewood._runtime.errors import InputError, by_interface
 from rulewood._runtime.job import Job
+from rulewood._runtime.pickling import stamped, unstamped
+from rulewood._tables.core.names import folded
 from rulewood._transactions.aggregate.cache import cache_of
 from rulewood._transactions.countable import Countable, check_countable
+from rulewood._transactions.fingerprints import context_fingerprint, fingerprint
 from rulewood._transactions.groups import Grouping, Groups, groups_of
 from rulewood._transactions.index import BlockIndex
 from rulewood._transactions.index_writer import save_index
 from rulewood._transactions.partition import Partition
 from rulewood._transactions.sets import Sets
+from rulewood._transactions.transforms.methods import ItemTransforms
 from rulewood._transactions.vocabulary import Item, Vocabulary
 
 Result = TypeVar("Result")
 
 
-class Transactions(Countable):
+class Transactions(ItemTransforms, Countable):
     """An immutable, indexed set of transactions; any number of threads may use one at once.
 
-    Get one from `from_baskets`, `from_log`, `from_onehot`, `from_table` or `load`.
+    Get one from `from_baskets`, `from_log`, `from_onehot`, `from_table`, `concat` or `load`.
+
+    Examples
+    --------
+    >>> import rulewood as rw
+    >>> rw.from_baskets([["tea", "jam"], ["tea"]])
+    <Transactions: 2 transactions, 2 items, 3 entries>
     """
 
     __module__ = "rulewood"
@@ -60,43 +69,145 @@ class Transactions(Countable):
     def __len__(self) -> int:
         return len(self._index)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Without what is cached."""
+        return stamped(
+            {name: getattr(self, name) for name in ("_vocabulary", "_index", "_ids", "_attributes", "_cuts")}
+        )
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(unstamped(state))
+
     def __repr__(self) -> str:
         kept = f"; kept columns: {', '.join(self._kept_names)}" if self._kept_names else ""
         sizes = (
             f"{len(self):,} transactions, {len(self._vocabulary):,} items, {self._index.n_entries:,} entries"
         )
-        return f"<Transactions: {sizes}{kept}>"
+        attributes = self._vocabulary.catalogue.attributes
+        described = "" if attributes is None else f"; item attributes: {', '.join(attributes.column_names)}"
+        return f"<Transactions: {sizes}{' with values' * self._has_values}{kept}{described}>"
 
     @property
     def ids(self) -> Array:
-        """Each transaction's id, in order: a tuple if several columns make it, a position if none does."""
+        """Each transaction's id, in order: a tuple if several columns make it, a position if none does.
+
+        Examples
+        --------
+        >>> import rulewood as rw
+        >>> log = {"order": [8, 8, 9], "item": ["tea", "jam", "tea"], "store": ["north", "north", "south"]}
+        >>> db = rw.from_log(log, transaction="order", item="item", keep=["store"])
+        >>> db.ids.tolist()
+        [8, 9]
+        """
         return np.arange(len(self)) if self._ids is None else _plain_ids(self._ids)
 
     @property
     def cuts(self) -> dict[str, list[float]]:
-        """The cut points of each numeric column of `from_table`; pass them as another table's `bins`."""
+        """The cut points of each numeric column of `from_table`; pass them as another table's `bins`.
+
+        Examples
+        --------
+        >>> import rulewood as rw
+        >>> rw.from_table({"km": [1.5, 2.5, 7.5, 8.5]}, bins=2).cuts
+        {'km': [5.0]}
+        """
         return {column: list(cuts) for column, cuts in self._cuts.items()}
 
     @property
     def attributes(self) -> pa.Table:
-        """The kept columns, with a row per transaction in the order of `ids`."""
+        """The kept columns, with a row per transaction in the order of `ids`.
+
+        Examples
+        --------
+        >>> import rulewood as rw
+        >>> log = {"order": [8, 8, 9], "item": ["tea", "jam", "tea"], "store": ["north", "north", "south"]}
+        >>> db = rw.from_log(log, transaction="order", item="item", keep=["store"])
+        >>> db.attributes.to_pydict()
+        {'store': ['north', 'south']}
+        """
         return pa.table({}) if self._attributes is None else self._attributes
 
     def filter(self, mask: Any, *, n_jobs: int | None = None, progress: bool | None = None) -> "Transactions":
-        """The transactions where `mask` is true, with their ids and the same `items`.
+        """Select transactions.
 
-        `mask` has a boolean per transaction (null is false), or is a `pyarrow.compute` expression over
-        the kept columns, such as `pc.field("store") == "north"`.
+        Parameters
+        ----------
+        mask : array-like or pyarrow.compute.Expression
+            A boolean per transaction (null is false), or an expression over the kept columns.
+        n_jobs : int, optional
+            The number of threads; by default, one for each core.
+        progress : bool, optional
+            Whether to show a bar; by default, on a terminal or in a notebook.
+
+        Returns
+        -------
+        Transactions
+            Those where `mask` is true, with their ids and the same `items`.
+
+        Examples
+        --------
+        >>> import rulewood as rw
+        >>> log = {"order": [8, 8, 9], "item": ["tea", "jam", "tea"], "store": ["north", "north", "south"]}
+        >>> db = rw.from_log(log, transaction="order", item="item", keep=["store"])
+        >>> import pyarrow.compute as pc
+        >>> db.filter(pc.field("store") == "south").ids.tolist()
+        [9]
         """
-        keep = self._evaluate(mask) if isinstance(mask, pc.Expression) else row_mask(mask, len(self))
+        is_expression = isinstance(mask, pc.Expression)
+        keep = row_mask(self._evaluate(mask) if is_expression else mask, len(self))
         with Job("filtering", n_jobs, progress) as job:
-            index = self._index.filter(keep, job)
-        ids = pa.array(np.flatnonzero(keep)) if self._ids is None else self._ids.filter(keep)
-        attributes = None if self._attributes is None else self._attributes.filter(keep)
-        return Transactions._of(self._vocabulary, index, ids=ids, attributes=attributes, cuts=self._cuts)
+            return self._derived(self._vocabulary, self._index.filter(keep, job), keep)
+
+    def with_columns(self, /, **columns: Any) -> "Transactions":
+        """Add kept columns, or replace some.
+
+        Parameters
+        ----------
+        **columns : array-like or pyarrow.compute.Expression
+            A value per transaction, in the order of `ids`; or an expression over the kept columns.
+
+        Returns
+        -------
+        Transactions
+            The same transactions, which share their index with these.
+
+        Examples
+        --------
+        >>> import rulewood as rw
+        >>> log = {"order": [8, 8, 9], "item": ["tea", "jam", "tea"], "store": ["north", "north", "south"]}
+        >>> db = rw.from_log(log, transaction="order", item="item", keep=["store"])
+        >>> import pyarrow.compute as pc
+        >>> db.with_columns(week=[1, 2], is_north=pc.field("store") == "north").attributes["is_north"].to_pylist()
+        [True, False]
+        """
+        kept = dict(zip(self.attributes.column_names, self.attributes.columns, strict=True))
+        for name, cells in columns.items():
+            # Names match in any case, so two that differ only so could not be told apart.
+            same = next((old for old in kept if folded(old) == folded(name)), name)
+            kept[same] = given_column(
+                name, self._evaluate(cells) if isinstance(cells, pc.Expression) else cells, len(self)
+            )
+        return Transactions._of(
+            self._vocabulary, self._index, ids=self._ids, attributes=pa.table(kept), cuts=self._cuts
+        )
 
     def save(self, path: str | os.PathLike[str], *, progress: bool | None = None) -> None:
-        """Write an index that `rulewood.load` opens at once. A failed save leaves the old file."""
+        """Write an index that `rulewood.load` opens at once. A failed save leaves the old file.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write; `.rwi` is the usual extension.
+        progress : bool, optional
+            Whether to show a bar; by default, on a terminal or in a notebook.
+
+        Examples
+        --------
+        >>> import rulewood as rw
+        >>> rw.from_baskets([["tea", "jam"], ["tea"]]).save("shop.rwi")
+        >>> len(rw.load("shop.rwi"))
+        2
+        """
         with Job("saving", 1, progress) as job:
             save_index(
                 path,
@@ -122,14 +233,21 @@ class Transactions(Countable):
 
     @cached_property
     def _fingerprint(self) -> str:
-        texts = self._vocabulary.texts
-        digest = hashlib.sha256(repr((len(self), len(texts), self._index.checksums)).encode())
-        if len(texts):
-            _, offsets, characters = texts.buffers()
-            ends = np.frombuffer(offsets, np.int32, len(texts) + 1, 4 * texts.offset)
-            digest.update(np.diff(ends).data)
-            digest.update(characters[ends[0] : ends[-1]])
-        return digest.hexdigest()
+        return fingerprint(self._vocabulary, self._index)
+
+    @cached_property
+    def _context_fingerprint(self) -> str:
+        return context_fingerprint(self._attributes, self._index, self._vocabulary.catalogue)
+
+    def _derived(self, vocabulary: Vocabulary, index: BlockIndex, keep: Bools | None = None) -> Any:
+        ids, attributes = self._ids, self._attributes
+        if keep is not None:
+            ids = pa.array(np.flatnonzero(keep)) if ids is None else ids.filter(keep)
+            attributes = None if attributes is None else attributes.filter(keep)
+        return Transactions._of(vocabulary, index, ids=ids, attributes=attributes, cuts=self._cuts)
+
+    def _ids_at(self, rows: Counts) -> pa.Array:
+        return pa.array(rows) if self._ids is None else contiguous(self._ids.take(rows))
 
     def _map_partitions(self, work: Callable[[BlockIndex, Job], Result], job: Job) -> list[Result]:
         return [work(self._index, job)]
@@ -157,18 +275,20 @@ class Transactions(Countable):
         """How many values of a kept column the transactions that hold each set have."""
         return self._aggregate(sets, job, distinct=column).dense()[:, 0]
 
-    def _evaluate(self, expression: pc.Expression) -> Bools:
+    def _evaluate(self, expression: pc.Expression) -> pa.ChunkedArray:
         from pyarrow.dataset import dataset
 
+        # A table with no column has no rows, for a constant to fill.
+        table = pa.table({"": pa.nulls(len(self))}) if self._attributes is None else self._attributes
         try:
-            result = dataset(self.attributes).to_table(columns={"keep": expression})
+            return dataset(table).to_table(columns={"result": expression})["result"]
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError) as error:
             kept = ", ".join(f"{field.name} ({field.type})" for field in self.attributes.schema)
+            keep = by_interface("from_log(keep=...)", "--keep")
             raise InputError(
-                f"cannot filter by {expression}: {str(error).splitlines()[0]}. "
-                f"The kept columns are: {kept or 'none; name some in from_log(keep=...)'}."
+                f"cannot evaluate {expression}: {str(error).splitlines()[0]}. "
+                f"The kept columns are: {kept or f'none; name some in {keep}'}."
             ) from None
-        return row_mask(result["keep"], len(self))
 
 
 def check_local(db: object, needed_for: str) -> Transactions:
@@ -182,9 +302,31 @@ def check_local(db: object, needed_for: str) -> Transactions:
 def tidset(
     db: Transactions, items: Item | Iterable[Item], *, n_jobs: int | None = None, progress: bool | None = None
 ) -> Array:
-    """The ids of the transactions that hold all of `items`, in the order of `db.ids`.
+    """Find the transactions that hold some items.
 
-    An unknown item gives no ids, and a warning.
+    Parameters
+    ----------
+    db : Transactions
+        The transactions, on one machine.
+    items : item or list of items
+        All of these must be held. An unknown item gives no ids, and a warning.
+    n_jobs : int, optional
+        The number of threads; by default, one for each core.
+    progress : bool, optional
+        Whether to show a bar; by default, on a terminal or in a notebook.
+
+    Returns
+    -------
+    numpy.ndarray
+        Their ids, in the order of `db.ids`.
+
+    Examples
+    --------
+    >>> import rulewood as rw
+    >>> log = {"order": [8, 8, 9], "item": ["tea", "jam", "tea"], "store": ["north", "north", "south"]}
+    >>> db = rw.from_log(log, transaction="order", item="item", keep=["store"])
+    >>> rw.tidset(db, ["tea", "jam"]).tolist()
+    [8]
     """
     db = check_local(db, "tidset")
     with Job("searching", n_jobs, progress) as job:

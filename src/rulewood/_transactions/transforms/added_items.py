@@ -43,7 +43,7 @@ def prefixed(prefix: str, texts: pa.Array) -> pa.Array:
 
 
 def extended(vocabulary: Vocabulary, names: pa.Array, catalogue: Catalogue) -> tuple[Vocabulary, Codes]:
-    """A vocabulary of the old items and then `names`, which `catalogue` describes in that order; and their codes."""
+    """The vocabulary and new codes of the old items and then `names`, which `catalogue` describes in turn."""
     merged, codes = encode_items(pa.concat_arrays([vocabulary.texts, names]))
     if len(merged) < len(codes):
         taken = merged.items[int(np.bincount(codes).argmax())]

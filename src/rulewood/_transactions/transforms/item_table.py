@@ -48,8 +48,8 @@ def with_item_table(
         if (differs := _differs(column, first_row[codes]) & (codes >= 0)).any():
             row = int(differs.argmax())
             raise InputError(
-                f"{cells.place(row)}: the item {listed.items[codes[row]]!r} is listed again with another {name}. "
-                f"Keep one row for each item, or name the id column with {_id_option()}."
+                f"{cells.place(row)}: the item {listed.items[codes[row]]!r} is listed again with another "
+                f"{name}. Keep one row for each item, or name the id column with {_id_option()}."
             )
     rows = first_row[listed.codes_of(vocabulary)]
     _warn_of_missing(vocabulary, rows < 0, item)

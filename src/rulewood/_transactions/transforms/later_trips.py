@@ -78,7 +78,7 @@ def with_later_items(
 def _later_baskets(
     trips: Baskets, found: Windows, is_bought: Bools, kept: Bools, new_only: bool, job: Job
 ) -> tuple[Baskets, Codes]:
-    """What follows each kept transaction, in their own order and under the old codes; and the codes that occur."""
+    """What follows each kept transaction, under the old codes; and the codes that occur."""
     entries_before = trips.sets.offsets[found.customer_starts]
     step = max(_ENTRIES_PER_TASK, len(is_bought))
     cuts = found.customer_starts[np.flatnonzero(np.diff(entries_before // step, prepend=-1))]

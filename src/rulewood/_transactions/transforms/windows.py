@@ -18,7 +18,7 @@ _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
 class Windows(NamedTuple):
-    """In order of customer and then time: row `order[p]` is followed by the rows `order[starts[p]:stops[p]]`."""
+    """By customer and then time: the rows `order[starts[p]:stops[p]]` follow the row `order[p]`."""
 
     order: Counts
     starts: Counts
