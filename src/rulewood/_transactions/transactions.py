@@ -177,7 +177,7 @@ class Transactions(ItemTransforms, Countable):
         >>> log = {"order": [8, 8, 9], "item": ["tea", "jam", "tea"], "store": ["north", "north", "south"]}
         >>> db = rw.from_log(log, transaction="order", item="item", keep=["store"])
         >>> import pyarrow.compute as pc
-        >>> db.with_columns(week=[1, 2], is_north=pc.field("store") == "north").attributes["is_north"].to_pylist()
+        >>> db.with_columns(north=pc.field("store") == "north").attributes["north"].to_pylist()
         [True, False]
         """
         kept = dict(zip(self.attributes.column_names, self.attributes.columns, strict=True))
