@@ -26,7 +26,21 @@ KINDS = [
     ["NA", "null", "-"],
     ["?", None],
 ]
-ODD = ["nan", "007", "1.", "+1", "9" * 19, "2024-02-30", "2024-01-31 25:00", "5 km", "$5", "1.2.24", "1 234", "e", "1e"]
+ODD = [
+    "nan",
+    "007",
+    "1.",
+    "+1",
+    "9" * 19,
+    "2024-02-30",
+    "2024-01-31 25:00",
+    "5 km",
+    "$5",
+    "1.2.24",
+    "1 234",
+    "e",
+    "1e",
+]
 
 
 class _NoShortcut(PlainColumns):
@@ -52,7 +66,11 @@ def test_the_shortcut_changes_nothing(sep, monkeypatch):
     for _ in range(40):
         columns = {}
         for name in "abcd"[: rng.randint(1, 4)]:
-            pool = [*rng.choice(KINDS) * 4, *rng.choice([[], *KINDS]), *rng.sample(ODD, rng.choice([0, 0, 2]))]
+            pool = [
+                *rng.choice(KINDS) * 4,
+                *rng.choice([[], *KINDS]),
+                *rng.sample(ODD, rng.choice([0, 0, 2])),
+            ]
             columns[name] = pa.array(rng.choices(pool, k=8), pa.string())
         cells, decimal = Cells(pa.table(columns), str, True, sep), rng.choice([None, None, ".", ","])
         fast = outcome(cells, decimal)

@@ -43,7 +43,9 @@ def add_rule_result_options(parser: Parser) -> None:
 
 def check_files(args: Args, data: list[str], *others: str) -> None:
     """Refuse to write over the data, or to read standard input twice."""
-    refuse_overwriting([*data, *given(args, "item_table").values()], [*(args.output or ()), args.plot])
+    refuse_overwriting(
+        [*data, *given(args, "item_table").values()], [*(args.output or ()), *given(args, "plot").values()]
+    )
     if not any(path.lower().endswith(".html") for path in args.output or ()):
         refuse_without("-o FILE.html", args, "title")
     if [*data, *others].count("-") > 1:

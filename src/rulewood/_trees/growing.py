@@ -74,7 +74,12 @@ class Growth:
         while seeds:
             self._count([seed for seed in seeds if seed.lacks_histogram])
             grown = self._job.map(
-                lambda seed: grow(seed, large // 4 if seed.size >= large else self._n_rows + 1, 2 * self._chunk_rows, charges),
+                lambda seed: grow(
+                    seed,
+                    large // 4 if seed.size >= large else self._n_rows + 1,
+                    2 * self._chunk_rows,
+                    charges,
+                ),
                 seeds,
                 cost=40 * self._pass_cost,
             )
@@ -97,7 +102,9 @@ class Growth:
     def _count(self, seeds: list[Seed]) -> None:
         """Sums the histograms of large nodes, chunk by chunk and in order."""
         chunks = [_chunks(seed.size, self._chunk_rows) for seed in seeds]
-        tasks = [(seed, chunk.start, chunk.stop) for seed, own in zip(seeds, chunks, strict=True) for chunk in own]
+        tasks = [
+            (seed, chunk.start, chunk.stop) for seed, own in zip(seeds, chunks, strict=True) for chunk in own
+        ]
         parts = self._job.stream(lambda task: Seed.count(*task), tasks, cost=self._pass_cost)
         for seed, own in zip(seeds, chunks, strict=True):
             seed.adopt(np.asarray(sum(islice(parts, len(own)))).tobytes())
