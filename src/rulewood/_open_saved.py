@@ -5,8 +5,7 @@ import re
 from typing import Any
 
 from rulewood._runtime.errors import InputError
-from rulewood._transactions.index_file import open_index
-from rulewood._transactions.sections import MAGIC
+from rulewood._transactions.index_file import is_index, open_index
 
 _JSON_OBJECT = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"\w+"\s*:')
 
@@ -14,9 +13,30 @@ _JSON_OBJECT = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"\w+"\s*:')
 def load(path: str | os.PathLike[str]) -> Any:
     """Open a saved index as `Transactions`, or a saved tree as its fitted estimator.
 
-    An index is memory-mapped: opening is quick at any size, and each part is read and checked when
-    first used. No code in a file is ever run. A file that is damaged, of a newer format or of
-    another kind raises `InputError`; for damage deep in an index, at the first call that needs that part.
+    An index is memory-mapped: opening is quick at any size, and each part is read and checked when first
+    used. No code in a file is ever run.
+
+    Parameters
+    ----------
+    path : path
+        A file that a `save` wrote.
+
+    Returns
+    -------
+    Transactions or estimator
+
+    Raises
+    ------
+    InputError
+        The file is damaged, of a newer format or of another kind. Damage deep in an index shows at the first
+        call that needs that part.
+
+    Examples
+    --------
+    >>> import rulewood as rw
+    >>> rw.from_baskets([["tea", "jam"], ["tea"]]).save("shop.rwi")
+    >>> rw.load("shop.rwi").items
+    ['jam', 'tea']
     """
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"load takes the path of a saved index or model, not {type(path).__name__}.")
@@ -27,7 +47,7 @@ def load(path: str | os.PathLike[str]) -> Any:
         head = _head(path)
     except OSError as error:
         raise InputError(f"cannot load {os.fspath(path)}: {error.strerror}.") from None
-    if _begins_an_index(head):
+    if is_index(path):
         return open_index(path)
     if _JSON_OBJECT.match(head):
         from rulewood._estimators.load_json import load_model
@@ -39,15 +59,6 @@ def load(path: str | os.PathLike[str]) -> Any:
     )
 
 
-def is_index(path: str | os.PathLike[str]) -> bool:
-    """Whether the file is, or was before some damage, a saved index. A pipe is left unread."""
-    return os.path.isfile(path) and os.access(path, os.R_OK) and _begins_an_index(_head(path))
-
-
 def _head(path: str | os.PathLike[str]) -> bytes:
     with open(path, "rb") as file:
         return file.read(256)
-
-
-def _begins_an_index(head: bytes) -> bool:
-    return head.startswith(MAGIC[:4])

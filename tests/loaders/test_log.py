@@ -143,7 +143,7 @@ def test_agrees_with_grouping_by_hand(tmp_path, monkeypatch, ids, form):
         ),
         ([], {"item": "itme"}, "line 1: there is no column 'itme'. Did you mean 'item'"),
         ([], {"item": "Order"}, "both the transaction id and the item"),
-        ([], {"transaction": []}, "needs transaction="),
+        ([], {"transaction": []}, "transaction must name at least one"),
         ([], {"keep": [1.5]}, "keep takes column names"),
     ],
 )

@@ -122,13 +122,13 @@ def test_calls_agree_on_blocks_of_uneven_size(tmp_path):
 @pytest.mark.parametrize("giant_share", [0, 0.9])
 def test_no_part_is_large_whatever_the_log(giant_share, tmp_path, monkeypatch):
     """Too many rows for one level of partitions; or most of them in one transaction."""
-    rng, sizes, indexed = np.random.default_rng(0), [], streaming._indexed
+    rng, sizes, index_rows = np.random.default_rng(0), [], streaming.index_rows
 
-    def recording(*arguments):
-        sizes.append(sum(table.nbytes for table in arguments[-1]()))
-        return indexed(*arguments)
+    def recording(log, table, *arguments):
+        sizes.append(table.nbytes)
+        return index_rows(log, table, *arguments)
 
-    monkeypatch.setattr(streaming, "_indexed", recording)
+    monkeypatch.setattr(streaming, "index_rows", recording)
     monkeypatch.setattr(spill, "_FAN_OUT", 4)
     orders = np.where(rng.random(90_000) < giant_share, 0, rng.integers(9_000, size=90_000))
     log = pa.table({"order": orders, "item": rng.integers(30, size=len(orders)), "store": orders % 5})
@@ -173,7 +173,7 @@ def test_a_refused_log_leaves_the_old_index_and_nothing_else(options, message, t
 
 def test_the_log_is_not_overwritten_by_its_index(tmp_path):
     (tmp_path / "log.csv").write_text("order,item\n1,a\n")
-    with pytest.raises(rw.InputError, match="the log itself"):
+    with pytest.raises(rw.InputError, match="would be overwritten"):
         rw.from_log(tmp_path, transaction="order", item="item", out=tmp_path / "log.csv")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["order,item\n1,a\n"]
 

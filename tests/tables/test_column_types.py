@@ -2,11 +2,9 @@ import math
 from datetime import UTC, date, datetime
 
 import numpy as np
-import pyarrow as pa
 import pytest
 
 import rulewood as rw
-from rulewood._tables import Cells, ColumnTypes, type_columns
 from tests.tables.saved import lines, save
 
 
@@ -111,13 +109,3 @@ def test_floats_are_exact(typed):
     floats = (np.random.default_rng(0).normal(size=300) * 10.0 ** np.arange(-150, 150)).tolist()
     assert typed("|".join(map(repr, floats))) == floats
     assert typed("|".join(map(repr, floats)).replace(".", ",")) == floats
-
-
-def test_typing_in_pieces_gives_the_same():
-    table = pa.table({"a": ["1", "1.000", "2,5"], "b": ["1/2/2024", None, "13/2/2024"], "c": [1, 2, 3]})
-    types, pieces = ColumnTypes(";"), [table.slice(row, 1) for row in range(3)]
-    for piece in pieces:
-        types.see(piece)
-    whole = type_columns(Cells(table, str, True, ";"))
-    assert pa.concat_tables(map(types.convert, pieces)) == whole
-    assert whole["a"].to_pylist() == [1, 1000, 2.5]

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import pytest
 
 import rulewood as rw
-from rulewood._transactions import sections
+from rulewood._transactions.storage import sections
 from tests.transactions.forging import block_of, block_sections, places_of, sections_of, write_sections
 from tests.transactions.samples import contents, sample
 
@@ -110,8 +110,8 @@ def test_a_section_from_a_later_release_is_skipped(path):
 
 
 def test_a_newer_format_is_refused(path):
-    write_sections(path, sections_of(path.read_bytes()), version=2)
-    with pytest.raises(rw.InputError, match=r"version 2, which is newer.*Upgrade"):
+    write_sections(path, sections_of(path.read_bytes()), version=3)
+    with pytest.raises(rw.InputError, match=r"version 3, which is newer.*Upgrade"):
         rw.load(path)
 
 
@@ -225,7 +225,7 @@ def test_the_writer_records_offsets_past_four_gigabytes(path):
         file.seek(2**32 + 1)
         for name, data in parts.items():
             writer.add(name, [data])
-        writer.finish()
+        writer.finish(version=1)
     assert contents(rw.load(path)) == contents(sample())
     path.unlink()
 

@@ -6,7 +6,7 @@ A `source` is a path, a list of paths, a folder, "-" for standard input, or a fr
 |---|---|
 | a typed table | `read_table(path, ...)`, or `load_table(source, options)` for frames too |
 | every column, text left as typed | `read_cells(source, options, hints=header_names)`, a `Cells` |
-| a `Cells` as numbers, dates and clean text | `type_columns(cells)`; `ColumnTypes` for one in pieces |
+| a `Cells` as numbers, dates and clean text | `type_columns(cells)` |
 | chosen columns in batches, in bounded memory | `stream_request(source, Request(options, columns), job)` |
 | a file's text | `read_text(path, options)` |
 | a look at a file before reading it | `path = rereadable(path)`, `format_of(path)` |
@@ -20,7 +20,7 @@ from rulewood._tables.core.cells import Cells
 from rulewood._tables.core.names import find_column
 from rulewood._tables.core.numbering import widen_half_floats
 from rulewood._tables.core.options import ReadOptions, Request
-from rulewood._tables.inference.column_types import ColumnTypes, type_columns
+from rulewood._tables.inference.column_types import type_columns
 from rulewood._tables.reading import load_table, read_cells, read_table, stream_request
 from rulewood._tables.sources.columns import as_arrow, as_column, column_to_arrow
 from rulewood._tables.sources.frames import frame_columns, frame_to_arrow, is_frame
@@ -29,7 +29,6 @@ from rulewood._tables.text.tokenize import read_text
 
 __all__ = [
     "Cells",
-    "ColumnTypes",
     "ReadOptions",
     "Request",
     "as_arrow",

@@ -2,17 +2,27 @@
 
 import json
 import os
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
 
-from rulewood._runtime.arrays import contiguous
 from rulewood._runtime.errors import InputError
-from rulewood._transactions.sections import SectionFile
-from rulewood._transactions.stored_blocks import map_blocks
+from rulewood._transactions.storage.blocks import map_blocks
+from rulewood._transactions.storage.items import read_items
+from rulewood._transactions.storage.sections import MAGIC, SectionFile
+from rulewood._transactions.storage.tables import read_table_section, stream_table_section
 from rulewood._transactions.transactions import Transactions
-from rulewood._transactions.vocabulary import Vocabulary, merge_vocabularies
+from rulewood._transactions.vocabulary import Vocabulary
+
+
+def is_index(path: str | os.PathLike[str]) -> bool:
+    """Whether the file is, or was before some damage, a saved index. A pipe is left unread."""
+    if not (os.path.isfile(path) and os.access(path, os.R_OK)):
+        return False
+    with open(path, "rb") as file:
+        return file.read(4) == MAGIC[:4]
 
 
 def open_index(path: str | os.PathLike[str]) -> Transactions:
@@ -25,7 +35,7 @@ class MappedTransactions(Transactions):
     def __init__(self, file: SectionFile) -> None:
         self._file = file
         self._index = map_blocks(file)
-        self._names, self._cuts = _read_about(file)
+        self._names, self._cuts, self._catalogue_description = _read_about(file)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A large index travels as its path, so that processes share its pages; a small one travels whole."""
@@ -40,41 +50,35 @@ class MappedTransactions(Transactions):
 
     @cached_property
     def _vocabulary(self) -> Vocabulary:  # type: ignore[override]
-        labels = contiguous(self._only_column("items", self._index.n_items))
-        vocabulary = Vocabulary(labels)
-        sound = labels.type in (pa.int64(), pa.string()) and not labels.null_count
-        if not (sound and merge_vocabularies([vocabulary]).labels.equals(labels)):
-            raise self._file.damaged("its items are malformed")
-        return vocabulary
+        return read_items(self._file, self._index.n_items, self._catalogue_description)
 
     @cached_property
     def _ids(self) -> pa.ChunkedArray | None:  # type: ignore[override]
-        return self._only_column("ids", len(self)) if "ids" in self._file else None
+        return read_table_section(self._file, "ids", len(self), ["id"])[0] if "ids" in self._file else None
 
     @cached_property
     def _attributes(self) -> pa.Table | None:  # type: ignore[override]
-        return self._table("kept", len(self), self._names) if self._names else None
+        return read_table_section(self._file, "kept", len(self), self._names) if self._names else None
 
-    def _only_column(self, section: str, n_rows: int) -> pa.ChunkedArray:
-        return self._table(section, n_rows, [section.removesuffix("s")]).column(0)
 
-    def _table(self, section: str, n_rows: int, names: list[str]) -> pa.Table:
-        data = self._file.read(section)
-        try:
-            stream = pa.ipc.open_stream(pa.py_buffer(data))
-            batches = []
-            for batch in stream:
-                batch.validate(full=True)
-                batches.append(batch)
-            table = pa.Table.from_batches(batches, stream.schema)
-            sound = table.num_rows == n_rows and table.column_names == names
-        except MemoryError:
-            raise
-        except (pa.ArrowException, OSError, ValueError):
-            sound = False
-        if not sound:
-            raise self._file.damaged(f"the section {section!r} is malformed")
-        return table
+def stream_ids(db: Transactions) -> Iterator[pa.Table]:
+    """The column `id` in pieces, so that a large file is never resident; nothing for positional ids."""
+    if not isinstance(db, MappedTransactions):
+        return iter([] if db._ids is None else [pa.table({"id": db._ids})])
+    return stream_table_section(db._file, "ids", len(db), ["id"]) if "ids" in db._file else iter([])
+
+
+def stream_kept(db: Transactions) -> Iterator[pa.Table]:
+    """As `stream_ids`, for the kept columns."""
+    if isinstance(db, MappedTransactions) and db._names:
+        return stream_table_section(db._file, "kept", len(db), db._names)
+    return iter([db.attributes] if db._kept_names else [])
+
+
+def release_pages(db: Transactions) -> None:
+    """For a pass over many files, none of which may be large enough to release its own."""
+    if isinstance(db, MappedTransactions):
+        db._file.release()
 
 
 def _reopened(path: str, identity: int) -> Transactions:
@@ -87,7 +91,7 @@ def _reopened(path: str, identity: int) -> Transactions:
     return MappedTransactions(file)
 
 
-def _read_about(file: SectionFile) -> tuple[list[str], dict[str, list[float]]]:
+def _read_about(file: SectionFile) -> tuple[list[str], dict[str, list[float]], object]:
     data = bytes(file.read("about"))
     try:
         about = json.loads(data)
@@ -96,7 +100,7 @@ def _read_about(file: SectionFile) -> tuple[list[str], dict[str, list[float]]]:
     match about:
         case {"kept": list(names), "cuts": dict(cuts)}:
             if _is_list_of(str, names) and all(_is_list_of(float, each) for each in cuts.values()):
-                return names, cuts
+                return names, cuts, about.get("catalogue")
     raise file.damaged("the section 'about' is malformed")
 
 

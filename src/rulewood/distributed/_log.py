@@ -2,28 +2,29 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import partial
-from operator import call, itemgetter
+from functools import partial, reduce
+from operator import add, call, itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from dask import delayed
 from distributed import Client, Future
 
-from rulewood._loaders.log.rows import LogSource, number_ids, warn_dropped
-from rulewood._loaders.log.spill import key_hashes
-from rulewood._loaders.log.streaming import CodedRows
-from rulewood._runtime.arrays import Codes, contiguous
+from rulewood._loaders.log.coded_rows import CodedRows, index_rows
+from rulewood._loaders.log.ids import key_hashes
+from rulewood._loaders.log.source import Findings, LogSource
+from rulewood._loaders.unwanted_items import warn_of_placeholders
+from rulewood._runtime.arrays import contiguous
 from rulewood._runtime.errors import InputError
 from rulewood._runtime.job import Job
 from rulewood._runtime.optional_imports import require
 from rulewood._tables import ReadOptions, frame_to_arrow
 from rulewood._tables.core.numbering import in_one_type, recoded
-from rulewood._transactions.index import BlockIndex
-from rulewood._transactions.vocabulary import Vocabulary, encode_items, merge_vocabularies
+from rulewood._transactions.vocabulary import Item, Vocabulary, merge_vocabularies
 from rulewood.distributed._sources import partition_count, read_pieces
-from rulewood.distributed._tasks import chosen_client, gathered, shipped, worker_job
+from rulewood.distributed._tasks import chosen_client, gathered, shipped
 from rulewood.distributed._transactions import ClusterTransactions
 
 
@@ -31,16 +32,13 @@ class _Summary(NamedTuple):
     """What the client learns of a piece of the log."""
 
     vocabulary: Vocabulary
-    n_rows: int
-    first_id: list[pa.Array]  # shows the id columns' types
-    dropped: int
-    first_dropped: str
+    first_cells: list[pa.Array]  # show the columns' types
+    findings: Findings
 
 
 class _Piece(NamedTuple):
     summary: _Summary
-    ids: list[pa.ChunkedArray]
-    codes: Codes
+    rows: pa.Table  # as `CodedRows` gives them, with the codes of the summary's vocabulary
 
 
 def from_log(
@@ -49,86 +47,145 @@ def from_log(
     transaction: str | Iterable[str],
     item: str,
     client: Client | None = None,
-    keep: Iterable[str] = (),
+    keep: str | Iterable[str] = (),
+    value: str | None = None,
+    where: pc.Expression | None = None,
+    drop_items: Item | Iterable[Item] = (),
     sep: str | None = None,
     encoding: str = "utf-8",
     sheet: int | str = 0,
+    header: bool | None = None,
+    skip_rows: int = 0,
+    decimal: str | None = None,
     n_jobs: int | None = None,
     progress: bool | None = None,
 ) -> ClusterTransactions:
-    """Transactions on a cluster, from a table with a row per (transaction, item), in any order.
+    """Read transactions onto a cluster from a table with a row per (transaction, item), in any order.
 
-    A transaction may span files. The other arguments and the errors are those of `rulewood.from_log`.
+    A transaction may span files. The errors and warnings are those of `rulewood.from_log`.
 
-    Args:
-        source: A file, or a list or folder of files, that workers see under the same paths; a Dask DataFrame;
-            or a frame in memory. One task reads one file whole, so give large data as many files.
-        client: A `dask.distributed.Client`; by default, the current one.
-        keep: Refused unless empty: a cluster keeps no columns.
-        n_jobs: The threads that read a frame in memory. On workers, Dask decides.
+    Parameters
+    ----------
+    source : path, list of paths or frame
+        A file, or a list or folder of files, that workers see under the same paths; a Dask DataFrame; or a
+        frame in memory. One task reads one file whole, so give large data as many files.
+    transaction : str or list of str
+        The column of ids, or several columns that make the id together.
+    item : str
+        The column of items.
+    client : dask.distributed.Client, optional
+        By default, the current one.
+    keep : str or list of str, optional
+        Columns with one value per transaction, for `group_by`, `adjust` and `weight`.
+    value : str, optional
+        A column with a number for each row, such as the amount paid.
+    where : pyarrow.compute.Expression, optional
+        A condition that rows must pass. The columns of a text file are typed file by file for it.
+    drop_items : item or list of items, optional
+        Items to leave out. Their transactions remain.
+    sep, encoding, sheet, header, skip_rows, decimal
+        How to read each file, as in `rulewood.from_log`.
+    n_jobs : int, optional
+        The threads that read a frame in memory. On workers, Dask decides.
+    progress : bool, optional
+        Whether to show a bar; by default, on a terminal or in a notebook.
+
+    Returns
+    -------
+    ClusterTransactions
+        With `len` and `items`, for the calls that `rulewood.distributed` lists.
+
+    Examples
+    --------
+    >>> import rulewood as rw
+    >>> from dask.distributed import Client
+    >>> log = {"order": [1, 1, 2], "product": ["tea", "jam", "tea"]}
+    >>> with Client(processes=False, host="127.0.0.1", protocol="tcp", dashboard_address="127.0.0.1:0"):
+    ...     len(rw.distributed.from_log(log, transaction="order", item="product"))
+    2
     """
-    log = LogSource.of(None, transaction, item, keep, ReadOptions(sep, encoding, sheet))
+    options = ReadOptions(sep, encoding, sheet, decimal, header=header, skip_rows=skip_rows)
+    log = LogSource.of(
+        None,
+        options,
+        transaction=transaction,
+        item=item,
+        keep=keep,
+        value=value,
+        where=where,
+        drop_items=drop_items,
+    )
     if log.keep:
         raise InputError("a cluster keeps no columns. Leave out keep=, or use rulewood.from_log with out=.")
     client = chosen_client(client)
     with Job("reading", n_jobs, progress) as job:
         pieces = read_pieces(client, source, partial(_read, log), job)
         summaries = gathered(client.map(itemgetter(0), pieces, pure=False), job)
-        first_dropped = next((each.first_dropped for each in summaries if each.dropped), "")
-        warn_dropped(sum(each.dropped for each in summaries), first_dropped)
+        findings = reduce(add, (each.findings for each in summaries))
+        findings.warn(log.where)
         vocabulary = merge_vocabularies([each.vocabulary for each in summaries])
-        partitions = _partitions(client, pieces, summaries, vocabulary)
+        partitions = _partitions(client, log, pieces, summaries, vocabulary)
         # From here on, Dask frees each piece once it is shuffled.
         del pieces
-        return ClusterTransactions(client, vocabulary, partitions, job)
+        db = ClusterTransactions(client, vocabulary, partitions, job)
+    warn_of_placeholders(vocabulary, db._item_counts, log.drop_items)
+    return db
 
 
 def _read(log: LogSource, source: Any, job: Job) -> _Piece:
     rows = CodedRows(replace(log, source=source), job)
-    *ids, provisional = pa.concat_tables(rows).columns
-    vocabulary, codes = encode_items(rows.items.values())
-    first_id = [contiguous(column.take(np.arange(min(1, len(column))))) for column in ids]
-    summary = _Summary(vocabulary, len(provisional), first_id, rows.dropped, rows.first_dropped)
-    return _Piece(summary, ids, recoded([provisional.to_numpy()], codes))
+    table = pa.concat_tables(rows)
+    vocabulary, codes = rows.items()
+    first_cells = [
+        contiguous(column.drop_null()[:1]).take(np.arange(int(column.null_count < len(column))))
+        for column in table.columns
+    ]
+    return _Piece(_Summary(vocabulary, first_cells, rows.findings), _recoded(log, table, codes))
+
+
+def _recoded(log: LogSource, rows: pa.Table, codes: Any) -> pa.Table:
+    item = len(log.transaction)
+    return rows.set_column(item, log.item, pa.array(recoded([rows.column(item).to_numpy()], codes)))
 
 
 def _partitions(
-    client: Client, pieces: list[Future], summaries: list[_Summary], vocabulary: Vocabulary
+    client: Client, log: LogSource, pieces: list[Future], summaries: list[_Summary], vocabulary: Vocabulary
 ) -> list[Future]:
     dataframe = require("dask.dataframe", extra="dask")
-    columns = zip(*(each.first_id for each in summaries), strict=True)
-    id_types = [in_one_type(samples).type for samples in columns]
-    as_frame = partial(_as_frame, id_types, vocabulary)
-    no_rows = _Piece(summaries[0], [pa.chunked_array([], kind) for kind in id_types], np.empty(0, np.int32))
+    columns = zip(*(each.first_cells for each in summaries), strict=True)
+    schema = pa.schema((str(at), in_one_type(samples).type) for at, samples in enumerate(columns))
+    as_frame = partial(_as_frame, log, schema, vocabulary)
     task = shipped(client, as_frame)
     frames = [client.submit(call, task, piece, pure=False) for piece in pieces]
-    whole = dataframe.from_delayed(frames, meta=as_frame(no_rows), verify_meta=False)
-    n_partitions = partition_count(client, sum(each.n_rows for each in summaries))
+    no_rows = as_frame(_Piece(summaries[0], pa.Table.from_batches([], schema)))
+    whole = dataframe.from_delayed(frames, meta=no_rows, verify_meta=False)
+    n_partitions = partition_count(client, sum(each.findings.n_rows for each in summaries))
     shuffled = whole.shuffle("hash", npartitions=n_partitions, ignore_index=True, shuffle_method="p2p")
+    indexed = delayed(partial(_indexed, log, schema, len(vocabulary)))
     # The graph does not keep `frames` alive, so it must be submitted while they are.
-    return list(
-        client.compute([delayed(_indexed)(frame, len(vocabulary)) for frame in shuffled.to_delayed()])
-    )
+    return list(client.compute([indexed(frame) for frame in shuffled.to_delayed()]))
 
 
-def _as_frame(id_types: list[pa.DataType], vocabulary: Vocabulary, piece: _Piece) -> Any:
-    """Under one vocabulary and one type of id. Dask hashes an integer far faster than text."""
+def _as_frame(log: LogSource, schema: pa.Schema, vocabulary: Vocabulary, piece: _Piece) -> Any:
+    """Under one vocabulary and one schema, with a hash of the id: Dask hashes that far faster than text."""
     import pandas as pd
 
-    ids = [_as_type(column, kind) for column, kind in zip(piece.ids, id_types, strict=True)]
-    frame = pd.DataFrame({f"id{at}": pd.arrays.ArrowExtensionArray(column) for at, column in enumerate(ids)})
-    codes = recoded([piece.codes], vocabulary.codes_of(piece.summary.vocabulary))
-    return frame.assign(code=codes, hash=key_hashes(ids).astype(np.uint32))
+    rows = _in_schema(_recoded(log, piece.rows, vocabulary.codes_of(piece.summary.vocabulary)), schema)
+    frame = pd.DataFrame({name: pd.arrays.ArrowExtensionArray(rows[name]) for name in schema.names})
+    return frame.assign(hash=key_hashes(rows.columns[: len(log.transaction)]).astype(np.uint32))
 
 
-def _as_type(column: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray:
+def _in_schema(rows: pa.Table, schema: pa.Schema) -> pa.Table:
     try:
-        return column.cast(kind) if len(column) else pa.chunked_array([], kind)
+        columns = [
+            cells.cast(kind) if cells.null_count < len(cells) else pa.nulls(len(cells), kind)
+            for cells, kind in zip(rows.columns, schema.types, strict=True)
+        ]
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
-        raise InputError(f"the files store the ids in types that do not go together ({error}).") from None
+        raise InputError(f"the files store a column in types that do not go together ({error}).") from None
+    return pa.table(columns, schema=schema)
 
 
-def _indexed(frame: Any, n_items: int) -> BlockIndex:
-    rows, ids = number_ids(frame_to_arrow(frame.drop(columns=["code", "hash"])))
-    with worker_job() as job:
-        return BlockIndex.from_entries(rows, frame["code"].to_numpy(), len(ids), n_items, job)
+def _indexed(log: LogSource, schema: pa.Schema, n_items: int, frame: Any) -> Any:
+    rows = _in_schema(frame_to_arrow(frame.drop(columns="hash")), schema)
+    return index_rows(log, rows, None, n_items).tidsets

@@ -1,12 +1,13 @@
 """The kept columns of a log, from a value per row to a value per transaction."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 
+from rulewood._kernels.log import rows as kernel
 from rulewood._runtime.arrays import Array, Codes
-from rulewood._runtime.errors import InputError
+from rulewood._runtime.errors import InputError, option
 from rulewood._tables.core.cells import Place
 from rulewood._tables.core.numbering import Numbering, recoded, spread
 
@@ -14,34 +15,49 @@ from rulewood._tables.core.numbering import Numbering, recoded, spread
 _ROWS_AT_ONCE = 1 << 19
 
 
-def kept_per_transaction(
-    rows: Codes, ids: pa.Array, kept: list[pa.Table], place: Place | None = None
-) -> pa.Table:
-    """A row for each of `ids`, from tables that have, end to end, a row for each of `rows`.
+class KeptColumns:
+    """Takes the kept columns batch by batch, and holds a code for each cell."""
 
-    Text comes out clean, and not yet typed. Exports often fill such a column in only one row of a
-    transaction, so an empty cell is not another value.
-    """
-    columns = {}
-    for name in kept[0].column_names:
-        numbering = Numbering(name)
-        batches = [numbering.add(table[name]) for table in kept]
+    def __init__(self, names: Sequence[str]) -> None:
+        self._columns: dict[str, tuple[Numbering, list[Codes]]] = {
+            name: (Numbering(name), []) for name in names
+        }
+
+    def add(self, kept: pa.Table) -> None:
+        for (numbering, batches), column in zip(self._columns.values(), kept.columns, strict=True):
+            batches.append(numbering.add(column))
+
+    def per_transaction(self, rows: Codes, ids: pa.Array, place: Place | None) -> pa.Table:
+        """A row for each of `ids`, where `rows` gives the transaction of each row that was added.
+
+        Text comes out clean, and not yet typed. Exports often fill such a column in only one row of a
+        transaction, so an empty cell is not another value.
+        """
+        return pa.table({name: self._column(name, rows, ids, place) for name in self._columns})
+
+    def _column(self, name: str, rows: Codes, ids: pa.Array, place: Place | None) -> pa.Array:
+        numbering, batches = self._columns[name]
         values, new = numbering.settle()
-        codes = recoded(batches, new)
         chosen = np.full(len(ids), -1, np.int32)
-        for _, owners, filled in _filled_rows(rows, codes):
-            chosen[owners] = filled
-        if any((chosen[owners] != filled).any() for _, owners, filled in _filled_rows(rows, codes)):
-            earlier, later = _first_clash(rows, codes, len(ids))
-            here, there = (f"{place(later)}: ", f" ({place(earlier)})") if place else ("", "")
-            raise InputError(
-                f"{here}the kept column {name!r} varies within transaction {ids[rows[later]].as_py()!r}: "
-                f"it is '{values[codes[later]]}', but was '{values[codes[earlier]]}'{there}. Keep only "
-                "columns with one value per transaction; if ids are used again, add this column to "
-                "transaction= (--transaction)."
-            )
-        columns[name] = spread(values, chosen)
-    return pa.table(columns)
+        start = 0
+        for at, batch in enumerate(batches):
+            batches[at] = codes = batch if new is None else recoded([batch], new)
+            clash = kernel.choose_values(rows[start : start + len(codes)], codes, chosen)
+            if clash >= 0:
+                later, owner = start + clash, rows[start + clash]
+                earlier = int(
+                    ((rows[:later] == owner) & (np.concatenate(batches[: at + 1])[:later] >= 0)).argmax()
+                )
+                here, there = (f"{place(later)}: ", f" ({place(earlier)})") if place else ("", "")
+                raise InputError(
+                    f"{here}the kept column {name!r} varies within transaction {ids[owner].as_py()!r}: it is "
+                    f"'{values[codes[clash]]}', but was '{values[chosen[owner]]}'{there}. Keep only columns "
+                    "with one value per transaction. If ids are used again, add this column to "
+                    f"{option('transaction')}. An amount for each row is for {option('value')}."
+                )
+            start += len(codes)
+        batches.clear()
+        return spread(values, chosen)
 
 
 def first_rows(rows: Codes, n: int) -> Array:
@@ -51,22 +67,3 @@ def first_rows(rows: Codes, n: int) -> Array:
         part = rows[start : start + _ROWS_AT_ONCE]
         np.minimum.at(first, part, np.arange(start, start + len(part)))
     return first
-
-
-def _filled_rows(rows: Codes, codes: Codes) -> Iterator[tuple[Array, Codes, Codes]]:
-    """Slice by slice, the rows that have an id and a value: their positions, transactions and values."""
-    for start in range(0, len(rows), _ROWS_AT_ONCE):
-        part = slice(start, start + _ROWS_AT_ONCE)
-        filled = np.flatnonzero((rows[part] | codes[part]) >= 0) + start
-        whole = len(filled) == len(rows[part])
-        yield filled, rows[part if whole else filled], codes[part if whole else filled]
-
-
-def _first_clash(rows: Codes, codes: Codes, n: int) -> tuple[int, int]:
-    """A transaction's first row with a value, and the first row of all to differ from such a row."""
-    first = np.full(n, len(rows), np.int64)
-    for positions, owners, filled in _filled_rows(rows, codes):
-        np.minimum.at(first, owners, positions)
-        if len(clashes := positions[codes[first[owners]] != filled]):
-            break
-    return int(first[rows[clashes[0]]]), int(clashes[0])

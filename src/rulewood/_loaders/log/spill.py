@@ -1,8 +1,9 @@
 """Regrouping rows by key on disk, so that only a few parts of a table are in memory at a time."""
 
+import os
 import tempfile
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice, pairwise
@@ -12,8 +13,8 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from rulewood._kernels.text import hashing
-from rulewood._runtime.arrays import Array, Counts, contiguous
+from rulewood._loaders.log.ids import key_hashes
+from rulewood._runtime.arrays import Counts, arrow_integers, contiguous
 from rulewood._runtime.job import Job
 
 # Rows are scattered, and gathered again, about this many bytes at a time.
@@ -42,27 +43,32 @@ class Spill:
         with self._lock:
             self._file.close()
 
-    def put(self, tables: Iterable[pa.Table | None]) -> Counts:
-        """Returns where each table starts, then where the last ends. None takes no room."""
-        sink, edges = pa.BufferOutputStream(), [0]
-        for table in tables:
-            if table is not None:
-                with pa.ipc.new_stream(sink, table.schema) as stream:
-                    stream.write_table(table)
-            edges.append(sink.tell())
+    def put(self, batches: Iterable[pa.RecordBatch]) -> Counts:
+        """Returns where each batch starts, then where the last ends. An empty one takes no room."""
+        messages = [batch.serialize() if len(batch) else b"" for batch in batches]
         with self._lock:
-            start = self._file.seek(0, 2)
-            self._file.write(sink.getvalue())
-        return start + np.array(edges, np.int64)
+            start = self._file.seek(0, os.SEEK_END)
+            self._file.writelines(messages)
+        return np.cumsum([start, *map(len, messages)], dtype=np.int64)
 
-    def get(self, edges: Counts) -> list[pa.Table]:
-        """The tables between neighbouring `edges`."""
+    def get(self, edges: Counts, schema: pa.Schema) -> pa.Table:
+        """The batches between neighbouring `edges`."""
         data = pa.allocate_buffer(int(edges[-1] - edges[0]))
         with self._lock:
             self._file.seek(edges[0])
             self._file.readinto(data)
-        spans = pairwise((edges - edges[0]).tolist())
-        return [pa.ipc.open_stream(data[start:stop]).read_all() for start, stop in spans if stop > start]
+        spans = [(start, stop) for start, stop in pairwise((edges - edges[0]).tolist()) if stop > start]
+        batches = [pa.ipc.read_record_batch(data[start:stop], schema) for start, stop in spans]
+        return pa.Table.from_batches(batches, schema)
+
+    def store(self, table: pa.Table) -> Callable[[], pa.Table]:
+        """Put a table aside, and give the call that fetches it."""
+        plain = pa.table([*map(decoded, table.columns)], table.column_names)
+        return partial(self.get, self.put(plain.to_batches()), plain.schema)
+
+
+def decoded(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    return column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
 
 
 @dataclass(frozen=True)
@@ -86,30 +92,32 @@ class Regrouping:
         return self._scattered(chain((first.pop(0) for _ in range(2)), runs), level=0)
 
     def _scattered(self, runs: Iterator[pa.Table], level: int) -> list[Part]:
-        edges = np.array(list(self.job.stream(partial(self._scatter, level=level), runs)))
+        schemas, all_edges = zip(*self.job.stream(partial(self._scatter, level=level), runs), strict=True)
+        edges = np.array(all_edges)
         sizes = np.diff(edges).sum(axis=0)
         parts: list[Part] = []
         for start, stop in _neighbours_up_to(PART_BYTES, sizes):
-            part = partial(self._gather, edges[:, start : stop + 1])
+            part = partial(self._gather, edges[:, start : stop + 1], schemas[0])
             if sizes[start] > _MOST_PARTS * PART_BYTES and level + 1 < _LEVELS:
                 parts += self._scattered(_in_runs(part()), level + 1)
             else:
                 parts.append(part)
         return parts
 
-    def _scatter(self, run: pa.Table, level: int) -> Counts:
+    def _scatter(self, run: pa.Table, level: int) -> tuple[pa.Schema, Counts]:
         """Returns the edges of the run's rows for each partition."""
         # What is still too large after two levels is one key, which no hash can split.
         run = (self.thinned(run) if level >= 2 else run).combine_chunks()
         hashes = key_hashes(run.columns[: self.n_keys]) >> np.uint64(8 * level)
         partitions = hashes.astype(np.uint8) & np.uint8(_FAN_OUT - 1)
-        run = run.take(np.argsort(partitions, kind="stable"))
+        batch = pa.record_batch([*map(contiguous, run.columns)], schema=run.schema)
+        batch = batch.take(arrow_integers(np.argsort(partitions, kind="stable")))
         sizes = np.bincount(partitions, minlength=_FAN_OUT)
         spans = zip((np.cumsum(sizes) - sizes).tolist(), sizes.tolist(), strict=True)
-        return self.spill.put(run.slice(start, size) if size else None for start, size in spans)
+        return run.schema, self.spill.put(batch.slice(start, size) for start, size in spans)
 
-    def _gather(self, edges_by_run: Counts) -> Iterator[pa.Table]:
-        return (table for edges in edges_by_run for table in self.spill.get(edges))
+    def _gather(self, edges_by_run: Counts, schema: pa.Schema) -> Iterator[pa.Table]:
+        return (self.spill.get(edges, schema) for edges in edges_by_run)
 
 
 def _in_runs(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
@@ -143,20 +151,3 @@ def _neighbours_up_to(most: int, sizes: Counts) -> Iterator[tuple[int, int]]:
         total += size
     if total:
         yield start, len(sizes)
-
-
-def key_hashes(columns: Sequence[pa.ChunkedArray]) -> Array:
-    """A hash for each row of columns that hold no null."""
-    hashes = np.zeros(len(columns[0]), np.uint64)
-    for column in map(contiguous, columns):
-        if pa.types.is_integer(column.type):
-            hashing.fold_integers(np.asarray(column).astype(np.int64, copy=False), hashes)
-        elif len(column):
-            is_bytes = column.type in (pa.binary(), pa.large_binary()) or pa.types.is_fixed_size_binary(
-                column.type
-            )
-            texts = column.cast(pa.large_binary() if is_bytes else pa.large_string())
-            _, offsets, data = texts.buffers()
-            starts = np.frombuffer(offsets, np.int64)[texts.offset :]
-            hashing.fold_texts(np.frombuffer(data or b"", np.uint8), starts, hashes)
-    return hashes

@@ -1,7 +1,6 @@
 """Columns of text to numbers, dates and clean text."""
 
 from collections.abc import Iterable, Sequence
-from functools import cached_property
 from itertools import chain
 from typing import NamedTuple
 
@@ -12,7 +11,7 @@ from rulewood._runtime.arrays import Codes, Counts
 from rulewood._runtime.errors import warn
 from rulewood._runtime.job import Job
 from rulewood._tables.core.cells import Cells
-from rulewood._tables.core.numbering import Numbering, distinct, spread
+from rulewood._tables.core.numbering import distinct, spread
 from rulewood._tables.inference.dates import as_dates
 from rulewood._tables.inference.numbers import Marks, as_numbers, shown_mark
 from rulewood._tables.inference.plain_columns import PLACEHOLDER, Column, PlainColumns
@@ -68,41 +67,6 @@ def warn_doubt(spellings: Spellings, place: str) -> None:
     if spellings.doubt is not None:
         position, remark = spellings.doubt
         warn(f"{place}: {spellings.values[position].as_py()!r:.60} {remark}")
-
-
-class ColumnTypes:
-    """`type_columns` for a table that comes in pieces: `see` them all, then `convert` each.
-
-    It holds only the distinct values of each text column.
-    """
-
-    def __init__(self, sep: str | None) -> None:
-        self._sep = sep
-        self._numberings: dict[str, Numbering] = {}
-        self._rows: dict[str, Counts] = {}
-
-    def see(self, table: pa.Table) -> None:
-        for name in (field.name for field in table.schema if field.type == pa.string()):
-            codes = self._numberings.setdefault(name, Numbering(name)).add(table[name])
-            before = self._rows.get(name, np.zeros(0, np.int64))
-            self._rows[name] = _rows_of(codes, len(before))
-            self._rows[name][: len(before)] += before
-
-    def convert(self, table: pa.Table) -> pa.Table:
-        for name, values in self._values.items():
-            column = spread(values, self._numberings[name].add(table[name]))
-            table = table.set_column(table.column_names.index(name), name, column)
-        return table
-
-    @cached_property
-    def _values(self) -> dict[str, pa.Array]:
-        columns = {
-            name: Spellings.of(seen.values(), self._rows[name]) for name, seen in self._numberings.items()
-        }
-        values = dict(zip(columns, typed_spellings(list(columns.values()), self._sep), strict=True))
-        for name, spellings in columns.items():
-            warn_doubt(spellings, f"column {name!r}")
-        return values
 
 
 class _Doubt(NamedTuple):

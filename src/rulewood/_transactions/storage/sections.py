@@ -1,26 +1,29 @@
 """The frame of an index file: a header, named sections, and a directory of them at the end.
 
-docs/scale.md describes the format.
+docs/index-format.md describes the format.
 """
 
+import io
 import mmap
 import os
 import struct
 import zlib
 from collections.abc import Iterable, Iterator
-from typing import BinaryIO, NamedTuple
+from contextlib import contextmanager
+from typing import Any, BinaryIO, NamedTuple
 
 from rulewood._runtime.errors import InputError
 
 # The high byte and the line ends show up a transfer in text mode, as in PNG.
 MAGIC = b"\x89RWI\r\n\x1a\n"
-VERSION = 1
+VERSION = 2
 ALIGNMENT = 64
 
 _HEADER = struct.Struct("<8sIIQ")  # magic, version, number of sections, offset of the directory
 _CHECKSUM = struct.Struct("<I")
 _ENTRY = struct.Struct("<24sQQI4x")
 _RESIDENT_BYTES = 64 << 20
+_FEW_BYTES = 1 << 20
 
 Bytes = bytes | memoryview
 
@@ -31,6 +34,18 @@ class Section(NamedTuple):
     checksum: int
 
 
+class _ChecksummingSink(io.RawIOBase):
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self.checksum = file, 0
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        self.checksum = zlib.crc32(data, self.checksum)
+        return self._file.write(data)
+
+
 class SectionWriter:
     """Writes sections one after another to an empty file; `finish` makes the file valid."""
 
@@ -39,16 +54,19 @@ class SectionWriter:
         self._entries: list[bytes] = []
         file.write(bytes(ALIGNMENT))
 
-    def add(self, name: str, chunks: Iterable[Bytes], *, checksummed: bool = True) -> None:
-        start, checksum = self._align(), 0
-        for chunk in chunks:
-            self._file.write(chunk)
-            if checksummed:
-                checksum = zlib.crc32(chunk, checksum)
-        self._entries.append(_ENTRY.pack(name.encode(), start, self._file.tell() - start, checksum))
+    @contextmanager
+    def section(self, name: str, *, checksummed: bool = True) -> Iterator[Any]:
+        """A file to write the section's bytes to."""
+        start, sink = self._align(), _ChecksummingSink(self._file)
+        yield sink if checksummed else self._file
+        self._entries.append(_ENTRY.pack(name.encode(), start, self._file.tell() - start, sink.checksum))
 
-    def finish(self) -> None:
-        header = _HEADER.pack(MAGIC, VERSION, len(self._entries), self._align())
+    def add(self, name: str, chunks: Iterable[Bytes], *, checksummed: bool = True) -> None:
+        with self.section(name, checksummed=checksummed) as sink:
+            sink.writelines(chunks)
+
+    def finish(self, version: int) -> None:
+        header = _HEADER.pack(MAGIC, version, len(self._entries), self._align())
         directory = b"".join(self._entries)
         self._file.write(directory)
         self._file.seek(0)
@@ -71,6 +89,7 @@ class SectionFile:
                 raise self.damaged("it is cut short")
             self._map = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         self._touched = 0
+        self._checked: set[str] = set()
         self._sections = self._read_directory()
         # The directory holds every section's checksum, and so stands for the whole file.
         self.identity: int = _CHECKSUM.unpack_from(self._map, _HEADER.size)[0]
@@ -97,23 +116,38 @@ class SectionFile:
     def read(self, name: str) -> Bytes:
         """A whole section, checked. A small one is copied, so that what is made of it outlives the file."""
         offset, length, expected = self.section(name)
-        checksum = 0
-        for chunk in self._chunks(offset, length):
-            checksum = zlib.crc32(chunk, checksum)
-        if checksum != expected:
-            raise self.damaged(f"the section {name!r} fails its checksum")
+        if name not in self._checked:
+            checksum = 0
+            for chunk in self._chunks(offset, length):
+                checksum = zlib.crc32(chunk, checksum)
+            if checksum != expected:
+                raise self.damaged(f"the section {name!r} fails its checksum")
+            self._checked.add(name)
         whole = self.view(offset, length)
-        return whole if length > _RESIDENT_BYTES else bytes(whole)
+        if length > _RESIDENT_BYTES:
+            return whole
+        copied = bytes(whole)
+        if length > _FEW_BYTES:
+            self.release()
+        return copied
 
     def view(self, offset: int, length: int) -> memoryview:
         """Bytes that the caller is about to read, and must check."""
+        self.will_touch(length)
+        return memoryview(self._map)[offset : offset + length]
+
+    def will_touch(self, length: int) -> None:
+        """Count bytes that are about to be read, so that only so many of them stay resident."""
         self.check_unchanged()
         self._touched += length
-        if self._touched > _RESIDENT_BYTES and self.is_large and hasattr(mmap, "MADV_DONTNEED"):
-            # The pages stay in the system's cache, and a thread that still needs one gets it back from there.
-            self._map.madvise(mmap.MADV_DONTNEED)
+        if self._touched > _RESIDENT_BYTES and self.is_large:
+            self.release()
             self._touched = length
-        return memoryview(self._map)[offset : offset + length]
+
+    def release(self) -> None:
+        """The pages stay in the system's cache, and a thread that still needs one gets it back from there."""
+        if hasattr(mmap, "MADV_DONTNEED"):
+            self._map.madvise(mmap.MADV_DONTNEED)
 
     def check_unchanged(self) -> None:
         """Reading a mapped file that was overwritten in place could crash the process."""

@@ -1,4 +1,4 @@
-"""A block index as three sections of a file, and as a view of them that checks each block on first use."""
+"""A block index as sections of a file, and as a view of them that checks each block on first use."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,9 +10,27 @@ from rulewood._kernels.index import verify
 from rulewood._runtime.arrays import Array, Counts
 from rulewood._transactions.block import Block
 from rulewood._transactions.index import BlockIndex
-from rulewood._transactions.sections import ALIGNMENT, Bytes, SectionFile, SectionWriter
+from rulewood._transactions.storage.sections import ALIGNMENT, Bytes, SectionFile, SectionWriter
 
 _MOST_ROWS = 65_536
+
+
+class CheckedBlock(NamedTuple):
+    """A block with its checksums, which threads work out before the one writer gets it."""
+
+    block: Block
+    checksum: int
+    values_checksum: int
+
+    @classmethod
+    def of(cls, block: Block) -> "CheckedBlock":
+        return cls(block, block.checksum(), block.values_checksum())
+
+
+def checked_blocks(index: BlockIndex) -> Iterator[CheckedBlock]:
+    for position, checksum in enumerate(index.checksums):
+        values_checksum = index.value_checksums[position] if index.value_checksums else 0
+        yield CheckedBlock(index.blocks[position], checksum, values_checksum)
 
 
 class Record(NamedTuple):
@@ -26,10 +44,11 @@ class Record(NamedTuple):
     n_entries: int
     checksum: int
 
-    def layout(self) -> dict[str, tuple[np.dtype[Any], tuple[int, ...]]]:
+    def layout(self, has_values: bool) -> dict[str, tuple[np.dtype[Any], tuple[int, ...]]]:
         """The block's arrays in their stored order: widest first, so that each is aligned without padding."""
         return {
             "bitsets": (np.dtype("<u8"), (self.n_dense, -(-self.size // 64))),
+            **({"values": (np.dtype("<f8"), (self.n_entries,))} if has_values else {}),
             "starts": (np.dtype("<i8"), (self.n_sparse + 1,)),
             "dense_items": (np.dtype("<i4"), (self.n_dense,)),
             "dense_counts": (np.dtype("<i4"), (self.n_dense,)),
@@ -37,34 +56,37 @@ class Record(NamedTuple):
             "lists": (np.dtype("<u2"), (self.n_listed,)),
         }
 
-    @property
-    def length(self) -> int:
-        return sum(kind.itemsize * math.prod(shape) for kind, shape in self.layout().values())
+    def length(self, has_values: bool) -> int:
+        return sum(kind.itemsize * math.prod(shape) for kind, shape in self.layout(has_values).values())
 
 
-def write_blocks(writer: SectionWriter, blocks: Iterable[tuple[Block, int]], n_items: int) -> None:
-    """Write each block, which comes with its checksum, without keeping it."""
+def write_blocks(
+    writer: SectionWriter, blocks: Iterable[CheckedBlock], n_items: int, has_values: bool
+) -> None:
+    """Write each block without keeping it."""
     records: list[Record] = []
+    value_checksums: list[int] = []
     item_counts = np.zeros(n_items, np.int64)
 
     def chunks() -> Iterator[Bytes]:
         offset = 0
-        for block, checksum in blocks:
+        for block, checksum, values_checksum in blocks:
             lengths = len(block.dense_items), len(block.sparse_items), len(block.lists)
-            record = Record(
-                offset, block.size, *lengths, int(block.dense_counts.sum()) + lengths[2], checksum
-            )
+            record = Record(offset, block.size, *lengths, block.n_entries, checksum)
             records.append(record)
+            value_checksums.append(values_checksum)
             block.add_counts_to(item_counts)
-            for name, (kind, _) in record.layout().items():
+            for name, (kind, _) in record.layout(has_values).items():
                 yield np.ascontiguousarray(getattr(block, name), kind).reshape(-1).data
-            padding = -record.length % ALIGNMENT
-            yield bytes(padding)
-            offset += record.length + padding
+            length = record.length(has_values)
+            yield bytes(-length % ALIGNMENT)
+            offset += length + -length % ALIGNMENT
 
     writer.add("blocks", chunks(), checksummed=False)
     writer.add("block_table", [np.array(records, "<i8").tobytes()])
     writer.add("item_counts", [item_counts.astype("<i8").tobytes()])
+    if has_values:
+        writer.add("value_checksums", [np.array(value_checksums, "<i8").tobytes()])
 
 
 def map_blocks(file: SectionFile) -> BlockIndex:
@@ -80,15 +102,22 @@ def map_blocks(file: SectionFile) -> BlockIndex:
     totals_agree = sum(item_counts.tolist()) == sum(columns["n_entries"].tolist())
     if not totals_agree or (item_counts < 0).any() or (item_counts > starts[-1]).any():
         raise file.damaged("its counts do not add up")
-    blocks = MappedBlocks(file, table, item_counts)
-    return BlockIndex(blocks, starts, item_counts, tuple(columns["checksum"].tolist()))
+    value_checksums = None
+    if "value_checksums" in file:
+        value_checksums = tuple(_integers(file, "value_checksums", 1).reshape(-1).tolist())
+        if len(value_checksums) != len(table):
+            raise file.damaged("the section 'value_checksums' has the wrong length")
+    blocks = MappedBlocks(file, table, item_counts, value_checksums)
+    return BlockIndex(blocks, starts, item_counts, tuple(columns["checksum"].tolist()), value_checksums)
 
 
 class MappedBlocks(Sequence[Block]):
     """Each block is a fresh view of the file, so holding the sequence holds no memory."""
 
-    def __init__(self, file: SectionFile, table: Counts, item_counts: Counts) -> None:
-        self._file = file
+    def __init__(
+        self, file: SectionFile, table: Counts, item_counts: Counts, value_checksums: tuple[int, ...] | None
+    ) -> None:
+        self._file, self._value_checksums = file, value_checksums
         self._section = file.section("blocks")
         self._table = table
         self._unclaimed = item_counts.copy()
@@ -104,10 +133,11 @@ class MappedBlocks(Sequence[Block]):
         if isinstance(position, slice):
             return [self[at] for at in range(len(self))[position]]
         record = Record(*self._table[position].tolist())
-        length = record.length
+        has_values = self._value_checksums is not None
+        length = record.length(has_values)
         if record.offset % ALIGNMENT or record.offset + length > self._section.length:
             raise self._file.damaged(f"block {position} is out of place")
-        block = _block_in(self._file.view(self._section.offset + record.offset, length), record)
+        block = _block_in(self._file.view(self._section.offset + record.offset, length), record, has_values)
         if not self._verified[position, 0]:
             self._verify(block, record, position)
         return block
@@ -115,16 +145,19 @@ class MappedBlocks(Sequence[Block]):
     def _verify(self, block: Block, record: Record, position: int) -> None:
         if block.checksum() != record.checksum:
             raise self._file.damaged(f"block {position} fails its checksum")
-        if verify.count_entries(block, len(self._unclaimed)) != record.n_entries:
+        if self._value_checksums and block.values_checksum() != self._value_checksums[position]:
+            raise self._file.damaged(f"the values of block {position} fail their checksum")
+        finite = block.values is None or np.isfinite(block.values).all()
+        if not finite or verify.count_entries(block, len(self._unclaimed)) != record.n_entries:
             raise self._file.damaged(f"block {position} is malformed")
         if not verify.claim(block, self._unclaimed, self._verified[position]):
             raise self._file.damaged("its counts do not add up")
 
 
-def _block_in(data: memoryview, record: Record) -> Block:
+def _block_in(data: memoryview, record: Record, has_values: bool) -> Block:
     arrays: dict[str, Array] = {}
     offset = 0
-    for name, (kind, shape) in record.layout().items():
+    for name, (kind, shape) in record.layout(has_values).items():
         arrays[name] = np.frombuffer(data, kind, math.prod(shape), offset).reshape(shape)
         offset += arrays[name].nbytes
     return Block(record.size, **arrays)

@@ -1,0 +1,1 @@
+"""Joining transactions and saved indexes without their sources."""

@@ -1,0 +1,173 @@
+"""The ids and kept columns of several parts, in common types and in pieces."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import accumulate
+
+import numpy as np
+import pyarrow as pa
+
+from rulewood._loaders.concat.parts import Part, refuse_differences
+from rulewood._loaders.concat.repeated_ids import refuse_repeated_ids
+from rulewood._runtime.arrays import contiguous
+from rulewood._runtime.errors import InputError, option
+from rulewood._runtime.job import Job
+from rulewood._tables import find_column
+from rulewood._tables.core.names import folded
+from rulewood._transactions.index_file import stream_ids, stream_kept
+
+_ROWS_AT_ONCE = 1 << 20
+
+# Gives one part's rows, in at least one table, each time it is called.
+Pieces = Callable[[], Iterator[pa.Table]]
+
+
+class JoinedKept:
+    def __init__(self, parts: Sequence[Part]) -> None:
+        self.names = parts[0].db._kept_names
+        refuse_differences(
+            parts,
+            lambda db: sorted(map(folded, db._kept_names)),
+            lambda names: f"keeps {', '.join(map(repr, names)) or 'no columns'}",
+            f"Read all of them with the same {option('keep')}.",
+        )
+        pieces = [partial(stream_kept, part.db) for part in parts]
+        self._pieces = _in_common_types("the kept column {!r}", parts, pieces) if self.names else []
+
+    def tables(self) -> Iterator[pa.Table]:
+        return (table for pieces in self._pieces for table in pieces())
+
+
+class JoinedIds:
+    """Where only some parts have ids, the others' transactions get their positions in the whole."""
+
+    def __init__(self, parts: Sequence[Part]) -> None:
+        self._parts = [part for part in parts if len(part.db)] or parts[:1]
+        self._pieces: list[Pieces] = []
+        if all(next(stream_ids(part.db), None) is None for part in self._parts):
+            return
+        refuse_differences(
+            self._parts,
+            lambda db: sorted(map(folded, _id_columns(next(stream_ids(db), None)))),
+            lambda names: f"has ids of {', '.join(map(repr, names)) if len(names) > 1 else 'one column'}",
+            f"Read all of them with the same {option('transaction')}.",
+        )
+        starts = accumulate((len(part.db) for part in self._parts), initial=0)
+        pieces = [partial(_flat_ids, part, start) for part, start in zip(self._parts, starts, strict=False)]
+        self._pieces = _in_common_types("the id column {!r}", self._parts, pieces)
+
+    def refuse_repeats(self, job: Job) -> None:
+        if len(self._pieces) > 1:
+            refuse_repeated_ids(self._parts, self._pieces, job)
+
+    def tables(self) -> Iterator[pa.Table]:
+        for pieces in self._pieces:
+            for table in pieces():
+                several = table.num_columns > 1
+                yield (
+                    pa.table(
+                        {
+                            "id": pa.StructArray.from_arrays(
+                                [*map(contiguous, table.columns)], table.column_names
+                            )
+                        }
+                    )
+                    if several
+                    else table
+                )
+
+
+def _id_columns(ids: pa.Table | None) -> list[str]:
+    return (
+        [field.name for field in ids[0].type]
+        if ids is not None and pa.types.is_struct(ids[0].type)
+        else ["id"]
+    )
+
+
+def _flat_ids(part: Part, start: int) -> Iterator[pa.Table]:
+    """With a column for each part of an id."""
+    table, stop = None, start + len(part.db)
+    for table in stream_ids(part.db):
+        for first in range(0, max(len(table), 1), _ROWS_AT_ONCE):
+            yield table.slice(first, _ROWS_AT_ONCE).flatten().rename_columns(_id_columns(table))
+    for first in range(start, stop, _ROWS_AT_ONCE) if table is None else ():
+        yield pa.table({"id": np.arange(first, min(first + _ROWS_AT_ONCE, stop))})
+
+
+def _in_common_types(what: str, parts: Sequence[Part], pieces: Sequence[Pieces]) -> list[Pieces]:
+    """The same rows under the first part's column names."""
+    schemas = [next(each()).schema for each in pieces]
+    fields = []
+    for name in schemas[0].names:
+        own = [schema.field(find_column(schema.names, name)) for schema in schemas]
+        kinds = {part.name: field.type for part, field in zip(parts, own, strict=True)}
+        if len(set(kinds.values())) > 1:
+            # An empty column of a text file is text, and says nothing of the type.
+            filled = [
+                part.name
+                for part, field, each in zip(parts, own, pieces, strict=True)
+                if _has_cells(each, field.name)
+            ]
+            kinds = {owner: kinds[owner] for owner in filled or [parts[0].name]}
+        fields.append((name, common_type(what.format(name), kinds)))
+
+    def converted(own: Pieces) -> Iterator[pa.Table]:
+        for table in own():
+            yield pa.table(
+                {
+                    name: as_type(table[find_column(table.column_names, name)], kind, name)
+                    for name, kind in fields
+                }
+            )
+
+    return [partial(converted, each) for each in pieces]
+
+
+def _has_cells(pieces: Pieces, name: str) -> bool:
+    return any(table[name].null_count < len(table) for table in pieces())
+
+
+def common_type(what: str, by_part: Mapping[str, pa.DataType]) -> pa.DataType:
+    """A type for every part's cells: numbers widen, dates become times, and integers become text."""
+    (first, kind), *others = ((owner, _decoded(kind)) for owner, kind in by_part.items())
+    for owner, other in others:
+        if (wider := _wider(kind, other) or _wider(other, kind)) is None:
+            raise InputError(
+                f"{what} holds {kind} in {first}, but {other} in {owner}. Store it alike in every part."
+            )
+        first, kind = first if wider == kind else owner, wider
+    return kind
+
+
+def _decoded(kind: pa.DataType) -> pa.DataType:
+    return kind.value_type if pa.types.is_dictionary(kind) else kind
+
+
+def _wider(narrow: pa.DataType, wide: pa.DataType) -> pa.DataType | None:
+    is_text = wide in (pa.string(), pa.large_string())
+    if (pa.types.is_integer(narrow) and is_text) or (
+        pa.types.is_date(narrow) and pa.types.is_timestamp(wide) and not wide.tz
+    ):
+        return wide
+    try:
+        return pa.unify_schemas(
+            [pa.schema([("", narrow)]), pa.schema([("", wide)])], promote_options="permissive"
+        )[0].type
+    except pa.ArrowException:
+        return None
+
+
+def as_type(cells: pa.ChunkedArray, kind: pa.DataType, name: str) -> pa.ChunkedArray:
+    if cells.type == kind:
+        return cells
+    try:
+        return (
+            pa.chunked_array([pa.nulls(len(cells), kind)])
+            if cells.null_count == len(cells)
+            else cells.cast(kind)
+        )
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+        raise InputError(
+            f"the parts store {name!r} in types that do not go together ({error}). Store it alike."
+        ) from None

@@ -1,0 +1,151 @@
+"""Conditions on columns: a `pyarrow.compute` expression, or the command line's `COL OP VALUE`."""
+
+import operator
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from rulewood._runtime.errors import InputError, option, unknown_name
+from rulewood._tables import find_column
+from rulewood._tables.core.names import find_columns, tidy_name
+
+_OPERATORS = {
+    "=": operator.eq,
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+_COMPARISON = re.compile(
+    r"""\s*("[^"]+"|'[^']+'|[^=<>]*?[^=<>!\s])\s*([!<>=]=|[=<>])\s*(?![=<>\s])(.*?)\s*""", re.S
+)
+_NUMBER = re.compile(r"[-+]?\d*\.?\d+")
+
+
+@dataclass(frozen=True)
+class Expression:
+    """The option `where` in Python."""
+
+    expression: pc.Expression
+
+    def __str__(self) -> str:
+        return str(self.expression)
+
+    def columns(self, names: Sequence[str], place: str) -> list[tuple[str, int]]:
+        """The name by which the condition knows each of its columns, and its position among `names`."""
+        # Arrow does not list an expression's fields, but prints each bare between brackets, commas or spaces.
+        text, used = f"({self})", []
+        for name in sorted(filter(None, names), key=len, reverse=True):
+            pattern = re.compile(rf"(?<=[( ]){re.escape(name)}(?=[ ,)])", re.IGNORECASE)
+            used += pattern.findall(text)
+            text = pattern.sub('""', text)
+        used = list(dict.fromkeys(used))
+        try:
+            evaluate(self.expression, pa.table({name: pa.nulls(0) for name in used}))
+        except pa.ArrowException as error:
+            if unknown := re.match(r"No match for FieldRef\.Name\((.*?)\) in ", str(error)):
+                raise unknown_name("column", unknown[1], names, place=place) from None
+        return list(zip(used, find_columns(names, used, place=place), strict=True))
+
+    def bound(self, schema: pa.Schema) -> pc.Expression:
+        return self.expression
+
+
+@dataclass(frozen=True)
+class Comparisons:
+    """The flag `--where`: comparisons that must all hold, with values that take their column's type."""
+
+    parts: tuple[tuple[str, str, str], ...]
+
+    @classmethod
+    def parse(cls, texts: Sequence[str]) -> "Comparisons":
+        parts = []
+        for text in texts:
+            if not (match := _COMPARISON.fullmatch(text)):
+                raise InputError(
+                    f"--where takes 'COL OP VALUE', such as 'quantity > 0', not {text!r}. OP is one of "
+                    "=, !=, <, <=, > and >=. Put quotes around the whole, to hide < and > from the shell."
+                )
+            parts.append((_unquoted(match[1]), match[2], _unquoted(match[3])))
+        return cls(tuple(parts))
+
+    def __str__(self) -> str:
+        return " and ".join(" ".join(part).strip() for part in self.parts)
+
+    def columns(self, names: Sequence[str], place: str) -> list[tuple[str, int]]:
+        positions = find_columns(names, [column for column, _, _ in self.parts], place=place)
+        return [(names[position], position) for position in dict.fromkeys(positions)]
+
+    def bound(self, schema: pa.Schema) -> pc.Expression:
+        """As an expression over columns of these types."""
+        fields = (schema.field(find_column(schema.names, column)) for column, _, _ in self.parts)
+        tests = (
+            _compared(field, sign, value) for field, (_, sign, value) in zip(fields, self.parts, strict=True)
+        )
+        return reduce(operator.and_, tests)
+
+
+Condition = Expression | Comparisons
+
+
+def checked_condition(where: object) -> Condition | None:
+    if isinstance(where, pc.Expression):
+        return Expression(where)
+    if where is None or isinstance(where, Comparisons):
+        return where
+    raise InputError(
+        f"where must be a pyarrow.compute expression, such as pc.field('quantity') > 0, not {where!r:.60}."
+    )
+
+
+def evaluate(expression: pc.Expression, table: pa.Table) -> pa.ChunkedArray:
+    from pyarrow.dataset import dataset
+
+    return dataset(table).to_table(columns={"": expression}, use_threads=False).column(0)
+
+
+def _unquoted(text: str) -> str:
+    return text[1:-1] if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"" else text
+
+
+def _compared(field: pa.Field, sign: str, value: str) -> pc.Expression:
+    column, kind = pc.field(field.name), getattr(field.type, "value_type", field.type)
+    is_order = sign[0] in "<>"
+    if not value and not is_order:
+        return column.is_valid() if sign == "!=" else column.is_null()
+    is_text = pa.types.is_string(kind) or pa.types.is_large_string(kind)
+    literal = None if is_text and is_order and _NUMBER.fullmatch(value) else _literal(tidy_name(value), kind)
+    if literal is None:
+        held = "text, which has no order by number" if is_text else kind
+        hint = " Write a date as in 2024-01-31, or 2024-01-31 09:30." if pa.types.is_temporal(kind) else ""
+        raise InputError(
+            f"{option('where')}: cannot compare {value!r} with {field.name!r}, which holds {held}.{hint}"
+        )
+    if pa.types.is_timestamp(kind) and re.fullmatch(r"\d{4}-\d\d-\d\d", value):
+        # A bare date stands for its whole day.
+        return _OPERATORS[sign](column.cast(pa.date32(), safe=False), _literal(value, pa.date32()))
+    return _OPERATORS[sign](column, literal)
+
+
+def _literal(value: str, kind: pa.DataType) -> Any:
+    """`value` as a scalar that compares with a column of this type, or None."""
+    kinds = [pa.string() if pa.types.is_null(kind) else kind]
+    if pa.types.is_integer(kind) or pa.types.is_decimal(kind):
+        kinds.append(pa.float64())
+    if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
+        kinds.append(pa.timestamp("us"))
+    for each in kinds:
+        try:
+            literal = pa.scalar(value).cast(each)
+            zone = getattr(kind, "tz", None)
+            return pc.assume_timezone(literal, zone) if zone and each != kind else literal
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            continue
+    return None

@@ -1,0 +1,95 @@
+"""From a log to transactions in memory."""
+
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from rulewood._loaders.log.ids import IdNumbering
+from rulewood._loaders.log.kept_columns import KeptColumns, first_rows
+from rulewood._loaders.log.runs import run_starts
+from rulewood._loaders.log.source import Findings, LogBatch, LogSource, RowCount
+from rulewood._loaders.unwanted_items import without_items
+from rulewood._runtime.arrays import Codes, arrow_integers
+from rulewood._runtime.job import Job
+from rulewood._tables import Cells, type_columns
+from rulewood._tables.core.cells import Chosen, Places
+from rulewood._tables.core.numbering import Numbering, recoded
+from rulewood._transactions.index import BlockIndex
+from rulewood._transactions.transactions import Transactions
+from rulewood._transactions.vocabulary import Vocabulary, encode_items
+
+
+def read_into_memory(log: LogSource, job: Job) -> Transactions:
+    """Threads read the next batches while this one numbers ids, items and kept values."""
+    transactions, items, kept = IdNumbering(log.transaction), Numbering(log.item), KeptColumns(log.keep)
+    findings, places = Findings(), Places()
+    item_codes, values, run_lengths = [], [], []
+    for (batch, lengths), batch_values in log.read(_in_runs, findings, job):
+        transactions.add(batch.ids)
+        kept.add(batch.kept)
+        places.add(batch.place, len(batch.ids))
+        item_codes.append(items.add(batch.items))
+        run_lengths.append(lengths)
+        values.append(batch_values)
+    owners, ids = transactions.finish(job)
+    rows = _row_by_row(owners, run_lengths, places.starts, findings.n_rows, job)
+    if owners.min(initial=0) < 0:
+        findings.without_id = RowCount(int(np.count_nonzero(rows < 0)), places(int(owners.argmin())))
+        vocabulary, new = _items_of_rows_with_ids(items.values(), np.concatenate(item_codes), rows)
+    else:
+        vocabulary, new = encode_items(items.values())
+    vocabulary, new = without_items(vocabulary, new, log.drop_items)
+    codes = recoded(item_codes, new, job)
+    findings.warn(log.where)
+    cells = Cells(
+        kept.per_transaction(owners, ids, places),
+        lambda row: places(int(first_rows(owners, len(ids))[row])),
+        findings.untyped and bool(log.keep),
+        findings.sep,
+    )
+    attributes = type_columns(cells, decimal=log.options.decimal, job=job)
+    all_values = None if log.value is None else np.concatenate(values)
+    del values
+    index = BlockIndex.from_entries(rows, codes, len(ids), len(vocabulary), job, all_values)
+    return Transactions._of(vocabulary, index, ids=ids, attributes=attributes)
+
+
+def _in_runs(batch: LogBatch) -> tuple[LogBatch, Codes | None]:
+    """With a row of ids and kept values for each run, and the runs' lengths, if that saves much."""
+    starts = run_starts([*batch.ids.columns, *batch.kept.columns])
+    if starts is None:
+        return batch, None
+    positions = arrow_integers(starts)
+    runs = replace(batch, ids=batch.ids.take(positions), place=Chosen(batch.place, starts))
+    runs = replace(runs, kept=batch.kept.take(positions)) if batch.kept.num_columns else runs
+    return runs, np.diff(starts, append=np.int32(len(batch.items)))
+
+
+def _row_by_row(
+    owners: Codes, run_lengths: list[Codes | None], starts: list[int], n_rows: int, job: Job
+) -> Codes:
+    """Each row's transaction, from each run's. Batch b has the runs from `starts[b]`."""
+    if len(owners) == n_rows:
+        return owners
+    rows = np.empty(n_rows, np.int32)
+    sizes = [
+        starts[at + 1] - starts[at] if each is None else each.sum() for at, each in enumerate(run_lengths)
+    ]
+    ends = np.cumsum(sizes)
+
+    def fill(at: int) -> None:
+        runs, lengths = owners[starts[at] : starts[at + 1]], run_lengths[at]
+        rows[ends[at] - sizes[at] : ends[at]] = runs if lengths is None else runs.repeat(lengths)
+
+    job.map(fill, range(len(sizes)), cost=3 * n_rows)
+    return rows
+
+
+def _items_of_rows_with_ids(labels: pa.Array, codes: Codes, rows: Codes) -> tuple[Vocabulary, Codes]:
+    """As `encode_items`, but a label that only the rows left out have, such as "Total", is no item."""
+    used = np.zeros(len(labels) + 1, bool)
+    used[codes[rows >= 0]] = True
+    new = np.full(len(labels), -1, np.int32)
+    vocabulary, new[used[:-1]] = encode_items(labels.filter(used[:-1]))
+    return vocabulary, new

@@ -1,0 +1,50 @@
+"""Runs of rows that agree in their ids and kept columns, which then need numbering only once."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from rulewood._kernels.log import rows as kernel
+from rulewood._runtime.arrays import Array, Codes, contiguous
+
+
+def run_starts(columns: Sequence[pa.ChunkedArray]) -> Codes | None:
+    """The first row, and each that differs from the one before; None if those are most of the rows."""
+    changed = np.zeros(len(columns[0]), np.uint8)
+    changed[:1] = 1
+    for column in columns:
+        _mark_changes(contiguous(column), changed)
+        if 2 * np.count_nonzero(changed) >= len(changed):
+            return None
+    return np.flatnonzero(changed.view(bool)).astype(np.int32)
+
+
+def _mark_changes(cells: pa.Array, changed: Array) -> None:
+    if pa.types.is_dictionary(cells.type):
+        cells = cells.indices
+    if not len(cells) or cells.null_count == len(cells):
+        return
+    if cells.null_count:
+        _mark_unequal(np.asarray(cells.is_valid()), changed)
+    if cells.type == pa.string():
+        kernel.mark_changes(*text_buffers(cells), changed)
+    elif cells.type == pa.bool_():
+        _mark_unequal(np.asarray(cells.fill_null(False)), changed)
+    elif pa.types.is_primitive(cells.type) and cells.type.bit_width <= 64:
+        bits = np.frombuffer(cells.buffers()[1], f"i{cells.type.byte_width}", cells.offset + len(cells))
+        _mark_unequal(bits[cells.offset :], changed)
+    else:
+        changed[:] = 1
+
+
+def _mark_unequal(values: Array, changed: Array) -> None:
+    changed[1:] |= values[1:] != values[:-1]
+
+
+def text_buffers(texts: pa.Array) -> tuple[Array, Codes]:
+    """The bytes of a column of text, and where each cell starts and the last ends."""
+    _, offsets, data = texts.buffers()
+    return np.frombuffer(data or b"", np.uint8), np.frombuffer(
+        offsets, np.int32, len(texts) + 1, 4 * texts.offset
+    )

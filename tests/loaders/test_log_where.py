@@ -1,0 +1,151 @@
+import datetime
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet
+import pytest
+
+import rulewood as rw
+from rulewood._loaders.log.conditions import Comparisons
+from rulewood._tables.text import tokenize
+from tests.tables.saved import baskets_of, save
+from tests.transactions.samples import contents
+
+RETURNS = "order,item,Quantity\n1,glue,2\n1,tape,1\n2,glue,1\nC3,glue,-2\nC3,tape,-1\n"
+
+
+@pytest.fixture(params=["memory", "out"])
+def read(request, tmp_path, monkeypatch):
+    monkeypatch.setattr(tokenize, "BLOCK_BYTES", 4096)
+    out = tmp_path / "index" if request.param == "out" else None
+    return lambda source, **options: rw.from_log(
+        source, **{"transaction": "order", "item": "item", "out": out, **options}
+    )
+
+
+def shop():
+    rng = np.random.default_rng(0)
+    orders = np.sort(rng.integers(200, size=900))
+    return pa.table(
+        {
+            "order": [f"o{order}" for order in orders],
+            "item": [f"item {item}" for item in rng.integers(30, size=len(orders))],
+            "Unit": pa.array(rng.integers(-1, 4, len(orders)), mask=rng.random(len(orders)) < 0.1),
+            "Unit Price": rng.integers(1, 99, len(orders)) / 4,
+            "day": [datetime.date(2024, 1, 1) + datetime.timedelta(int(order) // 9) for order in orders],
+            "at": pa.array(1_704_067_200 + orders * 9_600).cast(pa.timestamp("s")),
+        }
+    )
+
+
+@pytest.mark.parametrize("form", ["frame", "csv", "parquet"])
+@pytest.mark.parametrize(
+    ("where", "typed"),
+    [
+        (pc.field("Unit") > 0, ["unit>0.5"]),
+        (pc.field("Unit").is_null(), ["Unit ="]),
+        (
+            (pc.field("Unit Price") <= 9.5) & (pc.field("item") != "item 3"),
+            ["Unit Price <= 9.5", "item != 'item 3'"],
+        ),
+        (pc.field("day") >= datetime.date(2024, 1, 9), ["day>=2024-01-09"]),
+        (pc.field("at") < datetime.datetime(2024, 1, 10), ["at <= 2024-01-09"]),
+        (pc.field("at") > datetime.datetime(2024, 1, 10, 9, 30), ["at > 2024-01-10 09:30"]),
+        (pc.ends_with(pc.field("item"), "29") | pc.field("order").isin(["none"]), ["item=item 29"]),
+    ],
+    ids=str,
+)
+def test_the_result_is_that_of_the_filtered_log(read, tmp_path, form, where, typed):
+    source, options = shop(), {"keep": "day", "value": "Unit Price"}
+    expected = contents(rw.from_log(source.filter(where), transaction="order", item="item", **options))
+    if form != "frame":
+        write = pyarrow.csv.write_csv if form == "csv" else pyarrow.parquet.write_table
+        write(source, source := tmp_path / f"log.{form}")
+    assert contents(read(source, where=where, **options)) == expected
+    assert contents(read(source, where=Comparisons.parse(typed), **options)) == expected
+
+
+def test_a_late_cell_decides_the_type(read, tmp_path):
+    rows = [f"{at},tea,{at // 100 + 1:02}/02/2024" for at in range(1_300)]
+    path = save(tmp_path, "\n".join(["order,item,day", *rows]))
+    assert len(read(path, where=pc.field("day") < datetime.date(2024, 2, 3))) == 200
+
+
+def test_rows_that_fail_are_not_read(read, tmp_path):
+    path = save(
+        tmp_path,
+        "order,item,kind,paid,shop\n1,tea,sale,2,a\n1,fee,note,free,b\n,jam,note,1,a\n2,tea,sale,x,a\n",
+    )
+    options = {"keep": "shop", "value": "paid"}
+    assert read(path, where=(pc.field("KIND") == "sale") & (pc.field("order") < 2), **options).items == [
+        "tea"
+    ]
+    with pytest.raises(rw.InputError, match="line 5: 'x'"):
+        read(path, where=pc.field("kind") == "sale", **options)
+
+
+@pytest.mark.parametrize(
+    ("where", "message"),
+    [
+        (pc.field("Quantiy") > 0, "no column 'Quantiy'. Did you mean 'Quantity'"),
+        (pc.field("item") > 0, "'item' holds string"),
+        (pc.field("Quantity") + 1, "true or false for each row"),
+        ("Quantity > 0", "must be a pyarrow.compute expression"),
+        (Comparisons.parse(["order > 1"]), "'order', which holds text"),
+        (Comparisons.parse(["Quantity = many"]), "cannot compare 'many'"),
+    ],
+)
+def test_refusals(read, tmp_path, where, message):
+    with pytest.raises(rw.InputError, match=message):
+        read(save(tmp_path, RETURNS), where=where)
+
+
+@pytest.mark.parametrize("text", ["Quantity", "> 0", "a <> 1", "a => 1", "a = = 1"])
+def test_a_comparison_that_is_not_one(text):
+    with pytest.raises(rw.InputError, match="COL OP VALUE"):
+        Comparisons.parse([text])
+
+
+@pytest.mark.parametrize("where", [pc.field("Quantity") > 5, pc.scalar(False)])
+def test_no_row_passes(read, tmp_path, where):
+    with pytest.warns(rw.RulewoodWarning, match="no row passes"):
+        assert len(read(save(tmp_path, RETURNS), where=where)) == 0
+
+
+def test_returns_get_a_warning_whose_advice_works(read, tmp_path):
+    path = save(tmp_path, RETURNS)
+    for source in (path, pd.read_csv(path)):
+        with pytest.warns(rw.RulewoodWarning, match="2 rows have a negative 'Quantity'") as caught:
+            assert len(read(source)) == 3
+        advice = str(caught[0].message).rpartition("where=")[2].removesuffix(".")
+        assert baskets_of(read(source, where=eval(advice))) == {"1": {"glue", "tape"}, "2": {"glue"}}
+    assert len(read(path, where=pc.field("order") != "C3")) == 2
+    assert len(read(path, where=pc.field("Quantity") < 0)) == 1
+
+
+@pytest.mark.parametrize("name", ["qty", "OrderQty", "sold_units", "Menge"])
+def test_other_names_for_quantity(name):
+    with pytest.warns(rw.RulewoodWarning, match=f"negative '{name}'"):
+        rw.from_log({"order": [1], "item": [1], name: [-1.0]}, transaction="order", item="item")
+
+
+@pytest.mark.parametrize("other", [{"discount": [-1, 1]}, {"quantity": [1.5, "some"]}, {"qty": ["-", "-0"]}])
+def test_other_columns_get_no_word(read, other):
+    assert len(read(pd.DataFrame({"order": [1, 2], "item": [1, 2], **other}))) == 2
+
+
+def test_a_placeholder_gets_a_warning_and_can_be_dropped(read, tmp_path):
+    path = save(tmp_path, "order,item\n1,glue\n1,NONE\n2,NONE\n3,glue\n")
+    with pytest.warns(rw.RulewoodWarning, match=r"drop_items=\['NONE'\]"):
+        read(path)
+    db = read(path, drop_items=["NONE"])
+    assert (db.items, baskets_of(db)) == (["glue"], {"1": {"glue"}, "2": set(), "3": {"glue"}})
+
+
+def test_a_log_without_a_header(read, tmp_path):
+    path = save(tmp_path, "Sales\n1,jam,2\n1,tea,1\n2,tea,0\n")
+    columns = {"transaction": "column_1", "item": "column_2", "where": pc.field("column_3") > 0}
+    assert baskets_of(read(path, **columns, header=False, skip_rows=1)) == {"1": {"jam", "tea"}}
