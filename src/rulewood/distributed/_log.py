@@ -14,6 +14,7 @@ from distributed import Client, Future
 
 from rulewood._loaders.log.coded_rows import CodedRows, index_rows
 from rulewood._loaders.log.ids import key_hashes
+from rulewood._loaders.log.piecewise_types import ColumnTypes, Samples, join_samples, sample_columns
 from rulewood._loaders.log.source import Findings, LogSource
 from rulewood._loaders.unwanted_items import warn_of_placeholders
 from rulewood._runtime.arrays import contiguous
@@ -22,6 +23,7 @@ from rulewood._runtime.job import Job
 from rulewood._runtime.optional_imports import require
 from rulewood._tables import ReadOptions, frame_to_arrow
 from rulewood._tables.core.numbering import in_one_type, recoded
+from rulewood._transactions.partition import Partition
 from rulewood._transactions.vocabulary import Item, Vocabulary, merge_vocabularies
 from rulewood.distributed._sources import partition_count, read_pieces
 from rulewood.distributed._tasks import chosen_client, gathered, shipped
@@ -115,8 +117,6 @@ def from_log(
         where=where,
         drop_items=drop_items,
     )
-    if log.keep:
-        raise InputError("a cluster keeps no columns. Leave out keep=, or use rulewood.from_log with out=.")
     client = chosen_client(client)
     with Job("reading", n_jobs, progress) as job:
         pieces = read_pieces(client, source, partial(_read, log), job)
@@ -127,6 +127,10 @@ def from_log(
         partitions = _partitions(client, log, pieces, summaries, vocabulary)
         # From here on, Dask frees each piece once it is shuffled.
         del pieces
+        if log.keep and findings.untyped:
+            samples = reduce(join_samples, gathered(client.map(_sampled, partitions, pure=False), job))
+            types = shipped(client, ColumnTypes(samples, findings.sep, decimal))
+            partitions = client.map(_typed, partitions, types=types, pure=False)
         db = ClusterTransactions(client, vocabulary, partitions, job)
     warn_of_placeholders(vocabulary, db._item_counts, log.drop_items)
     return db
@@ -186,6 +190,15 @@ def _in_schema(rows: pa.Table, schema: pa.Schema) -> pa.Table:
     return pa.table(columns, schema=schema)
 
 
-def _indexed(log: LogSource, schema: pa.Schema, n_items: int, frame: Any) -> Any:
+def _indexed(log: LogSource, schema: pa.Schema, n_items: int, frame: Any) -> Partition:
     rows = _in_schema(frame_to_arrow(frame.drop(columns="hash")), schema)
-    return index_rows(log, rows, None, n_items).tidsets
+    index, _, kept = index_rows(log, rows, None, n_items)
+    return Partition(index, kept if log.keep else None)
+
+
+def _sampled(partition: Partition) -> Samples:
+    return sample_columns(partition.kept)
+
+
+def _typed(partition: Partition, types: ColumnTypes) -> Partition:
+    return Partition(partition.index, types.convert(partition.kept))
