@@ -1,0 +1,1 @@
+"""Kernels that fit and apply the linear equations of a model tree."""

@@ -1,0 +1,3 @@
+from rulewood._runtime.arrays import Floats
+
+def select(products: Floats, n_rows: float, prices: Floats, discounts: Floats, noise: float) -> Floats: ...
