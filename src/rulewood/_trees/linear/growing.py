@@ -1,0 +1,162 @@
+"""Grows a model tree, the most promising leaf first, and prunes it."""
+
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from rulewood._kernels.linear.evaluate import NUMBER_KEY
+from rulewood._runtime.arrays import Codes, Floats
+from rulewood._runtime.job import Job
+from rulewood._trees.binning import Scale
+from rulewood._trees.dataset import Dataset
+from rulewood._trees.linear.equations import Equations, LinearModel
+from rulewood._trees.linear.pruning import leaves_to_make
+from rulewood._trees.linear.regression import O, Regression, regress, term_prices
+from rulewood._trees.linear.splitting import Split, Splitter
+from rulewood._trees.linear.terms import Terms
+from rulewood._trees.tree import Candidates, Tree
+
+
+@dataclass(eq=False)
+class Node:
+    fit: Regression
+    depth: int
+    split: Split | None = None
+    branches: list["Node"] = field(default_factory=list)
+
+
+def grow_linear(data: Dataset, min_leaf: float, max_depth: int, max_leaves: int, job: Job) -> LinearModel:
+    terms = Terms(data, job)
+    splitter, prices = Splitter(data, terms, min_leaf, job), term_prices(terms.n_considered)
+    waiting: dict[Node, tuple[Split, Codes, Codes]] = {}
+
+    def make_node(rows: Codes, parent: Node | None) -> Node:
+        moments = terms.moments(rows)
+        node = Node(regress(moments, parent and parent.fit, prices), parent.depth + 1 if parent else 0)
+        inexact = node.fit.error > 10 * moments.weight * moments.noise
+        if inexact and node.depth < max_depth and moments.weight >= 2 * min_leaf - 1e-9:
+            if found := splitter.split(rows, node.fit):
+                split, left = found
+                waiting[node] = split, rows[left], rows[~left]
+        return node
+
+    root = make_node(np.arange(data.n_rows, dtype=np.int32), None)
+    for _ in range(max_leaves - 1):
+        if not waiting:
+            break
+        node = max(waiting, key=lambda node: waiting[node][0].gain)
+        node.split, *sides = waiting.pop(node)
+        node.branches = [make_node(rows, node) for rows in sides]
+
+    nodes = _preorder(root)
+    make_leaf = leaves_to_make(
+        _tree(nodes, 1),
+        np.array([node.fit.error for node in nodes]),
+        np.array([node.fit.n_parameters for node in nodes]),
+        np.array([node.split.n_values if node.split else 0 for node in nodes]),
+        max(int(data.usable.sum()), 1),
+    )
+    for at in np.flatnonzero(make_leaf).tolist():
+        nodes[at].split, nodes[at].branches = None, []
+    nodes = _preorder(root)
+    return LinearModel(
+        **data.schema.header(),
+        tree=_tree(nodes, terms.units[-1]),
+        shares_missing=False,
+        candidates=partial(Candidates, *_candidates(nodes, data, terms.units[-1])),
+        equations=_equations(nodes, terms),
+        column_shares=_importances(nodes, terms, len(data.features)),
+    )
+
+
+def _preorder(root: Node) -> list[Node]:
+    nodes, waiting = [], [root]
+    while waiting:
+        nodes.append(waiting.pop())
+        waiting += reversed(nodes[-1].branches)
+    return nodes
+
+
+def _tree(nodes: list[Node], unit: float) -> Tree:
+    numbers = {node: at for at, node in enumerate(nodes)}
+    routes = [
+        (key, numbers[node.branches[side]])
+        for node in nodes
+        if node.split
+        for key, side in zip(node.split.route_keys.tolist(), node.split.route_sides.tolist(), strict=True)
+    ]
+    keys, children = np.array(routes, np.int32).reshape(-1, 2).T.copy()
+    return Tree(
+        column=np.array([node.split.column if node.split else -1 for node in nodes], np.int32),
+        threshold=np.array([node.split.threshold if node.split else np.nan for node in nodes]),
+        weight=np.array([node.fit.moments.weight for node in nodes]),
+        impurity=np.array([node.fit.moments.std[-1] for node in nodes]) * unit,
+        mean=np.array([node.fit.moments.mean[-1] for node in nodes]) * unit,
+        route_offsets=np.cumsum([0, *(len(node.split.route_keys) if node.split else 0 for node in nodes)]),
+        route_keys=keys,
+        route_children=children,
+        cell_offsets=np.zeros(len(nodes) + 1, np.int64),
+        cell_labels=np.empty(0, np.int32),
+        cell_weights=np.empty(0),
+    )
+
+
+def _candidates(nodes: list[Node], data: Dataset, unit: float) -> Candidates:
+    found = [(at, *each) for at, node in enumerate(nodes) if node.split for each in node.split.candidates]
+    table = np.array(found, np.float64).reshape(-1, 4)
+    node, column, last = table[:, :3].T.astype(np.int64)
+    threshold = np.full(len(found), np.nan)
+    for at, scale in enumerate(data.scales):
+        if isinstance(scale, Scale) and len(own := np.flatnonzero(column == at)):
+            threshold[own] = scale.thresholds(last[own], np.minimum(last[own] + 1, scale.n_bins - 1), False)
+    return Candidates(node, column, threshold, table[:, 3] * unit)
+
+
+def _equations(nodes: list[Node], terms: Terms) -> Equations:
+    fits, units, is_number = [node.fit for node in nodes], terms.units, terms.key == NUMBER_KEY
+    coefficients = np.array([fit.coefficients for fit in fits])
+    mean, low, high = (np.array([getattr(fit.moments, name) for fit in fits]) for name in ("mean", "low", "high"))
+    margins = (high - low) * np.append(np.full(len(terms), O["xin"]), O["xout"])
+    with np.errstate(over="ignore"):
+        low, high = np.nan_to_num((low - margins) * units), np.nan_to_num((high + margins) * units)
+    levels = np.array([fit.level for fit in fits]) - (coefficients * mean[:, :-1] * ~is_number).sum(axis=1)
+    # A node's numbers come before its indicators.
+    order = np.argsort(~is_number, kind="stable")
+    owners, used = np.nonzero(coefficients[:, order])
+    used = order[used]
+    return Equations(
+        level=levels * units[-1],
+        floor=low[:, -1].copy(),
+        ceiling=high[:, -1].copy(),
+        residual_std=np.sqrt([fit.error / fit.moments.weight for fit in fits]) * units[-1],
+        offsets=np.searchsorted(owners, np.arange(len(nodes) + 1)),
+        column=terms.column[used],
+        key=terms.key[used],
+        coefficient=coefficients[owners, used] * (units[-1] / units[used]),
+        centre=mean[owners, used] * units[used] * is_number[used],
+        low=low[owners, used] * is_number[used],
+        high=high[owners, used] * is_number[used],
+    )
+
+
+def _importances(nodes: list[Node], terms: Terms, n_columns: int) -> Floats:
+    """The squared error that the root's equation removes goes to its terms, and a split's to its column."""
+    totals = np.zeros(n_columns)
+    root = nodes[0].fit
+    effects = (root.coefficients * root.moments.std[:-1]) ** 2
+    if effects.any():
+        np.add.at(totals, terms.column, effects / effects.sum() * (root.moments.products[-1, -1] - root.error))
+    for node in nodes:
+        if node.split:
+            gain = max(node.fit.error - sum(branch.fit.error for branch in node.branches), 0)
+            changes = sum(
+                ((side.fit.coefficients - node.fit.coefficients) * side.fit.moments.std[:-1]) ** 2 * side.fit.moments.weight
+                for side in node.branches
+            )
+            # Half of what new slopes gain is due to their terms.
+            to_terms = min(changes.sum(), gain) / 2
+            totals[node.split.column] += gain - to_terms
+            if to_terms:
+                np.add.at(totals, terms.column, changes / changes.sum() * to_terms)
+    return totals / totals.sum() if totals.any() else totals

@@ -1,0 +1,139 @@
+"""Chooses a node's split by the standard deviation that is left around a regression on each side."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from rulewood._kernels.linear.cuts import MOST_REGRESSORS, CutSearch
+from rulewood._runtime.arrays import Array, Bools, Codes
+from rulewood._runtime.job import Job
+from rulewood._trees.binning import Scale, bin_count
+from rulewood._trees.dataset import Dataset
+from rulewood._trees.linear.regression import O, Regression
+from rulewood._trees.linear.terms import Terms
+
+
+class Cut(NamedTuple):
+    """`keys` has each row's bin or, for a category, its rank. Those up to `last` go left."""
+
+    column: int
+    keys: Codes
+    last: int
+    missing_left: bool
+    reduction: float  # of the residuals' standard deviation, in the node's own
+    evidence: float  # twice the gain in log-likelihood, less what chance would give
+    n_values: int  # of a category whose order was learnt here
+
+
+class Split(NamedTuple):
+    column: int
+    threshold: float
+    route_keys: Array
+    route_sides: Array  # 0 for the left branch, which has the first key
+    n_values: int
+    gain: float  # in squared error, roughly
+    candidates: list[tuple[int, int, float]]  # a column, the last bin below its cut, and its score
+
+
+class Splitter:
+    def __init__(self, data: Dataset, terms: Terms, min_leaf: float, job: Job) -> None:
+        self._data, self._terms, self._min_leaf, self._job = data, terms, min_leaf, job
+        first = terms.n_indicators
+        self._number_terms = {column: first + at for at, column in enumerate(terms.column[first:].tolist())}
+        self._n_bins = [bin_count(scale) for scale in data.scales]
+
+    def split(self, rows: Codes, fit: Regression) -> tuple[Split, Bools] | None:
+        """The split, and which rows go left. A large node compares its columns on a sample."""
+        sample, size = rows, O["sample"]
+        if len(rows) > size:
+            jitter = np.random.default_rng(0).random(size)
+            sample = rows[np.minimum((np.arange(size) + jitter) * (len(rows) / size), len(rows) - 1).astype(np.intp)]
+        cuts = self._cuts(sample, fit, np.flatnonzero(self._data.usable).tolist(), len(sample) / len(rows))
+        if not cuts:
+            return None
+        most = max(cut.evidence for cut in cuts)
+        column = next(cut.column for cut in cuts if cut.evidence >= most - 1e-6 * abs(most))
+        exact = self._cuts(rows, fit, [column], 1, exact=True)
+        if not exact or exact[0].evidence < O["stop"]:
+            return None
+        best, std = exact[0], float(fit.moments.std[-1])
+        candidates = [(cut.column, cut.last, (best if cut.column == column else cut).reduction * std) for cut in cuts]
+        threshold, keys, sides, left = self._routes(best, self._data.bins[rows, column])
+        gain = -fit.error * math.expm1(-best.evidence / fit.moments.weight)
+        return Split(column, threshold, keys, sides, best.n_values, gain, candidates), left
+
+    def _cuts(self, rows: Codes, fit: Regression, columns: list[int], share: float, exact: bool = False) -> list[Cut]:
+        moments, weights = fit.moments, self._terms.weights[rows]
+        weight, std = float(weights.sum()), moments.std
+        slopes = fit.coefficients * std[:-1] / std[-1]
+        n_regressors = min(MOST_REGRESSORS, int(weight / O["per"] + 1e-6))
+        chosen = self._regressors(fit, slopes, n_regressors)
+        n_regressors = min(n_regressors, len(chosen))
+        own = [self._number_terms[column] for column in columns if column in self._number_terms]
+        places = {term: at for at, term in enumerate(dict.fromkeys([*chosen, *own, len(slopes)]))}
+        values = self._terms.standardized(rows, np.array(list(places), np.int64), moments)
+        noise = moments.noise / std[-1] ** 2 + 1e-4 * fit.error / moments.products[-1, -1]
+        search = CutSearch(values, weights, slopes[chosen], n_regressors, self._min_leaf * share, noise, self._job.stop, O["power"])
+        bins = self._data.bins[rows, columns[0]][None] if exact else self._data.bins.take(rows, axis=0).T[columns]
+        cuts = []
+        for column, keys in zip(columns, bins.astype(np.int32, order="C"), strict=True):
+            feature, missing_key, n_values = self._data.features[column], self._n_bins[column], 0
+            if not (feature.numeric or feature.ordered):
+                keys, n_values = _ranked(search, keys, missing_key + 1)
+            place = places.get(self._number_terms.get(column, -1), -1)
+            found = search.best(keys, missing_key + bool(n_values), place if place >= n_regressors else -1, exact)
+            if found is None:
+                continue
+            before, after, last, missing_left = found
+            if place >= n_regressors and O["pick"]:
+                before = after + (before - after)
+            base = math.sqrt(fit.error / moments.products[-1, -1] + noise) if O["power"] != 1 else fit.error / moments.products[-1, -1] + noise
+            chance = n_regressors + O["cat"] * max(min(n_values, weight / 4) - 2, 0)
+            evidence = weight * math.log(base * weight / after) / O["power"] - chance
+            cuts.append(Cut(column, keys, last, missing_left, (before - after) / weight, evidence, n_values))
+        return cuts
+
+    def _regressors(self, fit: Regression, slopes: Array, least: int) -> list[int]:
+        """The equation's terms, strongest first, then the numbers likeliest to matter on one side only."""
+        products, std = fit.moments.products, fit.moments.std
+        chosen = np.argsort(-np.abs(slopes).round(9), kind="stable")[: np.count_nonzero(slopes)].tolist()
+        if len(chosen) < least:
+            others = np.flatnonzero((slopes == 0) & (std[:-1] > 0))
+            others = others[others >= self._terms.n_indicators]
+            left = products[others, -1] - (products[others, :-1] * fit.coefficients).sum(axis=1)
+            order = np.argsort(-np.abs(left / std[others] / std[-1]).round(6), kind="stable")
+            chosen += others[order[: least - len(chosen)]].tolist()
+        return list(chosen)
+
+    def _routes(self, cut: Cut, bins: Array) -> tuple[float, Array, Array, Bools]:
+        """The threshold, the keys and sides of the routes, and which rows go left."""
+        scale, missing = self._data.scales[cut.column], bins == self._n_bins[cut.column]
+        left = cut.keys <= cut.last
+        if not cut.n_values:
+            left = np.where(missing, cut.missing_left, left)
+        if isinstance(scale, Scale):
+            below, above = bins[left & ~missing], bins[~left & ~missing]
+            routes = [(0, 0), *[(1, 1)] * bool(len(above)), *[(2, int(not cut.missing_left))] * bool(missing.any())]
+            ends = (below.max(keepdims=True), above.min(keepdims=True)) if len(above) else None
+            threshold = math.inf if ends is None else float(scale.thresholds(*ends, at_values=False)[0])
+            keys, sides = np.array(routes).T
+            return threshold, keys, sides, left
+        by_key = np.full(scale + 1, -1)
+        by_key[bins] = ~left
+        if not cut.n_values and (by_key[:-1] == 1).any():
+            # An ordered category's values that are not here go where their order puts them.
+            middle = (np.flatnonzero(by_key[:-1] == 0)[-1] + np.flatnonzero(by_key[:-1] == 1)[0]) // 2
+            by_key[:-1] = np.arange(scale) > middle
+        keys = np.flatnonzero(by_key >= 0)
+        first = by_key[keys[0]]
+        return math.nan, keys, by_key[keys] ^ first, ~left if first else left
+
+
+def _ranked(search: CutSearch, codes: Codes, n_codes: int) -> tuple[Codes, int]:
+    """Each row's rank in an order of the categories that puts like ones together, and how many there are."""
+    weights, scores = search.category_scores(codes, n_codes)
+    present = np.flatnonzero(weights)
+    ranks = np.zeros(n_codes, np.int32)
+    ranks[present[np.argsort(scores[present].round(9), kind="stable")]] = np.arange(len(present))
+    return ranks[codes], len(present)
