@@ -46,13 +46,12 @@ cdef class CutSearch:
     cdef const int32_t[::1] stop
     cdef double[::1] residuals
     cdef int64_t n_regressors, size, n_sums
-    cdef double least, noise, power
+    cdef double least, noise
     cdef double sums[MISSING + 1][MOST_SUMS]
 
-    def __cinit__(self, values, weights, const double[::1] coefficients, n_regressors, least, noise, stop, power):
+    def __cinit__(self, values, weights, const double[::1] coefficients, n_regressors, least, noise, stop):
         self.values, self.weights, self.stop = values, weights, stop
         self.n_regressors, self.least, self.noise = min(n_regressors, MOST_TERMS), least, noise
-        self.power = power
         self.residuals = np.empty(len(weights))
         cdef int64_t i, j
         cdef double residual
@@ -177,6 +176,4 @@ cdef class CutSearch:
                 factor = column[a] * inverse
                 for b in range(pivot + 1, a + 1):
                     sums[a * (a + 1) // 2 + b] -= factor * column[b]
-        if self.power == 1:
-            return max(sums[self.n_sums - 1], 0.0) + self.noise * weight
         return weight * sqrt(max(sums[self.n_sums - 1], 0.0) / weight + self.noise)

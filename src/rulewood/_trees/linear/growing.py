@@ -11,11 +11,14 @@ from rulewood._runtime.job import Job
 from rulewood._trees.binning import Scale
 from rulewood._trees.dataset import Dataset
 from rulewood._trees.linear.equations import Equations, LinearModel
-from rulewood._trees.linear.pruning import leaves_to_make
-from rulewood._trees.linear.regression import O, Regression, regress, term_prices
+from rulewood._trees.linear.pruning import LINEAR_SPLIT_PRICE, leaves_to_make
+from rulewood._trees.linear.regression import Regression, regress, term_prices
 from rulewood._trees.linear.splitting import Split, Splitter
 from rulewood._trees.linear.terms import Terms
 from rulewood._trees.tree import Candidates, Tree
+
+# An equation's inputs and result may pass the range of its training rows by these shares of that range.
+_INPUT_MARGIN, _OUTPUT_MARGIN = 0.5, 0.1
 
 
 @dataclass(eq=False)
@@ -55,7 +58,8 @@ def grow_linear(data: Dataset, min_leaf: float, max_depth: int, max_leaves: int,
         np.array([node.fit.error for node in nodes]),
         np.array([node.fit.n_parameters for node in nodes]),
         np.array([node.split.n_values if node.split else 0 for node in nodes]),
-        max(int(data.usable.sum()), 1),
+        int(data.usable.sum()),
+        LINEAR_SPLIT_PRICE,
     )
     for at in np.flatnonzero(make_leaf).tolist():
         nodes[at].split, nodes[at].branches = None, []
@@ -117,7 +121,7 @@ def _equations(nodes: list[Node], terms: Terms) -> Equations:
     fits, units, is_number = [node.fit for node in nodes], terms.units, terms.key == NUMBER_KEY
     coefficients = np.array([fit.coefficients for fit in fits])
     mean, low, high = (np.array([getattr(fit.moments, name) for fit in fits]) for name in ("mean", "low", "high"))
-    margins = (high - low) * np.append(np.full(len(terms), O["xin"]), O["xout"])
+    margins = (high - low) * np.append(np.full(len(terms), _INPUT_MARGIN), _OUTPUT_MARGIN)
     with np.errstate(over="ignore"):
         low, high = np.nan_to_num((low - margins) * units), np.nan_to_num((high + margins) * units)
     levels = np.array([fit.level for fit in fits]) - (coefficients * mean[:, :-1] * ~is_number).sum(axis=1)

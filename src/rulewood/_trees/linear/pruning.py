@@ -5,26 +5,45 @@ import math
 import numpy as np
 
 from rulewood._runtime.arrays import Array, Bools, Floats
-from rulewood._trees.linear.regression import O
 from rulewood._trees.tree import Tree
 
+# In variances of the residuals: what the best cut of one column gains on noise, about once in a hundred times.
+MEAN_SPLIT_PRICE, LINEAR_SPLIT_PRICE = 14, 20
+# However many rows vouch for a split, it must remove this share of the squared error to be worth reading.
+_LEAST_SHARE = 5e-4
 
-def leaves_to_make(tree: Tree, errors: Floats, n_parameters: Array, n_values: Array, n_columns: int) -> Bools:
-    """The nodes that are better as leaves, in a tree whose splits have two branches."""
-    weight = tree.weight
+
+def grouping_price(n_values: Array | int, weight: Array | float) -> Array:
+    """What noise gains from the best grouping of a category's values in two: about 2/pi of a variance each."""
+    return np.asarray(0.6 * np.maximum(np.minimum(n_values, weight / 4) - 2, 0))
+
+
+def leaves_to_make(
+    tree: Tree, errors: Floats, n_parameters: Array, n_values: Array, n_columns: int, price: float
+) -> Bools:
+    """The nodes that are better as leaves, in a tree whose splits have two branches.
+
+    Each node has its sum of squared `errors`, and the `n_values` that its split grouped. As in control of the
+    false discovery rate, the price of a split falls with the number that are kept.
+    """
+    weight, leaves = tree.weight, np.flatnonzero(tree.is_leaf)
     variance = errors / np.maximum(weight - n_parameters, weight / 4)
-    order = np.flatnonzero(tree.is_leaf)[np.argsort(variance[tree.is_leaf])]
-    usual = variance[order[np.searchsorted(np.cumsum(weight[order]), weight[0] / 2)]]
-    least_price = O["floor"] * usual * weight[0]
-    search = O["split"] + 2 * math.log(n_columns) + O["cat"] * np.maximum(np.minimum(n_values, weight / 4) - 2, 0)
-    costs = errors + O["a"] * n_parameters * variance
-    make_leaf = tree.is_leaf.copy()
-    branches = np.argsort(tree.parent[1:], kind="stable").reshape(-1, 2) + 1
-    for left, right in branches[::-1].tolist():
-        node = tree.parent[left]
-        noise = (variance[left] * weight[right] + variance[right] * weight[left]) / weight[node]
-        noise = max(noise, (errors[left] + errors[right]) / weight[node])
-        cost = costs[left] + costs[right] + max(search[node] * noise, least_price)
-        make_leaf[node] = cost >= costs[node] * (1 - 1e-9)
-        costs[node] = min(cost, costs[node])
-    return make_leaf
+    order = leaves[np.argsort(variance[leaves])]
+    median = variance[order[np.searchsorted(np.cumsum(weight[order]), weight[0] * (0.5 - 1e-9))]]
+    left, right = np.argsort(tree.parent[1:], kind="stable").reshape(-1, 2)[::-1].T + 1
+    node = tree.parent[left]
+    # Welch's variance: a small branch that only holds an outlier pays for its own spread.
+    noise = variance[left] * (weight[right] / weight[node]) + variance[right] * (weight[left] / weight[node])
+    noise = np.maximum(noise, (errors[left] + errors[right]) / weight[node])
+    prices = price + 2 * math.log(max(n_columns, 1)) + grouping_price(n_values[node], weight[node])
+    n_kept = 1
+    while True:
+        charges = np.maximum(prices - 2 * math.log(n_kept), 2) * noise
+        charges = np.maximum(charges, _LEAST_SHARE * median * weight[0])
+        costs, kept = (errors + 2 * n_parameters * variance).tolist(), [0] * len(tree)
+        for at, first, second, charge in zip(*(part.tolist() for part in (node, left, right, charges)), strict=True):
+            if (cost := costs[first] + costs[second] + charge) < costs[at] * (1 - 1e-9):
+                costs[at], kept[at] = cost, kept[first] + kept[second] + 1
+        if kept[0] <= n_kept:
+            return np.array(kept) == 0
+        n_kept = kept[0]

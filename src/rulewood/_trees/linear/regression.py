@@ -6,10 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from rulewood._kernels.linear.stepwise import select
-from rulewood._runtime.arrays import Floats
+from rulewood._runtime.arrays import Array, Floats
 from rulewood._trees.linear.terms import Moments
 
-O = dict(k=15, k0=0.3, base=2, fdr=1, most=24, inh=0.5, adapt=1, a=2, split=14, cat=0.6, leaf=12, power=0.5, per=30, stop=6, xin=0.5, xout=0.1, floor=5e-4, leaves=100, sample=4096, pick=1)
+_MOST_TERMS = 24
+# M5 smooths as if 15 rows lay on the parent's equation. Here that number falls as the node outdoes its parent.
+_IMAGINED_ROWS = 25
+# The root is smoothed towards a constant, only enough to steady terms that are nearly collinear.
+_IMAGINED_ROOT_ROWS = 0.3
+# A term that the parent has needs less evidence.
+_INHERITED_DISCOUNT = 0.5
 
 
 class Regression(NamedTuple):
@@ -26,9 +32,11 @@ class Regression(NamedTuple):
 
 
 def term_prices(n_terms: int) -> Floats:
-    """What the first, second... term must add to twice the log-likelihood."""
-    places = np.arange(1, min(n_terms, O["most"]) + 1)
-    return np.array([O["base"] + O["fdr"] * math.log(n_terms / place) for place in places.tolist()])
+    """What the first, second... term must add to twice the log-likelihood.
+
+    That is Akaike's 2, and more the more terms there were to choose from.
+    """
+    return np.array([2 + math.log(n_terms / place) for place in range(1, min(n_terms, _MOST_TERMS) + 1)])
 
 
 def regress(moments: Moments, parent: Regression | None, prices: Floats) -> Regression:
@@ -48,13 +56,13 @@ def regress(moments: Moments, parent: Regression | None, prices: Floats) -> Regr
         moved = (parent.coefficients * (moments.mean - parent.moments.mean)[:-1]).sum()
         offset = (parent.level - moments.mean[-1] + moved) / std[-1]
         spread = _standardized(parent.moments.products, terms, scales[:-1]) / parent.moments.weight
-    discounts = np.where(inherited != 0, O["inh"], 1.0)
+    discounts = np.where(inherited != 0, _INHERITED_DISCOUNT, 1.0)
 
     alone = select(own.copy(), weight, prices, discounts, noise)
     paid = prices[: np.count_nonzero(alone)].sum() + 2
     expected_error = _error(own, alone) * math.exp(min(paid / weight, 50))
     trust = min(expected_error / (_error(own, inherited) + weight * offset**2 + noise), 1)
-    imagined = (O["k0"] if parent is None else O["k"]) * (trust ** O["adapt"])
+    imagined = (_IMAGINED_ROOT_ROWS if parent is None else _IMAGINED_ROWS) * math.sqrt(trust)
 
     smoothed, pull = own.copy(), imagined * (spread * inherited).sum(axis=1)
     smoothed[:-1, :-1] += imagined * spread
@@ -68,7 +76,7 @@ def regress(moments: Moments, parent: Regression | None, prices: Floats) -> Regr
     return Regression(moments, float(moments.mean[-1] + shift * std[-1]), coefficients, float(error))
 
 
-def _standardized(products: Floats, terms: np.ndarray, scales: Floats) -> Floats:
+def _standardized(products: Floats, terms: Array, scales: Floats) -> Floats:
     return np.asarray(products.take(terms, 0).take(terms, 1) / scales / scales[:, None])
 
 

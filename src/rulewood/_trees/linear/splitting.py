@@ -10,8 +10,16 @@ from rulewood._runtime.arrays import Array, Bools, Codes
 from rulewood._runtime.job import Job
 from rulewood._trees.binning import Scale, bin_count
 from rulewood._trees.dataset import Dataset
-from rulewood._trees.linear.regression import O, Regression
+from rulewood._trees.linear.regression import Regression
+from rulewood._trees.linear.pruning import grouping_price
 from rulewood._trees.linear.terms import Terms
+
+_SAMPLE_ROWS = 4096
+_ROWS_PER_REGRESSOR = 30
+# Below what pruning asks, since a weak split may lead to strong ones.
+_LEAST_EVIDENCE = 14
+# A side that fits this much better than its node counts as exact, so that rounding does not choose the cut.
+_EXACT_SHARE = 1e-4
 
 
 class Cut(NamedTuple):
@@ -45,17 +53,17 @@ class Splitter:
 
     def split(self, rows: Codes, fit: Regression) -> tuple[Split, Bools] | None:
         """The split, and which rows go left. A large node compares its columns on a sample."""
-        sample, size = rows, O["sample"]
+        sample, size = rows, _SAMPLE_ROWS
         if len(rows) > size:
             jitter = np.random.default_rng(0).random(size)
             sample = rows[np.minimum((np.arange(size) + jitter) * (len(rows) / size), len(rows) - 1).astype(np.intp)]
-        cuts = self._cuts(sample, fit, np.flatnonzero(self._data.usable).tolist(), len(sample) / len(rows))
+        cuts = self._compare(sample, fit, np.flatnonzero(self._data.usable).tolist(), len(sample) / len(rows), False)
         if not cuts:
             return None
         most = max(cut.evidence for cut in cuts)
         column = next(cut.column for cut in cuts if cut.evidence >= most - 1e-6 * abs(most))
-        exact = self._cuts(rows, fit, [column], 1, exact=True)
-        if not exact or exact[0].evidence < O["stop"]:
+        exact = self._compare(rows, fit, [column], 1, True)
+        if not exact or exact[0].evidence < _LEAST_EVIDENCE:
             return None
         best, std = exact[0], float(fit.moments.std[-1])
         candidates = [(cut.column, cut.last, (best if cut.column == column else cut).reduction * std) for cut in cuts]
@@ -63,18 +71,24 @@ class Splitter:
         gain = -fit.error * math.expm1(-best.evidence / fit.moments.weight)
         return Split(column, threshold, keys, sides, best.n_values, gain, candidates), left
 
-    def _cuts(self, rows: Codes, fit: Regression, columns: list[int], share: float, exact: bool = False) -> list[Cut]:
+    def _compare(self, rows: Codes, fit: Regression, columns: list[int], share: float, exact: bool) -> list[Cut]:
+        """Each column's best cut of `rows`, which are this `share` of the node's."""
+        cost = 100.0 * len(rows) * len(columns)
+        return self._job.run(lambda: self._cuts(rows, fit, columns, share, exact), cost=cost)
+
+    def _cuts(self, rows: Codes, fit: Regression, columns: list[int], share: float, exact: bool) -> list[Cut]:
         moments, weights = fit.moments, self._terms.weights[rows]
         weight, std = float(weights.sum()), moments.std
         slopes = fit.coefficients * std[:-1] / std[-1]
-        n_regressors = min(MOST_REGRESSORS, int(weight / O["per"] + 1e-6))
+        n_regressors = min(MOST_REGRESSORS, int(weight / _ROWS_PER_REGRESSOR + 1e-6))
         chosen = self._regressors(fit, slopes, n_regressors)
         n_regressors = min(n_regressors, len(chosen))
         own = [self._number_terms[column] for column in columns if column in self._number_terms]
         places = {term: at for at, term in enumerate(dict.fromkeys([*chosen, *own, len(slopes)]))}
         values = self._terms.standardized(rows, np.array(list(places), np.int64), moments)
-        noise = moments.noise / std[-1] ** 2 + 1e-4 * fit.error / moments.products[-1, -1]
-        search = CutSearch(values, weights, slopes[chosen], n_regressors, self._min_leaf * share, noise, self._job.stop, O["power"])
+        unexplained = fit.error / moments.products[-1, -1]
+        noise = moments.noise / std[-1] ** 2 + _EXACT_SHARE * unexplained
+        search = CutSearch(values, weights, slopes[chosen], n_regressors, self._min_leaf * share, noise, self._job.stop)
         bins = self._data.bins[rows, columns[0]][None] if exact else self._data.bins.take(rows, axis=0).T[columns]
         cuts = []
         for column, keys in zip(columns, bins.astype(np.int32, order="C"), strict=True):
@@ -86,11 +100,8 @@ class Splitter:
             if found is None:
                 continue
             before, after, last, missing_left = found
-            if place >= n_regressors and O["pick"]:
-                before = after + (before - after)
-            base = math.sqrt(fit.error / moments.products[-1, -1] + noise) if O["power"] != 1 else fit.error / moments.products[-1, -1] + noise
-            chance = n_regressors + O["cat"] * max(min(n_values, weight / 4) - 2, 0)
-            evidence = weight * math.log(base * weight / after) / O["power"] - chance
+            chance = n_regressors + float(grouping_price(n_values, weight))
+            evidence = 2 * weight * math.log(math.sqrt(unexplained + noise) * weight / after) - chance
             cuts.append(Cut(column, keys, last, missing_left, (before - after) / weight, evidence, n_values))
         return cuts
 
