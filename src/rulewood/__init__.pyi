@@ -14,6 +14,7 @@ from ._columns.information import entropy as entropy
 from ._columns.information import information_gain as information_gain
 from ._columns.information import sdr as sdr
 from ._discovery.discover import discover as discover
+from ._estimators.model_tree import ModelTreeRegressor as ModelTreeRegressor
 from ._estimators.textbook import C45Classifier as C45Classifier
 from ._estimators.textbook import ID3Classifier as ID3Classifier
 from ._estimators.textbook import SDRRegressor as SDRRegressor

@@ -64,7 +64,7 @@ def test_the_first_version_of_the_format_still_loads():
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"version":1', '"version":2', "Upgrade rulewood"),
+        ('"version":1', '"version":3', "Upgrade rulewood"),
         ('"format"', '"other"', "not a saved model"),
         ('"leaves"', '"leaves', "damaged"),
         ('"target"', '"goal"', "'target' is absent"),

@@ -1,16 +1,15 @@
 """What the estimators share."""
 
-import html
-import os
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
-from sklearn.base import BaseEstimator, ClassifierMixin, is_regressor
+from sklearn.base import ClassifierMixin, is_regressor
 from sklearn.utils.validation import check_is_fitted
 
+from rulewood._estimators.exports import Exports
 from rulewood._results.rules import Rules
 from rulewood._runtime.arrays import Array, Bools, Counts, Floats
 from rulewood._runtime.errors import InputError
@@ -20,9 +19,6 @@ from rulewood._tables.sources.columns import Column
 from rulewood._trees.binning import MOST_BINS
 from rulewood._trees.dataset import Dataset, Style
 from rulewood._trees.export import node_tables as tables
-from rulewood._trees.export import sql
-from rulewood._trees.export import text_dot as text
-from rulewood._trees.export.json_model import write_model
 from rulewood._trees.features import encode, learn_feature
 from rulewood._trees.fitting import grow_model, training_counts
 from rulewood._trees.growing import Recipe
@@ -34,7 +30,7 @@ from rulewood._trees.tree import LeafCounts, Model
 Result = TypeVar("Result")
 
 
-class BaseTree(BaseEstimator):
+class BaseTree(Exports):
     max_depth: int | None
     categorical: Any
     max_bins: int | str
@@ -133,39 +129,6 @@ class BaseTree(BaseEstimator):
         _, target = read_target(y, len(reached))
         targets = encode_numbers(target) if model.classes is None else self._class_positions(target)
         return leaf_rules(model, count_leaves(model, reached, targets))
-
-    def to_text(self, *, max_depth: int | None = None) -> str:
-        """The tree as indented lines, down to `max_depth` levels if that is given.
-
-        A leaf reads `yes (5/1)`: 5 training rows, 1 of them of another class. In regression it reads
-        `46.25 (4, std 3.49)`.
-        """
-        depth = None if max_depth is None else check_integer("max_depth", max_depth, least=0)
-        return text.to_text(self._fitted(), depth)
-
-    def to_dot(self) -> str:
-        """The tree in Graphviz's DOT language."""
-        return text.to_dot(self._fitted())
-
-    def to_sql(self) -> str:
-        """One flat SQL `CASE` expression that predicts as `predict` does.
-
-        The exception is a C4.5 row with a missing value, which gets the prediction of the node that asks.
-        Raises `LimitError` for a tree more than 500 levels deep.
-        """
-        return sql.to_sql(self._fitted())
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model as JSON, for `rulewood.load`. If that fails, any file already there is kept."""
-        write_model(path, type(self), self.get_params(), self._fitted(), self._leaf_counts)
-
-    def __str__(self) -> str:
-        return f"{self!r}\n{text.preview(self._model)}" if self.__sklearn_is_fitted__() else repr(self)
-
-    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
-        if not self.__sklearn_is_fitted__():
-            return dict(super()._repr_mimebundle_(**options))
-        return {"text/plain": str(self), "text/html": f"<pre>{html.escape(str(self))}</pre>"}
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from rulewood._trees.conditions import Condition
 from rulewood._trees.features import Feature
-from rulewood._trees.tree import Model
+from rulewood._trees.tree import Model, Tree
 
 
 def branch_conditions(model: Model) -> list[Condition]:
@@ -17,6 +17,14 @@ def branch_conditions(model: Model) -> list[Condition]:
     parents = tree.parent[1:]
     splits = zip(tree.column[parents].tolist(), tree.threshold[parents].tolist(), keys[1:], strict=True)
     return [_condition(column, model.features[column], threshold, own) for column, threshold, own in splits]
+
+
+def branches(tree: Tree) -> list[list[int]]:
+    """Each node's children, in order."""
+    children: list[list[int]] = [[] for _ in range(len(tree))]
+    for node, parent in enumerate(tree.parent[1:].tolist(), 1):
+        children[parent].append(node)
+    return children
 
 
 def paths(model: Model) -> Iterator[tuple[int, dict[int, Condition]]]:

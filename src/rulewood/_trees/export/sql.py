@@ -1,64 +1,158 @@
-"""A tree as one SQL expression."""
+"""A model as one SQL expression."""
 
-import math
+from dataclasses import replace
 
-from rulewood._columns.conditions import value_label
-from rulewood._runtime.errors import LimitError
-from rulewood._trees.conditions import Condition
-from rulewood._trees.node_paths import paths
-from rulewood._trees.tree import Model
+import numpy as np
+
+from rulewood._runtime.errors import LimitError, option
+from rulewood._runtime.validation import check_choice
+from rulewood._trees.committee import Committee
+from rulewood._trees.export.sql_conditions import all_hold, equation, holds, is_missing, literal
+from rulewood._trees.export.sql_dialects import DIALECTS, Ansi
+from rulewood._trees.linear.equations import LinearModel
+from rulewood._trees.node_paths import branch_conditions, branches, paths
+from rulewood._trees.rule_list import RuleList
+from rulewood._trees.tree import Model, Schema
 
 # SQLite refuses an expression more than 1,000 deep, and each level adds at most one AND.
 MOST_DEPTH = 500
+MOST_CHARACTERS = 200_000_000
+# A longer sum is bracketed in parts, for the same reason.
+_LONGEST_SUM = 50
 
 
-def to_sql(model: Model) -> str:
-    """A node's own WHEN follows those of its branches, and so takes the rows that no branch does."""
-    tree = model.tree
-    if (depth := int(tree.depth.max())) > MOST_DEPTH:
-        raise LimitError(
-            f"this tree is {depth:,} levels deep, and to_sql takes {MOST_DEPTH}. Fit it with max_depth."
+def to_sql(model: Schema, dialect: object) -> str:
+    sql = DIALECTS[check_choice("dialect", dialect, tuple(DIALECTS))]
+    if isinstance(model, Committee):
+        return _best_class(sql, model, _committee_scores(sql, model))
+    if isinstance(model, RuleList):
+        results = [literal(sql, value) for value in model.predictions.tolist()]
+        return _case(
+            [(all_hold(sql, rule), result) for rule, result in zip(model.rules, results, strict=False)],
+            results[-1],
         )
-    results = [_literal(prediction) for prediction in model.predictions.tolist()]
-    lines: list[str] = []
-    waiting: list[str] = []
+    assert isinstance(model, Model)
+    tests = _node_tests(sql, model)
+    if isinstance(model, LinearModel):
+        results = [equation(sql, model, node) for node in range(len(model.tree))]
+    else:
+        results = [literal(sql, value) for value in model.predictions.tolist()]
+    if model.shares_missing and len(model.tree) > 1 and dialect != "ansi":
+        leaves = [(test, results[node]) for node, test in tests if model.tree.is_leaf[node]]
+        return _case(leaves, _best_class(sql, model, _blended_shares(sql, model)))
+    whole = _tree_case(model, tests, results)
+    return sql.as_double(whole) if model.classes is None else whole
+
+
+def _case(cases: list[tuple[str, str]], otherwise: str) -> str:
+    lines = "".join(f"  WHEN {test} THEN {result}\n" for test, result in cases or [("1 = 1", otherwise)])
+    return f"CASE\n{lines}  ELSE {otherwise}\nEND"
+
+
+def _node_tests(sql: Ansi, model: Model) -> list[tuple[int, str]]:
+    """Each node but the root, after its branches, so that it takes the rows that no branch does."""
+    depths = model.tree.depth.tolist()
+    if max(depths) > MOST_DEPTH:
+        raise LimitError(
+            f"this tree is {max(depths):,} levels deep, and SQL takes {MOST_DEPTH}. "
+            f"Fit it with {option('max_depth')}."
+        )
+    tests: list[tuple[int, str]] = []
+    waiting: list[tuple[int, str]] = []
     for node, path in paths(model):
-        lines += reversed(waiting[tree.depth[node] :])
-        test = " AND ".join(map(_test, path.values()))
-        needed = node and (tree.is_leaf[node] or results[node] != results[tree.parent[node]])
-        waiting[tree.depth[node] :] = [f"  WHEN {test} THEN {results[node]}\n" if needed else ""]
-    body = "".join([*lines, *reversed(waiting)]) or f"  WHEN 1 = 1 THEN {results[0]}\n"
-    return f"CASE\n{body}  ELSE {results[0]}\nEND"
+        tests += reversed(waiting[depths[node] :])
+        waiting[depths[node] :] = [(node, all_hold(sql, path.values()))]
+    return [*tests, *reversed(waiting[1:])]
 
 
-def _test(condition: Condition) -> str:
-    feature = condition.feature
-    name = '"' + feature.name.replace('"', '""') + '"'
-    if condition.missing:
-        return f"{name} IS NULL"
-    if condition.operator == "known":
-        return f"{name} IS NOT NULL"
-    if feature.numeric:
-        bounds = ((">", condition.above), ("<=", condition.up_to))
-        return " AND ".join(f"{name} {sign} {_literal(bound)}" for sign, bound in bounds if bound is not None)
-    values = [_category(feature.kind, label) for label in condition.labels]
-    if feature.kind == "date":
-        # SQLite keeps dates as text, and midnight is written both ways.
-        values += [_literal(f"{label} 00:00:00") for label in condition.labels if " " not in label]
-    return f"{name} = {values[0]}" if len(values) == 1 else f"{name} IN ({', '.join(values)})"
+def _tree_case(model: Model, tests: list[tuple[int, str]], results: list[str]) -> str:
+    is_leaf, parent = model.tree.is_leaf, model.tree.parent
+    cases = [(test, results[at]) for at, test in tests if is_leaf[at] or results[at] != results[parent[at]]]
+    return _case(cases, results[0])
 
 
-def _category(kind: str, label: str) -> str:
-    if kind == "code":
-        return _literal(int(label) if label.removeprefix("-").isdecimal() else float(label))
-    return _literal(label == "True" if kind == "boolean" else label)
+def _best_class(sql: Ansi, model: Schema, scores: list[str]) -> str:
+    """The class with the greatest score; the first, on a tie."""
+    assert model.classes is not None
+    *classes, last = (literal(sql, value) for value in model.classes.tolist())
+    in_pairs = sql.compares_in_pairs(len(scores))
+    _check_length(sum(map(len, scores)) * (len(classes) if in_pairs else 2))
+    if in_pairs:
+        tests = [
+            " AND ".join(f"{scores[at]} >= {other}" for other in scores[at + 1 :])
+            for at in range(len(classes))
+        ]
+        return _case(list(zip(tests, classes, strict=True)), last)
+    chosen = _case(list(zip(scores, classes, strict=False)), last)
+    return f"CASE {sql.greatest(scores)}{chosen.removeprefix('CASE')}"
 
 
-def _literal(value: object) -> str:
-    if isinstance(value, bool):
-        return "TRUE" if value else "FALSE"
-    if isinstance(value, float) and math.isinf(value):
-        return "9e999" if value > 0 else "-9e999"
-    if isinstance(value, int | float):
-        return repr(value)
-    return "'" + value_label(value).replace("'", "''") + "'"
+def _committee_scores(sql: Ansi, model: Committee) -> list[str]:
+    tests = [_node_tests(sql, member) for member in model.members]
+    n_classes = len(model.class_labels)
+    _check_length(n_classes * sum(len(test) for own in tests for _, test in own))
+    scores = [
+        _sum(
+            [
+                sql.as_double(
+                    _tree_case(member, own, [sql.double(vote) for vote in votes[:, label].tolist()])
+                )
+                for member, own, votes in zip(model.members, tests, model.votes, strict=True)
+            ]
+        )
+        for label in range(n_classes)
+    ]
+    if model.costs is None:
+        return scores
+    _check_length(n_classes * sum(map(len, scores)))
+    # The softmax's divisor is the same for every class, so the expected costs compare without it.
+    return [
+        _sum(
+            [f"{sql.double(-cost)} * EXP({score})" for cost, score in zip(costs, scores, strict=True) if cost]
+        )
+        for costs in model.costs.T.tolist()
+    ]
+
+
+def _blended_shares(sql: Ansi, model: Model) -> list[str]:
+    """Each class's probability, where a missing value sends a row down every branch in proportion."""
+    tree, conditions, children = model.tree, branch_conditions(model), branches(model.tree)
+    weights, starts = tree.weight.tolist(), tree.cell_offsets.tolist()
+    sizes = np.ones(len(tree), np.int64)
+    sums: dict[int, dict[int, str]] = {}
+    for node in reversed(range(len(tree))):
+        cells = slice(starts[node], starts[node + 1])
+        own = zip(tree.cell_labels[cells].tolist(), tree.cell_weights[cells].tolist(), strict=True)
+        sums[node] = shares = {label: sql.double(weight / weights[node]) for label, weight in own}
+        if not children[node]:
+            continue
+        sizes[node] += sizes[children[node]].sum()
+        feature = model.features[tree.column[node]]
+        missing, parts = is_missing(sql, feature), {label: list[str]() for label in shares}
+        # The largest branch goes first, where its brackets take least of a parser's stack.
+        for child in sorted(children[node], key=lambda child: -sizes[child]):
+            share, test = sql.double(weights[child] / weights[node]), holds(sql, conditions[child - 1])
+            part = sql.as_double(f"CASE WHEN {missing} THEN {share} WHEN {test} THEN 1 ELSE 0 END")
+            for label, below in sums.pop(child).items():
+                parts.setdefault(label, []).append(f"{below} * {part}")
+        if not feature.numeric:
+            keys = tuple(tree.route_keys[slice(*tree.route_offsets[node : node + 2])].tolist())
+            routed = holds(sql, replace(conditions[node], value=keys, or_missing=True))
+            for label, share in shares.items():
+                parts[label].append(f"CASE WHEN {routed} THEN 0 ELSE {share} END")
+        sums[node] = {label: _sum(own_parts) for label, own_parts in parts.items()}
+    return [sums[0].get(label, "0") for label in range(len(model.class_labels))]
+
+
+def _sum(terms: list[str]) -> str:
+    while len(terms) > _LONGEST_SUM:
+        terms = [_sum(terms[start : start + _LONGEST_SUM]) for start in range(0, len(terms), _LONGEST_SUM)]
+    return "(" + ("\n    + ".join(terms) or "0") + ")"
+
+
+def _check_length(n_characters: int) -> None:
+    if n_characters > MOST_CHARACTERS:
+        raise LimitError(
+            f"the SQL for this model would take more than {MOST_CHARACTERS:,} characters. Fit it with "
+            f"{option('max_depth')}, fewer trials or fewer classes."
+        )

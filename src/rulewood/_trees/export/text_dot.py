@@ -1,15 +1,32 @@
-"""A tree as indented text, and as a Graphviz graph."""
+"""A model as indented text, and as a Graphviz graph."""
 
 from rulewood._columns.conditions import number_text
 from rulewood._export.format_cells import printable
+from rulewood._runtime.errors import InputError, option
+from rulewood._trees.committee import Committee
+from rulewood._trees.export.equation_text import equation_parts, equation_text
+from rulewood._trees.linear.equations import LinearModel
 from rulewood._trees.node_paths import branch_conditions
-from rulewood._trees.tree import Model
+from rulewood._trees.rule_list import RuleList
+from rulewood._trees.tree import Model, Schema
+
+_PREVIEW_LINES = 100
 
 
-def to_text(model: Model, max_depth: int | None = None) -> str:
+def to_text(model: Schema, max_depth: int | None = None) -> str:
+    if isinstance(model, Committee):
+        return "\n\n".join(f"{title}\n{to_text(member, max_depth)}" for title, member in _titled(model))
+    if isinstance(model, RuleList):
+        if max_depth is not None:
+            raise InputError(f"a list of rules has no levels to leave out. Omit {option('max_depth')}.")
+        tests = [" and ".join(printable(condition.text) for condition in rule) for rule in model.rules]
+        starts = [f"{'else if' if at else 'if'} {test}" for at, test in enumerate(tests)]
+        starts.append("else" if tests else "always")
+        return "\n".join(f"{start}: {outcome(model, at)}" for at, start in enumerate(starts))
+    assert isinstance(model, Model)
     tree = model.tree
     if len(tree) == 1 or max_depth == 0:
-        return _verdict(model, 0)
+        return _full_outcome(model, 0)
     lines = []
     depths = tree.depth.tolist()
     for node, condition in enumerate(branch_conditions(model), 1):
@@ -17,55 +34,130 @@ def to_text(model: Model, max_depth: int | None = None) -> str:
             continue
         line = "|   " * (depths[node] - 1) + printable(condition.text)
         if tree.is_leaf[node]:
-            line += f": {_verdict(model, node)}"
+            line += f": {_full_outcome(model, node)}"
         elif depths[node] == max_depth:
-            line += f": {_verdict(model, node)} ..."
+            line += f": {_full_outcome(model, node)} ..."
         lines.append(line)
     return "\n".join(lines)
 
 
-def preview(model: Model, most_lines: int = 100) -> str:
-    """As many whole levels as fit, and a line on what is left out."""
+def preview(model: Schema) -> str:
+    """The top of a large model, and a line on what is left out."""
+    if isinstance(model, Committee):
+        return f"{preview(model.members[0])}\n(the first of {len(model.members)} trees; to_text() gives them all)"
+    if isinstance(model, RuleList):
+        *lines, default = to_text(model).split("\n")
+        if len(lines) > _PREVIEW_LINES:
+            lines[_PREVIEW_LINES:] = [f"({_PREVIEW_LINES} of {len(lines):,} rules; to_text() gives them all)"]
+        return "\n".join([*lines, default])
+    assert isinstance(model, Model)
     tree = model.tree
-    if len(tree) <= most_lines + 1:
+    if len(tree) <= _PREVIEW_LINES + 1:
         return to_text(model)
-    depth = max(int(sorted(tree.depth.tolist())[most_lines + 1]) - 1, 1)
-    lines = to_text(model, depth).split("\n")[:most_lines]
+    depth = max(int(sorted(tree.depth.tolist())[_PREVIEW_LINES + 1]) - 1, 1)
+    lines = to_text(model, depth).split("\n")[:_PREVIEW_LINES]
     return "\n".join([*lines, f"({len(lines)} of {len(tree) - 1:,} branches; to_text() gives them all)"])
 
 
-def to_dot(model: Model) -> str:
-    tree = model.tree
+def to_dot(model: Schema) -> str:
     lines = ["digraph tree {", '  node [shape=box, fontname="Helvetica"];', '  edge [fontname="Helvetica"];']
-    for node, column in enumerate(tree.column.tolist()):
-        if column < 0:
-            lines.append(f'  {node} [label="{_dot(_verdict(model, node))}", style="rounded,filled"];')
-        else:
-            label = f"{_dot(model.features[column].name)}\\n{_dot(_verdict(model, node))}"
-            lines.append(f'  {node} [label="{label}"];')
-    for node, condition in enumerate(branch_conditions(model), 1):
-        lines.append(f'  {tree.parent[node]} -> {node} [label="{_dot(condition.text)}"];')
+    if isinstance(model, Committee):
+        first = 0
+        for title, member in _titled(model):
+            lines += [
+                f"  subgraph cluster_{first} {{",
+                f'  label="{title}";',
+                *_tree_graph(member, first),
+                "  }",
+            ]
+            first += len(member.tree)
+    elif isinstance(model, RuleList):
+        lines += _rule_graph(model)
+    else:
+        assert isinstance(model, Model)
+        lines += _tree_graph(model, 0)
     return "\n".join([*lines, "}"])
 
 
-def _verdict(model: Model, node: int) -> str:
-    """`yes (5/1)` for 5 rows of which 1 is of another class; `46.25 (4, std 3.49)` for numbers."""
+def outcome(model: Model | RuleList, at: int) -> str:
+    """Of a node or rule: `yes (5/1)` for 5 rows of which 1 is of another class; `46.25 (4, std 3.49)`."""
+    if model.classes is not None:
+        weight, agreeing = class_weights(model, at)
+        errors = _amount(weight - agreeing)
+        label = printable(model.class_labels[model.labels[at]])
+        return f"{label} ({_amount(weight)}{'' if errors == '0' else '/' + errors})"
+    assert isinstance(model, Model)
+    mean = float(model.tree.mean[at])
+    # A large mean, such as a timestamp, keeps the digits in which leaves differ.
+    shown = number_text(round(mean, 2)) if abs(mean) >= 1000 else f"{mean:.5g}"
+    return f"{shown} ({_amount(model.tree.weight[at])}, std {model.tree.impurity[at]:.3g})"
+
+
+def class_weights(model: Model | RuleList, at: int) -> tuple[float, float]:
+    """The training weight of a node or rule, and of the class that it predicts."""
+    if isinstance(model, RuleList):
+        return float(model.class_weights[at].sum()), float(model.class_weights[at, model.labels[at]])
     tree = model.tree
-    weight, std = tree.weight[node], tree.impurity[node]
-    if model.classes is None:
-        mean = float(tree.mean[node])
-        # A large mean, such as a timestamp, keeps the digits in which leaves differ.
-        shown = number_text(round(mean, 2)) if abs(mean) >= 1000 else f"{mean:.5g}"
-        return f"{shown} ({_amount(weight)}, std {std:.3g})"
-    errors = _amount(weight - tree.cell_weights[tree.best_cell[node]])
-    label = printable(model.class_labels[tree.best_label[node]])
-    return f"{label} ({_amount(weight)}{'' if errors == '0' else '/' + errors})"
+    cells = slice(tree.cell_offsets[at], tree.cell_offsets[at + 1])
+    return float(tree.weight[at]), float(
+        tree.cell_weights[cells][tree.cell_labels[cells] == model.labels[at]].sum()
+    )
+
+
+def fit_counts(model: LinearModel, node: int) -> str:
+    return f"({_amount(model.tree.weight[node])}, RMSE {model.equations.residual_std[node]:.3g})"
+
+
+def _full_outcome(model: Model, node: int) -> str:
+    if isinstance(model, LinearModel):
+        return f"{printable(equation_text(model, node))} {fit_counts(model, node)}"
+    return outcome(model, node)
+
+
+def _titled(model: Committee) -> list[tuple[str, Model]]:
+    return [
+        (f"Tree {number} of {len(model.members)}", member) for number, member in enumerate(model.members, 1)
+    ]
+
+
+def _tree_graph(model: Model, first: int) -> list[str]:
+    """Its nodes are numbered from `first`."""
+    tree, lines = model.tree, []
+    for node, column in enumerate(tree.column.tolist()):
+        if column >= 0:
+            lines.append(f"  {first + node} [{_label(model.features[column].name, outcome(model, node))}];")
+        elif isinstance(model, LinearModel):
+            lines.append(_leaf(first + node, *equation_parts(model, node), fit_counts(model, node)))
+        else:
+            lines.append(_leaf(first + node, outcome(model, node)))
+    for node, condition in enumerate(branch_conditions(model), 1):
+        lines.append(f"  {first + tree.parent[node]} -> {first + node} [{_label(condition.text)}];")
+    return lines
+
+
+def _rule_graph(model: RuleList) -> list[str]:
+    lines = []
+    for at, rule in enumerate(model.rules):
+        node = 2 * at
+        lines += [
+            f"  {node} [{_label(*(condition.text for condition in rule))}];",
+            _leaf(node + 1, outcome(model, at)),
+        ]
+        lines += [f'  {node} -> {node + 1} [label="all hold"];', f'  {node} -> {node + 2} [label="else"];']
+    return [*lines, _leaf(2 * len(model.rules), outcome(model, len(model.rules)))]
+
+
+def _leaf(node: int, *lines: str) -> str:
+    return f'  {node} [{_label(*lines)}, style="rounded,filled"];'
+
+
+def _label(*lines: str) -> str:
+    # Graphviz reads backslash escapes and HTML entities even inside quotes.
+    escaped = (
+        printable(line).replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;") for line in lines
+    )
+    return 'label="' + "\\n".join(escaped) + '"'
 
 
 def _amount(weight: float) -> str:
     return number_text(round(float(weight), 2))
-
-
-def _dot(text: str) -> str:
-    # Graphviz reads backslash escapes and HTML entities even inside quotes.
-    return printable(text).replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;")

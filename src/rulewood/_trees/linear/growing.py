@@ -120,7 +120,9 @@ def _candidates(nodes: list[Node], data: Dataset, unit: float) -> Candidates:
 def _equations(nodes: list[Node], terms: Terms) -> Equations:
     fits, units, is_number = [node.fit for node in nodes], terms.units, terms.key == NUMBER_KEY
     coefficients = np.array([fit.coefficients for fit in fits])
-    mean, low, high = (np.array([getattr(fit.moments, name) for fit in fits]) for name in ("mean", "low", "high"))
+    mean, low, high = (
+        np.array([getattr(fit.moments, name) for fit in fits]) for name in ("mean", "low", "high")
+    )
     margins = (high - low) * np.append(np.full(len(terms), _INPUT_MARGIN), _OUTPUT_MARGIN)
     with np.errstate(over="ignore"):
         low, high = np.nan_to_num((low - margins) * units), np.nan_to_num((high + margins) * units)
@@ -150,12 +152,15 @@ def _importances(nodes: list[Node], terms: Terms, n_columns: int) -> Floats:
     root = nodes[0].fit
     effects = (root.coefficients * root.moments.std[:-1]) ** 2
     if effects.any():
-        np.add.at(totals, terms.column, effects / effects.sum() * (root.moments.products[-1, -1] - root.error))
+        np.add.at(
+            totals, terms.column, effects / effects.sum() * (root.moments.products[-1, -1] - root.error)
+        )
     for node in nodes:
         if node.split:
             gain = max(node.fit.error - sum(branch.fit.error for branch in node.branches), 0)
             changes = sum(
-                ((side.fit.coefficients - node.fit.coefficients) * side.fit.moments.std[:-1]) ** 2 * side.fit.moments.weight
+                ((side.fit.coefficients - node.fit.coefficients) * side.fit.moments.std[:-1]) ** 2
+                * side.fit.moments.weight
                 for side in node.branches
             )
             # Half of what new slopes gain is due to their terms.

@@ -41,7 +41,9 @@ def leaves_to_make(
         charges = np.maximum(prices - 2 * math.log(n_kept), 2) * noise
         charges = np.maximum(charges, _LEAST_SHARE * median * weight[0])
         costs, kept = (errors + 2 * n_parameters * variance).tolist(), [0] * len(tree)
-        for at, first, second, charge in zip(*(part.tolist() for part in (node, left, right, charges)), strict=True):
+        for at, first, second, charge in zip(
+            *(part.tolist() for part in (node, left, right, charges)), strict=True
+        ):
             if (cost := costs[first] + costs[second] + charge) < costs[at] * (1 - 1e-9):
                 costs[at], kept[at] = cost, kept[first] + kept[second] + 1
         if kept[0] <= n_kept:

@@ -10,8 +10,8 @@ from rulewood._runtime.arrays import Array, Bools, Codes
 from rulewood._runtime.job import Job
 from rulewood._trees.binning import Scale, bin_count
 from rulewood._trees.dataset import Dataset
-from rulewood._trees.linear.regression import Regression
 from rulewood._trees.linear.pruning import grouping_price
+from rulewood._trees.linear.regression import Regression
 from rulewood._trees.linear.terms import Terms
 
 _SAMPLE_ROWS = 4096
@@ -56,8 +56,12 @@ class Splitter:
         sample, size = rows, _SAMPLE_ROWS
         if len(rows) > size:
             jitter = np.random.default_rng(0).random(size)
-            sample = rows[np.minimum((np.arange(size) + jitter) * (len(rows) / size), len(rows) - 1).astype(np.intp)]
-        cuts = self._compare(sample, fit, np.flatnonzero(self._data.usable).tolist(), len(sample) / len(rows), False)
+            sample = rows[
+                np.minimum((np.arange(size) + jitter) * (len(rows) / size), len(rows) - 1).astype(np.intp)
+            ]
+        cuts = self._compare(
+            sample, fit, np.flatnonzero(self._data.usable).tolist(), len(sample) / len(rows), False
+        )
         if not cuts:
             return None
         most = max(cut.evidence for cut in cuts)
@@ -66,12 +70,16 @@ class Splitter:
         if not exact or exact[0].evidence < _LEAST_EVIDENCE:
             return None
         best, std = exact[0], float(fit.moments.std[-1])
-        candidates = [(cut.column, cut.last, (best if cut.column == column else cut).reduction * std) for cut in cuts]
+        candidates = [
+            (cut.column, cut.last, (best if cut.column == column else cut).reduction * std) for cut in cuts
+        ]
         threshold, keys, sides, left = self._routes(best, self._data.bins[rows, column])
         gain = -fit.error * math.expm1(-best.evidence / fit.moments.weight)
         return Split(column, threshold, keys, sides, best.n_values, gain, candidates), left
 
-    def _compare(self, rows: Codes, fit: Regression, columns: list[int], share: float, exact: bool) -> list[Cut]:
+    def _compare(
+        self, rows: Codes, fit: Regression, columns: list[int], share: float, exact: bool
+    ) -> list[Cut]:
         """Each column's best cut of `rows`, which are this `share` of the node's."""
         cost = 100.0 * len(rows) * len(columns)
         return self._job.run(lambda: self._cuts(rows, fit, columns, share, exact), cost=cost)
@@ -88,15 +96,23 @@ class Splitter:
         values = self._terms.standardized(rows, np.array(list(places), np.int64), moments)
         unexplained = fit.error / moments.products[-1, -1]
         noise = moments.noise / std[-1] ** 2 + _EXACT_SHARE * unexplained
-        search = CutSearch(values, weights, slopes[chosen], n_regressors, self._min_leaf * share, noise, self._job.stop)
-        bins = self._data.bins[rows, columns[0]][None] if exact else self._data.bins.take(rows, axis=0).T[columns]
+        search = CutSearch(
+            values, weights, slopes[chosen], n_regressors, self._min_leaf * share, noise, self._job.stop
+        )
+        bins = (
+            self._data.bins[rows, columns[0]][None]
+            if exact
+            else self._data.bins.take(rows, axis=0).T[columns]
+        )
         cuts = []
         for column, keys in zip(columns, bins.astype(np.int32, order="C"), strict=True):
             feature, missing_key, n_values = self._data.features[column], self._n_bins[column], 0
             if not (feature.numeric or feature.ordered):
                 keys, n_values = _ranked(search, keys, missing_key + 1)
             place = places.get(self._number_terms.get(column, -1), -1)
-            found = search.best(keys, missing_key + bool(n_values), place if place >= n_regressors else -1, exact)
+            found = search.best(
+                keys, missing_key + bool(n_values), place if place >= n_regressors else -1, exact
+            )
             if found is None:
                 continue
             before, after, last, missing_left = found
@@ -125,7 +141,11 @@ class Splitter:
             left = np.where(missing, cut.missing_left, left)
         if isinstance(scale, Scale):
             below, above = bins[left & ~missing], bins[~left & ~missing]
-            routes = [(0, 0), *[(1, 1)] * bool(len(above)), *[(2, int(not cut.missing_left))] * bool(missing.any())]
+            routes = [
+                (0, 0),
+                *[(1, 1)] * bool(len(above)),
+                *[(2, int(not cut.missing_left))] * bool(missing.any()),
+            ]
             ends = (below.max(keepdims=True), above.min(keepdims=True)) if len(above) else None
             threshold = math.inf if ends is None else float(scale.thresholds(*ends, at_values=False)[0])
             keys, sides = np.array(routes).T

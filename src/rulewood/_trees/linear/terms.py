@@ -76,7 +76,9 @@ class Terms:
         ranges = self._job.run(lambda: self._design.ranges(rows), cost=cost / 4)
         mean, low, high = (np.where(np.isnan(part), 0, part) for part in ranges)
         chunks = (rows[start : start + _TASK_ROWS] for start in range(0, len(rows), _TASK_ROWS))
-        upper = reduce(np.add, self._job.stream(lambda part: self._design.products(part, mean), chunks, cost=cost))
+        upper = reduce(
+            np.add, self._job.stream(lambda part: self._design.products(part, mean), chunks, cost=cost)
+        )
         products = upper + upper.T
         np.fill_diagonal(products, np.diagonal(upper))
         shares = np.diagonal(upper)[:first] / weight
@@ -89,7 +91,9 @@ class Terms:
     def standardized(self, rows: Codes, terms: Array, moments: Moments) -> Floats:
         """A column for each of `terms`, with the node's mean 0 and variance 1."""
         std = moments.std
-        return self._design.standardized(rows, terms, self._places, moments.mean, 1 / np.where(std > 0, std, 1))
+        return self._design.standardized(
+            rows, terms, self._places, moments.mean, 1 / np.where(std > 0, std, 1)
+        )
 
     def _keys(self, data: Dataset, column: int) -> list[int]:
         array, feature = data.arrays[column], data.features[column]

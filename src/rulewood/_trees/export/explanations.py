@@ -1,0 +1,112 @@
+"""For each row, the leaves or rules that made its prediction."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from rulewood._runtime.arrays import Array, Counts, Floats
+from rulewood._runtime.job import Job
+from rulewood._trees.committee import Committee
+from rulewood._trees.conditions import Condition
+from rulewood._trees.export.equation_text import equation_text
+from rulewood._trees.linear.equations import LinearModel, predict_linear
+from rulewood._trees.node_paths import branch_conditions, branches, paths
+from rulewood._trees.predict import Walk, encoded_columns, first_rules, member_nodes
+from rulewood._trees.rule_list import RuleList
+from rulewood._trees.tree import Model, Schema
+
+# One Arrow array holds at most 2 GB of text.
+_CHUNK_ROWS = 1 << 14
+
+
+def explain(model: Schema, X: Any, job: Job, estimator: str) -> pa.Table:
+    if isinstance(model, Committee):
+        return _explain_votes(model, np.stack(member_nodes(model, X, job, estimator), axis=1))
+    if isinstance(model, RuleList):
+        rules = first_rules(model, X, job, estimator)
+        return _table(_texts([*model.rules, ()]), rules, _take(pa.array(model.predictions), rules))
+    assert isinstance(model, Model)
+    array_of, n_rows = encoded_columns(model, X, estimator)
+    if isinstance(model, LinearModel):
+        nodes, predicted = predict_linear(model, array_of, n_rows, job)
+        equations = pa.array([equation_text(model, node) for node in range(len(model.tree))])
+        return _table(_paths(model), nodes, predicted).append_column("equation", _take(equations, nodes))
+    nodes, rows, weights = Walk(model, array_of, n_rows, job).nodes(), None, None
+    if model.shares_missing:
+        rows, nodes, weights = _shares(model, nodes, array_of)
+    return _table(_paths(model), nodes, _take(pa.array(model.predictions), nodes), rows, weights)
+
+
+def _explain_votes(model: Committee, nodes: Counts) -> pa.Table:
+    """A tree weighs by how far its votes for the classes lie apart."""
+    n_rows, n_members = nodes.shape
+    nodes = nodes + np.cumsum([0, *map(len, model.votes[:-1])])
+    spreads = np.ptp(np.concatenate(model.votes), axis=1)[nodes]
+    spreads[~spreads.any(axis=1)] = 1
+    weights = spreads / spreads.sum(axis=1, keepdims=True)
+    conditions = pa.concat_arrays([_paths(member) for member in model.members])
+    predictions = _take(
+        pa.array(np.concatenate([member.predictions for member in model.members])), nodes.ravel()
+    )
+    return _table(
+        conditions, nodes.ravel(), predictions, np.repeat(np.arange(n_rows), n_members), weights.ravel()
+    )
+
+
+def _shares(model: Model, reached: Counts, array_of: Callable[[int], Array]) -> tuple[Counts, Counts, Floats]:
+    """The row, node and weight of each part, where a missing value sends a row down every branch."""
+    tree, conditions, children = model.tree, branch_conditions(model), branches(model.tree)
+    whole = tree.is_leaf[reached]
+    parts = [(np.flatnonzero(whole), reached[whole], np.ones(whole.sum()))]
+    waiting = [(0, np.flatnonzero(~whole), np.ones((~whole).sum()))]
+    while waiting:
+        node, rows, weights = waiting.pop()
+        stays = np.ones(len(rows), bool)
+        if children[node]:
+            column = int(tree.column[node])
+            values = array_of(column)[rows]
+            missing = Condition(column, model.features[column], "missing").holds(values)
+        for child in children[node]:
+            if (goes := missing | conditions[child - 1].holds(values)).any():
+                shares = np.where(missing[goes], tree.weight[child] / tree.weight[node], 1)
+                waiting.append((child, rows[goes], weights[goes] * shares))
+                stays &= ~goes
+        parts.append((rows[stays], np.full(stays.sum(), node), weights[stays]))
+    rows, nodes, weights = map(np.concatenate, zip(*parts, strict=True))
+    order = np.lexsort((nodes, rows))
+    return rows[order], nodes[order], weights[order]
+
+
+def _table(
+    conditions: pa.Array,
+    places: Counts,
+    predictions: Any,
+    rows: Counts | None = None,
+    weights: Floats | None = None,
+) -> pa.Table:
+    """Without `rows` and `weights`, each row has one part."""
+    return pa.table(
+        {
+            "row": np.arange(len(places)) if rows is None else rows,
+            "conditions": _take(conditions, places),
+            "weight": np.ones(len(places)) if weights is None else weights,
+            "prediction": predictions,
+        }
+    )
+
+
+def _paths(model: Model) -> pa.Array:
+    return _texts(path.values() for _, path in paths(model))
+
+
+def _texts(rules: Iterable[Iterable[Condition]]) -> pa.Array:
+    return pa.array([[condition.text for condition in rule] for rule in rules], pa.list_(pa.string()))
+
+
+def _take(values: pa.Array, places: Counts) -> pa.ChunkedArray:
+    chunks = [
+        values.take(places[start : start + _CHUNK_ROWS]) for start in range(0, len(places), _CHUNK_ROWS)
+    ]
+    return pa.chunked_array(chunks, values.type)
