@@ -45,6 +45,7 @@ cdef class CutSearch:
     cdef const double[::1] weights
     cdef const int32_t[::1] stop
     cdef double[::1] residuals
+    cdef readonly double worst  # the greatest squared residual
     cdef int64_t n_regressors, size, n_sums
     cdef double least, noise
     cdef double sums[MISSING + 1][MOST_SUMS]
@@ -60,7 +61,7 @@ cdef class CutSearch:
                 residual = self.values[i, self.values.shape[1] - 1]
                 for j in range(coefficients.shape[0]):
                     residual -= coefficients[j] * self.values[i, j]
-                self.residuals[i] = residual
+                self.residuals[i], self.worst = residual, max(self.worst, residual * residual)
 
     def category_scores(self, const int32_t[::1] codes not None, int64_t n_codes):
         """Each category's weight, and its pull on the intercept or slope in which the categories differ most."""

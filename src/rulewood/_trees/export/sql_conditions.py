@@ -57,7 +57,8 @@ def _term(sql: Ansi, feature: Feature, term: Term) -> str:
     if feature.dated:
         value = sql.seconds(value, zoned=feature.kind == "timestamp_utc")
     cases = f"WHEN {is_missing(sql, feature)} THEN 0 WHEN {value} < {low} THEN {low} - {centre}"
-    return f"{coefficient} * CASE {cases} WHEN {value} > {high} THEN {high} - {centre} ELSE {value} - {centre} END"
+    cases += f" WHEN {value} > {high} THEN {high} - {centre} ELSE {value} - {centre}"
+    return f"{coefficient} * CASE {cases} END"
 
 
 def _in_interval(sql: Ansi, condition: Condition) -> str:

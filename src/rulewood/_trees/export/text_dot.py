@@ -44,7 +44,8 @@ def to_text(model: Schema, max_depth: int | None = None) -> str:
 def preview(model: Schema) -> str:
     """The top of a large model, and a line on what is left out."""
     if isinstance(model, Committee):
-        return f"{preview(model.members[0])}\n(the first of {len(model.members)} trees; to_text() gives them all)"
+        note = f"(the first of {len(model.members)} trees; to_text() gives them all)"
+        return f"{preview(model.members[0])}\n{note}"
     if isinstance(model, RuleList):
         *lines, default = to_text(model).split("\n")
         if len(lines) > _PREVIEW_LINES:

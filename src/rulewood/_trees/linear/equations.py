@@ -18,7 +18,7 @@ _TASK_ROWS = 1 << 16
 
 
 class Term(NamedTuple):
-    """Adds `coefficient` where `condition` holds or, if that is None, for each unit of a number above `centre`.
+    """Adds `coefficient` where `condition` holds or, without one, for each unit of a number above `centre`.
 
     The number is first held between `low` and `high`. A missing one adds nothing.
     """

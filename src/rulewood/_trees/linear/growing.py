@@ -11,7 +11,7 @@ from rulewood._runtime.job import Job
 from rulewood._trees.binning import Scale
 from rulewood._trees.dataset import Dataset
 from rulewood._trees.linear.equations import Equations, LinearModel
-from rulewood._trees.linear.pruning import LINEAR_SPLIT_PRICE, leaves_to_make
+from rulewood._trees.linear.pruning import leaves_to_make
 from rulewood._trees.linear.regression import Regression, regress, term_prices
 from rulewood._trees.linear.splitting import Split, Splitter
 from rulewood._trees.linear.terms import Terms
@@ -38,10 +38,10 @@ def grow_linear(data: Dataset, min_leaf: float, max_depth: int, max_leaves: int,
         moments = terms.moments(rows)
         node = Node(regress(moments, parent and parent.fit, prices), parent.depth + 1 if parent else 0)
         inexact = node.fit.error > 10 * moments.weight * moments.noise
-        if inexact and node.depth < max_depth and moments.weight >= 2 * min_leaf - 1e-9:
-            if found := splitter.split(rows, node.fit):
-                split, left = found
-                waiting[node] = split, rows[left], rows[~left]
+        roomy = node.depth < max_depth and moments.weight >= 2 * min_leaf - 1e-9
+        if inexact and roomy and (found := splitter.split(rows, node.fit)):
+            split, left = found
+            waiting[node] = split, rows[left], rows[~left]
         return node
 
     root = make_node(np.arange(data.n_rows, dtype=np.int32), None)
@@ -59,7 +59,7 @@ def grow_linear(data: Dataset, min_leaf: float, max_depth: int, max_leaves: int,
         np.array([node.fit.n_parameters for node in nodes]),
         np.array([node.split.n_values if node.split else 0 for node in nodes]),
         int(data.usable.sum()),
-        LINEAR_SPLIT_PRICE,
+        np.array([node.split.worst if node.split else 0 for node in nodes]),
     )
     for at in np.flatnonzero(make_leaf).tolist():
         nodes[at].split, nodes[at].branches = None, []

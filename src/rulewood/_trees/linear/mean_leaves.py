@@ -9,7 +9,7 @@ from rulewood._runtime.job import Job
 from rulewood._trees.dataset import Dataset
 from rulewood._trees.fitting import grow_model
 from rulewood._trees.growing import Recipe
-from rulewood._trees.linear.pruning import MEAN_SPLIT_PRICE, leaves_to_make
+from rulewood._trees.linear.pruning import leaves_to_make
 from rulewood._trees.tree import Model, Tree
 
 # A node with less than the data's weight, over this many times the most leaves, is not worth splitting.
@@ -28,9 +28,7 @@ def grow_means(data: Dataset, min_leaf: float, max_depth: int, max_leaves: int, 
     grouped = np.array([not (feature.numeric or feature.ordered) for feature in data.features])[tree.column]
     n_values = np.diff(tree.route_offsets) * grouped
     n_columns = int(data.usable.sum())
-    model, kept = model.pruned(
-        leaves_to_make(tree, errors, np.ones(len(tree)), n_values, n_columns, MEAN_SPLIT_PRICE)
-    )
+    model, kept = model.pruned(leaves_to_make(tree, errors, np.ones(len(tree)), n_values, n_columns))
     return model.pruned(_beyond_the_best(model.tree, errors[kept], max_leaves))[0]
 
 

@@ -10,7 +10,7 @@ from rulewood._runtime.arrays import Array, Floats
 from rulewood._trees.linear.terms import Moments
 
 _MOST_TERMS = 24
-# M5 smooths as if 15 rows lay on the parent's equation. Here that number falls as the node outdoes its parent.
+# M5 smooths as if 15 rows lay on the parent's equation. Here the number falls as a node outdoes its parent.
 _IMAGINED_ROWS = 25
 # The root is smoothed towards a constant, only enough to steady terms that are nearly collinear.
 _IMAGINED_ROOT_ROWS = 0.3

@@ -32,6 +32,7 @@ class Cut(NamedTuple):
     reduction: float  # of the residuals' standard deviation, in the node's own
     evidence: float  # twice the gain in log-likelihood, less what chance would give
     n_values: int  # of a category whose order was learnt here
+    worst: float  # the greatest squared residual
 
 
 class Split(NamedTuple):
@@ -40,6 +41,7 @@ class Split(NamedTuple):
     route_keys: Array
     route_sides: Array  # 0 for the left branch, which has the first key
     n_values: int
+    worst: float
     gain: float  # in squared error, roughly
     candidates: list[tuple[int, int, float]]  # a column, the last bin below its cut, and its score
 
@@ -75,7 +77,7 @@ class Splitter:
         ]
         threshold, keys, sides, left = self._routes(best, self._data.bins[rows, column])
         gain = -fit.error * math.expm1(-best.evidence / fit.moments.weight)
-        return Split(column, threshold, keys, sides, best.n_values, gain, candidates), left
+        return Split(column, threshold, keys, sides, best.n_values, best.worst, gain, candidates), left
 
     def _compare(
         self, rows: Codes, fit: Regression, columns: list[int], share: float, exact: bool
@@ -118,7 +120,18 @@ class Splitter:
             before, after, last, missing_left = found
             chance = n_regressors + float(grouping_price(n_values, weight))
             evidence = 2 * weight * math.log(math.sqrt(unexplained + noise) * weight / after) - chance
-            cuts.append(Cut(column, keys, last, missing_left, (before - after) / weight, evidence, n_values))
+            cuts.append(
+                Cut(
+                    column,
+                    keys,
+                    last,
+                    missing_left,
+                    (before - after) / weight,
+                    evidence,
+                    n_values,
+                    search.worst * std[-1] ** 2,
+                )
+            )
         return cuts
 
     def _regressors(self, fit: Regression, slopes: Array, least: int) -> list[int]:
