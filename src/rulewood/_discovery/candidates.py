@@ -4,6 +4,7 @@ No choice made here can let a false rule through. A poor one only costs true rul
 lengthening the list that the other half must correct for.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from rulewood._assessment.batching import distinct_sets
 from rulewood._discovery.halves import Half, as_sets
 from rulewood._discovery.screening import LEAST_COUNT, Screened, screen
 from rulewood._mining.item_limits import ItemLimits
-from rulewood._runtime.arrays import Bools, Codes, Counts, Floats
+from rulewood._runtime.arrays import Bools, Codes, Floats
 from rulewood._runtime.job import Job
 
 # A rule is strong if Benjamini and Hochberg's procedure passes it at this share of false rules.
@@ -22,6 +23,7 @@ _FALSE_SHARE = 0.2
 _RUNNERS_UP = 8
 _MAX_P_OF_PAIRS, _MAX_P_OF_OTHERS = 0.02, 0.004
 _FAINT_ODDS = 1.1
+_FIRST_ITEMS_PER_ITEMSET = 40
 # The time that the exact tests of one size may take.
 _LEAST_NANOSECONDS, _NANOSECONDS_PER_ROW = 1e9, 5000
 
@@ -64,17 +66,11 @@ class CandidateSearch:
         return chosen
 
     def _of_size(self, half: Half, size: int, least_excess: float, job: Job) -> _Tested:
-        """Tests the screened rules in ever larger batches, until enough are strong."""
-        max_p = _MAX_P_OF_PAIRS if size == 2 else _MAX_P_OF_OTHERS
-        min_count, min_odds = max(LEAST_COUNT, int(least_excess)), min(self.min_lift, _FAINT_ODDS)
-        screened = screen(half, size, self.limits, min_count, max_p, min_odds, job)
-        waiting = screened.rules[self._in_order(screened)]
+        """Tests the screened rules until enough are strong, or the time for that is up."""
+        tested = _Tested(np.empty((0, size), np.int32), np.empty(0), np.empty(0), np.empty(0, bool))
         budget = max(_LEAST_NANOSECONDS, _NANOSECONDS_PER_ROW * len(half))
-        n_affordable = int(np.searchsorted(np.cumsum(half.costs(waiting)) * (size - 1), budget))
-        waiting = waiting[: max(n_affordable, 4 * size * self.n_itemsets)]
-        tested, step = _Tested(waiting[:0], np.empty(0), np.empty(0), np.empty(0, bool)), self.n_itemsets
-        while len(waiting) and len(tested.itemset_excesses()) < self.n_itemsets:
-            rules, waiting, step = waiting[:step], waiting[step:], step + step // 2
+        for rules, n_rules in self._batches(half, size, least_excess, job):
+            budget -= half.costs(rules).sum() * (size - 1)
             p = half.p_values(rules, job, _MAX_P_OF_PAIRS)
             rules, p = rules[p <= _MAX_P_OF_PAIRS], p[p <= _MAX_P_OF_PAIRS]
             count, expected = half.counts(rules, job)
@@ -83,18 +79,39 @@ class CandidateSearch:
                 np.concatenate([old, new[kept]])
                 for old, new in zip(tested, (rules, count - expected, p), strict=False)
             )
-            tested = _Tested(rules, excess, p, p <= _strong_p(p, screened.n_rules))
+            tested = _Tested(rules, excess, p, p <= _strong_p(p, n_rules))
+            if budget < 0 or len(tested.itemset_excesses()) >= self.n_itemsets:
+                break
         return tested
 
-    def _in_order(self, screened: Screened) -> Counts:
-        """The rules that may be strong or runners-up, the largest excess first."""
+    def _batches(self, half: Half, size: int, least_excess: float, job: Job) -> Iterator[tuple[Codes, float]]:
+        """Screened rules, the largest excess first; each batch with the number of rules that were looked at."""
+        max_p = _MAX_P_OF_PAIRS if size == 2 else _MAX_P_OF_OTHERS
+        min_odds, step, ceiling = min(self.min_lift, _FAINT_ODDS), self.n_itemsets, np.inf
+        *first_counts, last_count = self._min_counts(half, max(LEAST_COUNT, int(least_excess)))
+        for min_count, floor in [*zip(first_counts, first_counts, strict=True), (last_count, 0)]:
+            screened = screen(half, size, self.limits, min_count, max_p, min_odds, job)
+            excess = screened.count - screened.expected
+            rows = np.flatnonzero(self._is_promising(screened) & (floor <= excess) & (excess < ceiling))
+            waiting = screened.rules[rows[np.lexsort([*screened.rules[rows].T, -excess[rows]])]]
+            while len(waiting):
+                yield waiting[:step], screened.n_rules
+                waiting, step = waiting[step:], step + step // 4
+            ceiling = floor
+
+    def _min_counts(self, half: Half, least: int) -> list[int]:
+        """Among many items the common ones are screened first, as they often have enough strong rules."""
+        counts = np.sort(half.holders.sizes)[: -_FIRST_ITEMS_PER_ITEMSET * self.n_itemsets]
+        first = int(counts.max(initial=0))
+        return [*(count for count in (first, first // 3) if count >= 2 * least), least]
+
+    def _is_promising(self, screened: Screened) -> Bools:
+        """Which rules may turn out strong, or runners-up."""
         rules, p, count, expected, n_rules = screened
         # Only for a pair is the screen's expected count that of the rule.
-        rows = np.flatnonzero(count >= (self.min_lift if rules.shape[1] == 2 else 0) * expected)
-        ascending = np.sort(p[rows])
-        max_p = max(_strong_p(ascending, n_rules), ascending[: 10 * _RUNNERS_UP].max(initial=0))
-        rows = rows[p[rows] <= max_p]
-        return rows[np.lexsort([*rules[rows].T, (expected - count)[rows]])]
+        has_lift = count >= (self.min_lift if rules.shape[1] == 2 else 0) * expected
+        ascending = np.sort(p[has_lift])
+        return has_lift & (p <= max(_strong_p(ascending, n_rules), ascending[: 10 * _RUNNERS_UP].max(initial=0)))
 
 
 def _strong_p(p: Floats, n_tests: float) -> float:

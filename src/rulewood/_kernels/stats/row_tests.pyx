@@ -18,6 +18,7 @@ cdef enum:
 # The rows of the base in a cell are `first:first + size`. The rest describes the stratum of that number.
 cdef struct Cell:
     int32_t first, size, x, y, n
+    double x_share, y_share
 
 # Over a customer's rows: the residuals of the antecedent and the consequent, their products, and the rows.
 cdef struct Sums:
@@ -138,7 +139,7 @@ cdef class Tester:
     cdef inline void add_row(self, int32_t row, const Cell *cell, bint x, bint y, double sign) noexcept nogil:
         if not cell.x:
             return
-        cdef double x_residual = x - <double>cell.x / cell.n, y_residual = y - <double>cell.y / cell.n
+        cdef double x_residual = x - cell.x_share, y_residual = y - cell.y_share
         cdef Sums *sums = &self.sums[self.customer_of[row]]
         sums.x += sign * x_residual
         sums.y += sign * y_residual
@@ -162,6 +163,7 @@ cdef class Tester:
         for stratum in range(self.n_strata):
             cell = &self.cells[self.strata[stratum]]
             x_share, y_share = <double>cell.x / cell.n, <double>cell.y / cell.n
+            cell.x_share, cell.y_share = x_share, y_share
             x_squares -= cell.x * (1 - x_share)
             y_squares -= cell.y * (1 - y_share)
             variance += cell.x * (1 - x_share) * y_share * (1 - y_share)
