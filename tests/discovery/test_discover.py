@@ -53,7 +53,7 @@ def test_the_table_is_that_of_assess(db):
 
 
 def test_limits_on_items_and_lift(db):
-    assert itemsets(rw.discover(db, within="category", **CAREFUL)) == [{"shampoo", "conditioner"}]
+    assert itemsets(rw.discover(db, within="category")) == [{"shampoo", "conditioner"}, {"butter", "milk"}]
     assert {"shampoo", "conditioner"} not in itemsets(rw.discover(db, across="category"))
     assert rw.discover(db, antecedent_items="crisps")["consequent"].tolist() == [["beer"]]
     assert rw.discover(db, consequent_items=["pasta"])["antecedent"].tolist() == [["tomato sauce"]]
@@ -63,7 +63,7 @@ def test_limits_on_items_and_lift(db):
 
 def test_transforms(db):
     later = db.with_next(by="customer", time="date")
-    assert itemsets(rw.discover(later, customer="customer")) == [{"razor", "next:blades"}]
+    assert itemsets(rw.discover(later, **CAREFUL)) == [{"razor", "next:blades"}]
     assert "customer" in rw.discover(later)._patterns.origin.remark
     assert {"alcohol", "snacks"} in itemsets(rw.discover(db.roll_up("category")))
     levels = itemsets(rw.discover(db.roll_up("category", keep_items=True), adjust=None))
@@ -109,6 +109,8 @@ def test_a_few_huge_baskets_do_not_stall_the_search():
 def test_where_nothing_passes_it_says_why(db):
     unrelated = of_matrix(np.random.default_rng(0).random((500, 10)) < 0.3)
     assert "chance and basket size may explain" in str(rw.discover(unrelated))
+    assert "adjust=None" in str(rw.discover(rw.from_baskets([["a", "b"], ["c", "d"]] * 50)))
+    assert "coarser" in str(rw.discover(db.with_columns(order=np.arange(len(db))), adjust="order"))
     assert "'store' has only 3" in str(rw.discover(db, customer="store"))
     assert "too few" in str(rw.discover(rw.from_baskets([["a", "b"]])))
     assert "too few" in str(rw.discover(db.filter(np.zeros(len(db), bool)), **CAREFUL))

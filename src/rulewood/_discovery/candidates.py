@@ -12,13 +12,15 @@ import numpy as np
 
 from rulewood._assessment.batching import distinct_sets
 from rulewood._discovery.halves import Half, as_sets
-from rulewood._discovery.screening import LEAST_COUNT, Screened, screen
+from rulewood._discovery.screening import LEAST_COUNT, screen
 from rulewood._mining.item_limits import ItemLimits
 from rulewood._runtime.arrays import Bools, Codes, Floats
 from rulewood._runtime.job import Job
 
 # A rule is strong if Benjamini and Hochberg's procedure passes it at this share of false rules.
 _FALSE_SHARE = 0.2
+# It is strong too if it passes so in the screen, which ignores customers, and then has this p-value.
+_CLEAR_P = 1e-4
 # Of the rules of each size that are not strong, this many go on too.
 _RUNNERS_UP = 8
 _MAX_P_OF_PAIRS, _MAX_P_OF_OTHERS = 0.02, 0.004
@@ -69,34 +71,41 @@ class CandidateSearch:
         """Tests the screened rules until enough are strong, or the time for that is up."""
         tested = _Tested(np.empty((0, size), np.int32), np.empty(0), np.empty(0), np.empty(0, bool))
         budget = max(_LEAST_NANOSECONDS, _NANOSECONDS_PER_ROW * len(half))
-        for rules, n_rules in self._batches(half, size, least_excess, job):
+        for rules, looks_strong, n_rules in self._batches(half, size, least_excess, job):
             budget -= half.costs(rules).sum() * (size - 1)
             p = half.p_values(rules, job, _MAX_P_OF_PAIRS)
-            rules, p = rules[p <= _MAX_P_OF_PAIRS], p[p <= _MAX_P_OF_PAIRS]
-            count, expected = half.counts(rules, job)
+            rows = np.flatnonzero(p <= _MAX_P_OF_PAIRS)
+            count, expected = half.counts(rules[rows], job)
+            new = (rules[rows], count - expected, p[rows], (looks_strong & (p <= _CLEAR_P))[rows])
             kept = (count >= self.min_lift * expected) & (count - expected >= least_excess)
-            rules, excess, p = (
-                np.concatenate([old, new[kept]])
-                for old, new in zip(tested, (rules, count - expected, p), strict=False)
+            tested = _Tested(
+                *(np.concatenate([old, more[kept]]) for old, more in zip(tested, new, strict=True))
             )
-            tested = _Tested(rules, excess, p, p <= _strong_p(p, n_rules))
+            tested.is_strong[tested.p <= _strong_p(tested.p, n_rules)] = True
             if budget < 0 or len(tested.itemset_excesses()) >= self.n_itemsets:
                 break
         return tested
 
-    def _batches(self, half: Half, size: int, least_excess: float, job: Job) -> Iterator[tuple[Codes, float]]:
-        """Screened rules, the largest excess first; each batch with the number of rules that were looked at."""
+    def _batches(
+        self, half: Half, size: int, least_excess: float, job: Job
+    ) -> Iterator[tuple[Codes, Bools, float]]:
+        """Rules, the largest excess first; which of them the screen finds strong; and how many it looked at."""
         max_p = _MAX_P_OF_PAIRS if size == 2 else _MAX_P_OF_OTHERS
         min_odds, step, ceiling = min(self.min_lift, _FAINT_ODDS), self.n_itemsets, np.inf
         *first_counts, last_count = self._min_counts(half, max(LEAST_COUNT, int(least_excess)))
         for min_count, floor in [*zip(first_counts, first_counts, strict=True), (last_count, 0)]:
-            screened = screen(half, size, self.limits, min_count, max_p, min_odds, job)
-            excess = screened.count - screened.expected
-            rows = np.flatnonzero(self._is_promising(screened) & (floor <= excess) & (excess < ceiling))
-            waiting = screened.rules[rows[np.lexsort([*screened.rules[rows].T, -excess[rows]])]]
-            while len(waiting):
-                yield waiting[:step], screened.n_rules
-                waiting, step = waiting[step:], step + step // 4
+            rules, p, count, expected, n_rules = screen(
+                half, size, self.limits, min_count, max_p, min_odds, job
+            )
+            # Only for a pair is the screen's expected count that of the rule.
+            rows = np.flatnonzero(count >= (self.min_lift if size == 2 else 0) * expected)
+            strong_p, excess = _strong_p(p[rows], n_rules), count - expected
+            rows = rows[p[rows] <= np.sort(p[rows])[: 10 * _RUNNERS_UP].max(initial=strong_p)]
+            rows = rows[(floor <= excess[rows]) & (excess[rows] < ceiling)]
+            rows = rows[np.lexsort([*rules[rows].T, -excess[rows]])]
+            while len(rows):
+                yield rules[rows[:step]], p[rows[:step]] <= strong_p, n_rules
+                rows, step = rows[step:], step + step // 4
             ceiling = floor
 
     def _min_counts(self, half: Half, least: int) -> list[int]:
@@ -104,14 +113,6 @@ class CandidateSearch:
         counts = np.sort(half.holders.sizes)[: -_FIRST_ITEMS_PER_ITEMSET * self.n_itemsets]
         first = int(counts.max(initial=0))
         return [*(count for count in (first, first // 3) if count >= 2 * least), least]
-
-    def _is_promising(self, screened: Screened) -> Bools:
-        """Which rules may turn out strong, or runners-up."""
-        rules, p, count, expected, n_rules = screened
-        # Only for a pair is the screen's expected count that of the rule.
-        has_lift = count >= (self.min_lift if rules.shape[1] == 2 else 0) * expected
-        ascending = np.sort(p[has_lift])
-        return has_lift & (p <= max(_strong_p(ascending, n_rules), ascending[: 10 * _RUNNERS_UP].max(initial=0)))
 
 
 def _strong_p(p: Floats, n_tests: float) -> float:

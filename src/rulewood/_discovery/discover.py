@@ -124,13 +124,14 @@ def discover(
             n_customers = db._count_distinct(whole_patterns(table._patterns), customer, job)
             table = table._with_computed(db, {"distinct_count": n_customers})
         table = with_values(db, table, job)
+        grouping = adjustment.grouping(db, job)
     settings: dict[str, Any] = {
         **{"k": k, "customer": customer, "adjust": adjustment.names or None, "alpha": alpha},
         **{"min_lift": min_lift, "max_size": max_size, "seed": seed, "across": across, "within": within},
         **{"rank_by": "leverage", "test_adjust": adjustment.names or None},
     }
     settings = {name: value for name, value in settings.items() if value is not None}
-    remark = remark_on(db, len(table), p, int(customers.max(initial=-1)) + 1, limits, settings)
+    remark = remark_on(db, len(table), p, grouping, int(customers.max(initial=-1)) + 1, limits, settings)
     return table._with_origin(settings=settings, remark=remark)
 
 

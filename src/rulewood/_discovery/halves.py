@@ -19,7 +19,7 @@ from rulewood._transactions.transactions import Transactions
 
 MAX_SIZE = 5
 
-_NANOSECONDS_PER_TASK = 10_000_000
+_NANOSECONDS_PER_TASK = 4_000_000
 _BYTES_PER_ENTRY, _BYTES_PER_TRANSACTION = 24, 120
 
 

@@ -3,10 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from rulewood._discovery.screening import LEAST_COUNT
 from rulewood._mining.item_limits import ItemLimits
 from rulewood._runtime.arrays import Floats
 from rulewood._runtime.errors import by_interface, option
+from rulewood._transactions.groups import Grouping
 from rulewood._transactions.transactions import Transactions
 
 # With m customers in a half, no count is more than sqrt(m) standard errors from what is expected.
@@ -17,13 +20,15 @@ def remark_on(
     db: Transactions,
     n_found: int,
     p: Floats,
+    strata: Grouping,
     n_customers: int,
     limits: ItemLimits,
     settings: Mapping[str, Any],
 ) -> str | None:
     """`p` has the adjusted p-value of every candidate."""
     if not n_found:
-        return "No rule passed: " + _reason(db, p, n_customers, limits, settings)
+        reason = _too_little(db, n_customers, limits, settings) or _nothing_to_compare(strata)
+        return "No rule passed: " + (reason or _no_evidence(db, p, settings))
     if db._vocabulary.catalogue.later is not None and "customer" not in settings:
         return (
             "One customer's transactions share their next items, so these p-values may be too small. "
@@ -32,9 +37,7 @@ def remark_on(
     return None
 
 
-def _reason(
-    db: Transactions, p: Floats, n_customers: int, limits: ItemLimits, settings: Mapping[str, Any]
-) -> str:
+def _too_little(db: Transactions, n_customers: int, limits: ItemLimits, settings: Mapping[str, Any]) -> str:
     frequent = db._item_counts >= 2 * LEAST_COUNT
     for side, allowed in (("antecedent", limits.in_antecedent), ("consequent", limits.in_consequent)):
         if not (frequent & allowed).any():
@@ -44,20 +47,37 @@ def _reason(
             )
     if n_customers < min(_FEW_CUSTOMERS, len(db)):
         return f"a rule must hold across many customers, and {settings['customer']!r} has only {n_customers}."
+    return ""
+
+
+def _nothing_to_compare(strata: Grouping) -> str:
+    sizes = strata.basket_sizes
+    if sizes is not None and np.ptp(sizes) == 0:
+        unadjusted = by_interface("adjust=None", "--adjust none")
+        return f"every transaction has {sizes[0]:,} items, so basket size cannot be adjusted for. Use {unadjusted}."
+    if strata.keys and 2 * len(strata) > strata.n.sum():
+        return (
+            f"{option('adjust')} puts {strata.n.sum():,} transactions in {len(strata):,} strata, which leaves "
+            "few to compare. Adjust for fewer or coarser columns."
+        )
+    return ""
+
+
+def _no_evidence(db: Transactions, p: Floats, settings: Mapping[str, Any]) -> str:
     lift = f"an adjusted lift of at least {settings['min_lift']:g}"
     if (p <= settings["alpha"]).any():
-        return f"some were confirmed, but none has {lift} on all the data. Lower {option('min_lift')} to see them."
+        return f"some were confirmed, but none has {lift} on all the data. Lower {option('min_lift')}."
+    if len(p):
+        found = (
+            f"{len(p):,} looked promising on one half of the data, but the other half confirmed none (the "
+            f"best p_adjusted is {p.min():.2g}, and {option('alpha')} is {settings['alpha']:g})"
+        )
+    else:
+        found = f"none with {lift} stood out on either half of the data"
     causes = ["chance", *(name.replace("basket_size", "basket size") for name in settings.get("adjust", ()))]
     causes += ["customers' habits"] if "customer" in settings else []
     explained = " and ".join(filter(None, [", ".join(causes[:-1]), causes[-1]]))
-    found = (
-        f"{len(p):,} looked promising on one half of the data, but the other half confirmed none "
-        f"(the best p_adjusted is {p.min():.2g}, and {option('alpha')} is {settings['alpha']:g})"
-        if len(p)
-        else f"none with {lift} stood out on either half of the data"
-    )
-    roll_up = by_interface("db.roll_up(...)", "--roll-up")
     return (
-        f"{found}. So {explained} may explain what occurs together in these {len(db):,} transactions. "
-        f"Weak rules need more data, or categories in place of products ({roll_up})."
+        f"{found}. In these {len(db):,} transactions, {explained} may explain what occurs together. "
+        "Weak rules need more data, or categories in place of products."
     )
