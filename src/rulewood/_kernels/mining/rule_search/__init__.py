@@ -1,0 +1,1 @@
+"""The depth-first search over antecedents, with bounds that prune it."""

@@ -1,0 +1,31 @@
+from libc.stdint cimport int32_t, int64_t, uint8_t
+
+from rulewood._kernels.mining.budget cimport Account, Scratch
+from rulewood._kernels.mining.node cimport Node
+
+
+cdef class RowScanner:
+    cdef Account *account
+    cdef readonly bint sums_values
+    cdef bint sums_baskets, sums_antecedent
+    cdef const int64_t[::1] offsets
+    cdef const int32_t[::1] codes
+    cdef const double[::1] values
+    cdef const double[::1] totals
+    cdef double margin
+    cdef double[::1] own, shared  # by code: the sums of that item, and of what goes with it
+    cdef uint8_t[::1] is_summed
+
+    cdef int64_t min_distinct, round
+    cdef const int32_t[::1] groups
+    cdef int64_t[::1] seen
+
+    cdef Scratch memory
+    cdef int32_t *rows
+    cdef Py_ssize_t n_rows
+
+    cdef int select(self, const Node *parent, Py_ssize_t at) except -1 nogil
+    cdef bint has_enough_groups(self) noexcept nogil
+    cdef Py_ssize_t sum_values(
+        self, const Node *node, const int32_t *codes, const int32_t *path, Py_ssize_t n_antecedent
+    ) noexcept nogil

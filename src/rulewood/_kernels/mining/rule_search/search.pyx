@@ -1,0 +1,328 @@
+"""Branch and bound over antecedents, after Webb's OPUS search.
+
+A node is an antecedent, and counting the items in its transactions gives all its rules at once. The search
+goes deeper only while some item could still be the consequent of a wanted rule. Consequents of several items
+are a further descent from the antecedent's node. The stack is explicit, so that the search can pause while
+its findings tighten the bounds.
+"""
+
+cimport cython
+from libc.math cimport INFINITY
+from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t
+from libc.stdlib cimport free
+from libc.string cimport memcpy
+
+from rulewood._kernels.bits cimport fetch_add, stopped
+from rulewood._kernels.memory cimport allocate
+from rulewood._kernels.mining.budget cimport PAST_DEPTH, Account, charge, halt, poll, reserve
+from rulewood._kernels.mining.node cimport Item, Node, release_node
+from rulewood._kernels.mining.projection cimport (
+    Projector,
+    count_items,
+    prepare_projector,
+    project,
+    release_projector,
+    set_wanted,
+)
+from rulewood._kernels.mining.rule_search.bounds cimport (
+    MOST_LARGEST,
+    Bounds,
+    Limits,
+    compare_with_cutoff,
+    keep_largest,
+    may_be_wanted,
+    passes_thresholds,
+    score_of,
+    sorts_after,
+)
+from rulewood._kernels.mining.rule_search.found cimport FoundRules
+from rulewood._kernels.mining.rule_search.frame cimport EXTENDS, FOLLOWS, WIDENS, Frame, Role, parts_beside
+from rulewood._kernels.mining.rule_search.last_level cimport LastLevel, count_consequents, prepare_last_level, release_last_level
+from rulewood._kernels.mining.rule_search.rows cimport RowScanner
+from rulewood._kernels.mining.rule_search.stage cimport Stage
+from rulewood._kernels.sorting cimport sort_codes
+
+cdef enum:
+    MAX_DEPTH = 1000
+
+
+@cython.final
+cdef class RuleSearcher:
+    """One thread's state. It claims the root's items one by one, commonest first."""
+
+    cdef Stage stage
+    cdef RowScanner scanner
+    cdef readonly FoundRules found
+    cdef Account *account
+    cdef const Limits *limits
+    cdef Projector projector
+    cdef LastLevel last_level
+    cdef Node *nodes  # by depth, as `frames` is; the root is at 0
+    cdef Frame *frames
+    cdef int32_t *path  # codes
+    cdef int32_t *ascending  # scratch, as `numbers` is
+    cdef double *numbers
+    cdef Py_ssize_t depth, n_levels
+    cdef int64_t branch, cost, n_visited
+
+    def __init__(self, Stage stage not None, RowScanner scanner not None):
+        cdef Py_ssize_t n_items = stage.root.node.n_items, n_levels = min(n_items, stage.max_size, MAX_DEPTH) + 1
+        self.stage, self.scanner, self.found = stage, scanner, FoundRules()
+        self.account = &stage.root.budget.account
+        self.nodes = <Node *>allocate(n_levels, sizeof(Node))
+        self.frames = <Frame *>allocate(n_levels, sizeof(Frame))
+        self.n_levels = n_levels
+        self.nodes[0], self.frames[0] = stage.root.node, stage.frame
+        self.path = <int32_t *>allocate(n_levels, sizeof(int32_t))
+        self.ascending = <int32_t *>allocate(n_levels, sizeof(int32_t))
+        self.numbers = <double *>allocate(n_items, sizeof(double))
+        prepare_projector(&self.projector, self.account, n_items)
+
+    def __dealloc__(self):
+        cdef Py_ssize_t depth
+        for depth in range(1, self.n_levels):
+            release_node(&self.nodes[depth])
+            free(self.frames[depth].role_memory.data)
+        release_projector(&self.projector)
+        release_last_level(&self.last_level)
+        free(self.nodes)
+        free(self.frames)
+        free(self.path)
+        free(self.ascending)
+        free(self.numbers)
+
+    def advance(self, Bounds bounds not None, int64_t max_rules, int64_t max_cost):
+        """Search until any thread has found that many rules or spent that many nanoseconds, roughly.
+
+        Returns whether this thread has nothing left to do. Each node counts as a result in the budget.
+        """
+        cdef bint goes_on = True
+        self.limits, self.cost, self.n_visited = &bounds.limits, 0, 0
+        with nogil:
+            while goes_on and not stopped(&self.stage.paused):
+                goes_on = self.step()
+                if self.found.numbers.size >= max_rules or self.cost >= max_cost:
+                    self.stage.paused = True
+            charge(self.account, self.n_visited, 0)
+        return not goes_on
+
+    cdef int step(self) except -1 nogil:
+        cdef Node *node = self.nodes + self.depth
+        cdef Frame *frame = self.frames + self.depth
+        if self.depth == 0:
+            self.branch = fetch_add(&self.stage.n_claimed, 1)
+            if self.branch >= node.n_items:
+                return False
+            self.enter(node.n_items - 1 - self.branch, EXTENDS)
+        elif frame.n_to_widen:
+            frame.n_to_widen -= 1
+            self.enter(frame.n_to_widen, WIDENS)
+        elif frame.n_to_extend > node.n_passed:
+            frame.n_to_extend -= 1
+            self.enter(frame.n_to_extend, EXTENDS)
+        else:
+            self.depth -= 1
+        return True
+
+    cdef int enter(self, Py_ssize_t at, uint8_t part) except -1 nogil:
+        """Gives the item `at` of the current node that part, and notes the rules that one more item makes."""
+        cdef Node *parent = self.nodes + self.depth
+        cdef Node *node = parent + 1
+        cdef Frame *above = self.frames + self.depth
+        cdef Frame *frame = above + 1
+        cdef Item pivot = parent.items[at]
+        cdef int32_t code = self.stage.codes[pivot.rank], min_count = max(above.min_count, self.limits.min_count)
+        if not above.roles[pivot.rank].parts & part or pivot.count < min_count:
+            return 0
+        if self.depth + 1 == self.n_levels:
+            halt(self.account, PAST_DEPTH)
+        poll(self.account)
+        if parent.groups != NULL:
+            self.scanner.select(parent, at)
+            self.cost += pivot.count
+            if not self.scanner.has_enough_groups():
+                return 0
+        self.n_visited += 1
+        self.path[self.depth], node.size, node.count = code, self.depth + 1, pivot.count
+        if part == EXTENDS:
+            frame.n_antecedent, frame.x, frame.y = node.size, node.count, self.limits.n
+        else:
+            frame.n_antecedent, frame.x = above.n_antecedent, above.x
+            frame.y = max(node.count, above.y + self.limits.item_counts[code] - self.limits.n)
+
+        cdef bint is_last = node.size + 1 == self.stage.max_size
+        set_wanted(&self.projector, min_count, part == EXTENDS)
+        if is_last and part == EXTENDS and self.depth and not parent.as_lists:
+            self.cost += 50 + count_consequents(&self.last_level, &self.projector.intersector, parent, at, node)
+        else:
+            self.cost += 50 + count_items(&self.projector, parent, at, node)
+        if not node.n_items:
+            return 0
+        self.cost += 10 * node.n_items
+        self.inherit_roles(node, frame, part)
+        if self.scanner.sums_values:
+            self.cost += 3 * self.scanner.sum_values(node, self.stage.codes, self.path, frame.n_antecedent)
+        if node.size + 1 >= self.stage.min_size:
+            self.note_rules(node, frame)
+        if is_last and (self.stage.was_cut or self.stage.max_size == self.stage.final_size):
+            return 0
+        if not self.narrow_roles(node, frame):
+            return 0
+        if is_last:
+            self.stage.was_cut = True
+            return 0
+        project(&self.projector, parent, at, node, self.stage.max_size - node.size)
+        if node.size + 2 == self.stage.max_size and not node.as_lists:
+            prepare_last_level(&self.last_level, self.account, node, frame.roles)
+        self.depth += 1
+        return 0
+
+    cdef int inherit_roles(self, const Node *node, Frame *frame, uint8_t part) except -1 nogil:
+        """Afterwards `FOLLOWS` marks the items that may be added to the consequent here."""
+        cdef const Role *above = frame[-1].roles
+        cdef int32_t held = self.path[node.size - 1]
+        cdef Py_ssize_t at
+        cdef Item item
+        cdef uint8_t parts, allowed
+        frame.roles = <Role *>reserve(self.account, &frame.role_memory, self.nodes[0].n_items * sizeof(Role))
+        for at in range(node.n_items):
+            item = node.items[at]
+            if part == EXTENDS:
+                parts = above[item.rank].parts & (FOLLOWS if at < node.n_passed else FOLLOWS | EXTENDS)
+            else:
+                parts = FOLLOWS if above[item.rank].parts & WIDENS else 0
+            if self.stage.has_relations:
+                allowed = parts_beside(&self.stage.relations, held, self.stage.codes[item.rank])
+                parts &= FOLLOWS if allowed and part == WIDENS else allowed
+            # The antecedent of a non-redundant rule is a generator: each of its items lowers its count.
+            if self.stage.non_redundant and (item.count == node.count or item.count == above[item.rank].count):
+                parts &= ~EXTENDS
+            frame.roles[item.rank] = Role(above[item.rank].confidence, item.count, parts)
+        return 0
+
+    cdef inline double value_with(self, int32_t code, double more) noexcept nogil:
+        if not self.scanner.sums_values:
+            return 0
+        return (self.scanner.own[code] + self.scanner.shared[code] + more) * self.scanner.margin
+
+    cdef inline double score(self, const Node *node, const Frame *frame, Item item, int64_t *y) noexcept nogil:
+        """Of the rule that ends with this item; -inf if it is not wanted. Both are bounds for several items."""
+        cdef const Limits *limits = self.limits
+        cdef int32_t code = self.stage.codes[item.rank]
+        cdef const Role *role = frame.roles + item.rank
+        if not role.parts & FOLLOWS or not limits.needs[code] <= item.count <= self.stage.max_count:
+            return -INFINITY
+        if self.stage.non_redundant and node.size == frame.n_antecedent:
+            if item.count / <double>frame.x <= role.confidence:
+                return -INFINITY
+        y[0] = max(item.count, frame.y + limits.item_counts[code] - limits.n)
+        if not passes_thresholds(limits, item.count, frame.x, y[0], 1):
+            return -INFINITY
+        return score_of(limits, item.count, frame.x, y[0], self.value_with(code, 0))
+
+    cdef int note_rules(self, const Node *node, const Frame *frame) except -1 nogil:
+        cdef const Limits *limits = self.limits
+        cdef Py_ssize_t at, most = self.stage.per_antecedent
+        cdef double score, least = -INFINITY
+        cdef int64_t y = 0
+        cdef int32_t cutoff
+        cdef int order
+        if 0 < most < node.n_items and most <= MOST_LARGEST:
+            for at in range(node.n_items):
+                self.numbers[at] = self.score(node, frame, node.items[at], &y)
+            keep_largest(self.numbers, node.n_items, most)
+            least = self.numbers[most - 1]
+        for at in range(node.n_items):
+            score = self.score(node, frame, node.items[at], &y)
+            if score == -INFINITY or score < least:
+                continue
+            self.path[node.size] = self.stage.codes[node.items[at].rank]
+            cutoff = limits.consequent_cutoffs[self.path[node.size]]
+            if frame.n_antecedent == 1:
+                cutoff = min(cutoff, limits.antecedent_cutoffs[self.path[0]])
+            order = compare_with_cutoff(limits, cutoff, score, node.items[at].count, node.size + 1)
+            if order == 0:
+                memcpy(self.ascending, self.path, frame.n_antecedent * sizeof(int32_t))
+                sort_codes(self.ascending, frame.n_antecedent)
+                order = -sorts_after(limits, cutoff, self.ascending, frame.n_antecedent)
+            if order >= 0:
+                self.found.add(
+                    self.path, frame.n_antecedent, node.size + 1, node.items[at].count, frame.x, y, self.branch
+                )
+        return 0
+
+    cdef double most_value_added(self, const Node *node, const Frame *frame) noexcept nogil:
+        """By the items that a rule may gain besides one in its consequent."""
+        cdef Py_ssize_t at, room = self.stage.final_size - node.size - 1
+        if not self.scanner.sums_values or self.scanner.sums_baskets:
+            return 0
+        if not self.scanner.sums_antecedent:
+            room = min(room, self.stage.max_consequent - (node.size - frame.n_antecedent) - 1)
+        for at in range(node.n_items):
+            self.numbers[at] = self.scanner.own[self.stage.codes[node.items[at].rank]]
+        return keep_largest(self.numbers, node.n_items, room)
+
+    cdef int64_t most_rows_dropped(self, const Node *node, const Frame *frame) noexcept nogil:
+        """By any extension of the antecedent."""
+        cdef Py_ssize_t at, n = 0
+        for at in range(node.n_passed, node.n_items):
+            self.numbers[n] = node.count - node.items[at].count
+            n += frame.roles[node.items[at].rank].parts & EXTENDS
+        return <int64_t>keep_largest(self.numbers, n, self.stage.final_size - node.size - 1)
+
+    cdef bint narrow_roles(self, Node *node, Frame *frame) noexcept nogil:
+        """Takes away the parts that lead to no wanted rule, and the items left without. Returns whether to go on."""
+        cdef const Limits *limits = self.limits
+        cdef bint extends = node.size == frame.n_antecedent
+        cdef bint widens = node.size - frame.n_antecedent + 2 <= self.stage.max_consequent
+        cdef bint must_improve = self.stage.non_redundant and extends
+        cdef int64_t count, misses, size = max(node.size + 2, self.stage.min_size)
+        cdef int64_t dropped = self.most_rows_dropped(node, frame) if extends else 0
+        cdef double value, added = self.most_value_added(node, frame)
+        cdef Py_ssize_t at, n_following = 0, n_widening = 0
+        cdef int32_t code
+        cdef Role *role
+        frame.min_count = INT32_MAX
+        for at in range(node.n_items):
+            role, code = frame.roles + node.items[at].rank, self.stage.codes[node.items[at].rank]
+            if not role.parts & FOLLOWS:
+                continue
+            role.parts &= EXTENDS
+            count, value = role.count, self.value_with(code, added)
+            if count < limits.needs[code]:
+                continue
+            if widens and may_be_wanted(limits, code, count, frame.x - count, size, value):
+                role.parts |= WIDENS
+                n_widening += 1
+            misses = max(0, frame.x - count - dropped)
+            if must_improve:
+                role.confidence = max(role.confidence, count / <double>frame.x)
+            if extends and may_be_wanted(limits, code, count, misses, size, value):
+                if not must_improve or widens or count / <double>(count + misses) > role.confidence:
+                    role.parts |= FOLLOWS
+                    n_following += 1
+            if role.parts & ~EXTENDS:
+                frame.min_count = min(frame.min_count, limits.needs[code])
+        _drop_idle_items(node, frame, n_following > 0)
+        frame.n_to_extend, frame.n_to_widen = node.n_items, node.n_items if n_widening > 1 else 0
+        return n_widening > 1 or node.n_items > max(node.n_passed, 1)
+
+
+cdef void _drop_idle_items(Node *node, Frame *frame, bint extends) noexcept nogil:
+    """Keeps the items that have a part, those that cannot extend the antecedent first."""
+    cdef Py_ssize_t at, n_items = node.n_items
+    cdef Item item
+    cdef Role *role
+    node.n_items = node.n_passed = 0
+    for at in range(n_items):
+        item = node.items[at]
+        role = frame.roles + item.rank
+        if not extends or item.count < frame.min_count:
+            role.parts &= ~EXTENDS
+        if not role.parts:
+            continue
+        node.items[node.n_items] = item
+        if not role.parts & EXTENDS:
+            node.items[node.n_items], node.items[node.n_passed] = node.items[node.n_passed], item
+            node.n_passed += 1
+        node.n_items += 1

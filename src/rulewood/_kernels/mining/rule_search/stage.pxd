@@ -1,0 +1,19 @@
+from libc.stdint cimport int32_t, int64_t
+
+from rulewood._kernels.mining.root cimport Root
+from rulewood._kernels.mining.rule_search.frame cimport Frame, Relations
+
+
+cdef class Stage:
+    cdef Root root
+    cdef list _arrays
+    cdef const int32_t *codes  # by rank
+    cdef Frame frame  # of the root
+    cdef Relations relations
+    cdef bint has_relations, non_redundant
+    cdef Py_ssize_t min_size, max_size, final_size, max_consequent, per_antecedent
+    cdef int64_t max_count
+    cdef int64_t n_claimed
+    cdef int32_t paused
+    cdef readonly bint was_cut
+    cdef const int32_t *_hold(self, codes) except? NULL

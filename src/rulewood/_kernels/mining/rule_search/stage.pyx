@@ -1,0 +1,58 @@
+"""What the threads of one pass over the antecedents share."""
+
+import numpy as np
+
+from libc.stdint cimport uint8_t
+from libc.stdlib cimport free
+
+from rulewood._kernels.mining.budget cimport reserve
+from rulewood._kernels.mining.rule_search.frame cimport EXTENDS, FOLLOWS, Role
+
+
+cdef class Stage:
+    """A search for the rules of `span`, among the root's items, whose `codes` go by rank.
+
+    `was_cut` tells afterwards whether larger rules might be wanted too. If `per_antecedent` is not 0, only
+    about that many of the best rules of each antecedent are wanted.
+    """
+
+    def __init__(self, Root root not None, codes not None, query, span, Py_ssize_t per_antecedent):
+        items = query.items
+        self.root, self._arrays = root, []
+        self.codes = self._hold(codes)
+        self.min_size, self.max_size, self.max_count = span.min_size, span.max_size, span.max_count
+        self.final_size, self.max_consequent = query.max_size, query.max_consequent
+        self.non_redundant, self.per_antecedent = query.non_redundant, per_antecedent
+        self.has_relations = items.limits_pairs
+        self.relations.across, self.relations.within = self._hold(items.across), self._hold(items.within)
+        cdef const int64_t[::1] offsets
+        if items.ancestors is not None:
+            offsets = items.ancestors.offsets
+            self._arrays.append(offsets)
+            self.relations.ancestor_offsets = &offsets[0]
+            self.relations.ancestors = self._hold(items.ancestors.codes)
+
+        cdef const uint8_t[::1] parts = (
+            items.in_antecedent[codes] * EXTENDS | items.in_consequent[codes] * FOLLOWS
+        ).astype(np.uint8)
+        cdef Py_ssize_t rank, n_items = root.node.n_items
+        cdef int32_t count
+        self.frame.roles = <Role *>reserve(&root.budget.account, &self.frame.role_memory, n_items * sizeof(Role))
+        self.frame.min_count = span.min_count
+        for rank in range(n_items):
+            count = root.node.items[rank].count
+            self.frame.roles[rank] = Role(count / <double>root.node.count, count, parts[rank])
+
+    def __dealloc__(self):
+        free(self.frame.role_memory.data)
+
+    cdef const int32_t *_hold(self, codes) except? NULL:
+        if codes is None or not len(codes):
+            return NULL
+        cdef const int32_t[::1] held = np.ascontiguousarray(codes)
+        self._arrays.append(held)
+        return &held[0]
+
+    def resume(self):
+        """Let the searchers go on after a pause."""
+        self.paused = False
