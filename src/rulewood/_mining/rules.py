@@ -1,29 +1,29 @@
 """Mining every rule that passes given thresholds."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from rulewood._mining.frequent.closed_maximal import spans
+import numpy as np
+
+from rulewood._kernels.mining.budget import Exceeded
 from rulewood._mining.frequent.query import least_count
-from rulewood._mining.limits import (
-    MAX_RESULTS,
-    IntermediateExceeded,
-    explaining_limits,
-    new_budget,
-    working_limit,
-)
-from rulewood._mining.rule_constraints import Filters, Items
-from rulewood._mining.rule_generation import Splitter, as_table, written
+from rulewood._mining.item_limits import Items
+from rulewood._mining.limits import MAX_RESULTS, IntermediateExceeded, explaining_limits, new_budget, working_limit
+from rulewood._mining.rule_checks import has_enough_lift, passes_the_rest
+from rulewood._mining.rule_columns import RuleColumns, as_table
+from rulewood._mining.rule_query import RuleQuery
+from rulewood._mining.rule_search import RuleSearch, Span
+from rulewood._mining.rule_splitting import Splitter
+from rulewood._mining.top_k_ranking import Cutoffs
 from rulewood._results.rules import Rules
+from rulewood._runtime.errors import by_interface, option
 from rulewood._runtime.job import Job
-from rulewood._runtime.validation import check_integer
 from rulewood._transactions.countable import Countable, check_countable
 
-_ADVICE = (
-    "Use a higher min_support or min_count, or a lower max_size. top_rules finds the best rules without a "
-    'support, and mine_itemsets(kind="closed") sums up the data in fewer rows.'
-)
 _FEW_ITEMSETS = 1_000_000
+# Past this many, a search that prunes by confidence and lift, and holds no itemsets, is the better one.
+_MANY_ITEMSETS = 10_000_000
 _SHORT_SIZE = 4
 
 
@@ -38,63 +38,131 @@ def mine_rules(
     max_consequent: int | None = 1,
     antecedent_items: Items = None,
     consequent_items: Items = None,
+    across: str | None = None,
+    within: str | None = None,
     non_redundant: bool = False,
+    adjust: str | Sequence[str] | None = None,
     distinct: str | None = None,
     min_distinct: int = 1,
     max_results: int = MAX_RESULTS,
     n_jobs: int | None = None,
     progress: bool | None = None,
 ) -> Rules:
-    """Every rule with two non-empty sides whose reported measures are at least the thresholds.
+    """Find every rule whose reported measures are at least the thresholds.
 
-    Give `min_support` (a fraction) or `min_count`; it applies to the whole rule, as `max_size` does.
-    `max_consequent` limits the items of a consequent (None: any number). `antecedent_items` and
-    `consequent_items` are the only items that the side may hold. `non_redundant` keeps a rule only if it
-    is more confident than with any part of its antecedent, the empty one included.
+    Give either `min_support` or `min_count`. Both sides of a rule hold at least one item. On transactions
+    with values, the rules gain `basket_value`, `items_value` and `consequent_value`.
 
-    `distinct` names a kept column, such as the customer. It adds `distinct_count`, the number of its values
-    among the rule's transactions, and keeps the rules where that is at least `min_distinct`.
+    Parameters
+    ----------
+    db : Transactions
+        The transactions to search.
+    min_support : float, optional
+        The least share of transactions that hold the whole rule.
+    min_count : int, optional
+        The least number of them.
+    min_confidence : float, default 0
+        The least confidence.
+    min_lift : float, default 0
+        The least lift; with `adjust`, the least adjusted lift.
+    max_size : int, optional
+        The most items on both sides together.
+    max_consequent : int or None, default 1
+        The most items in a consequent; None allows any number.
+    antecedent_items : item or iterable of items, optional
+        The only items that an antecedent may hold.
+    consequent_items : item or iterable of items, optional
+        The only items that a consequent may hold.
+    across : str, optional
+        An item attribute, of which no antecedent item may share its value with a consequent item.
+    within : str, optional
+        An item attribute, of which all the rule's items must share one value.
+    non_redundant : bool, default False
+        Keep a rule only if it is more confident than with any part of its antecedent, or none.
+    adjust : str or list of str, optional
+        `"basket_size"` or kept columns. Only transactions that agree in them are compared, which adds
+        `expected_count`, `adjusted_lift` and `adjusted_leverage`.
+    distinct : str, optional
+        A kept column, such as the customer. Adds `distinct_count`, the number of its values among the
+        rule's transactions.
+    min_distinct : int, default 1
+        The least `distinct_count`.
+    max_results : int, default 50_000_000
+        The most rules to return rather than raise `LimitError`.
+    n_jobs : int, optional
+        The number of threads; by default one for each core.
+    progress : bool, optional
+        Whether to show a progress bar; by default only on a terminal.
 
-    Raises `LimitError`, early, if there are more than `max_results` or they would not fit in memory.
+    Returns
+    -------
+    Rules
+        The rules, in an order that does not depend on `n_jobs`.
+
+    Raises
+    ------
+    LimitError
+        If there are more than `max_results`, or they would not fit in memory.
+
+    Examples
+    --------
+    >>> import rulewood as rw
+    >>> db = rw.from_baskets([["tea", "milk"], ["tea", "milk"], ["tea", "jam"], ["coffee"]])
+    >>> rules = rw.mine_rules(db, min_count=2, min_confidence=0.8)
+    >>> rules["antecedent"].tolist(), rules["consequent"].tolist()
+    ([['milk']], [['tea']])
     """
+    options = dict(locals())
     db = check_countable(db)
     count = least_count(min_support, min_count, len(db))
-    max_results = check_integer("max_results", max_results, least=0)
-    filters = Filters.checked(
-        db,
-        min_confidence=min_confidence,
-        min_lift=min_lift,
-        max_size=max_size,
-        max_consequent=max_consequent,
-        antecedent_items=antecedent_items,
-        consequent_items=consequent_items,
-        non_redundant=non_redundant,
-        distinct=distinct,
-        min_distinct=min_distinct,
+    query = RuleQuery.checked(db, options)
+    advice = (
+        f"Use a higher {option('min_support')} or {option('min_count')}, or a lower {option('max_size')}. "
+        + by_interface(
+            'top_rules finds the best rules without a support, and mine_itemsets(kind="closed")',
+            "--top K finds the best rules without a support, and `rulewood itemsets --kind closed`",
+        )
+        + " sums up the data in fewer rows."
     )
-    with Job("mining", n_jobs, progress) as job, explaining_limits("rules", max_results, _ADVICE):
-        return _all_rules(db, count, filters, max_results, job)
+    with Job("mining", n_jobs, progress) as job, explaining_limits("rules", query.max_results, advice):
+        rules = _all_rules(db, query, count, job)
+        return as_table(db, rules, query, query.settings(db, mine_rules, options), job)
 
 
-def _all_rules(db: Countable, min_count: int, filters: Filters, max_results: int, job: Job) -> Rules:
-    def search(wanted: Filters, max_itemsets: int) -> Rules:
-        splitter = Splitter(db, wanted.query(db, min_count, max_itemsets), job)
-        return _rules_of(db, splitter, wanted, max_results, job)
+def _all_rules(db: Countable, query: RuleQuery, min_count: int, job: Job) -> RuleColumns:
+    if query.non_redundant or query.items.limits_pairs or query.min_adjusted_lift:
+        return _by_antecedents(db, query, min_count, job)
+    if not (query.min_confidence or query.min_plain_lift):
+        return _by_itemsets(db, query, min_count, working_limit(query.max_results), job)
+    with suppress(IntermediateExceeded):
+        return _by_itemsets(db, query, min_count, _MANY_ITEMSETS, job)
+    return _by_antecedents(db, query, min_count, job)
 
-    if max_results < _FEW_ITEMSETS:
+
+def _by_itemsets(db: Countable, query: RuleQuery, min_count: int, max_itemsets: int, job: Job) -> RuleColumns:
+    def search(max_size: int, most: int) -> RuleColumns:
+        return Splitter(db, replace(query, max_size=max_size), min_count, most, job).rules(query.max_results)
+
+    if query.max_results < _FEW_ITEMSETS:
         with suppress(IntermediateExceeded):
-            return search(filters, _FEW_ITEMSETS)
+            return search(query.max_size, _FEW_ITEMSETS)
         # The short rules alone often pass a low limit, which saves holding millions of itemsets.
         with suppress(IntermediateExceeded):
-            for size in range(2, min(filters.max_size, _SHORT_SIZE + 1)):
-                search(replace(filters, max_size=size), _FEW_ITEMSETS)
-    return search(filters, working_limit(max_results))
+            for size in range(2, min(query.max_size, _SHORT_SIZE + 1)):
+                search(size, _FEW_ITEMSETS)
+    return search(query.max_size, max_itemsets)
 
 
-def _rules_of(db: Countable, splitter: Splitter, filters: Filters, max_results: int, job: Job) -> Rules:
-    budget, small = new_budget(max_results, job), splitter.is_small(filters)
-    batches = job.map(
-        lambda span: splitter.split(span, filters, budget), spans(splitter.n_itemsets, job), small=small
-    )
-    largest = max((batch.largest for batch in batches), default=0)
-    return as_table(db, written(batches, job, small=small), filters, largest, job)
+def _by_antecedents(db: Countable, query: RuleQuery, min_count: int, job: Job) -> RuleColumns:
+    cutoffs, budget = Cutoffs.none(None, len(db._vocabulary)), new_budget(0, job)
+    parts, branches, n_rules = [], [np.empty(0, np.int64)], 0
+    for batch in RuleSearch(db, query, lambda: cutoffs, job).batches(Span(2, query.max_size, min_count, len(db))):
+        wanted = passes_the_rest(db, batch.rules, query, has_enough_lift(db, batch.rules, query, job), job)
+        parts.append(batch.rules.where(wanted))
+        branches.append(batch.branches[wanted])
+        if (n_rules := n_rules + parts[-1].n_rules) > query.max_results:
+            raise Exceeded("results")
+        budget.spend(3 * parts[-1].nbytes)
+    rules = RuleColumns.joined(parts)
+    parts.clear()
+    return job.run(lambda: rules.take(np.argsort(np.concatenate(branches), kind="stable")), cost=50 * n_rules)

@@ -1,93 +1,149 @@
-"""The best rules met so far, and which consequents a rule of lower count could still place for."""
+"""The best rules met so far, and the cutoffs that another must beat."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rulewood._mining.rule_constraints import Filters
-from rulewood._mining.rule_generation import RuleColumns
-from rulewood._patterns.measures import rule_measure
-from rulewood._runtime.arrays import Bools, Counts, Floats
+from rulewood._kernels.mining.budget import Exceeded
+from rulewood._kernels.mining.rule_search.places import give_places
+from rulewood._mining.limits import check_memory
+from rulewood._mining.rule_columns import RuleColumns
+from rulewood._runtime.arrays import Bools, Codes, Counts, Floats, arrow_integers, numpy_codes
+from rulewood._runtime.job import Job
 from rulewood._transactions.sets import Sets
 
-# Far more than the rounding of the kernel's leverage, which is at most 1/4.
-_LEVERAGE_MARGIN = 1e-14
+_BYTES_PER_SORTED_RULE = 400
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
+class Cutoffs:
+    """Ranked rules, followed by one that every rule beats. A cutoff is the row that a rule must beat."""
+
+    measure: str | None  # by which the search scores a rule, or bounds its score from above
+    scores: Floats
+    counts: Counts
+    sizes: Counts
+    antecedents: Sets
+    by_consequent: Codes  # by item code, for a side of that one item
+    by_antecedent: Codes
+    overall: int
+
+    @classmethod
+    def none(cls, measure: str | None, n_items: int) -> "Cutoffs":
+        rows, zero = np.zeros(n_items, np.int32), np.zeros(1, np.int64)
+        return cls(measure, np.full(1, -np.inf), zero, zero, Sets.joined([]), rows, rows, 0)
+
+    @property
+    def least_score(self) -> float:
+        """Of any rule that may place."""
+        return float(self.scores[self.overall])
+
+
 class Ranking:
-    """Keeps the first `k` rules by `measure`, passing over those whose consequent has had its share."""
+    """Going down the ranked rules, each takes one of `k` places unless a cap is reached for it.
 
-    measure: str
-    k: int
-    max_per_consequent: int | None
-    n: int
+    `caps` holds the most places for one of the `"consequents"`, `"antecedents"` or `"itemsets"`. Under one cap,
+    a rule that misses a place never regains it, and can be dropped. Under several it can, when a newcomer
+    displaces a rule that blocked it. So only the first cap drops rules, with `slack` times its places, and
+    `result` tells whether that was enough.
+    """
 
-    def best_of(self, rules: RuleColumns) -> RuleColumns:
-        scores = self._scores(*rules[2:])
-        most = self.k
-        while most < len(scores):
+    def __init__(
+        self, k: int, caps: Mapping[str, int], slack: int, cutoffs: Cutoffs, max_results: int, job: Job
+    ) -> None:
+        self._k, self._caps, self._max_results, self._job = k, caps, max_results, job
+        self._most = k * slack
+        self.side = next(iter(caps), None)
+        self.quota = 0 if self.side is None else min(caps[self.side] * slack, self._most)
+        self.cutoffs = cutoffs
+        self._rules, self._scores = RuleColumns.blank(), np.empty(0)
+        self._fills_quota = np.empty(0, bool)
+        self._waiting: list[tuple[RuleColumns, Floats]] = []
+
+    @property
+    def is_full(self) -> bool:
+        return len(self._scores) == self._most
+
+    def add(self, rules: RuleColumns, scores: Floats) -> None:
+        self._waiting.append((rules, scores))
+        # Merging sorts the whole list, so a long one waits for more newcomers.
+        if 2 * sum(len(scores) for _, scores in self._waiting) >= len(self._scores):
+            self.merge()
+
+    def merge(self) -> None:
+        waiting, self._waiting = [part for part in self._waiting if len(part[1])], []
+        if not waiting:
+            return
+        scores = np.concatenate([self._scores, *(scores for _, scores in waiting)])
+        check_memory(_BYTES_PER_SORTED_RULE * len(scores), self._job)
+        rules = RuleColumns.joined([self._rules, *(rules for rules, _ in waiting)])
+        rows, self._fills_quota = self._job.run(lambda: self._kept(rules, scores), cost=500 * len(scores))
+        self._rules, self._scores = rules.take(rows), scores[rows]
+        if len(self._caps) < 2 and len(rows) > self._max_results:
+            raise Exceeded("results")
+        self.cutoffs = self._new_cutoffs()
+
+    def result(self) -> RuleColumns | None:
+        """None if a rule that was dropped might have had a place."""
+        if len(self._caps) < 2:
+            return self._rules
+        groups = np.stack([_numbered(getattr(self._rules, side)) for side in self._caps])
+        places = give_places(groups, np.array([min(cap, self._k, len(groups[0])) for cap in self._caps.values()]))
+        rows = np.flatnonzero(places)[: self._k]
+        if len(rows) < self._k and self.is_full:
+            return None
+        end = rows[-1] if len(rows) == self._k else len(places)
+        cut_short = groups[0, :end][self._fills_quota[:end]]
+        taken = np.bincount(groups[0, rows], minlength=len(places))
+        if (taken[cut_short] < next(iter(self._caps.values()))).any():
+            return None
+        if len(rows) > self._max_results:
+            raise Exceeded("results")
+        return self._rules.take(rows)
+
+    def _kept(self, rules: RuleColumns, scores: Floats) -> tuple[Counts, Bools]:
+        """The rows to keep, best first, and which of them is the last that its side may keep."""
+        most = self._most
+        while True:
             # Sorting is the cost, so first try whether the highest scores fill every place.
-            rows = np.flatnonzero(scores >= np.partition(scores, -most)[-most])
-            best = self._placed(rules.take(rows), scores[rows])
-            if len(best.counts) == self.k or len(rows) == len(scores):
-                return best
-            most = 16 * len(rows)
-        return self._placed(rules, scores)
+            least = np.partition(scores, -most)[-most] if most < len(scores) else -np.inf
+            rows = np.flatnonzero(scores >= least)
+            is_all = len(rows) == len(scores)
+            rows = rows[_ranked(rules if is_all else rules.take(rows), scores[rows])]
+            most, places = 16 * len(rows), np.ones(len(rows), np.int64)
+            if self.side is not None:
+                groups = _numbered(getattr(rules, self.side).take(rows))
+                places = give_places(groups[None], np.array([min(self.quota, len(rows))]))
+            kept = np.flatnonzero(places)[: self._most]
+            if len(kept) == self._most or is_all:
+                return rows[kept], places[kept] == self.quota
 
-    def narrowed(self, filters: Filters, best: RuleColumns) -> Filters:
-        """The filters, also dropping the rules that score below the last of a full list."""
-        bar = self._bar(best)
-        if self.measure == "leverage":
-            return replace(filters, min_leverage=bar - _LEVERAGE_MARGIN)
-        if self.measure == "confidence":
-            return replace(filters, min_confidence=max(filters.min_confidence, bar))
-        return replace(filters, min_lift=max(filters.min_lift, bar)) if self.measure == "lift" else filters
-
-    def hopeful(self, best: RuleColumns, counts: range, item_counts: Counts, max_consequent: int) -> Bools:
-        """The items that may be in the consequent of a better rule, with a count in this range.
-
-        Such a rule loses every tie, as those in `best` have higher counts. At best its confidence is 1.
-        """
-        count = np.minimum(item_counts, counts[-1]).clip(min=1)
-        bars = np.full(len(item_counts), self._bar(best))
-        if max_consequent == 1:
-            consequent_count = item_counts.clip(min=1)
-            if self.max_per_consequent is not None:
-                last = _turns(best.consequents) == self.max_per_consequent - 1
-                bars[best.consequents.codes[last]] = self._scores(*best[2:])[last]
-        elif self.measure == "lift":
-            count = consequent_count = np.full_like(count, counts[0])
-        else:
-            # Several items together may be as rare as the rule, and leverage then peaks at half of all.
-            count = consequent_count = (
-                count.clip(max=(self.n + 1) // 2) if self.measure == "leverage" else count
-            )
-        return (item_counts >= counts[0]) & (self._scores(count, count, consequent_count) > bars)
-
-    def _scores(self, count: Counts, antecedent_count: Counts, consequent_count: Counts) -> Floats:
-        return rule_measure(self.measure, count, antecedent_count, consequent_count, self.n, threaded=False)
-
-    def _bar(self, best: RuleColumns) -> float:
-        if len(best.counts) < self.k:
-            return -np.inf
-        return float(self._scores(*(counts[-1:] for counts in best[2:]))[0])
-
-    def _placed(self, rules: RuleColumns, scores: Floats) -> RuleColumns:
-        keys = [-scores, -rules.counts, rules.sizes, *map(Sets.as_bytes, rules[:2])]
-        table = pa.table({str(at): key for at, key in enumerate(keys)})
-        order = np.asarray(pc.sort_indices(table, [(name, "ascending") for name in table.column_names]))
-        if self.max_per_consequent is not None:
-            order = order[_turns(rules.consequents.take(order)) < self.max_per_consequent]
-        return rules.take(order[: self.k].astype(np.int64))
+    def _new_cutoffs(self) -> Cutoffs:
+        rules, scores = self._rules, np.append(self._scores, -np.inf)
+        last = rules.n_rules - self.is_full
+        by_side = {}
+        for side in ("consequents", "antecedents"):
+            by_side[side] = np.full(len(self.cutoffs.by_consequent), last, np.int32)
+            if side == self.side:
+                sets = getattr(rules, side)
+                rows = np.flatnonzero(self._fills_quota & (sets.sizes == 1))
+                by_side[side][sets.codes[sets.offsets[rows]]] = rows
+        counts, sizes = np.append(rules.counts, 0), np.append(rules.sizes, 0)
+        return Cutoffs(
+            self.cutoffs.measure, scores, counts, sizes, rules.antecedents, *by_side.values(), last
+        )
 
 
-def _turns(sets: Sets) -> Counts:
-    """For each set, how many equal ones come before it."""
-    kinds = np.asarray(sets.as_bytes().dictionary_encode().indices)
-    order = np.argsort(kinds, kind="stable")
-    turns = np.empty(len(sets), np.int64)
-    turns[order] = np.arange(len(sets)) - np.searchsorted(kinds[order], kinds[order])
-    return turns
+def _ranked(rules: RuleColumns, scores: Floats) -> Counts:
+    keys = [*map(arrow_integers, (-scores, -rules.counts, rules.sizes)), *map(Sets.as_bytes, rules[:2])]
+    table = pa.table({str(at): key for at, key in enumerate(keys)})
+    order = pc.sort_indices(table, [(name, "ascending") for name in table.column_names])
+    return np.frombuffer(order.buffers()[1], np.int64, len(order))
+
+
+def _numbered(sets: Sets) -> Codes:
+    """Equal numbers, from 0 up, for equal sets."""
+    return numpy_codes(sets.as_bytes().dictionary_encode().indices)

@@ -31,7 +31,7 @@ cdef struct Itemset:
 
 @cython.final
 cdef class RuleBatch:
-    """The rules of some rows of an itemset table, which holds the sides of any rule that the filters allow."""
+    """The rules of some rows of an itemset table, which holds the sides of any rule that the query allows."""
 
     cdef ItemsetTable itemsets
     cdef Budget budget
@@ -39,23 +39,21 @@ cdef class RuleBatch:
     cdef Account *account
     cdef const int64_t[::1] item_counts
     cdef const uint8_t[::1] in_antecedent, in_consequent
-    cdef double n, min_confidence, min_lift, min_leverage
+    cdef double n, min_confidence, min_lift
     cdef int max_consequent
-    cdef int64_t max_count
     cdef bint non_redundant
     cdef Itemset itemset
     cdef Scratch found
     cdef Py_ssize_t n_paid, n_paid_codes
-    cdef readonly Py_ssize_t n_rules, n_antecedent_codes, n_consequent_codes, largest
+    cdef readonly Py_ssize_t n_rules, n_antecedent_codes, n_consequent_codes
 
-    def __init__(self, ItemsetTable itemsets not None, item_counts not None, n, filters, Budget budget not None):
+    def __init__(self, ItemsetTable itemsets not None, item_counts not None, n, query, Budget budget not None):
         self.itemsets, self.table, self.budget, self.account = itemsets, &itemsets.table, budget, &budget.account
         self.item_counts, self.n = item_counts, n
-        self.in_antecedent = filters.in_antecedent.view("u1")
-        self.in_consequent = filters.in_consequent.view("u1")
-        self.min_confidence, self.min_lift = filters.min_confidence, filters.min_lift
-        self.min_leverage, self.max_count = filters.min_leverage, min(filters.max_count, n)
-        self.max_consequent, self.non_redundant = min(filters.max_consequent or 64, 64), filters.non_redundant
+        self.in_antecedent = query.items.in_antecedent.view("u1")
+        self.in_consequent = query.items.in_consequent.view("u1")
+        self.min_confidence, self.min_lift = query.min_confidence, query.min_plain_lift
+        self.max_consequent, self.non_redundant = min(query.max_consequent, 64), query.non_redundant
 
     def __dealloc__(self):
         free(self.found.data)
@@ -64,8 +62,7 @@ cdef class RuleBatch:
         cdef Py_ssize_t row
         with nogil:
             for row in range(start, end):
-                if self.table.entries[row].count <= self.max_count:
-                    self.split(row)
+                self.split(row)
             self.pay()
 
     cdef int pay(self) except -1 nogil:
@@ -132,8 +129,7 @@ cdef class RuleBatch:
         if confidence < self.min_confidence:
             return False
         cdef int64_t y = self.count_side(consequent, key)
-        cdef double observed = count * self.n, expected = <double>x * y
-        if observed / expected < self.min_lift or observed - expected < self.min_leverage * self.n * self.n:
+        if count * self.n / (<double>x * y) < self.min_lift:
             return True
         if self.non_redundant and (
             y / self.n >= confidence or self.is_matched(antecedent, itemset.key - key, antecedent, key, y, confidence)
@@ -144,7 +140,6 @@ cdef class RuleBatch:
         self.n_rules += 1
         self.n_antecedent_codes += itemset.size - size
         self.n_consequent_codes += size
-        self.largest = max(self.largest, itemset.size)
         if self.n_rules - self.n_paid > 4096:
             self.pay()
         return True

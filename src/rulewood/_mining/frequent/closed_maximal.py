@@ -8,19 +8,19 @@ from rulewood._kernels.mining.itemset_table import ItemsetTable
 from rulewood._mining.frequent.query import Frequent
 from rulewood._runtime.job import Job
 
-_FEW_SETS = 20_000
+_LEAST_SPAN = 5_000
 
 
 def hashed(frequent: Frequent, job: Job) -> ItemsetTable:
     sets, counts = frequent
     return job.run(
-        lambda: ItemsetTable(sets.offsets, sets.codes, counts, job.stop), small=len(counts) < 5 * _FEW_SETS
+        lambda: ItemsetTable(sets.offsets, sets.codes, counts, job.stop), cost=30 * len(counts)
     )
 
 
 def spans(n_sets: int, job: Job, most: int = 100_000) -> list[tuple[int, int]]:
     """Runs of rows, as tasks that are short enough to need no look at the stop flag."""
-    step = min(max(n_sets // (4 * job.threads), _FEW_SETS // 4), most)
+    step = min(max(n_sets // (4 * job.threads), _LEAST_SPAN), most)
     return [(start, min(start + step, n_sets)) for start in range(0, n_sets, step)]
 
 
@@ -38,6 +38,5 @@ def _marked(
     frequent: Frequent, mark: Callable[[ItemsetTable, tuple[int, int], np.ndarray], None], job: Job
 ) -> Frequent:
     itemsets, marks = hashed(frequent, job), np.ones(len(frequent.counts), np.uint8)
-    small = len(marks) < _FEW_SETS
-    job.map(lambda span: mark(itemsets, span, marks), spans(len(marks), job), small=small)
-    return job.run(lambda: frequent.where(marks), small=small)
+    job.map(lambda span: mark(itemsets, span, marks), spans(len(marks), job), cost=150 * len(marks))
+    return job.run(lambda: frequent.where(marks), cost=30 * len(marks))

@@ -45,7 +45,7 @@ def find_itemsets(db: Countable, query: ItemsetQuery, job: Job) -> Frequent:
     if not query.allowed.any():
         return Frequent.joined([])
     sizes = db._map_partitions(lambda index, _: len(index), job)
-    can_pool = len(db) + db._item_counts[query.allowed].sum() <= _MAX_POOLED_ENTRIES
+    can_pool = _can_pool(db, query.allowed)
     wider = _all_itemsets_for(query)
     found = None
     if not can_pool or query.min_count >= _LEAST_LOCAL_COUNT * np.count_nonzero(sizes):
@@ -112,6 +112,17 @@ def _from_local_candidates(db: Countable, sizes: list[int], query: ItemsetQuery,
 def _reaching(db: Countable, candidates: Sets, min_count: int, job: Job) -> Frequent:
     counts = db._count(candidates, job) if len(candidates) else np.empty(0, np.int64)
     return Frequent(candidates, counts).where(counts >= min_count)
+
+
+def one_index(db: Countable, wanted: Bools, job: Job) -> BlockIndex | None:
+    """An index on this machine that has the wanted items; None if those of a cluster are too many."""
+    if isinstance(db, Transactions):
+        return db._index
+    return _pooled(db, wanted, job) if _can_pool(db, wanted) else None
+
+
+def _can_pool(db: Countable, wanted: Bools) -> bool:
+    return bool(len(db) + db._item_counts[wanted].sum() <= _MAX_POOLED_ENTRIES)
 
 
 def _pooled(db: Countable, wanted: Bools, job: Job) -> BlockIndex:

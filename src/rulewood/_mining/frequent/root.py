@@ -6,40 +6,48 @@ import numpy as np
 
 from rulewood._kernels.mining.budget import Budget
 from rulewood._kernels.mining.root import Root
-from rulewood._mining.frequent.query import ItemsetQuery
-from rulewood._runtime.arrays import Codes, Counts
+from rulewood._mining.limits import MAX_TRANSACTIONS
+from rulewood._runtime.arrays import Bools, Codes, Counts
+from rulewood._runtime.errors import LimitError
 from rulewood._runtime.job import Job
 from rulewood._transactions.block import Block
 from rulewood._transactions.index import BlockIndex
 
-# Filling a root of this many entries, or words, takes about a millisecond.
-_FEW = 150_000
+
+def rarest_first(index: BlockIndex, wanted: Bools) -> Codes:
+    codes = np.flatnonzero(wanted)
+    # Sorting distinct keys is several times as fast as a stable sort of counts.
+    return (np.sort(index.item_counts[codes] << 32 | codes) & 0xFFFFFFFF).astype(np.int32)
 
 
-def build_root(index: BlockIndex, codes: Codes, query: ItemsetQuery, budget: Budget, job: Job) -> Root:
-    """`codes` are the items to search, in order of rank."""
+def build_root(
+    index: BlockIndex, codes: Codes, groups: Codes | None, min_count: int, max_size: int, budget: Budget, job: Job
+) -> Root:
+    """`codes` are the items to search, in order of rank. `groups` has a number for each transaction."""
+    if len(index) + 64 * len(index.blocks) > MAX_TRANSACTIONS:
+        raise LimitError("one index is mined for up to two billion transactions. Use rulewood.distributed.")
     counts = index.item_counts[codes]
     ranks = np.full(index.n_items, -1, np.int32)
     ranks[codes] = np.arange(len(codes))
     sizes = np.diff(index.block_starts)
     first_words = np.concatenate([[0], np.cumsum((sizes + 63) // 64)])
     root = Root(counts, len(index), first_words[-1], budget)
-    if query.groups is not None:
+    if groups is not None:
         budget.spend(256 * first_words[-1])
-        groups = np.full(64 * first_words[-1], -1, np.int32)
+        padded = np.full(64 * first_words[-1], -1, np.int32)
         for word, start, size in zip(first_words, index.block_starts, sizes, strict=False):
-            groups[64 * word : 64 * word + size] = query.groups[start : start + size]
-        root.set_groups(groups)
+            padded[64 * word : 64 * word + size] = groups[start : start + size]
+        root.set_groups(padded)
     if root.as_lists:
         _fill_lists(root, index, ranks, first_words, job)
     else:
-        small = len(codes) * first_words[-1] < _FEW and index.n_entries < 50 * _FEW
+        n_words = len(codes) * int(first_words[-1])
         job.map(
             lambda at: root.fill_bitsets(index.blocks[at], first_words[at], ranks),
             range(len(sizes)),
-            small=small,
+            cost=2 * n_words + min(2 * int(counts.sum()), 8 * n_words),
         )
-        job.run(lambda: root.shorten(query.min_count, query.max_size), small=small)
+        job.run(lambda: root.shorten(min_count, max_size), cost=20 * n_words)
     return root
 
 
@@ -66,5 +74,5 @@ def _fill_lists(root: Root, index: BlockIndex, ranks: Codes, first_words: Counts
         at, first_cell, items = task
         root.fill_lists(index.blocks[at], first_words[at], first_cell, items)
 
-    for _ in job.stream(fill, placed(), small=len(index) + index.n_entries < _FEW):
+    for _ in job.stream(fill, placed(), cost=10 * (len(index) + index.n_entries)):
         pass

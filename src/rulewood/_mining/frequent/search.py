@@ -11,7 +11,7 @@ from rulewood._kernels.mining.result_log import ResultLog
 from rulewood._kernels.mining.search import Searcher, SharedSearch
 from rulewood._mining.frequent.closed_maximal import keep_generators
 from rulewood._mining.frequent.query import Frequent, ItemsetQuery
-from rulewood._mining.frequent.root import build_root
+from rulewood._mining.frequent.root import build_root, rarest_first
 from rulewood._mining.limits import (
     BYTES_PER_HASHED_SET,
     MAX_TRANSACTIONS,
@@ -21,14 +21,13 @@ from rulewood._mining.limits import (
 )
 from rulewood._runtime.arrays import Codes
 from rulewood._runtime.errors import LimitError
-from rulewood._runtime.job import Job
+from rulewood._runtime.job import Job, is_cheap
 from rulewood._transactions.index import BlockIndex
 from rulewood._transactions.sets import Sets
 
 # Small data is first tried on the calling thread, which cannot see Ctrl-C, for a few milliseconds' steps.
 _FEW_ENTRIES = 50_000
 _FEW_STEPS = 3_000
-_FEW_CODES = 200_000
 _PROGRESS_STEPS = 12
 
 
@@ -51,17 +50,15 @@ def search_index(index: BlockIndex, query: ItemsetQuery, job: Job) -> Frequent:
 
 
 def _search(index: BlockIndex, query: ItemsetQuery, job: Job) -> Frequent:
-    if len(index) + 64 * len(index.blocks) > MAX_TRANSACTIONS:
-        raise LimitError("one index is mined for up to two billion transactions. Use rulewood.distributed.")
     codes, n_pivots = _ranked_items(index, query)
     if not n_pivots:
         return Frequent.joined([])
     expansion = Expansion(
         _logs(index, codes, n_pivots, query, job), query.max_size, query.kind in ("closed", "maximal")
     )
-    small = len(expansion.codes) < _FEW_CODES
-    n_parts = 1 if small else 3 * job.threads
-    job.map(lambda part: expansion.write(part, n_parts, job.stop), range(n_parts), small=small)
+    cost = 5 * len(expansion.codes)
+    n_parts = 1 if is_cheap(cost) else 3 * job.threads
+    job.map(lambda part: expansion.write(part, n_parts, job.stop), range(n_parts), cost=cost)
     return Frequent(Sets(expansion.offsets, expansion.codes), expansion.counts)
 
 
@@ -70,9 +67,7 @@ def _ranked_items(index: BlockIndex, query: ItemsetQuery) -> tuple[Codes, int]:
 
     An itemset is found from its first item, so required items go first and no other item starts one.
     """
-    codes = np.flatnonzero(query.allowed & (index.item_counts >= query.min_count)).astype(np.int32)
-    # Sorting distinct keys is several times as fast as a stable sort of counts.
-    codes = (np.sort(index.item_counts[codes] << 32 | codes) & 0xFFFFFFFF).astype(np.int32)
+    codes = rarest_first(index, query.allowed & (index.item_counts >= query.min_count))
     if query.required is None:
         return codes, len(codes)
     required = query.required[codes]
@@ -83,7 +78,8 @@ def _logs(index: BlockIndex, codes: Codes, n_pivots: int, query: ItemsetQuery, j
     capped = np.zeros(len(codes), np.uint8) if query.capped is None else query.capped[codes].view(np.uint8)
 
     def new_search() -> SharedSearch:
-        root = build_root(index, codes, query, new_budget(query.max_results, job), job)
+        budget = new_budget(query.max_results, job)
+        root = build_root(index, codes, query.groups, query.min_count, query.max_size, budget, job)
         return SharedSearch(root, codes, capped, n_pivots)
 
     if index.item_counts[codes].sum() < _FEW_ENTRIES and len(index) < _FEW_ENTRIES:

@@ -32,7 +32,8 @@ cdef struct Limits:
     const int64_t *sizes
     const int64_t *offsets  # of their antecedents
     const int32_t *codes
-    const int32_t *consequent_cutoffs  # by code
+    int32_t overall_cutoff
+    const int32_t *consequent_cutoffs  # by code, for consequents of one item
     const int32_t *antecedent_cutoffs  # by code, for antecedents of one item
 
 
@@ -63,6 +64,11 @@ cdef inline bint passes_thresholds(
     if limits.min_confidence > 0 and count / x < limits.min_confidence:
         return False
     return limits.min_lift == 0 or count * limits.n / (x * y) * margin >= limits.min_lift
+
+
+cdef inline int32_t cutoff_of(const Limits *limits, int32_t code) noexcept nogil:
+    """For the rules with this item in their consequent."""
+    return limits.consequent_cutoffs[code] if limits.one_consequent else limits.overall_cutoff
 
 
 cdef inline int compare_with_cutoff(
@@ -106,7 +112,7 @@ cdef inline bint may_be_wanted(
         score = score_of(limits, count, count + misses, y, value)
     if limits.measure == LIFT:
         score *= limits.lift_margin
-    return compare_with_cutoff(limits, limits.consequent_cutoffs[code], score, count, size) >= 0
+    return compare_with_cutoff(limits, cutoff_of(limits, code), score, count, size) >= 0
 
 
 cdef enum:

@@ -27,6 +27,7 @@ cdef class Bounds:
         limits.sizes = <const int64_t *>self._hold(cutoffs.sizes, np.int64)
         limits.offsets = <const int64_t *>self._hold(cutoffs.antecedents.offsets, np.int64)
         limits.codes = <const int32_t *>self._hold(cutoffs.antecedents.codes, np.int32)
+        limits.overall_cutoff = cutoffs.overall
         limits.consequent_cutoffs = <const int32_t *>self._hold(cutoffs.by_consequent, np.int32)
         limits.antecedent_cutoffs = <const int32_t *>self._hold(cutoffs.by_antecedent, np.int32)
 

@@ -12,7 +12,11 @@ cdef class RowScanner:
     cdef const int32_t[::1] codes
     cdef const double[::1] values
     cdef const double[::1] totals
-    cdef double margin
+    cdef const int64_t[::1] block_starts
+    cdef double any_order_margin
+    cdef double margin  # times the last sums, it bounds those that a rule is reported with
+    cdef bint sums_one_column
+    cdef double[::1] earlier  # by position in the node
     cdef double[::1] own, shared  # by code: the sums of that item, and of what goes with it
     cdef uint8_t[::1] is_summed
 
@@ -26,6 +30,7 @@ cdef class RowScanner:
 
     cdef int select(self, const Node *parent, Py_ssize_t at) except -1 nogil
     cdef bint has_enough_groups(self) noexcept nogil
+    cdef Py_ssize_t add_rows(self, Py_ssize_t first, Py_ssize_t stop) noexcept nogil
     cdef Py_ssize_t sum_values(
         self, const Node *node, const int32_t *codes, const int32_t *path, Py_ssize_t n_antecedent
     ) noexcept nogil

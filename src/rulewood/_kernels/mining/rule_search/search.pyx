@@ -29,6 +29,7 @@ from rulewood._kernels.mining.rule_search.bounds cimport (
     Bounds,
     Limits,
     compare_with_cutoff,
+    cutoff_of,
     keep_largest,
     may_be_wanted,
     passes_thresholds,
@@ -151,8 +152,10 @@ cdef class RuleSearcher:
             frame.y = max(node.count, above.y + self.limits.item_counts[code] - self.limits.n)
 
         cdef bint is_last = node.size + 1 == self.stage.max_size
+        # Unless it is already known, the last level also shows whether a larger size has anything to search.
+        cdef bint only_rules = is_last and (self.stage.was_cut or self.stage.max_size == self.stage.final_size)
         set_wanted(&self.projector, min_count, part == EXTENDS)
-        if is_last and part == EXTENDS and self.depth and not parent.as_lists:
+        if only_rules and part == EXTENDS and self.depth and not parent.as_lists:
             self.cost += 50 + count_consequents(&self.last_level, &self.projector.intersector, parent, at, node)
         else:
             self.cost += 50 + count_items(&self.projector, parent, at, node)
@@ -164,9 +167,7 @@ cdef class RuleSearcher:
             self.cost += 3 * self.scanner.sum_values(node, self.stage.codes, self.path, frame.n_antecedent)
         if node.size + 1 >= self.stage.min_size:
             self.note_rules(node, frame)
-        if is_last and (self.stage.was_cut or self.stage.max_size == self.stage.final_size):
-            return 0
-        if not self.narrow_roles(node, frame):
+        if only_rules or not self.narrow_roles(node, frame):
             return 0
         if is_last:
             self.stage.was_cut = True
@@ -179,7 +180,7 @@ cdef class RuleSearcher:
 
     cdef int inherit_roles(self, const Node *node, Frame *frame, uint8_t part) except -1 nogil:
         """Afterwards `FOLLOWS` marks the items that may be added to the consequent here."""
-        cdef const Role *above = frame[-1].roles
+        cdef const Role *above = (frame - 1).roles
         cdef int32_t held = self.path[node.size - 1]
         cdef Py_ssize_t at
         cdef Item item
@@ -237,7 +238,7 @@ cdef class RuleSearcher:
             if score == -INFINITY or score < least:
                 continue
             self.path[node.size] = self.stage.codes[node.items[at].rank]
-            cutoff = limits.consequent_cutoffs[self.path[node.size]]
+            cutoff = cutoff_of(limits, self.path[node.size])
             if frame.n_antecedent == 1:
                 cutoff = min(cutoff, limits.antecedent_cutoffs[self.path[0]])
             order = compare_with_cutoff(limits, cutoff, score, node.items[at].count, node.size + 1)

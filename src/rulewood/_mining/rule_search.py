@@ -1,0 +1,161 @@
+"""Runs the branch and bound search over antecedents, in rounds between which the bounds may tighten."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from operator import methodcaller
+from typing import NamedTuple
+
+import numpy as np
+
+from rulewood._kernels.mining.rule_search.bounds import Bounds
+from rulewood._kernels.mining.rule_search.rows import RowScanner
+from rulewood._kernels.mining.rule_search.search import RuleSearcher
+from rulewood._kernels.mining.rule_search.stage import Stage
+from rulewood._mining.frequent.partitioned import one_index
+from rulewood._mining.frequent.root import build_root, rarest_first
+from rulewood._mining.limits import intermediate, new_budget, working_limit
+from rulewood._mining.rule_checks import count_consequents
+from rulewood._mining.rule_columns import RuleColumns
+from rulewood._mining.rule_query import RuleQuery
+from rulewood._mining.rule_splitting import Splitter
+from rulewood._mining.rule_values import RuleValues
+from rulewood._mining.top_k_ranking import Cutoffs
+from rulewood._runtime.arrays import Bools, Counts
+from rulewood._runtime.job import Job, is_cheap
+from rulewood._transactions.countable import Countable
+from rulewood._transactions.index import BlockIndex
+from rulewood._transactions.sets import Sets
+
+# A thread's share of a round starts small, so that the first findings tighten the bounds, and doubles.
+_FIRST_RULES, _MOST_RULES = 2_000, 100_000
+_FIRST_NANOSECONDS, _MOST_NANOSECONDS = 2_000_000, 200_000_000
+_FEW_CONSEQUENTS = 8
+
+
+class Span(NamedTuple):
+    """The rules with these numbers of items and these counts, both ends included."""
+
+    min_size: int
+    max_size: int
+    min_count: int
+    max_count: int
+
+
+class Batch(NamedTuple):
+    """A branch's rules come in one order on any threads; the branches do not."""
+
+    rules: RuleColumns
+    branches: Counts
+
+
+class RuleSearch:
+    """Finds a superset of the wanted rules: `rule_checks` has what remains to be checked."""
+
+    def __init__(
+        self,
+        db: Countable,
+        query: RuleQuery,
+        cutoffs: Callable[[], Cutoffs],
+        job: Job,
+        values: RuleValues | None = None,
+        per_antecedent: int = 0,
+    ) -> None:
+        if query.non_redundant:
+            # An item of every transaction adds nothing to an antecedent.
+            in_antecedent = query.items.in_antecedent & (db._item_counts < len(db))
+            query = replace(query, items=replace(query.items, in_antecedent=in_antecedent))
+        self._db, self._query, self._cutoffs, self._job = db, query, cutoffs, job
+        self._values, self._per_antecedent = values, per_antecedent
+        self._latest: tuple[Cutoffs, int, int, Bounds] | None = None
+        self.was_cut = False  # whether the last span's `max_size` kept the search from going on
+
+    def bounds(self, min_count: int, min_size: int) -> Bounds:
+        cutoffs = self._cutoffs()
+        if self._latest is None or self._latest[:3] != (cutoffs, min_count, min_size):
+            least = min_count if self._values is None else self._values.least_count(cutoffs.least_score)
+            least = min(max(least, min_count), np.iinfo(np.int32).max - 1)
+            bounds = Bounds(self._query, cutoffs, self._db._item_counts, len(self._db), least, min_size)
+            self._latest = cutoffs, min_count, min_size, bounds
+        return self._latest[3]
+
+    def batches(self, span: Span) -> Iterator[Batch]:
+        bounds, self.was_cut = self.bounds(span.min_count, span.min_size), False
+        in_consequent = bounds.needs <= self._db._item_counts
+        in_antecedent = self._antecedent_items(in_consequent, bounds)
+        if not in_antecedent.any():
+            return
+        span = span._replace(min_count=bounds.min_count)
+        index = one_index(self._db, in_antecedent | in_consequent, self._job)
+        if index is None:
+            yield self._from_itemsets(span, in_consequent)
+        else:
+            yield from self._rounds(*self._searchers(index, in_antecedent | in_consequent, span), span)
+
+    def _antecedent_items(self, in_consequent: Bools, bounds: Bounds) -> Bools:
+        wanted = self._query.items.in_antecedent & (self._db._item_counts >= bounds.min_count)
+        if self._values is not None:
+            wanted &= self._values.items_reaching(self._cutoffs().least_score)
+        codes, consequents = np.flatnonzero(wanted), np.flatnonzero(in_consequent)
+        if len(consequents) <= _FEW_CONSEQUENTS < len(codes):
+            # Most items of a sparse log seldom meet any of so few.
+            pairs = Sets.singletons(np.tile(codes, len(consequents))).union(
+                Sets.singletons(np.repeat(consequents, len(codes)))
+            )
+            counts = self._db._count(pairs, self._job).reshape(len(consequents), len(codes))
+            wanted[codes] = (counts >= bounds.needs[consequents, None]).any(axis=0)
+        return wanted & in_consequent.any()
+
+    def _searchers(self, index: BlockIndex, wanted: Bools, span: Span) -> tuple[Stage, list[RuleSearcher], int]:
+        """Also the nanoseconds that one step may take."""
+        query, job = self._query, self._job
+        budget = new_budget(working_limit(query.max_results), job)
+        scans_rows = query.min_distinct or self._values is not None
+        positions = np.arange(len(index), dtype=np.int32) if scans_rows else None
+        codes = rarest_first(index, wanted)
+        root = build_root(index, codes, positions, span.min_count, span.max_size, budget, job)
+        stage = Stage(root, codes, query, span, self._per_antecedent)
+        searchers = [
+            RuleSearcher(stage, RowScanner(budget, query, self._values, index.n_items))
+            for _ in range(job.threads)
+        ]
+        return stage, searchers, 5 * int(index.item_counts[codes].sum())
+
+    def _rounds(self, stage: Stage, searchers: list[RuleSearcher], step_cost: int, span: Span) -> Iterator[Batch]:
+        max_rules, max_cost = _FIRST_RULES, _FIRST_NANOSECONDS
+        while searchers:
+            bounds = self.bounds(span.min_count, span.min_size)
+            cost = max(step_cost, max_cost)
+            running = searchers[:1] if is_cheap(cost) else searchers
+            stage.resume()
+            with intermediate():
+                finished = self._job.map(methodcaller("advance", bounds, max_rules, max_cost), running, cost=cost)
+            batch = self._taken(running)
+            # A searcher that has not started holds no branch, so it is done when any other is.
+            searchers = [searcher for searcher, done in zip(running, finished, strict=True) if not done] + (
+                [] if any(finished) else searchers[len(running) :]
+            )
+            if batch.rules.n_rules:
+                yield batch
+                max_rules = min(2 * max_rules, _MOST_RULES)
+            max_cost = min(4 * max_cost, _MOST_NANOSECONDS)
+        self.was_cut = stage.was_cut
+
+    def _taken(self, searchers: list[RuleSearcher]) -> Batch:
+        parts = zip(*(searcher.found.take() for searcher in searchers), strict=True)
+        antecedents, consequents, numbers = (np.concatenate(arrays, axis=-1) for arrays in parts)
+        sides = Sets.of_sizes(numbers[0], antecedents), Sets.of_sizes(numbers[1], consequents)
+        rules = RuleColumns(*sides, *numbers[2:5])
+        count_consequents(self._db, rules, self._job)
+        return Batch(rules, numbers[5])
+
+    def _from_itemsets(self, span: Span, in_consequent: Bools) -> Batch:
+        """For a cluster whose frequent items are too many to bring together."""
+        items, limit = replace(self._query.items, in_consequent=in_consequent), self._query.max_results
+        query = replace(self._query, items=items, max_size=span.max_size)
+        splitter = Splitter(self._db, query, span.min_count, working_limit(limit), self._job)
+        with intermediate():
+            rules = splitter.rules(working_limit(limit))
+        self.was_cut = splitter.largest_itemset == span.max_size
+        rules = rules.where((rules.sizes >= span.min_size) & (rules.counts <= span.max_count))
+        rules = rules.where(items.allows(rules.antecedents, rules.consequents))
+        return Batch(rules, np.zeros(rules.n_rules, np.int64))

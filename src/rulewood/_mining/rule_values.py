@@ -1,0 +1,56 @@
+"""The values of transactions, laid out for a search that ranks rules by one of their three sums."""
+
+import numpy as np
+
+from rulewood._mining.limits import check_memory
+from rulewood._runtime.arrays import Bools
+from rulewood._runtime.errors import InputError, by_interface, option
+from rulewood._runtime.job import Job
+from rulewood._transactions.countable import Countable
+from rulewood._transactions.transactions import check_local
+
+VALUE_COLUMNS = ("basket_value", "items_value", "consequent_value")  # in the order of `_sum_values`
+
+# Covers the difference between two orders of adding, per number added.
+_ROUNDING = 4 * np.finfo(float).eps
+
+
+class RuleValues:
+    """Since no value is negative, a sum over a rule's transactions bounds that over any part of them."""
+
+    def __init__(self, db: Countable, column: str, job: Job) -> None:
+        asked = option("rank_by", column)
+        if not db._has_values:
+            mend = by_interface("from_log(value=...)", "--value COL")
+            raise InputError(f"{asked} needs a value for each row of the log. Name its column in {mend}.")
+        index = check_local(db, asked)._index
+        check_memory(32 * (index.n_entries + len(index)), job)
+        self.column, self.baskets = column, index.baskets_with_values(job)
+        sets, values = self.baskets.sets, self.baskets.values
+        assert values is not None
+        if values.min(initial=0) < 0:
+            mend = by_interface("from_log(where=pc.field(COLUMN) >= 0)", "--where 'COLUMN>=0'")
+            raise InputError(
+                f"{asked} cannot rank with negative values, such as those of returns, and the lowest here is "
+                f"{values.min():g}. Leave those rows out with {mend}."
+            )
+        counted = db._vocabulary.catalogue.counted_in_value()
+        parts = index.each_block(lambda block, _: block.basket_values(counted), job)
+        self.totals = np.concatenate([np.empty(0), *parts])
+        self.block_starts = index.block_starts
+        is_whole = values.sum() < 2**53 and np.array_equal(values, np.rint(values))
+        self.margin = 1 if is_whole else 1 + _ROUNDING * (len(index) + index.n_items)
+
+        # Unlike `totals`, these count an item's ancestors too, as a rule's items may.
+        owners = sets.owners()
+        most = np.bincount(owners, values, len(index)) * self.margin
+        self._most_by_count = np.cumsum(np.sort(most)[::-1])
+        self._most_by_item = np.bincount(sets.codes, most[owners], index.n_items)
+
+    def least_count(self, value: float) -> int:
+        """Of any rule that reaches this value."""
+        return int(np.searchsorted(self._most_by_count, value)) + 1
+
+    def items_reaching(self, value: float) -> Bools:
+        """Those that may be in a rule that reaches this value."""
+        return self._most_by_item >= value
