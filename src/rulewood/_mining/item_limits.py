@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rulewood._mining.frequent.hierarchy import without_ancestors
 from rulewood._runtime.arrays import Bools, Codes, Counts
 from rulewood._runtime.errors import InputError, option
 from rulewood._transactions.countable import Countable
@@ -64,14 +65,8 @@ class ItemLimits:
             broken |= antecedents.union(consequents).recoded(self.within).tidied().sizes > 1
         if self.ancestors is not None:
             items = antecedents.union(consequents)
-            broken |= _overlap(items, ancestors_of(items, self.ancestors))
+            broken |= without_ancestors(items, self.ancestors).sizes < items.sizes
         return ~broken
-
-
-def ancestors_of(sets: Sets, ancestors: Sets) -> Sets:
-    """For each set, the ancestors of all its items, with repeats."""
-    above = ancestors.take(sets.codes)
-    return Sets(above.offsets[sets.offsets], above.codes)
 
 
 def _overlap(first: Sets, second: Sets) -> Bools:

@@ -1,6 +1,5 @@
 """The options that `mine_rules` and `top_rules` share, checked."""
 
-import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from rulewood._assessment.strata import Adjustment, check_adjust
-from rulewood._mining.frequent.query import ANY_SIZE, check_size
+from rulewood._mining.frequent.query import ANY_SIZE, check_size, settings_of
 from rulewood._mining.item_limits import ItemLimits
 from rulewood._patterns.patterns import Search
 from rulewood._runtime.errors import InputError, option
@@ -18,7 +17,6 @@ from rulewood._transactions.groups import Groups
 from rulewood._transactions.sets import Sets
 from rulewood._transactions.transactions import check_local
 
-_NOT_SETTINGS = ("db", "max_results", "n_jobs", "progress")
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +48,9 @@ class RuleQuery:
             )
         if distinct is None or (min_distinct == 1 and distinct.codes.min(initial=0) >= 0):
             min_distinct = 0
+        non_redundant = options["non_redundant"]
+        if isinstance(non_redundant, np.bool_):
+            non_redundant = bool(non_redundant)
         item_options = ("antecedent_items", "consequent_items", "across", "within")
         return cls(
             items=ItemLimits.checked(db, **{name: options[name] for name in item_options}),
@@ -57,7 +58,7 @@ class RuleQuery:
             min_lift=check_number("min_lift", options["min_lift"]),
             max_size=check_size("max_size", options["max_size"], least=2),
             max_consequent=check_size("max_consequent", options["max_consequent"], least=1),
-            non_redundant=check_choice("non_redundant", _plain(options["non_redundant"]), (False, True)),
+            non_redundant=check_choice("non_redundant", non_redundant, (False, True)),
             adjustment=check_adjust(db, options["adjust"]),
             distinct=distinct,
             min_distinct=min(min_distinct, len(db) + 1),
@@ -84,19 +85,11 @@ class RuleQuery:
         )
 
     def settings(self, db: Countable, call: Callable[..., Any], options: Mapping[str, Any]) -> dict[str, Any]:
-        """The checked options of that call that differ from its defaults, as JSON values."""
-        sides = {"antecedent_items": self.items.in_antecedent, "consequent_items": self.items.in_consequent}
-        settings = {}
-        for name, parameter in inspect.signature(call).parameters.items():
-            if name in _NOT_SETTINGS or name == "adjust" or options[name] is parameter.default:
-                continue
-            if name in sides:
-                codes = np.flatnonzero(sides[name])
-                settings[name] = db._vocabulary.to_lists(Sets.of_sizes(np.array([len(codes)]), codes))[0]
-            elif (value := _plain(options[name])) != parameter.default:
-                settings[name] = value if isinstance(value, int | str | None) else float(value)
-        return settings
-
-
-def _plain(value: Any) -> Any:
-    return value.item() if isinstance(value, np.generic) else value
+        """For `Origin.settings`. An item list may have been any iterable, so it is read from its mask."""
+        plain = {"adjust": self.adjustment and self.adjustment.names}
+        masks = {"antecedent_items": self.items.in_antecedent, "consequent_items": self.items.in_consequent}
+        for name, mask in masks.items():
+            if options[name] is not None:
+                codes = np.flatnonzero(mask)
+                plain[name] = db._vocabulary.to_lists(Sets.of_sizes(np.array([len(codes)]), codes))[0]
+        return settings_of(call, {**options, **plain})

@@ -75,6 +75,7 @@ def _itemsets_for(db: Countable, query: RuleQuery, min_count: int, max_itemsets:
         groups=None if groups is None else groups.codes,
         min_groups=query.min_distinct,
         n_groups=0 if groups is None else len(groups.values),
+        ancestors=query.items.ancestors,
         bytes_per_set=BYTES_PER_HASHED_SET,
     )
 

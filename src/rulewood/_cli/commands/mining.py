@@ -1,6 +1,8 @@
 """The commands that search: `itemsets` and `rules`."""
 
 import decimal
+import inspect
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import rulewood as rw
@@ -24,12 +26,6 @@ if TYPE_CHECKING:
     from rulewood._transactions.transactions import Transactions
 
 ITEM_OPTIONS = ("antecedent_items", "consequent_items", "across", "within")
-_SEARCH_OPTIONS = ("min_support", "min_count", "max_size", "max_results", "n_jobs", "progress")
-_RULE_OPTIONS = (
-    *("min_confidence", "min_lift", "max_consequent", *ITEM_OPTIONS),
-    *("non_redundant", "distinct", "min_distinct"),
-)
-_TOP_OPTIONS = ("rank_by", "max_per_consequent")
 
 _ITEMSETS_EXAMPLES = """
     rulewood itemsets baskets.csv --min-support 0.05 --sort count
@@ -39,6 +35,7 @@ _RULES_EXAMPLES = """
     rulewood rules baskets.csv --top 20
     rulewood rules baskets.csv --min-support 0.01 --min-confidence 0.5 --non-redundant -o report.html
     rulewood rules orders.csv --transaction order_id --item product --top 20 --distinct customer
+    rulewood rules orders.csv --transaction order_id --item product --top 20 --adjust basket_size
     rulewood rules deliveries.csv --table --target late --top 5 --consequent-items late=yes
 """
 
@@ -82,7 +79,7 @@ def _itemsets(args: Args) -> None:
     """Find the frequent itemsets."""
 
     def mined(db: "Transactions") -> Any:
-        return arranged(rw.mine_itemsets(db, **given(args, *_SEARCH_OPTIONS, "kind")), args)
+        return arranged(rw.mine_itemsets(db, **given(args, *_options_of(rw.mine_itemsets))), args)
 
     check_files(args, args.data)
     rehearse(mined, args)
@@ -103,10 +100,17 @@ def _register_rules(commands: Commands) -> None:
         type=int,
         help="only the K best rules, of up to 4 items by default; needs no support",
     )
-    add("--rank-by", metavar="MEASURE", help="for --top: leverage (default), support, confidence or lift")
-    add("--max-per-consequent", type=int, metavar="N", help="for --top: the most rules with one consequent")
+    add(
+        "--rank-by",
+        metavar="MEASURE",
+        help="for --top: leverage (default), support, confidence, lift, basket_value, items_value or "
+        "consequent_value",
+    )
+    add("--direction", help="for --top: positive (default), or negative for pairs that avoid each other")
+    for side in ("consequent", "antecedent", "itemset"):
+        add(f"--max-per-{side}", type=int, metavar="N", help=f"for --top: the most rules with one {side}")
     add("--min-confidence", type=float, metavar="F", help="the least confidence, 0 to 1")
-    add("--min-lift", type=float, metavar="F", help="the least lift")
+    add("--min-lift", type=float, metavar="F", help="the least lift; with --adjust, the least adjusted lift")
     add(
         "--max-consequent",
         type=or_none,
@@ -128,20 +132,29 @@ def _rules(args: Args) -> None:
 
     def mined(db: "Transactions") -> Any:
         search = rw.mine_rules if args.k is None else rw.top_rules
-        rules = search(db, **given(args, *_SEARCH_OPTIONS, *_RULE_OPTIONS, *_TOP_OPTIONS, "k"))
+        rules = search(db, **given(args, *_options_of(search)))
         return arranged_rules(with_statistics(db, rules, args), args)
 
     if not given(args, "min_support", "min_count", "k"):
         raise InputError("say which rules to find, with --min-support F, --min-count N or --top K.")
     if args.k is None:
-        refuse_without("--top K", args, *_TOP_OPTIONS)
+        shared = _options_of(rw.mine_rules)
+        refuse_without("--top K", args, *(name for name in _options_of(rw.top_rules) if name not in shared))
     check_files(args, args.data)
     rehearse(mined, args)
     db = read_data(args.data, args)
     rules = mined(db)
     if not len(rules):
-        say(f"no rule was found. {_best_item(db)}{_best_rule(db, args)}.")
+        if args.direction == "negative":
+            say("no pair within these limits meets less often than expected.")
+        else:
+            say(f"no rule was found. {_best_item(db)}{_best_rule(db, args)}.")
     deliver_rules(rules, args)
+
+
+def _options_of(call: Callable[..., Any]) -> list[str]:
+    """Each has a flag, whose `dest` is its name."""
+    return list(inspect.signature(call).parameters)[1:]
 
 
 def _best_item(db: "Transactions") -> str:

@@ -12,29 +12,22 @@ from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint8_t
 from libc.stdlib cimport free
 
 from rulewood._kernels.bits cimport fetch_add
-from rulewood._kernels.dispatch cimport active_simd
 from rulewood._kernels.memory cimport allocate
+from rulewood._kernels.mining.ancestry cimport Ancestry, ancestry_of, are_related
 from rulewood._kernels.mining.budget cimport PAST_DEPTH, PAST_STEPS, Account, halt, poll
-from rulewood._kernels.mining.occurrence_lists cimport (
-    Delivery,
-    count_by_delivery,
-    deliver_bitsets,
-    deliver_lists,
-    prepare_delivery,
-    release_delivery,
+from rulewood._kernels.mining.groups cimport GroupCounter, has_enough_groups
+from rulewood._kernels.mining.intersection cimport count_with_all
+from rulewood._kernels.mining.node cimport Item, Node, release_node
+from rulewood._kernels.mining.projection cimport (
+    Projector,
+    count_items,
+    prepare_projector,
+    project,
+    release_projector,
+    set_wanted,
 )
-from rulewood._kernels.mining.groups cimport GroupCounter, has_enough_groups, inherit_groups
-from rulewood._kernels.mining.intersection cimport (
-    Intersector,
-    count_by_intersection,
-    count_with_all,
-    sort_rarest_first,
-    store_intersections,
-)
-from rulewood._kernels.mining.merging cimport Merger, release_merger, shorten_bitsets
-from rulewood._kernels.mining.node cimport Item, Node, lists_are_cheaper, release_node
-from rulewood._kernels.mining.root cimport Root
 from rulewood._kernels.mining.result_log cimport Log, ResultLog, cut_path, extend_path, note_path, settle, start_segment
+from rulewood._kernels.mining.root cimport Root
 
 cdef enum Kind:
     ALL
@@ -80,9 +73,9 @@ cdef class Searcher:
     cdef const int32_t *codes
     cdef const uint8_t *capped
     cdef Node *nodes
-    cdef Delivery delivery
-    cdef Intersector intersector
-    cdef Merger merger
+    cdef Projector projector
+    cdef object ancestors
+    cdef Ancestry ancestry
     cdef GroupCounter groups
 
     def __init__(self, SharedSearch search not None, query, max_steps=None):
@@ -98,13 +91,9 @@ cdef class Searcher:
         self.nodes = <Node *>allocate(min(n_items, MAX_DEPTH) + 1, sizeof(Node))
         self.n_nodes = min(n_items, MAX_DEPTH) + 1
 
-        self.delivery.account = self.intersector.account = self.merger.account = self.account
-        self.delivery.min_count = self.intersector.min_count = query.min_count
-        self.delivery.whole_rows = self.intersector.whole_rows = self.closures
-        self.delivery.end_mark = n_items
-        prepare_delivery(&self.delivery)
-        self.intersector.simd = active_simd()
-        self.intersector.numbers = <int32_t *>allocate(n_items, sizeof(int32_t))
+        self.ancestors, self.ancestry = query.ancestors, ancestry_of(query.ancestors)
+        prepare_projector(&self.projector, self.account, n_items)
+        set_wanted(&self.projector, query.min_count, self.closures)
         if root.node.groups != NULL:
             self.groups.needed = query.min_groups
             self.groups.seen = <int64_t *>allocate(query.n_groups + 1, sizeof(int64_t))
@@ -114,10 +103,7 @@ cdef class Searcher:
         for depth in range(self.n_nodes):
             release_node(&self.nodes[depth])
         free(self.nodes)
-        release_delivery(&self.delivery)
-        release_merger(&self.merger)
-        free(self.intersector.numbers)
-        free(self.intersector.common.data)
+        release_projector(&self.projector)
         free(self.groups.seen)
 
     def run(self, Py_ssize_t until):
@@ -182,18 +168,25 @@ cdef class Searcher:
         extend_path(self.log, self.codes[pivot.rank])
         if parent.n_items == 1 or (node.size == self.max_size and not self.closures):
             return node.count
-        if parent.as_lists:
-            count_by_delivery(&self.delivery, parent, at, node)
-        elif self.closures or at + 1 < parent.n_items:
-            count_by_intersection(&self.intersector, parent, at, node)
+        if parent.as_lists or self.closures or at + 1 < parent.n_items:
+            count_items(&self.projector, parent, at, node)
         if not node.n_items:
             return node.count
         if self.closures:
             return self.close(parent, at, node)
+        if self.ancestry.offsets != NULL:
+            self.drop_relatives(node, self.codes[pivot.rank])
         self.sift(parent, node)
         if node.n_items and (self.groups.needed or (node.n_items > 1 and node.size + 1 < self.max_size)):
-            self.project(parent, at, node)
+            project(&self.projector, parent, at, node, self.max_size - node.size)
         return node.count
+
+    cdef void drop_relatives(self, Node *node, int32_t code) noexcept nogil:
+        cdef Py_ssize_t at, kept = 0
+        for at in range(node.n_items):
+            node.items[kept] = node.items[at]
+            kept += not are_related(&self.ancestry, code, self.codes[node.items[at].rank])
+        node.n_items = kept
 
     cdef inline void sift(self, const Node *parent, Node *node) noexcept nogil:
         """Takes out of the node's items those that need no branch of their own."""
@@ -209,7 +202,7 @@ cdef class Searcher:
                     continue
                 if not parent.as_lists and item.count == parent.items[item.place].count:
                     continue
-            elif item.count == node.count:
+            elif item.count == node.count and self.ancestry.offsets == NULL:
                 extend_path(self.log, ~self.codes[item.rank])
                 node.n_optional += 1
                 continue
@@ -233,7 +226,7 @@ cdef class Searcher:
         node.size = self.log.length
         node.n_items = kept if node.size < self.max_size else node.n_passed
         if node.n_items > max(node.n_passed, 1):
-            self.project(parent, at, node)
+            project(&self.projector, parent, at, node, self.max_size - node.size + 1)
             if self.kind == MAXIMAL and not node.as_lists and node.n_items - node.n_passed > 1:
                 return self.look_ahead(node)
         return node.count if node.size <= self.max_size and (self.kind == CLOSED or not kept) else 0
@@ -241,26 +234,10 @@ cdef class Searcher:
     cdef int32_t look_ahead(self, Node *node) except -1 nogil:
         """If all the extensions are frequent together, nothing else below the node can be maximal."""
         cdef bint maximal = False
-        cdef int32_t count = count_with_all(&self.intersector, node, &maximal)
+        cdef int32_t count = count_with_all(&self.projector.intersector, node, &maximal)
         cdef Py_ssize_t at
         if count:
             for at in range(node.n_passed, node.n_items):
                 extend_path(self.log, self.codes[node.items[at].rank])
             node.n_items = node.n_passed
         return count if maximal and self.log.length <= self.max_size else 0
-
-    cdef int project(self, const Node *parent, Py_ssize_t at, Node *node) except -1 nogil:
-        """Gives the node its rows, in the form that suits them."""
-        if parent.as_lists:
-            if self.groups.needed:
-                inherit_groups(self.account, parent, at, node)
-            if lists_are_cheaper(node):
-                return deliver_lists(&self.delivery, node)
-            sort_rarest_first(node)
-            deliver_bitsets(&self.delivery, node)
-        else:
-            sort_rarest_first(node)
-            store_intersections(&self.intersector, parent, at, node)
-        if node.n_items > 8:
-            shorten_bitsets(&self.merger, node, self.delivery.min_count, self.max_size - node.size + self.closures)
-        return 0

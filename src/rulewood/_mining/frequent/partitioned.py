@@ -12,6 +12,7 @@ import numpy as np
 
 from rulewood._kernels.mining.budget import Exceeded
 from rulewood._mining.frequent.closed_maximal import hashed, keep_generators, keep_unextended
+from rulewood._mining.frequent.hierarchy import without_ancestors
 from rulewood._mining.frequent.query import ANY_SIZE, Frequent, ItemsetQuery
 from rulewood._mining.frequent.search import search_index
 from rulewood._mining.limits import (
@@ -142,6 +143,9 @@ def _size_by_size(db: Countable, query: ItemsetQuery, job: Job) -> Frequent:
         while row < len(levels[-1].counts):
             extended, row = job.run(partial(itemsets.extend, row, _CANDIDATES_PER_COUNT, job.stop))
             candidates = Sets(np.arange(0, len(extended) + 1, size), extended)
+            if query.ancestors is not None:
+                unrelated = without_ancestors(candidates, query.ancestors).sizes == size
+                candidates = candidates.take(np.flatnonzero(unrelated))
             parts.append(_reaching(db, candidates, query.min_count, job))
             n_found += len(parts[-1].counts)
             if n_found > query.max_results:

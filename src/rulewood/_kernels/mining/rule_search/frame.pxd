@@ -2,6 +2,7 @@
 
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
+from rulewood._kernels.mining.ancestry cimport Ancestry, are_related
 from rulewood._kernels.mining.budget cimport Scratch
 
 
@@ -29,26 +30,16 @@ cdef struct Frame:
 
 
 cdef struct Relations:
-    # All by code, and NULL where unused.
-    const int32_t *across
+    const int32_t *across  # by code, as `within` is; NULL if unused
     const int32_t *within
-    const int64_t *ancestor_offsets
-    const int32_t *ancestors
-
-
-cdef inline bint _is_ancestor(const Relations *relations, int32_t above, int32_t code) noexcept nogil:
-    cdef int64_t at
-    for at in range(relations.ancestor_offsets[code], relations.ancestor_offsets[code + 1]):
-        if relations.ancestors[at] == above:
-            return True
-    return False
+    Ancestry ancestry
 
 
 cdef inline uint8_t parts_beside(const Relations *relations, int32_t held, int32_t code) noexcept nogil:
     """The parts that an item may play in a rule that holds another. `across` takes that to be an antecedent's."""
     if relations.within != NULL and relations.within[held] != relations.within[code]:
         return 0
-    if relations.ancestors != NULL and (_is_ancestor(relations, held, code) or _is_ancestor(relations, code, held)):
+    if are_related(&relations.ancestry, held, code):
         return 0
     if relations.across != NULL and relations.across[held] == relations.across[code] >= 0:
         return EXTENDS

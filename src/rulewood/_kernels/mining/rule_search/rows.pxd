@@ -6,7 +6,7 @@ from rulewood._kernels.mining.node cimport Node
 
 cdef class RowScanner:
     cdef Account *account
-    cdef readonly bint sums_values
+    cdef bint sums_values
     cdef bint sums_baskets, sums_antecedent
     cdef const int64_t[::1] offsets
     cdef const int32_t[::1] codes

@@ -5,6 +5,7 @@ import numpy as np
 from libc.stdint cimport uint8_t
 from libc.stdlib cimport free
 
+from rulewood._kernels.mining.ancestry cimport ancestry_of
 from rulewood._kernels.mining.budget cimport reserve
 from rulewood._kernels.mining.rule_search.frame cimport EXTENDS, FOLLOWS, Role
 
@@ -18,19 +19,14 @@ cdef class Stage:
 
     def __init__(self, Root root not None, codes not None, query, span, Py_ssize_t per_antecedent):
         items = query.items
-        self.root, self._arrays = root, []
+        self.root, self._arrays = root, [items.ancestors]
         self.codes = self._hold(codes)
         self.min_size, self.max_size, self.max_count = span.min_size, span.max_size, span.max_count
         self.final_size, self.max_consequent = query.max_size, query.max_consequent
         self.non_redundant, self.per_antecedent = query.non_redundant, per_antecedent
         self.has_relations = items.limits_pairs
         self.relations.across, self.relations.within = self._hold(items.across), self._hold(items.within)
-        cdef const int64_t[::1] offsets
-        if items.ancestors is not None:
-            offsets = items.ancestors.offsets
-            self._arrays.append(offsets)
-            self.relations.ancestor_offsets = &offsets[0]
-            self.relations.ancestors = self._hold(items.ancestors.codes)
+        self.relations.ancestry = ancestry_of(items.ancestors)
 
         cdef const uint8_t[::1] parts = (
             items.in_antecedent[codes] * EXTENDS | items.in_consequent[codes] * FOLLOWS

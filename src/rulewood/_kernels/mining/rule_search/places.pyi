@@ -1,0 +1,3 @@
+from rulewood._runtime.arrays import Codes, Counts
+
+def give_places(groups: Codes, caps: Counts) -> Counts: ...
