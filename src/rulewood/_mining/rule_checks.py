@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rulewood._assessment.improvement import best_generalizations
+from rulewood._assessment.improvement import best_confidences
 from rulewood._assessment.strata import adjusted_columns, expected_counts
 from rulewood._mining.rule_columns import RuleColumns
 from rulewood._mining.rule_query import RuleQuery
@@ -42,5 +42,5 @@ def passes_the_rest(db: Countable, rules: RuleColumns, query: RuleQuery, wanted:
         passed[passed] = db._count_distinct(itemsets, query.distinct.name, job) >= query.min_distinct
     if query.non_redundant and passed.any():
         table = rules.where(passed).counted_on(db)
-        passed[passed] = table["confidence"] > best_generalizations(db, table, job)
+        passed[passed] = table["confidence"] > best_confidences(db, table, job)
     return passed
