@@ -54,7 +54,7 @@ def rules(baskets, min_count, *, min_confidence=0, min_lift=0, max_size=None, ma
             if confidence < min_confidence or lift < min_lift or len(items) > (max_size or len(items)):
                 continue
             if not (
-                _within(x, others.get("antecedent_items")) and _within(y, others.get("consequent_items"))
+                is_within(x, others.get("antecedent_items")) and is_within(y, others.get("consequent_items"))
             ):
                 continue
             rivals = subsets(x, range(len(x)) if others.get("non_redundant") else [])
@@ -63,7 +63,7 @@ def rules(baskets, min_count, *, min_confidence=0, min_lift=0, max_size=None, ma
     return found
 
 
-def _within(side, allowed):
+def is_within(side, allowed):
     return allowed is None or set(side) <= set(allowed)
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import rulewood as rw
-from rulewood._mining import top_k as top
+from rulewood._mining import rule_search
 from tests.brute import SIX
 from tests.mining import enumeration
 from tests.mining.enumeration import best_rules, random_options, rule_rows
@@ -11,11 +11,11 @@ MEASURES = ("leverage", "support", "confidence", "lift")
 
 
 @pytest.mark.parametrize("rank_by", MEASURES)
-@pytest.mark.parametrize("allowance", [3, 200_000])
-def test_tiny_data_matches_enumeration(rank_by, allowance, monkeypatch):
-    monkeypatch.setattr(top, "_FEW_ITEMSETS", allowance)
+@pytest.mark.parametrize("round_size", [3, 2_000])
+def test_tiny_data_matches_enumeration(rank_by, round_size, monkeypatch):
+    monkeypatch.setattr(rule_search, "_FIRST_RULES", round_size)
     for seed in range(70):
-        rng = np.random.default_rng([seed, allowance])
+        rng = np.random.default_rng([seed, round_size])
         baskets, min_count = enumeration.tiny(rng)
         db = rw.from_baskets(baskets)
         options = random_options(rng, db.items)

@@ -7,7 +7,14 @@ import numpy as np
 from rulewood._kernels.mining.budget import Exceeded
 from rulewood._mining.frequent.hierarchy import without_ancestors
 from rulewood._mining.frequent.partitioned import find_itemsets
-from rulewood._mining.frequent.query import ANY_SIZE, Frequent, ItemsetQuery, check_size, least_count, settings_of
+from rulewood._mining.frequent.query import (
+    ANY_SIZE,
+    Frequent,
+    ItemsetQuery,
+    check_size,
+    least_count,
+    settings_of,
+)
 from rulewood._mining.limits import MAX_RESULTS, check_memory, explaining_limits, intermediate, working_limit
 from rulewood._patterns.patterns import Origin, Patterns
 from rulewood._results.itemsets import Itemsets
@@ -81,7 +88,10 @@ def mine_itemsets(
         kind=check_choice("kind", kind, ("all", "closed", "maximal", "generators")),
         max_size=check_size("max_size", max_size, least=1),
     )
-    with Job("mining", n_jobs, progress) as job, explaining_limits("itemsets", query.max_results, _advice(kind)):
+    with (
+        Job("mining", n_jobs, progress) as job,
+        explaining_limits("itemsets", query.max_results, _advice(kind)),
+    ):
         ancestors = db._vocabulary.catalogue.ancestors
         # An ancestor does not lower an item's count, so no generator holds both.
         if ancestors is None or kind == "generators":
@@ -91,7 +101,9 @@ def mine_itemsets(
         else:
             sets, counts = _most_specific(db, query, ancestors, job)
     origin = Origin(db._fingerprint, mined_on=db._fingerprint, settings=settings_of(mine_itemsets, options))
-    return Itemsets._from_counts(Patterns(db._vocabulary, (sets,), origin=origin), counts, len(db), db._item_counts)
+    return Itemsets._from_counts(
+        Patterns(db._vocabulary, (sets,), origin=origin), counts, len(db), db._item_counts
+    )
 
 
 def _most_specific(db: Countable, query: ItemsetQuery, ancestors: Sets, job: Job) -> Frequent:
@@ -112,7 +124,10 @@ def _most_specific(db: Countable, query: ItemsetQuery, ancestors: Sets, job: Job
 
 
 def _advice(kind: str) -> str:
-    closed, maximal = by_interface('kind="closed"', "--kind closed"), by_interface('kind="maximal"', "--kind maximal")
+    closed, maximal = (
+        by_interface('kind="closed"', "--kind closed"),
+        by_interface('kind="maximal"', "--kind maximal"),
+    )
     top = by_interface("top_rules", "`rulewood rules --top K`")
     fewer = {
         "all": f", or ask for {closed} or {maximal}. For the best rules, {top} needs no support",

@@ -28,12 +28,17 @@ def candidate_pairs(
     """Batches of counted pairs that pass the item limits, `min_count` and `min_confidence`."""
     occurs = db._item_counts >= max(min_count, 1)
     masks = (query.items.in_antecedent, query.items.in_consequent)
-    sides = [(_by_weight(mask & occurs, weights), weights) for mask, weights in zip(masks, _weights(db, query, job), strict=True)]
+    sides = [
+        (_by_weight(mask & occurs, weights), weights)
+        for mask, weights in zip(masks, _weights(db, query, job), strict=True)
+    ]
     step = -1 if ranking.side == "consequents" else 1
     (leads, lead_weights), (partners, partner_weights) = sides[::step]
 
     # The partners of one value of `within` lie together, still in order of weight.
-    within = np.zeros(len(occurs), np.int64) if query.items.within is None else query.items.within.astype(np.int64)
+    within = (
+        np.zeros(len(occurs), np.int64) if query.items.within is None else query.items.within.astype(np.int64)
+    )
     falling = -partner_weights[partners]
     keys = np.sort(within[partners] << 32 | np.arange(len(partners)))
     partners = partners[keys & 0xFFFFFFFF]
@@ -62,7 +67,9 @@ def _by_weight(mask: Bools, weights: Floats) -> Counts:
     return codes[np.argsort(-weights[codes], kind="stable")]
 
 
-def _counted(db: Countable, left: Counts, right: Counts, query: RuleQuery, min_count: int, job: Job) -> RuleColumns:
+def _counted(
+    db: Countable, left: Counts, right: Counts, query: RuleQuery, min_count: int, job: Job
+) -> RuleColumns:
     allowed = (left != right) & query.items.allows(Sets.singletons(left), Sets.singletons(right))
     left, right = left[allowed], right[allowed]
     antecedents, consequents = Sets.singletons(left), Sets.singletons(right)
@@ -90,7 +97,9 @@ def _weights(db: Countable, query: RuleQuery, job: Job) -> tuple[Floats, Floats]
         # Baskets with the antecedent are compared with the baskets without it that are one item smaller.
         follows = np.diff((grouping.strata.astype(np.int64) << 32) + grouping.basket_sizes, prepend=-2) == 1
         n_smaller = np.where(follows, np.roll(grouping.n, 1), 0)[groups]
-        has_cell_before = (np.diff(items, prepend=-1) == 0) & (np.diff(groups, prepend=-2) == 1) & follows[groups]
+        has_cell_before = (
+            (np.diff(items, prepend=-1) == 0) & (np.diff(groups, prepend=-2) == 1) & follows[groups]
+        )
         n_compared = counts + n_smaller - np.where(has_cell_before, np.roll(counts, 1), 0)
         squares = np.where(query.adjustment.counted[items], (counts / n_compared) ** 2 * n_smaller, squares)
     return np.sqrt(np.bincount(items, squares, n_items)), np.sqrt(np.bincount(items, as_consequent, n_items))

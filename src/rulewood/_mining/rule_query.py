@@ -11,12 +11,11 @@ from rulewood._mining.frequent.query import ANY_SIZE, check_size, settings_of
 from rulewood._mining.item_limits import ItemLimits
 from rulewood._patterns.patterns import Search
 from rulewood._runtime.errors import InputError, option
-from rulewood._runtime.validation import check_choice, check_integer, check_number
+from rulewood._runtime.validation import check_flag, check_integer, check_number
 from rulewood._transactions.countable import Countable
 from rulewood._transactions.groups import Groups
 from rulewood._transactions.sets import Sets
 from rulewood._transactions.transactions import check_local
-
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,9 +47,6 @@ class RuleQuery:
             )
         if distinct is None or (min_distinct == 1 and distinct.codes.min(initial=0) >= 0):
             min_distinct = 0
-        non_redundant = options["non_redundant"]
-        if isinstance(non_redundant, np.bool_):
-            non_redundant = bool(non_redundant)
         item_options = ("antecedent_items", "consequent_items", "across", "within")
         return cls(
             items=ItemLimits.checked(db, **{name: options[name] for name in item_options}),
@@ -58,7 +54,7 @@ class RuleQuery:
             min_lift=check_number("min_lift", options["min_lift"]),
             max_size=check_size("max_size", options["max_size"], least=2),
             max_consequent=check_size("max_consequent", options["max_consequent"], least=1),
-            non_redundant=check_choice("non_redundant", non_redundant, (False, True)),
+            non_redundant=check_flag("non_redundant", options["non_redundant"]),
             adjustment=check_adjust(db, options["adjust"]),
             distinct=distinct,
             min_distinct=min(min_distinct, len(db) + 1),

@@ -105,7 +105,9 @@ class RuleSearch:
             wanted[codes] = (counts >= bounds.needs[consequents, None]).any(axis=0)
         return wanted & in_consequent.any()
 
-    def _searchers(self, index: BlockIndex, wanted: Bools, span: Span) -> tuple[Stage, list[RuleSearcher], int]:
+    def _searchers(
+        self, index: BlockIndex, wanted: Bools, span: Span
+    ) -> tuple[Stage, list[RuleSearcher], int]:
         """Also the nanoseconds that one step may take."""
         query, job = self._query, self._job
         budget = new_budget(working_limit(query.max_results), job)
@@ -120,7 +122,9 @@ class RuleSearch:
         ]
         return stage, searchers, 5 * int(index.item_counts[codes].sum())
 
-    def _rounds(self, stage: Stage, searchers: list[RuleSearcher], step_cost: int, span: Span) -> Iterator[Batch]:
+    def _rounds(
+        self, stage: Stage, searchers: list[RuleSearcher], step_cost: int, span: Span
+    ) -> Iterator[Batch]:
         max_rules, max_cost = _FIRST_RULES, _FIRST_NANOSECONDS
         while searchers:
             bounds = self.bounds(span.min_count, span.min_size)
@@ -128,7 +132,9 @@ class RuleSearch:
             running = searchers[:1] if is_cheap(cost) else searchers
             stage.resume()
             with intermediate():
-                finished = self._job.map(methodcaller("advance", bounds, max_rules, max_cost), running, cost=cost)
+                finished = self._job.map(
+                    methodcaller("advance", bounds, max_rules, max_cost), running, cost=cost
+                )
             batch = self._taken(running)
             # A searcher that has not started holds no branch, so it is done when any other is.
             searchers = [searcher for searcher, done in zip(running, finished, strict=True) if not done] + (

@@ -9,7 +9,13 @@ import numpy as np
 from rulewood._kernels.mining.budget import Exceeded
 from rulewood._mining.frequent.query import least_count
 from rulewood._mining.item_limits import Items
-from rulewood._mining.limits import MAX_RESULTS, IntermediateExceeded, explaining_limits, new_budget, working_limit
+from rulewood._mining.limits import (
+    MAX_RESULTS,
+    IntermediateExceeded,
+    explaining_limits,
+    new_budget,
+    working_limit,
+)
 from rulewood._mining.rule_checks import has_enough_lift, passes_the_rest
 from rulewood._mining.rule_columns import RuleColumns, as_table
 from rulewood._mining.rule_query import RuleQuery
@@ -156,7 +162,9 @@ def _by_itemsets(db: Countable, query: RuleQuery, min_count: int, max_itemsets: 
 def _by_antecedents(db: Countable, query: RuleQuery, min_count: int, job: Job) -> RuleColumns:
     cutoffs, budget = Cutoffs.none(None, len(db._vocabulary)), new_budget(0, job)
     parts, branches, n_rules = [], [np.empty(0, np.int64)], 0
-    for batch in RuleSearch(db, query, lambda: cutoffs, job).batches(Span(2, query.max_size, min_count, len(db))):
+    for batch in RuleSearch(db, query, lambda: cutoffs, job).batches(
+        Span(2, query.max_size, min_count, len(db))
+    ):
         wanted = passes_the_rest(db, batch.rules, query, has_enough_lift(db, batch.rules, query, job), job)
         parts.append(batch.rules.where(wanted))
         branches.append(batch.branches[wanted])

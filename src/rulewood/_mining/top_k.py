@@ -16,7 +16,11 @@ from rulewood._runtime.job import Job
 from rulewood._runtime.validation import check_choice, check_integer
 from rulewood._transactions.countable import Countable, check_countable
 
-_CAPS = {"consequents": "max_per_consequent", "antecedents": "max_per_antecedent", "itemsets": "max_per_itemset"}
+_CAPS = {
+    "consequents": "max_per_consequent",
+    "antecedents": "max_per_antecedent",
+    "itemsets": "max_per_itemset",
+}
 
 
 def top_rules(
@@ -94,7 +98,7 @@ def top_rules(
         Keep a rule only if it is more confident than with any part of its antecedent, or none.
     adjust : str or list of str, optional
         `"basket_size"` or kept columns. Only transactions that agree in them are compared, which adds
-        `expected_count`, `adjusted_lift` and `adjusted_leverage`. Ranking by leverage or lift then uses these.
+        `expected_count`, `adjusted_lift` and `adjusted_leverage`. `rank_by` then means the adjusted measure.
     distinct : str, optional
         A kept column, such as the customer. Adds `distinct_count`, the number of its values among the
         rule's transactions.
@@ -131,7 +135,9 @@ def top_rules(
     db = check_countable(db)
     k = check_integer("k", k, least=1)
     caps = {
-        side: check_integer(name, options[name], least=1) for side, name in _CAPS.items() if options[name] is not None
+        side: check_integer(name, options[name], least=1)
+        for side, name in _CAPS.items()
+        if options[name] is not None
     }
     check_choice("rank_by", rank_by, ("leverage", "support", "confidence", "lift", *VALUE_COLUMNS))
     negative = check_choice("direction", direction, ("positive", "negative")) == "negative"
@@ -161,7 +167,9 @@ def top_rules(
 def _for_negative_pairs(query: RuleQuery, rank_by: str) -> RuleQuery:
     asked = option("direction", "negative")
     if rank_by != "leverage":
-        raise InputError(f"{asked} ranks by leverage, so it cannot be used with {option('rank_by', rank_by)}.")
+        raise InputError(
+            f"{asked} ranks by leverage, so it cannot be used with {option('rank_by', rank_by)}."
+        )
     if query.non_redundant:
         raise InputError(
             f"{asked} cannot be used with {option('non_redundant')}, which keeps only rules whose antecedent "

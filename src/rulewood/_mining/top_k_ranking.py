@@ -45,10 +45,10 @@ class Cutoffs:
 class Ranking:
     """Going down the ranked rules, each takes one of `k` places unless a cap is reached for it.
 
-    `caps` holds the most places for one of the `"consequents"`, `"antecedents"` or `"itemsets"`. Under one cap,
-    a rule that misses a place never regains it, and can be dropped. Under several it can, when a newcomer
-    displaces a rule that blocked it. So only the first cap drops rules, with `slack` times its places, and
-    `result` tells whether that was enough.
+    `caps` holds the most places for one of the `"consequents"`, `"antecedents"` or `"itemsets"`. Under one
+    cap, a rule that misses a place never regains it, and can be dropped. Under several it can, when a
+    newcomer displaces a rule that blocked it. So only the first cap drops rules, with `slack` times its
+    places, and `result` tells whether that was enough.
     """
 
     def __init__(
@@ -91,7 +91,9 @@ class Ranking:
         if len(self._caps) < 2:
             return self._rules
         groups = np.stack([_numbered(getattr(self._rules, side)) for side in self._caps])
-        places = give_places(groups, np.array([min(cap, self._k, len(groups[0])) for cap in self._caps.values()]))
+        places = give_places(
+            groups, np.array([min(cap, self._k, len(groups[0])) for cap in self._caps.values()])
+        )
         rows = np.flatnonzero(places)[: self._k]
         if len(rows) < self._k and self.is_full:
             return None

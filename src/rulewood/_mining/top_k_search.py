@@ -23,7 +23,11 @@ _FIRST_ITEMS = 100
 _COUNT_SHARE = 1 / 4
 _SLACK_GROWTH = 4
 # What the search scores by, where a rule's own score has to be worked out afterwards.
-_UPPER_BOUNDS = {"adjusted_leverage": "support", "adjusted_lift": None, **dict.fromkeys(VALUE_COLUMNS, "value")}
+_UPPER_BOUNDS = {
+    "adjusted_leverage": "support",
+    "adjusted_lift": None,
+    **dict.fromkeys(VALUE_COLUMNS, "value"),
+}
 
 
 class TopSearch:
@@ -32,7 +36,13 @@ class TopSearch:
     def __init__(
         self, db: Countable, query: RuleQuery, rank_by: str, min_count: int, *, negative: bool, job: Job
     ) -> None:
-        self._db, self._query, self._min_count, self._negative, self._job = db, query, min_count, negative, job
+        self._db, self._query, self._min_count, self._negative, self._job = (
+            db,
+            query,
+            min_count,
+            negative,
+            job,
+        )
         is_adjusted = query.adjustment is not None and rank_by in ("leverage", "lift")
         self._measure = f"adjusted_{rank_by}" if is_adjusted else rank_by
         self._values = RuleValues(db, rank_by, job) if rank_by in VALUE_COLUMNS else None
@@ -82,10 +92,14 @@ class TopSearch:
             or query.min_distinct
             or query.min_adjusted_lift
         )
-        per_antecedent = min(ranking.quota, len(db._vocabulary)) if is_final and ranking.side == "antecedents" else 0
+        per_antecedent = (
+            min(ranking.quota, len(db._vocabulary)) if is_final and ranking.side == "antecedents" else 0
+        )
         search = RuleSearch(db, query, lambda: ranking.cutoffs, self._job, self._values, per_antecedent)
         counts = db._item_counts[query.items.in_antecedent | query.items.in_consequent]
-        first_level = int(np.partition(counts, -_FIRST_ITEMS)[-_FIRST_ITEMS]) if len(counts) > _FIRST_ITEMS else 0
+        first_level = (
+            int(np.partition(counts, -_FIRST_ITEMS)[-_FIRST_ITEMS]) if len(counts) > _FIRST_ITEMS else 0
+        )
         for min_size, max_size in _size_ranges(query.max_size):
             max_count, level, was_cut = len(db), first_level, False
             while (least := search.bounds(self._min_count, min_size).min_count) <= max_count:

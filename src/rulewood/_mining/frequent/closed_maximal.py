@@ -13,9 +13,7 @@ _LEAST_SPAN = 5_000
 
 def hashed(frequent: Frequent, job: Job) -> ItemsetTable:
     sets, counts = frequent
-    return job.run(
-        lambda: ItemsetTable(sets.offsets, sets.codes, counts, job.stop), cost=30 * len(counts)
-    )
+    return job.run(lambda: ItemsetTable(sets.offsets, sets.codes, counts, job.stop), cost=30 * len(counts))
 
 
 def spans(n_sets: int, job: Job, most: int = 100_000) -> list[tuple[int, int]]:

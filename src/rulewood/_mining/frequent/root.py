@@ -21,7 +21,13 @@ def rarest_first(index: BlockIndex, wanted: Bools) -> Codes:
 
 
 def build_root(
-    index: BlockIndex, codes: Codes, groups: Codes | None, min_count: int, max_size: int, budget: Budget, job: Job
+    index: BlockIndex,
+    codes: Codes,
+    groups: Codes | None,
+    min_count: int,
+    max_size: int,
+    budget: Budget,
+    job: Job,
 ) -> Root:
     """`codes` are the items to search, in order of rank. `groups` has a number for each transaction."""
     if len(index) + 64 * len(index.blocks) > MAX_TRANSACTIONS:

@@ -14,13 +14,11 @@ from rulewood._mining.frequent.query import Frequent, ItemsetQuery
 from rulewood._mining.frequent.root import build_root, rarest_first
 from rulewood._mining.limits import (
     BYTES_PER_HASHED_SET,
-    MAX_TRANSACTIONS,
     intermediate,
     new_budget,
     working_limit,
 )
 from rulewood._runtime.arrays import Codes
-from rulewood._runtime.errors import LimitError
 from rulewood._runtime.job import Job, is_cheap
 from rulewood._transactions.index import BlockIndex
 from rulewood._transactions.sets import Sets
