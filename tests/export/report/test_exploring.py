@@ -239,8 +239,10 @@ def test_labels_show_and_a_filter_names_either(browser):
     added |= {"basket_value": [9e3] * 3, "items_value": [1234.5, 8.0, 0.0], "consequent_value": [1.0] * 3}
     rules = rules_on([[1, 2, 3, 4]], [(1, 3), (2, 3), (4, 1)], **added)
     page = browser.open(with_catalogue(rules, {1: "Tea", 2: "Tea", 3: "Jam, red"}))
-    assert page.cells("antecedent") == [["Tea"], ["Tea"], ["4"]]
-    assert page.find("td .item").get_attribute("title") == "1"
+    assert page.cells("antecedent") == [["Tea (1)"], ["Tea (2)"], ["4"]]
+    page.click("#chooser summary")
+    page.click("#ids")
+    assert page.cells("consequent")[0] == ["Jam, red 3"]
     assert page.cells("adjusted_lift") == ["3.00×", "2.00×", "1.00×"]
     assert page.cells("items_value") == ["1,234.50", "8.00", "0.00"]
     assert page.go("antecedent=Tea").status == "2 of 3 rules"

@@ -147,6 +147,13 @@ def test_settings():
     assert "In at least 0.1% of baskets min_support" in summary(shop_rules()._with_origin(settings=settings))
 
 
+def test_settings_are_not_claimed_of_other_data():
+    rules = mined()._with_origin(settings={"min_count": 20})
+    assert "Search: In at least 20 baskets" in summary(rules)
+    assert "Found by an earlier search: In at least 20" in summary(rw.assess(shop(1), rules))
+    assert "Allowing" not in summary(one_rule(["a"], ["b"])._with_origin(settings={"adjust": ["store"]}))
+
+
 def test_an_empty_report_says_why():
     nothing = mined()[:0]
     assert f"0 rules {len(shop()):,} baskets" in summary(nothing)

@@ -10,7 +10,10 @@ _ABSENT, _LATER = "!", "next:"
 class ItemNames:
     def __init__(self, vocabulary: Vocabulary) -> None:
         self._catalogue = vocabulary.catalogue
-        self.labels = vocabulary.names(np.arange(len(vocabulary), dtype=np.int32))
+        codes = np.arange(len(vocabulary), dtype=np.int32)
+        self.labels = vocabulary.names(codes)
+        # Items that share a label are told apart by their ids.
+        self._distinct = self.labels if self._catalogue.label is None else vocabulary.distinct_names(codes)
 
     def is_later(self, code: int) -> bool:
         return self._catalogue.later is not None and bool(self._catalogue.later[code])
@@ -19,8 +22,8 @@ class ItemNames:
         return self._catalogue.absent is not None and bool(self._catalogue.absent[code])
 
     def product(self, code: int) -> str:
-        """The label without the mark of a later item."""
-        label: str = self.labels[code].as_py()
+        """`milk` or `no milk`, whether it is a later item or not."""
+        label: str = self._distinct[code].as_py()
         if self.is_later(code):
             return label.removeprefix(_LATER)
         return f"no {label.removeprefix(_ABSENT)}" if self.is_absent(code) else label
@@ -31,5 +34,5 @@ class ItemNames:
 
     def names(self) -> list[str]:
         if self._catalogue.absent is None and self._catalogue.later is None:
-            return list(self.labels.to_pylist())
+            return list(self._distinct.to_pylist())
         return [self.name(code) for code in range(len(self.labels))]

@@ -11,8 +11,7 @@ from rulewood._export.report.payload import payload
 from rulewood._export.report.script import joined_script
 from rulewood._export.report.sentences import leading_findings
 from rulewood._export.report.subject import Subject
-from rulewood._export.report.summary import figures
-from rulewood._export.report.wording import described_settings
+from rulewood._export.report.summary import figures, settings_caption, settings_in_words
 from rulewood._version import __version__
 
 MAX_ROWS = 1_000_000
@@ -34,7 +33,8 @@ def report_page(table: ResultTable, title: str | None = None) -> str:
         title=title or _usual_title(subject),
         noun=subject.noun,
         figures=figures(subject),
-        settings=described_settings(subject.origin.settings),
+        settings=settings_in_words(subject),
+        settings_caption=settings_caption(subject),
         remark=subject.origin.remark,
         findings=leading_findings(subject, order),
         n_rows=len(table),

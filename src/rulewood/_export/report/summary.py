@@ -1,4 +1,4 @@
-"""The headline figures, over every row of the table."""
+"""The head of the page: figures over every row of the table, and the settings."""
 
 from typing import NamedTuple
 from urllib.parse import urlencode
@@ -6,7 +6,9 @@ from urllib.parse import urlencode
 import numpy as np
 
 from rulewood._export.report.subject import Subject
+from rulewood._export.report.wording import described_settings
 
+_OF_COMPUTED_COLUMNS = ("adjust", "weight", "distinct")
 _VERDICTS = ("weaker", "stronger", "held", "inconclusive", "no_evidence")
 
 
@@ -32,6 +34,24 @@ def figures(subject: Subject) -> list[Figure]:
         found.append(Figure(f"{sizes.min():,} to {sizes.max():,}", "baskets"))
     found.append(_counted(len(subject.vocabulary), "item", f" in the {found[0].label}"))
     return found + _statistics(subject)
+
+
+def settings_in_words(subject: Subject) -> list[tuple[str, str]]:
+    settings = dict(subject.origin.settings)
+    if subject.origin.mined_on is None and not subject.computed:
+        # The columns that these describe were dropped when the rules were counted on other data.
+        settings = {name: value for name, value in settings.items() if name not in _OF_COMPUTED_COLUMNS}
+    return described_settings(settings)
+
+
+def settings_caption(subject: Subject) -> str:
+    """A search's thresholds need not hold on other baskets than its own."""
+    origin = subject.origin
+    if origin.mined_on is None:
+        return "Settings"
+    if subject.groups or origin.counted_on not in (None, origin.mined_on):
+        return "Found by an earlier search"
+    return "Search"
 
 
 def _counted(number: int, noun: str, rest: str = "") -> Figure:

@@ -34,7 +34,7 @@ function itemCondition(sides, items, key, name) {
     }
     return false;
   };
-  const words = `${key === "item" ? "Item" : sides[0].label}: ${items.names[codes[0]] ?? name}`;
+  const words = `${key === "item" ? "Item" : sides[0].label}: ${codes.length === 1 ? items.names[codes[0]] : name}`;
   if (codes.length) return { words, test };
   const near = items.resembling(name).slice(0, 3);
   const advice = near.length

@@ -7,7 +7,10 @@ const FORMULA = /^'*\s*[-+=@]/;
 const NEEDS_QUOTES = /[",;|\t\r\n]|^\s|\s$/;
 // Text that a spreadsheet would turn into another number or a date, such as 007, 1E5, 3-4 or MAR1.
 const MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*";
-const CONVERTED = new RegExp(`^[ .(]*\\d([\\d .,:/%)e+-]|${MONTH})*$|^${MONTH}[ /-]?\\d[\\d ,/-]*$`, "i");
+const CONVERTED = new RegExp(
+  `^[ .(]*\\d[\\d .,:/%)e+-]*(${MONTH}[\\d ,/-]*)?$|^${MONTH}[ /-]?\\d[\\d ,/-]*$`,
+  "i",
+);
 const UNHARMED = /^([-+]*|0|-?[1-9]\d{0,10})$/;
 
 const quoted = (text) => (NEEDS_QUOTES.test(text) ? `"${text.replaceAll('"', '""')}"` : text);

@@ -21,11 +21,16 @@ function anyNumber(value) {
   return size < 1000 ? fourDigits(value) : whole(value);
 }
 
+function timesDigits(value) {
+  if (value >= 9.995) return value >= 1000 ? whole : oneDecimal;
+  return value > 0 && value < 0.1 ? twoDigits : twoDecimals;
+}
+
 const FORMATS = {
   count: whole,
   share: (value) => `${percentage(value)}%`,
   points: (value) => `${value > 0 ? "+" : ""}${oneDecimal(100 * value)} pts`,
-  times: (value) => `${(value >= 1000 ? whole : value >= 9.995 ? oneDecimal : twoDecimals)(value)}×`,
+  times: (value) => `${timesDigits(value)(value)}×`,
   money: twoDecimals,
   number: anyNumber,
   // A user's number may be a year, a code or a price, so it keeps its digits unless they are very many.

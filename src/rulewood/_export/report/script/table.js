@@ -133,7 +133,9 @@ export class RowsTable {
     const [id, name] = [this.items.ids[code], this.items.names[code]];
     const key = this.table.sides.length > 1 ? side.name : "item";
     const click = () => this.update((parameters) => addParameter(parameters, key, id));
-    return element("bdi", { class: "item", title: id === name ? undefined : id, click }, name);
+    const chip = element("bdi", { class: "item", title: id === name ? undefined : id, click }, name);
+    if (this.view.showsIds && id !== name) chip.append(" ", element("code", {}, id));
+    return chip;
   }
 }
 

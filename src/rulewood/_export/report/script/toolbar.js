@@ -5,10 +5,12 @@ import { counted, countText } from "./format.js";
 import { sortingBy } from "./table.js";
 import { addParameter, removeParameter } from "./view.js";
 
+const SAME_ROWS = { replace: true, keepsRows: true };
+
 export class Toolbar {
   #ticks = new Map();
 
-  constructor({ table, update }) {
+  constructor({ table, items, update }) {
     Object.assign(this, { table, update });
     const columns = [...table.columns.values()];
     const sort = byId("sort");
@@ -24,6 +26,13 @@ export class Toolbar {
     const chooser = byId("chooser");
     byId("columns").append(
       ...columns.filter(({ kind }) => kind !== "items").map((column) => this.#tick(column)),
+    );
+    byId("ids").parentElement.hidden = items.names === items.ids;
+    byId("ids").addEventListener("change", ({ target }) =>
+      update(
+        (parameters) => (target.checked ? parameters.set("ids", "show") : parameters.delete("ids")),
+        SAME_ROWS,
+      ),
     );
     document.addEventListener("click", ({ target }) => {
       if (!chooser.contains(target)) chooser.open = false;
@@ -43,6 +52,7 @@ export class Toolbar {
     this.#showConditions(view.conditions);
     this.#showOrder(view);
     for (const [column, tick] of this.#ticks) tick.checked = view.columns.includes(column);
+    byId("ids").checked = view.showsIds;
     const explained = view.columns.filter((column) => column.meaning);
     byId("meanings").replaceChildren(
       ...explained.flatMap((column) => [
@@ -92,13 +102,10 @@ export class Toolbar {
 
   #tick(column) {
     const change = () =>
-      this.update(
-        (parameters) => {
-          removeParameter(parameters, tick.checked ? "hide" : "show", column.name);
-          addParameter(parameters, tick.checked ? "show" : "hide", column.name);
-        },
-        { replace: true, keepsRows: true },
-      );
+      this.update((parameters) => {
+        removeParameter(parameters, tick.checked ? "hide" : "show", column.name);
+        addParameter(parameters, tick.checked ? "show" : "hide", column.name);
+      }, SAME_ROWS);
     const tick = element("input", { type: "checkbox", name: `show_${column.name}`, change });
     this.#ticks.set(column, tick);
     return element("label", {}, tick, " ", ...headingOf(column));

@@ -31,7 +31,7 @@ export function readView(table, items) {
       if (!table.columns.has(value)) entries.push(ignored(key, value, "this report has no such column"));
     } else if (key === "order") {
       if (!/^(a|de)scending$/.test(value)) entries.push(ignored(key, value, "write ascending or descending"));
-    } else {
+    } else if (key !== "ids") {
       entries.push({ key, value, ...readCondition(table, items, key, value) });
     }
   }
@@ -50,6 +50,7 @@ export function readView(table, items) {
     conditions,
     problems: entries.flatMap((entry) => entry.problem ?? []),
     sort,
+    showsIds: parameters.has("ids"),
     descending: parameters.get("order") !== "ascending",
     columns: columns.filter((column) => column && (column.kind === "items" || !hidden.includes(column.name))),
   };
