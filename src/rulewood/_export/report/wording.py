@@ -71,9 +71,13 @@ def allowances(settings: Mapping[str, Any]) -> str:
 
 
 def described_settings(settings: Mapping[str, Any]) -> list[tuple[str, str]]:
-    """Each option that was given: its name, and what it says."""
+    """Each option that was given: as Python has it, and in words."""
     given = {name: value for name, value in settings.items() if value is not None and value is not False}
-    return [(name, _described(name, value)) for name, value in given.items() if value != []]
+    return [
+        (name if isinstance(value, list | tuple) else f"{name}={value}", _described(name, value))
+        for name, value in given.items()
+        if value != []
+    ]
 
 
 def _described(name: str, value: Any) -> str:

@@ -55,6 +55,8 @@ export class Chart {
     [canvas.width, canvas.height] = [width * density, height * density];
     const pen = canvas.getContext("2d");
     pen.scale(density, density);
+    pen.fillStyle = "#fff";
+    pen.fillRect(0, 0, width, height);
     this.#drawAxes(pen);
     this.radius = this.rows.length > 2000 ? 2 : this.rows.length > 200 ? 3 : 4;
     if (this.rows.length < this.table.length) {

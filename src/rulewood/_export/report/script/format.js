@@ -31,6 +31,7 @@ const FORMATS = {
   share: (value) => `${percentage(value)}%`,
   points: (value) => `${value > 0 ? "+" : ""}${oneDecimal(100 * value)} pts`,
   times: (value) => `${timesDigits(value)(value)}×`,
+  chance: (value) => (value < 0.001 ? "<0.001" : twoDigits(value)),
   money: twoDecimals,
   number: anyNumber,
   // A user's number may be a year, a code or a price, so it keeps its digits unless they are very many.

@@ -6,7 +6,7 @@ import { addParameter } from "./view.js";
 
 const PAGE_ROWS = 50;
 const PRINTED_ROWS = 500;
-const MOST_PRINTED_COLUMNS = 8;
+const PAPER_WIDTH = 58; // in em: A4 or Letter, less the margins
 const WIDE_TEXT = 16;
 
 export class RowsTable {
@@ -20,7 +20,7 @@ export class RowsTable {
     byId("next").addEventListener("click", () =>
       this.#turn(this.end < this.rows.length && [...this.starts, this.end]),
     );
-    this.#narrow.addEventListener("change", () => this.printing || this.draw());
+    addEventListener("resize", () => this.printing || this.#fit());
   }
 
   show(view, { rows }, keepsPage) {
@@ -39,9 +39,7 @@ export class RowsTable {
     const headings = view.columns.map((column) => this.#heading(column));
     const head = element("thead", {}, element("tr", {}, ...headings));
     byId("rows").replaceChildren(head, ...blocks.map((block) => this.#block(block)));
-    byId("rows").className = (printing ? view.columns.length > MOST_PRINTED_COLUMNS : this.#narrow.matches)
-      ? "cards"
-      : "";
+    this.#fit();
     headings.find((cell) => cell.dataset.column === focused)?.firstChild.focus({ preventScroll: true });
 
     const range = `Rows ${countText(start + 1)}–${countText(end)} of ${countText(rows.length)}`;
@@ -50,6 +48,19 @@ export class RowsTable {
     byId("printed").textContent = cut;
     setAvailable(byId("previous"), start > 0);
     setAvailable(byId("next"), end < rows.length);
+  }
+
+  /** A table that is too wide is drawn tighter; as cards on a phone, or if paper would still cut it off. */
+  #fit() {
+    const [table, scroller] = [byId("rows"), byId("scroller")];
+    if (this.printing) {
+      table.className = "tight least";
+      const width = table.offsetWidth / parseFloat(getComputedStyle(table).fontSize);
+      table.className = width > PAPER_WIDTH ? "cards" : "tight";
+    } else {
+      table.className = this.#narrow.matches ? "cards" : "";
+      if (table.offsetWidth > scroller.offsetWidth) table.classList.add("tight");
+    }
   }
 
   #turn(starts) {
@@ -77,7 +88,7 @@ export class RowsTable {
     const { opening } = this.table;
     const isSorted = column.name === (sort ? sort.name : opening.column);
     const descends = sort ? descending : opening.descending;
-    const highestFirst = column.kind === "number" && !/(p_value|p_adjusted)$/.test(column.name);
+    const highestFirst = column.kind === "number" && column.format !== "chance";
     const click = () => this.update(sortingBy(column.name, isSorted ? !descends : highestFirst));
     const order = descends ? "descending" : "ascending";
     return element(
