@@ -138,6 +138,12 @@ def test_on_paper(browser):
     assert Counter(cells) <= Counter("".join(page.printed_pages()).split())
 
 
+def test_paper_cuts_off_no_wide_column(browser):
+    columns = {name * 30: [7001 + at] for at, name in enumerate("abc")}
+    page = browser.open(rules_on(["ab"], [("a", "b")], **columns))
+    assert {"7001", "7002", "7003"} <= set("".join(page.printed_pages()).split())
+
+
 def test_without_scripts_the_summary_and_the_leading_rules_show(browser):
     rules = mined().sort("confidence")
     page = browser.open(rules, scripts=False, title="Spring")

@@ -8,7 +8,7 @@ import numpy as np
 from rulewood._export.report.subject import Subject
 from rulewood._export.report.wording import described_settings
 
-_OF_COMPUTED_COLUMNS = ("adjust", "weight", "distinct")
+_OF_COMPUTED_COLUMNS = ("adjust", "weight", "distinct", "test_adjust", "alternative", "alpha")
 _VERDICTS = ("weaker", "stronger", "held", "inconclusive", "no_evidence")
 
 

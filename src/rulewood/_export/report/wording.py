@@ -25,6 +25,7 @@ _SETTINGS = {
     "min_distinct": "At least {} different values",
     "customer": "Customers told apart by {}",
     "adjust": "Allowing for {}",
+    "test_adjust": "Tested allowing for {}",
     "alpha": "Significance level {}",
     "across": "Sides differ in {}",
     "within": "Items share their {}",
@@ -83,8 +84,10 @@ def described_settings(settings: Mapping[str, Any]) -> list[tuple[str, str]]:
 def _described(name: str, value: Any) -> str:
     if (name, value) == ("direction", "negative"):
         return "Items that meet less often than expected"
-    if name == "adjust":
-        text = allowances({name: value})
+    if (name, value) == ("alternative", "less"):
+        return "Tested for avoidance"
+    if name in ("adjust", "test_adjust"):
+        text = allowances({"adjust": value})
     elif name in _SHARES and isinstance(value, int | float):
         text = f"{Decimal(str(value)).scaleb(2).normalize():f}%"
     elif isinstance(value, list | tuple):
