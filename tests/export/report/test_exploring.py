@@ -7,6 +7,7 @@ import pytest
 
 import rulewood as rw
 from rulewood._export.report import page as report
+from rulewood._patterns.patterns import Origin
 from tests.export.report.samples import (
     assert_rows,
     by_store,
@@ -222,6 +223,24 @@ def test_the_groups_of_a_rule_stay_together(browser):
     assert "2 of its 3 groups" in page.texts("td .note")
     page.choose("[name=is_store]", "north")
     assert page.status.endswith(count_line(passes & (table["store"] == "north"), "rows"))
+
+
+def test_groups_by_two_columns_with_a_missing_value(browser):
+    groups = {"store": ["north", None, "north"] * 2, "year": [2025, 2025, 2026] * 2}
+    rules = [("a", "b")] * 3 + [("b", "a")] * 3
+    page = browser.open(rules_on(["ab", "a"], rules, Origin(group_columns=tuple(groups)), **groups))
+    assert page.texts(".figures li")[:3] == ["2 rules", "3 groups by store and year", "6 baskets"]
+    assert page.go("is_store=").status == "2 of 2 rules, in 2 of 6 rows"
+    assert page.go("is_store=north&min_year=2026").cells("year") == ["2026", "2026"]
+
+
+def test_tables_with_little_to_draw(browser):
+    for rows in (slice(1), slice(2, 3), slice(3, 4)):
+        page = browser.open(shop_rules()[rows])
+        page.click_at("canvas", 500, 100)
+        assert page.status == "1 of 1 rule"
+    assert page.cells("antecedent") == [[]]
+    assert "no rules to show" in browser.open(shop_rules()[:0]).text(".notice")
 
 
 def test_itemsets(browser):

@@ -56,6 +56,6 @@ def _combinations(columns: list[pa.Array]) -> Counts:
     numbers = np.zeros(len(columns[0]), np.int64)
     for column in columns:
         codes = numpy_codes(column.dictionary_encode(null_encoding="encode").indices)
-        numbers = numpy_codes(pa.array(numbers * len(column) + codes).dictionary_encode().indices)
-        numbers = numbers.astype(np.int64)
+        combined = pa.array(numbers * len(column) + codes)
+        numbers = numpy_codes(combined.dictionary_encode().indices).astype(np.int64)
     return numbers

@@ -54,10 +54,17 @@ function itemsComparison({ offsets, codes }, ranks) {
 }
 
 /** Each rule's groups together, at the place of the first of them. */
-function gathered({ patterns }, rows) {
-  const rowsOf = new Map();
-  for (const row of rows) {
-    if (!rowsOf.get(patterns[row])?.push(row)) rowsOf.set(patterns[row], [row]);
+function gathered({ patterns, patternSizes }, rows) {
+  const sizes = new Uint32Array(patternSizes.length);
+  const met = [];
+  for (const row of rows) if (sizes[patterns[row]]++ === 0) met.push(patterns[row]);
+  const nextPlaces = new Uint32Array(sizes.length);
+  let place = 0;
+  for (const pattern of met) {
+    nextPlaces[pattern] = place;
+    place += sizes[pattern];
   }
-  return { rows: Uint32Array.from([...rowsOf.values()].flat()), patternCount: rowsOf.size };
+  const together = new Uint32Array(rows.length);
+  for (const row of rows) together[nextPlaces[patterns[row]]++] = row;
+  return { rows: together, patternCount: met.length };
 }
