@@ -83,7 +83,7 @@ USUAL = "3 times the usual rate (3 baskets)."
         ),
         (
             one_rule(["a"], ["b"], **MONEY, p_adjusted=[0.2]),
-            f"75% of baskets with a also had b, {USUAL} In those baskets these items were worth 1,234.50. "
+            f"75% of baskets with a also had b, {USUAL} In those cases the items were worth 1,234.50. "
             "It did not pass the test against chance.",
         ),
         (
@@ -108,6 +108,10 @@ USUAL = "3 times the usual rate (3 baskets)."
             f"75% of baskets with razor were followed by a purchase of blades, {USUAL}",
         ),
         (
+            with_catalogue(one_rule(["a"], ["!next:b"]), later=["!next:b"], absent=["!next:b"]),
+            f"75% of baskets with a were followed by no purchase of b, {USUAL}",
+        ),
+        (
             itemsets_on(["ab", "ab", "a", "c"], [["a", "b"]]),
             "50% of baskets had a and b, 1.3 times as many as chance would give (2 baskets).",
         ),
@@ -117,6 +121,15 @@ USUAL = "3 times the usual rate (3 baskets)."
 )
 def test_sentences_are_true(table, sentence):
     assert sentences(table) == [sentence]
+
+
+def test_sentences_name_the_items_of_transforms_by_their_labels():
+    log = {"order": [1, 2], "item": ["a", "b"], "card": [7, 7], "day": [1, 2]}
+    db = rw.from_log(log, transaction="order", item="item", keep=["card", "day"])
+    db = db.with_items({"item": ["a", "b"], "name": ["Tea", "Jam"]}, label="name")
+    assert "with Tea also had no Jam," in sentences(rw.assess(db.with_absent(["b"]), ["a => !b"]))[0]
+    later = db.with_next(by="card", time="day")
+    assert "followed by a purchase of Jam," in sentences(rw.assess(later, ["a => next:b"]))[0]
 
 
 def test_sentences_of_a_comparison_and_of_groups():

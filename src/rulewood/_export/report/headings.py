@@ -151,14 +151,11 @@ def _heading(subject: Subject, name: str) -> Heading:
 def _computed_heading(subject: Subject, name: str) -> Heading:
     if name in _COMPUTED:
         settings = subject.origin.settings
-        distinct = settings.get("distinct")
         words = {
             "allowing": f"allowing for {allowances(settings) or 'how the baskets differ'}",
-            "distinct": f"values of {distinct}" if distinct not in (None, "customer") else "customers",
+            "distinct": subject.distinct_noun,
             "alpha": settings.get("alpha", 0.05),
         }
-        if distinct is None and "customer" not in settings:
-            words["distinct"] = "values"
         return Heading(*(text.format(**words) for text in _COMPUTED[name]))
     measure, _, end = name.rpartition("_")
     if end not in ("low", "high"):

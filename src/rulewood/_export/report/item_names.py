@@ -22,15 +22,15 @@ class ItemNames:
         return self._catalogue.absent is not None and bool(self._catalogue.absent[code])
 
     def product(self, code: int) -> str:
-        """`milk` or `no milk`, whether it is a later item or not."""
+        """The label without the marks that transforms put before it."""
         label: str = self._distinct[code].as_py()
-        if self.is_later(code):
-            return label.removeprefix(_LATER)
-        return f"no {label.removeprefix(_ABSENT)}" if self.is_absent(code) else label
+        label = label.removeprefix(_ABSENT) if self.is_absent(code) else label
+        return label.removeprefix(_LATER) if self.is_later(code) else label
 
     def name(self, code: int) -> str:
         """`milk`, `no milk` or `milk (later)`."""
-        return f"{self.product(code)} (later)" if self.is_later(code) else self.product(code)
+        name = f"no {self.product(code)}" if self.is_absent(code) else self.product(code)
+        return f"{name} (later)" if self.is_later(code) else name
 
     def names(self) -> list[str]:
         if self._catalogue.absent is None and self._catalogue.later is None:

@@ -100,11 +100,14 @@ class _Row:
         else:
             baskets = counted(self["antecedent_count"], "basket")
             start = f"<strong>None</strong> of the {baskets}{f' with {first}' if first else ''}"
-        now = [self._names.name(code) for code in expected if not self._names.is_later(code)]
-        later = [self._names.product(code) for code in expected if self._names.is_later(code)]
-        had = [f"{'also had' if first else 'had'} {_marked(now)}"] if now else []
-        followed = [f"were followed by a purchase of {_marked(later)}"] if later else []
-        return f"{start} {' and '.join(had + followed)}"
+        names = self._names
+        now = [names.name(code) for code in expected if not names.is_later(code)]
+        clauses = [f"{'also had' if first else 'had'} {_marked(now)}"] if now else []
+        for is_absent, words in ((False, "a purchase of"), (True, "no purchase of")):
+            later = [c for c in expected if names.is_later(c) and names.is_absent(c) == is_absent]
+            if later:
+                clauses.append(f"were followed by {words} {_marked([names.product(c) for c in later])}")
+        return f"{start} {' and '.join(clauses)}"
 
     def _against_usual(self) -> str:
         lift, adjusted = self[self._subject.lift], self._subject.lift != "lift"
@@ -133,20 +136,18 @@ class _Row:
     def _evidence(self) -> str:
         if not self["count"]:
             return ""
-        settings, evidence = self._subject.origin.settings, counted(self["count"], "basket")
-        if "distinct_count" in self._subject.computed and (
-            settings.get("customer") or settings.get("distinct") == "customer"
-        ):
+        evidence = counted(self["count"], "basket")
+        if "distinct_count" in self._subject.computed and self._subject.distinct_noun == "customers":
             evidence += f", {counted(self['distinct_count'], 'customer')}"
         return f" ({evidence})"
 
     def _remarks(self) -> str:
         computed, remarks = self._subject.computed, ""
         if "items_value" in computed and self["count"]:
-            remarks += f" In those baskets these items were worth {self['items_value']:,.2f}."
+            remarks += f" In those cases the items were worth {self['items_value']:,.2f}."
         if "p_adjusted" in computed and self["p_adjusted"] > self._subject.origin.settings.get("alpha", 0.05):
             remarks += " It did not pass the test against chance."
-        return remarks
+        return remarks and f'<span class="note">{remarks}</span>'
 
     def _group(self) -> str:
         values = {

@@ -46,6 +46,15 @@ class Subject:
         """In a grouped table a rule has many rows, and counts once."""
         return int(self.pattern_of_row.max(initial=-1)) + 1 if self.groups else len(self)
 
+    @property
+    def distinct_noun(self) -> str:
+        """What `distinct_count` counts."""
+        customer = self.origin.settings.get("customer")
+        column = self.origin.settings.get("distinct") or customer
+        if column is None:
+            return "values"
+        return "customers" if column in (customer, "customer") else f"values of {column}"
+
     @cached_property
     def confidence_change(self) -> Array:
         return np.asarray(self.table["confidence"] - self.table["confidence_before"])

@@ -37,7 +37,11 @@ def figures(subject: Subject) -> list[Figure]:
 
 
 def settings_in_words(subject: Subject) -> list[tuple[str, str]]:
-    settings = dict(subject.origin.settings)
+    settings = {
+        name: value for name, value in subject.origin.settings.items() if (name, value) != ("seed", 0)
+    }
+    if settings.get("test_adjust") == settings.get("adjust"):
+        settings.pop("test_adjust", None)
     if subject.origin.mined_on is None and not subject.computed:
         # The columns that these describe were dropped when the rules were counted on other data.
         settings = {name: value for name, value in settings.items() if name not in _OF_COMPUTED_COLUMNS}

@@ -7,7 +7,7 @@ from typing import Any
 
 _MOST_LISTED = 8
 _SETTINGS = {
-    "k": "The best {}",
+    "k": "At most the best {}",
     "rank_by": "Ranked by {}",
     "min_support": "In at least {} of baskets",
     "min_count": "In at least {} baskets",
