@@ -192,7 +192,6 @@ def test_what_needs_ids_or_kept_columns_is_refused(client):
         lambda: rw.intervals(db, RULES, cluster="customer"),
         lambda: rw.permutation_test(db, RULES),
         lambda: rw.tidset(db, [1]),
-        lambda: rd.from_log(log(10), **COLUMNS, keep="store"),
     ):
         with pytest.raises(rw.InputError, match="cluster"):
             call()

@@ -59,8 +59,9 @@ def block_of(size, dense, sparse):
 
 
 def block_sections(blocks, n_items, *, repeats=1):
-    """The three sections that hold blocks, with checksums and counts to match whatever is in them."""
+    """The sections that hold blocks, with checksums and counts to match whatever is in them."""
     data, table, item_counts = b"", [], np.zeros(n_items, np.int64)
+    value_checksums = []
     for block in blocks:
         arrays = {name: np.asarray(block[name]).astype(kind) for name, kind in STORED.items()}
         checksum = block["size"]
@@ -71,10 +72,14 @@ def block_sections(blocks, n_items, *, repeats=1):
         np.add.at(item_counts, items % n_items, counts)
         lengths = [len(arrays[name]) for name in ("dense_items", "sparse_items", "lists")]
         table.append([len(data), block["size"], *lengths, counts.sum(), checksum])
-        data += b"".join(array.tobytes() for array in arrays.values())
+        bitsets, *others = (array.tobytes() for array in arrays.values())
+        values = np.asarray(block.get("values", []), "<f8").tobytes()
+        value_checksums += [zlib.crc32(values)] if "values" in block else []
+        data += b"".join([bitsets, values, *others])
         data += bytes(-len(data) % 64)
     return {
         "blocks": data,
         "block_table": np.array(table, "<i8").tobytes() * repeats,
         "item_counts": (item_counts * repeats).astype("<i8").tobytes(),
+        **({"value_checksums": np.array(value_checksums, "<i8").tobytes()} if value_checksums else {}),
     }

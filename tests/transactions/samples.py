@@ -1,5 +1,6 @@
 """Small transactions with every part that an index stores, and a way to compare two."""
 
+import dataclasses
 import datetime
 
 import numpy as np
@@ -73,4 +74,7 @@ def catalogue_of(db):
             return db._vocabulary.to_lists(field).tolist()
         return field.tolist() if isinstance(field, np.ndarray) else field
 
-    return {name: plain(field) for name, field in vars(db._vocabulary.catalogue).items()}
+    return {
+        field.name: plain(getattr(db._vocabulary.catalogue, field.name))
+        for field in dataclasses.fields(Catalogue)
+    }

@@ -1,4 +1,5 @@
 import copy
+import json
 import os
 import pickle
 import shutil
@@ -12,9 +13,10 @@ import pytest
 import rulewood as rw
 from rulewood._transactions.storage import sections
 from tests.transactions.forging import block_of, block_sections, places_of, sections_of, write_sections
-from tests.transactions.samples import contents, sample
+from tests.transactions.samples import catalogue_of, contents, sample, values_of
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "index_v1.rwi"
+SECOND = FIXTURE.with_name("index_v2.rwi")
 
 
 @pytest.fixture
@@ -45,10 +47,31 @@ def test_the_first_format_still_opens():
     assert rw.tidset(db, ["milk", "thé"]).tolist() == ["T0", "T144", "T288"]
 
 
-@pytest.mark.parametrize("n", [0, 1, 64, 32_768, 70_001])
-def test_a_saved_index_is_the_same_data(n, tmp_path):
-    db = sample(n)
+def test_the_second_format_still_opens():
+    db = rw.load(SECOND)
+    assert contents(db) == contents(sample(described=True))
+    assert None not in catalogue_of(db).values()
+    assert values_of(db)["T4"] == {"007": 4, "7": 4.125}
+
+
+def test_only_what_the_first_format_lacks_takes_the_second(tmp_path):
+    def saved(db):
+        db.save(tmp_path / "index")
+        return (tmp_path / "index").read_bytes()
+
+    plain, first = saved(sample()), FIXTURE.read_bytes()
+    assert (plain[:16], len(plain)) == (first[:16], len(first))
+    assert saved(rw.from_baskets([["a"]]).with_absent("a"))[8] == 2
+    assert saved(rw.from_log({"a": [1], "b": [2]}, transaction="a", item="b", value="b"))[8] == 2
+
+
+@pytest.mark.parametrize(
+    ("n", "described"), [(0, False), (0, True), (1, True), (64, False), (32_768, False), (33_001, True)]
+)
+def test_a_saved_index_is_the_same_data(n, described, tmp_path):
+    db = sample(n, described=described)
     again = reloaded(db, tmp_path)
+    assert again._context_fingerprint == db._context_fingerprint
     assert contents(again) == contents(db)
     assert again.ids.tolist() == db.ids.tolist()
     assert (again._fingerprint, repr(again)) == (db._fingerprint, repr(db))
@@ -208,6 +231,50 @@ def stream(**columns):
 def test_other_malformed_sections_are_refused(changes, path):
     with pytest.raises(rw.InputError, match="damaged"):
         contents(forged(path, changes))
+
+
+def described(**changes):
+    catalogue = {"attributes": None, "label": None, "roles": [], "transforms": ["t"], **changes}
+    return json.dumps({"kept": [], "cuts": {}, "catalogue": catalogue}).encode()
+
+
+def with_ancestors(*lists):
+    ancestors = pa.array([*lists, [], [], [], [], []], pa.large_list(pa.int32()))
+    return {"about": described(roles=["ancestors"]), "item_roles": stream(ancestors=ancestors)}
+
+
+def with_values(*values):
+    return block_sections([{**SOUND, "values": [*values, *range(8)]}], 6)
+
+
+def test_forged_values_and_ancestors_that_keep_the_rules_are_read(path):
+    db = forged(path, {**with_values(0.5), **with_ancestors([1, 5])}, version=2)
+    assert values_of(db)[0] == {"007": 0.5, "bread": 5}
+    assert catalogue_of(db)["ancestors"][0] == ["007", "thé"]
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        with_values(np.nan),
+        with_values(-np.inf),
+        {**with_values(1), "value_checksums": bytes(8)},
+        {**with_values(1), "value_checksums": b""},
+        *map(with_ancestors, ([6], [-1], [0], [2, 1], [1, 1], [None], None)),
+        {"about": described(roles=["absent"]), "item_roles": stream(absent=[1] * 6)},
+        {"about": described(roles=["label"]), "item_roles": stream(label=[True] * 6)},
+        {"about": described(roles=["later"])},
+        {"about": described(label="name")},
+        {"about": described(transforms=[1])},
+        {"about": described(attributes=["a"]), "item_attributes": stream(a=[1])},
+        {"about": described(attributes=["a"], label="b"), "item_attributes": stream(a=[1] * 6)},
+        {"about": described(attributes=["a"], label="a"), "item_attributes": stream(a=[[1]] * 6)},
+    ],
+    ids=lambda changes: list(changes)[-1],
+)
+def test_malformed_values_and_catalogues_are_refused(changes, path):
+    with pytest.raises(rw.InputError, match="damaged"):
+        contents(forged(path, changes, version=2))
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs a sparse file")

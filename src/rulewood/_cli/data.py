@@ -4,6 +4,7 @@ import argparse
 import os
 import warnings
 from collections.abc import Callable, Sequence
+from datetime import timedelta
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
@@ -167,12 +168,16 @@ def rehearse(work: Callable[["Transactions"], object], args: Args) -> None:
     # An index opens at once, and may have values and item attributes that no flag shows.
     if are_indexes(args.data if "data" in args else [args.before]):
         return
+    if args.item_table is not None and not os.path.isfile(args.item_table):
+        return  # A pipe can be read only once.
     kept = _kept_columns(args)
     transaction, item, value = (
         name + "_" * max(map(len, kept), default=0) for name in ("id", "item", "value")
     )
     empty = {transaction: pa.nulls(0, pa.string()), item: pa.nulls(0, pa.string())}
     empty |= dict.fromkeys([value, *kept], pa.nulls(0, pa.float64()))
+    if isinstance(args.next_within, timedelta) and args.next_time in kept:
+        empty[args.next_time] = pa.nulls(0, pa.timestamp("us"))
     with warnings.catch_warnings(action="ignore"):
         db = rw.from_log(
             pa.table(empty), transaction=transaction, item=item, keep=kept, value=args.value and value

@@ -107,6 +107,9 @@ class _LogRequest(Request):
 
     where: Condition | None = None
 
+    def is_optional(self, name: str) -> bool:
+        return name.startswith(_WATCHED)
+
     def pick(self, names: Sequence[str], place: str) -> list[tuple[str, int]]:
         named = super().pick(names, place)
         tested = self.where.columns(names, place) if self.where else []

@@ -1,0 +1,59 @@
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet
+import pytest
+
+import rulewood as rw
+import rulewood.distributed as rd
+
+pytestmark = pytest.mark.slow
+
+RULES = [([0], [1]), ([1, 2], [3])]
+COLUMNS = {"transaction": "order", "item": "item"}
+
+
+def in_files(folder, suffix):
+    """Transactions span the files. The first is empty, and the last alone shows that `shop` is text."""
+    rng = np.random.default_rng(0)
+    orders = np.append(rng.integers(400, size=2_000), 400)
+    table = pa.table(
+        {
+            "order": orders,
+            "item": rng.integers(8, size=len(orders)),
+            "paid": rng.integers(-5, 99, len(orders)) / 4,
+            "shop": pa.array(
+                [str(order % 3) if order < 400 else "07" for order in orders], mask=orders % 9 == 0
+            ),
+            "day": pa.array((19_000 + orders % 4).astype(np.int32)).cast(pa.date32()),
+            "weight": orders % 5 / 2,
+        }
+    )
+    write = pyarrow.csv.write_csv if suffix == "csv" else pyarrow.parquet.write_table
+    for number, part in enumerate([table[:0], table[:900], table[900:]]):
+        write(part, folder / f"log{number}.{suffix}")
+    return folder
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_groups_weights_and_values_are_those_of_one_machine(client, tmp_path, suffix):
+    options = {
+        "keep": ["shop", "day", "weight"],
+        "value": "paid",
+        "where": pc.field("paid") > -1,
+        "drop_items": 7,
+    }
+    folder = in_files(tmp_path, suffix)
+    db, local = rd.from_log(folder, **COLUMNS, **options), rw.from_log(folder, **COLUMNS, **options)
+    assert (len(db), db.items) == (len(local), local.items)
+    for asked in ({"group_by": ["shop", "day"]}, {"weight": "weight"}, {"adjust": ["basket_size", "shop"]}):
+        found, expected = (rw.assess(each, RULES, **asked).to_arrow() for each in (db, local))
+        assert found.schema.types == expected.schema.types
+        assert "items_value" in found.column_names
+        assert repr(found.to_pydict()) == repr(expected.to_pydict())
+
+
+def test_a_kept_column_that_varies_across_files_is_refused(client, tmp_path):
+    with pytest.raises(rw.InputError, match="'paid' varies within transaction"):
+        rd.from_log(in_files(tmp_path, "csv"), **COLUMNS, keep="paid")
