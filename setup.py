@@ -37,7 +37,9 @@ def kernel(source: Path) -> Extension:
     return extension(name, [source, *(sorted(SIMD.glob("*.c")) if source.stem == "dispatch" else [])])
 
 
-if __name__ == "__main__":
+if __name__ == "__main__" and os.environ.get("RULEWOOD_SKIP_KERNELS"):
+    setup()  # for ci/environment, which compiles them itself
+elif __name__ == "__main__":
     setup(
         ext_modules=cythonize(
             [

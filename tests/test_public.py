@@ -9,25 +9,7 @@ from pathlib import Path
 import pytest
 
 import rulewood as rw
-import rulewood.distributed
-import rulewood.mlxtend
-import rulewood.plot
-
-MODULES = (rw, rulewood.plot, rulewood.mlxtend, rulewood.distributed)
-
-
-def public_objects():
-    for module in MODULES:
-        for name in module.__all__:
-            thing = getattr(module, name)
-            yield f"{module.__name__}.{name}", thing
-            for base in getattr(thing, "__mro__", ()):
-                if base.__module__.startswith("rulewood"):
-                    members = (member for member in vars(base) if not member.startswith("_"))
-                    ours = (member for member in members if not member.endswith("_request"))
-                    yield from (
-                        (f"{module.__name__}.{name}.{member}", getattr(thing, member)) for member in ours
-                    )
+from tests.public import public_objects
 
 
 def described(name, thing):
@@ -41,13 +23,6 @@ def test_names_and_signatures_are_the_promised_ones():
     """Add to interface.txt freely; a line that goes, or loses an argument, breaks someone's program."""
     promised = (Path(__file__).parent / "fixtures/interface.txt").read_text(encoding="utf-8").splitlines()
     assert sorted({described(name, thing) for name, thing in public_objects()}) == promised
-
-
-def test_every_public_name_has_a_docstring():
-    documentable = (
-        (name, thing) for name, thing in public_objects() if callable(thing) or isinstance(thing, property)
-    )
-    assert [name for name, thing in documentable if not inspect.getdoc(thing)] == []
 
 
 def forcing(simd, *arguments):

@@ -7,8 +7,19 @@ from rulewood._version import __version__
 
 
 def info() -> dict[str, Any]:
-    """The `version`, the instruction set in use (`simd`), and those this CPU has (`simd_available`).
+    """Tell the version, and the instruction set in use.
 
-    The environment variable `RULEWOOD_SIMD` chooses another of them when rulewood is imported.
+    The environment variable `RULEWOOD_SIMD` chooses another instruction set; set it before the first call.
+
+    Returns
+    -------
+    dict
+        `version`, `simd`, and `simd_available`, the instruction sets that this CPU has.
+
+    Examples
+    --------
+    >>> import rulewood as rw
+    >>> rw.info()["simd"] in rw.info()["simd_available"]
+    True
     """
     return {"version": __version__, "simd": dispatch.active(), "simd_available": dispatch.available()}

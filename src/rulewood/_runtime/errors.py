@@ -9,19 +9,48 @@ from contextvars import ContextVar
 
 
 class InputError(ValueError):
-    """Something is wrong with what the caller gave; the message names the place and the fix."""
+    """Something is wrong with what the caller gave; the message names the place and the fix.
+
+    It is a `ValueError`.
+
+    Examples
+    --------
+    >>> import rulewood as rw
+    >>> rw.mine_rules(rw.from_baskets([["tea"]]), min_support=5)
+    Traceback (most recent call last):
+    rulewood.InputError: min_support must be a number ...
+    """
 
     __module__ = "rulewood"
 
 
 class LimitError(InputError):
-    """An input or a result is past a stated limit; the message says what to change."""
+    """An input or a result is past a stated limit; the message says what to change.
+
+    It is an `InputError`.
+
+    Examples
+    --------
+    >>> import rulewood as rw
+    >>> rw.mine_itemsets(rw.from_baskets([range(20)]), min_count=1, max_results=1000)
+    Traceback (most recent call last):
+    rulewood.LimitError: ...
+    """
 
     __module__ = "rulewood"
 
 
 class RulewoodWarning(UserWarning):
-    """The call went on, but the caller should know something about the data or the result."""
+    """The call went on, but the caller should know something about the data or the result.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> import rulewood as rw
+    >>> with warnings.catch_warnings(action="ignore", category=rw.RulewoodWarning):
+    ...     rw.assess(rw.from_baskets([["tea"]]), ["tea => unknown"])["count"].tolist()
+    [0]
+    """
 
     __module__ = "rulewood"
 

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rulewood._export.chart_choices import finite_range, needs_log_scale
 from rulewood._export.format_cells import is_number, printable, shortened
 from rulewood._results.base import PatternTable
 from rulewood._results.rules import Rules
 from rulewood._runtime.arrays import Floats
 from rulewood._runtime.errors import InputError
 from rulewood._runtime.optional_imports import require
+from rulewood.plot._ranking import finite_range, needs_log_scale
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from rulewood._export.chart_choices import highest
 from rulewood._runtime.validation import check_integer
 from rulewood._transactions.countable import Countable, check_countable
 from rulewood.plot import _canvas as canvas
+from rulewood.plot._ranking import highest
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rulewood._export.chart_choices import highest
 from rulewood._results.rules import Rules
 from rulewood._runtime.arrays import Floats
 from rulewood._runtime.validation import check_integer
 from rulewood._transactions.vocabulary import Item
 from rulewood.plot import _canvas as canvas
+from rulewood.plot._ranking import highest
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

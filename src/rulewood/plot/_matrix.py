@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow.compute as pc
 
-from rulewood._export.chart_choices import highest
 from rulewood._results.rules import Rules
 from rulewood._runtime.arrays import Counts
 from rulewood._runtime.validation import check_integer
 from rulewood.plot import _canvas as canvas
+from rulewood.plot._ranking import highest
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

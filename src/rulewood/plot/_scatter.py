@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow.compute as pc
 
-from rulewood._export.chart_choices import finite_range, highest, needs_log_scale, shares
 from rulewood._export.display import caption
 from rulewood._export.format_cells import exact_text, is_number
 from rulewood._patterns.notation import spelled_items, spelled_sets
@@ -14,6 +13,7 @@ from rulewood._results.itemsets import Itemsets
 from rulewood._results.rules import Rules
 from rulewood._runtime.arrays import Counts, Floats
 from rulewood.plot import _canvas as canvas
+from rulewood.plot._ranking import finite_range, highest, needs_log_scale, shares
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -3,6 +3,7 @@ from typing import Any, final
 from rulewood._runtime.arrays import Codes, Counts, Floats
 
 def transpose(offsets: Counts, codes: Codes, n_items: int) -> tuple[Counts, Codes]: ...
+
 @final
 class Tester:
     def __init__(self, holders: Any, cells: Codes, n_cells: int, customers: Codes, shift: int) -> None: ...
