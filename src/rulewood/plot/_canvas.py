@@ -11,7 +11,7 @@ from rulewood._results.rules import Rules
 from rulewood._runtime.arrays import Floats
 from rulewood._runtime.errors import InputError
 from rulewood._runtime.optional_imports import require
-from rulewood.plot._ranking import finite_range, needs_log_scale
+from rulewood.plot._scales import finite_range, needs_log_scale
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

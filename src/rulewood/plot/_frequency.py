@@ -7,7 +7,7 @@ import numpy as np
 from rulewood._runtime.validation import check_integer
 from rulewood._transactions.countable import Countable, check_countable
 from rulewood.plot import _canvas as canvas
-from rulewood.plot._ranking import highest
+from rulewood.plot._scales import highest
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -10,7 +10,7 @@ from rulewood._runtime.arrays import Floats
 from rulewood._runtime.validation import check_integer
 from rulewood._transactions.vocabulary import Item
 from rulewood.plot import _canvas as canvas
-from rulewood.plot._ranking import highest
+from rulewood.plot._scales import highest
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -9,7 +9,7 @@ from rulewood._results.rules import Rules
 from rulewood._runtime.arrays import Counts
 from rulewood._runtime.validation import check_integer
 from rulewood.plot import _canvas as canvas
-from rulewood.plot._ranking import highest
+from rulewood.plot._scales import highest
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -13,7 +13,7 @@ from rulewood._results.itemsets import Itemsets
 from rulewood._results.rules import Rules
 from rulewood._runtime.arrays import Counts, Floats
 from rulewood.plot import _canvas as canvas
-from rulewood.plot._ranking import finite_range, highest, needs_log_scale, shares
+from rulewood.plot._scales import finite_range, highest, needs_log_scale, shares
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -1,4 +1,4 @@
-"""Choices that the report and the plots make alike."""
+"""Which values a picture shows, and on what scale."""
 
 import numpy as np
 
