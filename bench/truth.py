@@ -24,7 +24,7 @@ def discover(shop: Shop) -> rw.Rules:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.truth", description=__doc__)
-    parser.add_argument("--shops", type=int, default=10, help="of each kind (default: 10)")
+    parser.add_argument("--shops", type=int, default=8, help="of each kind (default: 8)")
     parser.add_argument("--trips", type=int, default=40_000, help="in each shop (default: 40000)")
     args = parser.parse_args(arguments)
     print("| Shop | Method | Planted rules found | False rules per shop | Shops with a false rule |")
