@@ -152,3 +152,19 @@ def test_a_frame_of_grouped_rows_is_not_pooled_silently(shop):
     frame = pa.table(rw.assess(db, rules, group_by="week"))
     with pytest.warns(rw.RulewoodWarning, match="group_by='week'"):
         rw.significance(db, frame)
+
+
+@pytest.mark.parametrize("against", ["independence", "generalizations"])
+def test_after_with_next_only_the_next_items_make_the_size(shop, against):
+    matrix = shop[0]
+    db = of_matrix(matrix, customer=np.arange(300) // 2, time=np.arange(300) % 2)
+    later = db.with_next(by="customer", time="time")
+    both = np.hstack([matrix[::2], matrix[1::2]])
+    names = [*map(str, range(8)), *(f"next:{item}" for item in range(8))]
+    for rule in (([0], [9]), ([0, 1], [9]), ([0, 10, 11], [9])):
+        kept = {"size": np.delete(both, [*range(8), *rule[0]], axis=1).sum(axis=1)}
+        expected, p = by_hand(both, kept, rule, "size")
+        p = worst_by_hand(both, kept, rule, "size") if against == "generalizations" else p
+        named = tuple([names[item] for item in side] for side in rule)
+        found = rw.significance(later, [named], adjust="basket_size", against=against)
+        assert (found["expected_count"][0], found["test_p_value"][0]) == pytest.approx((expected, p), rel=1e-9)
