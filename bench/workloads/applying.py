@@ -87,6 +87,23 @@ def _polars_next(log: pa.Table) -> Run:
     return Run(later_items, lambda trips: sorted(trips["next"].explode().drop_nulls().value_counts().rows()))
 
 
+def _polars_join(log: pa.Table) -> Run:
+    import polars as pl
+
+    rows = pl.DataFrame(log).lazy()
+    trips = (
+        rows.select("trip", "card", "day")
+        .unique("trip")
+        .filter(pl.col("day") + _WINDOW <= pl.col("day").max())
+    )
+    pairs = trips.join(rows, on="card", suffix="_later")
+    later = pairs.filter(pl.col("day_later").is_between(pl.col("day"), pl.col("day") + _WINDOW, "right"))
+    return Run(
+        later.select("trip", "item").unique().collect,
+        lambda found: sorted(found["item"].value_counts().rows()),
+    )
+
+
 def _catalogue(data: Data) -> pa.Table:
     rng, n_items = np.random.default_rng(0), data.size(670_000)
     items = np.concatenate([np.arange(n_items), rng.zipf(1.3, 2 * n_items) % n_items])
@@ -119,7 +136,7 @@ def workloads(data: Data) -> Iterator[Workload]:
             RELEASED: partial(recommending, in_bulk=False),
         }
         yield Workload("recommend", case, partial(_baskets, data, 88_000), contenders)
-    next_ones = {OURS: _our_next, "Polars": _polars_next}
+    next_ones = {OURS: _our_next, "Polars rolling": _polars_next, "Polars join": _polars_join}
     yield Workload("with_next", "30 days, 150,000 trips", partial(_dated_log, data), next_ones)
     for call in ("assess", "tidset", "containing"):
         contenders = dict.fromkeys([OURS, RELEASED], partial(_one_rule, call=call))

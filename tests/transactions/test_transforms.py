@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 import pytest
 
 import rulewood as rw
+from rulewood._runtime import free_memory
 from rulewood._runtime.job import Job
 from rulewood._transactions.transforms import later_trips
 
@@ -174,6 +175,7 @@ class TestNext:
     @pytest.mark.parametrize("new_only", [False, True])
     def test_agrees_with_a_loop(self, seed, within, new_only, monkeypatch):
         monkeypatch.setattr(later_trips, "_ENTRIES_PER_TASK", 50)
+        monkeypatch.setattr(later_trips, "fits", lambda *_: seed < 2)
         db = shop(seed, values=seed % 2)
         trips = list(zip(db.ids.tolist(), *db.attributes.to_pydict().values(), contents(db), strict=True))
         expected = {}
@@ -210,6 +212,12 @@ class TestNext:
         assert ancestors(db)["next:1"] == ["next:brand=x"]
         assert "next:!5" not in db.items
         assert rw.assess(db, ["1 => next:3"])["consequent_labels"].tolist() == [["next:tea"]]
+
+    def test_a_result_that_cannot_fit_is_refused(self, monkeypatch):
+        db = rw.from_baskets([[at] for at in range(5000)]).with_columns(card=[1] * 5000, day=range(5000))
+        monkeypatch.setattr(free_memory, "_left_in_machine", lambda: [1 << 20])
+        with pytest.raises(rw.LimitError, match="Shorten within"):
+            db.with_next(by="card", time="day", within=2000)
 
     def test_a_trip_with_no_customer_is_left_out(self):
         db = rw.from_baskets(["a", "b", "c"][at : at + 1] for at in range(3)).with_columns(

@@ -13,7 +13,7 @@ from rulewood._results.itemsets import Itemsets
 from rulewood._results.read.reading import given_itemsets, given_rules
 from rulewood._results.rules import Rules
 from rulewood._runtime.errors import InputError, option
-from rulewood._runtime.free_memory import free_bytes, require_memory
+from rulewood._runtime.free_memory import fits, require_memory
 from rulewood._runtime.job import Job
 from rulewood._runtime.validation import check_choice
 from rulewood._transactions.sets import Sets
@@ -132,7 +132,7 @@ def _held(db: Transactions, patterns: Patterns, part: str, bytes_per_match: int,
     # No set is in more transactions than its first item, which spares most calls a count.
     firsts = np.append(sets.codes, -1)[sets.offsets[:-1]]
     most = np.where(sets.sizes > 0, np.append(db._item_counts, 0)[firsts], len(db)).sum()
-    if most * bytes_per_match > free_bytes(job.threads):
+    if not fits(most * bytes_per_match, job.threads):
         total = int(db._count(sets, job).sum() - (0 if unless is None else db._count(unless, job).sum()))
         advice = "Match fewer rules, or some of the transactions, at a time."
         require_memory(total * bytes_per_match, job.threads, f"{total:,} matches", advice)

@@ -25,12 +25,16 @@ def free_bytes(threads: int) -> int:
     )
 
 
+def fits(n_bytes: float, threads: int) -> bool:
+    return n_bytes <= _ALWAYS_FITS or n_bytes <= free_bytes(threads)
+
+
 def require_memory(n_bytes: float, threads: int, what: str, advice: str) -> None:
     """Refuse at once what would not fit."""
-    if n_bytes > _ALWAYS_FITS and n_bytes > (free := free_bytes(threads)):
+    if not fits(n_bytes, threads):
         raise LimitError(
             f"{what} would take {n_bytes / 2**20:,.0f} MB of memory, "
-            f"but {free / 2**20:,.0f} MB are free. {advice}"
+            f"but {free_bytes(threads) / 2**20:,.0f} MB are free. {advice}"
         )
 
 

@@ -1,19 +1,17 @@
-from rulewood._runtime.arrays import Array, Codes, Counts, Floats
+from typing import Any
 
-def later_items(
-    offsets: Counts,
-    codes: Codes,
-    values: Floats | None,
+from rulewood._runtime.arrays import Codes, Counts, Floats
+
+def trips_with_later_items(
+    trips: Any,
     starts: Counts,
     stops: Counts,
-    is_bought: Array,
+    present_codes: Codes,
+    later_codes: Codes,
     new_only: bool,
     first: int,
     last: int,
-    sizes: Counts,
-    occurs: Array,
-    targets: Counts | None,
-    out_codes: Codes | None,
-    out_values: Floats | None,
+    ends: Counts,
+    out: tuple[Codes, Floats | None] | None,
     stop: Codes,
 ) -> None: ...

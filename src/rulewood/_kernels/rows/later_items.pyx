@@ -1,75 +1,88 @@
-"""The distinct items in a window of later transactions, in time that grows with the answer and not the window."""
+"""Each trip with the distinct items of a window of later trips, in time that grows with the answer, not the window."""
 
 import numpy as np
 
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport int32_t, int64_t
 
 
-def later_items(
-    const int64_t[::1] offsets not None,
-    const int32_t[::1] codes not None,
-    const double[::1] values,
+cdef struct Entry:
+    int64_t position
+    int32_t item
+
+
+def trips_with_later_items(
+    trips,
     const int64_t[::1] starts not None,
     const int64_t[::1] stops not None,
-    const uint8_t[::1] is_bought not None,
+    const int32_t[::1] present_codes not None,
+    const int32_t[::1] later_codes not None,
     bint new_only,
     Py_ssize_t first,
     Py_ssize_t last,
-    int64_t[::1] sizes not None,
-    uint8_t[::1] occurs not None,
-    const int64_t[::1] targets,
-    int32_t[::1] out_codes,
-    double[::1] out_values,
+    int64_t[::1] ends not None,
+    out,
     const int32_t[::1] stop not None,
 ):
-    """For each row p of `first:last`, the items of the rows `starts[p]:stops[p]`, which lie within `p + 1:last`.
+    """Writes the rows `first:last` of `trips` into `out`, from the last to the first, starting at `ends[0]`.
 
-    With no `targets` it notes their number in `sizes[p]`, and each item in `occurs`. Otherwise it writes
-    them from `targets[p]` on, each with the sum of its values.
+    Row p gets its own items and those of the rows `starts[p]:stops[p]`, which lie within `p + 1:last`, each with the
+    sum of its values; it is left empty if `stops[p]` is -1. An item whose later code is negative is never added.
+    `ends[1:]` gets where each row ends. With no `out`, only that is done. `out` needs one spare place.
     """
-    cdef Py_ssize_t head = is_bought.shape[0], row, listed = last, base = offsets[first], entry, end, at
-    cdef bint writing = targets is not None, summing = out_values is not None
-    cdef int32_t item
+    cdef const int64_t[::1] offsets = trips.sets.offsets
+    cdef const int32_t[::1] codes = trips.sets.codes
+    cdef const double[::1] values = trips.values
+    cdef int32_t[::1] out_codes = None if out is None else out[0]
+    cdef double[::1] out_values = None if out is None else out[1]
+    cdef bint writing = out is not None, summing = writing and values is not None
+    cdef Py_ssize_t base = offsets[first], n_entries = offsets[last] - base, n_items = later_codes.shape[0]
+    # Going back in time, entries join the queue at its top and leave the window at its bottom.
+    cdef int64_t[::1] queue_memory = np.empty(2 * n_entries + 2, np.int64)
+    cdef int64_t[::1] next_entries = np.full(n_items, offsets[last], np.int64)
+    cdef int64_t[::1] following = np.empty(n_entries if summing else 0, np.int64)
+    cdef int32_t[::1] added_codes = np.array(later_codes)
+    cdef Entry *queue = <Entry *>&queue_memory[0]
+    cdef int64_t *next_entry = &next_entries[0]
+    cdef Py_ssize_t row, listed = last, bottom = 0, top = 0, at = ends[0], entry, end, place, kept
+    cdef Entry held
     cdef double total
-    # Going back in time, a move-to-front list keeps the items in the order of their next entries.
-    cdef int32_t[::1] after = np.full(head + 1, head, np.int32), before = np.full(head + 1, head, np.int32)
-    cdef int64_t[::1] next_entry = np.full(head + 1, offsets[last], np.int64)
-    cdef int64_t[::1] holder = np.full(head, -1, np.int64)
-    cdef int64_t[::1] following = np.empty(offsets[last] - base if summing else 0, np.int64)
     with nogil:
         for row in range(last - 1, first - 1, -1):
-            if stop[0]:
-                break
-            for entry in range(offsets[listed] - 1, offsets[starts[row]] - 1, -1):
-                item = codes[entry]
-                if not is_bought[item]:
-                    continue
-                if next_entry[item] < offsets[last]:
-                    after[before[item]], before[after[item]] = after[item], before[item]
-                after[item], before[item] = after[head], <int32_t>head
-                before[after[head]] = item
-                after[head] = item
-                if summing:
-                    following[entry - base] = next_entry[item]
-                next_entry[item] = entry
-            listed = starts[row]
-            if new_only:
-                for entry in range(offsets[row], offsets[row + 1]):
-                    holder[codes[entry]] = row
-            item, end, at = after[head], offsets[stops[row]], targets[row] if writing else 0
-            while next_entry[item] < end:
-                if holder[item] != row:
-                    if writing:
-                        out_codes[at] = item
-                    elif not occurs[item]:
-                        occurs[item] = 1
+            if stops[row] >= 0 and not stop[0]:
+                for entry in range(offsets[listed] - 1, offsets[starts[row]] - 1, -1):
                     if summing:
-                        total, entry = 0, next_entry[item]
+                        following[entry - base] = next_entry[codes[entry]]
+                    next_entry[codes[entry]] = entry
+                    queue[top] = Entry(entry, codes[entry])
+                    top += 1
+                listed, end = starts[row], offsets[stops[row]]
+                while bottom < top and queue[bottom].position >= end:
+                    bottom += 1
+                # Only an item's nearest entry stays.
+                kept = bottom
+                for place in range(bottom, top):
+                    held = queue[kept] = queue[place]
+                    kept += next_entry[held.item] == held.position
+                top = kept
+                for entry in range(offsets[row], offsets[row + 1]):
+                    if writing:
+                        out_codes[at] = present_codes[codes[entry]]
+                    if summing:
+                        out_values[at] = values[entry]
+                    if new_only:
+                        added_codes[codes[entry]] = -1
+                    at += 1
+                for place in range(bottom, top):
+                    held = queue[place]
+                    if writing:
+                        out_codes[at] = added_codes[held.item]
+                    if summing:
+                        total, entry = 0, held.position
                         while entry < end:
                             total += values[entry]
                             entry = following[entry - base]
                         out_values[at] = total
-                    at += 1
-                item = after[item]
-            if not writing:
-                sizes[row] = at
+                    at += added_codes[held.item] >= 0
+                for entry in range(offsets[row], offsets[row + 1] if new_only else 0):
+                    added_codes[codes[entry]] = later_codes[codes[entry]]
+            ends[last - row] = at

@@ -17,7 +17,6 @@ from rulewood._transactions.transforms.added_items import (
     marking_added,
     prefixed,
     rebuilt,
-    side_by_side,
     with_copies,
 )
 from rulewood._transactions.vocabulary import Item, Vocabulary, encode_items, item_array
@@ -58,6 +57,12 @@ def with_absent_items(
         lacking[held.owners(), held.codes] = False
         absent = Sets.of_sizes(lacking.sum(axis=1), np.broadcast_to(codes[n_old:], lacking.shape)[lacking])
         values = np.zeros(len(absent.codes)) if index.has_values else None
-        return side_by_side(block.baskets_with_values(codes[:n_old]), Baskets(absent, values))
+        return _side_by_side(block.baskets_with_values(codes[:n_old]), Baskets(absent, values))
 
     return vocabulary, rebuilt(index, len(vocabulary), completed, job)
+
+
+def _side_by_side(first: Baskets, second: Baskets) -> Baskets:
+    """Row by row, the entries of both."""
+    turns = Baskets.joined([first, second]).take(np.arange(2 * len(first)).reshape(2, -1).T.ravel())
+    return Baskets(Sets(turns.sets.offsets[::2].copy(), turns.sets.codes), turns.values)

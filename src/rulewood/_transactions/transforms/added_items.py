@@ -80,12 +80,6 @@ def marking_added(marks: Bools | None, n_old: int, n_added: int) -> Bools:
     return np.concatenate([np.zeros(n_old, bool) if marks is None else marks[:n_old], np.ones(n_added, bool)])
 
 
-def side_by_side(first: Baskets, second: Baskets) -> Baskets:
-    """Row by row, the entries of both."""
-    turns = Baskets.joined([first, second]).take(np.arange(2 * len(first)).reshape(2, -1).T.ravel())
-    return Baskets(Sets(turns.sets.offsets[::2].copy(), turns.sets.codes), turns.values)
-
-
 def rebuilt(index: BlockIndex, n_items: int, change: Callable[[Block, int], Baskets], job: Job) -> BlockIndex:
     """With `change(block, its first row)` as the baskets of each block."""
 

@@ -1,14 +1,13 @@
 """The item `next:b` in each transaction after which the same customer buys b."""
 
 from dataclasses import replace
-from itertools import pairwise
 
 import numpy as np
 
-from rulewood._kernels.rows.later_items import later_items
-from rulewood._runtime.arrays import Bools, Codes, Counts
+from rulewood._kernels.rows.later_items import trips_with_later_items
+from rulewood._runtime.arrays import Bools, Codes, Counts, Floats
 from rulewood._runtime.errors import InputError, by_interface
-from rulewood._runtime.free_memory import require_memory
+from rulewood._runtime.free_memory import fits, require_memory
 from rulewood._runtime.job import Job
 from rulewood._transactions.baskets import BLOCK_SIZE, Baskets
 from rulewood._transactions.block import Block
@@ -19,7 +18,6 @@ from rulewood._transactions.transforms.added_items import (
     extended,
     marking_added,
     prefixed,
-    side_by_side,
     with_copies,
 )
 from rulewood._transactions.transforms.windows import Windows, windows
@@ -44,77 +42,82 @@ def with_later_items(
         raise InputError(
             "with_next cannot follow with_next. Call it once, on the transactions as they were read."
         )
-    found = windows(customers, times, within)
-    kept = np.zeros(len(index), bool)
-    kept[found.order[found.is_whole]] = True
-    baskets = index.baskets_with_values(job)
-    is_bought = np.ones(n_old, bool) if catalogue.absent is None else ~catalogue.absent
-    later, originals = _later_baskets(baskets.take(found.order), found, is_bought, kept, new_only, job)
-
+    bought = np.arange(n_old, dtype=np.int32)
+    bought = bought if catalogue.absent is None else bought[~catalogue.absent]
     call = f"with_next(by={customers.name!r}, time={times.name!r}, within={within!r}, new_only={new_only})"
     catalogue = replace(
-        with_copies(vocabulary, PREFIX, originals),
-        later=marking_added(None, n_old, len(originals)),
+        with_copies(vocabulary, PREFIX, bought),
+        later=marking_added(None, n_old, len(bought)),
         transforms=(*catalogue.transforms, call),
     )
-    vocabulary, codes = extended(vocabulary, prefixed(PREFIX, vocabulary.texts.take(originals)), catalogue)
-    later_codes = np.empty(n_old, np.int32)
-    later_codes[originals] = codes[n_old:]
-    rows = np.flatnonzero(kept)
+    vocabulary, codes = extended(vocabulary, prefixed(PREFIX, vocabulary.texts.take(bought)), catalogue)
+    later_codes = np.full(n_old, -1, np.int32)
+    later_codes[bought] = codes[n_old:]
+
+    found = windows(customers, times, within)
+    trips = index.baskets_with_values(job).take(found.order)
+    baskets, places = _with_windows(trips, found, codes[:n_old], later_codes, new_only, job)
+    place_of_row = np.full(len(index), -1)
+    place_of_row[found.order] = np.where(found.stops >= 0, places, -1)
+    kept = place_of_row >= 0
+    places = place_of_row[kept]
 
     def build(start: int) -> Block:
-        present, then = baskets.take(rows[start : start + BLOCK_SIZE]), later.slice(start, start + BLOCK_SIZE)
-        both = side_by_side(
-            Baskets(present.sets.recoded(codes), present.values),
-            Baskets(then.sets.recoded(later_codes), then.values),
-        )
-        return Block.from_baskets(both.sets, len(vocabulary), both.values)
+        part = baskets.take(places[start : start + BLOCK_SIZE])
+        return Block.from_baskets(part.sets, len(vocabulary), part.values)
 
-    cost = 10 * (len(baskets.sets.codes) + len(later.sets.codes))
-    blocks = job.map(build, range(0, len(rows), BLOCK_SIZE), cost=cost)
-    return vocabulary, BlockIndex.from_blocks(blocks, len(vocabulary), index.has_values), kept
+    blocks = job.map(build, range(0, len(places), BLOCK_SIZE), cost=10 * len(baskets.sets.codes))
+    return *_without_unused(vocabulary, blocks, index.has_values), kept
 
 
-def _later_baskets(
-    trips: Baskets, found: Windows, is_bought: Bools, kept: Bools, new_only: bool, job: Job
-) -> tuple[Baskets, Codes]:
-    """What follows each kept transaction, under the old codes; and the codes that occur."""
-    entries_before = trips.sets.offsets[found.customer_starts]
-    step = max(_ENTRIES_PER_TASK, len(is_bought))
-    cuts = found.customer_starts[np.flatnonzero(np.diff(entries_before // step, prepend=-1))]
-    spans = list(pairwise([*cuts.tolist(), len(trips)]))
-    sizes, occurs = np.zeros(len(trips), np.int64), np.zeros(len(is_bought), np.uint8)
-
-    def sweep(targets: Counts | None, out: Baskets | None, cost: float) -> None:
-        given = (
-            trips.sets.offsets,
-            trips.sets.codes,
-            trips.values,
-            found.starts,
-            found.stops,
-            is_bought.view(np.uint8),
-        )
-        written = (None, None) if out is None else (out.sets.codes, out.values)
-        job.map(
-            lambda span: later_items(*given, new_only, *span, sizes, occurs, targets, *written, job.stop),
-            spans,
-            cost=cost,
-        )
-
-    sweep(None, None, 200 * len(trips.sets.codes))
-    total = int(sizes.sum())
-    require_memory(
-        total * (8 if trips.values is None else 24),
-        job.threads,
-        f"the {total:,} later items of these transactions",
-        f"Shorten {by_interface('within', '--next-within')}, or roll the items up first.",
+def _with_windows(
+    trips: Baskets, found: Windows, present_codes: Codes, later_codes: Codes, new_only: bool, job: Job
+) -> tuple[Baskets, Counts]:
+    """Each trip with its later items, among sets that are only padding; and the position of each trip."""
+    offsets = trips.sets.offsets
+    task_of_customer = offsets[found.customer_starts] // max(_ENTRIES_PER_TASK, len(later_codes))
+    edges = np.append(
+        found.customer_starts[np.flatnonzero(np.diff(task_of_customer, prepend=-1))], len(trips)
     )
-    positions = (np.cumsum(kept) - 1)[found.order]
-    sizes_in_order = np.zeros(np.count_nonzero(kept), np.int64)
-    sizes_in_order[positions[found.is_whole]] = sizes[found.is_whole]
-    later = Baskets(
-        Sets.of_sizes(sizes_in_order, np.empty(total, np.int32)),
-        None if trips.values is None else np.empty(total),
-    )
-    sweep(later.sets.offsets[positions], later, 10 * (total + len(trips.sets.codes)))
-    return later, np.flatnonzero(occurs).astype(np.int32)
+    tasks = np.arange(len(edges) - 1)
+    firsts = edges + np.arange(len(edges))  # a set of padding follows each task's
+    ends = np.zeros(firsts[-1] + 1, np.int64)
+
+    def sweep(task: int, out: tuple[Codes, Floats | None] | None) -> None:
+        span, own_ends = edges[task : task + 2].tolist(), ends[firsts[task] : firsts[task + 1]]
+        given = trips, found.starts, found.stops, present_codes, later_codes, new_only
+        trips_with_later_items(*given, span[0], span[1], own_ends, out, job.stop)
+
+    in_window = np.minimum(offsets[found.stops] - offsets[found.starts], len(later_codes))
+    most = np.where(found.stops >= 0, trips.sets.sizes + in_window, 0)
+    room, entry_bytes = np.diff(np.append(0, np.cumsum(most))[edges]), 8 if trips.values is None else 24
+    if not fits(room.sum() * entry_bytes, job.threads):
+        job.map(lambda task: sweep(task, None), tasks)
+        room = ends[firsts[1:] - 1]
+        advice = f"Shorten {by_interface('within', '--next-within')}, or roll the items up first."
+        require_memory(
+            room.sum() * entry_bytes, job.threads, f"{room.sum():,} present and later items", advice
+        )
+    ends[firsts] = np.append(0, np.cumsum(room + 1))
+    out = np.empty(ends[-1], np.int32), None if trips.values is None else np.empty(ends[-1])
+    job.map(lambda task: sweep(task, out), tasks, cost=3 * ends[-1])
+    # A task writes its trips backwards.
+    places = np.repeat(edges[:-1] + edges[1:] - 1 + tasks, np.diff(edges)) - np.arange(len(trips))
+    return Baskets(Sets(ends, out[0]), out[1]), places
+
+
+def _without_unused(
+    vocabulary: Vocabulary, blocks: list[Block], has_values: bool
+) -> tuple[Vocabulary, BlockIndex]:
+    """An item that nobody bought later gets no `next:` item."""
+    counts = np.zeros(len(vocabulary), np.int64)
+    for block in blocks:
+        block.add_counts_to(counts)
+    used = (counts > 0) | np.logical_not(vocabulary.catalogue.later)
+    new_codes = np.cumsum(used, dtype=np.int32) - 1
+    blocks = [
+        block._replace(dense_items=new_codes[block.dense_items], sparse_items=new_codes[block.sparse_items])
+        for block in blocks
+    ]
+    vocabulary = vocabulary.take(np.flatnonzero(used).astype(np.int32))
+    return vocabulary, BlockIndex.from_blocks(blocks, len(vocabulary), has_values)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from rulewood._runtime.arrays import Array, Bools, Counts
+from rulewood._runtime.arrays import Array, Counts
 from rulewood._runtime.errors import InputError, by_interface, warn
 from rulewood._runtime.validation import as_float
 from rulewood._transactions.groups import Groups
@@ -22,8 +22,7 @@ class Windows(NamedTuple):
 
     order: Counts
     starts: Counts
-    stops: Counts
-    is_whole: Bools  # false where the log ends before the window does
+    stops: Counts  # -1 where the log ends before the window does
     customer_starts: Counts
 
 
@@ -34,10 +33,13 @@ def windows(customers: Groups, times: Groups, within: object) -> Windows:
         warn(f"{unplaced:,} transactions have no {customers.name} or no {times.name}, and are left out.")
     n_times = max(len(numbers), 1)
     keys = customers.codes[rows].astype(np.int64) * n_times + times.codes[rows]
-    order = np.argsort(keys, kind="stable")
+    # NumPy sorts 16-bit keys by radix.
+    narrow = (each.codes[rows].astype(np.min_scalar_type(len(each.values))) for each in (times, customers))
+    order = np.lexsort(list(narrow))
     keys = keys[order]
     customer, time = np.divmod(keys, n_times)
-    starts = np.searchsorted(keys, keys, "right")
+    time_ends = np.flatnonzero(np.diff(keys, append=-1)) + 1
+    starts = np.repeat(time_ends, np.diff(time_ends, prepend=0))
     if span is None:
         is_whole = np.append(customer, -1)[starts] == customer
         stops = np.append(starts, 0)[starts]
@@ -55,7 +57,7 @@ def windows(customers: Groups, times: Groups, within: object) -> Windows:
             )
         is_whole, stops = fits[time], np.searchsorted(keys, keys - time + last_time[time], "right")
     customer_starts = np.flatnonzero(np.diff(customer, prepend=-1))
-    return Windows(rows[order], starts, np.where(is_whole, stops, starts), is_whole, customer_starts)
+    return Windows(rows[order], starts, np.where(is_whole, stops, -1), customer_starts)
 
 
 def _on_one_scale(times: Groups, within: object) -> tuple[Array, float | Fraction | None]:
