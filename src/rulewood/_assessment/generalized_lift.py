@@ -1,7 +1,5 @@
 """The least lift of an itemset over all its partitions into q blocks."""
 
-from collections.abc import Iterator
-from itertools import pairwise
 from math import comb
 from typing import Any
 
@@ -9,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from rulewood._assessment.assess import codes_in, itemsets_table
-from rulewood._kernels.stats.q_partitions import best_partitions, possible_blocks
+from rulewood._assessment.batching import spans
+from rulewood._kernels.stats.q_partitions import best_partitions, write_subsets
 from rulewood._results.itemsets import Itemsets
 from rulewood._results.read.reading import given_itemsets
 from rulewood._runtime.arrays import Bools, Codes, Counts, Floats
@@ -23,7 +22,7 @@ from rulewood._transactions.vocabulary import Vocabulary
 # An itemset of k items has 2^k subsets to count, and about 3^k / 4 steps to combine them.
 MAX_ITEMS = 20
 _SUBSETS_PER_BATCH = 1 << 22
-_STEPS_PER_TASK = 1 << 20
+_STEPS_PER_TASK = 1 << 22
 
 
 def generalized_lift(
@@ -72,57 +71,58 @@ def generalized_lift(
         )
     q = min(q, MAX_ITEMS + 1)
     codes = codes_in(db, patterns)
+    sets = patterns.sides[0].recoded(codes)
     with Job("generalized lift", n_jobs, progress) as job:
-        solved = [_solve(db, batch, q, job) for batch in _batches(patterns.sides[0].recoded(codes))]
-    counts, largest, block_of = map(np.concatenate, zip(*solved, strict=True))
+        batches = spans(1 << sizes, _SUBSETS_PER_BATCH) or [slice(0, 0)]
+        solved = [part for span in batches for part in _solve(db, sets.slice(span.start, span.stop), q, job)]
+    counts, products, block_sizes, order = map(np.concatenate, zip(*solved, strict=True))
     table = itemsets_table(db, patterns, codes, counts)
-    rows = np.flatnonzero(sizes >= q)
-    products = np.zeros(len(patterns))
-    products[rows] = largest
     defined = products > 0
     lifts = np.full(len(patterns), np.nan)
-    lifts[defined] = table["count"][defined] * float(len(db)) ** (q - 1) / products[defined]
-    blocks = _blocks(patterns.sides[0].take(rows), block_of, q, defined[rows])
+    lifts[defined] = counts[defined] * float(len(db)) ** (q - 1) / products[defined]
+    starts = np.repeat(sets.offsets[:-1][defined], sizes[defined])
+    blocks = Sets.of_sizes(block_sizes, patterns.sides[0].codes[starts + order])
     partition = _partition_column(table._patterns.vocabulary, blocks, q, defined)
     return table._with_computed(db, {"generalized_lift": lifts, "partition": partition})
 
 
-def _spans(costs: Counts, budget: int) -> Iterator[tuple[int, int]]:
-    """Runs of rows that cost about `budget` each."""
-    edges = np.flatnonzero(np.diff((np.cumsum(costs) - costs) // budget)) + 1
-    return pairwise([0, *edges.tolist(), len(costs)])
+def _solve(db: Countable, itemsets: Sets, q: int, job: Job) -> list[tuple[Counts, Floats, Counts, Counts]]:
+    """In parts: each itemset's count and largest product, and the `_blocks` of those that are defined."""
+    sizes = itemsets.sizes
+    block_sizes = [range(2, size - q + 2) for size in range(MAX_ITEMS + 1)]
+    n_sets = np.array([1 + sum(comb(size, k) for k in ks) for size, ks in enumerate(block_sizes)])
+    n_codes = np.array([size + sum(k * comb(size, k) for k in ks) for size, ks in enumerate(block_sizes)])
+    first_set, first_code = (np.concatenate([[0], np.cumsum(n[sizes])]) for n in (n_sets, n_codes))
+    subsets = Sets(np.zeros(first_set[-1] + 1, np.int64), np.empty(first_code[-1], np.int32))
+    steps = 10 * (1 << sizes) + (3**sizes if q > 2 else 0)
+    tasks = spans(steps, _STEPS_PER_TASK) or [slice(0, 0)]
+
+    def write(span: slice) -> None:
+        offsets, ends = (
+            itemsets.offsets[span.start : span.stop + 1],
+            subsets.offsets[first_set[span.start] + 1 :],
+        )
+        write_subsets(offsets, itemsets.codes, q, ends, subsets.codes, first_code[span.start])
+
+    job.map(write, tasks, cost=3 * len(subsets.codes))
+    counts, item_counts = db._count(subsets, job), np.append(db._item_counts, 0)
+
+    def solve(span: slice) -> tuple[Counts, Floats, Counts, Counts]:
+        sets, edges = itemsets.slice(span.start, span.stop), first_set[span.start : span.stop + 1]
+        products, block_of = best_partitions(
+            sizes[span], item_counts[sets.codes], counts[edges[0] :], q, job.stop
+        )
+        return counts[edges[1:] - 1], products, *_blocks(sets, block_of, q, products > 0)
+
+    return job.map(solve, tasks, cost=steps.sum())
 
 
-def _batches(sets: Sets) -> Iterator[Sets]:
-    return (sets.slice(start, stop) for start, stop in _spans(1 << sets.sizes, _SUBSETS_PER_BATCH))
-
-
-def _solve(db: Countable, itemsets: Sets, q: int, job: Job) -> tuple[Counts, Floats, Codes]:
-    """Each itemset's count; and for those of at least q items, the largest product and each item's block."""
-    sets = itemsets.take(np.flatnonzero(itemsets.sizes >= q))
-    sizes = sets.sizes
-    block_sizes = [range(1, size - q + 2) for size in range(MAX_ITEMS + 1)]
-    n_blocks = np.array([sum(comb(size, k) for k in ks) for size, ks in enumerate(block_sizes)])[sizes]
-    n_codes = np.array([sum(k * comb(size, k) for k in ks) for size, ks in enumerate(block_sizes)])[sizes]
-    edges = np.concatenate([[0], np.cumsum(n_blocks)])
-    blocks = Sets(*possible_blocks(sets.offsets, sets.codes, q, edges[-1], n_codes.sum()))
-    counts = db._count(Sets.joined([blocks, itemsets]), job)
-
-    def solve(span: tuple[int, int]) -> tuple[Floats, Codes]:
-        start, stop = span
-        return best_partitions(sizes[start:stop], counts[edges[start] : edges[stop]], q, job.stop)
-
-    steps = 3**sizes
-    parts = job.map(solve, _spans(steps, _STEPS_PER_TASK), cost=steps.sum())
-    products, block_of = map(np.concatenate, zip(*parts, strict=True))
-    return counts[len(blocks) :], products, block_of
-
-
-def _blocks(sets: Sets, block_of: Codes, q: int, defined: Bools) -> Sets:
-    """The q blocks of each defined itemset."""
+def _blocks(sets: Sets, block_of: Codes, q: int, defined: Bools) -> tuple[Counts, Counts]:
+    """The sizes of the q blocks of each defined itemset, and the places of their items in the itemset."""
     kept = np.repeat(defined, sets.sizes)
     numbers = (np.repeat(np.cumsum(defined) - 1, sets.sizes) * q + block_of)[kept]
-    return Sets.of_sizes(np.bincount(numbers), sets.codes[kept][np.argsort(numbers, kind="stable")])
+    places = (np.arange(len(kept)) - np.repeat(sets.offsets[:-1], sets.sizes))[kept]
+    return np.bincount(numbers), places[np.argsort(numbers, kind="stable")]
 
 
 def _partition_column(vocabulary: Vocabulary, blocks: Sets, q: int, defined: Bools) -> pa.Array:

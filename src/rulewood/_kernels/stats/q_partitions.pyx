@@ -10,64 +10,69 @@ from libc.stdint cimport int32_t, int64_t, uint32_t
 from rulewood._kernels.bits cimport bit_count, lowest_bit, stopped
 
 
-cdef inline bint _can_be_block(uint32_t mask, Py_ssize_t size, Py_ssize_t q) noexcept nogil:
-    return bit_count(mask) <= size - q + 1
+cdef inline bint _needs_count(uint32_t mask, Py_ssize_t size, Py_ssize_t q) noexcept nogil:
+    """Whether it has several items, and leaves one for every other block."""
+    return 2 <= bit_count(mask) <= size - q + 1
 
 
-def possible_blocks(
+def write_subsets(
     const int64_t[::1] offsets not None,
     const int32_t[::1] codes not None,
     Py_ssize_t q,
-    Py_ssize_t n_subsets,
-    Py_ssize_t n_codes,
+    int64_t[::1] ends not None,
+    int32_t[::1] out not None,
+    Py_ssize_t filled,
 ):
-    """The offsets and codes of each itemset's subsets that leave an item for every other block."""
-    new_offsets, new_codes = np.zeros(n_subsets + 1, np.int64), np.empty(n_codes, np.int32)
-    cdef int64_t[::1] ends = new_offsets
-    cdef int32_t[::1] out = new_codes
-    cdef Py_ssize_t row, size, done = 0, filled = 0
-    cdef uint32_t mask, rest
+    """Writes each itemset's possible blocks of several items, and then the itemset, from `out[filled]` on."""
+    cdef Py_ssize_t row, size, done = 0
+    cdef uint32_t mask, rest, whole
+    cdef const int32_t *items
     with nogil:
         for row in range(offsets.shape[0] - 1):
-            size = offsets[row + 1] - offsets[row]
-            for mask in range(1, <uint32_t>1 << size):
-                if _can_be_block(mask, size, q):
+            items, size = &codes[offsets[row]], offsets[row + 1] - offsets[row]
+            whole = (<uint32_t>1 << size) - 1
+            for mask in range(whole + 1):
+                if mask == whole or _needs_count(mask, size, q):
                     rest = mask
                     while rest:
-                        out[filled] = codes[offsets[row] + lowest_bit(rest)]
+                        out[filled] = items[lowest_bit(rest)]
                         filled += 1
                         rest &= rest - 1
-                    done += 1
                     ends[done] = filled
-    return new_offsets, new_codes
+                    done += 1
 
 
 def best_partitions(
     const int64_t[::1] sizes not None,
+    const int64_t[::1] item_counts not None,
     const int64_t[::1] counts not None,
     Py_ssize_t q,
     const int32_t[::1] stop not None,
 ):
-    """For itemsets of at least q items, given the counts of their `possible_blocks`.
+    """From the count of each itemset's items, and of the sets of `write_subsets`.
 
-    Returns each one's largest product, and for each of its items the block that it is in.
+    Returns each one's largest product (0 if it has fewer than q items), and for each item the block that it is in.
     """
-    products, blocks = np.empty(sizes.shape[0]), np.zeros(np.sum(sizes), np.int32)
+    products, blocks = np.zeros(sizes.shape[0]), np.zeros(item_counts.shape[0], np.int32)
     cdef double[::1] out = products, table = np.empty(2 << np.max(sizes, initial=0))
     cdef int32_t[::1] block_of = blocks
-    cdef Py_ssize_t row, read = 0, written = 0
+    cdef Py_ssize_t row, at, read = 0, first_item = 0
     cdef uint32_t mask
     with nogil:
         for row in range(sizes.shape[0]):
-            for mask in range(1, <uint32_t>1 << sizes[row]):
-                table[mask] = 0
-                if _can_be_block(mask, sizes[row], q):
-                    table[mask] = counts[read]
-                    read += 1
-            if not _solve(&table[0], sizes[row], q, &stop[0]):
-                break
-            out[row] = _trace(&table[0], sizes[row], q, &block_of[written])
-            written += sizes[row]
+            if sizes[row] >= q:
+                for mask in range(1, <uint32_t>1 << sizes[row]):
+                    table[mask] = 0
+                    if _needs_count(mask, sizes[row], q):
+                        table[mask] = counts[read]
+                        read += 1
+                for at in range(sizes[row]):
+                    table[1 << at] = item_counts[first_item + at]
+                if not _solve(&table[0], sizes[row], q, &stop[0]):
+                    break
+                out[row] = _trace(&table[0], sizes[row], q, &block_of[first_item])
+            read += 1
+            first_item += sizes[row]
     return products, blocks
 
 
