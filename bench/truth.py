@@ -1,4 +1,4 @@
-"""How many true and false rules the plain test and `discover` find in simulated shops: python -m bench.truth"""
+"""Counts the true and false rules that the plain test and `discover` find in simulated shops."""
 
 import argparse
 from collections.abc import Sequence

@@ -167,4 +167,6 @@ def test_after_with_next_only_the_next_items_make_the_size(shop, against):
         p = worst_by_hand(both, kept, rule, "size") if against == "generalizations" else p
         named = tuple([names[item] for item in side] for side in rule)
         found = rw.significance(later, [named], adjust="basket_size", against=against)
-        assert (found["expected_count"][0], found["test_p_value"][0]) == pytest.approx((expected, p), rel=1e-9)
+        assert (found["expected_count"][0], found["test_p_value"][0]) == pytest.approx(
+            (expected, p), rel=1e-9
+        )

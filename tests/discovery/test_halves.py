@@ -109,7 +109,9 @@ def test_the_screen_finds_each_rule_in_which_every_item_adds(adjust, size, job):
             )
         if (count := matrix[:, left + right].all(axis=1).sum()) >= 5 and count > max(expected) + 1e-6:
             wanted[(*left, *right)] = (count, min(expected))
-    found = screening.screen(half, size, ItemLimits.checked(db), 5, 0.5, 0, job)
+    limits = ItemLimits.checked(db, antecedent_items=range(1, N_ITEMS), consequent_items=[0, 1, 3, 5])
+    found = screening.screen(half, size, limits, 5, 0.5, 0, job)
+    wanted = {rule: wanted[rule] for rule in wanted if 0 not in rule[:-1] and rule[-1] in (0, 1, 3, 5)}
     assert wanted
     assert set(map(tuple, found.rules.tolist())) == set(wanted)
     np.testing.assert_allclose(

@@ -56,6 +56,8 @@ CALLS = {
     "generalized_lift": lambda db, **o: rw.generalized_lift(db, [[0, 1, 2, 3]], **o),
     "improvement": lambda db, **o: rw.improvement(db, RULES, **o),
     "significance": lambda db, **o: rw.significance(db, RULES, against="generalizations", **o),
+    "adjust": lambda db, **o: rw.significance(db, RULES, adjust=["basket_size", "store"], **o),
+    "discover": lambda db, **o: rw.discover(db, customer="customer", **o),
     "intervals": lambda db, **o: rw.intervals(db, RULES, measure="lift", cluster="customer", **o),
     "permutation_test": lambda db, **o: rw.permutation_test(db, RULES, rounds=2, **o),
     "compare": lambda db, **o: rw.compare(db, db, RULES, **o),

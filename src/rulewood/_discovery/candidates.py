@@ -52,7 +52,7 @@ class CandidateSearch:
     n_itemsets: int  # enough strong ones to end the search
 
     def on(self, half: Half, job: Job) -> list[Codes]:
-        """The candidates of each size: the strong rules of highest leverage, and runners-up if few are strong."""
+        """The candidates of each size: the strong rules of highest leverage, and a few runners-up."""
         levels: list[_Tested] = []
         least_excess = 0.0
         for size in range(2, self.max_size + 1):
@@ -89,7 +89,7 @@ class CandidateSearch:
     def _batches(
         self, half: Half, size: int, least_excess: float, job: Job
     ) -> Iterator[tuple[Codes, Bools, float]]:
-        """Rules, the largest excess first; which of them the screen finds strong; and how many it looked at."""
+        """Rules, the largest excess first; which the screen finds strong; and how many it looked at."""
         max_p = _MAX_P_OF_PAIRS if size == 2 else _MAX_P_OF_OTHERS
         min_odds, step, ceiling = min(self.min_lift, _FAINT_ODDS), self.n_itemsets, np.inf
         *first_counts, last_count = self._min_counts(half, max(LEAST_COUNT, int(least_excess)))

@@ -3,6 +3,7 @@
 Here a batch of rules of one size is a matrix: a row holds the ascending antecedent, then the consequent.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,15 +13,16 @@ from rulewood._assessment.strata import Adjustment, Tables
 from rulewood._kernels.stats.row_tests import Tester, transpose
 from rulewood._runtime.arrays import Array, Codes, Counts, Floats
 from rulewood._runtime.errors import LimitError, by_interface
-from rulewood._runtime.free_memory import free_bytes
+from rulewood._runtime.free_memory import require_memory
 from rulewood._runtime.job import Job
 from rulewood._transactions.sets import Sets
 from rulewood._transactions.transactions import Transactions
 
 MAX_SIZE = 5
 
+_MAX_TRANSACTIONS = 400_000_000  # so that `MAX_SIZE` cells for each fit in 32 bits
 _NANOSECONDS_PER_TASK = 4_000_000
-_BYTES_PER_ENTRY, _BYTES_PER_TRANSACTION = 24, 120
+_BYTES_PER_ENTRY, _BYTES_PER_TRANSACTION = 32, 120
 
 
 def as_sets(matrix: Array) -> Sets:
@@ -48,13 +50,12 @@ class Half:
             count, _, tables = self._tables(rules[span, :0], rules[span], self.customers[:0], job)
             return np.stack([count, tables.expected_by_rule()])
 
-        costs = self.costs(rules)
-        parts = job.map(of_span, spans(costs, _NANOSECONDS_PER_TASK), cost=costs.sum())
+        parts = self._in_tasks(of_span, rules, job)
         count, expected = np.concatenate([np.empty((2, 0)), *parts], axis=1)
         return count, expected
 
     def p_values(self, rules: Codes, job: Job, largest: float) -> Floats:
-        """Of the null hypothesis that some antecedent item adds nothing. Any above `largest` may be given as 1.
+        """Of the hypothesis that some antecedent item adds nothing. Any above `largest` may be 1.
 
         Each item is tested among the transactions that hold the others, exactly and also across customers.
         """
@@ -70,9 +71,8 @@ class Half:
             count, p, tables = self._tables(tests[span, :-2], tests[span, -2:], self.customers, job)
             return np.maximum(p, np.exp(tables.log_tails(np.where(p > largest, 0, count), job.stop)))
 
-        costs = self.costs(tests)
         p = np.empty(len(tests))
-        parts = job.map(of_span, spans(costs, _NANOSECONDS_PER_TASK), cost=costs.sum())
+        parts = self._in_tasks(of_span, tests, job)
         p[order] = np.concatenate([p[:0], *parts])
         return np.asarray(p.reshape(size - 1, len(rules)).max(axis=0))
 
@@ -81,6 +81,11 @@ class Half:
         n_holders = self.holders.offsets[rules + 1] - self.holders.offsets[rules]
         every_row = len(self.customers) if rules.shape[1] == 2 else 0
         return np.asarray(10_000 + 5 * n_holders.sum(axis=1) + 2 * every_row)
+
+    def _in_tasks(self, work: Callable[[slice], Floats], rules: Codes, job: Job) -> list[Floats]:
+        # A task starts with a pass over every row, so it must be worth that.
+        costs, per_task = self.costs(rules), max(_NANOSECONDS_PER_TASK, 50 * len(self))
+        return job.map(work, spans(costs, per_task), cost=costs.sum())
 
     def _tables(
         self, bases: Codes, rules: Codes, customers: Codes, job: Job
@@ -99,13 +104,11 @@ def customers_of(db: Transactions, column: str | None) -> Codes:
 
 
 def check_fits(db: Transactions, job: Job) -> None:
+    advice = f"Select a period or some of the customers with {by_interface('db.filter(...)', '--where')}."
+    if len(db) > _MAX_TRANSACTIONS:
+        raise LimitError(f"discover takes at most {_MAX_TRANSACTIONS:,} transactions. {advice}")
     needed = _BYTES_PER_ENTRY * db._index.n_entries + _BYTES_PER_TRANSACTION * len(db)
-    if len(db) >> 28 or needed > free_bytes(job.threads):
-        raise LimitError(
-            f"discover holds the transactions in memory, at most {2**28 - 1:,} of them, and these "
-            f"{len(db):,} need about {needed / 1e9:.1f} GB. Select a period or some of the customers with "
-            f"{by_interface('db.filter(...)', '--where')}."
-        )
+    require_memory(needed, job.threads, f"discovering rules in {len(db):,} transactions", advice)
 
 
 def split(db: Transactions, adjustment: Adjustment, customers: Codes, seed: int, job: Job) -> list[Half]:

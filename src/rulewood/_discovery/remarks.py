@@ -54,11 +54,11 @@ def _nothing_to_compare(strata: Grouping) -> str:
     sizes = strata.basket_sizes
     if sizes is not None and np.ptp(sizes) == 0:
         unadjusted = by_interface("adjust=None", "--adjust none")
-        return f"every transaction has {sizes[0]:,} items, so basket size cannot be adjusted for. Use {unadjusted}."
+        return f"every basket has {sizes[0]:,} items, so their size cannot be adjusted for. Use {unadjusted}."
     if strata.keys and 2 * len(strata) > strata.n.sum():
         return (
-            f"{option('adjust')} puts {strata.n.sum():,} transactions in {len(strata):,} strata, which leaves "
-            "few to compare. Adjust for fewer or coarser columns."
+            f"{option('adjust')} puts {strata.n.sum():,} transactions in {len(strata):,} strata, which "
+            "leaves few to compare. Adjust for fewer or coarser columns."
         )
     return ""
 

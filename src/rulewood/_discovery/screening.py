@@ -1,4 +1,4 @@
-"""The rules of one size that look promising on a half, by a quick approximate test of each antecedent item."""
+"""The rules of one size that look promising on a half, by a rough test of each antecedent item."""
 
 import math
 from statistics import NormalDist
@@ -19,6 +19,7 @@ LEAST_COUNT = 3
 # Past this many steps, the screen looks at only a sample of the largest baskets.
 _LEAST_STEPS, _STEPS_PER_ENTRY = 1e9, 500
 _STEPS_PER_TASK = 1 << 23
+_MOST_PARTS = 4
 
 
 class Screened(NamedTuple):
@@ -32,7 +33,7 @@ class Screened(NamedTuple):
 def screen(
     half: Half, size: int, limits: ItemLimits, min_count: int, max_p: float, min_odds: float, job: Job
 ) -> Screened:
-    """The rules of `size` items in which each antecedent item has at least that odds ratio, given the others."""
+    """The rules of `size` items in which each antecedent item, given the others, meets every threshold."""
     rows = _affordable_rows(half, size, min_count)
     min_count = max(LEAST_COUNT, min_count * len(rows) // max(len(half), 1))
 
@@ -44,8 +45,8 @@ def screen(
     for _ in range(size - 2):
         bases, holders = job.run(lambda: _extended(new_screen(), bases, holders))  # noqa: B023
     steps = holders.sizes * int(np.sum(half.baskets.sizes**2) // max(len(half), 1) + 1) + 1000
-    # A single base is shared by the threads.
-    n_parts = job.threads if len(bases) == 1 and steps[0] > _STEPS_PER_TASK else 1
+    # A few threads share a single base; each holds a copy of its baskets.
+    n_parts = min(job.threads, _MOST_PARTS) if len(bases) == 1 and steps[0] > _STEPS_PER_TASK else 1
     tasks = [(span, part) for span in spans(steps, _STEPS_PER_TASK) for part in range(n_parts)]
     least_z = -NormalDist().inv_cdf(max_p)
 

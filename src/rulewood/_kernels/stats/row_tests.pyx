@@ -186,7 +186,7 @@ cdef class Tester:
         return erfc(excess / sqrt(2 * max(squares, variance))) / 2 if variance > 1e-9 else 1
 
     def run(self, bases, tested, const int32_t[::1] consequents not None, const int32_t[::1] stop not None):
-        """Compares the rows with each rule's tested items to the other rows of its base. Equal bases should be adjacent.
+        """Compares the rows with each rule's tested items to the rest of its base. Equal bases should be adjacent.
 
         Returns each rule's count, its p-value across customers (0 without them), the offsets of its strata, and
         their margins as three columns: the antecedent, the consequent and all rows.

@@ -30,7 +30,9 @@ cdef inline double divergence(double seen, double expected) noexcept nogil:
     return seen * log(seen / expected) if seen > 0 else 0
 
 
-cdef inline double rough_p(double a, double e, double x, double y, double n, double least_z, double least_odds) noexcept nogil:
+cdef inline double rough_p(
+    double a, double e, double x, double y, double n, double least_z, double least_odds
+) noexcept nogil:
     """By the likelihood ratio of the pooled table, whose first cell `a` was expected to be `e`. 1 if it is weak."""
     cdef double b = x - a, c = y - a, d = n - x - c, excess = a - e
     if (
@@ -69,13 +71,13 @@ cdef class Screen:
         self.together = Buffer(sizeof(Together))
 
     cdef int project(self, const int32_t *rows, Py_ssize_t n) except -1 nogil:
-        """Numbers the kept items, and lists those of each row and the holders of each, by place in `rows`."""
+        """Numbers the kept items. Lists each row's consequents and each item's holders, by place in `rows`."""
         cdef int32_t *tally = &self.tally[0]
         cdef int32_t *seen = &self.partners[0]
         cdef int64_t *cursors = &self.holders_at[1]
         cdef const int32_t *codes = &self.codes[0]
-        cdef Py_ssize_t row, at, n_seen = 0, filled = 0
-        cdef int32_t code, count
+        cdef Py_ssize_t row, at, end, n_seen = 0, filled = 0
+        cdef int32_t code, count, item
         for row in range(n):
             for at in range(self.offsets[rows[row]], self.offsets[rows[row] + 1]):
                 code = codes[at]
@@ -98,9 +100,12 @@ cdef class Screen:
             for at in range(self.offsets[rows[row]], self.offsets[rows[row] + 1]):
                 items[filled] = tally[codes[at]]
                 filled += items[filled] >= 0
-            for at in range(starts[row], filled):
-                holders[cursors[items[at]]] = <int32_t>row
-                cursors[items[at]] += 1
+            end, filled = filled, starts[row]
+            for at in range(filled, end):
+                item = items[filled] = items[at]
+                holders[cursors[item]] = <int32_t>row
+                cursors[item] += 1
+                filled += self.in_consequent[self.kept[item]]
             starts[row + 1] = filled
         for at in range(n_seen):
             tally[seen[at]] = 0
@@ -190,17 +195,20 @@ cdef class Screen:
                     self.set_shares(item, shift, False)
                     for partner in range(self.count_partners(item, rows, shift)):
                         other = self.partners[partner]
-                        if other == item or not self.in_consequent[self.kept[other]]:
+                        if other == item:
                             continue
                         count, expected = together[other].count & 0x7FFFFFFF, together[other].moved
                         for at in range(self.runs_at[other], self.runs_at[other + 1]):
                             expected += shares[runs[at].cell] * runs[at].count
-                        if expected < count - 1e-6:
-                            p = rough_p(count, expected, self.n_holders(item), self.n_holders(other), n, least_z, least_odds)
-                            if p < 1:
-                                (<Pair *>found.extend(1))[0] = Pair(
-                                    <int32_t>base, self.kept[item], self.kept[other], <int32_t>count, expected, p
-                                )
+                        if expected > count - 1e-6:
+                            continue
+                        p = rough_p(
+                            count, expected, self.n_holders(item), self.n_holders(other), n, least_z, least_odds
+                        )
+                        if p < 1:
+                            (<Pair *>found.extend(1))[0] = Pair(
+                                <int32_t>base, self.kept[item], self.kept[other], <int32_t>count, expected, p
+                            )
                     self.set_shares(item, shift, True)
                 for at in range(n):
                     self.rows_in_cell[self.cells[rows[at]]] = 0
@@ -208,11 +216,12 @@ cdef class Screen:
                     break
         return np.frombuffer(found.to_bytes(), PAIR), n_pairs
 
-    cdef inline double n_holders(self, Py_ssize_t item) noexcept nogil:
+    cdef inline int64_t n_holders(self, Py_ssize_t item) noexcept nogil:
         return self.holders_at[item + 1] - self.holders_at[item]
 
     def extend(
-        self, const int64_t[::1] base_at not None, const int32_t[::1] base_rows not None, const int32_t[::1] last not None
+        self, const int64_t[::1] base_at not None, const int32_t[::1] base_rows not None,
+        const int32_t[::1] last not None,
     ):
         """The bases that are one antecedent item longer, with an item after their `last`.
 
@@ -229,10 +238,12 @@ cdef class Screen:
                 self.project(&base_rows[base_at[base]], base_at[base + 1] - base_at[base])
                 for item in range(self.n_kept):
                     if self.kept[item] > last[base] and self.in_antecedent[self.kept[item]]:
-                        holders, n = <int32_t *>self.holders.data + self.holders_at[item], <Py_ssize_t>self.n_holders(item)
+                        holders = <int32_t *>self.holders.data + self.holders_at[item]
+                        n = self.n_holders(item)
                         out = <int32_t *>longer.extend(1)
                         out[0], out[1], out[2] = <int32_t>base, self.kept[item], <int32_t>n
                         out = <int32_t *>longer_rows.extend(n)
                         for at in range(n):
                             out[at] = base_rows[base_at[base] + holders[at]]
-        return np.frombuffer(longer.to_bytes(), np.int32).reshape(-1, 3), np.frombuffer(longer_rows.to_bytes(), np.int32)
+        columns = np.frombuffer(longer.to_bytes(), np.int32).reshape(-1, 3)
+        return columns, np.frombuffer(longer_rows.to_bytes(), np.int32)
