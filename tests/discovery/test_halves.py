@@ -115,5 +115,5 @@ def test_the_screen_finds_each_rule_in_which_every_item_adds(adjust, size, job):
     assert wanted
     assert set(map(tuple, found.rules.tolist())) == set(wanted)
     np.testing.assert_allclose(
-        np.transpose([found.count, found.expected]), [wanted[tuple(rule)] for rule in found.rules.tolist()]
+        np.transpose([found.observed, found.expected]), [wanted[tuple(rule)] for rule in found.rules.tolist()]
     )

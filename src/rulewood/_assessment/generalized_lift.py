@@ -94,7 +94,7 @@ def _solve(db: Countable, itemsets: Sets, q: int, job: Job) -> list[tuple[Counts
     n_codes = np.array([size + sum(k * comb(size, k) for k in ks) for size, ks in enumerate(block_sizes)])
     first_set, first_code = (np.concatenate([[0], np.cumsum(n[sizes])]) for n in (n_sets, n_codes))
     subsets = Sets(np.zeros(first_set[-1] + 1, np.int64), np.empty(first_code[-1], np.int32))
-    steps = 10 * (1 << sizes) + (3**sizes if q > 2 else 0)
+    steps: Counts = (10 << sizes) + (q > 2) * np.power(3, sizes)
     tasks = spans(steps, _STEPS_PER_TASK) or [slice(0, 0)]
 
     def write(span: slice) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -48,7 +48,7 @@ def check_adjust(db: Countable, adjust: object) -> Adjustment | None:
     """None if there is nothing to adjust for."""
     if adjust is None:
         return None
-    names = list(adjust) if isinstance(adjust, list | tuple) else [adjust]
+    names: list[Any] = list(adjust) if isinstance(adjust, list | tuple) else [adjust]
     if not all(isinstance(name, str) for name in names):
         raise InputError(
             f"{option('adjust')} must be {BASKET_SIZE!r}, a kept column or a list of those, not {adjust!r}."

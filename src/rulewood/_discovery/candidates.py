@@ -14,7 +14,7 @@ from rulewood._assessment.batching import distinct_sets
 from rulewood._discovery.halves import Half, as_sets
 from rulewood._discovery.screening import LEAST_COUNT, screen
 from rulewood._mining.item_limits import ItemLimits
-from rulewood._runtime.arrays import Bools, Codes, Floats
+from rulewood._runtime.arrays import Array, Bools, Codes, Floats
 from rulewood._runtime.job import Job
 
 # A rule is strong if Benjamini and Hochberg's procedure passes it at this share of false rules.
@@ -51,8 +51,8 @@ class CandidateSearch:
     max_size: int
     n_itemsets: int  # enough strong ones to end the search
 
-    def on(self, half: Half, job: Job) -> list[Codes]:
-        """The candidates of each size: the strong rules of highest leverage, and a few runners-up."""
+    def on(self, half: Half, job: Job) -> list[tuple[Codes, Bools]]:
+        """The candidates of each size, and which are strong: the best by leverage, and a few runners-up."""
         levels: list[_Tested] = []
         least_excess = 0.0
         for size in range(2, self.max_size + 1):
@@ -64,7 +64,8 @@ class CandidateSearch:
         for rules, excess, p, is_strong in levels:
             wanted = is_strong.copy()
             wanted[np.argsort(np.where(is_strong, 2, p), kind="stable")[:_RUNNERS_UP]] = True
-            chosen.append(rules[wanted & (excess >= least_excess)])
+            wanted &= excess >= least_excess
+            chosen.append((rules[wanted], is_strong[wanted]))
         return chosen
 
     def _of_size(self, half: Half, size: int, least_excess: float, job: Job) -> _Tested:
@@ -76,7 +77,12 @@ class CandidateSearch:
             p = half.p_values(rules, job, _MAX_P_OF_PAIRS)
             rows = np.flatnonzero(p <= _MAX_P_OF_PAIRS)
             count, expected = half.counts(rules[rows], job)
-            new = (rules[rows], count - expected, p[rows], (looks_strong & (p <= _CLEAR_P))[rows])
+            new: tuple[Array, ...] = (
+                rules[rows],
+                count - expected,
+                p[rows],
+                (looks_strong & (p <= _CLEAR_P))[rows],
+            )
             kept = (count >= self.min_lift * expected) & (count - expected >= least_excess)
             tested = _Tested(
                 *(np.concatenate([old, more[kept]]) for old, more in zip(tested, new, strict=True))

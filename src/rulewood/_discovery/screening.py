@@ -25,7 +25,7 @@ _MOST_PARTS = 4
 class Screened(NamedTuple):
     rules: Codes
     p: Floats  # the worst over the antecedent's items
-    count: Floats
+    observed: Floats
     expected: Floats  # the least over the antecedent's items, each given the others
     n_rules: float  # about how many rules were looked at
 
