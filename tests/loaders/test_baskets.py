@@ -47,7 +47,7 @@ def test_finds_the_separator(tmp_path, name, content, expected):
 
 
 def test_says_when_the_separator_is_in_doubt(tmp_path):
-    with pytest.raises(rw.InputError, match="either ',' or ';' may separate the items.*--sep"):
+    with pytest.raises(rw.InputError, match="either ',' or ';' may separate the items.*sep="):
         rw.from_baskets(save(tmp_path, "a,b;c\nd;e,f\n"))
     with pytest.raises(rw.InputError, match="either ',' or ' '"):
         rw.from_baskets(save(tmp_path, "1 2\n2 3\n" * 5 + "1,2 3\n", "a.dat"))
@@ -62,7 +62,7 @@ def test_says_when_the_separator_is_in_doubt(tmp_path):
 )
 def test_a_log_is_refused(tmp_path, header):
     sep = next(sep for sep in ",;\t" if sep in header)
-    with pytest.raises(rw.InputError, match="from_log.*--transaction COL --item COL"):
+    with pytest.raises(rw.InputError, match=r"from_log\(source, transaction=.*, item="):
         rw.from_baskets(save(tmp_path, header + "\n" + lines([["1", "tea"], ["1", "jam"]], sep)))
 
 
@@ -71,11 +71,11 @@ def test_a_log_is_refused(tmp_path, header):
     [
         ("Bon,Ware\n1,tea\n1,jam\n2,tea\n", "from_log"),
         ("1,tea\n1,jam\n2,tea\n3,egg\n3,tea\n", "from_log"),
-        (",0,1\n0,tea,jam\n1,tea,\n", "looks like a table"),
+        (",0,1\n0,tea,jam\n1,tea,\n", "id_column='column_1'"),
         ("['tea', 'jam']\n['tea']\n", "brackets around baskets"),
         ("tea,jam\n1,0\n1,1\n", "from_onehot"),
         ("Sales report\n\ntea,jam\ntea\njam\n", "line 1 .*If it is a title"),
-        ('"tea,jam"\n"tea,egg"\n"jam"\n', "one quoted cell"),
+        ('"tea,jam"\n"tea,egg"\n"jam"\n', "item_sep=','"),
     ],
 )
 def test_other_files_get_a_warning(tmp_path, content, message):

@@ -151,3 +151,18 @@ def test_the_iris_example(capsys):
     assert "petal_length is cut at 2.45 and 4.75" in printed
     assert "79 rules" in printed
     assert "petal_length>4.75 => class=virginica  (count 49, confidence 0.8909)" in printed
+
+
+def test_columns_that_pandas_has_binned():
+    frame = pd.DataFrame(
+        {"cut": pd.cut([1, 9, np.nan], [0, 5, 10]), "q": pd.qcut([1, 2, 3], 2, ["low", "high"])}
+    )
+    expected = {"cut=(0, 5]": [0], "cut=(5, 10]": [1], "q=low": [0, 1], "q=high": [2]}
+    assert rows_by_item(rw.from_table(frame)) == expected
+
+
+def test_row_numbers_get_a_warning(tmp_path):
+    pd.DataFrame({"sky": ["sun", "rain", "sun"]}).to_csv(tmp_path / "t.csv")
+    with pytest.warns(rw.RulewoodWarning, match=r"give bins={'column_1': \[\]}"):
+        rw.from_table(tmp_path / "t.csv")
+    assert rw.from_table(tmp_path / "t.csv", bins={"column_1": []}).items == ["sky=rain", "sky=sun"]

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from rulewood._loaders.baskets.headings import ID_NAME
+from rulewood._loaders.column_names import ID_NAME
 from rulewood._loaders.onehot_cells import held_cells, held_values, is_flag
+from rulewood._loaders.unwanted_items import checked_drop_items, warn_of_placeholders, without_items
 from rulewood._runtime.arrays import Array
-from rulewood._runtime.errors import InputError, warn
+from rulewood._runtime.errors import InputError, option, warn
 from rulewood._runtime.job import Job
 from rulewood._tables import Cells, ReadOptions, is_frame
 from rulewood._tables.core.cells import Place
@@ -20,16 +21,11 @@ from rulewood._tables.core.names import stand_in_name
 from rulewood._tables.core.numbering import recoded
 from rulewood._tables.core.options import Request
 from rulewood._tables.reading import aligned, stream_request
-from rulewood._tables.sources.frames import (
-    column_to_arrow,
-    frame_columns,
-    frame_height,
-    frame_places,
-    library_of,
-)
+from rulewood._tables.sources.columns import column_to_arrow, library_of
+from rulewood._tables.sources.frames import column_name, frame_columns, frame_height, frame_places
 from rulewood._transactions.index import BlockIndex
 from rulewood._transactions.transactions import Transactions
-from rulewood._transactions.vocabulary import Item, encode_items, item_array
+from rulewood._transactions.vocabulary import Item, Vocabulary, encode_items, item_array
 
 _CELLS_AT_ONCE = 1 << 22
 _ID_ROWS = 100
@@ -40,6 +36,7 @@ def from_onehot(
     source: Any,
     *,
     items: Iterable[Item] | None = None,
+    drop_items: Item | Iterable[Item] = (),
     sep: str | None = None,
     encoding: str = "utf-8",
     sheet: int | str = 0,
@@ -48,32 +45,66 @@ def from_onehot(
     n_jobs: int | None = None,
     progress: bool | None = None,
 ) -> Transactions:
-    """Transactions from a row per transaction and a column per item, in the source's order.
+    """Read transactions from a row per transaction and a column per item, in the source's order.
 
     A transaction holds an item where the cell is true, a count above 0, or a word such as yes, y, t or x.
-    False, 0, no, n, f, `?` and a missing value say that it does not.
+    False, 0, no, n, f, ``?`` and a missing value say that it does not.
 
-    Args:
-        source: A CSV (or other delimited, also gzipped), Parquet or xlsx file; a list or a folder of them;
-            "-" for standard input; a pandas, Polars, Arrow or DuckDB frame, or a dict of columns; or a NumPy
-            array or SciPy sparse matrix.
-        items: For a file or a frame, the columns to use; by default all. For a matrix, the item of each
-            column; by default its position.
-        sep: The separator of a text file. By default it is found from the file.
-        encoding: The encoding of a text file.
-        sheet: The name of a workbook's sheet, or its position from 0.
-        n_jobs: The number of threads; by default, one for each core.
-        progress: Whether to show a bar; by default, on a terminal or in a notebook.
+    Parameters
+    ----------
+    source : path, list of paths, frame or matrix
+        A delimited, ARFF, JSON Lines, Parquet or xlsx file; a list or a folder of them; "-" for standard
+        input; a pandas, Polars, Arrow or DuckDB frame, or a dict of columns; or a NumPy array or SciPy sparse
+        matrix.
+    items : list of str or int, optional
+        For a file or a frame, the columns to use; by default all. For a matrix, the item of each column; by
+        default its position.
+    drop_items : list of str or int, optional
+        Items to leave out. Their transactions remain.
+    sep : str, optional
+        The separator of a text file. By default it is found from the file.
+    encoding : str, default "utf-8"
+        The encoding of a text file.
+    sheet : int or str, default 0
+        The name of a workbook's sheet, or its position from 0.
+    header : bool, optional
+        True if the first row names the columns. False if none does: they are then ``column_1``,
+        ``column_2`` and so on. By default the header is found, below any titles.
+    skip_rows : int, default 0
+        The lines to pass over at the top of each file.
+    n_jobs : int, optional
+        The number of threads; by default, one for each core.
+    progress : bool, optional
+        Whether to show a bar; by default, on a terminal or in a notebook.
 
-    Raises:
-        InputError: A cell is no yes, no or count. The message names its row and column.
+    Returns
+    -------
+    Transactions
+        One for each row.
 
-    Warns:
-        RulewoodWarning: A column seems to hold ids; it is left out.
+    Raises
+    ------
+    InputError
+        A cell is no yes, no or count. The message names its row and column.
+
+    Warns
+    -----
+    RulewoodWarning
+        A column seems to hold ids; it is left out.
+
+    Examples
+    --------
+    >>> import rulewood as rw
+    >>> db = rw.from_onehot({"tea": [True, True], "jam": [2, 0]})
+    >>> rw.tidset(db, ["tea", "jam"]).tolist()
+    [0]
     """
     options = ReadOptions(sep, encoding, sheet, header=header, skip_rows=skip_rows)
+    dropped = checked_drop_items(drop_items)
     wanted = None if items is None else item_array(items).to_pylist()
     with Job("reading", n_jobs, progress) as job:
+        if is_frame(source) or _is_matrix(source):
+            options.refuse_line_options("a table in memory")
         if is_frame(source):
             entries = _of_frame(source, wanted)
         elif _is_matrix(source):
@@ -81,8 +112,8 @@ def from_onehot(
         else:
             names = None if wanted is None else list(map(str, wanted))
             batches = stream_request(source, Request(options, names, hints=names or ()), job)
-            entries = _of_batches(aligned(batches), wanted)
-        return entries.indexed(job)
+            entries = _of_batches(aligned(batches), wanted, header)
+        return entries.indexed(dropped, job)
 
 
 @dataclass
@@ -98,10 +129,11 @@ class _Entries:
         self.rows.append(rows.astype(np.int32 if self.n < 2**31 else np.int64))
         self.columns.append(np.broadcast_to(columns, rows.shape).astype(np.int32))
 
-    def indexed(self, job: Job) -> Transactions:
-        vocabulary, new = encode_items(item_array(self.labels))
+    def indexed(self, dropped: Vocabulary, job: Job) -> Transactions:
+        vocabulary, new = without_items(*encode_items(item_array(self.labels)), dropped)
         rows = np.concatenate([np.empty(0, np.int32), *self.rows])
         index = BlockIndex.from_entries(rows, recoded(self.columns, new), self.n, len(vocabulary), job)
+        warn_of_placeholders(vocabulary, index.item_counts, dropped)
         return Transactions._of(vocabulary, index)
 
 
@@ -148,7 +180,7 @@ def _dense(source: Any) -> Any:
 
 def _of_frame(frame: Any, items: list[Item] | None) -> _Entries:
     """A column at a time, so that a sparse frame is never held dense."""
-    columns = frame_columns(frame)
+    columns = [(_as_item(label), cells) for label, cells in frame_columns(frame)]
     n = frame_height(frame, columns)
     if items is not None:
         request = Request(ReadOptions(), list(map(str, items)))
@@ -156,14 +188,15 @@ def _of_frame(frame: Any, items: list[Item] | None) -> _Entries:
         columns = [(item, columns[position][1]) for item, (_, position) in zip(items, picked, strict=True)]
     else:
         columns = [column for at, column in enumerate(columns) if not _holds_ids(*column, at, "the frame")]
-    entries = _Entries([_as_item(label) for label, _ in columns], n)
+    entries = _Entries([label for label, _ in columns], n)
     for position, (label, values) in enumerate(columns):
         entries.add(_rows_that_hold(str(label), values), position)
     return entries
 
 
 def _as_item(label: object) -> Item:
-    return int(label) if isinstance(label, Integral) and not isinstance(label, bool) else str(label)
+    name = column_name(label)
+    return int(label) if isinstance(label, Integral) and not isinstance(label, bool) else name
 
 
 def _rows_that_hold(name: str, values: Any) -> Array:
@@ -176,14 +209,17 @@ def _rows_that_hold(name: str, values: Any) -> Array:
     return held_cells(column_to_arrow(values, name), lambda at: f"{place(at)}, column {name!r}")
 
 
-def _of_batches(batches: Iterator[Cells], items: list[Item] | None) -> _Entries:
+def _of_batches(batches: Iterator[Cells], items: list[Item] | None, header: bool | None) -> _Entries:
     first = next(batches)
-    used = [at for at in range(first.table.num_columns) if items is not None or _is_item_column(first, at)]
+    used = [
+        at for at in range(first.table.num_columns) if items is not None or _is_item_column(first, at, header)
+    ]
     entries = _Entries(items or [first.table.field(at).name for at in used])
     for batch in chain([first], batches):
         top, entries.n = entries.n, entries.n + len(batch.table)
-        # Text columns are judged all at once, since a file may have thousands.
-        step = max(len(used), 1) if batch.untyped else 1
+        # Columns of one type are judged all at once, since a file may have thousands.
+        alike = len({*batch.table.schema.types}) == 1 or batch.untyped
+        step = max(len(used), 1) if alike else 1
         for left in range(0, len(used) if len(batch.table) else 0, step):
             columns, rows = _held_in(batch.table.select(used[left : left + step]), batch.place)
             entries.add(top + rows, left + columns)
@@ -198,9 +234,9 @@ def _held_in(table: pa.Table, place: Place) -> tuple[Array, Array]:
     )
 
 
-def _is_item_column(batch: Cells, position: int) -> bool:
+def _is_item_column(batch: Cells, position: int, header: bool | None) -> bool:
     name, cells = batch.table.field(position).name, batch.table.column(position)
-    if batch.untyped and name == stand_in_name(position):  # row names, or nothing
+    if batch.untyped and header is not False and name == stand_in_name(position):  # row names, or nothing
         return position > 0 and cells.null_count < len(cells)
     return not len(cells) or not _holds_ids(name, cells, position, batch.place(0))
 
@@ -222,7 +258,7 @@ def _holds_ids(label: object, values: Any, position: int, place: str) -> bool:
     if seem_ids:
         warn(
             f"{place}: column {name!r} seems to hold ids, and is left out. To choose the columns yourself, "
-            "name them in items= (--items)."
+            f"name them in {option('items')}."
         )
     return seem_ids
 

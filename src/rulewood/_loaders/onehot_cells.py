@@ -1,4 +1,4 @@
-"""The cells of a one-hot table: which say yes, and which say nothing that a one-hot cell may."""
+"""Parse and validate one-hot cells."""
 
 import re
 
@@ -6,9 +6,10 @@ import numpy as np
 import pyarrow as pa
 
 from rulewood._runtime.arrays import Array
-from rulewood._runtime.errors import InputError
+from rulewood._runtime.errors import InputError, by_interface, option
 from rulewood._tables.core.cells import Place
-from rulewood._tables.core.numbering import distinct
+from rulewood._tables.core.numbering import distinct, widen_half_floats
+from rulewood._tables.sources.columns import column_to_arrow, integer_text
 
 _YES = {"1", "true", "t", "yes", "y", "x", "✓", "✔"}
 _NO = {"0", "false", "f", "no", "n", "", "?", "-", "na", "nan", "<na>"}
@@ -23,9 +24,8 @@ def is_flag(text: str) -> bool:
 def held_values(values: Array, where: Place) -> Array:
     """The positions of the values that are true or count above 0."""
     if values.dtype.kind not in "biuf":
-        return held_cells(
-            pa.array([None if value is None else str(value) for value in values], pa.string()), where
-        )
+        texts = [None if value is None else integer_text(value) for value in values]
+        return held_cells(column_to_arrow(texts, "cells"), where)
     positions = np.flatnonzero(values)
     if values.dtype.kind in "bu":
         return positions
@@ -43,7 +43,7 @@ def held_cells(cells: pa.Array | pa.ChunkedArray, where: Place) -> Array:
     if kind == pa.bool_():
         return np.flatnonzero(np.asarray(cells.fill_null(False)))
     if pa.types.is_integer(kind) or pa.types.is_floating(kind):
-        return held_values(np.asarray(cells), where)
+        return held_values(np.asarray(widen_half_floats(cells)), where)
     values, codes = distinct(cells)
     says = np.zeros(len(values) + 1, bool)  # the spare last place serves null, whose code is -1
     for code in range(len(values)):
@@ -60,6 +60,7 @@ def held_cells(cells: pa.Array | pa.ChunkedArray, where: Place) -> Array:
 
 def _no_flag(place: str, value: object) -> InputError:
     return InputError(
-        f"{place}: {value!r:.60} is no yes, no or count. Correct it, or name the columns of items in items= "
-        "(--items). For columns of categories or measurements, use from_table (--table)."
+        f"{place}: {value!r:.60} is no yes, no or count. Correct it, or name the columns of items in "
+        f"{option('items')}. For columns of categories or measurements, use "
+        f"{by_interface('from_table', '--table')}."
     )

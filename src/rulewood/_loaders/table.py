@@ -12,13 +12,16 @@ import numpy as np
 import pyarrow as pa
 
 from rulewood._columns.conditions import equals, interval
-from rulewood._columns.cuts import FEW_CELLS, equal_frequency_cuts, mdl_cuts
+from rulewood._columns.cuts import equal_frequency_cuts, mdl_cuts
 from rulewood._columns.kinds import categories, is_numeric, numbers
 from rulewood._runtime.arrays import Array
-from rulewood._runtime.errors import InputError, warn
+from rulewood._runtime.errors import InputError, by_interface, option, warn
 from rulewood._runtime.job import Job
-from rulewood._runtime.validation import check_integer
+from rulewood._runtime.validation import as_float, check_integer
 from rulewood._tables import ReadOptions, find_column, load_table
+from rulewood._tables.core.names import shown
+from rulewood._tables.sources.columns import is_sequence
+from rulewood._tables.sources.frames import column_name
 from rulewood._transactions.index import BlockIndex
 from rulewood._transactions.sets import Sets
 from rulewood._transactions.transactions import Transactions
@@ -26,6 +29,7 @@ from rulewood._transactions.vocabulary import encode_items
 
 _DEFAULT_BINS = 3
 _FEW_CLASSES = 20
+_NANOSECONDS_PER_CELL = 60
 
 
 def from_table(
@@ -41,22 +45,58 @@ def from_table(
     n_jobs: int | None = None,
     progress: bool | None = None,
 ) -> Transactions:
-    """Transactions from a file or frame with one record a row; each cell that is not missing is an item.
+    """Read transactions from one record a row; each cell that is not missing becomes an item.
 
-    A category reads `outlook=sunny`. A numeric column is cut into bins that read `x<=2.45`,
-    `2.45<x<=4.75` and `x>4.75`; one that gets no cut gives no item. `bins` says how:
+    A category reads ``outlook=sunny``. A numeric column is cut into bins that read ``x<=2.45``,
+    ``2.45<x<=4.75`` and ``x>4.75``; one that gets no cut gives no item.
 
-    - `"mdl"`, the default with a `target`: the cuts that predict the target (see `cut_points`);
-    - a number: that many bins of equal frequency, 3 by default without a target;
-    - `{column: cuts}`, such as another table's `db.cuts`, so that held-out rows get the same items.
-      Numeric columns that it does not name get the default.
+    Parameters
+    ----------
+    source : path, list of paths or frame
+        Whatever `read_table` reads, or a pandas, Polars, Arrow or DuckDB frame, or a dict of columns.
+    target : str, optional
+        The column of classes. Its values are classes even if they are numbers (``grade=12``), unless `bins`
+        gives it cuts.
+    bins : "mdl", int or dict, optional
+        How to cut numbers. "mdl", the default with a `target`, takes the cuts that predict it (see
+        `cut_points`). A number gives that many bins of equal frequency, 3 by default without a target.
+        ``{column: cuts}``, such as another table's ``db.cuts``, gives held-out rows the same items; numeric
+        columns that it does not name get the default.
+    sep : str, optional
+        The separator of a text file. By default it is found from the file.
+    encoding : str, default "utf-8"
+        The encoding of a text file.
+    sheet : int or str, default 0
+        The name of a workbook's sheet, or its position from 0.
+    header : bool, optional
+        True if the first row names the columns. False if none does: they are then ``column_1``,
+        ``column_2`` and so on. By default the header is found, below any titles.
+    skip_rows : int, default 0
+        The lines to pass over at the top of each file.
+    n_jobs : int, optional
+        The number of threads; by default, one for each core.
+    progress : bool, optional
+        Whether to show a bar; by default, on a terminal or in a notebook.
 
-    The target's values are classes even if they are numbers (`grade=12`), unless `bins` gives it cuts.
-    Raises `InputError` for an unknown column, or cuts that are not numbers or are for a column of text.
+    Returns
+    -------
+    Transactions
+        One for each row, with the cut points in `cuts`.
+
+    Raises
+    ------
+    InputError
+        A column is unknown, or cuts are not numbers or are for a column of text.
+
+    Examples
+    --------
+    >>> import rulewood as rw
+    >>> rw.from_table({"sky": ["sun", "rain"], "heat": [30, 12]}, bins={"heat": [20]}).items
+    ['heat<=20', 'heat>20', 'sky=rain', 'sky=sun']
     """
     given = _given_cuts(bins) if isinstance(bins, Mapping) else {}
     n_bins = _number_of_bins(None if isinstance(bins, Mapping) else bins, target)
-    hints = list(given) if target is None else [target]
+    hints = list(map(column_name, given if target is None else [target]))
     with Job("reading", n_jobs, progress) as job:
         table = load_table(
             source,
@@ -65,7 +105,9 @@ def from_table(
             job=job,
         )
         names = _distinct_names(table)
-        given = {find_column(names, name, place="bins"): cuts for name, cuts in given.items()}
+        given = {find_column(names, name, place=option("bins")): cuts for name, cuts in given.items()}
+        if header is not False and names and names[0] not in (target, *given):
+            _warn_of_row_numbers(names[0], table.column(0))
         itemizer = _Itemizer(table, given, n_bins, job)
         columns: dict[str, _Items] = {}
         if target is not None:
@@ -73,8 +115,8 @@ def from_table(
             columns[target] = itemizer.classes(target)
         classes = None if target is None else columns[target].codes
         others = [name for name in names if name != target]
-        small = len(table) * len(names) < FEW_CELLS
-        found = job.map(lambda name: itemizer.items(name, classes), others, small=small)
+        cost = _NANOSECONDS_PER_CELL * len(table) * len(others)
+        found = job.map(lambda name: itemizer.items(name, classes), others, cost=cost)
         columns.update(zip(others, found, strict=True))
         return _indexed({name: columns[name] for name in names}, len(table), job)
 
@@ -101,7 +143,7 @@ class _Itemizer:
         if len(found.labels) > max(_FEW_CLASSES, len(self.table) // 2):
             warn(
                 f"the target {target!r} has {len(found.labels):,} values in {len(self.table):,} rows, and "
-                "each is a class of its own. If it is a quantity, give it cuts in bins=."
+                f"each is a class of its own. If it is a quantity, give it cuts in {option('bins')}."
             )
         return found
 
@@ -113,7 +155,9 @@ class _Itemizer:
         if name not in self.given:
             return _categorised(name, column)
         if column.null_count < len(column):
-            raise InputError(f"bins has cuts for {name!r}, but that column holds {column.type}, not numbers.")
+            raise InputError(
+                f"{option('bins')} has cuts for {name!r}, but that column holds {column.type}, not numbers."
+            )
         # With no cell filled, a file cannot show that the column is numeric.
         return _binned(name, np.full(len(column), np.nan), self.given[name])
 
@@ -131,24 +175,26 @@ def _number_of_bins(bins: object, target: str | None) -> int | None:
     if isinstance(bins, Integral):
         return check_integer("bins", bins, least=2)
     if not (isinstance(bins, str) and bins == "mdl"):
-        raise InputError(f"bins must be 'mdl', a number of bins, or cuts by column, not {bins!r}.")
+        raise InputError(
+            f"{option('bins')} must be 'mdl', a number of bins, or cuts by column, not {shown(bins)}."
+        )
     if target is None:
-        raise InputError("MDL cuts predict a class. Name its column in target=, or give a number of bins.")
+        raise InputError(
+            f"MDL cuts predict a class. Name its column in {option('target')}, or give a number of bins."
+        )
     return None
 
 
 def _given_cuts(bins: Mapping[str, Any]) -> dict[str, list[float]]:
     given = {}
     for name, cuts in bins.items():
-        listed: list[Any] = (
-            list(cuts) if isinstance(cuts, Iterable) and not isinstance(cuts, str | bytes) else [None]
-        )
-        if not all(isinstance(cut, Real) and not math.isnan(cut) for cut in listed):
+        listed: list[Any] = list(cuts) if is_sequence(cuts) else [None]
+        if not all(isinstance(cut, Real) and not math.isnan(as_float(cut)) for cut in listed):
             raise InputError(
-                f"the cuts for {name!r} must be a list of numbers, such as [2.5, 7], not {cuts!r}."
+                f"the cuts for {name!r} must be a list of numbers, such as [2.5, 7], not {shown(cuts)}."
             )
         # The outer bins are open anyway, so edges written for pandas.cut mean the same here.
-        given[name] = sorted({float(cut) for cut in listed if math.isfinite(cut)})
+        given[name] = sorted({float(cut) for cut in listed if math.isfinite(as_float(cut))})
     return given
 
 
@@ -159,6 +205,16 @@ def _distinct_names(table: pa.Table) -> list[str]:
                 f"{count} columns are called {name!r}, so their items would mix. Rename all but one."
             )
     return list(table.column_names)
+
+
+def _warn_of_row_numbers(name: str, column: pa.ChunkedArray) -> None:
+    """pandas, Dask and R write them as a first column without a name."""
+    if name in ("column_1", "Unnamed: 0") and column[:3].to_pylist() in ([0, 1, 2], [1, 2, 3]):
+        no_cuts = by_interface(option("bins", {name: []}), option("bins", f"{name}="))
+        warn(
+            f"the first column, {name!r}, seems to number the rows, but is cut into items. To leave it out, "
+            f"give {no_cuts}."
+        )
 
 
 def _binned(name: str, values: Array, cuts: list[float]) -> _Items:

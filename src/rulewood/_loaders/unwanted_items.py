@@ -1,10 +1,10 @@
 """Items that should not be counted: those in `drop_items`, and placeholders such as `nan`."""
 
+import re
 from collections.abc import Iterable
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from rulewood._runtime.arrays import Codes, Counts
 from rulewood._runtime.errors import InputError, option, warn
@@ -14,12 +14,22 @@ from rulewood._transactions.vocabulary import Item, Vocabulary, encode_items, it
 _PLACEHOLDER = r"^(?i:[(<\[#]?(?:nan|none|null|n/a|na|nat|blank|empty|undefined)[)>\]]?|\\N|\?|-+)$"
 # These may be real items, so a single one proves nothing.
 _MAY_BE_REAL = ("na", "nat", "blank", "empty", "?", "-")
+_FIRST_BYTES, _LAST_BYTES = (
+    np.isin(np.arange(256), list(letters + letters.upper())) for letters in (b"nbeu(<[#\\?-", b"nelatkyd)>]?-")
+)
+_NO_ITEMS = Vocabulary(pa.nulls(0, pa.int64()))
+
+
+def is_placeholder(label: str) -> bool:
+    return re.match(_PLACEHOLDER, label) is not None
 
 
 def checked_drop_items(drop_items: Item | Iterable[Item] | None) -> Vocabulary:
     """The option `drop_items`, cleaned as items are. Call it before a long read."""
+    if drop_items is None or (isinstance(drop_items, tuple) and not drop_items):
+        return _NO_ITEMS  # pyarrow's conversion would import pandas
     try:
-        return encode_items(item_array(() if drop_items is None else drop_items))[0]
+        return encode_items(item_array(drop_items))[0]
     except InputError as error:
         raise InputError(f"{option('drop_items')}: {error}") from None
 
@@ -36,12 +46,12 @@ def without_items(vocabulary: Vocabulary, codes: Codes, dropped: Vocabulary) -> 
 
 def warn_of_placeholders(vocabulary: Vocabulary, counts: Counts, dropped: Vocabulary) -> None:
     """Warn of items that seem to stand for "no item". `counts` are the transactions that hold each item."""
-    if vocabulary.is_integer:
+    if vocabulary.is_integer or not len(vocabulary):
         return
     found = {}
-    for code in pc.indices_nonzero(pc.match_substring_regex(vocabulary.labels, _PLACEHOLDER)).to_pylist():
+    for code in _short_words(vocabulary.labels):
         label, count = vocabulary.labels[code].as_py(), int(counts[code])
-        if count > (label.lower() in _MAY_BE_REAL):
+        if is_placeholder(label) and count > (label.lower() in _MAY_BE_REAL):
             found[label] = count
     if found:
         label, count = next(iter(found.items()))
@@ -49,3 +59,11 @@ def warn_of_placeholders(vocabulary: Vocabulary, counts: Counts, dropped: Vocabu
             f"{label!r} is counted as an item, in {count:,} transaction{'s' * (count > 1)}, but it seems to "
             f"stand for no item. To leave it out, give {option('drop_items', [*dropped.items, *found])}."
         )
+
+
+def _short_words(labels: pa.StringArray) -> list[int]:
+    """The labels that start and end as placeholders do, which spares a million others the pattern."""
+    _, offsets, data = labels.buffers()
+    ends, text = np.frombuffer(offsets, np.int32, len(labels) + 1, 4 * labels.offset), np.frombuffer(data, np.uint8)
+    likely = _FIRST_BYTES[text[ends[:-1]]] & _LAST_BYTES[text[ends[1:] - 1]] & (np.diff(ends) < 12)
+    return list(np.flatnonzero(likely).tolist())

@@ -24,7 +24,8 @@ from rulewood._tables.inference.column_types import type_columns
 from rulewood._tables.reading import load_table, read_cells, read_table, stream_request
 from rulewood._tables.sources.columns import as_arrow, as_column, column_to_arrow
 from rulewood._tables.sources.frames import frame_columns, frame_to_arrow, is_frame
-from rulewood._tables.sources.paths import format_of, is_paths, list_files, rereadable
+from rulewood._tables.sources.listing import format_of, list_files, rereadable
+from rulewood._tables.sources.paths import is_paths
 from rulewood._tables.text.tokenize import read_text
 
 __all__ = [

@@ -18,10 +18,14 @@ from rulewood._tables.core.numbering import in_one_type
 from rulewood._tables.core.options import ReadOptions, Request
 from rulewood._tables.inference.column_types import type_columns
 from rulewood._tables.sources.frames import frame_places, frame_tasks, frame_to_arrow, is_frame
-from rulewood._tables.sources.parquet import parquet_tasks, partition_values
-from rulewood._tables.sources.paths import list_files, open_file
+from rulewood._tables.sources.listing import list_files
+from rulewood._tables.sources.parquet import parquet_tasks
+from rulewood._tables.sources.partition_folders import partition_values
+from rulewood._tables.sources.paths import open_file
+from rulewood._tables.text.arff_reader import arff_tasks
 from rulewood._tables.text.csv_reader import text_tasks
 from rulewood._tables.text.excel_reader import sheet_tasks
+from rulewood._tables.text.json_lines_reader import json_lines_tasks
 from rulewood._tables.text.tokenize import TextFile
 
 Result = TypeVar("Result")
@@ -39,26 +43,57 @@ def read_table(
     n_jobs: int | None = None,
     progress: bool | None = None,
 ) -> pa.Table:
-    """Read a table with a header as the typed `pyarrow.Table` that `from_table` and the trees use.
+    """Read a table as the typed `pyarrow.Table` that `from_table` and the trees use.
 
     Columns of a text file or a sheet become integers, floats, dates, timestamps or trimmed text, and an
-    empty cell or `?` is null. Codes with leading zeros stay text. A Parquet file keeps its own types.
+    empty cell or ``?`` is null. Codes with leading zeros stay text. Parquet, ARFF and JSON Lines files keep
+    their own types.
 
-    Args:
-        path: A CSV, TSV or other delimited file (also gzipped), a Parquet file or an xlsx workbook; a list or
-            a folder of files with the same columns; or "-" for standard input.
-        sep: The separator of a text file. By default it is found from the file.
-        encoding: The encoding of a text file.
-        sheet: The name of a workbook's sheet, or its position from 0.
-        decimal: "." or ",", the decimal mark. By default it is found from the numbers.
-        n_jobs: The number of threads; by default, one for each core.
-        progress: Whether to show a bar; by default, on a terminal or in a notebook.
+    Parameters
+    ----------
+    path : path or list of paths
+        A delimited, ARFF or JSON Lines file (also .gz, .bz2 or .zst), a Parquet file or an xlsx workbook; a
+        list or a folder of files with the same columns; or "-" for standard input.
+    sep : str, optional
+        The separator of a text file. By default it is found from the file.
+    encoding : str, default "utf-8"
+        The encoding of a text file.
+    sheet : int or str, default 0
+        The name of a workbook's sheet, or its position from 0.
+    header : bool, optional
+        True if the first row names the columns. False if none does: they are then ``column_1``,
+        ``column_2`` and so on. By default the header is found, below any titles.
+    skip_rows : int, default 0
+        The lines to pass over at the top of each file.
+    decimal : {".", ","}, optional
+        The decimal mark. By default it is found from the numbers.
+    n_jobs : int, optional
+        The number of threads; by default, one for each core.
+    progress : bool, optional
+        Whether to show a bar; by default, on a terminal or in a notebook.
 
-    Raises:
-        InputError: The file is missing, damaged or ragged. The message names the file and the line.
+    Returns
+    -------
+    pyarrow.Table
+        The rows of all the files, in order.
 
-    Warns:
-        RulewoodWarning: A spelling is ambiguous, or a column holds numbers but for a few cells.
+    Raises
+    ------
+    InputError
+        The file is missing, damaged or ragged. The message names the file and the line.
+
+    Warns
+    -----
+    RulewoodWarning
+        The header or a spelling is in doubt, or a column holds numbers but for a few cells or a unit.
+
+    Examples
+    --------
+    >>> import rulewood as rw
+    >>> from pathlib import Path
+    >>> _ = Path("prices.csv").write_text("drink;price\\ntea;2,5\\nmilk;?\\n")
+    >>> rw.read_table("prices.csv").to_pydict()
+    {'drink': ['tea', 'milk'], 'price': [2.5, None]}
     """
     with Job("reading", n_jobs, progress) as job:
         options = ReadOptions(sep, encoding, sheet, decimal, header=header, skip_rows=skip_rows)
@@ -88,7 +123,11 @@ def read_cells(
         places.add(batch.place, len(batch.table))
     columns = {}
     for position, name in enumerate(batches[0].table.column_names):
-        column = in_one_type([chunk for batch in batches for chunk in _chunks(batch.table.column(position))])
+        column = batches[0].table.column(position)
+        if len(batches) > 1:
+            column = in_one_type(
+                [chunk for batch in batches for chunk in _chunks(batch.table.column(position))]
+            )
         if name != stand_in_name(position) or column.null_count < len(column) or not batches[0].untyped:
             columns[name] = column
     untyped = any(batch.untyped for batch in batches)
@@ -129,6 +168,10 @@ def _file_tasks(source: object, request: Request) -> Iterator[Task]:
                     yield from parquet_tasks(file, request, partition_values(path))
                 case "workbook":
                     yield from sheet_tasks(file, request)
+                case "arff":
+                    yield from arff_tasks(file, request)
+                case "jsonl":
+                    yield from json_lines_tasks(file, request)
                 case "text":
                     yield from text_tasks(TextFile(file, request.options), request)
 
@@ -137,11 +180,14 @@ def aligned(batches: Iterable[Cells]) -> Iterator[Cells]:
     """The batches with the first one's columns; files may order and capitalise them differently."""
     names: list[str] | None = None
     for batch in batches:
-        names = batch.table.column_names if names is None else names
-        if batch.table.column_names == names:
+        own = batch.table.column_names
+        names = own if names is None and own else names
+        if own == names:
             yield batch
-        elif len(batch.table):
+        elif names is not None and len(batch.table):
             yield replace(batch, table=_with_columns(batch, names))
+    if names is None:
+        yield batch
 
 
 def _with_columns(batch: Cells, names: list[str]) -> pa.Table:

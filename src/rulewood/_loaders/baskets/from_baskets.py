@@ -1,38 +1,36 @@
 """Transactions from baskets: lines of a file, Python collections, or a column of lists."""
 
 import os
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from rulewood._kernels.text.numbering import recode
-from rulewood._loaders.baskets.headings import SAMPLE_ROWS, heading_rows
-from rulewood._loaders.baskets.in_memory import Baskets, baskets_in_memory
-from rulewood._loaders.baskets.separator import basket_separator, skip_comments
-from rulewood._runtime.errors import InputError
+from rulewood._loaders.baskets.in_files import BasketFiles
+from rulewood._loaders.baskets.in_memory import baskets_in_memory
+from rulewood._loaders.baskets.options import BasketOptions, Baskets
+from rulewood._loaders.unwanted_items import checked_drop_items, warn_of_placeholders, without_items
 from rulewood._runtime.job import Job
-from rulewood._tables import ReadOptions, is_paths, list_files
-from rulewood._tables.core.cells import Task
-from rulewood._tables.core.numbering import Numbering, distinct
-from rulewood._tables.core.options import Request
+from rulewood._tables import ReadOptions, is_paths
+from rulewood._tables.core.numbering import Numbering
 from rulewood._tables.reading import run_tasks
-from rulewood._tables.sources.parquet import parquet_tasks
-from rulewood._tables.sources.paths import DATA_SUFFIXES, open_file, suffix_of
-from rulewood._tables.text.excel_reader import read_sheet
-from rulewood._tables.text.text_rows import Block, Records
-from rulewood._tables.text.tokenize import TextFile
+from rulewood._tables.sources.paths import DATA_SUFFIXES, suffix_of
 from rulewood._transactions.index import BlockIndex
 from rulewood._transactions.sets import Sets
 from rulewood._transactions.transactions import Transactions
-from rulewood._transactions.vocabulary import Vocabulary, encode_items
+from rulewood._transactions.vocabulary import Item, Vocabulary, encode_items
 
 
 def from_baskets(
     source: Any,
     *,
     column: str | None = None,
+    item_sep: str | None = None,
+    id_column: str | None = None,
+    keep_blank: bool = False,
+    drop_items: Item | Iterable[Item] = (),
     sep: str | None = None,
     encoding: str = "utf-8",
     sheet: int | str = 0,
@@ -41,36 +39,85 @@ def from_baskets(
     n_jobs: int | None = None,
     progress: bool | None = None,
 ) -> Transactions:
-    """Transactions from one basket of items each, in the source's order.
+    r"""Read transactions from one basket of items each, in the source's order.
 
     Items are text or integers; those of a text file are always text, trimmed. A repeated item counts once,
-    and None, NaN or an empty cell is no item. A blank line is no transaction, but an empty basket in
-    memory is one.
+    and None, NaN or an empty cell is no item.
 
-    Args:
-        source: A file with a basket a line and no header (FIMI, ragged CSV, also gzipped; xlsx), a list or
-            a folder of them, or "-" for standard input; an iterable of iterables; or a column of lists, alone
-            or in a frame or a Parquet file.
-        column: The column of baskets, where a frame or a Parquet file has several columns of lists.
-        sep: What separates items. For a file it is found by default; " " is any run of blanks, and "\\n"
-            means one item a line. Baskets that are strings in memory need it.
-        encoding: The encoding of a text file.
-        sheet: The name of a workbook's sheet, or its position from 0.
-        n_jobs: The number of threads; by default, one for each core.
-        progress: Whether to show a bar; by default, on a terminal or in a notebook.
+    Parameters
+    ----------
+    source : path, list of paths, iterable or frame
+        A file with a basket a line (FIMI, SPMF, ragged CSV, JSON Lines, xlsx), a list or a folder of them,
+        or "-" for standard input; an iterable of iterables; or a column of lists, alone or in a frame or a
+        Parquet file.
+    column : str, optional
+        The column whose cell holds a whole basket: a list, a printed list such as ``['tea', 'jam']``, or
+        items joined by `item_sep`. Naming it implies a header, unless the name is ``column_N``.
+    item_sep : str, optional
+        What separates the items within such a cell. It is enough for a file of one column.
+    id_column : str, optional
+        A column that holds no items. It gives `ids` if its values all differ. It implies a header as
+        `column` does.
+    keep_blank : bool, default False
+        Whether a blank line is an empty transaction. An empty basket in memory always is one.
+    drop_items : list of str or int, optional
+        Items to leave out. Their transactions remain.
+    sep : str, optional
+        What separates the cells of a line; by default it is found. " " is any run of blanks, and "\n" means
+        one cell a line. In memory and in Parquet it does what `item_sep` does.
+    encoding : str, default "utf-8"
+        The encoding of a text file.
+    sheet : int or str, default 0
+        The name of a workbook's sheet, or its position from 0.
+    header : bool, optional
+        Whether the first row names the columns. By default only headings such as "Item 1, Item 2, Item 3"
+        are taken for a header.
+    skip_rows : int, default 0
+        The lines to pass over at the top of each file.
+    n_jobs : int, optional
+        The number of threads; by default, one for each core.
+    progress : bool, optional
+        Whether to show a bar; by default, on a terminal or in a notebook.
 
-    Raises:
-        InputError: The source is a log (see `from_log`), a quote is not closed, the separator is in doubt, or
-            an item is neither text nor an integer.
+    Returns
+    -------
+    Transactions
+        One for each basket.
+
+    Raises
+    ------
+    InputError
+        The source is a log (see `from_log`), a quote is not closed, the separator is in doubt, or an item is
+        neither text nor an integer.
+
+    Warns
+    -----
+    RulewoodWarning
+        Some cells do not behave as items do. The message names the options that would read them right.
+
+    Examples
+    --------
+    >>> import rulewood as rw
+    >>> rw.from_baskets([["tea", "jam"], ["tea"], []])
+    <Transactions: 3 transactions, 2 items, 3 entries>
+    >>> orders = {"order": [7, 8], "items": ["tea|jam", "tea|bag"]}
+    >>> db = rw.from_baskets(orders, item_sep="|", id_column="order", drop_items=["bag"])
+    >>> db.items, db.ids.tolist()
+    (['jam', 'tea'], [7, 8])
     """
-    options = ReadOptions(sep, encoding, sheet, header=header, skip_rows=skip_rows)
+    read = ReadOptions(sep, encoding, sheet, header=header, skip_rows=skip_rows)
+    dropped = checked_drop_items(drop_items)
+    options = BasketOptions(read, column, item_sep, id_column, keep_blank, tuple(map(str, dropped.items)))
     with Job("reading", n_jobs, progress) as job:
-        if _names_files(source, sep):
-            parts = list(run_tasks(_file_tasks(source, column, options), job))
+        if _names_files(source, options.item_sep or sep):
+            parts = list(run_tasks(BasketFiles(source, options).tasks(), job))
         else:
-            parts = [baskets_in_memory(source, column, options.sep)]
-        vocabulary, sets = _joined(parts)
-        return Transactions._of(vocabulary, BlockIndex.from_baskets(sets, len(vocabulary), job))
+            read.refuse_line_options("baskets in memory")
+            parts = [baskets_in_memory(source, options)]
+        vocabulary, sets = _joined(parts, dropped)
+        index = BlockIndex.from_baskets(sets, len(vocabulary), job)
+        warn_of_placeholders(vocabulary, index.item_counts, dropped)
+        return Transactions._of(vocabulary, index, ids=None if id_column is None else _distinct_ids(parts))
 
 
 def _names_files(source: Any, sep: str | None) -> bool:
@@ -90,55 +137,23 @@ def _is_data_name(path: Any) -> bool:
     return suffix_of(os.fspath(path)) in DATA_SUFFIXES
 
 
-def _file_tasks(source: Any, column: str | None, options: ReadOptions) -> Iterator[Callable[[], Baskets]]:
-    for path in list_files(source):
-        with open_file(path) as file:
-            if column is not None and file.format() != "parquet":
-                raise InputError(
-                    f"{file.name}: column= is for frames and Parquet files. To take baskets from a column of "
-                    "this file, pass read_table(path), with column= and sep=."
-                )
-            match file.format():
-                case "parquet":
-                    request = Request(options, None if column is None else [column])
-                    for task in parquet_tasks(file, request, {}):
-                        yield partial(_of_column, task, column, options.sep)
-                case "workbook":
-                    records, _ = read_sheet(file, options)
-                    yield partial(_of_records, records.after(heading_rows(records)))
-                case "text":
-                    yield from _text_tasks(TextFile(file, options))
-
-
-def _text_tasks(file: TextFile) -> Iterator[Callable[[], Baskets]]:
-    skip_comments(file)
-    sep = file.sep or basket_separator(file)
-    headings = heading_rows(file.sample(SAMPLE_ROWS).try_split(sep)[0])
-    for number, block in enumerate(file.blocks(sep)):
-        yield partial(_of_block, block, sep, 0 if number else headings)
-
-
-def _of_column(task: Task, column: str | None, sep: str | None) -> Baskets:
-    return baskets_in_memory(task().table, column, sep)
-
-
-def _of_block(block: Block, sep: str, headings: int) -> Baskets:
-    return _of_records(block.split(sep).after(headings))
-
-
-def _of_records(records: Records) -> Baskets:
-    first = records.offsets[0]
-    labels, codes = distinct(records.cells[first:])
-    return Baskets(labels, np.diff(records.offsets), codes)
-
-
-def _joined(parts: list[Baskets]) -> tuple[Vocabulary, Sets]:
+def _joined(parts: list[Baskets], dropped: Vocabulary) -> tuple[Vocabulary, Sets]:
     """Each part numbers its own labels; here they get the codes of one vocabulary."""
+    parts = parts or [Baskets(pa.nulls(0, pa.string()), np.empty(0, np.int32), np.empty(0, np.int32))]
     labels = Numbering("items")
     shared = [labels.add(part.labels) for part in parts]
-    vocabulary, final = encode_items(labels.values())
+    vocabulary, final = without_items(*encode_items(labels.values()), dropped)
     codes, start = np.empty(sum(len(part.codes) for part in parts), np.int32), 0
     for part, own in zip(parts, shared, strict=True):
         recode(part.codes, final[own], codes[start : start + len(part.codes)])
         start += len(part.codes)
     return vocabulary, Sets.of_sizes(np.concatenate([part.sizes for part in parts]), codes)
+
+
+def _distinct_ids(parts: list[Baskets]) -> pa.Array | None:
+    """The ids, cleaned as a log's are, if each basket has one of its own."""
+    numbering = Numbering("ids")
+    if not [numbering.add(part.ids) for part in parts if part.ids is not None]:
+        return None
+    ids, _ = numbering.settle()
+    return ids if len(ids) == sum(len(part.sizes) for part in parts) else None

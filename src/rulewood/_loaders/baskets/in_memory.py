@@ -1,52 +1,92 @@
 """Baskets in memory: Python collections, arrays, and columns of lists."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from decimal import Decimal
 from functools import partial
+from itertools import chain, islice
 from numbers import Integral, Real
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from rulewood._kernels.text.flatten import number_baskets
-from rulewood._runtime.arrays import Array, Codes
-from rulewood._runtime.errors import InputError
-from rulewood._tables import find_column, is_frame
+from rulewood._loaders.baskets.options import BasketOptions, Baskets
+from rulewood._loaders.baskets.printed_lists import are_printed_lists, parse_list
+from rulewood._runtime.arrays import Array
+from rulewood._runtime.errors import InputError, by_interface, option
+from rulewood._tables import find_column, frame_columns, is_frame
+from rulewood._tables.core.cells import Place
+from rulewood._tables.core.names import shown
 from rulewood._tables.core.numbering import Numbering
-from rulewood._tables.sources.frames import column_to_arrow, frame_columns, library_of
+from rulewood._tables.sources.columns import (
+    column_to_arrow,
+    integer_text,
+    is_sequence,
+    labels_to_arrow,
+    library_of,
+)
+from rulewood._tables.sources.frames import column_name, frame_height
+from rulewood._transactions.vocabulary import encode_items
 
 _MISSING_TYPES = ("NoneType", "NAType", "NaTType")
+_SAMPLE_CELLS = 50
+_BY_POSITION = "the basket at position {}".format
 
 
-class Baskets(NamedTuple):
-    """Basket after basket, `codes` are positions among the raw `labels`, or -1."""
+def baskets_in_memory(source: Any, options: BasketOptions, place: Place = _BY_POSITION) -> Baskets:
+    sep = options.cell_separator()
+    if not is_frame(source):
+        if options.named_columns:
+            given = option("column" if options.column is not None else "id_column", options.named_columns[0])
+            raise InputError(f"{given} needs a frame or a file, not {type(source).__name__}.")
+        return baskets_of_column(source, sep, place)
+    columns = {column_name(label): cells for label, cells in frame_columns(source, options.named_columns)}
+    ids = None
+    if options.id_column is not None:
+        name = find_column(list(columns), options.id_column)
+        ids = labels_to_arrow(columns.pop(name), name)
+    chosen = _basket_columns(columns, options, sep)
+    frame_height(source, [*chosen.items(), (options.id_column, ids)])
+    if len(chosen) > 1:
+        return _of_rows(chosen)._replace(ids=ids)
+    return baskets_of_column(*chosen.values(), sep=sep, place=place)._replace(ids=ids)
 
-    labels: pa.Array
-    sizes: Array
-    codes: Codes
 
-
-def baskets_in_memory(source: Any, column: str | None, sep: str | None) -> Baskets:
-    if is_frame(source):
-        source = _basket_column(source, column, sep)
-    elif column is not None:
-        raise InputError(f"column={column!r} needs a frame or a Parquet file, not {type(source).__name__}.")
+def baskets_of_column(source: Any, sep: str | None, place: Place) -> Baskets:
+    """From lists, or from text that `sep` splits or that is printed lists."""
     libraries = library_of(source)
     if "scipy" in libraries or (isinstance(source, np.ndarray) and _is_onehot(source)):
         raise InputError("this is a matrix with a column for each item. Read it with from_onehot.")
     if libraries & {"pyarrow", "polars"}:
-        lists = column_to_arrow(source, "baskets")
-        if _holds_lists(lists):
-            return _of_lists(lists)
-        source = lists.to_pylist()
+        cells = column_to_arrow(source, "baskets")
+        if cells.type == pa.string() and sep and not _printed(cells[:_SAMPLE_CELLS].to_pylist(), sep):
+            cells = pc.utf8_split_whitespace(cells) if sep == " " else pc.split_pattern(cells, sep)
+        if _holds_lists(cells):
+            return _of_lists(cells)
+        source = cells.to_pylist()
     if isinstance(source, bytes) or not isinstance(source, Iterable) or getattr(source, "ndim", 1) == 0:
         raise InputError(
             f"baskets are a path, a list of lists or a column of lists, not {type(source).__name__}."
         )
-    labels, sizes, codes = number_baskets(source, partial(_as_items, sep), _as_label)
+    baskets = iter(source)
+    first = list(_leading_texts(baskets))
+    split = partial(_split, sep, sep is None or _printed(first, sep), place)
+    labels, sizes, codes = number_baskets(chain(first, baskets), partial(_as_items, split), _as_label)
     return Baskets(_label_array(labels), sizes, codes)
+
+
+def _leading_texts(baskets: Iterator[Any]) -> Iterator[Any]:
+    """Stops at the first collection, which may be an iterator that the next one ends, as in `groupby`."""
+    for basket in islice(baskets, _SAMPLE_CELLS):
+        yield basket
+        if not (isinstance(basket, str) or _is_missing(basket)):
+            return
+
+
+def _printed(cells: list[Any], sep: str) -> bool:
+    return are_printed_lists([cell for cell in cells if isinstance(cell, str)], sep)
 
 
 def _is_onehot(array: Array) -> bool:
@@ -58,20 +98,42 @@ def _is_onehot(array: Array) -> bool:
     )
 
 
-def _basket_column(frame: Any, column: str | None, sep: str | None) -> Any:
-    columns = {str(label): values for label, values in frame_columns(frame)}
-    if column is not None:
-        return columns[find_column(list(columns), column)]
-    names = [name for name, values in columns.items() if _holds_lists(values)]
+def _basket_columns(columns: dict[str, Any], options: BasketOptions, sep: str | None) -> dict[str, Any]:
+    """The column of whole baskets or, beside a column of ids, the columns of one item each."""
+    if options.column is not None:
+        names = [find_column(list(columns), options.column)]
+    else:
+        names = [name for name, cells in columns.items() if _holds_lists(cells)]
     if len(names) == 1 or len(columns) == 1:
-        return columns[(names or list(columns))[0]]
+        return {name: columns[name] for name in names or columns}
     if names or sep is not None:
-        raise InputError(f"say which column holds the baskets, with column=: {', '.join(names or columns)}.")
+        raise InputError(
+            f"say which column holds the baskets, as in {option('column', (names or list(columns))[-1])}. "
+            f"The choices are {', '.join(names or columns)}."
+        )
+    if options.id_column is not None and columns:
+        return columns
     raise InputError(
-        "this table has no column of lists. Read a row per transaction and item with from_log "
-        "(--transaction and --item), and a column per item with from_onehot (--onehot). If each row is a "
-        "basket, pass the rows: frame.values, or a dict's values()."
+        "this table has no column of lists. "
+        + by_interface(
+            "Read a row per transaction and item with from_log, a column per item with from_onehot, and "
+            "records with from_table. If a cell holds a whole basket, give column and item_sep. If each row "
+            "is a basket, give id_column, or pass the rows: frame.values, or a dict's values().",
+            "Read a row per transaction and item with --transaction COL --item COL, a column per item with "
+            "--onehot, and records with --table. If a cell holds a whole basket, give --column and "
+            "--item-sep.",
+        )
     )
+
+
+def _of_rows(columns: dict[str, Any]) -> Baskets:
+    numbering = Numbering("baskets")
+    # Each is numbered alone, since pandas makes floats of a column of integers with gaps.
+    cells = [encode_items(labels_to_arrow(cells, name)) for name, cells in columns.items()]
+    codes = np.column_stack(
+        [np.append(numbering.add(own.labels), np.int32(-1))[codes] for own, codes in cells]
+    )
+    return Baskets(numbering.values(), np.full(len(codes), len(columns)), codes.ravel())
 
 
 def _holds_lists(values: Any) -> bool:
@@ -80,7 +142,7 @@ def _holds_lists(values: Any) -> bool:
     if isinstance(values, pa.Array | pa.ChunkedArray):
         kind = values.type
         return hasattr(kind, "value_field") and not pa.types.is_map(kind)
-    if not isinstance(values, Iterable):
+    if not is_sequence(values):
         return False
     first = next((value for value in values if not _is_missing(value)), None)
     return isinstance(first, list | tuple | set | frozenset | np.ndarray)
@@ -96,14 +158,21 @@ def _is_missing(value: object) -> bool:
     return type(value).__name__ in _MISSING_TYPES or (isinstance(value, Real | Decimal) and value != value)
 
 
-def _as_items(sep: str | None, basket: Any, position: int) -> Iterable[Any]:
+def _split(sep: str | None, printed: bool, place: Place, text: str, position: int) -> list[str]:
+    if printed and (items := parse_list(text, sep)) is not None:
+        return items
+    if sep is None:
+        likely = max(",;|\t", key=text.count)
+        raise InputError(
+            f"{place(position)} is the text {text!r:.60}, which is no list and is not read letter by letter. "
+            f"Say what separates its items, as in {option('item_sep', likely)}."
+        )
+    return text.split(None if sep == " " else sep)
+
+
+def _as_items(split: Callable[[str, int], list[str]], basket: Any, position: int) -> Iterable[Any]:
     if isinstance(basket, str):
-        if sep is None:
-            raise InputError(
-                f"the basket at position {position} is the string {basket!r:.60}, which would be read "
-                "letter by letter. Say what separates its items, as in sep=',',  or give it as a list."
-            )
-        return basket.split(None if sep == " " else sep)
+        return split(basket, position)
     if isinstance(basket, np.ndarray) and basket.ndim:
         return list(basket.tolist())
     if isinstance(basket, Mapping):  # items with their quantities
@@ -112,7 +181,7 @@ def _as_items(sep: str | None, basket: Any, position: int) -> Iterable[Any]:
         return ()
     if isinstance(basket, bytes) or not isinstance(basket, Iterable) or getattr(basket, "ndim", 1) == 0:
         raise InputError(
-            f"the basket at position {position} is {basket!r:.60}; give each basket as a list of items."
+            f"the basket at position {position} is {shown(basket)}; give each basket as a list of items."
         )
     return basket
 
@@ -133,7 +202,7 @@ def _as_label(item: Any, position: int) -> str | int | None:
         else "Convert it to text"
     )
     raise InputError(
-        f"the basket at position {position} holds {item!r:.60}, but items are text or integers. {hint}."
+        f"the basket at position {position} holds {shown(item)}, but items are text or integers. {hint}."
     )
 
 
@@ -141,6 +210,6 @@ def _label_array(labels: list[str | int]) -> pa.Array:
     if labels and all(isinstance(label, int) and abs(label) < 2**63 for label in labels):
         return pa.array(labels, pa.int64())
     try:
-        return pa.array(list(map(str, labels)), pa.string())
+        return pa.array(list(map(integer_text, labels)), pa.string())
     except UnicodeError as error:
         raise InputError(f"an item is not valid Unicode text ({error}).") from None

@@ -1,13 +1,18 @@
-"""What separates the items in a file of baskets."""
+"""What separates the cells of a line in a file of baskets."""
 
 import re
 from collections import Counter
 
+from rulewood._loaders.baskets.options import as_typed
+from rulewood._loaders.baskets.printed_lists import are_printed_lists
+from rulewood._loaders.baskets.sample_checks import Sample
 from rulewood._runtime.errors import InputError, warn
 from rulewood._tables.sources.paths import suffix_of
 from rulewood._tables.text.csv_reader import SEPARATORS
+from rulewood._tables.text.text_rows import Block
 from rulewood._tables.text.tokenize import TextFile
 
+LINE = "\n"
 _SAMPLE_LINES = 300
 _QUOTED = '""'
 
@@ -29,13 +34,13 @@ def basket_separator(file: TextFile) -> str:
     lines = [line for line in map(str.strip, re.split("[\r\n]", unquoted)) if line]
     shares = {sep: share for sep in present if (share := _share_of_lines(sep, lines))}
     by_suffix = {".csv": ",", ".tsv": "\t", ".tab": "\t"}.get(suffix_of(file.name))
+    if not shares and present and _QUOTED in lines:  # a cell a line, in quotes where it holds a separator
+        return by_suffix or present[0]
     if not shares:
-        if present and lines.count(_QUOTED) > max(2, 0.8 * len(lines)):
-            warn(
-                f"{file.name}: each line is one quoted cell, so one item. Take the quotes off whole baskets."
-            )
         later = [sep for sep in present if sep.encode() not in bytes(sample.data)]
         return _without_separators(file.name, lines, by_suffix, later)
+    if len(present) > 1 and (outer := _around_baskets(sample, list(shares))):
+        return outer
     best, *others = sorted(shares, key=shares.__getitem__, reverse=True)
     rivals = [sep for sep in others if 3 * shares[sep] > shares[best]]
     if rivals:
@@ -44,9 +49,36 @@ def basket_separator(file: TextFile) -> str:
         raise _in_doubt(file.name, best, " ")
     if shares[best] < 0.5 and not by_suffix and _only_within_items(best, lines):
         warn(
-            f"{file.name}: {best!r} is taken to separate items. For one item a line, give sep='\\n' (--sep)."
+            f"{file.name}: {best!r} is taken to separate items. For one item a line, give "
+            f"{as_typed(sep=LINE)}."
         )
     return best
+
+
+def column_separator(file: TextFile, item_sep: str | None, *, several: bool) -> str:
+    """For a file without a header that has a basket in one cell. `several` says that it has other columns."""
+    sample = file.sample(_SAMPLE_LINES)
+    lines = [row[0] for row in sample.try_split(LINE)[0].rows(_SAMPLE_LINES)]
+    if not several and are_printed_lists(lines[1:] or lines, item_sep):
+        return LINE
+    for sep in sorted(SEPARATORS, key=lambda sep: sep == item_sep):
+        records, bad_line = sample.try_split(sep)
+        rows = records.rows(_SAMPLE_LINES)
+        if sep == item_sep and not several:
+            if any(sep in cell for row in rows for cell in row):  # in quotes
+                return sep
+        elif bad_line is None and len({*map(len, rows)}) == 1 and len(rows[0]) > 1:
+            return sep
+    return basket_separator(file) if several else LINE
+
+
+def _around_baskets(sample: Block, candidates: list[str]) -> str | None:
+    """The separator of a table that joins a basket's items by another, as "1,tea|jam" does."""
+    for sep in candidates:
+        rows = sample.try_split(sep)[0].rows(_SAMPLE_LINES)[1:]
+        if (packed := Sample(rows).packed_column()) and packed.sep != sep and len(rows[0]) > 1:
+            return sep
+    return None
 
 
 def _share_of_lines(sep: str, lines: list[str]) -> float:
@@ -78,7 +110,7 @@ def _novelty(sep: str, lines: list[str]) -> float:
 
 def _in_doubt(name: str, one: str, other: str) -> InputError:
     return InputError(
-        f"{name}: either {one!r} or {other!r} may separate the items. Say which with sep= (--sep)."
+        f"{name}: either {one!r} or {other!r} may separate the items. Say which, as in {as_typed(sep=one)}."
     )
 
 
@@ -91,7 +123,10 @@ def _without_separators(name: str, lines: list[str], by_suffix: str | None, late
         return " "
     if _words_are_items(lines) == bool(by_suffix):  # the lines say one thing, and the name another
         taken = "each line is taken as one item" if by_suffix else "spaces are taken to separate items"
-        warn(f"{name}: {taken}. Settle it with sep= (--sep): ' ' for spaces, or '\\n' for one item a line.")
+        warn(
+            f"{name}: {taken}. Give {as_typed(sep=' ')} for spaces, or {as_typed(sep=LINE)} for one item a "
+            "line."
+        )
     return single if by_suffix else " "
 
 

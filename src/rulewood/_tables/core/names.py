@@ -6,6 +6,14 @@ from collections.abc import Iterable, Sequence
 from rulewood._runtime.errors import InputError, unknown_name
 
 
+def shown(value: object) -> str:
+    """A short repr for a message. Python refuses to print an integer of thousands of digits."""
+    try:
+        return f"{value!r:.60}"
+    except ValueError:
+        return "a huge integer"
+
+
 def tidy_name(name: object) -> str:
     return unicodedata.normalize("NFC", str(name).strip())
 

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from rulewood._kernels.text import numbering
 from rulewood._runtime.arrays import Codes, arrow_integers, contiguous
-from rulewood._runtime.errors import InputError, LimitError
+from rulewood._runtime.errors import InputError, LimitError, by_interface
 from rulewood._runtime.job import Job
 
 
@@ -32,19 +32,36 @@ def widen_half_floats(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.Chunk
 
 
 def in_one_type(chunks: Sequence[pa.Array]) -> pa.ChunkedArray:
-    """Files may store a column in different types. Numbers widen; other mixtures become text."""
-    kinds = {chunk.type for chunk in chunks if chunk.null_count < len(chunk)} or {chunks[-1].type}
-    if len(kinds) > 1:
-        fields = [pa.schema([("", getattr(kind, "value_type", kind))]) for kind in kinds]
-        try:
-            kinds = {pa.unify_schemas(fields, promote_options="permissive")[0].type}
-        except pa.ArrowException:
-            kinds = {pa.string()}
-    (kind,) = kinds
+    """Files may store a column in different types. Numbers and times widen; other mixtures become text."""
+    kinds = list(dict.fromkeys(chunk.type for chunk in chunks if chunk.null_count < len(chunk)))
+    kind = _common_type(kinds) if len(kinds) > 1 else (kinds or [chunks[-1].type])[0]
     try:
         return pa.chunked_array([_as_type(chunk, kind) for chunk in chunks], kind)
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
         raise InputError(f"the files store a column in types that do not go together ({error}).") from None
+
+
+def _common_type(kinds: list[pa.DataType]) -> pa.DataType:
+    kinds = [kind.value_type if pa.types.is_dictionary(kind) else kind for kind in kinds]
+    if zones := [kind.tz for kind in kinds if pa.types.is_timestamp(kind)]:
+        if any(zones) and (not all(zones) or any(map(pa.types.is_date, kinds))):
+            raise InputError(
+                "the files store a column of times with a time zone and without one, which cannot be "
+                "compared. Give all of them a zone, or none."
+            )
+        # A zone only says how an instant is shown, so all take the first.
+        kinds = [
+            pa.timestamp(getattr(kind, "unit", "s"), zones[0])
+            if pa.types.is_timestamp(kind) or pa.types.is_date(kind)
+            else kind
+            for kind in kinds
+        ]
+    try:
+        return pa.unify_schemas([pa.schema([("", kind)]) for kind in kinds], promote_options="permissive")[
+            0
+        ].type
+    except pa.ArrowException:
+        return pa.string()
 
 
 def _as_type(chunk: pa.Array, kind: pa.DataType) -> pa.Array:
@@ -150,7 +167,10 @@ class Numbering:
         if pa.types.is_nested(kind):
             raise InputError(
                 f"column {self._name!r} holds {kind}, where single values are needed. "
-                "A column of lists of items is for from_baskets."
+                + by_interface(
+                    "A column of lists of items is for from_baskets.",
+                    "For lists of items, give --column alone.",
+                )
             )
         if kind == pa.bool_():
             return self._number(column.cast(pa.int8()), codes, firsts)

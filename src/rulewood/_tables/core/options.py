@@ -5,8 +5,8 @@ from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
 
 from rulewood._runtime.errors import InputError, option
-from rulewood._runtime.validation import check_choice, check_integer
-from rulewood._tables.core.names import find_columns
+from rulewood._runtime.validation import check_integer
+from rulewood._tables.core.names import find_columns, shown
 
 _SPELLED = {"\\t": "\t", "tab": "\t", "space": " ", "\\n": "\n"}
 
@@ -15,8 +15,8 @@ def checked_separator(name: str, sep: object) -> str | None:
     """A tab is hard to type in a shell, so it may be spelled out. The space in ", " is padding."""
     if sep is None:
         return None
-    if not isinstance(sep, str) or not sep:
-        raise InputError(f"{option(name)} must be a character, such as ';', not {sep!r}.")
+    if not isinstance(sep, str) or not sep or any("\ud800" <= letter <= "\udfff" for letter in sep):
+        raise InputError(f"{option(name)} must be a character, such as ';', not {shown(sep)}.")
     return _SPELLED.get(sep) or sep.strip(" ") or " "
 
 
@@ -38,23 +38,31 @@ class ReadOptions:
             "a".encode(self.encoding)
         except (LookupError, TypeError, ValueError):
             raise InputError(
-                f"{option('encoding')} must name a text encoding, such as 'cp1252', not {self.encoding!r}."
+                f"{option('encoding')} must name a text encoding, such as 'cp1252', not "
+                f"{shown(self.encoding)}."
             ) from None
         if isinstance(self.sheet, bool) or not isinstance(self.sheet, str | Integral):
-            raise InputError(f"{option('sheet')} must be a name or a position from 0, not {self.sheet!r}.")
-        check_choice("decimal", self.decimal, (None, ".", ","))
+            raise InputError(
+                f"{option('sheet')} must be a name or a position from 0, not {shown(self.sheet)}."
+            )
+        if not (self.decimal is None or (isinstance(self.decimal, str) and self.decimal in (".", ","))):
+            raise InputError(f"{option('decimal')} must be '.' or ',', not {shown(self.decimal)}.")
         if self.header is not None and not isinstance(self.header, bool):
             raise InputError(
-                f"header must be True, False or None, not {self.header!r}. To pass over lines above the "
+                f"header must be True, False or None, not {shown(self.header)}. To pass over lines above the "
                 "header, give skip_rows."
             )
         object.__setattr__(self, "skip_rows", check_integer("skip_rows", self.skip_rows, least=0))
 
     def refuse_line_options(self, what: str) -> None:
         """For a source that has no lines, such as a frame, where these options would do nothing."""
-        if self.skip_rows or self.header is False:
-            given = option("skip_rows") if self.skip_rows else option("header", False)
-            raise InputError(f"{given} is for delimited text and sheets, not for {what}.")
+        if self.skip_rows:
+            raise InputError(f"{option('skip_rows')} is for text files and sheets, not for {what}.")
+        self.refuse_no_header(what)
+
+    def refuse_no_header(self, what: str) -> None:
+        if self.header is False:
+            raise InputError(f"{option('header', False)} is not for {what}, which names its own columns.")
 
 
 @dataclass(frozen=True)
@@ -70,6 +78,10 @@ class Request:
     hints: Sequence[str] = ()
     encoded: Collection[str] = ()
     labels: Collection[str] = ()
+
+    def is_optional(self, name: str) -> bool:
+        """Whether a frame's column that cannot be converted may be read as nulls."""
+        return False
 
     def pick(self, names: Sequence[str], place: str) -> list[tuple[str, int]]:
         """Each wanted column's name, and its position among `names`."""

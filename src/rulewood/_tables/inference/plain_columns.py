@@ -5,6 +5,7 @@ for the columns that need it.
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
@@ -38,6 +39,15 @@ def cell_kinds(cells: Column) -> Array:
         if chunk.null_count:  # a null may have text behind it
             own *= chunk.is_valid().to_numpy(zero_copy_only=False)
     return kinds
+
+
+def with_iso_dates(text: Column) -> Column:
+    """Dates or timestamps if all the cells are written as in 2024-01-31T10:00:00; else the text."""
+    for kind in (pa.date32(), pa.timestamp("us"), pa.timestamp("us", "UTC")):
+        with suppress(pa.ArrowInvalid):
+            text[:100].cast(kind)  # failing is slow, so fail on few
+            return text.cast(kind) if text.null_count < len(text) else text
+    return text
 
 
 class PlainColumns:

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from rulewood._runtime.arrays import Array, contiguous
 from rulewood._runtime.errors import InputError
+from rulewood._tables.core.names import shown
 
 Column: TypeAlias = Array | pa.Array | pa.ChunkedArray
 AsText: TypeAlias = Callable[[Any], str]
@@ -21,14 +22,6 @@ _CONVERSION_ERRORS = (ValueError, TypeError, OverflowError, pa.ArrowNotImplement
 def library_of(value: object) -> set[str]:
     """The packages that define the value's class and its bases."""
     return {kind.__module__.partition(".")[0].lstrip("_") for kind in type(value).__mro__}
-
-
-def shown(value: object) -> str:
-    """A short repr for a message. Python refuses to print an integer of thousands of digits."""
-    try:
-        return f"{value!r:.60}"
-    except ValueError:
-        return "a huge integer"
 
 
 def is_sequence(values: object) -> bool:

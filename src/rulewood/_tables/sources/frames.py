@@ -8,13 +8,13 @@ import pyarrow as pa
 
 from rulewood._runtime.errors import InputError
 from rulewood._tables.core.cells import Cells, Numbered, Task
+from rulewood._tables.core.names import shown
 from rulewood._tables.core.options import ReadOptions, Request
 from rulewood._tables.sources.columns import (
     column_to_arrow,
     is_sequence,
     labels_to_arrow,
     library_of,
-    shown,
     with_plain_text,
 )
 
@@ -63,15 +63,21 @@ def _pieces(frame: Any, request: Request) -> Iterator[pa.Table]:
 
 def _picked(frame: Any, request: Request) -> pa.Table:
     """Only the wanted columns are converted, so that the others may hold anything."""
-    labelled = frame_columns(frame)
+    labelled = frame_columns(frame, request.columns or ())
     picked = request.pick([column_name(label) for label, _ in labelled], "the frame")
-    columns = [
-        (labels_to_arrow if name in request.labels else column_to_arrow)(labelled[position][1], name)
-        for name, position in picked
-    ]
+    columns = [_converted(labelled[position][1], name, request) for name, position in picked]
     frame_height(frame, [(name, column) for (name, _), column in zip(picked, columns, strict=True)])
     metadata = frame.schema.metadata if isinstance(frame, pa.Table) else None
     return pa.Table.from_arrays(columns, [name for name, _ in picked], metadata=metadata)
+
+
+def _converted(values: Any, name: str, request: Request) -> pa.ChunkedArray:
+    try:
+        return (labels_to_arrow if name in request.labels else column_to_arrow)(values, name)
+    except InputError:
+        if not (request.is_optional(name) and is_sequence(values)):
+            raise
+        return pa.chunked_array([pa.nulls(len(values))])
 
 
 def column_name(label: object) -> str:
@@ -82,8 +88,17 @@ def column_name(label: object) -> str:
         raise InputError(f"the column name {shown(label)} cannot be stored as text. Rename it.") from None
 
 
-def frame_columns(frame: Any) -> list[tuple[Any, Any]]:
-    """Each column's label, and its values in the form the frame keeps them."""
+def is_stored_index(label: object) -> bool:
+    """Whether this is what pandas or Dask calls an index without a name when it writes Parquet."""
+    return isinstance(label, str) and (label.startswith("__index_level_") or label == "__null_dask_index__")
+
+
+def frame_columns(frame: Any, named: Sequence[str] = ()) -> list[tuple[Any, Any]]:
+    """Each column's label, and its values as the frame keeps them. A stored index is one only if `named`."""
+    return [pair for pair in _all_columns(frame) if not is_stored_index(pair[0]) or pair[0] in named]
+
+
+def _all_columns(frame: Any) -> list[tuple[Any, Any]]:
     if isinstance(frame, Mapping):
         return [
             (label, list(cells) if isinstance(cells, Iterator) else cells) for label, cells in frame.items()

@@ -1,35 +1,27 @@
 """Parquet files, a few row groups at a time."""
 
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
-from urllib.parse import unquote
 
 import pyarrow as pa
 
 from rulewood._runtime.errors import InputError
 from rulewood._tables.core.cells import Cells, Numbered, Task
 from rulewood._tables.core.options import Request
-from rulewood._tables.sources.frames import BATCH_ROWS, plain_table
-from rulewood._tables.sources.paths import FileInFolder, OpenFile
+from rulewood._tables.sources.frames import BATCH_ROWS, is_stored_index, plain_table
+from rulewood._tables.sources.paths import OpenFile
 
 
-def partition_values(path: str) -> dict[str, str]:
-    """The columns that the folders below a given one stand for: "store=north/part-0.parquet"."""
-    levels = os.path.dirname(path.below).split(os.sep) if isinstance(path, FileInFolder) else []
-    return {name: unquote(value) for name, _, value in (level.partition("=") for level in levels) if value}
-
-
-def parquet_tasks(file: OpenFile, request: Request, partition: dict[str, str]) -> Iterator[Task]:
+def parquet_tasks(file: OpenFile, request: Request, partition: dict[str, pa.Scalar]) -> Iterator[Task]:
     request.options.refuse_line_options(f"the Parquet file {file.name}")
     # pyarrow would take a path for a URI, so it gets an open file or the bytes.
     reader = _Reader(file.name, None if file.on_disk else pa.py_buffer(file.read()))
     with reader.opened() as parquet:
         reader.metadata, stored = parquet.metadata, parquet.schema_arrow.names
-    names = [name for name in stored if not name.startswith("__index_level_")]
+    names = [name for name in stored if not is_stored_index(name) or name in (request.columns or ())]
     reader.partition = {name: value for name, value in partition.items() if name not in stored}
     names += reader.partition
     reader.wanted = [(name, names[position]) for name, position in request.pick(names, file.name)]
@@ -68,7 +60,7 @@ class _Reader:
     name: str
     content: pa.Buffer | None
     metadata: Any = None
-    partition: dict[str, str] = field(default_factory=dict)
+    partition: dict[str, pa.Scalar] = field(default_factory=dict)
     wanted: list[tuple[str, str]] = field(default_factory=list)
     stored: list[str] = field(default_factory=list)
     encoded: list[str] = field(default_factory=list)
@@ -103,18 +95,10 @@ class _Reader:
 
     def _cells(self, table: pa.Table, first: int) -> Cells:
         columns = [
-            pa.repeat(_typed(self.partition[source]), len(table))
-            if source in self.partition
-            else table[source]
+            pa.repeat(self.partition[source], len(table)) if source in self.partition else table[source]
             for _, source in self.wanted
         ]
         table = pa.Table.from_arrays(
             columns, [name for name, _ in self.wanted], metadata=table.schema.metadata
         )
         return Cells(plain_table(table), Numbered(f"{self.name}, row", first + 1))
-
-
-def _typed(value: str) -> int | str | None:
-    if value == "__HIVE_DEFAULT_PARTITION__":
-        return None
-    return int(value) if value.isdecimal() and len(value) < 19 and str(int(value)) == value else value

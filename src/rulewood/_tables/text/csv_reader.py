@@ -7,10 +7,11 @@ from functools import partial
 
 import numpy as np
 
-from rulewood._runtime.errors import InputError
+from rulewood._runtime.errors import InputError, option
 from rulewood._tables.core.cells import Cells, Task
 from rulewood._tables.core.options import Request
-from rulewood._tables.text.detect_header import SAMPLE_ROWS, Header, Row, find_header
+from rulewood._tables.text.detect_header import SAMPLE_ROWS, Header, find_header
+from rulewood._tables.text.header_evidence import Row
 from rulewood._tables.text.non_data_rows import heading_records
 from rulewood._tables.text.rows_to_columns import Layout, check_width
 from rulewood._tables.text.text_rows import Block, Records
@@ -23,7 +24,7 @@ _LARGEST_BLOCK = 32 << 20
 
 
 @dataclass(frozen=True)
-class _Reading:
+class TableStart:
     """The first rows as one separator splits them."""
 
     sep: str
@@ -33,24 +34,36 @@ class _Reading:
     quotes_fit: bool
 
     def is_likely(self) -> bool:
-        return self.header.width > 1 and (self.quotes_fit or self.header.hints_found > 0)
+        return self._is_split() and (self.quotes_fit or self.header.hints_found > 0)
+
+    def _is_split(self) -> bool:
+        """A header may name only its first column, as "name,,," does."""
+        return self.header.width > 1 or (
+            len(self.header.cells) > 1 and any(any(row[1:]) for row in self.rows)
+        )
 
     def merit(self) -> tuple[float, ...]:
         header = self.header
         fit = header.fit(self.rows)
-        return header.hints_found, header.width > 1, fit, self.quotes_fit, -header.position, header.width
+        return header.hints_found, self._is_split(), fit, self.quotes_fit, -header.position, header.width
 
 
-def text_tasks(file: TextFile, request: Request) -> Iterator[Task]:
+def table_start(file: TextFile, request: Request) -> TableStart:
+    """The separator and the header, unless the user gave them."""
     sample = file.sample(SAMPLE_ROWS)
     reading = _read(sample, file.sep, request) if file.sep else _best_reading(sample, request)
     if reading is None:
         sample.split(file.sep or ",")
-        raise InputError(f"{file.name}: the file is empty; a table needs at least a line of column names.")
+        skipped = f" below the lines that {option('skip_rows')} passes over" * bool(request.options.skip_rows)
+        raise InputError(f"{file.name}: the file is empty{skipped}; a table needs at least one line.")
+    return reading
+
+
+def text_tasks(file: TextFile, request: Request) -> Iterator[Task]:
+    reading = table_start(file, request)
     place, header = reading.records.place, reading.header
-    top = max(header.position, 0)
-    file.skip_lines(place.number(top) - sample.first)
-    layout = Layout(header, request, place(top), reading.sep)
+    file.skip_to(place.number(max(header.position, 0)))
+    layout = Layout(header, reading.rows, place, request, reading.sep)
     headings = heading_records(reading.records, reading.rows, header)
     size = min(_BLOCK_BYTES_PER_COLUMN * len(layout.names), _LARGEST_BLOCK)
     for number, block in enumerate(file.blocks(reading.sep, size)):
@@ -61,35 +74,35 @@ def _cells(block: Block, sep: str, layout: Layout, headings: int) -> Cells:
     return layout.cells(block.split(sep).after(headings), last=block.last)
 
 
-def _best_reading(sample: Block, request: Request) -> _Reading | None:
+def _best_reading(sample: Block, request: Request) -> TableStart | None:
     text = sample.decode()
     candidates = [sep for sep in SEPARATORS if sep in text]
     readings = [reading for sep in candidates if (reading := _read(sample, sep, request))]
-    if not any(map(_Reading.is_likely, readings)):
+    if not any(map(TableStart.is_likely, readings)):
         readings += filter(None, [_read_without_separators(sample, candidates, request)])
-        return max(readings, key=_Reading.merit, default=None)
-    best, *others = sorted(readings, key=_Reading.merit, reverse=True)
+        return max(readings, key=TableStart.merit, default=None)
+    best, *others = sorted(readings, key=TableStart.merit, reverse=True)
     if others and others[0].merit() == best.merit():
         raise InputError(
             f"{sample.name}: both {best.sep!r} and {others[0].sep!r} split the lines into columns. Say which "
-            "is the separator with sep= (--sep)."
+            f"is the separator, as in {option('sep', best.sep)}."
         )
     return best
 
 
-def _read_without_separators(sample: Block, present: list[str], request: Request) -> _Reading | None:
+def _read_without_separators(sample: Block, present: list[str], request: Request) -> TableStart | None:
     """Columns set apart by blanks, or else a single column."""
     single = _read(sample, next((sep for sep in SEPARATORS if sep not in present), "\n"), request)
     spaced = _read(sample, " ", request)
     if single is None or spaced is None:
         return single
     if spaced.header.hints_found != single.header.hints_found:
-        return max(single, spaced, key=_Reading.merit)
+        return max(single, spaced, key=TableStart.merit)
     regular = spaced.header.position <= 0 and spaced.header.fit(spaced.rows) == 1
     return spaced if regular and spaced.header.width > 2 else single
 
 
-def _read(sample: Block, sep: str, request: Request) -> _Reading | None:
+def _read(sample: Block, sep: str, request: Request) -> TableStart | None:
     records, bad_line = sample.try_split(sep)
     if not len(records):
         return None
@@ -99,7 +112,7 @@ def _read(sample: Block, sep: str, request: Request) -> _Reading | None:
     header = find_header(rows, request.hints, request.options.header)
     if header.position >= 0 and _has_row_names(sample, sep, rows):
         header = replace(find_header(rows[:1], request.hints), cells=["", *rows[0]])
-    return _Reading(sep, records, rows, header, bad_line is None)
+    return TableStart(sep, records, rows, header, bad_line is None)
 
 
 def _has_row_names(sample: Block, sep: str, rows: list[Row]) -> bool:

@@ -12,7 +12,7 @@ from typing import IO, Any
 import numpy as np
 import pyarrow as pa
 
-from rulewood._runtime.errors import InputError, LimitError, unknown_name, warn
+from rulewood._runtime.errors import InputError, LimitError, option, unknown_name, warn
 from rulewood._tables.core.cells import Numbered, Task
 from rulewood._tables.core.options import ReadOptions, Request
 from rulewood._tables.sources.paths import OpenFile
@@ -31,7 +31,7 @@ _FILLED_FAR_CELL = re.compile(rb' r="([A-Z]{2,7})\d+"[^>]*(?<!/)>')
 
 def sheet_tasks(file: OpenFile, request: Request) -> Iterator[Task]:
     records, others = read_sheet(file, request.options)
-    choices = f" Choose another sheet ({', '.join(others)}) with sheet= (--sheet)." if others else ""
+    choices = f" Choose another sheet ({', '.join(others)}) with {option('sheet')}." if others else ""
     if not len(records):
         raise InputError(f"{records.place.label.removesuffix(', row')}: the sheet is empty.{choices}")
     rows = records.rows(SAMPLE_ROWS)
@@ -39,7 +39,7 @@ def sheet_tasks(file: OpenFile, request: Request) -> Iterator[Task]:
     top = max(header.position, 0)
     place = records.place(top)
     try:
-        layout = Layout(header, request, place)
+        layout = Layout(header, rows, records.place, request)
     except InputError as error:
         raise type(error)(f"{error}{choices}") from None
     if others and request.options.sheet == 0 and header.width == 1 and not header.hints_found:

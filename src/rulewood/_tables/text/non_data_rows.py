@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 from rulewood._runtime.arrays import contiguous
 from rulewood._runtime.errors import warn
 from rulewood._tables.core.cells import Cells, Chosen
-from rulewood._tables.text.detect_header import Header, Row, is_number
+from rulewood._tables.text.detect_header import Header
+from rulewood._tables.text.header_evidence import Row, is_number
 from rulewood._tables.text.text_rows import Records
 
 _UNIT = re.compile(r"\(\D+\)|\[\D+\]")

@@ -3,11 +3,12 @@
 import numpy as np
 import pyarrow as pa
 
-from rulewood._runtime.errors import InputError, LimitError
-from rulewood._tables.core.cells import Cells
+from rulewood._runtime.errors import InputError, LimitError, by_interface, option
+from rulewood._tables.core.cells import Cells, Numbered
 from rulewood._tables.core.numbering import spread
 from rulewood._tables.core.options import Request
-from rulewood._tables.text.detect_header import Header, warn_if_data
+from rulewood._tables.text.detect_header import Header, advice_on_header, warn_if_unsure
+from rulewood._tables.text.header_evidence import Row
 from rulewood._tables.text.non_data_rows import without_headers, without_total
 from rulewood._tables.text.text_rows import Records
 
@@ -17,17 +18,19 @@ MAX_COLUMNS = 200_000
 class Layout:
     """Where the wanted columns lie in the records below a header."""
 
-    def __init__(self, header: Header, request: Request, place: str, sep: str | None = None) -> None:
-        check_width(len(header.cells), place)
-        picked = request.pick(header.names, place)
-        if request.options.header is None:
-            warn_if_data(header, place)
+    def __init__(
+        self, header: Header, rows: list[Row], place: Numbered, request: Request, sep: str | None = None
+    ) -> None:
+        """`rows` are the first of the file, and `place` names them."""
+        check_width(len(header.cells), place(max(header.position, 0)))
+        picked = picked_columns(header, rows, place, request)
         self.names = [name for name, _ in picked]
         self._positions = np.array([position for _, position in picked], np.int32)
         headings = (
             (column, header.cells[picked[column][1]]) for column in np.argsort(-self._positions).tolist()
         )
-        self._headings = [(column, name) for column, name in headings if name]
+        self._headings = [(column, name) for column, name in headings if name and header.position >= 0]
+        self._model = "the header" if header.position >= 0 else "the first row"
         self._labels = [position for name, position in picked if name in request.labels]
         self._least, self._most = header.width, len(header.cells)
         self._sep = sep
@@ -58,11 +61,27 @@ class Layout:
             row = int(ragged.argmax())
             shown = (self._sep or ",").join(records.after(row).rows(1)[0])
             raise InputError(
-                f"{records.place(row)}: the header has {self._least} cells, but this row has {lengths[row]} "
-                f"({shown[:80]!r}). Give each row a cell for each column, and put quotes around a cell that "
-                f"holds {self._sep!r}; if that is not the separator, give sep= (--sep). A file with a basket "
-                "a line is for from_baskets."
+                f"{records.place(row)}: {self._model} has {self._least} cells, but this row has "
+                f"{lengths[row]} ({shown[:80]!r}). Give each row a cell for each column, and put quotes "
+                f"around a cell that holds {self._sep!r}; if that is not the separator, give "
+                f"{option('sep')}. Pass over lines above the table with {option('skip_rows')}. A file with a "
+                "basket a line is "
+                + by_interface("for from_baskets.", "read without --transaction, --onehot or --table.")
             )
+
+
+def picked_columns(
+    header: Header, rows: list[Row], place: Numbered, request: Request
+) -> list[tuple[str, int]]:
+    """Each wanted column's name and position. If the header was a guess, doubts about it are voiced."""
+    guessed = request.options.header is None
+    try:
+        picked = request.pick(header.names, place(max(header.position, 0)))
+    except InputError as error:
+        raise InputError(f"{error}{advice_on_header(header, rows, place) if guessed else ''}") from None
+    if guessed:
+        warn_if_unsure(header, rows, place)
+    return picked
 
 
 def check_width(columns: int, place: str) -> None:

@@ -7,9 +7,9 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 
-from rulewood._kernels.text import tokenize as splitting
+from rulewood._kernels.text import tokenize
 from rulewood._runtime.arrays import Codes
-from rulewood._runtime.errors import InputError
+from rulewood._runtime.errors import InputError, option
 from rulewood._tables.core.cells import Numbered
 
 LINE_END = re.compile(rb"\r\n?|\n")
@@ -17,14 +17,15 @@ LINE_END = re.compile(rb"\r\n?|\n")
 
 def undecodable(place: str, encoding: str) -> InputError:
     return InputError(
-        f"{place}: this is not {encoding} text. Name the file's encoding with encoding= (--encoding), "
-        "such as 'cp1252' for Western Windows or 'utf-16', or save it as UTF-8."
+        f"{place}: this is not {encoding} text. Name the file's encoding, as in "
+        f"{option('encoding', 'cp1252')} for Western Windows or {option('encoding', 'utf-16')}, or save it "
+        "as UTF-8."
     )
 
 
 @dataclass(frozen=True)
 class Records:
-    """Record i holds `cells[offsets[i]:offsets[i + 1]]`. No record is blank, and no cell is null."""
+    """Record i holds `cells[offsets[i]:offsets[i + 1]]`. No cell is null."""
 
     cells: pa.StringArray
     offsets: Codes
@@ -43,7 +44,8 @@ class Records:
     def rows(self, count: int) -> list[list[str]]:
         """The first `count`, as Python lists."""
         bounds = self.offsets[: count + 1].tolist()
-        return [self.cells[start:stop].to_pylist() for start, stop in pairwise(bounds)]
+        cells, first = self.cells[bounds[0] : bounds[-1]].to_pylist(), bounds[0]
+        return [cells[start - first : stop - first] for start, stop in pairwise(bounds)]
 
     def text_offsets(self) -> Codes:
         """Where each cell's text starts, and the last one's ends."""
@@ -66,25 +68,25 @@ class Block:
             line = self.first + len(LINE_END.findall(self.data[: error.start]))
             raise undecodable(f"{self.name}, line {line}", "UTF-8") from None
 
-    def try_split(self, sep: str) -> tuple[Records, int | None]:
+    def try_split(self, sep: str, *, keep_blank: bool = False) -> tuple[Records, int | None]:
         """The records, and the line of the first quote that is out of place."""
         size = len(self.data) + 1
         if np.frombuffer(self.data, np.uint8).max() > 127:
             self.decode()
         text = np.empty(size, np.uint8)
         cell_offsets, offsets, steps = (np.empty(size, np.int32) for _ in range(3))
-        count, bad_line = splitting.split(self.data, ord(sep), text, cell_offsets, offsets, steps)
+        count, bad_line = tokenize.split(self.data, ord(sep), text, cell_offsets, offsets, steps, keep_blank)
         cells = pa.StringArray.from_buffers(offsets[count], pa.py_buffer(cell_offsets), pa.py_buffer(text))
         one_a_line = count == 0 or steps[count - 1] == count - 1
         place = Numbered(f"{self.name}, line", self.first, None if one_a_line else steps[:count].copy())
         return Records(cells, offsets[: count + 1], place), None if bad_line < 0 else self.first + bad_line
 
-    def split(self, sep: str) -> Records:
-        records, bad_line = self.try_split(sep)
+    def split(self, sep: str, *, keep_blank: bool = False) -> Records:
+        records, bad_line = self.try_split(sep, keep_blank=keep_blank)
         if bad_line is not None:
             raise InputError(
                 f"{self.name}, line {bad_line}: a quote opens a cell and is not closed at the cell's end. "
                 f'Close it, and write a quote inside quotes twice (""). If {sep!r} is not the separator, '
-                "give sep= (--sep)."
+                f"give {option('sep')}."
             )
         return records

@@ -2,20 +2,21 @@
 
 import codecs
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain
 
-from rulewood._kernels.text import tokenize as splitting
-from rulewood._runtime.errors import InputError, LimitError
+from rulewood._kernels.text.tokenize import whole_records
+from rulewood._runtime.errors import InputError, LimitError, option
 from rulewood._tables.core.options import ReadOptions
-from rulewood._tables.sources.paths import OpenFile, list_files, open_file, suffix_of
+from rulewood._tables.sources.listing import list_files
+from rulewood._tables.sources.paths import OpenFile, open_file, suffix_of
 from rulewood._tables.text.text_rows import LINE_END, Block, undecodable
 
 MAX_LINE_BYTES = 32 << 20
 # A block and its cells stay in the cache, and it takes a few milliseconds to split.
 BLOCK_BYTES = 1 << 20
 _HEAD_LINES = 8
-_OTHER_FORMATS = re.compile(r"\.(?:(?:nd)?jsonl?|xml|html|arff|feather|arrow|bz2|xz|zst|7z|pdf|rds)")
+_OTHER_FORMATS = re.compile(r"\.(?:json|xml|html|feather|arrow|avro|orc|xz|lz4|7z|pdf|rds)")
 
 
 def _utf8_chunks(file: OpenFile, encoding: str) -> Iterator[bytes]:
@@ -59,10 +60,10 @@ class TextFile:
     """
 
     def __init__(self, file: OpenFile, options: ReadOptions) -> None:
-        if _OTHER_FORMATS.fullmatch(suffix_of(file.name)):
+        if _OTHER_FORMATS.fullmatch(suffix_of(file.name)) and file.format() == "text":
             raise InputError(
                 f"{file.name}: {suffix_of(file.name)} files are not read as data. Give delimited "
-                "text (plain or gzipped), Parquet or xlsx."
+                "text, JSON Lines or ARFF (plain, .gz, .bz2 or .zst), Parquet or xlsx."
             )
         self.name = file.name
         self._chunks = text_chunks(file, options)
@@ -80,7 +81,13 @@ class TextFile:
             self.sep = self.sep or declared[1].decode()
             self.skip_lines(1)
         if self.sep and (len(self.sep) > 1 or not self.sep.isascii() or self.sep in '"\0'):
-            raise InputError(f"sep (--sep) must be one ASCII character other than a quote, not {self.sep!r}.")
+            raise InputError(
+                f"{option('sep')} must be one ASCII character other than a quote, not {self.sep!r}."
+            )
+
+    def skip_to(self, line: int) -> None:
+        """Drop what stands above a line of the `sample`."""
+        self.skip_lines(line - self._line)
 
     def skip_lines(self, count: int) -> None:
         start = 0
@@ -102,17 +109,24 @@ class TextFile:
         return Block(self.name, self.head[:end] + b"\n", self._line)
 
     def blocks(self, sep: str, size: int = 0) -> Iterator[Block]:
-        """Blocks of at least `size` bytes, but for the last."""
+        """Blocks of whole records, of at least `size` bytes but for the last."""
+        return self._blocks(lambda data: whole_records(data, ord(sep)), size)
+
+    def line_blocks(self) -> Iterator[Block]:
+        """Blocks of whole lines, for a format in which no quote spans lines."""
+        return self._blocks(lambda data: whole_records(data.replace(b'"', b"'"), ord("\n")), 0)
+
+    def _blocks(self, find_end: Callable[[bytes], tuple[int, int]], size: int) -> Iterator[Block]:
         pending = b""
         for chunk in chain([self.head], self._chunks):
             if len(pending) >= max(size, BLOCK_BYTES // 2):
-                end, lines = splitting.whole_records(pending, ord(sep))
+                end, lines = find_end(pending)
                 if end:
                     yield Block(self.name, memoryview(pending)[:end], self._line, last=False)
                     pending, self._line = pending[end:], self._line + lines
                 self._check_length(len(pending))
             pending += chunk
-        yield Block(self.name, pending + b"\n", self._line)
+        yield Block(self.name, pending if pending.endswith((b"\n", b"\r")) else pending + b"\n", self._line)
 
     def _check_length(self, size: int) -> None:
         if size > MAX_LINE_BYTES:

@@ -1,0 +1,73 @@
+"""The options of `from_baskets`, and what each of its readers gives."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from rulewood._runtime.arrays import Array, Codes
+from rulewood._runtime.errors import InputError, by_interface, option
+from rulewood._tables import ReadOptions
+from rulewood._tables.core.names import shown
+from rulewood._tables.core.options import checked_separator
+from rulewood._tables.sources.frames import column_name
+
+
+class Baskets(NamedTuple):
+    """Basket after basket, `codes` are positions among the raw `labels`, or -1. `ids` are raw too."""
+
+    labels: pa.Array
+    sizes: Array
+    codes: Codes
+    ids: pa.Array | pa.ChunkedArray | None = None
+
+
+@dataclass(frozen=True)
+class BasketOptions:
+    """The options that say where the items are, checked."""
+
+    read: ReadOptions
+    column: str | None = None
+    item_sep: str | None = None
+    id_column: str | None = None
+    keep_blank: bool = False
+    dropped: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "item_sep", checked_separator("item_sep", self.item_sep))
+        for name in ("column", "id_column"):
+            if (value := getattr(self, name)) is not None:
+                # Frames may label their columns with integers.
+                if isinstance(value, bool) or not isinstance(value, str | int | np.integer):
+                    raise InputError(f"{option(name)} takes the name of one column, not {shown(value)}.")
+                object.__setattr__(self, name, column_name(value))
+        if self.column is not None and self.column == self.id_column:
+            raise InputError(f"{option('column')} and {option('id_column')} cannot be the same column.")
+        if not isinstance(self.keep_blank, bool | np.bool_):
+            raise InputError(f"keep_blank must be True or False, not {shown(self.keep_blank)}.")
+
+    @property
+    def named_columns(self) -> list[str]:
+        return [name for name in (self.column, self.id_column) if name is not None]
+
+    @property
+    def in_one_cell(self) -> bool:
+        """Whether a file's row has its whole basket in one cell."""
+        return self.column is not None or self.item_sep is not None
+
+    def cell_separator(self) -> str | None:
+        """What splits a cell of a source that has no separator between columns."""
+        if self.read.sep is not None and self.item_sep is not None:
+            raise InputError(
+                f"here {option('sep')} and {option('item_sep')} would both split a cell. Give only one of "
+                "them."
+            )
+        return self.item_sep or self.read.sep
+
+
+def as_typed(**values: object) -> str:
+    """Options as the user would type them, to be quoted in advice. Those that are None are left out."""
+    spelled = {name: by_interface("\n", r"\n") if value == "\n" else value for name, value in values.items()}
+    typed = [option(name, value) for name, value in spelled.items() if value is not None]
+    return by_interface(", ", " ").join(typed)

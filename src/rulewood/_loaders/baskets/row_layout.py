@@ -1,0 +1,174 @@
+"""Where the items and the id lie in the rows of a text file or a sheet, and the baskets that gives."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from rulewood._loaders.baskets.in_memory import baskets_of_column
+from rulewood._loaders.baskets.options import BasketOptions, Baskets, as_typed
+from rulewood._loaders.baskets.sample_checks import Sample
+from rulewood._loaders.column_names import BASKET_NAME
+from rulewood._runtime.arrays import Array
+from rulewood._runtime.errors import InputError, option, warn
+from rulewood._tables.core.cells import Numbered
+from rulewood._tables.core.names import stand_in_name
+from rulewood._tables.core.numbering import distinct, spread
+from rulewood._tables.core.options import Request
+from rulewood._tables.text.detect_header import Header, advice_on_header, find_header, reach
+from rulewood._tables.text.header_evidence import Row, weigh
+from rulewood._tables.text.text_rows import Records
+
+_NUMBERED_HEADING = re.compile(r"(?i)(?:(?:item|product|article|column|v)[ _]?)?(\d{1,9})")
+
+
+def implies_header(options: BasketOptions) -> bool:
+    named = any(not re.fullmatch(r"(?i)\s*column_\d+\s*", name) for name in options.named_columns)
+    return named and options.read.header is not False
+
+
+@dataclass(frozen=True)
+class RowLayout:
+    """`basket_position` is that of the cell with the whole basket, or None if each cell is an item."""
+
+    header: Header | None
+    id_position: int | None
+    basket_position: int | None
+    width: int
+    sep: str | None
+    item_sep: str | None
+
+    @classmethod
+    def of(cls, rows: list[Row], place: Numbered, sep: str | None, options: BasketOptions) -> "RowLayout":
+        """From the first rows of a file."""
+        header = _header(rows, place, options)
+        width = max(map(reach, rows)) if header is None else len(header.cells)
+        names = header.names if header else list(map(stand_in_name, range(max(map(len, rows)))))
+        top = place(header.position if header else 0)
+        try:
+            positions = dict(Request(options.read, options.named_columns).pick(names, top))
+        except InputError as error:
+            advice = advice_on_header(header, rows, place) if header and options.read.header is None else ""
+            raise InputError(f"{error}{advice}") from None
+        id_position = None if options.id_column is None else positions[options.id_column]
+        basket_position = None if options.column is None else positions[options.column]
+        if options.column is None and options.item_sep is not None:
+            others = [at for at in range(header.width if header else width) if at != id_position]
+            if len(others) > 1:
+                raise InputError(
+                    f"{top}: the file has several columns ({', '.join(rows[0][:6]):.80}). Name the one with "
+                    f"the baskets in {option('column')}; without a header they are column_1, column_2 and so "
+                    f"on. If each line is one basket, give {as_typed(sep=options.item_sep)} alone."
+                )
+            basket_position = others[0] if others else 1
+        return cls(header, id_position, basket_position, width, sep, options.item_sep)
+
+    def baskets(self, records: Records) -> Baskets:
+        starts, ends = records.offsets[:-1], records.offsets[1:]
+        wanted = self._not_headers(records)
+        ids = None if self.id_position is None else _cells_at(records, self.id_position).filter(wanted)
+        if self.basket_position is not None:
+            rows = np.flatnonzero(wanted)
+            cells = self._basket_cells(records, self.basket_position).filter(wanted)
+            found = baskets_of_column(cells, self.item_sep, lambda row: records.place(int(rows[row])))
+            return found._replace(ids=ids)
+        cells, sizes = records.cells[records.offsets[0] :], ends - starts
+        if ids is not None or not wanted.all():
+            items = wanted.repeat(sizes)
+            if self.id_position is not None:
+                has_id = sizes > self.id_position
+                items[starts[has_id] + self.id_position - records.offsets[0]] = False
+                sizes = sizes - has_id
+            cells, sizes = cells[: len(items)].filter(items), sizes[wanted]
+        labels, codes = distinct(cells)
+        return Baskets(labels, sizes, codes, ids)
+
+    def _not_headers(self, records: Records) -> Array:
+        """Files joined end to end repeat their header."""
+        repeats = np.full(len(records), self.header is not None)
+        for position, name in enumerate(self.header.cells if self.header else ()):
+            if repeats.any():
+                cells = _cells_at(records, position).fill_null("")
+                repeats &= pc.equal(pc.utf8_ltrim(cells, "\ufeff"), name).to_numpy(zero_copy_only=False)
+        return ~repeats
+
+    def _basket_cells(self, records: Records, position: int) -> pa.Array:
+        offsets, text_offsets = records.offsets, records.text_offsets()
+        beyond = text_offsets[offsets[1:]] > text_offsets[np.minimum(offsets[:-1] + self.width, offsets[1:])]
+        # The last column's items may spill over into further cells, as in "1,tea,jam" under "id,items".
+        if (
+            self.header
+            and position == self.header.width - 1
+            and self.sep
+            and self.sep == self.item_sep
+            and beyond.any()
+        ):
+            rest = pc.list_slice(pa.ListArray.from_arrays(offsets, records.cells), position)
+            return pc.utf8_rtrim(pc.binary_join(rest, self.sep), self.sep)
+        if beyond.any():
+            row = int(beyond.argmax())
+            raise InputError(
+                f"{records.place(row)}: this row has more cells than the {self.width} columns of the file. "
+                f"Put quotes around a cell that holds {self.sep!r}; if that is not the separator, give "
+                f"{option('sep')}."
+            )
+        return _cells_at(records, position)
+
+
+def _cells_at(records: Records, position: int) -> pa.Array:
+    """Null where a row is too short."""
+    wanted = records.offsets[:-1] + np.int32(position)
+    return spread(records.cells, np.where(wanted < records.offsets[1:], wanted, np.int32(-1)))
+
+
+def _header(rows: list[Row], place: Numbered, options: BasketOptions) -> Header | None:
+    if options.read.header or implies_header(options):
+        first = find_header(rows, options.named_columns, True)
+        found = first.hints_found == len(options.named_columns) or options.read.header
+        return first if found else find_header(rows, options.named_columns)
+    if options.read.header is False or len(rows) < 2:
+        return None
+    if options.in_one_cell:
+        return _header_above_whole_baskets(rows, place)
+    header = find_header(rows, (), True) if rows[0][0].isdigit() else find_header(rows, ())
+    names, body = [cell.strip() for cell in header.cells if cell], rows[header.position + 1 :]
+    if _counts_columns(names) and body and Sample(body).is_new(names[1:]) and not _counts_too(names, body):
+        stated = as_typed(
+            skip_rows=place.number(header.position) - 1 if header.position else None, header=True
+        )
+        warn(
+            f"{place(header.position)} is taken as a header, and left out ({', '.join(names[:6])}). To say "
+            f"so, give {stated}; if it is a basket, give {option('header', False)}."
+        )
+        return header
+    return None
+
+
+def _header_above_whole_baskets(rows: list[Row], place: Numbered) -> Header | None:
+    first, body = list(filter(None, rows[0])), Sample(rows[1:])
+    if not body.is_new(first) or any(re.search(r"[,;|\[{]|^[\d ]+$", cell) for cell in first):
+        return None
+    if any(map(BASKET_NAME.fullmatch, first)):
+        return find_header(rows, (), True)
+    if body.chance_of(first) < 0.1 or weigh(rows[0], rows[1:]).chance == 0:
+        warn(
+            f"{place(0)} is read as a basket ({', '.join(first[:6]):.80}), but looks like a header. Give "
+            f"{option('header', True)}. If it is a basket, give {option('header', False)}."
+        )
+    return None
+
+
+def _counts_columns(names: list[str]) -> bool:
+    """As in "Item 1, Item 2, Item 3", or the "0, 1, 2" of pandas."""
+    numbers = [int(match[1]) for match in map(_NUMBERED_HEADING.fullmatch, names) if match]
+    first = 0 if names[:1] == ["0"] else 1
+    return len(names) > 2 and numbers == list(range(first, first + len(names)))
+
+
+def _counts_too(names: list[str], body: list[Row]) -> bool:
+    """Items may be called so too. Bare numbers are a header only above rows that are as wide."""
+    bare = names[0].isdigit()
+    alike = (cell for row in body for cell in row if cell.isdigit() == bare)
+    return any(map(_NUMBERED_HEADING.fullmatch, alike)) or (bare and {*map(len, body)} != {len(names)})

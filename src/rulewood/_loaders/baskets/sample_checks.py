@@ -1,0 +1,217 @@
+"""General checks of the first baskets as they were read: do these cells behave as items do?
+
+Items come back in other baskets, in other positions and in other company. Ids, counts, dates and cells
+that hold several items do not.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import groupby, islice, pairwise, zip_longest
+from typing import NamedTuple
+
+from rulewood._loaders.baskets.printed_lists import are_printed_lists
+from rulewood._loaders.onehot_cells import is_flag
+from rulewood._tables.text.detect_header import reach
+from rulewood._tables.text.header_evidence import Row, chance_of_new_value, is_number_or_date, shape
+
+_MOST_COLUMNS = 40
+
+
+class Packed(NamedTuple):
+    """The column at `position` joins a basket's items by `sep`, in brackets if `printed`."""
+
+    position: int
+    sep: str
+    printed: bool = False
+
+
+class Sample:
+    """Some rows of a file, without its header."""
+
+    def __init__(self, rows: Sequence[Row]) -> None:
+        self.rows = rows
+        self._reaches = list(map(reach, rows))
+        self.width = max(self._reaches, default=0)
+        self.is_rectangle = all(len(row) >= self.width for row in rows)
+        self.is_ragged = self._reaches.count(self.width) < 0.9 * len(rows)
+        self.columns = list(islice(zip_longest(*rows, fillvalue=""), min(self.width, _MOST_COLUMNS)))
+
+    @cached_property
+    def cells(self) -> list[str]:
+        return [cell for row in self.rows for cell in row if cell]
+
+    @cached_property
+    def all_digits(self) -> bool:
+        return "".join(self.cells).isdigit()
+
+    @cached_property
+    def pieces(self) -> list[str]:
+        """The items, even if cells hold several."""
+        if self.all_digits:
+            return self.cells
+        return list(
+            filter(None, (piece.strip(" '\"[]{}()") for piece in re.split("[,;|\n]", "\n".join(self.cells))))
+        )
+
+    def is_new(self, row: Row) -> bool:
+        """Whether none of its cells, or of their pieces, comes back here."""
+        return set(row).isdisjoint(self.cells) and set(Sample([row]).pieces).isdisjoint(self.pieces)
+
+    def chance_of(self, row: Row) -> float:
+        """How likely a basket is to hold nothing but new items, as many as `row` has."""
+        return chance_of_new_value(self.pieces) ** len(set(row) - {""})
+
+    def packed_column(self) -> Packed | None:
+        """A column whose cells are printed lists, or hold a separator and pieces that recur."""
+        for position, column in enumerate(self.columns if self.is_rectangle and not self.all_digits else ()):
+            cells = list(dict.fromkeys(filter(None, column)))
+            if cells and cells[0][-1] in "]})" and are_printed_lists(cells, None):
+                return Packed(position, ",", printed=True)
+            # Spaces are part of most names, so they count only beside ids.
+            for sep in ",;|\t" + " " * (self.width == 2 and position == 1 and self.never_repeats(0)):
+                if _pieces_recur(cells, sep) and (self.width == 1 or not self.share_items(range(self.width))):
+                    return Packed(position, sep)
+        return None
+
+    def bracketed_from(self) -> int | None:
+        """The position from which rows are printed lists that were split at their commas."""
+        first = self.rows[0] if self.rows and not self.all_digits else []
+        start = next((at for at, cell in enumerate(first) if re.match(r"(?:c|\w*set\()?[\[{(]", cell)), None)
+        if start is None or not are_printed_lists(
+            [",".join(row[start:]).rstrip(",") for row in self.rows], ","
+        ):
+            return None
+        return start
+
+    def never_repeats(self, position: int) -> bool:
+        column = self.columns[position]
+        return all(column) and len(set(column)) == len(column)
+
+    def non_item_columns(self) -> dict[int, str]:
+        """What each such column does, as in "column 1 never repeats"."""
+        positions = range(len(self.columns)) if self.is_rectangle and not self.all_digits else range(3)
+        found = {at: self._what_it_does(at) for at in positions if at < self.width > 1}
+        return {position: what for position, what in found.items() if what}
+
+    def _what_it_does(self, position: int) -> str | None:
+        column, n = self.columns[position], len(self.rows)
+        filled = set(column) - {""}
+        if n < 2 or column.count("") > n // 10:
+            return None
+        rests = [str(sum(map(bool, row[position + 1 :]))) for row in self.rows]
+        if n > 3 and len(filled) > 1 and rests == list(column) and (n > 7 or not self.all_digits):
+            return "only counts the rest of its row"
+        if self.all_digits:
+            # Rows such as "1 2", "2 3" and "3 4" are a chain of items, not numbered baskets.
+            chained = all(above[1:2] == below[:1] for above, below in pairwise(self.rows))
+            numbered = n > 7 and not chained and _counts_up(column)
+            return "never repeats" if numbered or self._holds_ids(position, least_rows=20) else None
+        others = self.others(position)
+        if all(map(is_number_or_date, filled)):
+            among_words = 2 * sum(map(is_number_or_date, others)) < len(others)
+            if (n > 2 and among_words) or not all(map(str.isdigit, filled)) or (n > 2 and _counts_up(column)):
+                return "never repeats" if self.never_repeats(position) else "holds only numbers or dates"
+        shapes = set(map(shape, filled))
+        coded = len(shapes) == 1 and "#" in min(shapes) and shapes.isdisjoint(map(shape, others))
+        if coded and n > 2 and 2 * len(set(others)) <= len(others) + 2 and 4 * len(filled) > min(n, 40):
+            return "never repeats" if self.never_repeats(position) else "holds codes unlike the other cells"
+        return "never repeats" if self._holds_ids(position, least_rows=12) else None
+
+    def others(self, position: int) -> list[str]:
+        return [cell for row in self.rows for at, cell in enumerate(row) if cell and at != position]
+
+    def _holds_ids(self, position: int, *, least_rows: int) -> bool:
+        if len(self.rows) < least_rows or not self.never_repeats(position):
+            return False
+        others = self.others(position)
+        # If it held items, this many new ones in a row would be a great coincidence.
+        return chance_of_new_value(others) ** len(self.rows) < 1e-9 and set(others).isdisjoint(
+            self.columns[position]
+        )
+
+    def share_items(self, positions: Sequence[int]) -> bool:
+        """Whether these columns draw on the same values, as the cells of baskets do."""
+        counts = Counter(
+            cell for at in positions if at < len(self.columns) for cell in set(self.columns[at]) if cell
+        )
+        return 4 * sum(count > 1 for count in counts.values()) >= len(counts)
+
+    def runs(self, position: int) -> int:
+        """The number of runs of equal cells, if the column is grouped so, as the ids of a log are; else 0."""
+        column = self.columns[position]
+        runs = sum(1 for _ in groupby(column))
+        return runs if 1 < runs < len(column) and runs <= 1.05 * len(set(column)) else 0
+
+    def is_integer_log(self) -> bool:
+        """A few full columns of integers, of which one is grouped, or two that have little in common."""
+        if not (
+            self.all_digits and 1 < self.width < 7 and len(self.rows) > 3 and min(self._reaches) == self.width
+        ):
+            return False
+        ascending = all(
+            len(a) < len(b) or (len(a) == len(b) and a < b)
+            for row in self.rows
+            for a, b in pairwise(filter(None, row))
+        )
+        if ascending and self.share_items(range(self.width)):
+            return False
+        if any(self.runs(position) > (1 if self.width == 2 else 3) for position in range(self.width)):
+            return True
+        first, second = (set(column) for column in self.columns[:2])
+        return (
+            self.width < 4 and len(self.rows) >= 20 and 2 * len(first & second) < max(len(first), len(second))
+        )
+
+    def is_onehot(self, *, skip: Sequence[int], has_header: bool) -> bool:
+        rows = [[cell for at, cell in enumerate(row) if at not in skip] for row in self.rows]
+        if not self.is_rectangle or not all(map(is_flag, {cell for row in rows for cell in row})):
+            return False
+        return self.width > len(skip) + 1 and (has_header or self._most_rows_repeat_a_value())
+
+    def is_coded_table(self) -> bool:
+        """Columns of few values each, which reuse the same codes: as items, those would be merged."""
+        if self.is_ragged or len(self.rows) < 20 or self.width < 4 or not self._most_rows_repeat_a_value():
+            return False
+        return 2 * sum(len(set(column)) for column in self.columns) < len(set(self.cells)) * len(self.columns)
+
+    def _most_rows_repeat_a_value(self) -> bool:
+        filled = [list(filter(None, row)) for row in self.rows]
+        return 2 * sum(len(set(row)) < len(row) for row in filled) > len(filled) > 1
+
+    def padding(self) -> str | None:
+        """An item that fills rows up to one width, and never stands before another."""
+        if self.is_ragged or self.width < 3 or len(self.rows) < 4:
+            return None
+        doubled = Counter(
+            row[self.width - 1] for row in self.rows if len(set(row[self.width - 2 : self.width])) == 1
+        )
+        for item, times in doubled.most_common(1):
+            last = all(b in (item, "") for row in self.rows for a, b in pairwise(row) if a == item)
+            return item if item and times > 1 and last else None
+        return None
+
+
+def _counts_up(column: Sequence[str]) -> bool:
+    if not all(cell.isdecimal() and len(cell) < 19 for cell in column):
+        return False
+    return all(int(above) + 1 == int(below) for above, below in pairwise(column))
+
+
+def _pieces_recur(cells: Sequence[str], sep: str) -> bool:
+    """In "milk, whole" and "milk, skim" the pieces recur too, but each keeps its position."""
+    split = [[piece.strip() for piece in cell.split(sep)] for cell in cells]
+    joined = [pieces for pieces in split if len(pieces) > 1]
+    if len(joined) < 2 or 3 * len(joined) < len(cells):
+        return False
+    pieces = [piece for own in split for piece in own]
+    movers = {own[0] for own in split} & {piece for own in joined for piece in own[1:]}
+    if sep == " ":
+        numbers = "".join(pieces).isdigit()
+        return numbers or (len(pieces) >= 2 * len(set(pieces)) and 3 * len(movers) >= len(set(pieces)))
+    if all(map(is_number_or_date, cells)) and max(map(len, joined)) == 2:  # decimal commas
+        return False
+    long = sum(len(own) > 3 for own in joined) > len(joined) / 4
+    tight = all(f"{sep} " not in cell for cell in cells) and len(joined) > 0.8 * len(cells)
+    return long or tight or (20 * len(movers) >= len(set(pieces)) and len(pieces) >= 1.2 * len(set(pieces)))

@@ -1,0 +1,139 @@
+"""JSON Lines: an object a line, whose keys are columns, or an array a line, which is one column of lists."""
+
+import json
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from functools import partial
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from rulewood._runtime.errors import InputError
+from rulewood._tables.core.cells import Cells, Numbered, Task
+from rulewood._tables.core.names import stand_in_name
+from rulewood._tables.core.options import Request
+from rulewood._tables.inference.plain_columns import with_iso_dates
+from rulewood._tables.sources.columns import column_to_arrow
+from rulewood._tables.sources.frames import column_name
+from rulewood._tables.sources.paths import OpenFile
+from rulewood._tables.text.text_rows import Block
+from rulewood._tables.text.tokenize import TextFile
+
+# Arrow recurses through nested values without a limit.
+_MOST_BRACKETS = 500
+
+
+def json_lines_tasks(file: OpenFile, request: Request) -> Iterator[Task]:
+    """A key that a line leaves out is null there. Named columns must occur in the first block."""
+    request.options.refuse_no_header(f"the JSON Lines file {file.name}")
+    blocks = TextFile(file, request.options).line_blocks()
+    first = list(map(_parsed, blocks if request.columns is None else [next(blocks)]))
+    names = list(dict.fromkeys(name for cells in first for name in cells.table.column_names))
+    empty = not any(len(cells.table) for cells in first)  # Spark writes parts without rows
+    names = list(request.columns or ()) if empty else names
+    picked = [(name, names[position]) for name, position in request.pick(names, file.name)]
+    for cells in first:
+        yield partial(_picked, cells, picked, request.labels)
+    for block in blocks:
+        yield partial(_parsed_and_picked, block, picked, request.labels)
+
+
+def _parsed_and_picked(block: Block, picked: list[tuple[str, str]], labels: Collection[str]) -> Cells:
+    return _picked(_parsed(block), picked, labels)
+
+
+def _picked(cells: Cells, picked: list[tuple[str, str]], labels: Collection[str]) -> Cells:
+    """JSON has no dates, so text that is all ISO dates becomes dates, unless it is ids or items."""
+    stored = dict(zip(cells.table.column_names, cells.table.columns, strict=True))
+    columns = []
+    for name, key in picked:
+        column = stored.get(key, pa.chunked_array([pa.nulls(len(cells.table))]))
+        columns.append(
+            with_iso_dates(column) if column.type == pa.string() and name not in labels else column
+        )
+    return Cells(pa.Table.from_arrays(columns, [name for name, _ in picked]), cells.place)
+
+
+def _parsed(block: Block) -> Cells:
+    """Arrow is fast. Python takes what Arrow cannot, such as a mix of types, and names a bad line."""
+    lines = pc.ascii_trim_whitespace(
+        pc.split_pattern(pa.array([block.decode()], pa.string()), "\n").flatten()
+    )
+    filled = np.flatnonzero(pc.binary_length(lines).to_numpy()).astype(np.int32)
+    lines, place = lines.take(filled), Numbered(f"{block.name}, line", block.first, filled)
+    if len(lines) and _suit_arrow(lines):
+        with suppress(pa.ArrowException, UnicodeError):
+            if len(table := _with_arrow(block)) == len(lines) and not any(
+                map(_may_be_rounded, table.columns)
+            ):
+                return Cells(table, place)
+    return Cells(_with_python(lines.to_pylist(), place), place)
+
+
+def _suit_arrow(lines: pa.Array) -> bool:
+    long = lines.filter(pc.greater(pc.binary_length(lines), _MOST_BRACKETS)).to_pylist()
+    shallow = all(line.count("[") + line.count("{") <= _MOST_BRACKETS for line in long)
+    return shallow and not pc.starts_with(lines, "{").false_count
+
+
+def _with_arrow(block: Block) -> pa.Table:
+    from pyarrow import json as arrow_json
+
+    def read(schema: pa.Schema | None) -> pa.Table:
+        reading = arrow_json.ReadOptions(use_threads=False, block_size=len(block.data) + 1)
+        return arrow_json.read_json(pa.BufferReader(block.data), reading, arrow_json.ParseOptions(schema))
+
+    table = read(None)
+    schema = pa.schema([field.with_type(_without_times(field.type)) for field in table.schema])
+    table = table if schema == table.schema else read(schema)
+    table.validate(full=True)
+    return table
+
+
+def _without_times(kind: pa.DataType) -> pa.DataType:
+    """Arrow takes text that looks like a date for a timestamp, and drops its zone."""
+    if pa.types.is_list(kind):
+        return pa.list_(_without_times(kind.value_type))
+    return pa.string() if pa.types.is_timestamp(kind) else kind
+
+
+def _may_be_rounded(column: pa.ChunkedArray) -> bool:
+    """Arrow reads an integer past 64 bits as a float."""
+    values = pc.list_flatten(column) if pa.types.is_list(column.type) else column
+    return values.type == pa.float64() and (pc.max(pc.abs(values)).as_py() or 0) >= 2**53
+
+
+def _with_python(lines: list[str], place: Numbered) -> pa.Table:
+    rows = []
+    for position, line in enumerate(lines):
+        try:
+            row = json.loads(line)
+        except (ValueError, RecursionError) as error:
+            reason = getattr(error, "msg", "it is too long or too deep")
+            raise InputError(
+                f"{place(position)}: this is not JSON ({reason}). Write one record a line."
+            ) from None
+        if not isinstance(row, dict | list):
+            raise InputError(f"{place(position)}: expected a JSON object or array, not {line!r:.60}.")
+        rows.append(row if isinstance(row, dict) else {stand_in_name(0): row})
+    names = list(dict.fromkeys(chain.from_iterable(rows)))
+    columns = [_column([row.get(name) for row in rows], name) for name in names]
+    return pa.Table.from_arrays(columns, list(map(column_name, names)))
+
+
+def _column(cells: list[Any], name: str) -> pa.ChunkedArray:
+    """Values that share no type become text, but "inf" among numbers is one: JSON has no other way."""
+    if not {int, float}.isdisjoint(map(type, cells)):
+        cells = [float(cell) if cell in ("inf", "-inf") else cell for cell in cells]
+    with suppress(InputError):
+        return column_to_arrow(cells, name)
+    if all(cell is None or isinstance(cell, list) for cell in cells):
+        return column_to_arrow([cell and list(map(_as_text, cell)) for cell in cells], name)
+    return column_to_arrow(list(map(_as_text, cells)), name)
+
+
+def _as_text(value: Any) -> str | None:
+    return value if value is None or isinstance(value, str) else json.dumps(value, ensure_ascii=False)

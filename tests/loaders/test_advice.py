@@ -1,0 +1,247 @@
+"""With no option a file gives the right baskets, or a message whose advice gives them."""
+
+import json
+import random
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import rulewood as rw
+from tests.loaders.advice import follow_in_python, follow_in_shell
+from tests.tables.saved import in_order, lines, save, save_workbook
+
+WORDS = ["tea", "jam", "whole milk", "rye", "egg", "fig"]
+CATALOGUES = {
+    "words": (WORDS, 12),
+    "many words": (
+        [f"{a} {b}" for a in WORDS for b in ["pot", "bar", "bun", "mix", "pie", "tin", "oil", "nut"]],
+        300,
+    ),
+}
+
+
+def draw(items, n, seed=0):
+    rng = random.Random(seed)
+    return [rng.sample(items, rng.choice([1, 2, 2, 3, 4])) for _ in range(n)]
+
+
+def padded(baskets, filler=""):
+    return [basket + [filler] * (4 - len(basket)) for basket in baskets]
+
+
+def numbered(rows, key=str):
+    return [[key(number), *row] for number, row in enumerate(rows, 1)]
+
+
+def cells(baskets, write):
+    return [[write(basket)] for basket in baskets]
+
+
+def long(baskets):
+    return [[str(number), item] for number, basket in enumerate(baskets, 1) for item in basket]
+
+
+FORMS = {
+    "quoted": lambda b: lines(cells(b, ",".join)),
+    "quoted, header": lambda b: lines([["items"], *cells(b, ",".join)]),
+    "quoted, other header": lambda b: lines([["Einkauf"], *cells(b, ", ".join)]),
+    "id, quoted": lambda b: lines([["order", "items"], *numbered(cells(b, ",".join))]),
+    "id, quoted, no header": lambda b: lines(numbered(cells(b, ",".join))),
+    "id, bars": lambda b: lines([["trans", "items"], *numbered(cells(b, "|".join))]),
+    "id, bars, no header": lambda b: lines(numbered(cells(b, "|".join))),
+    "id; commas": lambda b: lines([["Bon", "Waren"], *numbered(cells(b, ", ".join))], ";"),
+    "id, tab, commas": lambda b: lines(numbered(cells(b, ",".join), "T{}00".format), "\t"),
+    "title, id, day, semicolons": lambda b: (
+        "Sales\n\n"
+        + lines([["id", "day", "bought"], *numbered([["2024-01-05", ";".join(each)] for each in b])])
+    ),
+    "R": lambda b: lines([["", "basket"], *numbered(cells(b, ",".join))], cell='"{}"'.format),
+    "arules": lambda b: lines([["", "items"], *numbered(cells(b, lambda each: "{" + ",".join(each) + "}"))]),
+    "Python lists": lambda b: lines([["items"], *cells(b, str)]),
+    "Python lists, no header": lambda b: lines(cells(b, str)),
+    "Python lists, no quotes": lambda b: lines(cells(b, str), "\n").replace("\n\n", "\n"),
+    "Python sets, index": lambda b: pd.DataFrame({"b": list(map(frozenset, b))}).to_csv(),
+    "Python tuples, no quotes": lambda b: (
+        "id,items\n" + "".join(f"{n},{tuple(x)}\n" for n, x in enumerate(b))
+    ),
+    "NumPy arrays": lambda b: pd.DataFrame({"k": range(len(b)), "b": list(map(np.array, b))}).to_csv(
+        index=False
+    ),
+    "JSON arrays": lambda b: "".join(json.dumps(each) + "\n" for each in b),
+    "DuckDB lists": lambda b: lines([["id", "l"], *numbered(cells(b, lambda each: f"[{', '.join(each)}]"))]),
+    "id first": lambda b: lines(numbered(b)),
+    "coded id first": lambda b: lines(numbered(b, "T{}00".format)),
+    "id first, header": lambda b: lines([["TID", "items"], *numbered(b)]),
+    "id first, padded": lambda b: lines(numbered(padded(b))),
+    "id first, headings": lambda b: lines(
+        [["Order No", "Item1", "Item2", "Item3", "Item4"], *numbered(padded(b))]
+    ),
+    "date first": lambda b: lines(numbered(b, lambda n: f"2024-01-{1 + n // 11:02}")),
+    "count first": lambda b: lines([[str(len(each)), *each] for each in b]),
+    "count first, headings": lambda b: lines(
+        [
+            ["Item(s)", "Item 1", "Item 2", "Item 3", "Item 4"],
+            *([str(len(x)), *y] for x, y in zip(b, padded(b), strict=True)),
+        ]
+    ),
+    "pandas": lambda b: pd.DataFrame(b).to_csv(),
+    "pandas, no index": lambda b: pd.DataFrame(b).to_csv(index=False),
+    "pandas, no header": lambda b: pd.DataFrame(b).to_csv(header=False),
+    "header": lambda b: lines([["first", "second", "third", "fourth"], *padded(b)]),
+    "header of one cell": lambda b: lines([["Products"], *b]),
+    "title": lambda b: "Sales in March\n\n" + lines(b),
+    **{
+        f"padded with {word}": lambda b, word=word: lines(padded(b, word))
+        for word in ("nan", "NA", "None", "0", "-")
+    },
+    "log": lambda b: lines([["order", "item"], *long(b)]),
+    "log, other names": lambda b: lines([["Ware", "Bon"], *(row[::-1] for row in long(b))], ";"),
+    "log, no header": lambda b: lines(long(b)),
+    "log, no header, times": lambda b: lines(
+        [["2031-03-01", f"10:{int(n) % 60:02}:07", n, item] for n, item in long(b)]
+    ),
+    "one-hot": lambda b: lines(
+        [names := sorted(set().union(*b)), *([str(+(n in x)) for n in names] for x in b)]
+    ),
+}
+
+
+@pytest.mark.parametrize("catalogue", CATALOGUES)
+@pytest.mark.parametrize("form", FORMS)
+def test_in_python(tmp_path, form, catalogue):
+    baskets = draw(*CATALOGUES[catalogue])
+    db, messages = follow_in_python(save(tmp_path, FORMS[form](baskets)))
+    assert in_order(db) == list(map(set, baskets)), messages
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_on_the_command_line(tmp_path, capsys, form):
+    baskets = draw(WORDS, 12)
+    assert in_order(follow_in_shell(save(tmp_path, FORMS[form](baskets)), capsys)) == list(map(set, baskets))
+
+
+NUMBER_FORMS = {
+    "log": lambda b: lines(long(b)),
+    "log with blanks": lambda b: lines(long(b), " "),
+    "log with tabs and quantities": lambda b: lines([[*row, "1"] for row in long(b)], "\t"),
+    "numbered": lambda b: lines(numbered(b), " "),
+    "counted": lambda b: lines([[str(len(each)), *each] for each in b], " "),
+    "id, blanks": lambda b: lines([["id", "items"], *numbered(cells(b, " ".join))]),
+    "lists": lambda b: "".join(f"{list(map(int, each))}\n" for each in b),
+    "quoted": lambda b: lines(cells(b, ",".join)),
+    "utilities": lambda b: "".join(
+        f"{' '.join(each)}:{len(each)}:{' '.join('1' * len(each))}\n" for each in b
+    ),
+    "sequences": lambda b: "".join(f"{' -1 '.join(each)} -1 -2\n" for each in b),
+}
+
+
+@pytest.mark.parametrize("form", NUMBER_FORMS)
+def test_items_that_are_numbers(tmp_path, form):
+    baskets = draw(list(map(str, range(1, 40))), 30)
+    db, messages = follow_in_python(save(tmp_path, NUMBER_FORMS[form](baskets), "data.txt"))
+    assert in_order(db) == list(map(set, baskets)), messages
+
+
+def test_a_shuffled_log_of_numbers(tmp_path):
+    baskets = draw(list(map(str, range(1, 10))), 60)
+    rows = random.Random(0).sample(long(baskets), len(long(baskets)))
+    db, _ = follow_in_python(save(tmp_path, lines(rows)))
+    assert sorted(map(sorted, in_order(db))) == sorted(map(sorted, baskets))
+
+
+def test_a_sheet(tmp_path):
+    baskets = draw(WORDS, 12)
+    rows = [
+        ["Sales"],
+        [],
+        ["order", "items"],
+        *([number, ", ".join(each)] for number, each in enumerate(baskets)),
+    ]
+    db, _ = follow_in_python(save_workbook(tmp_path, {"s": rows}))
+    assert (in_order(db), db.ids[-1]) == (list(map(set, baskets)), "11")
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (lambda b: lines(numbered(numbered(b, "2024-01-{:02}".format))), "leaves out one; remove the others"),
+        (lambda b: "".join(f"T{n}: {','.join(each)}\n" for n, each in enumerate(b)), "put a ',' between"),
+    ],
+)
+def test_what_no_option_mends_is_said_too(tmp_path, content, message):
+    with pytest.warns(rw.RulewoodWarning, match=message):
+        rw.from_baskets(save(tmp_path, content(draw(WORDS, 30))))
+
+
+CLEAN_ITEMS = {
+    "words": WORDS,
+    "letters": list("abcdefgh"),
+    "numbers": list(map(str, range(12))),
+    "many numbers": list(map(str, range(5000))),
+    "codes": [f"I{number}" for number in range(9)],
+    "called items": [f"item_{number}" for number in range(2000)],
+    "stock codes": [f"{85000 + number}{'A' * (number % 4 == 0)}" for number in range(400)],
+    "with commas": [f"{a}, {b}" for a in ("milk", "rice", "tea") for b in ("plain", "dark")],
+    "with brackets": [f"{word} (1 kg)" for word in WORDS],
+    "pages": ["home", "cart", "product", "order", "search"],
+}
+
+
+@pytest.mark.parametrize("items", CLEAN_ITEMS)
+def test_clean_files_get_no_warning(tmp_path, items):
+    complaints = []
+    for seed in range(36):
+        baskets = draw(CLEAN_ITEMS[items], [5, 12, 150][seed % 3], seed)
+        baskets = [baskets, padded(baskets), sorted(map(sorted, baskets))][seed // 3 % 3]
+        try:
+            rw.from_baskets(save(tmp_path, lines(baskets)), sep=",")
+        except (rw.InputError, rw.RulewoodWarning) as complaint:
+            complaints.append((seed, str(complaint)))
+    assert complaints == []
+
+
+@pytest.mark.slow
+def test_public_and_example_files_get_no_warning(shared):
+    examples = Path(__file__).parents[2] / "examples"
+    with warnings.catch_warnings(action="error"):
+        for path in [*(shared / "data/baskets").iterdir(), examples / "baskets.csv"]:
+            assert len(rw.from_baskets(path))
+        for path in [*(shared / "data/tables").glob("*.csv*"), *examples.glob("[dop]*.csv")]:
+            assert len(rw.read_table(path))
+
+
+@pytest.mark.parametrize(
+    ("name", "loader", "shape"),
+    [
+        *(
+            (f"{name}.csv", "from_baskets", (24, 5))
+            for name in [
+                "quoted_with_header",
+                "python_lists",
+                "r_quoted",
+                "id_and_quoted",
+                "id_then_items",
+                "row_numbers",
+                "nan_text",
+                "log_no_header",
+            ]
+        ),
+        ("quoted_all.csv", "from_baskets", (22, 5)),
+        ("id_and_bars.csv", "from_baskets", (8, 5)),
+        ("arules_single.csv", "from_baskets", (2, 2)),
+        ("arules_comma_baskets.csv", "from_baskets", (5, 5)),
+        ("placeholder.csv", "from_baskets", (3, 1)),
+        ("spmf_names.txt", "from_baskets", (6, 5)),
+        ("spmf_utility.txt", "from_baskets", (3, 3)),
+        ("tools.arff", "from_onehot", (2, 2)),
+        ("table_no_header.data", "read_table", (30, 5)),
+        ("table_no_header_twins.data", "read_table", (12, 4)),
+    ],
+)
+def test_reference_files(shared, name, loader, shape):
+    found, _ = follow_in_python(shared / "reference/inputs" / name, loader)
+    assert (found.shape if loader == "read_table" else (len(found), len(found.items))) == shape
