@@ -9,7 +9,7 @@ import rulewood as rw
 from rulewood._tables import ReadOptions, read_cells
 from rulewood._tables.sources.paths import open_file
 from rulewood._tables.text import tokenize as text
-from rulewood._tables.text.text_rows import Block
+from rulewood._tables.text.text_rows import TextBlock
 from tests.tables.saved import save
 
 
@@ -50,7 +50,7 @@ def test_agrees_with_a_naive_parser(sep):
     rng, refused = random.Random(sep), 0
     for _ in range(1500):
         data = random_text(rng, sep)
-        records, bad_line = Block("f", data.encode()).try_split(sep)
+        records, bad_line = TextBlock("f", data.encode()).try_split(sep)
         assert (numbered(records) if bad_line is None else None) == naive_split(data, sep), repr(data)
         refused += bad_line is not None
     assert 50 < refused < 1000

@@ -15,7 +15,8 @@ _PLACEHOLDER = r"^(?i:[(<\[#]?(?:nan|none|null|n/a|na|nat|blank|empty|undefined)
 # These may be real items, so a single one proves nothing.
 _MAY_BE_REAL = ("na", "nat", "blank", "empty", "?", "-")
 _FIRST_BYTES, _LAST_BYTES = (
-    np.isin(np.arange(256), list(letters + letters.upper())) for letters in (b"nbeu(<[#\\?-", b"nelatkyd)>]?-")
+    np.isin(np.arange(256), list(letters + letters.upper()))
+    for letters in (b"nbeu(<[#\\?-", b"nelatkyd)>]?-")
 )
 _NO_ITEMS = Vocabulary(pa.nulls(0, pa.int64()))
 
@@ -64,6 +65,9 @@ def warn_of_placeholders(vocabulary: Vocabulary, counts: Counts, dropped: Vocabu
 def _short_words(labels: pa.StringArray) -> list[int]:
     """The labels that start and end as placeholders do, which spares a million others the pattern."""
     _, offsets, data = labels.buffers()
-    ends, text = np.frombuffer(offsets, np.int32, len(labels) + 1, 4 * labels.offset), np.frombuffer(data, np.uint8)
+    ends, text = (
+        np.frombuffer(offsets, np.int32, len(labels) + 1, 4 * labels.offset),
+        np.frombuffer(data, np.uint8),
+    )
     likely = _FIRST_BYTES[text[ends[:-1]]] & _LAST_BYTES[text[ends[1:] - 1]] & (np.diff(ends) < 12)
     return list(np.flatnonzero(likely).tolist())

@@ -23,7 +23,7 @@ from rulewood._tables.text.arff_reader import arff_tasks
 from rulewood._tables.text.csv_reader import table_start
 from rulewood._tables.text.excel_reader import read_sheet
 from rulewood._tables.text.json_lines_reader import json_lines_tasks
-from rulewood._tables.text.text_rows import Block, Records
+from rulewood._tables.text.text_rows import TextBlock, TextRows
 from rulewood._tables.text.tokenize import TextFile
 
 BasketTask = Callable[[], Baskets]
@@ -102,7 +102,7 @@ class BasketFiles:
         several = options.id_column is not None or options.column not in (None, stand_in_name(0))
         return column_separator(file, options.item_sep, several=several)
 
-    def _layout(self, records: Records, sep: str | None) -> RowLayout:
+    def _layout(self, records: TextRows, sep: str | None) -> RowLayout:
         if not len(records):
             return _PLAIN
         count = int(records.offsets.searchsorted(_SAMPLE_CELLS))
@@ -110,18 +110,20 @@ class BasketFiles:
         layout = RowLayout.of(rows, records.place, sep, self._options)
         if layout.basket_position is None and self._checks_left:
             self._checks_left -= 1
-            if doubt := FirstRows(rows, records.place, sep, self._options, layout.header, layout.id_position).doubt():
+            if doubt := FirstRows(
+                rows, records.place, sep, self._options, layout.header, layout.id_position
+            ).doubt():
                 self._checks_left = 0
                 warn(doubt)
         return layout
 
 
-def _with_blank_rows(records: Records, top: int) -> Records:
+def _with_blank_rows(records: TextRows, top: int) -> TextRows:
     """A record for each row of a sheet from row `top` on."""
     rows = np.array([records.place.number(row) - top for row in range(len(records))], np.int64)
     sizes = np.zeros(rows.max(initial=-1) + 2, np.int32)
     sizes[0], sizes[rows + 1] = records.offsets[0], np.diff(records.offsets)
-    return Records(records.cells, sizes.cumsum(dtype=np.int32), Numbered(records.place.label, top))
+    return TextRows(records.cells, sizes.cumsum(dtype=np.int32), Numbered(records.place.label, top))
 
 
 def _of_table(task: Task, options: BasketOptions) -> Baskets:
@@ -131,10 +133,10 @@ def _of_table(task: Task, options: BasketOptions) -> Baskets:
     return baskets_in_memory(cells.table, options, cells.place)
 
 
-def _of_block(block: Block, sep: str, layout: RowLayout, keep_blank: bool) -> Baskets:
+def _of_block(block: TextBlock, sep: str, layout: RowLayout, keep_blank: bool) -> Baskets:
     return layout.baskets(block.split(sep, keep_blank=keep_blank))
 
 
-def _of_spmf_block(block: Block, names: dict[str, str], keep_blank: bool) -> Baskets:
+def _of_spmf_block(block: TextBlock, names: dict[str, str], keep_blank: bool) -> Baskets:
     baskets = _of_block(block, " ", _PLAIN, keep_blank)
     return baskets._replace(labels=named(baskets.labels, names))

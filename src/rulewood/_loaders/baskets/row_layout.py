@@ -19,7 +19,7 @@ from rulewood._tables.core.numbering import distinct, spread
 from rulewood._tables.core.options import Request
 from rulewood._tables.text.detect_header import Header, advice_on_header, find_header, reach
 from rulewood._tables.text.header_evidence import Row, weigh
-from rulewood._tables.text.text_rows import Records
+from rulewood._tables.text.text_rows import TextRows
 
 _NUMBERED_HEADING = re.compile(r"(?i)(?:(?:item|product|article|column|v)[ _]?)?(\d{1,9})")
 
@@ -65,7 +65,7 @@ class RowLayout:
             basket_position = others[0] if others else 1
         return cls(header, id_position, basket_position, width, sep, options.item_sep)
 
-    def baskets(self, records: Records) -> Baskets:
+    def baskets(self, records: TextRows) -> Baskets:
         starts, ends = records.offsets[:-1], records.offsets[1:]
         wanted = self._not_headers(records)
         ids = None if self.id_position is None else _cells_at(records, self.id_position).filter(wanted)
@@ -85,7 +85,7 @@ class RowLayout:
         labels, codes = distinct(cells)
         return Baskets(labels, sizes, codes, ids)
 
-    def _not_headers(self, records: Records) -> Array:
+    def _not_headers(self, records: TextRows) -> Array:
         """Files joined end to end repeat their header."""
         repeats = np.full(len(records), self.header is not None)
         for position, name in enumerate(self.header.cells if self.header else ()):
@@ -94,7 +94,7 @@ class RowLayout:
                 repeats &= pc.equal(pc.utf8_ltrim(cells, "\ufeff"), name).to_numpy(zero_copy_only=False)
         return ~repeats
 
-    def _basket_cells(self, records: Records, position: int) -> pa.Array:
+    def _basket_cells(self, records: TextRows, position: int) -> pa.Array:
         offsets, text_offsets = records.offsets, records.text_offsets()
         beyond = text_offsets[offsets[1:]] > text_offsets[np.minimum(offsets[:-1] + self.width, offsets[1:])]
         # The last column's items may spill over into further cells, as in "1,tea,jam" under "id,items".
@@ -117,7 +117,7 @@ class RowLayout:
         return _cells_at(records, position)
 
 
-def _cells_at(records: Records, position: int) -> pa.Array:
+def _cells_at(records: TextRows, position: int) -> pa.Array:
     """Null where a row is too short."""
     wanted = records.offsets[:-1] + np.int32(position)
     return spread(records.cells, np.where(wanted < records.offsets[1:], wanted, np.int32(-1)))

@@ -9,7 +9,7 @@ from rulewood._loaders.baskets.sample_checks import Sample
 from rulewood._runtime.errors import InputError, warn
 from rulewood._tables.sources.paths import suffix_of
 from rulewood._tables.text.csv_reader import SEPARATORS
-from rulewood._tables.text.text_rows import Block
+from rulewood._tables.text.text_rows import TextBlock
 from rulewood._tables.text.tokenize import TextFile
 
 LINE = "\n"
@@ -72,7 +72,7 @@ def column_separator(file: TextFile, item_sep: str | None, *, several: bool) -> 
     return basket_separator(file) if several else LINE
 
 
-def _around_baskets(sample: Block, candidates: list[str]) -> str | None:
+def _around_baskets(sample: TextBlock, candidates: list[str]) -> str | None:
     """The separator of a table that joins a basket's items by another, as "1,tea|jam" does."""
     for sep in candidates:
         rows = sample.try_split(sep)[0].rows(_SAMPLE_LINES)[1:]

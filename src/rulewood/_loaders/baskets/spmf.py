@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from rulewood._loaders.baskets.options import as_typed
 from rulewood._runtime.errors import InputError
-from rulewood._tables.text.text_rows import Block
+from rulewood._tables.text.text_rows import TextBlock
 from rulewood._tables.text.tokenize import TextFile
 
 _NAMES_ITEMS = re.compile(rb"(?:^|[\r\n])@(?:ITEM=\d+=|CONVERTED_FROM_)")
@@ -36,7 +36,7 @@ def is_spmf(file: TextFile) -> bool:
     return file.sep in (None, " ") and (_NAMES_ITEMS.search(start) is not None or (paired and several))
 
 
-def spmf_blocks(file: TextFile) -> Iterator[tuple[Block, dict[str, str]]]:
+def spmf_blocks(file: TextFile) -> Iterator[tuple[TextBlock, dict[str, str]]]:
     """Blocks of item numbers alone, each with the items' names, which may stand anywhere in the file."""
     blocks = list(file.line_blocks())
     names = {number: name for block in blocks for number, name in _ITEM.findall(block.decode())}

@@ -13,7 +13,7 @@ from rulewood._runtime.job import Job
 from rulewood._tables.core.cells import Cells
 from rulewood._tables.core.numbering import distinct, spread
 from rulewood._tables.inference.dates import as_dates
-from rulewood._tables.inference.numbers import Marks, as_numbers, shown_mark
+from rulewood._tables.inference.numbers import DecimalMarks, as_numbers, shown_mark
 from rulewood._tables.inference.plain_columns import PLACEHOLDER, Column, PlainColumns
 from rulewood._tables.inference.spellings import Spellings, read_as_missing
 
@@ -40,7 +40,7 @@ def type_columns(cells: Cells, *, decimal: str | None = None, job: Job | None = 
         range(0, len(texts), step),
         cost=cost,
     )
-    marks = Marks(decimal, _agreed(mark for group in groups for mark in group.marks_shown), cells.sep)
+    marks = DecimalMarks(decimal, _agreed(mark for group in groups for mark in group.marks_shown), cells.sep)
     typed = chain.from_iterable(job.map(lambda group: group.typed(marks), groups, cost=cost))
     doubtful = []
     for position, (column, doubt) in zip(texts, typed, strict=True):
@@ -59,7 +59,7 @@ def typed_spellings(
     columns: Sequence[Spellings], sep: str | None, decimal: str | None = None
 ) -> list[pa.Array]:
     """For each column of one table, the typed value of each distinct cell. Follow with `warn_doubt`."""
-    marks = Marks(decimal, _agreed(map(shown_mark, columns)), sep)
+    marks = DecimalMarks(decimal, _agreed(map(shown_mark, columns)), sep)
     return [_typed_values(spellings, marks) for spellings in columns]
 
 
@@ -83,7 +83,7 @@ class _ColumnGroup:
         shown = (shown_mark(spellings) for spellings, _ in self._irregular.values())
         self.marks_shown = {*self._plain.marks_shown(), *shown}
 
-    def typed(self, marks: Marks) -> list[tuple[Column, _Doubt | None]]:
+    def typed(self, marks: DecimalMarks) -> list[tuple[Column, _Doubt | None]]:
         plain = dict(self._plain.typed(marks))
         gaps = self._plain.kinds == PLACEHOLDER
         counts, rows = np.count_nonzero(gaps, axis=1).tolist(), gaps.argmax(axis=1).tolist()
@@ -98,7 +98,7 @@ class _ColumnGroup:
                 typed.append((column, None))
         return typed
 
-    def _by_spellings(self, position: int, marks: Marks) -> tuple[Column, _Doubt | None]:
+    def _by_spellings(self, position: int, marks: DecimalMarks) -> tuple[Column, _Doubt | None]:
         spellings, codes = self._irregular.get(position) or _spellings_of(self._columns[position])
         column, doubt = spread(_typed_values(spellings, marks), codes), spellings.doubt
         return column, None if doubt is None else _Doubt(int((codes == doubt[0]).argmax()), doubt[1])
@@ -119,7 +119,7 @@ def _agreed(marks: Iterable[str | None]) -> str | None:
     return shown.pop() if len(shown) == 1 else None
 
 
-def _typed_values(spellings: Spellings, marks: Marks) -> pa.Array:
+def _typed_values(spellings: Spellings, marks: DecimalMarks) -> pa.Array:
     if not spellings.has_digits:
         return spellings.values
     for _, values in PlainColumns([spellings.values]).typed(marks):

@@ -39,7 +39,7 @@ ANY_NUMBER = "|".join([*_SPELLINGS.values(), _AMOUNT, _NUMBER_AND_WORD.replace("
 
 
 @dataclass(frozen=True)
-class Marks:
+class DecimalMarks:
     """What is known of the decimal mark: the one `given`, the one `shown` by the table, and the separator."""
 
     given: str | None
@@ -64,7 +64,7 @@ def shown_mark(spellings: Spellings) -> str | None:
     return "." if (point >= comma).all() else "," if (comma >= point).all() else None
 
 
-def as_numbers(spellings: Spellings, marks: Marks) -> pa.Array | None:
+def as_numbers(spellings: Spellings, marks: DecimalMarks) -> pa.Array | None:
     """The value of each spelling, or None if the column is not numbers."""
     mark, good = ".", spellings.match(_INTEGER)
     plain = bool((good == spellings.present).all())
@@ -87,7 +87,7 @@ def as_numbers(spellings: Spellings, marks: Marks) -> pa.Array | None:
         return None
 
 
-def _decimal_mark(spellings: Spellings, marks: Marks) -> str:
+def _decimal_mark(spellings: Spellings, marks: DecimalMarks) -> str:
     if marks.given or marks.sep == ",":
         return marks.given or "."
     if own := shown_mark(spellings):
@@ -100,7 +100,7 @@ def _decimal_mark(spellings: Spellings, marks: Marks) -> str:
     return marks.shown or ("," if has_comma else ".")
 
 
-def _remark_on_ambiguity(spellings: Spellings, mark: str, marks: Marks) -> None:
+def _remark_on_ambiguity(spellings: Spellings, mark: str, marks: DecimalMarks) -> None:
     if marks.given or marks.sep == "," or shown_mark(spellings):
         return
     # A point is taken at its word, but in the files of places that write a decimal comma.
@@ -124,7 +124,7 @@ def _have_units(spellings: Spellings, chosen: Bools) -> bool:
     return len(pc.unique(pc.utf8_rtrim(pc.utf8_lower(words), "s."))) <= max(1, min(3, len(words) // 3))
 
 
-def _explain_near_misses(spellings: Spellings, good: Bools, marks: Marks) -> None:
+def _explain_near_misses(spellings: Spellings, good: Bools, marks: DecimalMarks) -> None:
     others = spellings.present & ~good
     if not others.any():
         return

@@ -15,7 +15,7 @@ from rulewood._kernels.text.cell_kinds import classify
 from rulewood._runtime.arrays import Array, Bools
 from rulewood._tables.core.numbering import distinct, spread
 from rulewood._tables.inference.dates import ANY_DATE
-from rulewood._tables.inference.numbers import ANY_NUMBER, Marks
+from rulewood._tables.inference.numbers import ANY_NUMBER, DecimalMarks
 from rulewood._tables.inference.spellings import NO_VALUE, Spellings
 
 # The kinds of cell, as bits. An empty cell or "?" has none.
@@ -83,7 +83,7 @@ class PlainColumns:
         regular = np.any([self._is_text, *(self._only(0, kinds) for kinds in plain)], axis=0)
         return list(np.flatnonzero(~regular).tolist())
 
-    def typed(self, marks: Marks) -> Iterator[tuple[int, Column]]:
+    def typed(self, marks: DecimalMarks) -> Iterator[tuple[int, Column]]:
         """The columns that the shortcut serves, with their positions."""
         points = POINT | (UNCLEAR_POINT if marks.point_is_decimal else 0)
         commas = COMMA | (UNCLEAR_COMMA if marks.given else 0)

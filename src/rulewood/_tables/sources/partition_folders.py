@@ -6,7 +6,7 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
-from rulewood._tables.inference.numbers import Marks
+from rulewood._tables.inference.numbers import DecimalMarks
 from rulewood._tables.inference.plain_columns import PlainColumns
 
 _NULL = "__HIVE_DEFAULT_PARTITION__"
@@ -51,7 +51,7 @@ def _typed(texts: list[str]) -> dict[str, pa.Scalar]:
     column, trimmed = (
         pa.array([None if text == _NULL else text for text in form], pa.string()) for form in (texts, plain)
     )
-    _, typed = next(PlainColumns([trimmed]).typed(Marks(".", None, None)), (0, column))
+    _, typed = next(PlainColumns([trimmed]).typed(DecimalMarks(".", None, None)), (0, column))
     # Versions 1.1 and 1.10 are not one number, and "?" is not missing.
     if len(typed.unique()) < len(column) or typed.null_count > column.null_count:
         typed = column

@@ -14,7 +14,7 @@ from rulewood._tables.text.detect_header import SAMPLE_ROWS, Header, find_header
 from rulewood._tables.text.header_evidence import Row
 from rulewood._tables.text.non_data_rows import heading_records
 from rulewood._tables.text.rows_to_columns import Layout, check_width
-from rulewood._tables.text.text_rows import Block, Records
+from rulewood._tables.text.text_rows import TextBlock, TextRows
 from rulewood._tables.text.tokenize import TextFile
 
 SEPARATORS = ",;\t|"
@@ -28,7 +28,7 @@ class TableStart:
     """The first rows as one separator splits them."""
 
     sep: str
-    records: Records
+    records: TextRows
     rows: list[Row]
     header: Header
     quotes_fit: bool
@@ -70,11 +70,11 @@ def text_tasks(file: TextFile, request: Request) -> Iterator[Task]:
         yield partial(_cells, block, reading.sep, layout, 0 if number else headings)
 
 
-def _cells(block: Block, sep: str, layout: Layout, headings: int) -> Cells:
+def _cells(block: TextBlock, sep: str, layout: Layout, headings: int) -> Cells:
     return layout.cells(block.split(sep).after(headings), last=block.last)
 
 
-def _best_reading(sample: Block, request: Request) -> TableStart | None:
+def _best_reading(sample: TextBlock, request: Request) -> TableStart | None:
     text = sample.decode()
     candidates = [sep for sep in SEPARATORS if sep in text]
     readings = [reading for sep in candidates if (reading := _read(sample, sep, request))]
@@ -90,7 +90,7 @@ def _best_reading(sample: Block, request: Request) -> TableStart | None:
     return best
 
 
-def _read_without_separators(sample: Block, present: list[str], request: Request) -> TableStart | None:
+def _read_without_separators(sample: TextBlock, present: list[str], request: Request) -> TableStart | None:
     """Columns set apart by blanks, or else a single column."""
     single = _read(sample, next((sep for sep in SEPARATORS if sep not in present), "\n"), request)
     spaced = _read(sample, " ", request)
@@ -102,7 +102,7 @@ def _read_without_separators(sample: Block, present: list[str], request: Request
     return spaced if regular and spaced.header.width > 2 else single
 
 
-def _read(sample: Block, sep: str, request: Request) -> TableStart | None:
+def _read(sample: TextBlock, sep: str, request: Request) -> TableStart | None:
     records, bad_line = sample.try_split(sep)
     if not len(records):
         return None
@@ -115,7 +115,7 @@ def _read(sample: Block, sep: str, request: Request) -> TableStart | None:
     return TableStart(sep, records, rows, header, bad_line is None)
 
 
-def _has_row_names(sample: Block, sep: str, rows: list[Row]) -> bool:
+def _has_row_names(sample: TextBlock, sep: str, rows: list[Row]) -> bool:
     """R writes a name before each row, and no cell above those. Unless they are quoted or count from 1,
     the rows are taken to be ragged."""
     header, body = rows[0], rows[1:]

@@ -19,7 +19,7 @@ from rulewood._tables.sources.paths import OpenFile
 from rulewood._tables.text.detect_header import SAMPLE_ROWS, find_header
 from rulewood._tables.text.non_data_rows import heading_records
 from rulewood._tables.text.rows_to_columns import Layout
-from rulewood._tables.text.text_rows import Records
+from rulewood._tables.text.text_rows import TextRows
 
 MAX_UNPACKED_BYTES = 1 << 30
 MAX_SHEET_CELLS = 50_000_000
@@ -48,7 +48,7 @@ def sheet_tasks(file: OpenFile, request: Request) -> Iterator[Task]:
     yield partial(layout.cells, body, last=True)
 
 
-def read_sheet(file: OpenFile, options: ReadOptions) -> tuple[Records, list[str]]:
+def read_sheet(file: OpenFile, options: ReadOptions) -> tuple[TextRows, list[str]]:
     """The rows that are not blank, all of one length, and the names of the other sheets."""
     from python_calamine import CalamineError, CalamineWorkbook
 
@@ -72,7 +72,7 @@ def read_sheet(file: OpenFile, options: ReadOptions) -> tuple[Records, list[str]
     cells = pa.array([cell for step in steps for cell in rows[step]], pa.string())
     offsets = np.arange(len(steps) + 1, dtype=np.int32) * (len(values[0]) if values else 0)
     place = Numbered(f"{file.name}, sheet {name!r}, row", top + 1, steps)
-    return Records(cells, offsets, place), [other for other in book.sheet_names if other != name]
+    return TextRows(cells, offsets, place), [other for other in book.sheet_names if other != name]
 
 
 def _find_sheet(names: list[str], sheet: int | str, place: str) -> str:

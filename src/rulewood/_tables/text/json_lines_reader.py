@@ -19,7 +19,7 @@ from rulewood._tables.inference.plain_columns import with_iso_dates
 from rulewood._tables.sources.columns import column_to_arrow
 from rulewood._tables.sources.frames import column_name
 from rulewood._tables.sources.paths import OpenFile
-from rulewood._tables.text.text_rows import Block
+from rulewood._tables.text.text_rows import TextBlock
 from rulewood._tables.text.tokenize import TextFile
 
 # Arrow recurses through nested values without a limit.
@@ -41,7 +41,7 @@ def json_lines_tasks(file: OpenFile, request: Request) -> Iterator[Task]:
         yield partial(_parsed_and_picked, block, picked, request.labels)
 
 
-def _parsed_and_picked(block: Block, picked: list[tuple[str, str]], labels: Collection[str]) -> Cells:
+def _parsed_and_picked(block: TextBlock, picked: list[tuple[str, str]], labels: Collection[str]) -> Cells:
     return _picked(_parsed(block), picked, labels)
 
 
@@ -57,7 +57,7 @@ def _picked(cells: Cells, picked: list[tuple[str, str]], labels: Collection[str]
     return Cells(pa.Table.from_arrays(columns, [name for name, _ in picked]), cells.place)
 
 
-def _parsed(block: Block) -> Cells:
+def _parsed(block: TextBlock) -> Cells:
     """Arrow is fast. Python takes what Arrow cannot, such as a mix of types, and names a bad line."""
     lines = pc.ascii_trim_whitespace(
         pc.split_pattern(pa.array([block.decode()], pa.string()), "\n").flatten()
@@ -79,7 +79,7 @@ def _suit_arrow(lines: pa.Array) -> bool:
     return shallow and not pc.starts_with(lines, "{").false_count
 
 
-def _with_arrow(block: Block) -> pa.Table:
+def _with_arrow(block: TextBlock) -> pa.Table:
     from pyarrow import json as arrow_json
 
     def read(schema: pa.Schema | None) -> pa.Table:

@@ -12,14 +12,14 @@ from rulewood._runtime.errors import warn
 from rulewood._tables.core.cells import Cells, Chosen
 from rulewood._tables.text.detect_header import Header
 from rulewood._tables.text.header_evidence import Row, is_number
-from rulewood._tables.text.text_rows import Records
+from rulewood._tables.text.text_rows import TextRows
 
 _UNIT = re.compile(r"\(\D+\)|\[\D+\]")
 _RULED = re.compile(r"[-:+= ]*")
 _TOTAL = re.compile(r"(?i)(?:grand )?(?:totals?|sum):?")
 
 
-def heading_records(records: Records, rows: Sequence[Row], header: Header) -> int:
+def heading_records(records: TextRows, rows: Sequence[Row], header: Header) -> int:
     """The records from the header to the data: two if a row of units, or a ruled line, is between."""
     if header.position < 0:
         return 0
@@ -38,7 +38,7 @@ def heading_records(records: Records, rows: Sequence[Row], header: Header) -> in
     return 2
 
 
-def without_total(records: Records, labels: Sequence[int]) -> Records:
+def without_total(records: TextRows, labels: Sequence[int]) -> TextRows:
     """A last row that starts with "Total", and has gaps that the row above has not, is a sheet's sum.
 
     `labels` are the positions of a log's id and item: a row that has those is data.

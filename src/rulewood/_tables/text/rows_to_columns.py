@@ -10,7 +10,7 @@ from rulewood._tables.core.options import Request
 from rulewood._tables.text.detect_header import Header, advice_on_header, warn_if_unsure
 from rulewood._tables.text.header_evidence import Row
 from rulewood._tables.text.non_data_rows import without_headers, without_total
-from rulewood._tables.text.text_rows import Records
+from rulewood._tables.text.text_rows import TextRows
 
 MAX_COLUMNS = 200_000
 
@@ -35,7 +35,7 @@ class Layout:
         self._least, self._most = header.width, len(header.cells)
         self._sep = sep
 
-    def cells(self, records: Records, *, last: bool) -> Cells:
+    def cells(self, records: TextRows, *, last: bool) -> Cells:
         """`last` says that the records end the table."""
         records = without_total(records, self._labels) if last else records
         self._check_lengths(records)
@@ -51,7 +51,7 @@ class Layout:
         )
         return without_headers(Cells(table, records.place, True, self._sep), self._headings)
 
-    def _check_lengths(self, records: Records) -> None:
+    def _check_lengths(self, records: TextRows) -> None:
         offsets, text_offsets = records.offsets, records.text_offsets()
         lengths = np.diff(offsets)
         ragged, long = lengths < self._least, np.flatnonzero(lengths > self._most)

@@ -24,7 +24,7 @@ def undecodable(place: str, encoding: str) -> InputError:
 
 
 @dataclass(frozen=True)
-class Records:
+class TextRows:
     """Record i holds `cells[offsets[i]:offsets[i + 1]]`. No cell is null."""
 
     cells: pa.StringArray
@@ -34,12 +34,12 @@ class Records:
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
-    def after(self, count: int) -> "Records":
+    def after(self, count: int) -> "TextRows":
         """Without the first `count`."""
         count = min(count, len(self))
         label, first, steps = self.place.label, self.place.first, self.place.steps
         place = Numbered(label, first + count) if steps is None else Numbered(label, first, steps[count:])
-        return Records(self.cells, self.offsets[count:], place)
+        return TextRows(self.cells, self.offsets[count:], place)
 
     def rows(self, count: int) -> list[list[str]]:
         """The first `count`, as Python lists."""
@@ -53,7 +53,7 @@ class Records:
 
 
 @dataclass(frozen=True)
-class Block:
+class TextBlock:
     """Whole lines of the file called `name`, from line `first`; if `last`, to its end."""
 
     name: str
@@ -68,7 +68,7 @@ class Block:
             line = self.first + len(LINE_END.findall(self.data[: error.start]))
             raise undecodable(f"{self.name}, line {line}", "UTF-8") from None
 
-    def try_split(self, sep: str, *, keep_blank: bool = False) -> tuple[Records, int | None]:
+    def try_split(self, sep: str, *, keep_blank: bool = False) -> tuple[TextRows, int | None]:
         """The records, and the line of the first quote that is out of place."""
         size = len(self.data) + 1
         if np.frombuffer(self.data, np.uint8).max() > 127:
@@ -79,9 +79,9 @@ class Block:
         cells = pa.StringArray.from_buffers(offsets[count], pa.py_buffer(cell_offsets), pa.py_buffer(text))
         one_a_line = count == 0 or steps[count - 1] == count - 1
         place = Numbered(f"{self.name}, line", self.first, None if one_a_line else steps[:count].copy())
-        return Records(cells, offsets[: count + 1], place), None if bad_line < 0 else self.first + bad_line
+        return TextRows(cells, offsets[: count + 1], place), None if bad_line < 0 else self.first + bad_line
 
-    def split(self, sep: str, *, keep_blank: bool = False) -> Records:
+    def split(self, sep: str, *, keep_blank: bool = False) -> TextRows:
         records, bad_line = self.try_split(sep, keep_blank=keep_blank)
         if bad_line is not None:
             raise InputError(

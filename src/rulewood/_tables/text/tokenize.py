@@ -10,7 +10,7 @@ from rulewood._runtime.errors import InputError, LimitError, option
 from rulewood._tables.core.options import ReadOptions
 from rulewood._tables.sources.listing import list_files
 from rulewood._tables.sources.paths import OpenFile, open_file, suffix_of
-from rulewood._tables.text.text_rows import LINE_END, Block, undecodable
+from rulewood._tables.text.text_rows import LINE_END, TextBlock, undecodable
 
 MAX_LINE_BYTES = 32 << 20
 # A block and its cells stay in the cache, and it takes a few milliseconds to split.
@@ -49,7 +49,7 @@ def read_text(path: object, options: ReadOptions) -> str:
     for each in list_files(path):
         with open_file(each) as file:
             data = b"".join(text_chunks(file, options)).removeprefix(codecs.BOM_UTF8)
-        texts.append(Block(file.name, data, 1 + options.skip_rows).decode())
+        texts.append(TextBlock(file.name, data, 1 + options.skip_rows).decode())
     return "\n".join(texts)
 
 
@@ -96,7 +96,7 @@ class TextFile:
             start = end.end() if end else len(self.head)
         self.head, self._line = self.head[start:], self._line + count
 
-    def sample(self, lines: int) -> Block:
+    def sample(self, lines: int) -> TextBlock:
         """The first `lines` lines that are not blank; fewer if they are long."""
         end = 0
         for count, line in enumerate(re.finditer(rb"[^\r\n]+", self.head)):
@@ -106,27 +106,29 @@ class TextFile:
             self._check_length(end - line.start())
             if count + 1 >= lines or (count >= _HEAD_LINES and end > BLOCK_BYTES // 8):
                 break
-        return Block(self.name, self.head[:end] + b"\n", self._line)
+        return TextBlock(self.name, self.head[:end] + b"\n", self._line)
 
-    def blocks(self, sep: str, size: int = 0) -> Iterator[Block]:
+    def blocks(self, sep: str, size: int = 0) -> Iterator[TextBlock]:
         """Blocks of whole records, of at least `size` bytes but for the last."""
         return self._blocks(lambda data: whole_records(data, ord(sep)), size)
 
-    def line_blocks(self) -> Iterator[Block]:
+    def line_blocks(self) -> Iterator[TextBlock]:
         """Blocks of whole lines, for a format in which no quote spans lines."""
         return self._blocks(lambda data: whole_records(data.replace(b'"', b"'"), ord("\n")), 0)
 
-    def _blocks(self, find_end: Callable[[bytes], tuple[int, int]], size: int) -> Iterator[Block]:
+    def _blocks(self, find_end: Callable[[bytes], tuple[int, int]], size: int) -> Iterator[TextBlock]:
         pending = b""
         for chunk in chain([self.head], self._chunks):
             if len(pending) >= max(size, BLOCK_BYTES // 2):
                 end, lines = find_end(pending)
                 if end:
-                    yield Block(self.name, memoryview(pending)[:end], self._line, last=False)
+                    yield TextBlock(self.name, memoryview(pending)[:end], self._line, last=False)
                     pending, self._line = pending[end:], self._line + lines
                 self._check_length(len(pending))
             pending += chunk
-        yield Block(self.name, pending if pending.endswith((b"\n", b"\r")) else pending + b"\n", self._line)
+        yield TextBlock(
+            self.name, pending if pending.endswith((b"\n", b"\r")) else pending + b"\n", self._line
+        )
 
     def _check_length(self, size: int) -> None:
         if size > MAX_LINE_BYTES:
