@@ -91,6 +91,26 @@ def test_every_type_of_id_is_regrouped(as_id, tmp_path):
     )
 
 
+@pytest.mark.parametrize("sorted_rows", [slice(0, None), slice(0, 20_000), slice(20_000, None)], ids=str)
+def test_a_log_that_is_wholly_or_partly_in_order(sorted_rows, tmp_path, monkeypatch):
+    """Order 0 is so large that its repeats are dropped on the way, and some rows have no id."""
+    monkeypatch.setattr(spill, "_FAN_OUT", 4)
+    rng = np.random.default_rng(0)
+    orders = rng.integers(300, size=60_000) * (rng.random(60_000) < 0.2)
+    orders[sorted_rows].sort()
+    log = pa.table(
+        {
+            "order": pa.array(orders, mask=orders % 50 == 7),
+            "item": rng.integers(30, size=len(orders)),
+            "shop": orders % 3,
+            "paid": rng.integers(9, size=len(orders)),
+        }
+    )
+    with pytest.warns(rw.RulewoodWarning, match="no transaction id") as caught:
+        streamed_and_checked(log, tmp_path, transaction="order", item="item", keep="shop", value="paid")
+    assert str(caught[0].message) == str(caught[1].message)
+
+
 @pytest.mark.parametrize("n_rows", [0, 1, 100])
 def test_a_small_log(n_rows, tmp_path):
     log = shuffled_log().slice(0, n_rows)

@@ -12,12 +12,12 @@ import pyarrow.compute as pc
 from dask import delayed
 from distributed import Client, Future
 
-from rulewood._loaders.log.coded_rows import CodedRows, index_rows
+from rulewood._loaders.log.coded_rows import CodedRows, index_rows, row_by_row
 from rulewood._loaders.log.ids import key_hashes
 from rulewood._loaders.log.piecewise_types import ColumnTypes, Samples, join_samples, sample_columns
 from rulewood._loaders.log.source import Findings, LogSource
 from rulewood._loaders.unwanted_items import warn_of_placeholders
-from rulewood._runtime.arrays import contiguous
+from rulewood._runtime.arrays import Codes, contiguous
 from rulewood._runtime.errors import InputError
 from rulewood._runtime.job import Job
 from rulewood._runtime.optional_imports import require
@@ -40,7 +40,7 @@ class _Summary(NamedTuple):
 
 class _Piece(NamedTuple):
     summary: _Summary
-    rows: pa.Table  # as `CodedRows` gives them, with the codes of the summary's vocabulary
+    rows: pa.Table  # as `row_by_row` gives them, with the codes of the summary's vocabulary
 
 
 def from_log(
@@ -138,18 +138,17 @@ def from_log(
 
 def _read(log: LogSource, source: Any, job: Job) -> _Piece:
     rows = CodedRows(replace(log, source=source), job)
-    table = pa.concat_tables(rows)
+    table = pa.concat_tables(row_by_row(log, each) for each in rows)
     vocabulary, codes = rows.items()
-    first_cells = [
-        contiguous(column.drop_null()[:1]).take(np.arange(int(column.null_count < len(column))))
-        for column in table.columns
-    ]
+    # Unlike a slice, what is taken does not pickle with the whole column.
+    filled = (column.drop_null() for column in table.columns)
+    first_cells = [contiguous(cells.take(np.arange(min(1, len(cells))))) for cells in filled]
     return _Piece(_Summary(vocabulary, first_cells, rows.findings), _recoded(log, table, codes))
 
 
-def _recoded(log: LogSource, rows: pa.Table, codes: Any) -> pa.Table:
-    item = len(log.transaction)
-    return rows.set_column(item, log.item, pa.array(recoded([rows.column(item).to_numpy()], codes)))
+def _recoded(log: LogSource, rows: pa.Table, codes: Codes) -> pa.Table:
+    item = len(log.transaction) + len(log.keep)
+    return rows.set_column(item, str(item), pa.array(recoded([rows.column(item).to_numpy()], codes)))
 
 
 def _partitions(

@@ -1,19 +1,18 @@
 """From a log to transactions in memory."""
 
-from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
 from rulewood._loaders.log.ids import IdNumbering
 from rulewood._loaders.log.kept_columns import KeptColumns, first_rows
-from rulewood._loaders.log.runs import run_starts
-from rulewood._loaders.log.source import Findings, LogBatch, LogSource, RowCount
+from rulewood._loaders.log.runs import in_runs
+from rulewood._loaders.log.source import Findings, LogSource, RowCount
 from rulewood._loaders.unwanted_items import without_items
-from rulewood._runtime.arrays import Codes, arrow_integers
+from rulewood._runtime.arrays import Codes
 from rulewood._runtime.job import Job
 from rulewood._tables import Cells, type_columns
-from rulewood._tables.core.cells import Chosen, Places
+from rulewood._tables.core.cells import Places
 from rulewood._tables.core.numbering import Numbering, recoded
 from rulewood._transactions.index import BlockIndex
 from rulewood._transactions.transactions import Transactions
@@ -25,7 +24,7 @@ def read_into_memory(log: LogSource, job: Job) -> Transactions:
     transactions, items, kept = IdNumbering(log.transaction), Numbering(log.item), KeptColumns(log.keep)
     findings, places = Findings(), Places()
     item_codes, values, run_lengths = [], [], []
-    for (batch, lengths), batch_values in log.read(_in_runs, findings, job):
+    for (batch, lengths), batch_values in log.read(in_runs, findings, job):
         transactions.add(batch.ids)
         kept.add(batch.kept)
         places.add(batch.place, len(batch.ids))
@@ -53,17 +52,6 @@ def read_into_memory(log: LogSource, job: Job) -> Transactions:
     del values
     index = BlockIndex.from_entries(rows, codes, len(ids), len(vocabulary), job, all_values)
     return Transactions._of(vocabulary, index, ids=ids, attributes=attributes)
-
-
-def _in_runs(batch: LogBatch) -> tuple[LogBatch, Codes | None]:
-    """With a row of ids and kept values for each run, and the runs' lengths, if that saves much."""
-    starts = run_starts([*batch.ids.columns, *batch.kept.columns])
-    if starts is None:
-        return batch, None
-    positions = arrow_integers(starts)
-    runs = replace(batch, ids=batch.ids.take(positions), place=Chosen(batch.place, starts))
-    runs = replace(runs, kept=batch.kept.take(positions)) if batch.kept.num_columns else runs
-    return runs, np.diff(starts, append=np.int32(len(batch.items)))
 
 
 def _row_by_row(

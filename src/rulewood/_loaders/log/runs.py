@@ -1,12 +1,27 @@
 """Runs of rows that agree in their ids and kept columns, which then need numbering only once."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
 from rulewood._kernels.log import rows as kernel
-from rulewood._runtime.arrays import Array, Codes, contiguous
+from rulewood._loaders.log.ids import text_buffers
+from rulewood._loaders.log.source import LogBatch
+from rulewood._runtime.arrays import Array, Codes, arrow_integers, contiguous
+from rulewood._tables.core.cells import Chosen
+
+
+def in_runs(batch: LogBatch) -> tuple[LogBatch, Codes | None]:
+    """With a row of ids and kept values for each run, and the runs' lengths, if that saves much."""
+    starts = run_starts([*batch.ids.columns, *batch.kept.columns])
+    if starts is None:
+        return batch, None
+    positions = arrow_integers(starts)
+    runs = replace(batch, ids=batch.ids.take(positions), place=Chosen(batch.place, starts))
+    runs = replace(runs, kept=batch.kept.take(positions)) if batch.kept.num_columns else runs
+    return runs, np.diff(starts, append=np.int32(len(batch.items)))
 
 
 def run_starts(columns: Sequence[pa.ChunkedArray]) -> Codes | None:
@@ -40,11 +55,3 @@ def _mark_changes(cells: pa.Array, changed: Array) -> None:
 
 def _mark_unequal(values: Array, changed: Array) -> None:
     changed[1:] |= values[1:] != values[:-1]
-
-
-def text_buffers(texts: pa.Array) -> tuple[Array, Codes]:
-    """The bytes of a column of text, and where each cell starts and the last ends."""
-    _, offsets, data = texts.buffers()
-    return np.frombuffer(data or b"", np.uint8), np.frombuffer(
-        offsets, np.int32, len(texts) + 1, 4 * texts.offset
-    )

@@ -85,42 +85,43 @@ class Regrouping:
 
     def parts(self, tables: Iterable[pa.Table]) -> list[Part]:
         """Every row of `tables`, with each key in one part. A single part never touches the disk."""
-        runs = _in_runs(tables)
-        first = list(islice(runs, 2))
+        chunks = _in_chunks(tables)
+        first = list(islice(chunks, 2))
         if len(first) < 2:
             return [partial(iter, first)]
-        return self._scattered(chain((first.pop(0) for _ in range(2)), runs), level=0)
+        return self._scattered(chain((first.pop(0) for _ in range(2)), chunks), level=0)
 
-    def _scattered(self, runs: Iterator[pa.Table], level: int) -> list[Part]:
-        schemas, all_edges = zip(*self.job.stream(partial(self._scatter, level=level), runs), strict=True)
+    def _scattered(self, chunks: Iterator[pa.Table], level: int) -> list[Part]:
+        schemas, all_edges = zip(*self.job.stream(partial(self._scatter, level=level), chunks), strict=True)
         edges = np.array(all_edges)
         sizes = np.diff(edges).sum(axis=0)
         parts: list[Part] = []
         for start, stop in _neighbours_up_to(PART_BYTES, sizes):
             part = partial(self._gather, edges[:, start : stop + 1], schemas[0])
             if sizes[start] > _MOST_PARTS * PART_BYTES and level + 1 < _LEVELS:
-                parts += self._scattered(_in_runs(part()), level + 1)
+                parts += self._scattered(_in_chunks(part()), level + 1)
             else:
                 parts.append(part)
         return parts
 
-    def _scatter(self, run: pa.Table, level: int) -> tuple[pa.Schema, Counts]:
-        """Returns the edges of the run's rows for each partition."""
+    def _scatter(self, chunk: pa.Table, level: int) -> tuple[pa.Schema, Counts]:
+        """Returns the edges of the chunk's rows for each partition."""
         # What is still too large after two levels is one key, which no hash can split.
-        run = (self.thinned(run) if level >= 2 else run).combine_chunks()
-        hashes = key_hashes(run.columns[: self.n_keys]) >> np.uint64(8 * level)
+        chunk = (self.thinned(chunk) if level >= 2 else chunk).combine_chunks()
+        hashes = key_hashes(chunk.columns[: self.n_keys]) >> np.uint64(8 * level)
         partitions = hashes.astype(np.uint8) & np.uint8(_FAN_OUT - 1)
-        batch = pa.record_batch([*map(contiguous, run.columns)], schema=run.schema)
-        batch = batch.take(arrow_integers(np.argsort(partitions, kind="stable")))
+        batch = pa.record_batch([*map(contiguous, chunk.columns)], schema=chunk.schema).take(
+            arrow_integers(np.argsort(partitions, kind="stable"))
+        )
         sizes = np.bincount(partitions, minlength=_FAN_OUT)
         spans = zip((np.cumsum(sizes) - sizes).tolist(), sizes.tolist(), strict=True)
-        return run.schema, self.spill.put(batch.slice(start, size) for start, size in spans)
+        return chunk.schema, self.spill.put(batch.slice(start, size) for start, size in spans)
 
-    def _gather(self, edges_by_run: Counts, schema: pa.Schema) -> Iterator[pa.Table]:
-        return (self.spill.get(edges, schema) for edges in edges_by_run)
+    def _gather(self, edges_by_chunk: Counts, schema: pa.Schema) -> Iterator[pa.Table]:
+        return (self.spill.get(edges, schema) for edges in edges_by_chunk)
 
 
-def _in_runs(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+def _in_chunks(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
     """The same rows, cut and joined into tables of a half to one and a half `PART_BYTES`."""
     waiting: list[pa.Table] = []
     size = 0
@@ -134,8 +135,6 @@ def _in_runs(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
             if size >= PART_BYTES // 2:
                 yield pa.concat_tables(waiting)
                 waiting, size = [], 0
-                # Arrow's allocator would keep what the readers' threads have freed.
-                pa.default_memory_pool().release_unused()
     if waiting:
         yield pa.concat_tables(waiting)
 
