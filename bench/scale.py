@@ -1,6 +1,7 @@
-"""Indexes generated logs in bounded memory, then sets two Dask workers beside two threads.
+"""Indexes generated logs in bounded memory and appends to them, then sets two Dask workers beside two threads.
 
-python -m bench.scale --rows 20_000_000 200_000_000
+python -m bench.scale --rows 200_000_000 --cluster-rows 0 --released
+python -m bench.scale --rows 10_000_000 50_000_000 --cluster-rows 0 --format csv --keep --in-order
 """
 
 import argparse
@@ -9,21 +10,18 @@ import resource
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.csv
-import pyarrow.parquet
 
 import rulewood as rw
-
-_ITEMS = 20_000
-_ROWS_PER_ORDER = 10
-_ROWS_PER_BATCH = 1_000_000
+from bench.generated_log import ROWS_PER_ORDER, Log, popular_items
+from bench.released import released_path
 
 
 def main() -> None:
@@ -32,19 +30,45 @@ def main() -> None:
     parser.add_argument("--cluster-rows", type=int, default=20_000_000, help="0 leaves Dask out")
     parser.add_argument("--format", choices=["parquet", "csv"], default="parquet")
     parser.add_argument("--text", action="store_true", help="ids and items are text, not integers")
-    parser.add_argument("--keep", action="store_true", help="keep two columns")
-    parser.add_argument("--folder", help="for the logs and indexes; needs about 100 bytes a row")
+    parser.add_argument("--keep", action="store_true", help="keep a store, a customer and a time per order")
+    parser.add_argument("--in-order", action="store_true", help="each transaction's rows are together")
+    parser.add_argument("--released", action="store_true", help="index with release 0.1 too, and compare")
+    parser.add_argument("--folder", help="for the logs and indexes; needs up to 150 bytes a row")
     args = parser.parse_args()
+    shape = Log(0, ["store", "customer", "time"] if args.keep else [], not args.in_order, args.text)
     print("| Rows | Step | Seconds | Peak resident MB |\n|--:|---|--:|--:|")
     for rows in args.rows:
         with tempfile.TemporaryDirectory(dir=args.folder) as folder:
-            files, index = _in_child(_write_log, Path(folder), rows, 1, args), Path(folder, "index")
-            for step, arguments in ((_index, (files, index, args.keep)), (_assess, (index,))):
-                seconds, megabytes = _in_child(_measured, step, *arguments)
-                print(f"| {rows:,} | {step.__name__[1:]} | {seconds:.2f} | {megabytes:.0f} |", flush=True)
+            for step, seconds, megabytes in _steps(replace(shape, rows=rows), Path(folder), args):
+                print(f"| {rows:,} | {step} | {seconds:.2f} | {megabytes:.0f} |", flush=True)
     if args.cluster_rows:
         with tempfile.TemporaryDirectory(dir=args.folder) as folder:
-            _compare_with_dask(_write_log(Path(folder), args.cluster_rows, 8, args))
+            files = [Path(folder, f"log{number}.{args.format}") for number in range(8)]
+            replace(shape, rows=args.cluster_rows).write(files)
+            _compare_with_dask(files)
+
+
+def _steps(log: Log, folder: Path, args: argparse.Namespace) -> Iterator[tuple[str, float, float]]:
+    history, week, index = folder / f"history.{args.format}", folder / f"week.{args.format}", folder / "index"
+    # The week has a new item that sorts first, so that every code of the history changes.
+    later = replace(log, rows=log.rows // 100, first_order=log.rows // ROWS_PER_ORDER + 1, first_item=0)
+    _in_child(log.write, [history])
+    _in_child(later.write, [week])
+    seconds, megabytes, n = _in_child(_measured, _index, history, index, log.kept)
+    yield "index", seconds, megabytes
+    seconds, megabytes, counts = _in_child(_measured, _assess, index)
+    yield "assess", seconds, megabytes
+    seconds, megabytes, n_added = _in_child(_measured, _append, week, index, log.kept)
+    yield "read 1% more and append it", seconds, megabytes
+    if len(rw.load(index)) != n + n_added:
+        raise SystemExit("the appended index has the wrong length")
+    if args.released:
+        index.unlink()
+        with patch.object(sys, "path", [str(released_path()), *sys.path]):
+            seconds, megabytes, _ = _in_child(_measured, _index, history, index, log.kept)
+        yield "index, release 0.1", seconds, megabytes
+        if _assess(index) != counts:
+            raise SystemExit("release 0.1 counts otherwise")
 
 
 def _in_child(function: Callable[..., Any], *arguments: object) -> Any:
@@ -58,53 +82,33 @@ def _timed(function: Callable[..., Any], *arguments: object, **options: object) 
     return time.perf_counter() - start, result
 
 
-def _measured(step: Callable[..., None], *arguments: object) -> tuple[float, float]:
-    seconds, _ = _timed(step, *arguments)
+def _measured(step: Callable[..., object], *arguments: object) -> tuple[float, float, object]:
+    rw.from_log({"order": [1], "item": [1]}, transaction="order", item="item")  # Imports are not timed.
+    seconds, result = _timed(step, *arguments)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return seconds, peak / (2**20 if sys.platform == "darwin" else 2**10)
-
-
-def _popular_items(rng: np.random.Generator, shape: int | tuple[int, int]) -> Any:
-    """Item k is about 1/k as frequent as item 1."""
-    return (_ITEMS ** rng.random(shape)).astype(np.int64)
-
-
-def _batches(rows: int, n_orders: int, seed: int, text: bool) -> Iterator[pa.Table]:
-    """The hardest order: each transaction's rows are spread over the whole log."""
-    rng = np.random.default_rng(seed)
-    for start in range(0, rows, _ROWS_PER_BATCH):
-        orders = rng.integers(n_orders, size=min(_ROWS_PER_BATCH, rows - start))
-        keys = pa.table({"order": 10**9 + orders, "item": _popular_items(rng, len(orders))})
-        keys = keys.cast(pa.schema(dict.fromkeys(keys.column_names, pa.string()))) if text else keys
-        yield keys.append_column("store", [orders % 50]).append_column("customer", [orders // 7])
-
-
-def _write_log(folder: Path, rows: int, n_files: int, args: argparse.Namespace) -> list[str]:
-    files = [str(folder / f"log{number}.{args.format}") for number in range(n_files)]
-    open_writer = pyarrow.csv.CSVWriter if args.format == "csv" else pyarrow.parquet.ParquetWriter
-    for seed, file in enumerate(files):
-        with open_writer(file, next(_batches(1, 1, 0, args.text)).schema) as writer:
-            for batch in _batches(rows // n_files, rows // _ROWS_PER_ORDER, seed, args.text):
-                writer.write_table(batch)
-    return files
+    return seconds, peak / (2**20 if sys.platform == "darwin" else 2**10), result
 
 
 def _rules() -> list[tuple[list[int], int]]:
-    drawn = _popular_items(np.random.default_rng(99), (20_000, 3)).tolist()
+    drawn = popular_items(np.random.default_rng(99), (20_000, 3)).tolist()
     return [(items[:2], items[2]) for items in drawn if len(set(items)) == 3]
 
 
-def _index(files: list[str], index: Path, keep: bool) -> None:
-    rw.from_log(
-        files, transaction="order", item="item", keep=["store", "customer"] if keep else [], out=index
-    )
+def _index(file: Path, index: Path, kept: Sequence[str]) -> int:
+    return len(rw.from_log(file, transaction="order", item="item", keep=kept, out=index))
 
 
-def _assess(index: Path) -> None:
-    rw.assess(rw.load(index), _rules())
+def _append(file: Path, index: Path, kept: Sequence[str]) -> int:
+    added = rw.from_log(file, transaction="order", item="item", keep=kept)
+    rw.concat([index, added], out=index)
+    return len(added)
 
 
-def _compare_with_dask(files: list[str]) -> None:
+def _assess(index: Path) -> list[int]:
+    return list(rw.assess(rw.load(index), _rules())["count"])
+
+
+def _compare_with_dask(files: list[Path]) -> None:
     from distributed import Client, LocalCluster
 
     import rulewood.distributed

@@ -51,7 +51,7 @@ class CodedRows:
                 entries.append(values if rows is None else values[rows])
             as_lists = as_lists if schema else lengths is not None
             columns = [*batch.ids.columns, *batch.kept.columns]
-            table = _table(columns, [*map(arrow_integers, entries)], lengths, as_lists)
+            table = _table(columns, [*map(pa.array, entries)], lengths, as_lists)
             if len(table):
                 schema = schema or table.schema
                 yield self._in_types(schema, table, batch.place)
