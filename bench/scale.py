@@ -1,4 +1,4 @@
-"""Indexes generated logs in bounded memory and appends to them, then sets two Dask workers beside two threads.
+"""Indexes generated logs in bounded memory and appends to them, then compares Dask workers with threads.
 
 python -m bench.scale --rows 200_000_000 --cluster-rows 0 --released
 python -m bench.scale --rows 10_000_000 50_000_000 --cluster-rows 0 --format csv --keep --in-order
