@@ -2,7 +2,10 @@
 
 import json
 import os
+import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,6 +19,8 @@ from rulewood._transactions.storage.items import describe_catalogue, write_items
 from rulewood._transactions.storage.sections import SectionWriter
 from rulewood._transactions.storage.tables import write_tables
 from rulewood._transactions.vocabulary import Vocabulary
+
+_SECONDS_BETWEEN_FLUSHES = 0.05
 
 
 class Contents(NamedTuple):
@@ -56,12 +61,30 @@ def save_index(
         )
 
 
+@contextmanager
+def _flushed_meanwhile(descriptor: int) -> Iterator[None]:
+    """Sends what is written to the disk as it comes, so that the last `fsync` has little left to wait for."""
+    done = threading.Event()
+
+    def flush() -> None:
+        while not done.wait(_SECONDS_BETWEEN_FLUSHES):
+            os.fsync(descriptor)
+
+    with ThreadPoolExecutor(1, thread_name_prefix="rulewood") as pool:
+        flushing = pool.submit(flush)
+        try:
+            yield
+        finally:
+            done.set()
+    flushing.result()
+
+
 def write_index(path: Path, contents: Contents) -> None:
     cuts = {column: [float(cut) for cut in cuts] for column, cuts in contents.cuts.items()}
     about: dict[str, Any] = {"kept": list(contents.kept_names), "cuts": cuts}
     if not contents.vocabulary.catalogue.is_empty:
         about["catalogue"] = describe_catalogue(contents.vocabulary.catalogue)
-    with path.open("wb") as file:
+    with path.open("wb") as file, _flushed_meanwhile(file.fileno()):
         writer = SectionWriter(file)
         writer.add("about", [json.dumps(about).encode()])
         write_items(writer, contents.vocabulary)

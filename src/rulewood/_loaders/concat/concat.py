@@ -122,4 +122,6 @@ def _in_memory(contents: Contents) -> Transactions:
 
 def _whole(tables: Iterable[pa.Table]) -> pa.Table | None:
     listed = list(tables)
+    if len(listed) == 1:  # joining would not copy it out of its file
+        listed = [listed[0][:1], listed[0][1:]]
     return pa.concat_tables(listed).combine_chunks() if listed else None

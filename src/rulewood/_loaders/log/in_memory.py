@@ -1,6 +1,5 @@
 """From a log to transactions in memory."""
 
-
 import numpy as np
 import pyarrow as pa
 

@@ -115,6 +115,10 @@ class SectionFile:
 
     def read(self, name: str) -> Bytes:
         """A whole section, checked. A small one is copied, so that what is made of it outlives the file."""
+        whole = self.checked_view(name)
+        return whole if len(whole) > _RESIDENT_BYTES else bytes(whole)
+
+    def checked_view(self, name: str) -> memoryview:
         offset, length, expected = self.section(name)
         if name not in self._checked:
             checksum = 0
@@ -123,13 +127,9 @@ class SectionFile:
             if checksum != expected:
                 raise self.damaged(f"the section {name!r} fails its checksum")
             self._checked.add(name)
-        whole = self.view(offset, length)
-        if length > _RESIDENT_BYTES:
-            return whole
-        copied = bytes(whole)
-        if length > _FEW_BYTES:
-            self.release()
-        return copied
+            if length > _FEW_BYTES:
+                self.release()
+        return self.view(offset, length)
 
     def view(self, offset: int, length: int) -> memoryview:
         """Bytes that the caller is about to read, and must check."""

@@ -5,7 +5,7 @@ from itertools import chain
 
 import pyarrow as pa
 
-from rulewood._transactions.storage.sections import SectionFile, SectionWriter
+from rulewood._transactions.storage.sections import Bytes, SectionFile, SectionWriter
 
 _ROWS_PER_BATCH = 1 << 20
 # A batch costs some hundred bytes and a chunk in every later call, so smaller tables are joined.
@@ -38,14 +38,22 @@ def _joined(tables: list[pa.Table]) -> pa.Table:
 
 
 def read_table_section(file: SectionFile, name: str, n_rows: int, columns: Sequence[str]) -> pa.Table:
-    return pa.concat_tables(stream_table_section(file, name, n_rows, columns))
+    return pa.concat_tables(_batches(file, name, file.read(name), n_rows, columns))
 
 
 def stream_table_section(
     file: SectionFile, name: str, n_rows: int, columns: Sequence[str]
 ) -> Iterator[pa.Table]:
-    """The section's batches, checked, or one empty table. Those of a large section are views of the file."""
-    data, seen = file.read(name), 0
+    """As views of the file, of which little stays resident."""
+    yield from _batches(file, name, file.checked_view(name), n_rows, columns)
+    file.release()
+
+
+def _batches(
+    file: SectionFile, name: str, data: Bytes, n_rows: int, columns: Sequence[str]
+) -> Iterator[pa.Table]:
+    """The section's batches, checked, or one empty table."""
+    seen = 0
     try:
         stream = pa.ipc.open_stream(pa.py_buffer(data))
         sound = stream.schema.names == list(columns)
