@@ -60,6 +60,16 @@ static int agrees_on_trie(const rw_simd *table) {
            counts[3] == 7 + slow_count(a, b + 3, b + 2, 1) && held[4] == (a[0] & b[2]);
 }
 
+static int agrees_on_transpose(const rw_simd *table, size_t n, uint64_t wanted) {
+    int32_t places[64];
+    for (int bit = 0; bit < 64; bit++) places[bit] = 63 - bit, out[bit] = 42;
+    table->transpose(out, places, a + 1, n, wanted);
+    for (int bit = 0; bit < 64; bit++)
+        for (size_t i = 0; i < n; i++)
+            if (wanted >> bit & 1 ? (out[63 - bit] >> i & 1) != (a[1 + i] >> bit & 1) : out[63 - bit] != 42) return 0;
+    return 1;
+}
+
 #ifdef RW_EMULATED
 int rw_available(const rw_simd **found) {
     found[0] = &rw_avx512;
@@ -81,6 +91,7 @@ int main(int argc, char **argv) {
                 failures += !agrees(tables[t], words);
                 failures += !agrees_on_many(tables[t], words, words) + !agrees_on_many(tables[t], words, words / 2);
             }
+            for (size_t n = 1; n <= 64; n++) failures += !agrees_on_transpose(tables[t], n, c[n]);
             failures += !agrees(tables[t], MOST_WORDS) + !agrees_on_trie(tables[t]);
         }
     }

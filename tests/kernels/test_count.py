@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from rulewood._kernels.index.plan import Plan
 from rulewood._runtime.job import Job
 from rulewood._transactions import baskets as baskets_module
 from rulewood._transactions import index as index_module
@@ -45,9 +46,39 @@ def test_sets_longer_than_the_remembered_prefixes(simd, rare, job):
     assert indexed(matrix, job).count(as_sets(itemsets), job).tolist() == expected
 
 
+@pytest.mark.parametrize(("n_items", "fullest"), [(300, 0.06), (300, 0.6), (40, 0.9)])
+def test_partners_in_baskets_and_in_several_planes(simd, n_items, fullest, job):
+    rng = np.random.default_rng(n_items)
+    matrix = rng.random((12_000, n_items), np.float32) < np.linspace(0.002, fullest, n_items)
+    matrix[::500] = True
+    itemsets = [sorted({*rng.integers(n_items, size=3).tolist(), at % 20 * 2}) for at in range(6_000)]
+    columns, index = np.packbits(matrix.T, axis=1), indexed(matrix, job)
+    expected = [np.bitwise_count(np.bitwise_and.reduce(columns[items])).sum() for items in itemsets]
+    assert index.count(as_sets(itemsets), job).tolist() == expected
+    listed = index.sets_held(as_sets(itemsets[:500]), job)
+    assert np.bincount(listed.codes, minlength=500).tolist() == expected[:500]
+
+
+def test_more_items_than_sixteen_bits_can_number(job):
+    baskets = np.arange(70_000).reshape(-1, 35)
+    index = BlockIndex.from_baskets(as_sets([*baskets.tolist(), *baskets[::2].tolist()]), 70_000, job)
+    pairs = np.column_stack([np.arange(69_999), np.arange(1, 70_000)])
+    expected = np.where(pairs[:, 1] % 35 == 0, 0, 2 - pairs[:, 0] // 35 % 2)
+    assert np.array_equal(index.count(as_sets(pairs.tolist()), job), expected)
+
+
 def test_a_negative_code_counts_nothing(job):
     index = indexed(np.ones((5, 2), bool), job)
     assert index.count(as_sets([[-1], [-1, 0], [0, -1, -1], [0, 1], []]), job).tolist() == [0, 0, 0, 5, 5]
+
+
+@pytest.mark.parametrize("n_sets", [0, 1, 3, 900])
+def test_a_plan_is_the_same_in_any_number_of_tasks(n_sets):
+    rng = np.random.default_rng(n_sets)
+    sets, item_counts = as_sets(random_itemsets(rng, 24, n_sets)), rng.integers(5, size=24)
+    one, several = (Plan(sets.offsets, sets.codes, item_counts, 2, map, n_tasks) for n_tasks in (1, 7))
+    assert np.array_equal(one.answers, several.answers)
+    assert np.array_equal(one.wanted, several.wanted)
 
 
 def test_counting_in_several_plans(job, monkeypatch):

@@ -9,6 +9,7 @@ cdef extern from "simd.h" nogil:
 
     ctypedef struct Simd "rw_simd":
         const char *name
+        double word_ns
         int64_t (*count)(const uint64_t *a, size_t words) noexcept nogil
         int64_t (*count_and)(const uint64_t *a, const uint64_t *b, size_t words) noexcept nogil
         int64_t (*count_and3)(
@@ -24,6 +25,9 @@ cdef extern from "simd.h" nogil:
         void (*count_trie)(
             int64_t *counts, uint64_t *held, const uint64_t *words, const int32_t *parents, const int32_t *items,
             size_t n,
+        ) noexcept nogil
+        void (*transpose)(
+            uint64_t *out, const int32_t *places, const uint64_t *words, size_t n, uint64_t wanted
         ) noexcept nogil
 
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from threading import get_ident
 from typing import NamedTuple, TypeVar
@@ -21,6 +22,7 @@ from rulewood._transactions.sets import Sets
 Result = TypeVar("Result")
 
 _NS_PER_ENTRY = 15
+_PLAN_NS_PER_CODE = 25
 _CODES_PER_PLAN = 1 << 23
 
 
@@ -129,8 +131,12 @@ class BlockIndex:
             lambda at: work(self.blocks[at], int(starts[at])), range(len(self.blocks)), cost=self._pass_cost
         )
 
-    def plan(self, sets: Sets, least_size: int) -> Plan:
-        return Plan(sets.offsets, sets.codes, self.item_counts, least_size)
+    def plan(self, sets: Sets, least_size: int, job: Job) -> Plan:
+        cost = _PLAN_NS_PER_CODE * len(sets.codes)
+        n_tasks = 1 if is_cheap(cost) else job.threads
+        return Plan(
+            sets.offsets, sets.codes, self.item_counts, least_size, partial(job.map, cost=cost), n_tasks
+        )
 
     def cost(self, plan: Plan) -> float:
         """Roughly the nanoseconds that one thread takes to count the plan."""
@@ -145,7 +151,7 @@ class BlockIndex:
         return np.concatenate([self._count_batch(sets.slice(*span), job) for span in plan_spans(sets)])
 
     def _count_batch(self, sets: Sets, job: Job) -> Counts:
-        plan = self.plan(sets, 2)
+        plan = self.plan(sets, 2, job)
         by_thread: dict[int, Counts] = defaultdict(lambda: np.zeros(plan.n_nodes, np.int64))
 
         def count_share(task: BlockShare) -> None:
@@ -180,7 +186,7 @@ class BlockIndex:
     ) -> Iterator[Result]:
         """`work(each set's rows in the block, the block, its first row)` on threads, in block order."""
         both = sets if unless is None else Sets.joined([sets, unless])
-        plan = job.run(lambda: self.plan(both, 1), cost=30 * len(both.codes))
+        plan = self.plan(both, 1, job)
         wanted = plan.answers[: len(sets)]
         unwanted = np.zeros_like(wanted) if unless is None else plan.answers[len(sets) :]
 

@@ -52,7 +52,7 @@ class Partition:
         groups, n_groups = self._groups(by, job)
 
         def batch(span: tuple[int, int]) -> Cells:
-            plan = self.index.plan(sets.slice(*span), 1)
+            plan = self.index.plan(sets.slice(*span), 1, job)
             cost = 3 * self.index.cost(plan)
             if (
                 groups is not None
@@ -92,7 +92,9 @@ class Partition:
                 wholes.slice(start, stop),
                 in_consequent[wholes.offsets[start] : wholes.offsets[stop]],
             )
-            rules = RulePlan(part.offsets, part.codes, flags, self.index.item_counts)
+            rules = RulePlan(
+                self.index.plan(part, 1, job), part.offsets, part.codes, flags, self.index.n_items
+            )
             cost = 5 * self.index.cost(rules.plan)
             return passes.sum_values(rows, rules, basket_values, self._groups(by, job)[1], cost, job)
 

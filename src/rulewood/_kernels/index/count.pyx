@@ -1,28 +1,23 @@
 """Intersects the tidsets of one block for every node of a plan.
 
-A group whose items are all bitsets is intersected as it is. Any other is projected on its pivot, 64 rows at
-a time: each partner becomes one word, and each node costs one AND.
+A group of sets with one pivot is intersected over the whole block, or else over only the pivot's rows, on which
+its partners are first projected. A pivot with few rows goes down its trie 64 rows at a time, at one AND a node.
 """
 
 cimport cython
-from libc.stdint cimport INT32_MAX, int64_t, uint16_t, uint64_t
-from libc.stdlib cimport free
+from libc.stdint cimport int32_t, int64_t, uint16_t, uint64_t
 from libc.string cimport memset
 
-from rulewood._kernels.batches cimport add_ones, append_to_rows
 from rulewood._kernels.bits cimport prefetch, stopped
 from rulewood._kernels.buffer cimport Buffer
-from rulewood._kernels.index.block_view cimport BlockView, view_of
-from rulewood._kernels.dispatch cimport Simd, active_simd
+from rulewood._kernels.dispatch cimport Simd
 from rulewood._kernels.index.listener cimport EMPTY_SET, FIRST_NODE, Holders
-from rulewood._kernels.index.tidset cimport ItemReader, Tidset, first_item, rows_of, seek_item
-from rulewood._kernels.memory cimport allocate
+from rulewood._kernels.index.projection cimport Projector
+from rulewood._kernels.index.tidset cimport Tidset, rows_of
 
 cdef enum:
-    # Baskets are read this many items at a time. They are padded with several made-up items, of ranks below
-    # 0, since marking one again and again would wait each time for the time before.
-    QUAD = 4
-    FILLERS = 16
+    # Below this many words, calling a vector routine for each node costs more than it saves.
+    FEW_WORDS = 16
 
 
 def count_block(
@@ -47,10 +42,10 @@ cdef int list_block(
 ) except -1:
     cdef _Walk walk = _Walk(plan, block)
     walk.listener, walk.state, walk.stop = listener, state, stop
-    walk.operands, walk.projections = Buffer(sizeof(uint64_t *)), Buffer(sizeof(uint64_t))
+    cdef Holders everyone = Holders(_all_ones(walk.levels, block.size, walk.words), walk.words, NULL)
     with nogil:
         if plan.has_empty_set and share == 0:
-            walk.tell(EMPTY_SET, _all_ones(walk.levels, walk.block.size), walk.block.words, NULL)
+            listener(state, EMPTY_SET, &everyone)
         walk.run(share, shares)
     return 0
 
@@ -59,250 +54,192 @@ cdef int list_block(
 @cython.internal
 cdef class _Walk:
     cdef Plan plan
-    cdef BlockView block
+    cdef Projector projector
     cdef const Simd *simd
+    cdef Py_ssize_t words  # of a bitset over the block
     cdef const int32_t *stop
     cdef int64_t *counts
     cdef Listener listener
     cdef void *state
 
-    cdef Tidset *tidsets  # by rank
-    # A row's basket has those of its listed partners that are more frequent than the current pivot.
-    cdef int32_t *basket_starts
-    cdef int32_t *basket_stops
-    cdef int32_t *basket_items
-    cdef uint64_t *marks  # by rank, after the fillers: which of 64 rows of the pivot hold that partner
-    cdef int32_t *dense_partners
-    cdef uint64_t *held  # by node of the group: which of those rows hold its set
+    cdef const uint64_t **operands  # by rank: a partner's bitset, over the block or over the pivot's rows
     cdef uint64_t *levels  # a bitset for each level of the plan
+    cdef const uint64_t *no_rows
+    cdef uint64_t *held  # by node of the group: which of 64 rows hold its set
     cdef uint16_t *pivot_rows
-    cdef Buffer operands  # by rank: a partner's bitset, over the block or over the pivot's rows
     cdef Buffer projections
+    cdef list memory
 
     def __cinit__(self, Plan plan not None, block):
-        self.plan, self.block, self.simd = plan, view_of(block), active_simd()
-        self.tidsets = <Tidset *>allocate(plan.n_items, sizeof(Tidset))
-        self.basket_starts = <int32_t *>allocate(2 * self.block.size, sizeof(int32_t))
-        self.basket_stops = self.basket_starts + self.block.size
-        self.marks = <uint64_t *>allocate(FILLERS + plan.n_items, sizeof(uint64_t))
-        self.dense_partners = <int32_t *>allocate(self.block.n_dense, sizeof(int32_t))
-        self.held = <uint64_t *>allocate(plan.most_nodes, sizeof(uint64_t))
-        self.levels = <uint64_t *>allocate(max(plan.n_levels, 1) * self.block.words + 8, sizeof(uint64_t))
-        self.pivot_rows = <uint16_t *>allocate(self.block.size, sizeof(uint16_t))
+        self.plan, self.projector, self.memory = plan, Projector(plan, block), []
+        self.simd, self.words, self.projections = self.projector.simd, self.projector.block.words, Buffer(1)
+        cdef Py_ssize_t bitset_bytes = 8 * _padded(self.words)
+        self.operands = <const uint64_t **>self.room(plan.n_items * sizeof(uint64_t *))
+        self.levels = <uint64_t *>self.room(max(plan.n_levels, 1) * bitset_bytes)
+        self.no_rows = <uint64_t *>memset(self.room(bitset_bytes), 0, bitset_bytes)
+        self.held = <uint64_t *>self.room(plan.most_nodes * sizeof(uint64_t))
+        self.pivot_rows = <uint16_t *>self.room(64 * self.words * sizeof(uint16_t))
 
-    def __dealloc__(self):
-        free(self.tidsets)
-        free(self.basket_starts)
-        free(self.basket_items)
-        free(self.marks)
-        free(self.dense_partners)
-        free(self.held)
-        free(self.levels)
-        free(self.pivot_rows)
+    cdef void *room(self, Py_ssize_t n_bytes) except NULL:
+        cdef Buffer buffer = Buffer(1)
+        self.memory.append(buffer)
+        return _aligned(buffer, n_bytes)
 
     cdef int run(self, Py_ssize_t share, Py_ssize_t shares) except -1 nogil:
         cdef Py_ssize_t group, rank
-        cdef Tidset *tidset
-        self.find_tidsets()
-        self.reserve_baskets()
+        self.projector.prepare()
         for group in range(self.plan.n_items):
             rank = self.plan.n_items - 1 - group
-            tidset = &self.tidsets[rank]
-            if tidset.count == 0:
+            if self.projector.tidsets[rank].count == 0:
                 continue
-            if self.plan.group_nodes[group] < self.plan.group_nodes[group + 1] and group % shares == share:
-                self.visit(group, tidset)
-            # An item joins the baskets only now, so that a pivot never reads items rarer than itself.
-            if tidset.rows != NULL and self.plan.is_partner[rank]:
-                append_to_rows(self.basket_items, self.basket_stops, tidset.rows, tidset.count, <int32_t>rank)
+            if stopped(self.stop):
+                break
+            prefetch(self.projector.tidsets[max(rank - 4, 0)].rows)
+            if self.plan.group_nodes[group] < self.plan.group_nodes[group + 1] and (
+                shares == 1 or group % shares == share
+            ):
+                self.visit(group, &self.projector.tidsets[rank])
+            self.projector.add_to_baskets(rank)
         return 0
 
-    cdef void find_tidsets(self) noexcept nogil:
-        cdef ItemReader item = first_item(&self.block)
-        cdef Py_ssize_t at
-        for at in range(self.plan.n_items):
-            if seek_item(&self.block, &item, self.plan.codes[at]):
-                self.tidsets[self.plan.ranks[at]] = item.tidset
-
-    cdef int reserve_baskets(self) except -1 nogil:
-        cdef Py_ssize_t rank, at, size
-        cdef int64_t total = 0
-        for rank in range(self.plan.n_items):
-            if self.tidsets[rank].rows != NULL and self.plan.is_partner[rank]:
-                add_ones(self.basket_stops, self.tidsets[rank].rows, self.tidsets[rank].count)
-        for at in range(self.block.size):
-            size = self.basket_stops[at]
-            self.basket_starts[at] = self.basket_stops[at] = <int32_t>total
-            total += (size + QUAD - 1) // QUAD * QUAD
-        if total > INT32_MAX:
-            raise MemoryError("one block holds more than 2^31 entries of rare items")
-        cdef int32_t *items = <int32_t *>allocate(total, sizeof(int32_t))
-        for at in range(total):
-            items[at] = ~(<int32_t>at & (FILLERS - 1))
-        self.basket_items = items
-        return 0
-
-    cdef int visit(self, Py_ssize_t group, const Tidset *pivot) except -1 nogil:
-        cdef const int32_t *partners = &self.plan.partners[self.plan.group_partners[group]]
-        cdef Py_ssize_t n_partners = self.plan.group_partners[group + 1] - self.plan.group_partners[group]
+    cdef inline int visit(self, Py_ssize_t group, const Tidset *pivot) except -1 nogil:
+        cdef const int64_t *partners = &self.plan.group_partners[group]
         cdef Py_ssize_t first = self.plan.group_nodes[group], n_nodes = self.plan.group_nodes[group + 1] - first
-        cdef Py_ssize_t at, n_dense = 0
-        for at in range(n_partners):
-            if self.tidsets[partners[at]].bits != NULL:
-                self.dense_partners[n_dense] = partners[at]
-                n_dense += 1
-        # Picking one bit out of a bitset costs about as much as intersecting two words.
-        cdef bint unprojected = n_dense == n_partners and (
-            pivot.bits != NULL or n_nodes * self.block.words < 2 * pivot.count * n_dense
-        )
+        cdef Holders top
+        self.projector.select(&self.plan.partners[partners[0]], partners[1] - partners[0])
+        if self.projector.all_bitsets and not self.is_worth_projecting(pivot, n_nodes):
+            top = self.as_they_are(pivot)
+        elif self.listener == NULL and pivot.count < 64 * FEW_WORDS:
+            return self.count_by_word(first, n_nodes, pivot)
+        else:
+            self.project(pivot, &top)
         if self.listener != NULL:
-            return self.list_group(first, n_nodes, partners, n_partners, n_dense, pivot, unprojected)
-        if unprojected:
-            self.intersect(first, n_nodes, pivot)
-            return 0
-        cdef const uint16_t *rows = rows_of(pivot, self.block.words, self.pivot_rows)
-        cdef const uint16_t *end = rows + pivot.count
-        while rows < end and not stopped(self.stop):
-            self.project(partners, n_partners, n_dense, rows, min(end - rows, 64))
-            self.held[0] = ~<uint64_t>0 >> (64 - min(end - rows, 64))
+            return self.list_nodes(first, n_nodes, &top)
+        self.count_nodes(first, n_nodes, top.bits, top.words)
+        return 0
+
+    cdef inline bint is_worth_projecting(self, const Tidset *pivot, Py_ssize_t n_nodes) noexcept nogil:
+        # A listener counts runs of a bitset faster than it decodes rows.
+        if self.listener != NULL:
+            return pivot.bits == NULL
+        cdef Py_ssize_t own_words = pivot.count // 64 + 1
+        cdef double saved = n_nodes * self.simd.word_ns * (self.words - own_words)
+        cdef double per_word = 64 * (0.8 + 0.7 * self.projector.n_planes) + 2 * self.projector.n_partners
+        return saved > own_words * per_word * max(1.0, 4 * self.simd.word_ns)
+
+    cdef Holders as_they_are(self, const Tidset *pivot) noexcept nogil:
+        """Makes the partners' own bitsets the operands, and gives the pivot's."""
+        cdef const uint64_t *bits
+        cdef Py_ssize_t at
+        for at in range(self.projector.n_partners):
+            bits = self.projector.tidsets[self.projector.partners[at]].bits
+            self.operands[self.projector.partners[at]] = bits if bits != NULL else self.no_rows
+        if pivot.bits != NULL:
+            return Holders(pivot.bits, self.words, NULL)
+        memset(self.levels, 0, self.words * sizeof(uint64_t))
+        for at in range(pivot.count):
+            self.levels[pivot.rows[at] >> 6] |= <uint64_t>1 << (pivot.rows[at] & 63)
+        return Holders(self.levels, self.words, NULL)
+
+    cdef inline int project(self, const Tidset *pivot, Holders *top) except -1 nogil:
+        """Makes operands with a bit for each row of the pivot."""
+        cdef const int32_t *partners = self.projector.partners
+        cdef const uint64_t *marks = self.projector.marks
+        cdef Py_ssize_t n_partners = self.projector.n_partners, used = (pivot.count + 63) // 64, word, at
+        cdef Py_ssize_t words = _padded(used) if self.listener == NULL else used
+        cdef const uint16_t *rows = rows_of(pivot, self.words, self.pivot_rows)
+        cdef uint64_t *projections = <uint64_t *>_aligned(self.projections, 8 * n_partners * words)
+        for word in range(used if n_partners else 0):
+            self.projector.mark(rows + 64 * word, min(pivot.count - 64 * word, 64))
+            for at in range(n_partners):
+                projections[at * words + word] = marks[partners[at]]
+        for at in range(n_partners):
+            self.operands[partners[at]] = projections + at * words
+        # Every node is intersected with this, which clears the undefined bits past the last row.
+        top[0] = Holders(_all_ones(self.levels, pivot.count, words), words, rows)
+        return 0
+
+    cdef inline int count_by_word(self, Py_ssize_t first, Py_ssize_t n_nodes, const Tidset *pivot) except -1 nogil:
+        cdef const uint16_t *rows = rows_of(pivot, self.words, self.pivot_rows)
+        cdef Py_ssize_t n_rows, left = pivot.count
+        while left and not stopped(self.stop):
+            n_rows = min(left, 64)
+            self.projector.mark(rows, n_rows)
+            self.held[0] = ~<uint64_t>0 >> (64 - n_rows)
             self.simd.count_trie(
-                self.counts + first, self.held, self.marks + FILLERS, &self.plan.parents[first],
+                self.counts + first, self.held, self.projector.marks, &self.plan.parents[first],
                 &self.plan.items[first], n_nodes,
             )
-            rows += min(end - rows, 64)
+            rows += n_rows
+            left -= n_rows
         return 0
 
-    cdef void project(
-        self, const int32_t *partners, Py_ssize_t n_partners, Py_ssize_t n_dense,
-        const uint16_t *rows, Py_ssize_t n_rows,
-    ) noexcept nogil:
-        """Sets the marks of the partners. Those of other items are never read, so they need no clearing."""
-        cdef uint64_t *marks = self.marks + FILLERS
-        cdef const int32_t *starts[64]
-        cdef const int32_t *stops[64]
-        cdef const int32_t *items
-        cdef Py_ssize_t quad[QUAD]
-        cdef Py_ssize_t at, k
-        for at in range(n_rows):
-            starts[at] = self.basket_items + self.basket_starts[rows[at]]
-            stops[at] = self.basket_items + self.basket_stops[rows[at]]
-            prefetch(starts[at])
-        for at in range(n_partners // QUAD):
-            for k in range(QUAD):
-                quad[k] = partners[QUAD * at + k]
-            for k in range(QUAD):
-                marks[quad[k]] = 0
-        for at in range(n_partners // QUAD * QUAD, n_partners):
-            marks[partners[at]] = 0
-        for at in range(n_dense):
-            marks[self.dense_partners[at]] = _picked(self.tidsets[self.dense_partners[at]].bits, rows, n_rows)
-        for at in range(n_rows):
-            items = starts[at]
-            while items < stops[at]:
-                for k in range(QUAD):
-                    quad[k] = items[k]
-                for k in range(QUAD):
-                    marks[quad[k]] |= <uint64_t>1 << at
-                items += QUAD
+    cdef void count_nodes(self, Py_ssize_t first, Py_ssize_t n_nodes, const uint64_t *top, Py_ssize_t words) noexcept nogil:
+        cdef const int32_t *parents = &self.plan.parents[first]
+        cdef const int32_t *items = &self.plan.items[first]
+        cdef const int32_t *levels = &self.plan.levels[first]
+        cdef int64_t *counts = self.counts + first
+        cdef Py_ssize_t stride = _padded(words), at = 1
+        cdef const uint64_t *above
+        cdef const uint64_t *own
+        cdef uint64_t *stored
+        if self.plan.wanted[first]:
+            counts[0] += self.simd.count(top, words)
+        while at < n_nodes and not stopped(self.stop):
+            above = <const uint64_t *>self.levels + levels[parents[at]] * stride if parents[at] else top
+            own = self.operands[items[at]]
+            if at + 1 == n_nodes or parents[at + 1] != at:
+                counts[at] += self.simd.count_and(above, own, words)
+            elif at + 2 == n_nodes or parents[at + 2] < at:
+                # The parent of a single leaf is not worth storing.
+                if self.plan.wanted[first + at]:
+                    counts[at] += self.simd.count_and(above, own, words)
+                at += 1
+                counts[at] += self.simd.count_and3(above, own, self.operands[items[at]], words)
+            else:
+                stored = self.levels + levels[at] * stride
+                self.simd.store_and(stored, above, own, words)
+                if self.plan.wanted[first + at]:
+                    counts[at] += self.simd.count(stored, words)
+            at += 1
 
-    cdef int list_group(
-        self, Py_ssize_t first, Py_ssize_t n_nodes, const int32_t *partners, Py_ssize_t n_partners,
-        Py_ssize_t n_dense, const Tidset *pivot, bint unprojected,
-    ) except -1 nogil:
-        cdef const uint64_t **operands = <const uint64_t **>self.operands.reserve(self.plan.n_items)
-        cdef Py_ssize_t at, word, words = self.block.words if unprojected else (pivot.count + 63) // 64
-        cdef const uint16_t *rows = NULL
-        cdef const uint64_t *top = pivot.bits
-        cdef uint64_t *projections
-        if unprojected:
-            for at in range(n_partners):
-                operands[partners[at]] = self.tidsets[partners[at]].bits
-            if top == NULL:
-                top = _as_bitset(pivot, self.levels, words)
-        else:
-            rows, top = rows_of(pivot, self.block.words, self.pivot_rows), _all_ones(self.levels, pivot.count)
-            projections = <uint64_t *>self.projections.reserve(n_partners * words)
-            for word in range(words if n_partners else 0):
-                self.project(partners, n_partners, n_dense, rows + 64 * word, min(pivot.count - 64 * word, 64))
-                for at in range(n_partners):
-                    projections[at * words + word] = self.marks[FILLERS + partners[at]]
-            for at in range(n_partners):
-                operands[partners[at]] = projections + at * words
-
+    cdef inline int list_nodes(self, Py_ssize_t first, Py_ssize_t n_nodes, const Holders *top) except -1 nogil:
         cdef const int32_t *parents = &self.plan.parents[first]
         cdef const int32_t *levels = &self.plan.levels[first]
+        cdef Py_ssize_t words = top.words, at, word
+        cdef Holders holders = top[0]
         cdef const uint64_t *above
         cdef const uint64_t *own
         cdef uint64_t *bits
         cdef uint64_t any_bit
         if self.plan.wanted[first]:
-            self.tell(FIRST_NODE + first, top, words, rows)
+            self.listener(self.state, FIRST_NODE + first, top)
         for at in range(1, n_nodes):
             if stopped(self.stop):
                 break
-            above = <const uint64_t *>self.levels + levels[parents[at]] * words if parents[at] else top
-            own, bits, any_bit = operands[self.plan.items[first + at]], self.levels + levels[at] * words, 0
+            above = <const uint64_t *>self.levels + levels[parents[at]] * words if parents[at] else top.bits
+            own, bits, any_bit = self.operands[self.plan.items[first + at]], self.levels + levels[at] * words, 0
             for word in range(words):
                 bits[word] = above[word] & own[word]
                 any_bit |= bits[word]
             if any_bit and self.plan.wanted[first + at]:
-                self.tell(FIRST_NODE + first + at, bits, words, rows)
+                holders.bits = bits
+                self.listener(self.state, FIRST_NODE + first + at, &holders)
         return 0
 
-    cdef inline int tell(self, Py_ssize_t answer, const uint64_t *bits, Py_ssize_t words, const uint16_t *rows) except -1 nogil:
-        cdef Holders holders = Holders(bits, words, rows)
-        return self.listener(self.state, answer, &holders)
 
-    cdef void intersect(self, Py_ssize_t first, Py_ssize_t n_nodes, const Tidset *pivot) noexcept nogil:
-        cdef const int32_t *parents = &self.plan.parents[first]
-        cdef const int32_t *items = &self.plan.items[first]
-        cdef const int32_t *levels = &self.plan.levels[first]
-        cdef Py_ssize_t words = self.block.words, at = 1
-        cdef uint64_t *room = self.levels + (-<size_t>self.levels & 63) // 8
-        cdef const uint64_t *top = pivot.bits if pivot.bits != NULL else _as_bitset(pivot, room, words)
-        cdef const uint64_t *above
-        cdef const uint64_t *own
-        self.report(first, top)
-        while at < n_nodes and not stopped(self.stop):
-            above = <const uint64_t *>room + levels[parents[at]] * words if parents[at] else top
-            own = self.tidsets[items[at]].bits
-            if at + 1 == n_nodes or parents[at + 1] != at:
-                self.counts[first + at] += self.simd.count_and(above, own, words)
-            elif not self.plan.wanted[first + at] and (at + 2 == n_nodes or parents[at + 2] < at):
-                # A mere prefix of one leaf is not worth storing.
-                at += 1
-                self.counts[first + at] += self.simd.count_and3(above, own, self.tidsets[items[at]].bits, words)
-            else:
-                self.simd.store_and(room + levels[at] * words, above, own, words)
-                self.report(first + at, room + levels[at] * words)
-            at += 1
-
-    cdef inline void report(self, Py_ssize_t node, const uint64_t *bits) noexcept nogil:
-        if self.plan.wanted[node]:
-            self.counts[node] += self.simd.count(bits, self.block.words)
+cdef inline Py_ssize_t _padded(Py_ssize_t words) noexcept nogil:
+    """Whole cache lines, so that no wide load straddles two."""
+    return (words + 7) & ~7
 
 
-cdef const uint64_t *_all_ones(uint64_t *bits, Py_ssize_t n) noexcept nogil:
+cdef inline void *_aligned(Buffer buffer, Py_ssize_t n_bytes) except NULL nogil:
+    cdef char *room = <char *>buffer.reserve(n_bytes + 64)
+    return room + (-<size_t>room & 63)
+
+
+cdef inline const uint64_t *_all_ones(uint64_t *bits, Py_ssize_t n, Py_ssize_t words) noexcept nogil:
     cdef Py_ssize_t at
-    for at in range(n // 64):
-        bits[at] = ~<uint64_t>0
-    if n % 64:
-        bits[n // 64] = ~<uint64_t>0 >> (64 - n % 64)
+    for at in range(words):
+        bits[at] = ~<uint64_t>0 >> (64 - min(n - 64 * at, 64)) if 64 * at < n else 0
     return bits
-
-
-cdef const uint64_t *_as_bitset(const Tidset *tidset, uint64_t *bits, Py_ssize_t words) noexcept nogil:
-    cdef Py_ssize_t at
-    memset(bits, 0, words * sizeof(uint64_t))
-    for at in range(tidset.count):
-        bits[tidset.rows[at] >> 6] |= <uint64_t>1 << (tidset.rows[at] & 63)
-    return bits
-
-
-cdef inline uint64_t _picked(const uint64_t *bits, const uint16_t *rows, Py_ssize_t n_rows) noexcept nogil:
-    """The bits at up to 64 rows, side by side."""
-    cdef uint64_t word = 0
-    cdef Py_ssize_t at
-    for at in range(n_rows - 1, -1, -1):
-        word = word * 2 + ((bits[rows[at] >> 6] >> (rows[at] & 63)) & 1)
-    return word

@@ -28,5 +28,4 @@ cdef class Plan:
     cdef Py_ssize_t n_levels
 
     cdef _rank_items(self, codes, item_counts)
-    cdef _grow_tries(self, const int64_t[::1] offsets, const int32_t[::1] ranked, int32_t[::1] order)
-    cdef _list_partners(self)
+    cdef _join(self, list parts)

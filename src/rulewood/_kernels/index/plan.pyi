@@ -1,10 +1,21 @@
+from collections.abc import Callable, Iterable
+from typing import Any
+
 from typing_extensions import disjoint_base
 
 from rulewood._runtime.arrays import Codes, Counts
 
 @disjoint_base
 class Plan:
-    def __init__(self, offsets: Counts, codes: Codes, item_counts: Counts, least_size: int) -> None: ...
+    def __init__(
+        self,
+        offsets: Counts,
+        codes: Codes,
+        item_counts: Counts,
+        least_size: int,
+        run: Callable[[Any, Any], Iterable[Any]] = ...,
+        n_tasks: int = 1,
+    ) -> None: ...
     @property
     def n_nodes(self) -> int: ...
     @property

@@ -4,6 +4,7 @@ import numpy as np
 
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
+from rulewood._kernels.batches cimport add_ones
 from rulewood._kernels.sorting cimport sort_codes
 
 
@@ -126,6 +127,24 @@ def distinct_codes(const int32_t[::1] codes not None, Py_ssize_t n_items):
         for at in range(codes.shape[0]):
             out[at] = place_of[max(codes[at], -1) + 1]
     return distinct, places
+
+
+def counting_sort(const int32_t[::1] keys not None, Py_ssize_t n_keys):
+    """Where each key starts, and the positions of the keys in stable order."""
+    starts, order = np.zeros(n_keys + 2, np.int64), np.empty(keys.shape[0], np.int32)
+    cdef int64_t[::1] cursors = starts
+    cdef int32_t[::1] out = order
+    cdef Py_ssize_t at
+    if np.asarray(keys).view(np.uint32).max(initial=0) >= max(n_keys, 1) or keys.shape[0] >> 31:
+        raise IndexError("a key is out of range")
+    with nogil:
+        add_ones(&cursors[2], &keys[0], keys.shape[0])
+        for at in range(n_keys):
+            cursors[at + 2] += cursors[at + 1]
+        for at in range(keys.shape[0]):
+            out[cursors[keys[at] + 1]] = <int32_t>at
+            cursors[keys[at] + 1] += 1
+    return starts[:n_keys + 1], order
 
 
 def transpose(const int64_t[::1] offsets not None, const int32_t[::1] codes not None, Py_ssize_t n_codes):

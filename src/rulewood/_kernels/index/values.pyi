@@ -7,7 +7,7 @@ from rulewood._runtime.arrays import Bools, Codes, Counts, Floats
 @final
 class RulePlan:
     def __new__(
-        cls, offsets: Counts, codes: Codes, in_consequent: Bools, item_counts: Counts
+        cls, plan: Plan, offsets: Counts, codes: Codes, in_consequent: Bools, n_items: int
     ) -> RulePlan: ...
     @property
     def plan(self) -> Plan: ...

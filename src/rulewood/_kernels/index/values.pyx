@@ -18,7 +18,7 @@ from rulewood._kernels.index.listener cimport FIRST_NODE, Holders, decode
 from rulewood._kernels.index.plan cimport Plan
 from rulewood._kernels.index.tidset cimport ItemReader, Tidset, first_item, seek_item, values_of
 
-from rulewood._kernels.index.sets import distinct_codes, transpose
+from rulewood._kernels.index.sets import counting_sort, distinct_codes
 
 
 cdef enum:
@@ -46,15 +46,12 @@ cdef class RulePlan:
     cdef const int64_t[::1] rule_offsets  # by answer
     cdef const int32_t[::1] rules
 
-    def __cinit__(self, offsets, codes, in_consequent, item_counts):
+    def __cinit__(self, Plan plan not None, offsets, codes, in_consequent, Py_ssize_t n_items):
         if len(in_consequent) != len(codes):
             raise ValueError("there must be a flag for each code")
-        self.plan, self.offsets, self.in_consequent = Plan(offsets, codes, item_counts, 1), offsets, in_consequent
-        self.codes, self.items = distinct_codes(codes, len(item_counts))
-        answers = self.plan.answers.astype(np.int32)
-        self.rule_offsets, self.rules = transpose(
-            np.arange(len(answers) + 1, dtype=np.int64), answers, FIRST_NODE + self.plan.n_nodes
-        )
+        self.plan, self.offsets, self.in_consequent = plan, offsets, in_consequent
+        self.codes, self.items = distinct_codes(codes, n_items)
+        self.rule_offsets, self.rules = counting_sort(plan.answers.astype(np.int32), FIRST_NODE + plan.n_nodes)
 
 
 def sum_block(

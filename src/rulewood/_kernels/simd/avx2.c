@@ -4,6 +4,7 @@
 
 #define RW_TABLE rw_avx2
 #define RW_NAME "avx2"
+#define RW_WORD_NS 0.12
 #define RW_VECTOR_WORDS 64
 #define RW_FUNCTION RW_TARGET("avx2,popcnt")
 
@@ -59,5 +60,6 @@ count_operands(int n, const uint64_t *a, const uint64_t *b, const uint64_t *c, s
     return total;
 }
 
+#include "avx2_transpose.h"
 #include "table.h"
 #endif

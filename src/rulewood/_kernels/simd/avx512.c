@@ -6,8 +6,9 @@
 
 #define RW_TABLE rw_avx512
 #define RW_NAME "avx512"
+#define RW_WORD_NS 0.06
 #define RW_VECTOR_WORDS 16
-#define RW_FUNCTION RW_TARGET("avx512f,avx512vpopcntdq,popcnt")
+#define RW_FUNCTION RW_TARGET("avx2,avx512f,avx512vpopcntdq,popcnt")
 
 RW_FUNCTION RW_INLINE __m512i
 lane_counts(int n, const uint64_t *a, const uint64_t *b, const uint64_t *c, size_t i) {
@@ -39,5 +40,8 @@ count_operands(int n, const uint64_t *a, const uint64_t *b, const uint64_t *c, s
     return total;
 }
 
+#ifndef RW_EMULATED
+#include "avx2_transpose.h"
+#endif
 #include "table.h"
 #endif

@@ -4,6 +4,7 @@
 
 #define RW_TABLE rw_neon
 #define RW_NAME "neon"
+#define RW_WORD_NS 0.15
 #define RW_VECTOR_WORDS 8
 #define RW_FUNCTION
 

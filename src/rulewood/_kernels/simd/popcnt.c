@@ -4,6 +4,7 @@
 
 #define RW_TABLE rw_popcnt
 #define RW_NAME "popcnt"
+#define RW_WORD_NS 0.3
 #define RW_VECTOR_WORDS 64
 #define RW_FUNCTION RW_TARGET("popcnt")
 

@@ -2,6 +2,7 @@
 
 #define RW_TABLE rw_portable
 #define RW_NAME "portable"
+#define RW_WORD_NS 0.8
 #define RW_VECTOR_WORDS 64
 #define RW_FUNCTION
 

@@ -32,6 +32,8 @@ typedef struct {
 
 typedef struct {
     const char *name;
+    /* Roughly the nanoseconds that `count_and` takes for a word, to choose between methods. */
+    double word_ns;
     /* The number of bits set in a, in a & b, and in a & b & c. */
     int64_t (*count)(const uint64_t *a, size_t words);
     int64_t (*count_and)(const uint64_t *a, const uint64_t *b, size_t words);
@@ -48,6 +50,9 @@ typedef struct {
        of each held[i] are added to counts[i]. */
     void (*count_trie)(int64_t *counts, uint64_t *held, const uint64_t *words, const int32_t *parents,
                        const int32_t *items, size_t n);
+    /* For each bit b of `wanted`: bit i of out[places[b]] = bit b of words[i], for i below n. All 64 words may be
+       read, and the bits from n on are undefined. */
+    void (*transpose)(uint64_t *out, const int32_t *places, const uint64_t *words, size_t n, uint64_t wanted);
 } rw_simd;
 
 extern const rw_simd rw_portable, rw_popcnt, rw_avx2, rw_avx512, rw_neon;

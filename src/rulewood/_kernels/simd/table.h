@@ -1,5 +1,5 @@
 /* Ends each instruction set's file: makes its table from that file's `count_operands`.
-   The file defines RW_TABLE, RW_NAME, RW_FUNCTION (the attributes that its functions need) and
+   The file defines RW_TABLE, RW_NAME, RW_WORD_NS, RW_FUNCTION (the attributes that its functions need) and
    RW_VECTOR_WORDS (the length from which `count_operands` beats a loop over words) first. */
 
 RW_FUNCTION static int64_t count(const uint64_t *a, size_t words) { return count_operands(1, a, a, a, words); }
@@ -69,5 +69,28 @@ RW_FUNCTION static void count_trie(int64_t *__restrict counts, uint64_t *__restr
     }
 }
 
-const rw_simd RW_TABLE = {RW_NAME, count, count_and, count_and3, store_and, weigh_and_many, store_and_many,
-                          count_trie};
+#ifndef RW_HAS_TRANSPOSE
+/* Byte by byte, and then a multiplication gathers one bit from each of eight bytes. */
+RW_FUNCTION static void
+transpose(uint64_t *out, const int32_t *places, const uint64_t *words, size_t n, uint64_t wanted) {
+    const size_t octets = (n + 7) / 8;
+    uint64_t plane[8];
+    for (int shift = 0; shift < 64; shift += 8) {
+        uint64_t bits = wanted >> shift & 0xff;
+        for (size_t i = 0; bits && i < octets; i++) {
+            plane[i] = 0;
+            for (size_t j = 0; j < 8; j++) plane[i] |= (words[8 * i + j] >> shift & 0xff) << 8 * j;
+        }
+        for (; bits; bits &= bits - 1) {
+            const int bit = rw_lowest_bit(bits);
+            uint64_t column = 0;
+            for (size_t i = 0; i < octets; i++)
+                column |= (plane[i] >> bit & 0x0101010101010101u) * 0x0102040810204080u >> 56 << 8 * i;
+            out[places[shift + bit]] = column;
+        }
+    }
+}
+#endif
+
+const rw_simd RW_TABLE = {RW_NAME, RW_WORD_NS, count, count_and, count_and3, store_and, weigh_and_many,
+                          store_and_many, count_trie, transpose};
