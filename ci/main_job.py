@@ -33,9 +33,12 @@ with tempfile.TemporaryDirectory() as folder:
         mined.write(Path(folder, name))
     assert len(rw.read_rules(Path(folder, "rules.xlsx"))) == len(mined) > 0
 
+shop = rw.from_log(examples / "orders.csv", transaction="order_id", item="product", keep=["customer"])
+assert len(rw.discover(shop, customer="customer").containing("beer")) == 1
+
 table = rw.read_table(examples / "deliveries.csv")
 assert (
-    rw.C45Classifier().fit(table.select(["weather", "traffic", "distance_km"]), table["late"]).get_n_leaves()
+    rw.TreeClassifier().fit(table.select(["weather", "traffic", "distance_km"]), table["late"]).get_n_leaves()
     > 1
 )
 print(f"rulewood {rw.__version__} works on Python {sys.version.split()[0]} with {rw.info()['simd']}")

@@ -17,7 +17,7 @@ def test_results_come_in_task_order():
 
 def test_small_work_starts_no_thread():
     with Job("test") as job:
-        assert job.run(threading.get_ident, small=True) == threading.get_ident()
+        assert job.run(threading.get_ident, cost=1000) == threading.get_ident()
         assert job.run(threading.get_ident) != threading.get_ident()
 
 

@@ -88,6 +88,11 @@ class TestItemTable:
         with pytest.raises(rw.InputError, match=message):
             rw.from_baskets([[1]]).with_items(table)
 
+    def test_products_that_share_a_label_are_printed_with_their_ids(self):
+        assert "{dairy (1), hot}" in repr(
+            rw.assess(shop(0).with_items(PRODUCTS, label="category"), ["1, 3 => 2"])
+        )
+
     def test_a_second_table_adds_columns(self):
         db = shop(0).with_items({"sku": range(1, 7), "margin": range(6)})
         assert db.item_attributes.column_names == [*list(PRODUCTS)[1:], "margin"]

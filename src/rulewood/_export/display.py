@@ -7,6 +7,7 @@ import unicodedata
 from dataclasses import dataclass
 from typing import TextIO
 
+import numpy as np
 import pyarrow as pa
 
 from rulewood._export.format_cells import is_number, printable, short_text, shortened
@@ -19,7 +20,8 @@ _IDS = ("antecedent", "consequent", "items")
 # Where a line is too long these are left out, the first ones first; so are ids that have labels.
 _DISPENSABLE = (
     *("consequent_count", "antecedent_count", "n", "odds_ratio", "jaccard", "conviction", "leverage"),
-    *("test_log10_p_value", "support"),
+    *("test_log10_p_value", *_IDS, "support", "adjusted_leverage", "basket_value", "consequent_value"),
+    "expected_count",
 )
 
 
@@ -91,13 +93,22 @@ def _heading(table: ResultTable) -> str:
 
 def _columns(table: ResultTable | pa.Table, max_rows: int) -> list[_Column]:
     cut = len(table) > max_rows
-    ends = [table[: max_rows - max_rows // 2], table[len(table) - max_rows // 2 :]] if cut else [table]
-    rows = pa.concat_tables([end if isinstance(end, pa.Table) else end.to_arrow() for end in ends])
+    n_first = max_rows - max_rows // 2
+    shown = np.r_[:n_first, len(table) - max_rows // 2 : len(table)] if cut else np.arange(len(table))
+    rows = table.take(shown) if isinstance(table, pa.Table) else _with_distinct_labels(table[shown])
     named = zip(rows.column_names, rows.columns, strict=True)
     columns = [_Column(printable(name), short_text(cells), is_number(cells.type)) for name, cells in named]
     for column in columns if cut else ():
-        column.cells.insert(len(ends[0]), "...")
+        column.cells.insert(n_first, "...")
     return columns
+
+
+def _with_distinct_labels(table: ResultTable) -> pa.Table:
+    """The ids may find no room, so products that share a label have theirs beside it."""
+    rows, named = table.to_arrow(), table._named()
+    for side, name in zip(table._SIDES, table._label_columns, strict=False):
+        rows = rows.set_column(rows.column_names.index(name), name, named._arrow_column(side))
+    return rows
 
 
 def _aligned(columns: list[_Column], width: int, longest_cell: int) -> list[str]:
@@ -106,9 +117,9 @@ def _aligned(columns: list[_Column], width: int, longest_cell: int) -> list[str]
         column.cells = [shortened(cell, longest_cell) for cell in column.cells]
     widths = {column.name: column.width + len(_GAP) for column in columns}
     if widths.keys() & {"antecedent", "items"}:
-        labelled = [name for name in _IDS if f"{name.removesuffix('s')}_labels" in widths]
-        for name in (*_DISPENSABLE[:-2], *labelled, *_DISPENSABLE[-2:]):
-            if sum(widths.values()) - len(_GAP) > width:
+        for name in _DISPENSABLE:
+            is_needed = name in _IDS and f"{name.removesuffix('s')}_labels" not in widths
+            if sum(widths.values()) - len(_GAP) > width and not is_needed:
                 widths.pop(name, None)
     shown = (column.lines() for column in columns if column.name in widths)
     lines = [_GAP.join(cells).rstrip() for cells in zip(*shown, strict=True)]

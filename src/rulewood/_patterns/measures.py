@@ -173,7 +173,7 @@ def rule_measure(
 
     starts = range(0, len(count), _ROWS_IN_CACHE)
     with Job(name, progress=False) as job:
-        job.map(fill, starts, small=not (threaded and name in _COSTLY and len(starts) > 1))
+        job.map(fill, starts, cost=100 * len(count) if threaded and name in _COSTLY else 0)
     return result
 
 

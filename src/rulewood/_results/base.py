@@ -348,7 +348,7 @@ class PatternTable(ABC):
         return self._with(self._patterns.compacted()[0])
 
     def _named(self) -> Self:
-        """For pictures only: with each item's label in place of its id."""
+        """For printing and pictures only: with each item's label in place of its id."""
         if not self._label_columns:
             return self
         table = self._compacted()
