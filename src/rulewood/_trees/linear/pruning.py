@@ -8,7 +8,7 @@ from rulewood._runtime.arrays import Array, Bools, Floats
 from rulewood._trees.tree import Tree
 
 # In variances of the residuals: what one column's best cut gains on noise, about once in a hundred times.
-_SPLIT_PRICE = 16
+_SPLIT_PRICE = 14
 # However many rows vouch for a split, it must remove this share of the squared error to be worth reading.
 _LEAST_SHARE = 5e-4
 
@@ -42,11 +42,11 @@ def leaves_to_make(
     noise = variance[left] * (weight[right] / weight[node]) + variance[right] * (weight[left] / weight[node])
     noise = np.maximum(noise, (errors[left] + errors[right]) / weight[node])
     prices = _SPLIT_PRICE + 2 * math.log(max(n_columns, 1)) + grouping_price(n_values[node], weight[node])
-    n_kept = 1
+    n_leaves = 1
     while True:
-        charges = np.maximum(prices - 2 * math.log(n_kept), 2) * noise
+        charges = np.maximum(prices - 2 * math.log(n_leaves), 2) * noise
         charges = np.maximum(
-            charges + (0 if worst is None else worst[node]), _LEAST_SHARE * median * weight[0]
+            charges + (0 if worst is None else worst[node] / n_leaves), _LEAST_SHARE * median * weight[0]
         )
         costs, kept = (errors + 2 * n_parameters * variance).tolist(), [0] * len(tree)
         for at, first, second, charge in zip(
@@ -54,6 +54,6 @@ def leaves_to_make(
         ):
             if (cost := costs[first] + costs[second] + charge) < costs[at] * (1 - 1e-9):
                 costs[at], kept[at] = cost, kept[first] + kept[second] + 1
-        if kept[0] <= n_kept:
+        if kept[0] < n_leaves:
             return np.array(kept) == 0
-        n_kept = kept[0]
+        n_leaves = kept[0] + 1
