@@ -7,7 +7,7 @@ import xlsxwriter
 
 import rulewood as rw
 from rulewood._cli import main
-from rulewood._cli.commands.tree_evaluation import held_out
+from rulewood._cli.commands.tree_rows import held_out
 
 TABLE = "sky,heat,play,hours\n" + "sun,20,yes,9\nsun,31,no,1\nrain,?,yes,5\nrain,NA,yes,5\n" * 5 + "fog,9,,\n"
 

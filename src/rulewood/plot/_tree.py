@@ -1,13 +1,10 @@
 """A decision tree from left to right: a row per leaf and a column per level, so nothing overlaps."""
 
 from collections import Counter
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pyarrow as pa
 
-from rulewood._export.format_cells import short_number
 from rulewood._runtime.errors import InputError, warn
 from rulewood._runtime.validation import check_integer
 from rulewood.plot import _canvas as canvas
@@ -15,119 +12,91 @@ from rulewood.plot import _canvas as canvas
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MOST_ROWS = 150
-_MOST_LEVELS = 24
+    from rulewood.plot._tree_boxes import Box
+
 # Lengths are in points.
-_BOX, _ROW, _PADDING, _GAP, _MARGIN = 27, 32, 6, 20, 8
+_LINE, _BORDER, _SPACE, _PADDING, _GAP, _MARGIN = 11.5, 2, 5, 6, 20, 8
 _SMALLEST_FONT = 4
-
-
-@dataclass
-class _Box:
-    lines: tuple[str, str]
-    depth: int
-    prediction: Any
-    leaf: bool
-    children: list["_Box"] = field(default_factory=list)
-    y: float = 0
+_PALEST, _DEEPEST = 0.08, 0.6
 
 
 def tree(model: Any, *, max_depth: int | None = None, ax: "Axes | None" = None) -> "Axes":
-    """Draw a fitted tree from left to right, and return the axes.
+    """Draw a fitted tree, or a list of rules, from left to right.
 
-    A box gives the condition that leads to it, then the prediction with the training rows that agree
-    (in regression, the rows and their standard deviation). Leaves are coloured by their prediction.
+    A box gives the condition that leads to it, then its prediction and counts as `to_text` does. A leaf has
+    its class's colour, and the purer it is, the deeper. In regression a higher mean is deeper. Of a committee,
+    the first tree is drawn.
 
-    Levels below `max_depth` are left out, and so are those that would take the picture past 150 rows
-    or 24 levels; a box that hides more ends in an ellipsis. Without `ax` the figure is as large as the
-    tree needs; on your own axes the text shrinks to fit, with a warning if it cannot be read.
+    Parameters
+    ----------
+    model : estimator
+        Any fitted rulewood estimator.
+    max_depth : int, optional
+        The most levels to draw. Levels past 150 rows or 24 columns are left out anyway; a box that hides
+        more ends in an ellipsis.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. The text shrinks to fit, with a warning if it cannot be read. By default the figure is
+        as large as the tree needs.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The picture's axes.
+
+    Examples
+    --------
+    >>> import rulewood as rw
+    >>> model = rw.ID3Classifier().fit({"heat": [20, 22, 30, 31]}, ["go", "go", "stay", "stay"])
+    >>> rw.plot.tree(model).figure.savefig("tree.png")
     """
-    if not hasattr(model, "node_table") or isinstance(model, type):
+    # These load scikit-learn, which the other pictures do without.
+    from sklearn.utils.validation import check_is_fitted
+
+    from rulewood._estimators.exports import Exports
+    from rulewood.plot._tree_boxes import boxes_of
+
+    if not isinstance(model, Exports):
         raise InputError(f"expected a fitted rulewood tree, not {type(model).__name__}.")
-    nodes = model.node_table()
-    deepest = _MOST_LEVELS if max_depth is None else check_integer("max_depth", max_depth, least=0)
-    boxes = _boxes(nodes.take(_drawn_nodes(nodes, min(deepest, _MOST_LEVELS))))
-    note = f"{len(boxes):,} of {len(nodes):,} nodes" if len(boxes) < len(nodes) else ""
-    height = _ROW * _stack(boxes) + 2 * _MARGIN + (_BOX / 2 if note else 0)
+    check_is_fitted(model)
+    boxes, note = boxes_of(
+        model._model, None if max_depth is None else check_integer("max_depth", max_depth, least=0)
+    )
+    height = _stack(boxes) + _MARGIN + (_LINE + _BORDER if note else 0)
     widths = _level_widths(boxes)
     lefts = _MARGIN + np.cumsum(widths + _GAP) - (widths + _GAP)
     ax, font_size = _fitted_axes(ax, lefts[-1] + widths[-1] + _MARGIN, height)
-    fills = _fills([box.prediction for box in boxes if box.leaf], regression="std" in nodes.column_names)
-    for box in boxes:
-        fill = fills[box.prediction] if box.leaf else "#f3f4f7"
+    for box, fill in zip(boxes, _fills(boxes), strict=True):
         _draw(ax, box, (lefts[box.depth], widths[box.depth]), fill, font_size)
     if note:
         ax.text(_MARGIN, height - _MARGIN, note, fontsize=font_size, color="#545b6b")
     return ax
 
 
-def _drawn_nodes(nodes: pa.Table, deepest: int) -> np.ndarray:
-    """Whole levels from the root down, as many as fit; of a root with too many branches, the largest."""
-    depth, leaf = np.asarray(nodes["depth"]), np.asarray(nodes["leaf"])
-    per_level = np.bincount(depth)
-    leaves = np.bincount(depth[leaf], minlength=len(per_level))
-    rows = per_level + np.cumsum(leaves) - leaves
-    fitting = int(np.count_nonzero(rows <= _MOST_ROWS)) - 1
-    if fitting or not deepest:
-        return np.flatnonzero(depth <= min(fitting, deepest))
-    branches = np.flatnonzero(depth == 1)
-    largest = np.argsort(-np.asarray(nodes["count"])[branches], kind="stable")[:_MOST_ROWS]
-    return np.append(0, np.sort(branches[largest]))
+def _height(box: "Box") -> float:
+    return _LINE * len(box.lines) + 2 * _BORDER
 
 
-def _boxes(nodes: pa.Table) -> list[_Box]:
-    """The root first, and each box before its children."""
-    boxes: dict[int, _Box] = {}
-    for node in nodes.to_pylist():
-        condition = "all rows" if node["parent"] is None else canvas.label(node["condition"], 48)
-        box = boxes[node["node"]] = _Box(
-            (condition, _outcome(node)), node["depth"], node["prediction"], node["leaf"]
-        )
-        if node["parent"] is not None:
-            boxes[node["parent"]].children.append(box)
-    for box in boxes.values():
-        if not (box.leaf or box.children):
-            box.lines = (box.lines[0], f"{box.lines[1]} …")
-    return list(boxes.values())
-
-
-def _outcome(node: dict[str, Any]) -> str:
-    if "std" in node:
-        spread = f", std {_rounded(node['std'])}" if node["count"] else ""
-        return f"{_rounded(node['prediction'])} (n = {_weight(node['count'])}{spread})"
-    agreeing = max(count for name, count in node.items() if name.startswith("count_"))
-    return f"{canvas.label(node['prediction'], 30)} ({_weight(agreeing)} of {_weight(node['count'])})"
-
-
-def _rounded(value: float) -> str:
-    return f"{float(short_number(value)):.15g}"
-
-
-def _weight(rows: float) -> str:
-    return f"{rows:,.0f}" if rows >= 100 else f"{rows:.3g}"
-
-
-def _stack(boxes: list[_Box]) -> int:
-    """Gives each end its own row, in depth-first order, and centres each parent; returns the rows."""
-    rows, waiting = 0, [boxes[0]]
+def _stack(boxes: list["Box"]) -> float:
+    """Gives each end its own row, in depth-first order, and centres each parent; returns the bottom."""
+    bottom, waiting = float(_MARGIN), [boxes[0]]
     while waiting:
         box = waiting.pop()
         waiting += reversed(box.children)
         if not box.children:
-            box.y, rows = _MARGIN + _ROW * (rows + 0.5), rows + 1
+            box.y, bottom = bottom + (_height(box) + _SPACE) / 2, bottom + _height(box) + _SPACE
     for box in reversed(boxes):
         if box.children:
             box.y = (box.children[0].y + box.children[-1].y) / 2
-    return rows
+    return bottom
 
 
-def _level_widths(boxes: list[_Box]) -> np.ndarray:
+def _level_widths(boxes: list["Box"]) -> np.ndarray:
     measure = canvas.library("textpath").text_to_path.get_text_width_height_descent
     font = canvas.library("font_manager").FontProperties
     fonts = [font(size=canvas.FONT_SIZE, weight=weight) for weight in ("bold", "normal")]
     widths = np.zeros(max(box.depth for box in boxes) + 1)
     for box in boxes:
-        lengths = (measure(line, face, False)[0] for line, face in zip(box.lines, fonts, strict=True))
+        lengths = (measure(line, fonts[at >= box.n_bold], False)[0] for at, line in enumerate(box.lines))
         widths[box.depth] = max(widths[box.depth], *lengths)
     # Hinting makes small text a little wider than its outline.
     return 1.06 * widths + 2 * _PADDING
@@ -152,28 +121,39 @@ def _fitted_axes(ax: "Axes | None", width: float, height: float) -> tuple["Axes"
     return ax, zoom * canvas.FONT_SIZE
 
 
-def _fills(predictions: list[Any], *, regression: bool) -> dict[Any, Any]:
-    """A pale colour for each prediction."""
-    from matplotlib import cm, colormaps, colors
+def _fills(boxes: list["Box"]) -> list[Any]:
+    from matplotlib import colormaps, colors
 
-    if regression:
-        tones = cm.ScalarMappable(cmap="Blues").to_rgba(np.array(predictions), alpha=0.5)
-        return dict(zip(predictions, map(tuple, tones), strict=True))
-    classes = [name for name, _ in Counter(predictions).most_common()]
+    classes = [
+        label for label, _ in Counter(box.label for box in boxes if box.shade is not None).most_common()
+    ]
     palette = canvas.PALETTE[:-1] if len(classes) < len(canvas.PALETTE) else colormaps["tab20"](range(20))
-    return {
-        name: colors.to_rgba(palette[at] if at < len(palette) else "white", 0.35)
-        for at, name in enumerate(classes)
-    }
+    hues = dict(zip(classes, palette, strict=False))
+    return [
+        "#f3f4f7"
+        if box.shade is None
+        else colors.to_rgba(hues.get(box.label, canvas.GREY), _PALEST + (_DEEPEST - _PALEST) * box.shade)
+        for box in boxes
+    ]
 
 
-def _draw(ax: "Axes", box: _Box, span: tuple[float, float], fill: Any, font_size: float) -> None:
+def _draw(ax: "Axes", box: "Box", span: tuple[float, float], fill: Any, font_size: float) -> None:
     left, width = span
     outline = {"boxstyle": "round,pad=0,rounding_size=4", "linewidth": 0.6, "edgecolor": "#8a90a0"}
-    corner = (left, box.y - _BOX / 2)
-    ax.add_patch(canvas.library("patches").FancyBboxPatch(corner, width, _BOX, facecolor=fill, **outline))
-    for line, shift, weight in zip(box.lines, (-2.5, 9), ("bold", "normal"), strict=True):
-        ax.text(left + _PADDING, box.y + shift, line, fontsize=font_size, weight=weight, **canvas.AS_TYPED)
+    top = box.y - _height(box) / 2
+    ax.add_patch(
+        canvas.library("patches").FancyBboxPatch((left, top), width, _height(box), facecolor=fill, **outline)
+    )
+    for at, line in enumerate(box.lines):
+        weight = "bold" if at < box.n_bold else "normal"
+        ax.text(
+            left + _PADDING,
+            top + _LINE * (at + 1) - 0.5,
+            line,
+            fontsize=font_size,
+            weight=weight,
+            **canvas.AS_TYPED,
+        )
     right = left + width
     for child in box.children:
         xs = right + _GAP * np.array([0, 0.5, 0.5, 1])
