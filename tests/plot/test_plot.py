@@ -159,16 +159,16 @@ def test_a_small_tree():
     model = rw.ID3Classifier().fit({"sky": ["sun", "sun", "rain"]}, ["go", "go", "stay"])
     assert texts(plot.tree(model)) == [
         "all rows",
-        "go (2 of 3)",
+        "go (3/1)",
         "sky=rain",
-        "stay (1 of 1)",
+        "stay (1)",
         "sky=sun",
-        "go (2 of 2)",
+        "go (2)",
     ]
-    assert texts(plot.tree(model, max_depth=0)) == ["all rows", "go (2 of 3) …", "1 of 3 nodes"]
+    assert texts(plot.tree(model, max_depth=0)) == ["all rows", "go (3/1) …", "1 of 3 nodes"]
     assert texts(plot.tree(rw.SDRRegressor().fit({"x": [1, 2]}, [1.0, 4.0]))) == [
         "all rows",
-        "2.5 (n = 2, std 1.5)",
+        "2.5 (2, std 1.5)",
     ]
 
 
@@ -184,7 +184,7 @@ def test_a_tree_of_60_leaves_has_no_overlap():
 
 @pytest.mark.filterwarnings("ignore:The number of unique classes")
 def test_a_huge_tree_is_cut_and_says_so(monkeypatch):
-    monkeypatch.setattr(plot._tree, "_MOST_ROWS", 10)
+    monkeypatch.setattr("rulewood.plot._tree_boxes._MOST_ROWS", 10)
     assert plot.tree(grid_tree(5, 4)).texts[-1].get_text() == "6 of 26 nodes"
     assert plot.tree(grid_tree(30)).texts[-1].get_text() == "11 of 31 nodes"
 

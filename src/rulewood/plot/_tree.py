@@ -24,8 +24,8 @@ def tree(model: Any, *, max_depth: int | None = None, ax: "Axes | None" = None) 
     """Draw a fitted tree, or a list of rules, from left to right.
 
     A box gives the condition that leads to it, then its prediction and counts as `to_text` does. A leaf has
-    its class's colour, and the purer it is, the deeper. In regression a higher mean is deeper. Of a committee,
-    the first tree is drawn.
+    its class's colour, and the purer it is, the deeper. In regression a higher mean is deeper. Of a
+    committee, the first tree is drawn.
 
     Parameters
     ----------

@@ -54,7 +54,7 @@ def by_class(model: Any, predicted: Array, actual: pa.ChunkedArray) -> str:
     """Each class's recall, and the confusion matrix. The model must know every class."""
     labels = [printable(label) for label in model._model.class_labels]
     if len(labels) > _MOST_LISTED_CLASSES:
-        return f"Recall and confusion are not shown for {len(labels):,} classes; the most is {_MOST_LISTED_CLASSES}."
+        return f"Recall and the confusion matrix are not shown for more than {_MOST_LISTED_CLASSES} classes."
     true, guessed, classes = *_positions(model, predicted, actual), np.arange(len(labels))
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "A single label was found")

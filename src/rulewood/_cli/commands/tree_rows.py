@@ -67,7 +67,7 @@ class Labelled:
         return self.take(~held), self.take(held)
 
     def folds(self, n_folds: int, seed: int, stratified: bool) -> Array:
-        """Each row's fold. Rows are dealt out in turn, class by class, so that a rare class is no obstacle."""
+        """Each row's fold. Rows are dealt out in turn, class by class, so a rare class is no obstacle."""
         if check_integer("folds", n_folds, least=2) > len(self):
             raise InputError(f"{option('folds')} must be at most the number of rows, {len(self):,}.")
         shuffled = np.random.default_rng(check_integer("seed", seed, least=0)).random(len(self))
