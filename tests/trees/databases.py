@@ -44,9 +44,8 @@ def sql_type(kind, **names):
 def sqlite():
     def select(table, expression):
         with contextlib.closing(sqlite3.connect(":memory:")) as database:
-            database.execute(
-                f"CREATE TABLE t ({', '.join(f'{quoted(name)} COLLATE NOCASE' for name in table.column_names)})"
-            )
+            columns = ", ".join(f"{quoted(name)} COLLATE NOCASE" for name in table.column_names)
+            database.execute(f"CREATE TABLE t ({columns})")
             rows = [
                 [cell.isoformat() if isinstance(cell, datetime.date) else cell for cell in row]
                 for _, row in rows_of(table)

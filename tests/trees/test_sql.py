@@ -86,9 +86,9 @@ def fitted(name):
 
 def assert_same(database, model, table):
     dialect, select = database
-    assert select(table, model.to_sql(dialect=dialect)) == pytest.approx(
-        model.predict(table).tolist(), rel=1e-9
-    )
+    expected = model.predict(table).tolist()
+    close = expected if hasattr(model, "classes_") else pytest.approx(expected, rel=1e-9)
+    assert select(table, model.to_sql(dialect=dialect)) == close
 
 
 @pytest.mark.parametrize("name", ESTIMATORS)

@@ -43,7 +43,7 @@ def select(
                 for term in range(size):
                     if not inside[term] and products[term, term] > COLLINEAR * variances[term] > 0:
                         change = products[term, size] * products[term, size] / products[term, term]
-                        worth = (n_rows - count - 2) * log(error / max(error - change, noise))
+                        worth = (n_rows - count - 2) * log(error / max(error - change, 10 * noise))
                         worth -= prices[count] * discounts[term]
                         if worth > best_worth:
                             best, best_worth = term, worth + TIE * (n_rows + worth)

@@ -13,7 +13,7 @@ from rulewood._trees.dataset import Dataset
 from rulewood._trees.linear.equations import Equations, LinearModel
 from rulewood._trees.linear.pruning import leaves_to_make
 from rulewood._trees.linear.regression import Regression, regress, term_prices
-from rulewood._trees.linear.splitting import Split, Splitter
+from rulewood._trees.linear.splitting import Proposal, Split, Splitter
 from rulewood._trees.linear.terms import Terms
 from rulewood._trees.tree import Candidates, Tree
 
@@ -32,25 +32,27 @@ class Node:
 def grow_linear(data: Dataset, min_leaf: float, max_depth: int, max_leaves: int, job: Job) -> LinearModel:
     terms = Terms(data, job)
     splitter, prices = Splitter(data, terms, min_leaf, job), term_prices(terms.n_considered)
-    waiting: dict[Node, tuple[Split, Codes, Codes]] = {}
+    waiting: dict[Node, tuple[Proposal, Codes]] = {}
 
     def make_node(rows: Codes, parent: Node | None) -> Node:
         moments = terms.moments(rows)
-        node = Node(regress(moments, parent and parent.fit, prices), parent.depth + 1 if parent else 0)
+        node = Node(
+            regress(moments, parent.fit if parent else None, prices), parent.depth + 1 if parent else 0
+        )
         inexact = node.fit.error > 10 * moments.weight * moments.noise
         roomy = node.depth < max_depth and moments.weight >= 2 * min_leaf - 1e-9
-        if inexact and roomy and (found := splitter.split(rows, node.fit)):
-            split, left = found
-            waiting[node] = split, rows[left], rows[~left]
+        if inexact and roomy and (proposal := splitter.propose(rows, node.fit)):
+            waiting[node] = proposal, rows
         return node
 
-    root = make_node(np.arange(data.n_rows, dtype=np.int32), None)
-    for _ in range(max_leaves - 1):
-        if not waiting:
-            break
+    root, n_leaves = make_node(np.arange(data.n_rows, dtype=np.int32), None), 1
+    while waiting and n_leaves < max_leaves:
         node = max(waiting, key=lambda node: waiting[node][0].gain)
-        node.split, *sides = waiting.pop(node)
-        node.branches = [make_node(rows, node) for rows in sides]
+        proposal, rows = waiting.pop(node)
+        if found := splitter.split(rows, node.fit, proposal):
+            node.split, left = found
+            node.branches = [make_node(rows[left], node), make_node(rows[~left], node)]
+            n_leaves += 1
 
     nodes = _preorder(root)
     make_leaf = leaves_to_make(

@@ -10,6 +10,8 @@ from rulewood._runtime.arrays import Array, Floats
 from rulewood._trees.linear.terms import Moments
 
 _MOST_TERMS = 24
+# Below the root. Rows that are repeated, as in bagging, could otherwise be fitted exactly.
+_ROWS_PER_TERM = 5
 # M5 smooths as if 15 rows lay on the parent's equation. Here the number falls as a node outdoes its parent.
 _IMAGINED_ROWS = 25
 # The root is smoothed towards a constant, only enough to steady terms that are nearly collinear.
@@ -56,11 +58,12 @@ def regress(moments: Moments, parent: Regression | None, prices: Floats) -> Regr
         moved = (parent.coefficients * (moments.mean - parent.moments.mean)[:-1]).sum()
         offset = (parent.level - moments.mean[-1] + moved) / std[-1]
         spread = _standardized(parent.moments.products, terms, scales[:-1]) / parent.moments.weight
+        prices = prices[: max(int(weight / _ROWS_PER_TERM + 1e-9), 1)]
     discounts = np.where(inherited != 0, _INHERITED_DISCOUNT, 1.0)
 
     alone = select(own.copy(), weight, prices, discounts, noise)
     paid = prices[: np.count_nonzero(alone)].sum() + 2
-    expected_error = _error(own, alone) * math.exp(min(paid / weight, 50))
+    expected_error = max(_error(own, alone) - 10 * noise, 0) * math.exp(min(paid / weight, 50))
     trust = min(expected_error / (_error(own, inherited) + weight * offset**2 + noise), 1)
     imagined = (_IMAGINED_ROOT_ROWS if parent is None else _IMAGINED_ROWS) * math.sqrt(trust)
 

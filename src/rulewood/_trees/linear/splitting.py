@@ -29,10 +29,16 @@ class Cut(NamedTuple):
     keys: Codes
     last: int
     missing_left: bool
-    reduction: float  # of the residuals' standard deviation, in the node's own
+    reduction: float  # of the residuals' standard deviation
     evidence: float  # twice the gain in log-likelihood, less what chance would give
     n_values: int  # of a category whose order was learnt here
     worst: float  # the greatest squared residual
+
+
+class Proposal(NamedTuple):
+    column: int
+    gain: float  # in squared error, roughly
+    candidates: list[tuple[int, int, float]]  # a column, the last bin below its cut, and its score
 
 
 class Split(NamedTuple):
@@ -42,8 +48,7 @@ class Split(NamedTuple):
     route_sides: Array  # 0 for the left branch, which has the first key
     n_values: int
     worst: float
-    gain: float  # in squared error, roughly
-    candidates: list[tuple[int, int, float]]  # a column, the last bin below its cut, and its score
+    candidates: list[tuple[int, int, float]]
 
 
 class Splitter:
@@ -52,32 +57,35 @@ class Splitter:
         first = terms.n_indicators
         self._number_terms = {column: first + at for at, column in enumerate(terms.column[first:].tolist())}
         self._n_bins = [bin_count(scale) for scale in data.scales]
+        self._columns = np.flatnonzero(data.usable).tolist()
+        self._jitter = np.random.default_rng(0).random(_SAMPLE_ROWS)
 
-    def split(self, rows: Codes, fit: Regression) -> tuple[Split, Bools] | None:
-        """The split, and which rows go left. A large node compares its columns on a sample."""
-        sample, size = rows, _SAMPLE_ROWS
-        if len(rows) > size:
-            jitter = np.random.default_rng(0).random(size)
-            sample = rows[
-                np.minimum((np.arange(size) + jitter) * (len(rows) / size), len(rows) - 1).astype(np.intp)
-            ]
-        cuts = self._compare(
-            sample, fit, np.flatnonzero(self._data.usable).tolist(), len(sample) / len(rows), False
-        )
-        if not cuts:
+    def propose(self, rows: Codes, fit: Regression) -> Proposal | None:
+        """The column with the best coarse cut. A large node compares its columns on a sample."""
+        sample = rows
+        if len(rows) > _SAMPLE_ROWS:
+            places = (np.arange(_SAMPLE_ROWS) + self._jitter) * (len(rows) / _SAMPLE_ROWS)
+            sample = rows.take(places.astype(np.intp), mode="clip")
+        share = len(sample) / len(rows)
+        cuts = self._compare(sample, fit, self._columns, share, exact=False)
+        most = max((cut.evidence for cut in cuts), default=-math.inf)
+        if most < _LEAST_EVIDENCE * share * 0.75:
             return None
-        most = max(cut.evidence for cut in cuts)
-        column = next(cut.column for cut in cuts if cut.evidence >= most - 1e-6 * abs(most))
-        exact = self._compare(rows, fit, [column], 1, True)
-        if not exact or exact[0].evidence < _LEAST_EVIDENCE:
+        column = next(cut.column for cut in cuts if cut.evidence >= most * (1 - 1e-6))
+        gain = -fit.error * math.expm1(-most / (fit.moments.weight * share))
+        return Proposal(column, gain, [(cut.column, cut.last, cut.reduction) for cut in cuts])
+
+    def split(self, rows: Codes, fit: Regression, proposal: Proposal) -> tuple[Split, Bools] | None:
+        """The proposed column's exact cut of all the rows, and which of them go left."""
+        column = proposal.column
+        cuts = self._compare(rows, fit, [column], 1, exact=True)
+        if not cuts or (cut := cuts[0]).evidence < _LEAST_EVIDENCE:
             return None
-        best, std = exact[0], float(fit.moments.std[-1])
         candidates = [
-            (cut.column, cut.last, (best if cut.column == column else cut).reduction * std) for cut in cuts
+            (column, cut.last, cut.reduction) if each[0] == column else each for each in proposal.candidates
         ]
-        threshold, keys, sides, left = self._routes(best, self._data.bins[rows, column])
-        gain = -fit.error * math.expm1(-best.evidence / fit.moments.weight)
-        return Split(column, threshold, keys, sides, best.n_values, best.worst, gain, candidates), left
+        threshold, keys, sides, left = self._routes(cut, self._data.bins[rows, column])
+        return Split(column, threshold, keys, sides, cut.n_values, cut.worst, candidates), left
 
     def _compare(
         self, rows: Codes, fit: Regression, columns: list[int], share: float, exact: bool
@@ -106,7 +114,7 @@ class Splitter:
             if exact
             else self._data.bins.take(rows, axis=0).T[columns]
         )
-        cuts = []
+        cuts, target_std = [], float(std[-1])
         for column, keys in zip(columns, bins.astype(np.int32, order="C"), strict=True):
             feature, missing_key, n_values = self._data.features[column], self._n_bins[column], 0
             if not (feature.numeric or feature.ordered):
@@ -118,7 +126,7 @@ class Splitter:
             if found is None:
                 continue
             before, after, last, missing_left = found
-            chance = n_regressors + float(grouping_price(n_values, weight))
+            chance = n_regressors + (float(grouping_price(n_values, weight)) if n_values else 0)
             evidence = 2 * weight * math.log(math.sqrt(unexplained + noise) * weight / after) - chance
             cuts.append(
                 Cut(
@@ -126,10 +134,10 @@ class Splitter:
                     keys,
                     last,
                     missing_left,
-                    (before - after) / weight,
+                    (before - after) / weight * target_std,
                     evidence,
                     n_values,
-                    search.worst * std[-1] ** 2,
+                    search.worst * target_std**2,
                 )
             )
         return cuts
@@ -159,8 +167,8 @@ class Splitter:
                 *[(1, 1)] * bool(len(above)),
                 *[(2, int(not cut.missing_left))] * bool(missing.any()),
             ]
-            ends = (below.max(keepdims=True), above.min(keepdims=True)) if len(above) else None
-            threshold = math.inf if ends is None else float(scale.thresholds(*ends, at_values=False)[0])
+            # Any value that parts the rows will do, until the thresholds are shortened.
+            threshold = float(scale.marks[below.max()]) if len(above) else math.inf
             keys, sides = np.array(routes).T
             return threshold, keys, sides, left
         by_key = np.full(scale + 1, -1)

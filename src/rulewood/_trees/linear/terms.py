@@ -27,10 +27,7 @@ class Moments(NamedTuple):
     low: Floats
     high: Floats
     products: Floats  # of deviations from the means
-
-    @property
-    def std(self) -> Floats:
-        return np.sqrt(np.diagonal(self.products) / self.weight)
+    std: Floats
 
     @property
     def noise(self) -> float:
@@ -86,7 +83,9 @@ class Terms:
         everywhere = np.flatnonzero(shares > 1 - 1e-9)
         products[everywhere] = products[:, everywhere] = 0
         low, high = np.append(np.zeros(first), low), np.append(np.ones(first), high)
-        return Moments(weight, np.append(shares, mean), low, high, products)
+        return Moments(
+            weight, np.append(shares, mean), low, high, products, np.sqrt(np.diagonal(products) / weight)
+        )
 
     def standardized(self, rows: Codes, terms: Array, moments: Moments) -> Floats:
         """A column for each of `terms`, with the node's mean 0 and variance 1."""
