@@ -112,3 +112,99 @@ def test_an_infinite_target_is_named_by_its_row_in_the_file(run, tmp_path):
     status, out, err = run("tree i.csv --target y")
     assert (status, out) == (2, "")
     assert "row 3" in err
+
+
+@pytest.fixture
+def late(tmp_path):
+    """One row in five is late, and all those are far away in the rain."""
+    lines = (
+        f"{'rain' if at % 5 < 2 else 'sun'},{at % 5 * 2 + at % 2},{'no' if at % 5 != 1 else 'yes'},{at}"
+        for at in range(200)
+    )
+    (tmp_path / "late.csv").write_text("sky,km,late,minutes\n" + "\n".join(lines))
+    return "tree late.csv --target late --features sky,km"
+
+
+def test_the_baseline_and_recall_unmask_a_tree_that_always_says_no(run, late):
+    _, out, _ = run(f"{late} --max-depth 0")
+    assert "accuracy 80.0% (48 of 60); majority baseline 80.0% (always no)" in out
+    assert "recall: no 100.0%, yes 0.0%" in out
+    assert out.startswith("C45Classifier")
+    assert "--algorithm tree" in out
+    assert "--algorithm" not in run(f"{late} --algorithm c45")[1]
+    assert "--algorithm model" in run("tree late.csv --target minutes")[1]
+
+
+@pytest.mark.parametrize(
+    ("options", "name", "parameters"),
+    [
+        ("--algorithm tree --class-weight balanced", "TreeClassifier", {"class_weight": "balanced"}),
+        ("--trials 3 --class-weight yes=3,no=0.5", "TreeClassifier", {"class_weight": {"yes": 3, "no": 0.5}}),
+        (
+            "--algorithm rules --max-rules 2 --costs yes:no=5",
+            "RuleSetClassifier",
+            {"costs": {("yes", "no"): 5}},
+        ),
+    ],
+)
+def test_the_recommended_classifiers(run, late, options, name, parameters):
+    status, out, _ = run(f"{late} {options} --folds 4 --rules --dialect mysql -o m.json --plot m.svg")
+    assert status == 0
+    assert f"{name} for late, grown on 200 rows" in out
+    assert "On 200 rows, by 4-fold cross-validation: accuracy 100.0%" in out
+    assert "`km`" in out
+    assert parameters.items() <= rw.load("m.json").get_params().items()
+    rows = list(csv.DictReader(io.StringIO(run("predict m.json late.csv --explain")[1])))
+    assert [row["prediction"] for row in rows] == [row["late"] for row in rows]
+    assert any("km" in row["conditions"] for row in rows)
+
+
+def test_folds_test_on_rows_that_the_tree_did_not_see(run, late):
+    assert (
+        "RMSE 0 "
+        in run(
+            "tree late.csv --target km --features sky,minutes --algorithm sdr --min-cv 0 --min-samples-split 2 --test-size 0"
+        )[1]
+    )
+    assert (
+        "RMSE 0 "
+        not in run(
+            "tree late.csv --target km --features sky,minutes --algorithm sdr --min-cv 0 --min-samples-split 2 --folds 3"
+        )[1]
+    )
+
+
+def test_a_model_tree_with_its_sql_and_equations(run, tmp_path):
+    (tmp_path / "f.csv").write_text("km,fare\n" + "".join(f"{km},{3 + 2 * km}\n" for km in range(30)))
+    _, out, _ = run("tree f.csv --target fare --algorithm model --sql f.sql --dialect sqlite -o m.json")
+    assert "fare = 3 + 2*km" in out
+    assert (tmp_path / "f.sql").read_text() == rw.load("m.json").to_sql(dialect="sqlite") + "\n"
+    assert run("predict m.json f.csv --explain")[1].splitlines()[1].endswith("fare = 3 + 2*km")
+
+
+def test_a_shared_row_is_explained_in_one_cell(run, tmp_path):
+    (tmp_path / "s.csv").write_text("x,y\n" + "p,y\n" * 3 + "q,n\n" * 2)
+    (tmp_path / "new.csv").write_text("x,z\np,1\n,2\n")
+    run("tree s.csv --target y --no-prune --test-size 0 -o m.json")
+    rows = csv.DictReader(io.StringIO(run("predict m.json new.csv --explain")[1]))
+    assert [row["conditions"] for row in rows] == ["x=p", "60% y: x=p; 40% n: x=q"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--algorithm c45 --trials 3", "--trials is for --algorithm tree, not c45"),
+        ("--class-weight yess=2", "Did you mean 'yes'"),
+        ("--class-weight yes", "CLASS=WEIGHT"),
+        ("--costs yes=2", "TRUE:PREDICTED=COST"),
+        ("--folds 1", "--folds must be"),
+        ("--folds 201", "number of rows"),
+        ("--folds 3 --test-size 0.2", "not allowed with"),
+        ("--algorithm rules --gains", "single tree"),
+        ("--sql late.csv", "overwritten"),
+    ],
+)
+def test_bad_options_of_the_recommended_algorithms(run, late, options, message):
+    status, out, err = run(f"{late} {options}")
+    assert (status, out) == (2, "")
+    assert message in err
