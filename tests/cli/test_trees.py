@@ -160,18 +160,9 @@ def test_the_recommended_classifiers(run, late, options, name, parameters):
 
 
 def test_folds_test_on_rows_that_the_tree_did_not_see(run, late):
-    assert (
-        "RMSE 0 "
-        in run(
-            "tree late.csv --target km --features sky,minutes --algorithm sdr --min-cv 0 --min-samples-split 2 --test-size 0"
-        )[1]
-    )
-    assert (
-        "RMSE 0 "
-        not in run(
-            "tree late.csv --target km --features sky,minutes --algorithm sdr --min-cv 0 --min-samples-split 2 --folds 3"
-        )[1]
-    )
+    command = "tree late.csv --target km --features minutes --min-cv 0 --min-samples-split 2"
+    assert "RMSE 0 " in run(f"{command} --test-size 0")[1]
+    assert float(run(f"{command} --folds 3")[1].partition("RMSE ")[2].split()[0]) > 1
 
 
 def test_a_model_tree_with_its_sql_and_equations(run, tmp_path):

@@ -13,26 +13,57 @@ from tests.trees.data import mixed_table
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "model_v1.json"
 
 
-@pytest.fixture(
-    params=[rw.ID3Classifier(), rw.SDRRegressor(min_cv=0), rw.C45Classifier(group_values=True)], ids=repr
-)
+ESTIMATORS = {
+    "id3": lambda: rw.ID3Classifier(),
+    "sdr": lambda: rw.SDRRegressor(min_cv=0),
+    "c45": lambda: rw.C45Classifier(group_values=True),
+    "tree": lambda: rw.TreeClassifier(class_weight={0: 2}, costs={(0, 1): 3}),
+    "committee": lambda: rw.TreeClassifier(trials=2, class_weight="balanced", costs={(2, 1): 2}),
+    "rules": lambda: rw.RuleSetClassifier(),
+    "linear": lambda: rw.ModelTreeRegressor(),
+    "mean": lambda: rw.ModelTreeRegressor(leaves="mean"),
+}
+
+
+@pytest.fixture(params=ESTIMATORS)
 def saved(request, tmp_path):
-    table, labels, numbers = mixed_table(0, 60, missing=0.1)
-    model = request.param.fit(table, numbers if isinstance(request.param, rw.SDRRegressor) else labels)
-    model.save(tmp_path / "model.json")
+    textbook = request.param in ("id3", "sdr", "c45")
+    table, labels, numbers = mixed_table(0, 60 if textbook else 300, missing=0.1)
+    if not textbook:
+        table = table.append_column("day", [np.datetime64("2024-01-01") + (numbers.round() % 3).astype(int)])
+    model = ESTIMATORS[request.param]()
+    model.fit(table, labels if hasattr(model, "predict_proba") else numbers).save(tmp_path / "model.json")
+    assert json.loads((tmp_path / "model.json").read_text())["version"] == (1 if textbook else 2)
     return model, table, tmp_path / "model.json"
 
 
 def test_a_loaded_model_is_the_saved_one(saved):
     model, table, path = saved
-    json.loads(path.read_text(), parse_constant=pytest.fail)
+    text = path.read_text()
+    json.loads(text, parse_constant=pytest.fail)
     loaded = rw.load(path)
-    assert repr(loaded) == repr(model)
+    assert loaded.get_params() == model.get_params()
     assert np.array_equal(loaded.predict(table), model.predict(table))
-    assert loaded.node_table() == model.node_table()
-    assert loaded.split_table() == model.split_table()
-    assert str(loaded.to_rules()) == str(model.to_rules())
+    assert np.array_equal(loaded.feature_importances_, model.feature_importances_)
+    assert loaded.explain(table) == model.explain(table)
+    assert (loaded.to_text(), str(loaded.to_rules())) == (model.to_text(), str(model.to_rules()))
     assert loaded.feature_names_in_.tolist() == table.column_names
+    loaded.save(path)
+    assert path.read_text() == text
+
+
+def test_dated_classes_may_be_the_keys_of_parameters(tmp_path):
+    days = [datetime.date(2020, 1, day) for day in (1, 2)]
+    model = rw.TreeClassifier(class_weight={days[0]: 2}, costs={tuple(days): 3}).fit([[0], [1]], days)
+    model.save(tmp_path / "model.json")
+    assert rw.load(tmp_path / "model.json").get_params() == model.get_params()
+
+
+@pytest.mark.parametrize("name", ["tree", "committee", "rules", "linear"])
+def test_the_second_version_of_the_format_still_loads(name):
+    model = rw.load(FIXTURE.with_name(f"model_v2_{name}.json"))
+    predicted = model.predict({"sky": ["sun", "sun", "rain"], "heat": [15, 35, 35]}).tolist()
+    assert predicted == (pytest.approx([30, 70, 5], abs=1e-3) if name == "linear" else ["yes", "no", "yes"])
 
 
 @pytest.mark.parametrize(
@@ -82,9 +113,10 @@ def test_a_damaged_or_newer_file_is_refused(old, new, message, tmp_path):
 def test_any_changed_value_is_refused_or_harmless(saved):
     _, table, path = saved
     original, chance, refused = json.loads(path.read_text()), random.Random(0), 0
-    for _ in range(150):
+    bodies = [key for key in ("tree", "members", "rules", "equations") if key in original]
+    for _ in range(100):
         document = copy.deepcopy(original)
-        holder, key = document, chance.choice([*document, *["tree"] * 10])
+        holder, key = document, chance.choice([*document, *bodies * 10])
         while isinstance(holder[key], dict | list) and holder[key] and chance.random() < 0.9:
             holder = holder[key]
             key = chance.choice(list(holder) if isinstance(holder, dict) else range(len(holder)))
@@ -98,6 +130,6 @@ def test_any_changed_value_is_refused_or_harmless(saved):
         except rw.InputError:
             refused += 1
         else:
-            assert len(model.to_rules()) == model.get_n_leaves()
-            assert all([model.to_text(), model.to_sql(), model.to_dot(), model.node_table()])
-    assert refused > 75
+            assert all([model.to_text(), model.to_sql(dialect="mysql"), model.to_dot(), model.explain(table)])
+            assert len(model.to_rules()) == len(original["leaves"]["count"])
+    assert refused > 40

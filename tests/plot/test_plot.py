@@ -172,6 +172,26 @@ def test_a_small_tree():
     ]
 
 
+def test_a_purer_leaf_is_deeper():
+    model = rw.ID3Classifier().fit({"x": list("aaaabbbbcccc")}, list("yyyyyyynnnnn"))
+    _, pure, mixed, other = (patch.get_facecolor() for patch in plot.tree(model).patches)
+    assert pure[:3] == mixed[:3] != other[:3]
+    assert other[3] == pure[3] > mixed[3]
+
+
+def test_equations_rules_and_committees_are_drawn():
+    X = {"x": np.arange(100)}
+    pictures = [
+        (rw.ModelTreeRegressor().fit(X, np.where(X["x"] < 50, X["x"], 200)), "0 + 1*x (50, RMSE 0)"),
+        (rw.RuleSetClassifier().fit(X, X["x"] < 50), "else"),
+        (rw.TreeClassifier(trials=3).fit(X, X["x"] % 40 < 20), "tree 1 of 3"),
+    ]
+    for model, expected in pictures:
+        ax = plot.tree(model)
+        assert expected in texts(ax)
+        assert_legible(ax, labels(ax))
+
+
 @pytest.mark.filterwarnings("ignore:The number of unique classes")
 def test_a_tree_of_60_leaves_has_no_overlap():
     model = grid_tree(5, 4, 3)
@@ -182,7 +202,7 @@ def test_a_tree_of_60_leaves_has_no_overlap():
         plot.tree(model, ax=plt.subplots()[1])
 
 
-@pytest.mark.filterwarnings("ignore:The number of unique classes")
+@pytest.mark.filterwarnings("ignore:The number of unique classes", "ignore:.*like an id")
 def test_a_huge_tree_is_cut_and_says_so(monkeypatch):
     monkeypatch.setattr("rulewood.plot._tree_boxes._MOST_ROWS", 10)
     assert plot.tree(grid_tree(5, 4)).texts[-1].get_text() == "6 of 26 nodes"
