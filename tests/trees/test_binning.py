@@ -4,6 +4,7 @@ import pytest
 import rulewood as rw
 from rulewood._runtime.job import Job
 from rulewood._trees.binning import Scaler, bin_table
+from rulewood._trees.tails import TAIL_BINS, Targets
 
 DRAWS = {
     "normal": lambda random, n: random.normal(size=n),
@@ -23,7 +24,8 @@ def draw(name, dtype, n=3000):
 
 def binned(values, scale):
     with Job("test") as job:
-        return bin_table([values], [scale], job)[0][:, 0]
+        bins, scales, _ = bin_table([values], [scale], Targets(np.arange(len(values)) % 2, 2, None), job)
+    return bins[:, 0], scales[0]
 
 
 @pytest.mark.parametrize("name", DRAWS)
@@ -32,14 +34,15 @@ def binned(values, scale):
 def test_bins_are_those_of_a_plain_search(name, dtype, max_bins):
     values = draw(name, dtype)
     scale = Scaler(1000, max_bins, None, at_values=False).scale(values[:1000])
+    bins, scale = binned(values, scale)
     expected = np.where(np.isnan(values), scale.n_bins, np.searchsorted(scale.edges, values.astype(float)))
     assert scale.n_bins <= (max_bins or 1000)
-    assert np.array_equal(binned(values, scale), expected)
+    assert np.array_equal(bins, expected)
 
 
 def test_the_whole_range_of_float64():
     values = np.array([-1.7e308, -1e308, -5e-324, 0, 5e-324, 1e308, 1.7e308, 1.79e308])
-    assert binned(values, Scaler(8, None, None, at_values=False).scale(values)).tolist() == list(range(8))
+    assert binned(values, Scaler(8, None, None, at_values=False).scale(values))[0].tolist() == list(range(8))
     assert rw.ID3Classifier().fit(values[:, None], range(8)).predict(values[:, None]).tolist() == list(
         range(8)
     )
@@ -83,8 +86,9 @@ def test_a_large_table_gets_even_bins_and_keeps_its_rare_values():
     flag = np.zeros(n, np.float32)
     flag[[11, 100_003]] = 1, -1
     X = np.c_[random.lognormal(0, 3, n).astype(np.float32), flag]
-    sizes = np.bincount(binned(X[:, 0], Scaler(n, None, None, at_values=False).scale(X[:, 0])))
-    assert len(sizes) == 255
+    sizes = np.bincount(binned(X[:, 0], Scaler(n, None, None, at_values=False).scale(X[:, 0]))[0])
+    assert 250 < len(sizes) <= 255
+    sizes = sizes[TAIL_BINS : 255 - TAIL_BINS]
     assert n / 255 / 2 < sizes.min() <= sizes.max() < n / 255 * 2
     model = rw.ID3Classifier().fit(X, flag)
     assert model.get_n_leaves() == 3

@@ -11,10 +11,13 @@ from rulewood._kernels.trees.columns import Columns
 from rulewood._runtime.arrays import Array, Floats
 from rulewood._runtime.job import Job
 from rulewood._tables import as_arrow
+from rulewood._trees.kernel_records import OUTLIER
+from rulewood._trees.tails import TAIL_BINS, TAIL_SHARE, Targets, tail_gaps
 
 MOST_BINS = 65_535
 _AUTO_BINS = 255
 _SAMPLE_ROWS_PER_BIN = 64
+_LEAST_BINS_FOR_TAILS = 128
 _TASK_CELLS = 1 << 21
 
 
@@ -55,6 +58,39 @@ class Scale:
         return cuts
 
 
+@dataclass(frozen=True)
+class OpenScale:
+    """A scale whose tails, the values below `first` and above `last`, are cut once they have been found."""
+
+    first: Array  # these two have one value each, of the column's type
+    cuts: Floats
+    last: Array
+    at_values: bool
+
+    @property
+    def n_bins(self) -> int:
+        return len(self.cuts) + 2 * TAIL_BINS + 1
+
+    @property
+    def edges(self) -> Floats:
+        return np.concatenate([np.nextafter(self.first.astype(np.float64), -np.inf), self.cuts, self.last])
+
+    def closed(self, values: Floats, rows: Array, targets: Targets) -> Scale:
+        """`values` are those of both tails, sorted, and `rows` are theirs."""
+        n_low, size = int(np.searchsorted(values, self.first[0])), len(values)
+        lower, upper = values[:n_low], values[n_low:]
+        low = tail_gaps(lower, rows[:n_low], targets)
+        high = size - tail_gaps(upper[::-1].copy(), rows[n_low:][::-1], targets)[::-1]
+        # With the two ends of the middle among the values, each gap lies just before one of them.
+        ordered = np.concatenate([lower, self.first, self.last, upper]).astype(self.first.dtype)
+        low, high = np.append(low, [n_low] * (n_low > 0)), np.append([n_low] * (n_low < size), high) + 2
+        gaps = np.concatenate([low, high]).astype(np.intp)
+        cuts = _cuts(ordered[gaps - 1], ordered[gaps], self.at_values)
+        unused = np.full(TAIL_BINS, np.inf)
+        parts = -unused[len(low) :], cuts[: len(low)], self.cuts, cuts[len(low) :], unused[len(high) :]
+        return Scale(np.concatenate(parts), exact=False)
+
+
 class Scaler:
     """Makes the scales of one table. If `at_values`, a cut is a training value, not a midpoint."""
 
@@ -71,7 +107,7 @@ class Scaler:
             )
         self._weights = None if weights is None else weights[self._sample]
 
-    def scale(self, column: Array) -> Scale:
+    def scale(self, column: Array) -> Scale | OpenScale:
         values, counts = _distinct(column[self._sample], self._weights)
         if len(values) <= self._max_bins and not isinstance(self._sample, slice):
             # The sample may have missed rare values, and those are often the telling ones.
@@ -81,34 +117,69 @@ class Scaler:
             values, counts = every, spread
         if len(values) <= self._max_bins:
             return Scale(values, exact=True)
-        last = _quantile_ends(counts, self._max_bins)
-        cuts = cuts_at(values[last]) if self._at_values else midpoints(values[last], values[last + 1])
-        return Scale(cuts, exact=False)
+        if self._max_bins < _LEAST_BINS_FOR_TAILS:
+            return Scale(self._quantile_cuts(values, counts, self._max_bins), exact=False)
+        running = np.cumsum(counts)
+        first, last = np.searchsorted(running, running[-1] * np.array([TAIL_SHARE, 1 - TAIL_SHARE]))
+        # An infinity is a tail's, since nothing lies beyond it.
+        first, last = np.clip([first, last], int(np.isinf(values[0])), len(values) - 1 - np.isinf(values[-1]))
+        middle = slice(first, last + 1)
+        cuts = self._quantile_cuts(values[middle], counts[middle], self._max_bins - 2 * TAIL_BINS)
+        return OpenScale(values[[first]], cuts, values[[last]], self._at_values)
+
+    def _quantile_cuts(self, values: Array, counts: Array, n_bins: int) -> Floats:
+        last = _quantile_ends(counts, n_bins) if len(values) > n_bins else np.arange(len(values) - 1)
+        return _cuts(values[last], values[last + 1], self._at_values)
 
 
-def bin_table(arrays: list[Array], scales: list[Scale | int], job: Job) -> tuple[Array, bool]:
-    """The row-major bins, and whether any value is missing. A categorical column's scale is its size."""
+def bin_table(
+    arrays: list[Array], scales: list[Scale | OpenScale | int], targets: Targets, job: Job
+) -> tuple[Array, list[Scale | int], bool]:
+    """The row-major bins, the finished scales, and whether any value is missing.
+
+    A categorical column's scale is its number of values.
+    """
     binner = Binner()
     for scale in scales:
-        if isinstance(scale, Scale):
-            binner.add_numbers(scale.edges)
-        else:
+        if isinstance(scale, int):
             binner.add_categories(scale)
+        else:
+            binner.add_numbers(scale.edges, TAIL_BINS - 1 if isinstance(scale, OpenScale) else 0)
     n_rows = len(arrays[0])
     columns = Columns(arrays, n_rows)
     bins = np.empty((n_rows, len(arrays)), np.min_scalar_type(max(map(bin_count, scales))))
     step = max(_TASK_CELLS // len(arrays), 128)
-    missing = job.map(
+    filled = job.map(
         lambda start: binner.fill(columns, start, min(start + step, n_rows), bins),
         range(0, n_rows, step),
         cost=5.0 * bins.size,
     )
-    return bins, any(missing)
+    outliers = np.frombuffer(b"".join(records for _, records in filled), OUTLIER)
+    by_column = np.argsort(outliers["column"].astype(np.min_scalar_type(len(scales))), kind="stable")
+    ends = np.append(0, np.cumsum(np.bincount(outliers["column"], minlength=len(scales))))
+
+    def close(at: int) -> Scale | int:
+        if not isinstance(scale := scales[at], OpenScale):
+            return scale
+        own = outliers.take(by_column[ends[at] : ends[at + 1]])
+        own = own.take(np.argsort(own["value"]))
+        values, rows = own["value"].copy(), own["row"].astype(np.int64)
+        closed = scale.closed(values, rows, targets)
+        sizes = np.diff(np.searchsorted(values, closed.marks, side="right"), prepend=0, append=len(values))
+        bins[rows, at] = np.repeat(np.arange(closed.n_bins, dtype=bins.dtype), sizes)
+        return closed
+
+    closed = job.map(close, range(len(scales)), cost=50.0 * len(outliers))
+    return bins, closed, any(missing for missing, _ in filled)
 
 
-def bin_count(scale: Scale | int) -> int:
+def bin_count(scale: Scale | OpenScale | int) -> int:
     """The bins for known values. A missing value's is the next."""
-    return scale.n_bins if isinstance(scale, Scale) else scale
+    return scale if isinstance(scale, int) else scale.n_bins
+
+
+def _cuts(lower: Array, upper: Array, at_values: bool) -> Floats:
+    return cuts_at(lower) if at_values else midpoints(lower, upper)
 
 
 def _distinct(values: Array, weights: Floats | None) -> tuple[Array, Array]:

@@ -1,7 +1,7 @@
 """A condition on one column, kept as (column, operator, value) until it is printed."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -19,7 +19,7 @@ class Condition:
     """
 
     column: int
-    feature: Feature
+    feature: Feature = field(compare=False)
     operator: str
     value: Any = None
     or_missing: bool = False
@@ -84,7 +84,7 @@ class Condition:
             allowed = np.zeros(len(self.feature.labels) + 3, bool)
             allowed[list(self.value or ())] = True
             allowed[-1] = self.missing or self.or_missing
-            return allowed[array]
+            return allowed.take(array)
         if self.missing:
             return np.asarray(array != array)
         # NumPy's own float64 keeps a float32 column from rounding the threshold.

@@ -7,11 +7,13 @@ import numpy as np
 from rulewood._runtime.arrays import Array
 from rulewood._runtime.errors import LimitError
 from rulewood._runtime.job import Job
-from rulewood._trees.binning import Scale, Scaler, bin_table
+from rulewood._trees.binning import OpenScale, Scale, Scaler, bin_table
 from rulewood._trees.features import Feature, chosen_categorical, learn_feature
+from rulewood._trees.inputs.by_class import class_factors, cost_matrix
 from rulewood._trees.inputs.screening import screen_columns
 from rulewood._trees.inputs.validate_x import check_fit_inputs, filtered, read_inputs
 from rulewood._trees.inputs.validate_y import encode_classes, encode_numbers, read_target, read_weights
+from rulewood._trees.tails import Targets
 from rulewood._trees.tree import Schema
 
 MOST_ROWS = 2**31 - 2
@@ -38,6 +40,8 @@ class Dataset:
         style: Style,
         categorical: object = None,
         max_bins: int | None = None,
+        class_weight: object = None,
+        costs: object = None,
     ) -> None:
         inputs = read_inputs(X)
         check_fit_inputs(inputs)
@@ -49,14 +53,19 @@ class Dataset:
         weights = read_weights(sample_weight, inputs.n_rows)
         if weights is not None and not (present := weights > 0).all():
             inputs, target, weights = inputs.filtered(present), filtered(target, present), weights[present]
-        self.n_rows, self.weights = inputs.n_rows, weights
         self.classes, self.targets = (None, encode_numbers(target)) if regression else encode_classes(target)
+        if class_weight is not None and self.classes is not None:
+            # A class of weight 0 keeps its rows and its column of probabilities, but sways nothing.
+            factors = class_factors(class_weight, self.classes, self.targets, weights)
+            by_row = np.maximum(factors, 1e-9 * factors.max())[self.targets]
+            weights = by_row if weights is None else by_row * weights
+        self.n_rows, self.weights = inputs.n_rows, weights
 
         recommended = style == "recommended"
         chosen = chosen_categorical(inputs, categorical)
         scaler = Scaler(self.n_rows, max_bins, weights, at_values=style == "values")
 
-        def learn(at: int) -> tuple[Feature, Array, Scale | int]:
+        def learn(at: int) -> tuple[Feature, Array, Scale | OpenScale | int]:
             feature, array = learn_feature(inputs.names[at], inputs.columns[at], at in chosen, recommended)
             return feature, array, scaler.scale(array) if feature.numeric else len(feature.labels)
 
@@ -66,16 +75,16 @@ class Dataset:
         self.usable = screen_columns(self.features, self.arrays, chosen, recommended)
         # To the kernels, a column that is passed over is one value throughout.
         constant = np.broadcast_to(np.int8(0), self.n_rows)
-        self.scales: list[Scale | int] = [
-            scale if usable else 1 for scale, usable in zip(scales, self.usable, strict=True)
-        ]
+        open_scales = [scale if usable else 1 for scale, usable in zip(scales, self.usable, strict=True)]
         binned = [array if usable else constant for array, usable in zip(arrays, self.usable, strict=True)]
-        self.bins, self.has_missing = bin_table(binned, self.scales, job)
+        targets = Targets(self.targets, self.n_classes, weights)
+        self.bins, self.scales, self.has_missing = bin_table(binned, open_scales, targets, job)
         self.schema = Schema(
             features=self.features,
             named=inputs.named,
             target=name or ("target" if regression else "class"),
             classes=self.classes,
+            costs=None if costs is None or self.classes is None else cost_matrix(costs, self.classes),
         )
 
     @property

@@ -31,6 +31,8 @@ class Recipe:
     by_ratio: bool = False
     groups: bool = False
     binary: bool = False  # every split is two-way, and missing values join a side
+    column_share: float = 1  # of the columns, that each node draws to try first
+    seed: int = 0
     min_leaf: float = 1
     min_split: float = 0
     min_cv: float = 0

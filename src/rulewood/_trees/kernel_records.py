@@ -1,4 +1,4 @@
-"""The records that the growing kernels read and write; they mirror _kernels/trees/layout.pxd."""
+"""The records that the growing kernels read and write; they mirror the structs in _kernels/trees."""
 
 from typing import NamedTuple
 
@@ -20,6 +20,7 @@ NODE = _record(
 )
 CELL = _record(float64="weight", int32="label")
 ROUTE = _record(int32="key branch child")
+OUTLIER = _record(float64="value", int32="row column")
 SCORE = _record(float64="score", int32="column", uint16="low high")
 
 

@@ -1,5 +1,7 @@
 """A tree's leaves as rules."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pyarrow as pa
 
@@ -9,7 +11,9 @@ from rulewood._results.rules import Rules
 from rulewood._runtime.arrays import Array, Counts
 from rulewood._transactions.sets import Sets
 from rulewood._transactions.vocabulary import encode_items
+from rulewood._trees.committee import Committee
 from rulewood._trees.node_paths import paths
+from rulewood._trees.rule_list import RuleList
 from rulewood._trees.tree import LeafCounts, Model
 
 
@@ -44,9 +48,20 @@ def count_leaves(model: Model, reached: Counts, targets: Array) -> LeafCounts:
     return LeafCounts(len(reached), count[tree.is_leaf], (first[tree.is_leaf], second[tree.is_leaf]))
 
 
-def leaf_rules(model: Model, counts: LeafCounts) -> Rules | pa.Table:
-    is_leaf = model.tree.is_leaf
-    listed = [[condition.text for condition in path.values()] for node, path in paths(model) if is_leaf[node]]
+def leaf_rules(model: Model | Committee | RuleList, counts: LeafCounts) -> Rules | pa.Table:
+    """A rule for each leaf of each tree, or each rule of a list."""
+    if isinstance(model, RuleList):
+        listed, labels = [[condition.text for condition in rule] for rule in model.rules], model.labels[:-1]
+    else:
+        trees = model.members if isinstance(model, Committee) else [model]
+        listed = [
+            [condition.text for condition in path.values()]
+            for each in trees
+            for node, path in paths(each)
+            if each.tree.is_leaf[node]
+        ]
+        if model.classes is not None:
+            labels = np.concatenate([each.labels[each.tree.is_leaf] for each in trees])
     antecedents = pa.array(listed, pa.list_(pa.string()))
     first, second = counts.measures
     if model.classes is None:
@@ -56,6 +71,12 @@ def leaf_rules(model: Model, counts: LeafCounts) -> Rules | pa.Table:
     vocabulary, codes = encode_items(pa.concat_arrays([conditions, classes]))
     sides = (
         Sets.of_sizes(antecedents.value_lengths().to_numpy(), codes[: len(conditions)]).tidied(),
-        Sets.singletons(codes[len(conditions) :][model.labels[is_leaf]]),
+        Sets.singletons(codes[len(conditions) :][labels]),
     )
     return Rules._from_counts(Patterns(vocabulary, sides), first, counts.count, second, counts.n_rows)
+
+
+def joined_counts(parts: Sequence[LeafCounts]) -> LeafCounts:
+    """The counts of several trees' leaves, end to end."""
+    first, second = (np.concatenate([part.measures[side] for part in parts]) for side in (0, 1))
+    return LeafCounts(parts[0].n_rows, np.concatenate([part.count for part in parts]), (first, second))

@@ -17,7 +17,7 @@ from rulewood._trees.committee import Committee
 from rulewood._trees.dataset import Dataset
 from rulewood._trees.features import encode
 from rulewood._trees.inputs.validate_x import read_inputs
-from rulewood._trees.rule_list import RuleList
+from rulewood._trees.rule_list import RuleList, first_met
 from rulewood._trees.tree import Model, Schema
 
 _TASK_ROWS = 1 << 16
@@ -117,21 +117,7 @@ def summed_votes(committee: Committee, X: Any, job: Job, estimator: str) -> Floa
 
 def first_rules(model: RuleList, X: Any, job: Job, estimator: str) -> Counts:
     """The position of the first rule that each row meets; the number of rules if it meets none."""
-    array_of, n_rows = encoded_columns(model, X, estimator)
-    arrays = {condition.column: array_of(condition.column) for rule in model.rules for condition in rule}
-    first = np.full(n_rows, len(model.rules))
-
-    def decide(start: int) -> None:
-        part = {
-            column: np.ascontiguousarray(array[start : start + _TASK_ROWS])
-            for column, array in arrays.items()
-        }
-        out = first[start : start + _TASK_ROWS]
-        for at in reversed(range(len(model.rules))):
-            out[reduce(np.logical_and, (each.holds(part[each.column]) for each in model.rules[at]))] = at
-
-    job.map(decide, range(0, n_rows, _TASK_ROWS), cost=5.0 * n_rows * len(model.rules))
-    return first
+    return first_met(model.rules, *encoded_columns(model, X, estimator), job)
 
 
 def encoded_columns(model: Schema, X: Any, estimator: str) -> tuple[Callable[[int], Array], int]:

@@ -29,8 +29,16 @@ cdef struct Guide:
     int shift
     int32_t reach  # a power of two above half the edges of any one cell; 0 for categories
     int32_t missing
+    int32_t spare  # bins left empty at each end, for the rows of the outer bins to be spread over
     int64_t cells_start
     int64_t edges_start
+
+
+# A value in an outer bin of a column with spare ones.
+cdef struct Outlier:
+    double value
+    int32_t row
+    int32_t column
 
 
 cdef inline uint64_t _bits(double value) noexcept nogil:
@@ -60,13 +68,17 @@ cdef class Binner:
         """A column of codes. A negative one is missing, and goes in bin `n_values`."""
         (<Guide *>self.guides.extend(1)).missing = n_values
 
-    def add_numbers(self, const double[::1] edges not None):
-        """A column whose bin is the number of `edges` below the value. NaN goes in the bin after the last."""
+    def add_numbers(self, const double[::1] edges not None, int32_t spare):
+        """A column whose bin is `spare` plus the number of `edges` below the value.
+
+        As many spare bins follow the last, and then the bin of NaN.
+        """
         cdef int64_t i, n_edges = edges.shape[0], most = 1
         cdef Guide *guide = <Guide *>self.guides.extend(1)
         _span(guide, edges)
         cdef int64_t n_cells = _cell(guide, INFINITY) + 1
-        guide.missing, guide.cells_start, guide.edges_start = n_edges + 1, self.cells.size, self.edges.size
+        guide.missing, guide.spare = n_edges + 1 + 2 * spare, spare
+        guide.cells_start, guide.edges_start = self.cells.size, self.edges.size
         cdef uint16_t *cells = <uint16_t *>self.cells.extend(n_cells + 1)
         for i in range(n_edges):
             cells[_cell(guide, edges[i]) + 1] += 1
@@ -81,7 +93,11 @@ cdef class Binner:
             padded[i] = edges[i] if i < n_edges else INFINITY
 
     def fill(self, Columns columns not None, int64_t start, int64_t stop, bin_t[:, ::1] bins not None):
-        """Bin rows start to stop. Gives whether a value among them is missing."""
+        """Bin rows start to stop. Gives whether a value among them is missing, and `Outlier` records."""
+        cdef Buffer outliers = Buffer(sizeof(Outlier))
+        cdef Outlier *found
+        cdef double lowest, highest
+        cdef int64_t i
         cdef double values[TILE]
         cdef int64_t column, count, stride = bins.shape[1]
         cdef bint missing = False
@@ -96,8 +112,17 @@ cdef class Binner:
                         missing |= _bin_numbers(self, guide, values, count, &bins[start, column], stride)
                     else:
                         missing |= _bin_codes(guide.missing, values, count, &bins[start, column], stride)
+                    if guide.spare:
+                        lowest = (<double *>self.edges.data)[guide.edges_start]
+                        highest = (<double *>self.edges.data)[guide.edges_start + guide.missing - 2 * guide.spare - 2]
+                        found = <Outlier *>outliers.reserve(outliers.size + count) + outliers.size
+                        for i in range(count):
+                            if values[i] <= lowest or values[i] > highest:
+                                found[0] = Outlier(values[i], <int32_t>(start + i), <int32_t>column)
+                                found += 1
+                        outliers.size = found - <Outlier *>outliers.data
                 start += count
-        return missing
+        return missing, outliers.to_bytes()
 
 
 cdef void _span(Guide *guide, const double[::1] edges) noexcept:
@@ -135,7 +160,7 @@ cdef inline bint _bin_numbers(
             found[i] = bin + (step & -<int64_t>(edges[bin + step - 1] < values[i]))
         step >>= 1
     for i in range(count):
-        bins[i * stride] = <bin_t>(found[i] + (edges[found[i]] < values[i]))
+        bins[i * stride] = <bin_t>(guide.spare + found[i] + (edges[found[i]] < values[i]))
         missing |= values[i] != values[i]
     if not missing:
         return False

@@ -1,12 +1,19 @@
-"""Counts the rows that rules cover, on bitsets."""
+"""Counts the rows that rules cover, on bitsets, and drops the conditions that a rule can spare."""
 
 cimport cython
+from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from rulewood._kernels.bits cimport bit_count, lowest_bit
 from rulewood._kernels.buffer cimport Buffer
 
 import numpy as np
+
+
+# The weight of a rule's class among some rows, and that of the other classes.
+cdef struct Tally:
+    double right
+    double wrong
 
 
 @cython.final
@@ -35,35 +42,59 @@ cdef class Covers:
                 totals[self.word_labels[at]] += self._weigh(at, rows[at])
         return result
 
-    def tally(self, conditions, const uint64_t[::1] rows not None, int32_t label):
-        """Among `rows`, the weights of class `label` and of the others, in a table of two columns.
+    def simplify(self, conditions, const uint64_t[::1] rows not None, int32_t label, double z):
+        """Drop conditions while the lower confidence limit of the rule's accuracy on `rows` does not fall.
 
-        Its row i is for those that fail only the i-th condition, and its last for those that meet all.
+        Gives those that are left, and that limit; 0 if no row of the class meets them.
         """
-        cdef int64_t i, at, wrong, size = len(conditions)
-        cdef Buffer room = Buffer(sizeof(void *))
-        cdef const uint64_t **sets = <const uint64_t **>room.reserve(size)
+        return self._drop_conditions(list(conditions), rows, label, z, 0)
+
+    def widen(self, conditions, const uint64_t[::1] rows not None, int32_t label, double slack):
+        """Drop conditions while the rule's right rows less its wrong ones fall by no more than `slack`.
+
+        Gives those that are left, and that difference.
+        """
+        return self._drop_conditions(list(conditions), rows, label, 0, slack)
+
+    cdef tuple _drop_conditions(self, list kept, const uint64_t[::1] rows, int32_t label, double z, double slack):
+        cdef int64_t i, best, size = len(kept)
+        cdef Buffer set_room = Buffer(sizeof(void *)), tally_room = Buffer(sizeof(Tally))
+        cdef const uint64_t **sets = <const uint64_t **>set_room.reserve(size)
+        cdef Tally *tallies
+        cdef double own, score, most
+        while True:
+            size, best, most = len(kept), -1, -INFINITY
+            for i in range(size):
+                sets[i] = &self.bits[<int64_t>kept[i], 0]
+            tallies = <Tally *>tally_room.zeroed(size + 1)
+            self._tally(sets, size, &rows[0], label, tallies)
+            own = _score(tallies[size].right, tallies[size].wrong, z)
+            for i in range(size if size > 1 and tallies[size].right > 0 else 0):
+                score = _score(tallies[size].right + tallies[i].right, tallies[size].wrong + tallies[i].wrong, z)
+                if score > most:
+                    best, most = i, score
+            if most < own - slack - 1e-12:
+                return tuple(kept), own
+            del kept[best]
+
+    cdef void _tally(
+        self, const uint64_t **sets, int64_t size, const uint64_t *rows, int32_t label, Tally *tallies
+    ) noexcept nogil:
+        """Tally i is of the rows that fail only condition i, and the last of those that meet them all."""
+        cdef int64_t i, at
         cdef uint64_t meet, near, word
-        for i in range(size):
-            sets[i] = &self.bits[<int64_t>conditions[i], 0]
-        result = np.zeros((size + 1, 2))
-        cdef double[:, ::1] table = result
-        with nogil:
-            for at in range(rows.shape[0]):
-                # The rows that have failed no condition so far, and those that have failed at most one.
-                meet = near = rows[at]
-                for i in range(size):
-                    near = meet | (near & sets[i][at])
-                    meet &= sets[i][at]
-                if not near:
-                    continue
-                wrong = self.word_labels[at] != label
-                table[size, wrong] += self._weigh(at, meet)
-                for i in range(size):
-                    word = near & ~sets[i][at]
-                    if word:
-                        table[i, wrong] += self._weigh(at, word)
-        return result
+        for at in range(self.word_labels.shape[0]):
+            # The rows that have failed no condition so far, and those that have failed at most one.
+            meet = near = rows[at]
+            for i in range(size if near else 0):
+                near = meet | (near & sets[i][at])
+                meet &= sets[i][at]
+            for i in range(size + 1 if near else 0):
+                word = meet if i == size else near & ~sets[i][at]
+                if word and self.word_labels[at] == label:
+                    tallies[i].right += self._weigh(at, word)
+                elif word:
+                    tallies[i].wrong += self._weigh(at, word)
 
     cdef inline double _weigh(self, int64_t at, uint64_t word) noexcept nogil:
         cdef double total = 0
@@ -73,3 +104,13 @@ cdef class Covers:
             total += self.weights[64 * at + lowest_bit(word)]
             word &= word - 1
         return total
+
+
+cdef inline double _score(double right, double wrong, double z) noexcept nogil:
+    """Wilson's lower limit of the accuracy or, if `z` is 0, right less wrong."""
+    cdef double weight = right + wrong
+    if z == 0:
+        return right - wrong
+    if right == 0:
+        return 0
+    return (right + z * z / 2 - z * sqrt(right / weight * wrong + z * z / 4)) / (weight + z * z)

@@ -58,6 +58,8 @@ cdef struct Settings:
     double min_side  # a two-way cut leaves this share of the node on each side, or a weight of 25
     double cut_charge  # the parts of their bits that a two-way cut and a two-way grouping are charged
     double group_charge
+    double column_share  # of the columns, that a node tries first
+    int64_t seed  # for choosing those
 
 
 cdef struct Node:

@@ -23,25 +23,20 @@ def cheapest_subtree(const int64_t[::1] parent not None, const double[::1] costs
     return (np.asarray(splits) | np.asarray(gone)) == 0
 
 
-def shrink(const int64_t[::1] parent not None, const double[:, ::1] kept not None, double[:, ::1] values not None):
+def shrink(const int64_t[::1] parent not None, const double[::1] kept not None, double[:, ::1] values not None):
     """From the root down, make each value `kept` parts its own and the rest its parent's, in place."""
     cdef int64_t node, k
     for node in range(1, values.shape[0]):
         for k in range(values.shape[1]):
-            values[node, k] = kept[node, k] * values[node, k] + (1 - kept[node, k]) * values[parent[node], k]
+            values[node, k] = kept[node] * values[node, k] + (1 - kept[node]) * values[parent[node], k]
 
 
-def sum_by_node(const int64_t[::1] parent not None, const int64_t[::1] reached not None, const double[:, ::1] values not None):
-    """For each node, the sum of the `values` of the rows that pass through it on their way to `reached`."""
-    result = np.zeros((parent.shape[0], values.shape[1]))
+def sum_by_node(const int64_t[::1] parent not None, const double[:, ::1] values not None):
+    """For each node, the sum of the `values` in its subtree."""
+    result = np.array(values)
     cdef double[:, ::1] sums = result
-    cdef int64_t row, node, k
-    with nogil:
-        for row in range(reached.shape[0]):
-            node = reached[row]
-            for k in range(values.shape[1]):
-                sums[node, k] += values[row, k]
-        for node in range(parent.shape[0] - 1, 0, -1):
-            for k in range(values.shape[1]):
-                sums[parent[node], k] += sums[node, k]
+    cdef int64_t node, k
+    for node in range(parent.shape[0] - 1, 0, -1):
+        for k in range(sums.shape[1]):
+            sums[parent[node], k] += sums[node, k]
     return result

@@ -34,6 +34,8 @@ cdef class Scanner:
     cdef int64_t choose(
         self, const Node *node, const Row *rows, int64_t count, Histogram histogram
     ) except -2 nogil
+    cdef int64_t _best_column(self) noexcept nogil
+    cdef bint _is_drawn(self, int64_t column) noexcept nogil
     cdef int score(self, int64_t column) except -1 nogil
     cdef void _score_values(self, double missing, double missing_spread, Split *split) noexcept nogil
     cdef void _score_cuts(self, double missing, double missing_spread, Split *split) noexcept nogil

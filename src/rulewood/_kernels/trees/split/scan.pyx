@@ -2,10 +2,11 @@
 
 cimport cython
 from libc.math cimport INFINITY, log2
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint64_t
 
 from rulewood._kernels.bits cimport stopped
 from rulewood._kernels.buffer cimport Buffer
+from rulewood._kernels.scramble cimport scrambled
 from rulewood._kernels.trees.split.grouping cimport Grouper
 from rulewood._kernels.trees.layout cimport Node, Row
 from rulewood._kernels.trees.split.column_histogram cimport Profile
@@ -33,9 +34,7 @@ cdef class Scanner:
         self, const Node *node, const Row *rows, int64_t count, Histogram histogram
     ) except -2 nogil:
         """The column to split on, or -1. A later column must win by more than rounding error."""
-        cdef int64_t column, chosen = -1
-        cdef double least_gain, best = 0
-        cdef const Split *split
+        cdef int64_t column, chosen
         self.rows, self.count, self.histogram = rows, count, histogram
         self.weight, self.impurity = node.weight, node.impurity
         self.profile.criterion.noise = 1e-13 * histogram.magnitude
@@ -46,8 +45,28 @@ cdef class Scanner:
         for column in range(self.training.n_columns):
             if stopped(self.training.stop):
                 return -1
-            self.score(column)
-        least_gain = self.tolerance
+            self.splits[column].valid = False
+            if self._is_drawn(column):
+                self.score(column)
+        chosen = self._best_column()
+        if chosen >= 0 or self.settings.column_share >= 1:
+            return chosen
+        for column in range(self.training.n_columns):
+            if not self._is_drawn(column) and not stopped(self.training.stop):
+                self.score(column)
+        return self._best_column()
+
+    cdef bint _is_drawn(self, int64_t column) noexcept nogil:
+        """The draw depends on the node's weight, not on the task that grows it or the order of its rows."""
+        if self.settings.column_share >= 1:
+            return True
+        cdef uint64_t node = scrambled(<uint64_t>min(self.weight * 4096, 1e18) + (self.settings.seed << 48))
+        return (scrambled(node + column) >> 32) < self.settings.column_share * 4294967296.0
+
+    cdef int64_t _best_column(self) noexcept nogil:
+        cdef int64_t column, chosen = -1
+        cdef double least_gain = self.tolerance, best = 0
+        cdef const Split *split
         if self.settings.c45 or (self.settings.binary and self.settings.by_ratio):
             least_gain = self._least_gain()
         for column in range(self.training.n_columns):

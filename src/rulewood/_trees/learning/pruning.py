@@ -1,0 +1,137 @@
+"""Grows a classification tree on reweighted rows, and prunes it by estimated errors."""
+
+from dataclasses import replace
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+
+from rulewood._kernels.trees.subtrees import cheapest_subtree, sum_by_node
+from rulewood._runtime.arrays import Bools, Counts, Floats
+from rulewood._runtime.errors import InputError, LimitError, option
+from rulewood._runtime.job import Job
+from rulewood._runtime.validation import check_number
+from rulewood._trees.binning import bin_count
+from rulewood._trees.dataset import Dataset
+from rulewood._trees.fitting import grow_model
+from rulewood._trees.growing import WEIGHT_STEP, Recipe
+from rulewood._trees.tree import Model, Tree
+
+# A split pays for itself beyond chance if it saves this many bits.
+SIGNIFICANT_BITS = 20
+_LEAF_PRICE = 6
+_MOST_CELLS = 1 << 25  # in a table of a column's values by classes
+
+
+class Pruned(NamedTuple):
+    model: Model
+    error_rate: float  # on the training rows, as they were weighted
+
+
+def two_way_recipe(confidence: object, least: object) -> Recipe:
+    """How the recommended classifiers grow a tree, given their parameters."""
+    min_leaf = check_number("min_samples_leaf", least, strict=True)
+    return Recipe(
+        binary=True,
+        by_ratio=True,
+        cut_charge=1,
+        group_charge=1,
+        min_leaf=min_leaf,
+        min_split=2 * min_leaf,
+        confidence=checked_confidence(confidence),
+    )
+
+
+def checked_confidence(value: object) -> float:
+    confidence = check_number("pruning_confidence", value, most=1, strict=True)
+    if confidence > 0.5:
+        raise InputError(f"{option('pruning_confidence')} must be at most 0.5, not {confidence!r}.")
+    return confidence
+
+
+def grow_pruned(
+    data: Dataset, weights: Floats | None, recipe: Recipe, job: Job, strictness: float = 1
+) -> Pruned:
+    """C4.5's estimate of errors prunes noisy data too little, so a leaf has a price that rises with noise."""
+    if max(map(bin_count, data.scales)) * data.n_classes > _MOST_CELLS:
+        raise LimitError(
+            f"y has {data.n_classes:,} classes, too many for a column with this many values. "
+            "If y is an amount, fit a regression tree."
+        )
+    model = grow_model(data, recipe, job, weights=weights)
+    tree = model.tree
+    errors = np.maximum(tree.weight - np.maximum.reduceat(tree.cell_weights, tree.cell_offsets[:-1]), 0)
+    estimates = estimated_errors(tree.weight, errors, recipe.confidence or 0.25) + 0.1
+    leaves = cheapest_subtree(tree.parent, estimates)
+    for _ in range(2):
+        price = strictness * leaf_price(errors[leaves].sum() / tree.weight[0], tree.weight[0])
+        leaves = cheapest_subtree(tree.parent, estimates + price)
+    splits = _splits_above(tree, leaves) | _splits_above(tree, informative_leaves(tree))
+    return Pruned(model.pruned(~splits)[0], float(errors[leaves].sum() / tree.weight[0]))
+
+
+def leaf_price(error_rate: float, weight: float) -> float:
+    """The errors that a leaf must save. More rows offer more chances to fit noise."""
+    return float(_LEAF_PRICE * error_rate * (weight / 1000) ** 0.15)
+
+
+def informative_leaves(tree: Tree) -> Bools:
+    """The few leaves that say most about the probabilities, even where all predict one class."""
+    bits = tree.weight * tree.impurity
+    saved = bits[0] - bits[cheapest_subtree(tree.parent, bits + SIGNIFICANT_BITS)].sum()
+    return cheapest_subtree(tree.parent, bits + max(SIGNIFICANT_BITS, saved / 10))
+
+
+def estimated_errors(weight: Floats, errors: Floats, confidence: float) -> Floats:
+    """The upper confidence limit of each leaf's errors (Quinlan 1993)."""
+    z = -NormalDist().inv_cdf(confidence)
+    rate = np.minimum((np.maximum(errors, 1) + 0.5) / weight, 1)
+    limit = weight * rate + z * z / 2 + z * np.sqrt(weight * rate * (1 - rate) + z * z / 4)
+    limit /= 1 + z * z / weight
+    flawless = weight * (1 - confidence ** (1 / weight))
+    return np.asarray(flawless + np.minimum(errors, 1) * (limit - flawless))
+
+
+def reweighted(data: Dataset, factors: Floats | None) -> Floats | None:
+    """The weights to grow on: the data's, times `factors`.
+
+    Whole weights are repeat counts. Other weights only stress some rows, and add no evidence, so they
+    are scaled to the effective sample size. All are rounded so that histograms subtract exactly.
+    """
+    counts = data.weights
+    if counts is not None and (counts != np.floor(counts)).any():
+        shares = counts if factors is None else counts * factors
+        return _rounded(shares * min(shares.sum() / (shares * shares).sum(), counts.sum() / shares.sum()))
+    if factors is None:
+        return counts
+    shares = factors if counts is None else counts * factors
+    rounded = _rounded(factors * (shares.sum() / (shares * factors).sum()))
+    return rounded if counts is None else rounded * counts
+
+
+def recounted(model: Model, data: Dataset, reached: Counts) -> Model:
+    """The model with the data's own weights in its nodes, given the node that each row reaches."""
+    tree, width = model.tree, data.n_classes
+    stopped = np.bincount(reached * width + data.targets.astype(np.int64), data.weights, len(tree) * width)
+    table = sum_by_node(tree.parent, stopped.reshape(-1, width).astype(np.float64))
+    nodes, labels = np.nonzero(table)
+    weight, cells = table.sum(axis=1), table[nodes, labels]
+    shares = cells / weight[nodes]
+    tree = replace(
+        tree,
+        weight=weight,
+        impurity=np.abs(np.bincount(nodes, shares * np.log2(shares))),
+        cell_offsets=np.searchsorted(nodes, np.arange(len(tree) + 1)),
+        cell_labels=labels.astype(np.int32),
+        cell_weights=cells,
+    )
+    return replace(model, tree=tree)
+
+
+def _rounded(weights: Floats) -> Floats:
+    return np.asarray(np.maximum(np.rint(weights / WEIGHT_STEP), 1) * WEIGHT_STEP)
+
+
+def _splits_above(tree: Tree, leaves: Bools) -> Bools:
+    below = sum_by_node(tree.parent, leaves.astype(np.float64)[:, None])[:, 0]
+    return np.asarray((below > 0) & ~leaves)
