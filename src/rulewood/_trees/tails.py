@@ -42,7 +42,9 @@ def tail_gaps(values: Floats, rows: Counts, targets: Targets) -> Counts:
 
     def cut(start: int, stop: int) -> int:
         part = slice(start, stop)
-        return start + best_cut(values[part], labels[part], amounts[part], weights[part], targets.n_classes or 1)
+        return start + best_cut(
+            values[part], labels[part], amounts[part], weights[part], targets.n_classes or 1
+        )
 
     first = cut(0, len(rows))
     found = {first, cut(0, first), cut(first, len(rows)), *spaced.tolist()} - {0}

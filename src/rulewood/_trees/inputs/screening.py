@@ -49,9 +49,12 @@ def _problem(feature: Feature, is_id: bool, chosen: bool, passes_over_ids: bool)
             return f"dates held as text, which the tree {fate}. Convert them to dates."
     if not is_id:
         return None
-    outcome = "The tree passes over ids" if passes_over_ids else "Splits on ids do not hold for new rows"
-    rename = ", or rename a column that is a measurement" if feature.numeric else ""
-    return f"nearly every row has a value of its own, like an id. {outcome}. Leave ids out{rename}."
+    if not passes_over_ids:
+        return "a value for nearly every row, like an id. Splits on ids fail on new rows, so leave ids out."
+    return (
+        "a value for nearly every row, like an id, so the tree passes over it. Leave ids out. "
+        "If a column of numbers is a measurement, give it a name that does not read as an id's."
+    )
 
 
 def _mostly(pattern: re.Pattern[str], labels: Sequence[str]) -> bool:

@@ -44,7 +44,9 @@ def fit_committee(data: Dataset, recipe: Recipe, trials: int, job: Job) -> Commi
         factors = 1 + P["rate"] * (misses * min(1, 10 / trial)) ** P["power"] if trial else stress
         if trial and stress is not None:
             factors = factors * stress
-        own = replace(recipe, column_share=P["share"], seed=trial, cut_charge=P["charge"]) if trial else recipe
+        own = (
+            replace(recipe, column_share=P["share"], seed=trial, cut_charge=P["charge"]) if trial else recipe
+        )
         pruned = grow_pruned(data, reweighted(data, factors), own, job, P["strict"])
         opinion = node_probabilities(pruned, data)
         reached = Walk.of_dataset(pruned.model, data, job).nodes()

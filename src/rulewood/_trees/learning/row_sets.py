@@ -17,7 +17,9 @@ MOST_ROWS = 1 << 18
 class RowSets:
     """A condition is known by its position. Rows are sorted by class, and each class starts a new word."""
 
-    def __init__(self, data: Dataset, weights: Floats | None, conditions: Sequence[Condition], job: Job) -> None:
+    def __init__(
+        self, data: Dataset, weights: Floats | None, conditions: Sequence[Condition], job: Job
+    ) -> None:
         weights = np.ones(data.n_rows) if weights is None else weights
         by_class = _rows_by_class(data, weights)
         sizes = np.array([len(rows) for rows, _ in by_class])
@@ -59,7 +61,9 @@ def _rows_by_class(data: Dataset, weights: Floats) -> list[tuple[Array, Floats]]
         most = most * 9 // 10
     parts = []
     for rows in np.split(order, np.cumsum(sizes)[:-1]):
-        kept = np.sort(np.random.default_rng(0).choice(rows, most, replace=False)) if len(rows) > most else rows
+        kept = (
+            np.sort(np.random.default_rng(0).choice(rows, most, replace=False)) if len(rows) > most else rows
+        )
         parts.append((kept, weights[kept] * (len(rows) / len(kept))))
     return parts
 

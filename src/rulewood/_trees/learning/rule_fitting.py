@@ -28,13 +28,16 @@ from rulewood._trees.rule_list import RuleList, first_met
 from rulewood._trees.tree import Model
 
 MOST_CANDIDATES = 2_000
-P = dict(strict=0.5, base=0.5, price=1, trees=1, share=0.5)
+P = dict(strict=1, base=0.5, price=1.5, trees=1, share=0.5)
 
 
 def fit_rules(data: Dataset, recipe: Recipe, most: int | None, job: Job) -> RuleList:
     weights = reweighted(data, row_stress(data))
     model, error_rate = grow_pruned(data, weights, recipe, job, P["strict"])
-    models = [model] + [grow_pruned(data, weights, replace(recipe, column_share=P["share"], seed=s), job, P["strict"])[0] for s in range(1, P["trees"])]
+    models = [model] + [
+        grow_pruned(data, weights, replace(recipe, column_share=P["share"], seed=s), job, P["strict"])[0]
+        for s in range(1, P["trees"])
+    ]
     conditions: dict[Condition, int] = {}
     candidates = []
     for model in reversed(models):
@@ -117,7 +120,11 @@ def _merged(conditions: Sequence[Condition]) -> tuple[Condition, ...]:
 
 
 def _with_probabilities(
-    rules: tuple[tuple[Condition, ...], ...], data: Dataset, weights: Floats | None, error_rate: float, job: Job
+    rules: tuple[tuple[Condition, ...], ...],
+    data: Dataset,
+    weights: Floats | None,
+    error_rate: float,
+    job: Job,
 ) -> RuleList:
     """Each rule's probabilities come from the rows that it decides, shrunk towards the base rate."""
     first = first_met(rules, data.arrays.__getitem__, data.n_rows, job)
@@ -128,7 +135,9 @@ def _with_probabilities(
     )
     totals, decided = stressed.sum(axis=0), stressed.sum(axis=1, keepdims=True)
     base_rate, added = totals / totals.sum(), prior_weight(error_rate)
-    tests = [(each.column, totals.sum(), len(each.labels)) for each in {each for rule in rules for each in rule}]
+    tests = [
+        (each.column, totals.sum(), len(each.labels)) for each in {each for rule in rules for each in rule}
+    ]
     doubt = doubt_of(tests, data, _bits(totals))
     smoothed = (1 - doubt) * (stressed + added * base_rate) / (decided + added) + doubt * base_rate
     shares = np.divide(stressed, decided, out=smoothed.copy(), where=decided > 0)

@@ -9,7 +9,7 @@ import numpy as np
 from rulewood._runtime.job import Job
 from rulewood._trees.learning.row_sets import RowSets
 
-P = dict(z=1.15, tol=0, drop=0.0)
+P = dict(z=2, full=0, drop=0.0)
 
 
 class Rule(NamedTuple):
@@ -28,6 +28,11 @@ def covering_order(candidates: Sequence[Rule], sets: RowSets, job: Job) -> list[
 
     A rule is simplified anew for those rows when its turn seems to have come.
     """
+    if P["full"]:
+        s = [(*sets.covers.simplify(c, sets.all, l, P["full"]), l) for c, l in candidates]
+        if P["z"] == 0:
+            return [Rule(c, l) for c, a, l in sorted(s, key=lambda t: -t[1])]
+        candidates = [Rule(c, l) for c, a, l in s]
     remaining = sets.all.copy()
     waiting = [(-1.0, at) for at in range(len(candidates))]
     chosen = []
@@ -54,7 +59,9 @@ def shortened(
         rules, savings = _thinned(rules, default, sets, least)
     while most is not None and len(rules) > most and not job.stop[0]:
         weakest = set(np.argsort(savings, kind="stable")[: (len(rules) - most) // 8 + 1].tolist())
-        rules, savings = _thinned([rule for at, rule in enumerate(rules) if at not in weakest], default, sets, 0)
+        rules, savings = _thinned(
+            [rule for at, rule in enumerate(rules) if at not in weakest], default, sets, 0
+        )
     right = sets.of_class(default)
     for rule in reversed(rules):
         met = sets.meeting(rule.conditions)

@@ -30,7 +30,12 @@ def prior_weight(error_rate: float) -> float:
 def tree_doubt(pruned: Pruned, data: Dataset) -> float:
     tree = pruned.model.tree
     splits = ~tree.is_leaf
-    tests = zip(tree.column[splits].tolist(), tree.weight[splits].tolist(), np.diff(tree.route_offsets)[splits].tolist(), strict=True)
+    tests = zip(
+        tree.column[splits].tolist(),
+        tree.weight[splits].tolist(),
+        np.diff(tree.route_offsets)[splits].tolist(),
+        strict=True,
+    )
     return doubt_of(tests, data, tree.weight[0] * tree.impurity[0])
 
 
@@ -44,7 +49,9 @@ def doubt_of(tests: Iterable[tuple[int, float, int]], data: Dataset, class_bits:
     for column, weight, n_values in tests:
         cuts = min(bin_count(data.scales[column]) - 1, weight)
         in_order = data.features[column].numeric or data.features[column].ordered
-        bits += math.log2(len(data.features)) + (math.log2(max(cuts, 1)) if in_order else max(n_values - 2, 0))
+        bits += math.log2(len(data.features)) + (
+            math.log2(max(cuts, 1)) if in_order else max(n_values - 2, 0)
+        )
     return float(0.5 * min(bits / class_bits, 1) ** 1.5) if class_bits > 0 else 0.0
 
 
