@@ -128,6 +128,7 @@ NUMBER_FORMS = {
     "log with blanks": lambda b: lines(long(b), " "),
     "log with tabs and quantities": lambda b: lines([[*row, "1"] for row in long(b)], "\t"),
     "numbered": lambda b: lines(numbered(b), " "),
+    "long ids": lambda b: lines(numbered(b, lambda n: str(10_000 + n * 7919 % 1000)), " "),
     "counted": lambda b: lines([[str(len(each)), *each] for each in b], " "),
     "id, blanks": lambda b: lines([["id", "items"], *numbered(cells(b, " ".join))]),
     "lists": lambda b: "".join(f"{list(map(int, each))}\n" for each in b),

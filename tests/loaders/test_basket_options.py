@@ -215,3 +215,10 @@ def test_odd_values_raise_nothing_but_input_errors(tmp_path, odd):
         except Exception as error:
             escaped.append((number, loader.__name__, *options, type(error).__name__))
     assert not escaped, str(escaped)
+
+
+def test_joined_items_in_lists_of_one_get_a_warning():
+    frame = pd.DataFrame({"items": ["tea,jam", "jam,egg", "tea"]})
+    with pytest.warns(rw.RulewoodWarning, match="Pass them as strings.*item_sep=','"):
+        rw.from_baskets(frame.values)
+    assert rw.from_baskets(frame["items"], item_sep=",").items == ["egg", "jam", "tea"]

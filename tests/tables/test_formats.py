@@ -102,14 +102,14 @@ def test_json_lines(tmp_path, monkeypatch, name, block):
     monkeypatch.setattr(tokenize, "_HEAD_LINES", 0)
     rows = [
         {"n": 1, "s": "7", "day": "2024-01-31"},
-        {"s": "\n", "n": 2.5, "day": None},
+        {"s": " a\nb", "n": 2.5, "day": None},
         {"late": [None, "a"]},
     ]
     assert rw.read_table(
         save(tmp_path, "\ufeff" + json_lines(rows).replace("\n", "\r\n\n"), name)
     ).to_pydict() == {
         "n": [1, 2.5, None],
-        "s": ["7", "\n", None],
+        "s": ["7", "a\nb", None],
         "day": [datetime.date(2024, 1, 31), None, None],
         "late": [None, None, [None, "a"]],
     }
@@ -129,6 +129,12 @@ def test_ids_and_items_of_json_lines_stay_as_written(tmp_path, odd):
 def test_bad_json_lines(tmp_path, line):
     with pytest.raises(rw.InputError, match="a.jsonl, line 3: .*JSON"):
         rw.read_table(save(tmp_path, f'{{"a": 1}}\n\n{line}\n', "a.jsonl"))
+
+
+def test_text_among_the_numbers_of_json_lines(tmp_path):
+    path = save(tmp_path, json_lines({"x": cell} for cell in (1.5, "inf", "n/a")), "a.jsonl")
+    with pytest.warns(rw.RulewoodWarning, match="line 3, column 'x': 'n/a' is read as missing"):
+        assert rw.read_table(path)["x"].to_pylist() == [1.5, float("inf"), None]
 
 
 def test_a_saved_index_is_no_table(tmp_path):

@@ -121,20 +121,23 @@ def read_cells(
     places = Places()
     for batch in batches:
         places.add(batch.place, len(batch.table))
-    columns = {}
-    for position, name in enumerate(batches[0].table.column_names):
-        column = batches[0].table.column(position)
-        if len(batches) > 1:
-            column = in_one_type(
-                [chunk for batch in batches for chunk in _chunks(batch.table.column(position))]
-            )
-        if name != stand_in_name(position) or column.null_count < len(column) or not batches[0].untyped:
-            columns[name] = column
-    untyped = any(batch.untyped for batch in batches)
-    table = pa.Table.from_arrays(
-        list(columns.values()), list(columns), metadata=batches[0].table.schema.metadata
-    )
-    return Cells(table, places, untyped, batches[0].sep)
+    table = _joined([batch.table for batch in batches])
+    if batches[0].untyped:  # trailing separators make columns with neither name nor values
+        unnamed = (at for at, name in enumerate(table.column_names) if name == stand_in_name(at))
+        if empty := {at for at in unnamed if table.column(at).null_count == len(table)}:
+            table = table.select([at for at in range(table.num_columns) if at not in empty])
+    return Cells(table, places, any(batch.untyped for batch in batches), batches[0].sep)
+
+
+def _joined(tables: list[pa.Table]) -> pa.Table:
+    first = tables[0]
+    if all(table.schema == first.schema for table in tables[1:]):
+        return pa.concat_tables(tables) if len(tables) > 1 else first
+    columns = [
+        in_one_type([chunk for table in tables for chunk in _chunks(table.column(position))])
+        for position in range(first.num_columns)
+    ]
+    return pa.Table.from_arrays(columns, first.column_names, metadata=first.schema.metadata)
 
 
 def _chunks(column: pa.ChunkedArray) -> list[pa.Array]:

@@ -11,6 +11,7 @@ from rulewood._kernels.text.numbering import recode
 from rulewood._loaders.baskets.in_files import BasketFiles
 from rulewood._loaders.baskets.in_memory import baskets_in_memory
 from rulewood._loaders.baskets.options import BasketOptions, Baskets
+from rulewood._loaders.baskets.whole_baskets import warn_of_joined_items
 from rulewood._loaders.unwanted_items import checked_drop_items, warn_of_placeholders, without_items
 from rulewood._runtime.job import Job
 from rulewood._tables import ReadOptions, is_paths
@@ -109,7 +110,7 @@ def from_baskets(
     dropped = checked_drop_items(drop_items)
     options = BasketOptions(read, column, item_sep, id_column, keep_blank, tuple(map(str, dropped.items)))
     with Job("reading", n_jobs, progress) as job:
-        if _names_files(source, options.item_sep or sep):
+        if in_files := _names_files(source, options.item_sep or sep):
             parts = list(run_tasks(BasketFiles(source, options).tasks(), job))
         else:
             read.refuse_line_options("baskets in memory")
@@ -117,6 +118,8 @@ def from_baskets(
         vocabulary, sets = _joined(parts, dropped)
         index = BlockIndex.from_baskets(sets, len(vocabulary), job)
         warn_of_placeholders(vocabulary, index.item_counts, dropped)
+        if not (in_files or sep or item_sep):
+            warn_of_joined_items(vocabulary, index.item_counts, len(index))
         return Transactions._of(vocabulary, index, ids=None if id_column is None else _distinct_ids(parts))
 
 

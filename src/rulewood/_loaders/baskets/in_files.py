@@ -30,6 +30,7 @@ BasketTask = Callable[[], Baskets]
 
 _SAMPLE_ROWS = 200
 _SAMPLE_CELLS = 3_000
+_TITLE_LINES = 20
 _CHECKED_FILES = 50
 _PLAIN = RowLayout(None, None, None, 0, None, None)
 _TYPED_READERS: dict[str, Callable[[OpenFile, Request], Iterator[Task]]] = {
@@ -94,10 +95,10 @@ class BasketFiles:
         options = self._options
         if not options.in_one_cell:
             return basket_separator(file)
-        first = file.sample(1).try_split(LINE)[0].rows(1)
-        if not first or folded(first[0][0]) == folded(options.column):
+        lines = [folded(row[0]) for row in file.sample(_TITLE_LINES).try_split(LINE)[0].rows(_TITLE_LINES)]
+        if options.column is not None and folded(options.column) in lines:
             return LINE
-        if implies_header(options):
+        if implies_header(options) and lines:
             return table_start(file, Request(options.read, hints=options.named_columns)).sep
         several = options.id_column is not None or options.column not in (None, stand_in_name(0))
         return column_separator(file, options.item_sep, several=several)

@@ -51,7 +51,7 @@ def baskets_in_memory(source: Any, options: BasketOptions, place: Place = _BY_PO
     frame_height(source, [*chosen.items(), (options.id_column, ids)])
     if len(chosen) > 1:
         return _of_rows(chosen)._replace(ids=ids)
-    return baskets_of_column(*chosen.values(), sep=sep, place=place)._replace(ids=ids)
+    return baskets_of_column(next(iter(chosen.values())), sep, place)._replace(ids=ids)
 
 
 def baskets_of_column(source: Any, sep: str | None, place: Place) -> Baskets:

@@ -1,7 +1,7 @@
 """Where the items and the id lie in the rows of a text file or a sheet, and the baskets that gives."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +14,7 @@ from rulewood._loaders.column_names import BASKET_NAME
 from rulewood._runtime.arrays import Array
 from rulewood._runtime.errors import InputError, option, warn
 from rulewood._tables.core.cells import Numbered
-from rulewood._tables.core.names import stand_in_name
+from rulewood._tables.core.names import folded, stand_in_name
 from rulewood._tables.core.numbering import distinct, spread
 from rulewood._tables.core.options import Request
 from rulewood._tables.text.detect_header import Header, advice_on_header, find_header, reach
@@ -25,8 +25,11 @@ _NUMBERED_HEADING = re.compile(r"(?i)(?:(?:item|product|article|column|v)[ _]?)?
 
 
 def implies_header(options: BasketOptions) -> bool:
-    named = any(not re.fullmatch(r"(?i)\s*column_\d+\s*", name) for name in options.named_columns)
-    return named and options.read.header is not False
+    return options.read.header is not False and not all(map(is_stand_in, options.named_columns))
+
+
+def is_stand_in(name: str) -> bool:
+    return re.fullmatch(r"column_\d+", folded(name)) is not None
 
 
 @dataclass(frozen=True)
@@ -107,12 +110,13 @@ class RowLayout:
         ):
             rest = pc.list_slice(pa.ListArray.from_arrays(offsets, records.cells), position)
             return pc.utf8_rtrim(pc.binary_join(rest, self.sep), self.sep)
-        if beyond.any():
-            row = int(beyond.argmax())
+        filled = text_offsets[offsets[1:]] > text_offsets[offsets[:-1]]
+        if (ragged := beyond | (filled & (np.diff(offsets) <= position))).any():
+            row = int(ragged.argmax())
             raise InputError(
-                f"{records.place(row)}: this row has more cells than the {self.width} columns of the file. "
-                f"Put quotes around a cell that holds {self.sep!r}; if that is not the separator, give "
-                f"{option('sep')}."
+                f"{records.place(row)}: this row has {'more' if beyond[row] else 'fewer'} cells than the "
+                f"{self.width} columns of the file. Put quotes around a cell that holds {self.sep!r}; if "
+                f"that is not the separator, give {option('sep')}."
             )
         return _cells_at(records, position)
 
@@ -124,10 +128,13 @@ def _cells_at(records: TextRows, position: int) -> pa.Array:
 
 
 def _header(rows: list[Row], place: Numbered, options: BasketOptions) -> Header | None:
-    if options.read.header or implies_header(options):
-        first = find_header(rows, options.named_columns, True)
-        found = first.hints_found == len(options.named_columns) or options.read.header
-        return first if found else find_header(rows, options.named_columns)
+    if options.read.header:
+        return find_header(rows, options.named_columns, True)
+    if implies_header(options):
+        wanted = {folded(name) for name in options.named_columns if not is_stand_in(name)}
+        for position in (position for position, row in enumerate(rows) if wanted <= set(map(folded, row))):
+            return replace(find_header(rows[position:], (), True), position=position)
+        return find_header(rows, options.named_columns)
     if options.read.header is False or len(rows) < 2:
         return None
     if options.in_one_cell:

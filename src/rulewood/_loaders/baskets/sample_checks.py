@@ -49,15 +49,15 @@ class Sample:
     @cached_property
     def pieces(self) -> list[str]:
         """The items, even if cells hold several."""
-        if self.all_digits:
-            return self.cells
-        return list(
-            filter(None, (piece.strip(" '\"[]{}()") for piece in re.split("[,;|\n]", "\n".join(self.cells))))
-        )
+        return self.cells if self.all_digits else _pieces("\n".join(self.cells))
 
     def is_new(self, row: Row) -> bool:
-        """Whether none of its cells, or of their pieces, comes back here."""
-        return set(row).isdisjoint(self.cells) and set(Sample([row]).pieces).isdisjoint(self.pieces)
+        return len(self.new_words(row)) == sum(map(bool, row))
+
+    def new_words(self, row: Row) -> Row:
+        """Those of its cells that do not come back here, whole or in pieces."""
+        seen = {*self.cells, *self.pieces}
+        return [cell for cell in row if cell and seen.isdisjoint([cell, *_pieces(cell)])]
 
     def chance_of(self, row: Row) -> float:
         """How likely a basket is to hold nothing but new items, as many as `row` has."""
@@ -106,7 +106,7 @@ class Sample:
         if self.all_digits:
             # Rows such as "1 2", "2 3" and "3 4" are a chain of items, not numbered baskets.
             chained = all(above[1:2] == below[:1] for above, below in pairwise(self.rows))
-            numbered = n > 7 and not chained and _counts_up(column)
+            numbered = n > 7 and not chained and (_counts_up(column) or self._longer_than_items(position))
             return "never repeats" if numbered or self._holds_ids(position, least_rows=20) else None
         others = self.others(position)
         if all(map(is_number_or_date, filled)):
@@ -118,6 +118,10 @@ class Sample:
         if coded and n > 2 and 2 * len(set(others)) <= len(others) + 2 and 4 * len(filled) > min(n, 40):
             return "never repeats" if self.never_repeats(position) else "holds codes unlike the other cells"
         return "never repeats" if self._holds_ids(position, least_rows=12) else None
+
+    def _longer_than_items(self, position: int) -> bool:
+        shortest = min(map(len, self.columns[position]))
+        return self.never_repeats(position) and all(len(cell) < shortest for cell in self.others(position))
 
     def others(self, position: int) -> list[str]:
         return [cell for row in self.rows for at, cell in enumerate(row) if cell and at != position]
@@ -164,11 +168,12 @@ class Sample:
             self.width < 4 and len(self.rows) >= 20 and 2 * len(first & second) < max(len(first), len(second))
         )
 
-    def is_onehot(self, *, skip: Sequence[int], has_header: bool) -> bool:
-        rows = [[cell for at, cell in enumerate(row) if at not in skip] for row in self.rows]
-        if not self.is_rectangle or not all(map(is_flag, {cell for row in rows for cell in row})):
+    def is_onehot(self, positions: Sequence[int], *, has_header: bool) -> bool:
+        """Whether these columns hold nothing but yes and no."""
+        if not self.is_rectangle or len(positions) < 2:
             return False
-        return self.width > len(skip) + 1 and (has_header or self._most_rows_repeat_a_value())
+        cells = {row[position] for row in self.rows for position in positions}
+        return all(map(is_flag, cells)) and (has_header or self._most_rows_repeat_a_value())
 
     def is_coded_table(self) -> bool:
         """Columns of few values each, which reuse the same codes: as items, those would be merged."""
@@ -191,6 +196,10 @@ class Sample:
             last = all(b in (item, "") for row in self.rows for a, b in pairwise(row) if a == item)
             return item if item and times > 1 and last else None
         return None
+
+
+def _pieces(text: str) -> list[str]:
+    return list(filter(None, (piece.strip(" '\"[]{}()") for piece in re.split("[,;|\n]", text))))
 
 
 def _counts_up(column: Sequence[str]) -> bool:

@@ -36,7 +36,9 @@ def _judged(rows: list[Row], header: Header) -> Suspect | None:
     unnamed_index = not header.cells[0] and body.width > 1 and body.never_repeats(0)
     # The numbers that pandas gives its columns come back among those of its rows.
     words = [name for name in names if not (unnamed_index and is_number(name))]
-    if not body.rows or not body.is_new(words):
+    # Of a wide table's names, a few may be values too.
+    new = body.new_words(words)
+    if not body.rows or len(words) - len(new) > len(words) // 10:
         return None
     if (packed := body.packed_column()) and any(packed.sep in name or name[0] in "[{(" for name in words):
         return None
@@ -45,7 +47,7 @@ def _judged(rows: list[Row], header: Header) -> Suspect | None:
     if any("#" in shape(word) and shape(word) in shapes for word in words):
         return None
     named = [any(pattern.fullmatch(name) for pattern in (ID_NAME, ITEM_NAME, BASKET_NAME)) for name in names]
-    chance = body.chance_of(names)
+    chance = body.chance_of(new)
     if all(named) or chance < 0.001:
         return Suspect(header, True)
     above_numbers = (

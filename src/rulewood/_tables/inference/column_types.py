@@ -14,7 +14,7 @@ from rulewood._tables.core.cells import Cells
 from rulewood._tables.core.numbering import distinct, spread
 from rulewood._tables.inference.dates import as_dates
 from rulewood._tables.inference.numbers import DecimalMarks, as_numbers, shown_mark
-from rulewood._tables.inference.plain_columns import PLACEHOLDER, Column, PlainColumns
+from rulewood._tables.inference.plain_columns import PLACEHOLDER, ArrowColumn, PlainColumns
 from rulewood._tables.inference.spellings import Spellings, read_as_missing
 
 _CELLS_AT_ONCE = 1 << 17
@@ -83,11 +83,11 @@ class _ColumnGroup:
         shown = (shown_mark(spellings) for spellings, _ in self._irregular.values())
         self.marks_shown = {*self._plain.marks_shown(), *shown}
 
-    def typed(self, marks: DecimalMarks) -> list[tuple[Column, _Doubt | None]]:
+    def typed(self, marks: DecimalMarks) -> list[tuple[ArrowColumn, _Doubt | None]]:
         plain = dict(self._plain.typed(marks))
         gaps = self._plain.kinds == PLACEHOLDER
         counts, rows = np.count_nonzero(gaps, axis=1).tolist(), gaps.argmax(axis=1).tolist()
-        typed: list[tuple[Column, _Doubt | None]] = []
+        typed: list[tuple[ArrowColumn, _Doubt | None]] = []
         for position in range(len(self._columns)):
             if (column := plain.get(position)) is None:
                 typed.append(self._by_spellings(position, marks))
@@ -98,7 +98,7 @@ class _ColumnGroup:
                 typed.append((column, None))
         return typed
 
-    def _by_spellings(self, position: int, marks: DecimalMarks) -> tuple[Column, _Doubt | None]:
+    def _by_spellings(self, position: int, marks: DecimalMarks) -> tuple[ArrowColumn, _Doubt | None]:
         spellings, codes = self._irregular.get(position) or _spellings_of(self._columns[position])
         column, doubt = spread(_typed_values(spellings, marks), codes), spellings.doubt
         return column, None if doubt is None else _Doubt(int((codes == doubt[0]).argmax()), doubt[1])

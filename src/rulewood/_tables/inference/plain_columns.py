@@ -6,6 +6,7 @@ for the columns that need it.
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -26,10 +27,10 @@ NAN, DATE, TIMESTAMP, OTHER = 32, 64, 128, 256
 # These two are told from OTHER by regular expressions.
 PLACEHOLDER, WORD = 512, 1024
 
-Column = pa.Array | pa.ChunkedArray
+ArrowColumn: TypeAlias = pa.Array | pa.ChunkedArray
 
 
-def cell_kinds(cells: Column) -> Array:
+def cell_kinds(cells: ArrowColumn) -> Array:
     kinds, start = np.empty(len(cells), np.uint16), 0
     for chunk in filter(len, cells.chunks if isinstance(cells, pa.ChunkedArray) else [cells]):
         _, offsets, text = chunk.buffers()
@@ -41,7 +42,7 @@ def cell_kinds(cells: Column) -> Array:
     return kinds
 
 
-def with_iso_dates(text: Column) -> Column:
+def with_iso_dates(text: ArrowColumn) -> ArrowColumn:
     """Dates or timestamps if all the cells are written as in 2024-01-31T10:00:00; else the text."""
     for kind in (pa.date32(), pa.timestamp("us"), pa.timestamp("us", "UTC")):
         with suppress(pa.ArrowInvalid):
@@ -53,7 +54,7 @@ def with_iso_dates(text: Column) -> Column:
 class PlainColumns:
     """Equally long columns of text, laid end to end. `kinds` has a row for each."""
 
-    def __init__(self, columns: Sequence[Column]) -> None:
+    def __init__(self, columns: Sequence[ArrowColumn]) -> None:
         self._cells = columns[0]
         if len(columns) > 1:
             self._cells = pa.concat_arrays(
@@ -83,11 +84,11 @@ class PlainColumns:
         regular = np.any([self._is_text, *(self._only(0, kinds) for kinds in plain)], axis=0)
         return list(np.flatnonzero(~regular).tolist())
 
-    def typed(self, marks: DecimalMarks) -> Iterator[tuple[int, Column]]:
+    def typed(self, marks: DecimalMarks) -> Iterator[tuple[int, ArrowColumn]]:
         """The columns that the shortcut serves, with their positions."""
         points = POINT | (UNCLEAR_POINT if marks.point_is_decimal else 0)
         commas = COMMA | (UNCLEAR_COMMA if marks.given else 0)
-        ways: list[tuple[Bools, Callable[[Column], Column]]] = [
+        ways: list[tuple[Bools, Callable[[ArrowColumn], ArrowColumn]]] = [
             (self._only(0, INTEGER), lambda text: text.cast(pa.int64())),
             (self._only(0, DATE), lambda text: text.cast(pa.date32())),
             (self._only(DATE, TIMESTAMP), lambda text: text.cast(pa.timestamp("us"))),
@@ -123,18 +124,18 @@ class PlainColumns:
         text[mixed] = (words > 1) & (5 * words > np.count_nonzero(self.kinds[mixed], axis=1))
         return np.asarray(text)
 
-    def _chosen(self, chosen: Bools) -> Column:
+    def _chosen(self, chosen: Bools) -> ArrowColumn:
         return (
             self._cells if chosen.all() else self._cells.filter(pa.array(chosen.repeat(self.kinds.shape[1])))
         )
 
-    def _filled(self, chosen: Bools) -> Column:
+    def _filled(self, chosen: Bools) -> ArrowColumn:
         """The cells of these columns, with null for "?" and placeholders."""
         cells, kinds = self._chosen(chosen), self.kinds[chosen].ravel()
         missing = (kinds == 0) | (kinds == PLACEHOLDER)
         return pc.if_else(missing, None, cells) if np.count_nonzero(missing) > cells.null_count else cells
 
-    def _split(self, chosen: Bools, cells: Column) -> Iterator[tuple[int, Column]]:
+    def _split(self, chosen: Bools, cells: ArrowColumn) -> Iterator[tuple[int, ArrowColumn]]:
         n = self.kinds.shape[1]
         for at, position in enumerate(np.flatnonzero(chosen).tolist()):
             # A copy, because a pickled slice takes its whole buffer along.

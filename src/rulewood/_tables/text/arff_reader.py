@@ -48,7 +48,7 @@ class _Lines:
     """The lines that are not blank, without comments. `number` is that of the last one taken."""
 
     def __init__(self, file: TextFile) -> None:
-        self.name, self.number = file.name, 0
+        self.name, self.number = file.name, 1
         self.remaining = self._lines(file)
 
     def _lines(self, file: TextFile) -> Iterator[str]:

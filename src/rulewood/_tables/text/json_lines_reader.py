@@ -14,7 +14,9 @@ import pyarrow.compute as pc
 from rulewood._runtime.errors import InputError
 from rulewood._tables.core.cells import Cells, Numbered, Task
 from rulewood._tables.core.names import stand_in_name
+from rulewood._tables.core.numbering import clean_text, distinct, spread
 from rulewood._tables.core.options import Request
+from rulewood._tables.inference.column_types import type_columns
 from rulewood._tables.inference.plain_columns import with_iso_dates
 from rulewood._tables.sources.columns import column_to_arrow
 from rulewood._tables.sources.frames import column_name
@@ -24,6 +26,8 @@ from rulewood._tables.text.tokenize import TextFile
 
 # Arrow recurses through nested values without a limit.
 _MOST_BRACKETS = 500
+# Marks a column that mixes numbers with text, such as "inf" or "n/a". It is typed as in a CSV file.
+_MIXED = pa.large_string()
 
 
 def json_lines_tasks(file: OpenFile, request: Request) -> Iterator[Task]:
@@ -46,14 +50,17 @@ def _parsed_and_picked(block: TextBlock, picked: list[tuple[str, str]], labels: 
 
 
 def _picked(cells: Cells, picked: list[tuple[str, str]], labels: Collection[str]) -> Cells:
-    """JSON has no dates, so text that is all ISO dates becomes dates, unless it is ids or items."""
     stored = dict(zip(cells.table.column_names, cells.table.columns, strict=True))
     columns = []
     for name, key in picked:
         column = stored.get(key, pa.chunked_array([pa.nulls(len(cells.table))]))
-        columns.append(
-            with_iso_dates(column) if column.type == pa.string() and name not in labels else column
-        )
+        if column.type == _MIXED:
+            mixed = Cells(pa.table({name: column.cast(pa.string())}), cells.place, name not in labels, ",")
+            column = type_columns(mixed).column(0)
+        elif column.type == pa.string() and name not in labels:  # JSON writes dates as text
+            values, codes = distinct(column)
+            column = spread(with_iso_dates(clean_text(values)), codes)
+        columns.append(column)
     return Cells(pa.Table.from_arrays(columns, [name for name, _ in picked]), cells.place)
 
 
@@ -125,14 +132,12 @@ def _with_python(lines: list[str], place: Numbered) -> pa.Table:
 
 
 def _column(cells: list[Any], name: str) -> pa.ChunkedArray:
-    """Values that share no type become text, but "inf" among numbers is one: JSON has no other way."""
-    if not {int, float}.isdisjoint(map(type, cells)):
-        cells = [float(cell) if cell in ("inf", "-inf") else cell for cell in cells]
+    """Values that share no type become text."""
     with suppress(InputError):
         return column_to_arrow(cells, name)
     if all(cell is None or isinstance(cell, list) for cell in cells):
         return column_to_arrow([cell and list(map(_as_text, cell)) for cell in cells], name)
-    return column_to_arrow(list(map(_as_text, cells)), name)
+    return column_to_arrow(list(map(_as_text, cells)), name).cast(_MIXED)
 
 
 def _as_text(value: Any) -> str | None:

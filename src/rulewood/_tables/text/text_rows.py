@@ -1,4 +1,4 @@
-"""Records of text cells, which is what lines of a text file and rows of a sheet both are."""
+"""Rows of text cells, from the lines of a text file or from a sheet."""
 
 import re
 from dataclasses import dataclass
