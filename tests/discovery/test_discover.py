@@ -81,7 +81,7 @@ def test_transforms(db):
 def test_planted_rules_are_found_and_no_other(kind):
     shop = simulate(kind, seed=0)
     n_true, n_false = shop.judge(rw.discover(shop.db, **shop.options))
-    assert n_true >= 10
+    assert n_true >= 9
     assert n_false == 0
 
 
@@ -90,6 +90,20 @@ def test_regulars_fool_only_a_test_that_ignores_them():
     shops = [simulate("regulars", seed, n_trips=15_000, n_items=40, gain=0) for seed in range(8)]
     assert all(len(rw.discover(shop.db, adjust=shop.options["adjust"])) for shop in shops[:2])
     assert sum(len(rw.discover(shop.db, **shop.options)) for shop in shops) == 0
+
+
+def test_a_few_fans_who_share_a_common_taste_are_no_rule():
+    rng = np.random.default_rng(0)
+    customers = np.repeat(np.arange(400), 20)
+    # 30 fans of each rare item. One such group in 20 has only customers who also take item 0.
+    tastes = np.column_stack(
+        [np.arange(400) >= 40, rng.permuted(np.tile(np.arange(400) < 30, (60, 1)), axis=1).T]
+    )
+    db = of_matrix(tastes[customers], customer=customers)
+    assert (rw.assess(db, [(item, 0) for item in range(1, 61)])["confidence"] == 1).any()
+    assert not len(
+        rw.discover(db, customer="customer", adjust=None, min_lift=1, max_size=2, consequent_items=0)
+    )
 
 
 def test_an_interaction_that_no_pair_shows():

@@ -72,7 +72,10 @@ def p_across_customers(matrix, stores, customers, others, item, consequent):
     )
     alike = [max((np.bincount(customers, values) ** 2).sum() - (values**2).sum(), 0) for values in (x, y)]
     n = np.bincount(customers)
-    predicted = (x**2 * y_share * (1 - y_share)).sum() + np.prod(alike) / max((n * (n - 1)).sum(), 1)
+    is_skewed_left = (np.bincount(customers, x) ** 3).sum() * (np.bincount(customers, y) ** 3).sum() < 0
+    predicted = (x**2 * y_share * (1 - y_share)).sum() + is_skewed_left * np.prod(alike) / max(
+        (n * (n - 1)).sum(), 1
+    )
     return norm.sf((x * y).sum() / np.sqrt(max((np.bincount(customers, x * y) ** 2).sum(), predicted)))
 
 

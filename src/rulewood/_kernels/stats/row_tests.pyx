@@ -149,10 +149,12 @@ cdef class Tester:
     cdef double p_across_customers(self, Py_ssize_t n_tested) noexcept nogil:
         """The normal tail of the count's excess, which is the sum of the products of the residuals.
 
-        Its variance is the larger of two. One is the sum of the squares of each customer's excess. The other is
-        what the likeness among a customer's transactions predicts, as a few customers may agree by luck.
+        Its variance is the sum of the squares of each customer's excess. That errs on the safe side unless the
+        excesses are skewed to the left, as when nearly every customer buys the consequent. Then the variance is
+        at least what the likeness among a customer's transactions predicts.
         """
         cdef double x_squares = 0, y_squares = 0, variance = 0, excess = 0, squares = 0, n_pairs = 0, x_share, y_share
+        cdef double x_cubes = 0, y_cubes = 0
         cdef Py_ssize_t at, stratum
         cdef int32_t row, held
         cdef const int32_t *rows = &self.rows[0]
@@ -179,10 +181,12 @@ cdef class Tester:
             sums = &self.sums[self.customers[at]]
             excess, squares = excess + sums.product, squares + sums.product * sums.product
             x_squares, y_squares = x_squares + sums.x * sums.x, y_squares + sums.y * sums.y
+            x_cubes, y_cubes = x_cubes + sums.x * sums.x * sums.x, y_cubes + sums.y * sums.y * sums.y
             n_pairs += sums.n * (sums.n - 1)
             sums[0] = Sums(0, 0, 0, 0)
-        # What is left of the squares is the sum over pairs of one customer's transactions.
-        variance += max(x_squares, 0.0) * max(y_squares, 0.0) / max(n_pairs, 1.0)
+        if x_cubes * y_cubes < 0:
+            # What is left of the squares is the sum over pairs of one customer's transactions.
+            variance += max(x_squares, 0.0) * max(y_squares, 0.0) / max(n_pairs, 1.0)
         return erfc(excess / sqrt(2 * max(squares, variance))) / 2 if variance > 1e-9 else 1
 
     def run(self, bases, tested, const int32_t[::1] consequents not None, const int32_t[::1] stop not None):
