@@ -81,7 +81,7 @@ def test_transforms(db):
 def test_planted_rules_are_found_and_no_other(kind):
     shop = simulate(kind, seed=0)
     n_true, n_false = shop.judge(rw.discover(shop.db, **shop.options))
-    assert n_true >= 9
+    assert n_true >= 10
     assert n_false == 0
 
 

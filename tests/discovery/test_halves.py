@@ -59,7 +59,7 @@ def test_a_half_gives_the_p_values_of_significance(adjust, size, job):
     np.testing.assert_allclose(
         half.counts(rules, job), [wanted["count"], wanted["expected_count"]], rtol=1e-12
     )
-    np.testing.assert_allclose(half.p_values(rules, job, 1), wanted["test_p_value"], rtol=1e-9)
+    np.testing.assert_allclose(half.p_values(rules, job), wanted["test_p_value"], rtol=1e-9)
 
 
 def p_across_customers(matrix, stores, customers, others, item, consequent):
@@ -79,21 +79,37 @@ def p_across_customers(matrix, stores, customers, others, item, consequent):
     return norm.sf((x * y).sum() / np.sqrt(max((np.bincount(customers, x * y) ** 2).sum(), predicted)))
 
 
+def p_within_customers(matrix, stores, customers, others, item, consequent):
+    rows = matrix[:, others].all(axis=1)
+    x, y = matrix[rows, item], matrix[rows, consequent]
+    keys, strata = np.unique(
+        (customers[rows] * 1000 + stores[rows]) * 100 + matrix[rows].sum(axis=1) - x, return_inverse=True
+    )
+    both, x, y, n = (np.bincount(strata, values) for values in (x & y, x, y, None))
+    excess = np.bincount(keys // 100_000, both - x * y / n)
+    variance = np.bincount(keys // 100_000, x * y * (n - x) * (n - y) / (n * n * (n - 1).clip(1)))
+    scaled = excess / np.sqrt(variance + 1)
+    return norm.sf(scaled.sum() / np.sqrt(max((scaled**2).sum(), (variance / (variance + 1)).sum())))
+
+
 @pytest.mark.parametrize("size", [2, 3])
-def test_with_customers_the_larger_p_value_counts(size, job):
+def test_with_customers_a_test_across_or_within_them_must_pass_too(size, job):
     adjust = ["basket_size", "store"]
     half, matrix, db, stores = halved(adjust, job, "customer")
     rules = all_rules(size)
     exact = rw.significance(db, as_pairs(rules), adjust=adjust, against="generalizations")["test_p_value"]
-    across = [
-        max(
-            p_across_customers(matrix, stores, half.customers, [*{*left} - {item}], item, right)
-            for item in left
+
+    def of_item(*test):
+        across, within = (
+            p(matrix, stores, half.customers, *test) for p in (p_across_customers, p_within_customers)
         )
-        for left, (right,) in as_pairs(rules)
+        return min(across / 0.8, within / 0.2) if across <= 0.1 else 1
+
+    allowing = [
+        max(of_item([*{*left} - {item}], item, right) for item in left) for left, (right,) in as_pairs(rules)
     ]
-    assert (across > exact).any()
-    np.testing.assert_allclose(half.p_values(rules, job, 1), np.maximum(exact, across), rtol=1e-7)
+    assert ((exact < allowing) & (np.array(allowing) < 1)).any()
+    np.testing.assert_allclose(half.p_values(rules, job), np.maximum(exact, allowing), rtol=1e-7)
 
 
 @pytest.mark.parametrize("size", [2, 3, 4])

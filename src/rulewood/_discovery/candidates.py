@@ -74,7 +74,7 @@ class CandidateSearch:
         budget = max(_LEAST_NANOSECONDS, _NANOSECONDS_PER_ROW * len(half))
         for rules, looks_strong, n_rules in self._batches(half, size, least_excess, job):
             budget -= half.costs(rules).sum() * (size - 1)
-            p = half.p_values(rules, job, _MAX_P_OF_PAIRS)
+            p = half.p_values(rules, job)
             rows = np.flatnonzero(p <= _MAX_P_OF_PAIRS)
             count, expected = half.counts(rules[rows], job)
             new: tuple[Array, ...] = (

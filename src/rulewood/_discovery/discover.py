@@ -24,8 +24,7 @@ from rulewood._transactions.transactions import Transactions, check_local
 
 # Any `k` up to half of this tests the same candidates, and so gives the start of the same list.
 _FEWEST_ITEMSETS = 100
-# Most runners-up are false, so they must be confirmed more clearly. The test across customers is
-# cautious enough without that.
+# Most runners-up are false, so they must be confirmed more clearly.
 _RUNNER_UP_FACTOR = 3
 
 
@@ -142,9 +141,9 @@ def _confirmed(
     search: CandidateSearch, searched: Half, held_out: Half, job: Job
 ) -> tuple[tuple[Sets, ...], Floats]:
     """The candidates of one half, with Holm's p-values from the other. Each direction has half of alpha."""
-    parts, factor = [], 1 if len(held_out.customers) else _RUNNER_UP_FACTOR
+    parts = []
     for rules, is_strong in search.on(searched, job):
-        p = held_out.p_values(rules, job, 0.5) * np.where(is_strong, 1, factor)
+        p = held_out.p_values(rules, job) * np.where(is_strong, 1, _RUNNER_UP_FACTOR)
         parts.append(((as_sets(rules[:, :-1]), as_sets(rules[:, -1:])), p))
     sides, p = _joined(parts)
     with np.errstate(divide="ignore"):

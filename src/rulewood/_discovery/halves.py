@@ -5,12 +5,13 @@ Here a batch of rules of one size is a matrix: a row holds the ascending anteced
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from rulewood._assessment.batching import spans
 from rulewood._assessment.strata import Adjustment, Tables
-from rulewood._kernels.stats.row_tests import Tester, transpose
+from rulewood._kernels.stats.row_tests import Tester
 from rulewood._runtime.arrays import Array, Codes, Counts, Floats
 from rulewood._runtime.errors import LimitError, by_interface
 from rulewood._runtime.free_memory import require_memory
@@ -20,9 +21,14 @@ from rulewood._transactions.transactions import Transactions
 
 MAX_SIZE = 5
 
+# The test within customers has this share of the significance level. It is tried where the p-value across
+# customers is between the other two.
+_WITHIN_SHARE = 0.2
+_SETTLED_P, _LEANING_P = 1e-7, 0.1
+
 _MAX_TRANSACTIONS = 400_000_000  # so that `MAX_SIZE` cells for each fit in 32 bits
 _NANOSECONDS_PER_TASK = 4_000_000
-_BYTES_PER_ENTRY, _BYTES_PER_TRANSACTION = 32, 120
+_BYTES_PER_ENTRY, _BYTES_PER_TRANSACTION = 40, 400
 
 
 def as_sets(matrix: Array) -> Sets:
@@ -40,6 +46,17 @@ class Half:
     shift: int  # 1 if an antecedent's items count towards a basket's size, else 0
     customers: Codes  # empty if transactions are independent
 
+    @classmethod
+    def of(
+        cls, baskets: Sets, n_items: int, rows: Counts, cells: Codes, shift: int, customers: Codes
+    ) -> "Half":
+        """Of these rows, in any order."""
+        rows = rows[np.argsort(cells[rows], kind="stable")]
+        own, n_cells = baskets.take(rows), int(cells.max(initial=0)) + 1
+        return cls(
+            own, own.transposed(n_items), cells[rows], n_cells, shift, customers[rows[: len(customers)]]
+        )
+
     def __len__(self) -> int:
         return len(self.cells)
 
@@ -54,27 +71,53 @@ class Half:
         count, expected = np.concatenate([np.empty((2, 0)), *parts], axis=1)
         return count, expected
 
-    def p_values(self, rules: Codes, job: Job, largest: float) -> Floats:
-        """Of the hypothesis that some antecedent item adds nothing. Any above `largest` may be 1.
-
-        Each item is tested among the transactions that hold the others, exactly and also across customers.
-        """
+    def p_values(self, rules: Codes, job: Job) -> Floats:
+        """Of the hypothesis that some antecedent item adds nothing among the holders of the others."""
         size = rules.shape[1]
         # A test is a row of the other items, the tested item and the consequent.
         tests = np.concatenate(
             [rules[:, [*range(at), *range(at + 1, size - 1), at, -1]] for at in range(size - 1)]
         )
         order = np.lexsort(tests.T[::-1])
-        tests = tests[order]
-
-        def of_span(span: slice) -> Floats:
-            count, p, tables = self._tables(tests[span, :-2], tests[span, -2:], self.customers, job)
-            return np.maximum(p, np.exp(tables.log_tails(np.where(p > largest, 0, count), job.stop)))
-
         p = np.empty(len(tests))
-        parts = self._in_tasks(of_span, tests, job)
-        p[order] = np.concatenate([p[:0], *parts])
+        p[order] = self._p_values_of_items(tests[order], job)
         return np.asarray(p.reshape(size - 1, len(rules)).max(axis=0))
+
+    def _p_values_of_items(self, tests: Codes, job: Job) -> Floats:
+        """The exact test must pass, and with customers also a test across them or one within them.
+
+        The last has more power where a few fans buy most of an item, but it answers a narrower question. So
+        it counts only where the test across customers leans the same way.
+        """
+
+        def exact_and_across(span: slice) -> Floats:
+            count, p, tables = self._tables(tests[span, :-2], tests[span, -2:], self.customers, job)
+            # A count of 0 has p = 1 at no cost.
+            return np.stack([np.exp(tables.log_tails(np.where(p > _LEANING_P, 0, count), job.stop)), p])
+
+        exact, across = np.concatenate(
+            [np.empty((2, 0)), *self._in_tasks(exact_and_across, tests, job)], axis=1
+        )
+        p = across / (1 - _WITHIN_SHARE)
+        if len(rows := np.flatnonzero(p > np.maximum(exact, _SETTLED_P))):
+            p[rows] = np.minimum(
+                p[rows], self._by_customer._within_customers(tests[rows], job) / _WITHIN_SHARE
+            )
+        return np.asarray(np.clip(p, exact, 1))
+
+    def _within_customers(self, tests: Codes, job: Job) -> Floats:
+        def of_span(span: slice) -> Floats:
+            return self._tables(tests[span, :-2], tests[span, -2:], self.customers, job, within=True)[1]
+
+        return np.concatenate(self._in_tasks(of_span, tests, job))
+
+    @cached_property
+    def _by_customer(self) -> "Half":
+        """The same transactions, in strata that also agree in the customer."""
+        cells = _numbered((self.customers.astype(np.int64) << 32) + self.cells)
+        return Half.of(
+            self.baskets, len(self.holders), np.arange(len(self)), cells, self.shift, self.customers
+        )
 
     def costs(self, rules: Codes) -> Counts:
         """The nanoseconds of one test of each rule, roughly."""
@@ -88,11 +131,13 @@ class Half:
         return job.map(work, spans(costs, per_task), cost=costs.sum())
 
     def _tables(
-        self, bases: Codes, rules: Codes, customers: Codes, job: Job
+        self, bases: Codes, rules: Codes, customers: Codes, job: Job, within: bool = False
     ) -> tuple[Counts, Floats, Tables]:
         tester = Tester(self.holders, self.cells, self.n_cells, customers, self.shift)
         consequents = np.ascontiguousarray(rules[:, -1])
-        count, p, offsets, margins = tester.run(as_sets(bases), as_sets(rules[:, :-1]), consequents, job.stop)
+        count, p, offsets, margins = tester.run(
+            as_sets(bases), as_sets(rules[:, :-1]), consequents, within, job.stop
+        )
         return count, p, Tables(offsets, np.zeros(len(margins), np.int32), *margins.T)
 
 
@@ -118,25 +163,19 @@ def split(db: Transactions, adjustment: Adjustment, customers: Codes, seed: int,
     n_customers = int(customers.max(initial=-1)) + 1
     places = np.random.default_rng(seed).permutation(n_customers).astype(np.int32)[customers]
 
+    # After `with_next` only the later items count, and no antecedent holds one of those.
+    shift = int(counted is not None and db._vocabulary.catalogue.later is None)
+    repeating = places // 2 if n_customers < len(db) else places[:0]
+
     def half(side: int) -> Half:
-        rows = np.flatnonzero(places % 2 == side)
-        rows = rows[np.argsort(cells[rows], kind="stable")]
-        own = baskets.take(rows)
-        return Half(
-            baskets=own,
-            holders=Sets(*transpose(own.offsets, own.codes, len(db._vocabulary))),
-            cells=cells[rows],
-            n_cells=int(cells.max(initial=0)) + 1,
-            # After `with_next` only the later items count, and no antecedent holds one of those.
-            shift=int(counted is not None and db._vocabulary.catalogue.later is None),
-            customers=places[rows if n_customers < len(db) else rows[:0]] // 2,
+        return Half.of(
+            baskets, len(db._vocabulary), np.flatnonzero(places % 2 == side), cells, shift, repeating
         )
 
     return job.map(half, range(2), cost=20 * len(baskets.codes))
 
 
 def _cells(db: Transactions, baskets: Sets, adjustment: Adjustment) -> Codes:
-    """Numbered so that the cell of a basket that is j items smaller is j less, for j below `MAX_SIZE`."""
     keys = np.zeros(len(db), np.int64)
     for column in adjustment.columns:
         keys = np.unique(keys + db._groups(column).codes + 1, return_inverse=True)[1] << 32
@@ -144,6 +183,11 @@ def _cells(db: Transactions, baskets: Sets, adjustment: Adjustment) -> Codes:
         keys += baskets.sizes
     elif adjustment.counted is not None:
         keys += np.diff(np.concatenate([[0], np.cumsum(adjustment.counted[baskets.codes])])[baskets.offsets])
+    return _numbered(keys)
+
+
+def _numbered(keys: Counts) -> Codes:
+    """Small numbers that differ by j where the keys do, for each j below `MAX_SIZE`."""
     distinct, positions = np.unique(keys, return_inverse=True)
     gaps = np.minimum(np.diff(distinct, prepend=-MAX_SIZE), MAX_SIZE)
     return np.cumsum(gaps, dtype=np.int32)[positions]

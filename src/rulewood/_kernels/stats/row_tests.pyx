@@ -1,4 +1,4 @@
-"""The tables of rules by stratum, and their variance across customers, from the rows that hold each item.
+"""The tables of rules by stratum, and their tests across and within customers, from the rows that hold each item.
 
 Rows are in order of their cell. The stratum of a row is its cell, less `shift` for each tested item that it holds.
 """
@@ -17,7 +17,7 @@ cdef enum:
 
 # The rows of the base in a cell are `first:first + size`. The rest describes the stratum of that number.
 cdef struct Cell:
-    int32_t first, size, x, y, n
+    int32_t first, size, x, y, n, some_row
     double x_share, y_share
 
 # Over a customer's rows: the residuals of the antecedent and the consequent, their products, and the rows.
@@ -25,22 +25,8 @@ cdef struct Sums:
     double x, y, product, n
 
 
-def transpose(const int64_t[::1] offsets not None, const int32_t[::1] codes not None, Py_ssize_t n_items):
-    """The offsets and the ascending rows of each item."""
-    starts, holders = np.zeros(n_items + 2, np.int64), np.empty(codes.shape[0], np.int32)
-    cdef int64_t[::1] cursors = starts
-    cdef int32_t[::1] out = holders
-    cdef Py_ssize_t row, at
-    with nogil:
-        for at in range(codes.shape[0]):
-            cursors[codes[at] + 2] += 1
-        for at in range(n_items):
-            cursors[at + 2] += cursors[at + 1]
-        for row in range(offsets.shape[0] - 1):
-            for at in range(offsets[row], offsets[row + 1]):
-                out[cursors[codes[at] + 1]] = <int32_t>row
-                cursors[codes[at] + 1] += 1
-    return starts[:n_items + 1], holders
+cdef inline double normal_tail(double excess, double squares, double variance) noexcept nogil:
+    return erfc(excess / sqrt(2 * max(squares, variance))) / 2 if variance > 1e-9 else 1
 
 
 @cython.final
@@ -122,7 +108,7 @@ cdef class Tester:
                 stratum = self.cell_of[row] - self.shift * <int32_t>n_tested
                 cell = &self.cells[stratum]
                 if not cell.x:
-                    self.strata[self.n_strata], cell.y, cell.n = stratum, 0, cell.size
+                    self.strata[self.n_strata], cell.y, cell.n, cell.some_row = stratum, 0, cell.size, row
                     self.n_strata += 1
                 cell.x += 1
                 count += self.marks[row] >= HAS_CONSEQUENT
@@ -187,13 +173,39 @@ cdef class Tester:
         if x_cubes * y_cubes < 0:
             # What is left of the squares is the sum over pairs of one customer's transactions.
             variance += max(x_squares, 0.0) * max(y_squares, 0.0) / max(n_pairs, 1.0)
-        return erfc(excess / sqrt(2 * max(squares, variance))) / 2 if variance > 1e-9 else 1
+        return normal_tail(excess, squares, variance)
 
-    def run(self, bases, tested, const int32_t[::1] consequents not None, const int32_t[::1] stop not None):
+    cdef double p_within_customers(self, Py_ssize_t n_tested) noexcept nogil:
+        """Where no stratum has two customers: the normal tail of the customers' excesses, each scaled down by
+        its own spread so that a few heavy buyers do not drown the others.
+        """
+        cdef double excess = 0, squares = 0, variance = 0, expected, n, scaled
+        cdef Py_ssize_t at
+        cdef Cell *cell
+        cdef Sums *sums
+        for at in range(self.n_strata):
+            cell = &self.cells[self.strata[at]]
+            sums, n = &self.sums[self.customer_of[cell.some_row]], cell.n
+            expected = cell.x / n * cell.y
+            sums.product -= expected
+            sums.n += expected * (n - cell.x) * (n - cell.y) / (n * max(n - 1, 1.0))  # here the variance
+        for at in range(self.n_marked):
+            if self.marks[self.marked[at]] == HAS_CONSEQUENT + n_tested:
+                self.sums[self.customer_of[self.marked[at]]].product += 1
+        for at in range(self.n_strata):
+            sums = &self.sums[self.customer_of[self.cells[self.strata[at]].some_row]]
+            scaled = sums.product / sqrt(sums.n + 1)
+            excess, squares, variance = excess + scaled, squares + scaled * scaled, variance + sums.n / (sums.n + 1)
+            sums[0] = Sums(0, 0, 0, 0)
+        return normal_tail(excess, squares, variance)
+
+    def run(
+        self, bases, tested, const int32_t[::1] consequents not None, bint within, const int32_t[::1] stop not None
+    ):
         """Compares the rows with each rule's tested items to the rest of its base. Equal bases should be adjacent.
 
-        Returns each rule's count, its p-value across customers (0 without them), the offsets of its strata, and
-        their margins as three columns: the antecedent, the consequent and all rows.
+        Returns each rule's count, its p-value across or `within` customers (0 without them), the offsets of its
+        strata, and their margins as three columns: the antecedent, the consequent and all rows.
         """
         cdef const int64_t[::1] base_at = bases.offsets, tested_at = tested.offsets
         cdef const int32_t[::1] base = bases.codes, items = tested.codes
@@ -221,7 +233,7 @@ cdef class Tester:
                 self.mark(consequents[rule], HAS_CONSEQUENT)
                 count_of[rule] = self.fill_strata(size)
                 if self.customer_of.shape[0]:
-                    p_of[rule] = self.p_across_customers(size)
+                    p_of[rule] = self.p_within_customers(size) if within else self.p_across_customers(size)
                 out = <int64_t *>margins.extend(self.n_strata)
                 for at in range(self.n_strata):
                     cell = &self.cells[self.strata[at]]
