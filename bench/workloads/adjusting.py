@@ -1,5 +1,6 @@
 """Adjusting for basket size beside a plain count, and `discover` beside reading its log."""
 
+import warnings
 from collections.abc import Iterator
 from functools import partial
 from importlib.util import find_spec
@@ -42,9 +43,14 @@ def _read(path: Path) -> rw.Transactions:
     return rw.from_log(path, transaction="basket_id", item="product_id", keep=["household_id", "store_id"])
 
 
+def _reading(case: tuple[Path, Path]) -> Run:
+    return Run(partial(_read, case[0]), len)
+
+
 def _discovering(case: tuple[Path, Path], adjust: list[str]) -> Run:
     path, products = case
-    _read(path).with_items(products).save(saved := path.with_suffix(".rwi"))
+    with warnings.catch_warnings(action="ignore"):  # the product table lacks a few items
+        _read(path).with_items(products).save(saved := path.with_suffix(".rwi"))
     options: dict[str, Any] = {"customer": "household_id", "across": "product_category", "adjust": adjust}
     return Run(lambda: rw.discover(rw.load(saved), **options), len)
 
@@ -64,6 +70,6 @@ def workloads(data: Data) -> Iterator[Workload]:
         for case, adjust in (("", ["basket_size"]), (", by store", ["basket_size", "store_id"])):
             contenders = {
                 OURS: partial(_discovering, adjust=adjust),
-                "reading the CSV": lambda case: Run(partial(_read, case[0]), len),
+                "reading the CSV": _reading,
             }
             yield Workload("discover", f"Complete Journey{case}", make, contenders, None)
