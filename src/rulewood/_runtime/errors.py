@@ -1,7 +1,9 @@
 """The errors and the warning that users see."""
 
+import csv
 import difflib
 import inspect
+import io
 import shlex
 import warnings
 from collections.abc import Iterable, Mapping
@@ -75,8 +77,11 @@ def option(name: str, value: object = ...) -> str:
         return flag
     if value is False:
         return f"--no-{flag[2:]}"
-    text = ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
-    return f"{flag} " + shlex.quote(text.replace("\t", r"\t"))
+    line = io.StringIO()
+    csv.writer(line, lineterminator="").writerow(value if isinstance(value, list | tuple) else [])
+    text = (line.getvalue() or str(value)).replace("\t", r"\t").replace("\n", r"\n")
+    # argparse would take a value that starts with a dash for a flag.
+    return f"{flag}{'=' if text.startswith('-') else ' '}{shlex.quote(text)}"
 
 
 def warn(message: str) -> None:
