@@ -35,6 +35,12 @@ def add_growing_options(parser: Parser) -> None:
         metavar="N",
         help="of a numeric column (default: every value, or 255 in big tables)",
     )
+    add(
+        "--pruning-confidence",
+        type=float,
+        metavar="F",
+        help="tree, rules, c45: lower prunes more (default: 0.25)",
+    )
     add("--n-jobs", type=int, metavar="N", help="threads (default: every core)")
 
     add = parser.add_argument_group("the recommended algorithms").add_argument
@@ -60,7 +66,6 @@ def add_growing_options(parser: Parser) -> None:
     add = parser.add_argument_group("the textbook algorithms").add_argument
     add("--criterion", choices=["gain", "gain_ratio"], help="id3: how columns are compared (default: gain)")
     add("--group-values", action="store_const", const=True, help="c45: merge a column's values into subsets")
-    add("--pruning-confidence", type=float, metavar="F", help="c45: lower prunes more (default: 0.25)")
     add("--no-prune", dest="prune", action="store_const", const=False, help="c45: do not prune")
     add("--min-cv", type=float, metavar="F", help="sdr: stop where std / |mean| is lower (default: 0.1)")
     add("--min-samples-split", type=float, metavar="N", help="sdr: rows that a split needs (default: 4)")

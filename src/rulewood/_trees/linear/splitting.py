@@ -14,7 +14,7 @@ from rulewood._trees.linear.pruning import grouping_price
 from rulewood._trees.linear.regression import Regression
 from rulewood._trees.linear.terms import Terms
 
-_SAMPLE_ROWS = 4096
+_SAMPLE_ROWS = 3000
 _ROWS_PER_REGRESSOR = 30
 # Below what pruning asks, since a weak split may lead to strong ones.
 _LEAST_EVIDENCE = 14
@@ -91,7 +91,7 @@ class Splitter:
         self, rows: Codes, fit: Regression, columns: list[int], share: float, exact: bool
     ) -> list[Cut]:
         """Each column's best cut of `rows`, which are this `share` of the node's."""
-        cost = 100.0 * len(rows) * len(columns)
+        cost = 50.0 * len(rows) * len(columns)
         return self._job.run(lambda: self._cuts(rows, fit, columns, share, exact), cost=cost)
 
     def _cuts(self, rows: Codes, fit: Regression, columns: list[int], share: float, exact: bool) -> list[Cut]:
@@ -126,7 +126,8 @@ class Splitter:
             if found is None:
                 continue
             before, after, last, missing_left = found
-            chance = n_regressors + (float(grouping_price(n_values, weight)) if n_values else 0)
+            # Akaike's price of the further slopes, and that of the grouping.
+            chance = 2 * n_regressors + (float(grouping_price(n_values, weight)) if n_values else 0)
             evidence = 2 * weight * math.log(math.sqrt(unexplained + noise) * weight / after) - chance
             cuts.append(
                 Cut(
