@@ -54,6 +54,13 @@ def test_groups_weights_and_values_are_those_of_one_machine(client, tmp_path, su
         assert repr(found.to_pydict()) == repr(expected.to_pydict())
 
 
+def test_baskets_take_the_options_of_one_machine(client, tmp_path):
+    (tmp_path / "a.csv").write_text("Sales\nid,bought\n1,tea|jam|bag\n\n2,tea\n")
+    options = {"column": "bought", "item_sep": "|", "id_column": "id", "keep_blank": True, "skip_rows": 1}
+    db = rd.from_baskets(tmp_path, **options, drop_items=iter(["bag"]))
+    assert (len(db), db.items) == (len(rw.from_baskets(tmp_path, **options)), ["jam", "tea"])
+
+
 def test_a_kept_column_that_varies_across_files_is_refused(client, tmp_path):
     with pytest.raises(rw.InputError, match="'paid' varies within transaction"):
         rd.from_log(in_files(tmp_path, "csv"), **COLUMNS, keep="paid")

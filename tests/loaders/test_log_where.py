@@ -74,6 +74,12 @@ def test_a_late_cell_decides_the_type(read, tmp_path):
     assert len(read(path, where=pc.field("day") < datetime.date(2024, 2, 3))) == 200
 
 
+def test_amounts_with_a_currency_compare_as_numbers(read, tmp_path):
+    path = save(tmp_path, "order;item;paid\n1;tea;1.200 €\n2;tea;(3,50 €)\n3;tea;\n4;tea;2,5 €\n")
+    assert sorted(read(path, value="paid", where=pc.field("paid") >= 0).ids) == ["1", "4"]
+    assert read(path, value="paid", where=pc.field("paid") > 1_000).ids.tolist() == ["1"]
+
+
 def test_rows_that_fail_are_not_read(read, tmp_path):
     path = save(
         tmp_path,
@@ -126,10 +132,12 @@ def test_returns_get_a_warning_whose_advice_works(read, tmp_path):
     assert len(read(path, where=pc.field("Quantity") < 0)) == 1
 
 
-@pytest.mark.parametrize("name", ["qty", "OrderQty", "sold_units", "Menge"])
-def test_other_names_for_quantity(name):
+@pytest.mark.parametrize(
+    ("name", "cell"), [("qty", -1.0), ("OrderQty", "−2"), ("sold_units", "(1)"), ("Menge", "0,5-")]
+)
+def test_other_quantities(name, cell):
     with pytest.warns(rw.RulewoodWarning, match=f"negative '{name}'"):
-        rw.from_log({"order": [1], "item": [1], name: [-1.0]}, transaction="order", item="item")
+        rw.from_log({"order": [1], "item": [1], name: [cell]}, transaction="order", item="item")
 
 
 @pytest.mark.parametrize("other", [{"discount": [-1, 1]}, {"quantity": [1.5, "some"]}, {"qty": ["-", "-0"]}])

@@ -1,9 +1,9 @@
 """Transactions that live on a Dask cluster. This needs the `dask` extra, and rulewood on every worker.
 
-`assess`, `assess_itemsets`, `generalized_lift`, `improvement`, `significance`, `mine_itemsets` and
-`mine_rules` take them and give the same rows as on one machine, in any order. They have `len` and `items`,
-but no ids and no kept columns. Dask builds a lost worker's share again from the source, so leave that
-in place.
+`assess`, `assess_itemsets`, `generalized_lift`, `improvement`, `significance`, `compare`, `mine_itemsets`
+and `mine_rules` take them and give the same rows as on one machine, in any order. They have `len`, `items`,
+and a log's values and kept columns, but no ids. Dask builds a lost worker's share again from the source, so
+leave that in place.
 """
 
 import typing as _typing

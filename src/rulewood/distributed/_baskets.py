@@ -1,5 +1,6 @@
 """Baskets on a cluster: index each file, then bring the indexes under one vocabulary."""
 
+from collections.abc import Iterable
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -7,11 +8,12 @@ from typing import Any
 import numpy as np
 from distributed import Client
 
-from rulewood._loaders.baskets import from_baskets as baskets
+import rulewood._loaders.baskets.from_baskets
+from rulewood._loaders.unwanted_items import checked_drop_items
 from rulewood._runtime.job import Job
 from rulewood._transactions.index import BlockIndex
 from rulewood._transactions.sets import Sets
-from rulewood._transactions.vocabulary import Vocabulary, merge_vocabularies
+from rulewood._transactions.vocabulary import Item, Vocabulary, merge_vocabularies
 from rulewood.distributed._sources import partition_count, read_pieces
 from rulewood.distributed._tasks import chosen_client, gathered, shipped, worker_job
 from rulewood.distributed._transactions import ClusterTransactions
@@ -24,24 +26,58 @@ def from_baskets(
     *,
     client: Client | None = None,
     column: str | None = None,
+    item_sep: str | None = None,
+    id_column: str | None = None,
+    keep_blank: bool = False,
+    drop_items: Item | Iterable[Item] = (),
     sep: str | None = None,
     encoding: str = "utf-8",
     sheet: int | str = 0,
+    header: bool | None = None,
+    skip_rows: int = 0,
     n_jobs: int | None = None,
     progress: bool | None = None,
 ) -> ClusterTransactions:
-    """Transactions on a cluster, from one basket of items each.
+    """Read transactions onto a cluster, from one basket of items each.
 
-    The other arguments and the errors are those of `rulewood.from_baskets`.
+    The errors and warnings are those of `rulewood.from_baskets`.
 
-    Args:
-        source: A file, or a list or folder of files, that workers see under the same paths; a Dask Bag or
-            DataFrame; or baskets in memory. One task reads one file whole, so give large data as many files.
-        client: A `dask.distributed.Client`; by default, the current one.
-        n_jobs: The threads that read baskets in memory. On workers, Dask decides.
+    Parameters
+    ----------
+    source : path, list of paths, iterable or frame
+        A file, or a list or folder of files, that workers see under the same paths; a Dask Bag or DataFrame;
+        or baskets in memory. One task reads one file whole, so give large data as many files.
+    client : dask.distributed.Client, optional
+        By default, the current one.
+    column, item_sep, id_column, keep_blank, drop_items, sep, encoding, sheet, header, skip_rows
+        How to read each file, as in `rulewood.from_baskets`. A cluster keeps no ids.
+    n_jobs : int, optional
+        The threads that read baskets in memory. On workers, Dask decides.
+    progress : bool, optional
+        Whether to show a bar; by default, on a terminal or in a notebook.
+
+    Returns
+    -------
+    ClusterTransactions
+        With `len` and `items`, for the calls that `rulewood.distributed` lists.
+
+    Examples
+    --------
+    >>> import rulewood as rw
+    >>> from dask.distributed import Client
+    >>> with Client(processes=False, host="127.0.0.1", protocol="tcp", dashboard_address="127.0.0.1:0"):
+    ...     rw.distributed.from_baskets([["tea", "jam"], ["tea"]]).items
+    ['jam', 'tea']
     """
     client = chosen_client(client)
-    options = {"column": column, "sep": sep, "encoding": encoding, "sheet": sheet}
+    options: dict[str, Any] = {
+        "column": column,
+        "item_sep": item_sep,
+        "id_column": id_column,
+        "keep_blank": keep_blank,
+    }
+    options |= {"sep": sep, "encoding": encoding, "sheet": sheet, "header": header, "skip_rows": skip_rows}
+    options["drop_items"] = checked_drop_items(drop_items).items
     with Job("reading", n_jobs, progress) as job:
         pieces = read_pieces(client, source, partial(_read, options), job)
         vocabularies, n_blocks, n_entries = zip(
@@ -60,7 +96,9 @@ def from_baskets(
 
 
 def _read(options: dict[str, Any], source: Any, job: Job) -> _Piece:
-    db = baskets.from_baskets(source, **options, n_jobs=job.threads, progress=False)
+    db = rulewood._loaders.baskets.from_baskets.from_baskets(
+        source, **options, n_jobs=job.threads, progress=False
+    )
     return db._vocabulary, db._index
 
 

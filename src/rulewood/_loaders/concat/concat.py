@@ -75,7 +75,7 @@ def _contents(parts: Sequence[Part], job: Job, *, copy: bool) -> Contents:
         parts,
         lambda db: db._has_values,
         lambda has: f"has {'' if has else 'no '}values",
-        f"Read all of them with {option('value')}, or none.",
+        f"Read all of them with the option {option('value')}, or none.",
     )
     vocabulary, cuts, kept, ids = (
         joined_vocabulary(parts),

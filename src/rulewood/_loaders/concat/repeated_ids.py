@@ -66,6 +66,6 @@ def _refuse_if_shared(parts: Sequence[Part], pieces: Sequence[_Pieces], suspects
                     raise InputError(
                         f"the id {key[0] if len(key) == 1 else key!r} is in both {owners[key]} and "
                         f"{part.name}. Give each transaction once. If ids are used again, add a column such "
-                        f"as the date to {option('transaction')}."
+                        f"as the date to the option {option('transaction')}."
                     )
                 owners[key] = part.name

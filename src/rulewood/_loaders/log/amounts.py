@@ -154,7 +154,7 @@ def _values(text: pa.Array, fits: Bools, mark: str) -> Floats:
 def _not_a_number(cell: Cell, name: str) -> InputError:
     return InputError(
         f"{cell.place}: {cell.text!r:.60} in the value column {name!r} is not a number. Correct it, empty "
-        f"the cell to count it as 0, or leave the row out with {option('where')}."
+        f"the cell to count it as 0, or leave the row out with the option {option('where')}."
     )
 
 
@@ -186,10 +186,14 @@ class AmountReader:
             one, other, *_ = self._currencies.values()
             raise InputError(
                 f"the value column {self._name!r} mixes currencies: {one} and {other}. Convert them to one, "
-                f"or choose the rows of one with {option('where')}."
+                f"or choose the rows of one with the option {option('where')}."
             )
         self._missing = self._missing or amounts.missing
-        return amounts.by_mark[self._mark or "."]
+        return amounts.by_mark[self.mark]
+
+    @property
+    def mark(self) -> str:
+        return self._mark or "."
 
     def finish(self) -> None:
         if self._unsettled:
@@ -206,8 +210,8 @@ class AmountReader:
     def _other_mark(self, mark: str, cell: Cell) -> InputError:
         if self._guessed:
             return self._ambiguous(self._witness)
-        other = f"{option('decimal', self._given)} is given" if self._given else f"{self._witness} has not"
+        other = f"{option('decimal', self._given)} is given" if self._given else f"{self._witness} is not"
         return InputError(
             f"{cell.place}: {cell.text!r} in the value column {self._name!r} is written for a decimal "
-            f"{_MARK_NAMES[mark]}, but {other.replace('has not', 'is not')}. Use one mark throughout."
+            f"{_MARK_NAMES[mark]}, but {other}. Use one mark throughout."
         )

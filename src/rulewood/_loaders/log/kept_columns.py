@@ -52,8 +52,8 @@ class KeptColumns:
                 raise InputError(
                     f"{here}the kept column {name!r} varies within transaction {ids[owner].as_py()!r}: it is "
                     f"'{values[codes[clash]]}', but was '{values[chosen[owner]]}'{there}. Keep only columns "
-                    "with one value per transaction. If ids are used again, add this column to "
-                    f"{option('transaction')}. An amount for each row is for {option('value')}."
+                    "with one value per transaction. If ids are used again, add this column to the option "
+                    f"{option('transaction')}. Give an amount for each row as {option('value', name)}."
                 )
             start += len(codes)
         batches.clear()

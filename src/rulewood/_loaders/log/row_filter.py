@@ -1,65 +1,39 @@
-"""Leaving out the rows of a log that fail `where`, and noticing returns where it does not."""
+"""Leaving out the rows of a log that fail `where`."""
 
-import re
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from rulewood._loaders.log.amounts import AmountReader, parse_amounts
 from rulewood._loaders.log.conditions import Condition, evaluate
-from rulewood._loaders.log.piecewise_types import ColumnTypes, Samples, join_samples, sample_columns
+from rulewood._loaders.log.piecewise_types import ColumnTypes, Sample, Samples, join_samples, sample_columns
 from rulewood._runtime.arrays import Bools, contiguous
-from rulewood._runtime.errors import InputError, by_interface, option, warn
+from rulewood._runtime.errors import InputError, option, warn
 from rulewood._runtime.job import Job
-from rulewood._tables.core.cells import Cells, Chosen, Task
+from rulewood._tables.core.cells import Cells, Chosen, Place, Task
+from rulewood._tables.core.names import folded
+from rulewood._tables.inference.column_types import typed_spellings
+from rulewood._tables.inference.spellings import Spellings
 from rulewood._tables.reading import run_tasks
 
 # Puts a table aside, and gives the call that fetches it.
 Store = Callable[[pa.Table], Callable[[], pa.Table]]
-
-_QUANTITY = re.compile(
-    r"(?i)(?:^|[^a-z]|(?-i:(?<=[a-z])(?=[A-Z])))"
-    r"(?:quantity|quantities|qty|qnty|units|pieces|pcs|menge|anzahl|quantit[éeà]|qt[ée]|cantidad|quantidade|aantal|antal)"
-    r"(?:$|[^a-z]|(?-i:(?<=[a-z])(?=[A-Z])))"
-)
+Conversion = Callable[[pa.Table, Place], pa.Table]
 
 
 def hold_in_memory(table: pa.Table) -> Callable[[], pa.Table]:
     return lambda: table
 
 
-def quantity_column(names: Sequence[str]) -> int | None:
-    """The position of the column whose name best says that it holds quantities."""
-    found = [position for position, name in enumerate(names) if _QUANTITY.search(name)]
-    return min(found, key=lambda position: len(names[position]), default=None)
-
-
-def negative_rows(quantities: pa.ChunkedArray) -> Bools:
-    kind = quantities.type
-    if kind == pa.string():
-        negative = pc.starts_with(quantities, "-")
-        if pc.any(negative).as_py():
-            negative = pc.match_substring_regex(quantities, r"^-[0.,]*[1-9][\d.,]*$")
-    elif pa.types.is_signed_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind):
-        negative = pc.less(quantities.cast(pa.float64(), safe=False), 0)
-    else:
-        return np.zeros(len(quantities), bool)
-    return np.asarray(contiguous(negative).fill_null(False))
-
-
-def keeping_positive(column: str) -> str:
-    """The option that leaves out returns."""
-    return by_interface(f"where=pc.field({column!r}) > 0", option("where", f"{column} > 0"))
-
-
 def filtered_tasks(
     tasks: Iterator[Task],
     where: Condition,
     columns: Callable[[Cells], pa.Table],
-    decimal: str | None,
+    typing: Callable[[Samples, str | None], Conversion],
     store: Store,
     job: Job,
 ) -> Iterator[Task]:
@@ -72,23 +46,57 @@ def filtered_tasks(
         cells = task()
         return cells, sample_columns(columns(cells)) if cells.untyped else {}
 
-    def passing(cells: Cells, fetch: Callable[[], pa.Table], types: ColumnTypes | None) -> Cells:
+    def passing(cells: Cells, fetch: Callable[[], pa.Table], convert: Conversion | None) -> Cells:
         cells = replace(cells, table=fetch())
-        table = types.convert(columns(cells)) if types and cells.untyped else columns(cells)
-        rows = np.flatnonzero(passes(where, table))
+        tested = convert(columns(cells), cells.place) if convert and cells.untyped else columns(cells)
+        rows = np.flatnonzero(passes(where, tested))
         return replace(cells, table=cells.table.take(rows), place=Chosen(cells.place, rows))
 
-    waiting, samples, sep = [], Samples(), None
+    waiting, samples, sep = deque[partial[Cells]](), Samples(), None
     for cells, sample in run_tasks((partial(sampled, task) for task in tasks), job):
         if cells.untyped or waiting:
             samples, sep = join_samples(samples, sample), cells.sep or sep
             waiting.append(partial(passing, replace(cells, table=None), store(cells.table)))
         else:
             yield partial(passing, cells, hold_in_memory(cells.table), None)
-    types = ColumnTypes(samples, sep, decimal)
-    waiting.reverse()
+    convert = typing(samples, sep)
     while waiting:
-        yield partial(waiting.pop(), types)
+        yield partial(waiting.popleft(), convert)
+
+
+def typed_for_condition(
+    value: str | None, decimal: str | None, samples: Samples, sep: str | None
+) -> Conversion:
+    """As kept columns are typed, except that a `value` column of amounts such as "$3.00" is numbers."""
+    marks = {
+        name: mark
+        for name, sample in samples.items()
+        if value is not None
+        and folded(name) == folded(value)
+        and (mark := _mark_of_decorated(sample, sep, decimal))
+    }
+    types = ColumnTypes({name: samples[name] for name in samples if name not in marks}, sep, decimal)
+
+    def convert(table: pa.Table, place: Place) -> pa.Table:
+        for name, mark in marks.items():
+            amounts = parse_amounts(table[name], name, place).by_mark[mark]
+            cells = pa.array(amounts, mask=np.asarray(contiguous(table[name]).is_null()))
+            table = table.set_column(table.column_names.index(name), name, cells)
+        return types.convert(table)
+
+    return convert
+
+
+def _mark_of_decorated(sample: Sample, sep: str | None, decimal: str | None) -> str | None:
+    """The decimal mark, if the cells are amounts that would be typed as text."""
+    if typed_spellings([Spellings.of(sample.spellings, sample.rows)], sep, decimal)[0].type != pa.string():
+        return None
+    reader = AmountReader("", decimal)
+    try:
+        reader.values(parse_amounts(pa.chunked_array([sample.spellings]), "", str), sep)
+    except InputError:
+        return None
+    return reader.mark
 
 
 def warn_none_passes(where: Condition) -> None:
@@ -108,7 +116,7 @@ def passes(where: Condition, table: pa.Table) -> Bools:
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError) as error:
         types = ", ".join(f"{field.name!r} holds {field.type}" for field in table.schema)
         reason = str(error).splitlines()[0]
-        raise InputError(f"{option('where')}: cannot evaluate {where}, where {types} ({reason}).") from None
+        raise InputError(f"{option('where')}: cannot evaluate {where}, since {types} ({reason}).") from None
     if result.type not in (pa.bool_(), pa.null()):
         raise InputError(
             f"{option('where')} must be true or false for each row, but {where} gives {result.type}."

@@ -10,13 +10,12 @@ import pyarrow as pa
 
 from rulewood._loaders.log.amounts import AmountReader, Amounts, parse_amounts
 from rulewood._loaders.log.conditions import Condition, checked_condition
+from rulewood._loaders.log.returns import keeping_positive, negative_rows, quantity_column
 from rulewood._loaders.log.row_filter import (
     Store,
     filtered_tasks,
     hold_in_memory,
-    keeping_positive,
-    negative_rows,
-    quantity_column,
+    typed_for_condition,
     warn_none_passes,
 )
 from rulewood._loaders.unwanted_items import checked_drop_items
@@ -179,7 +178,8 @@ class LogSource:
         request = _LogRequest(self.options, self._named, self._named, encoded, labels, where=self.where)
         tasks = request_tasks(self.source, request)
         if self.where:
-            tasks = filtered_tasks(tasks, self.where, self._tested, self.options.decimal, store, job)
+            typing = partial(typed_for_condition, self.value, self.options.decimal)
+            tasks = filtered_tasks(tasks, self.where, self._tested, typing, store, job)
         reader = AmountReader(self.value or "", self.options.decimal)
         for result, amounts, found in run_tasks((partial(self._batch, task, prepare) for task in tasks), job):
             vars(findings).update(vars(findings + found))

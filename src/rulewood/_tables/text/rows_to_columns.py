@@ -3,9 +3,9 @@
 import numpy as np
 import pyarrow as pa
 
+from rulewood._kernels.text import gather
 from rulewood._runtime.errors import InputError, LimitError, by_interface, option
 from rulewood._tables.core.cells import Cells, Numbered
-from rulewood._tables.core.numbering import spread
 from rulewood._tables.core.options import Request
 from rulewood._tables.text.detect_header import Header, advice_on_header, warn_if_unsure
 from rulewood._tables.text.header_evidence import Row
@@ -40,14 +40,12 @@ class Layout:
         records = without_total(records, self._labels) if last else records
         self._check_lengths(records)
         # One gather serves all columns, for tables may be thousands wide.
-        wanted = records.offsets[:-1] + self._positions[:, None]
-        present = wanted < records.offsets[1:]
-        text_offsets = records.text_offsets()
-        present &= text_offsets[1:].take(wanted, mode="clip") > text_offsets.take(wanted, mode="clip")
-        wanted[~present] = -1
-        taken, n = spread(records.cells, wanted.ravel()), len(records)
+        text, n = np.frombuffer(records.cells.buffers()[2] or b"", np.uint8), len(records)
+        arrays = gather.columns(text, records.text_offsets(), records.offsets, self._positions)
+        buffers = [None if array is None else pa.py_buffer(array) for array in arrays]
+        taken = pa.Array.from_buffers(pa.string(), n * len(self.names), buffers)
         table = pa.Table.from_arrays(
-            [taken.slice(column * n, n) for column in range(len(wanted))], self.names
+            [taken.slice(column * n, n) for column in range(len(self.names))], self.names
         )
         return without_headers(Cells(table, records.place, True, self._sep), self._headings)
 
