@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from rulewood._loaders.log.ids import clean_ids, number_ids
 from rulewood._loaders.log.kept_columns import KeptColumns, first_rows
 from rulewood._loaders.log.row_filter import Store, hold_in_memory
-from rulewood._loaders.log.runs import in_runs
+from rulewood._loaders.log.runs import in_runs, index_runs
 from rulewood._loaders.log.source import Findings, LogBatch, LogSource, RowCount
 from rulewood._loaders.log.spill import decoded
 from rulewood._loaders.unwanted_items import without_items
@@ -158,7 +158,6 @@ def index_rows(log: LogSource, table: pa.Table, final_codes: Codes | None, n_ite
     kept.add(table.select(range(n_ids, n_ids + len(log.keep))))
     (codes, *values), lengths = _entries(log, table)
     with Job("", 1, progress=False) as job:
-        rows = owners if lengths is None else owners.repeat(lengths)
         codes = recoded([np.asarray(codes)], final_codes)
-        index = BlockIndex.from_entries(rows, codes, len(ids), n_items, job, *map(np.asarray, values))
+        index = index_runs(owners, lengths, codes, np.asarray(values[0]) if values else None, len(ids), n_items, job)
     return Indexed(index, ids, kept.per_transaction(owners, ids, None))

@@ -5,7 +5,7 @@ import pyarrow as pa
 
 from rulewood._loaders.log.ids import IdNumbering
 from rulewood._loaders.log.kept_columns import KeptColumns, first_rows
-from rulewood._loaders.log.runs import in_runs
+from rulewood._loaders.log.runs import in_runs, index_runs
 from rulewood._loaders.log.source import Findings, LogSource, RowCount
 from rulewood._loaders.unwanted_items import without_items
 from rulewood._runtime.arrays import Codes
@@ -31,10 +31,11 @@ def read_into_memory(log: LogSource, job: Job) -> Transactions:
         run_lengths.append(lengths)
         values.append(batch_values)
     owners, ids = transactions.finish(job)
-    rows = _row_by_row(owners, run_lengths, places.starts, findings.n_rows, job)
+    lengths = _joined_lengths(run_lengths, places.starts, findings.n_rows)
     if owners.min(initial=0) < 0:
-        findings.without_id = RowCount(int(np.count_nonzero(rows < 0)), places(int(owners.argmin())))
-        vocabulary, new = _items_of_rows_with_ids(items.values(), np.concatenate(item_codes), rows)
+        has_id = owners >= 0 if lengths is None else (owners >= 0).repeat(lengths)
+        findings.without_id = RowCount(int(np.count_nonzero(~has_id)), places(int(owners.argmin())))
+        vocabulary, new = _items_in_use(items.values(), np.concatenate(item_codes)[has_id])
     else:
         vocabulary, new = encode_items(items.values())
     vocabulary, new = without_items(vocabulary, new, log.drop_items)
@@ -49,34 +50,25 @@ def read_into_memory(log: LogSource, job: Job) -> Transactions:
     attributes = type_columns(cells, decimal=log.options.decimal, job=job)
     all_values = None if log.value is None else np.concatenate(values)
     del values
-    index = BlockIndex.from_entries(rows, codes, len(ids), len(vocabulary), job, all_values)
+    index = index_runs(owners, lengths, codes, all_values, len(ids), len(vocabulary), job)
     return Transactions._of(vocabulary, index, ids=ids, attributes=attributes)
 
 
-def _row_by_row(
-    owners: Codes, run_lengths: list[Codes | None], starts: list[int], n_rows: int, job: Job
-) -> Codes:
-    """Each row's transaction, from each run's. Batch b has the runs from `starts[b]`."""
-    if len(owners) == n_rows:
-        return owners
-    rows = np.empty(n_rows, np.int32)
-    sizes = [
-        starts[at + 1] - starts[at] if each is None else each.sum() for at, each in enumerate(run_lengths)
-    ]
-    ends = np.cumsum(sizes)
-
-    def fill(at: int) -> None:
-        runs, lengths = owners[starts[at] : starts[at + 1]], run_lengths[at]
-        rows[ends[at] - sizes[at] : ends[at]] = runs if lengths is None else runs.repeat(lengths)
-
-    job.map(fill, range(len(sizes)), cost=3 * n_rows)
-    return rows
+def _joined_lengths(by_batch: list[Codes | None], starts: list[int], n_rows: int) -> Codes | None:
+    """The length of every run, or None if each is one row. Batch b has the runs from `starts[b]`."""
+    if starts[-1] == n_rows:
+        return None
+    lengths = np.ones(starts[-1], np.int32)
+    for start, own in zip(starts, by_batch, strict=False):
+        if own is not None:
+            lengths[start : start + len(own)] = own
+    return lengths
 
 
-def _items_of_rows_with_ids(labels: pa.Array, codes: Codes, rows: Codes) -> tuple[Vocabulary, Codes]:
+def _items_in_use(labels: pa.Array, codes: Codes) -> tuple[Vocabulary, Codes]:
     """As `encode_items`, but a label that only the rows left out have, such as "Total", is no item."""
     used = np.zeros(len(labels) + 1, bool)
-    used[codes[rows >= 0]] = True
+    used[codes] = True
     new = np.full(len(labels), -1, np.int32)
     vocabulary, new[used[:-1]] = encode_items(labels.filter(used[:-1]))
     return vocabulary, new

@@ -9,8 +9,11 @@ import pyarrow as pa
 from rulewood._kernels.log import rows as kernel
 from rulewood._loaders.log.ids import text_buffers
 from rulewood._loaders.log.source import LogBatch
-from rulewood._runtime.arrays import Array, Codes, arrow_integers, contiguous
+from rulewood._runtime.arrays import Array, Codes, Floats, arrow_integers, contiguous
+from rulewood._runtime.job import Job
 from rulewood._tables.core.cells import Chosen
+from rulewood._transactions.index import BlockIndex
+from rulewood._transactions.sets import Sets
 
 
 def in_runs(batch: LogBatch) -> tuple[LogBatch, Codes | None]:
@@ -22,6 +25,19 @@ def in_runs(batch: LogBatch) -> tuple[LogBatch, Codes | None]:
     runs = replace(batch, ids=batch.ids.take(positions), place=Chosen(batch.place, starts))
     runs = replace(runs, kept=batch.kept.take(positions)) if batch.kept.num_columns else runs
     return runs, np.diff(starts, append=np.int32(len(batch.items)))
+
+
+def index_runs(
+    owners: Codes, lengths: Codes | None, codes: Codes, values: Floats | None, n: int, n_items: int, job: Job
+) -> BlockIndex:
+    """Transaction `owners[r]`, unless it is -1, holds the next `lengths[r]` codes; without `lengths`, one."""
+    if lengths is None:
+        return BlockIndex.from_entries(owners, codes, n, n_items, job, values)
+    if owners.min(initial=0) < 0 or (owners[1:] < owners[:-1]).any():
+        return BlockIndex.from_entries(owners.repeat(lengths), codes, n, n_items, job, values)
+    # Each transaction's rows are together already.
+    sizes = np.bincount(owners, lengths, n).astype(np.int64)
+    return BlockIndex.from_baskets(Sets.of_sizes(sizes, codes), n_items, job, values)
 
 
 def run_starts(columns: Sequence[pa.ChunkedArray]) -> Codes | None:

@@ -71,7 +71,8 @@ def text_tasks(file: TextFile, request: Request) -> Iterator[Task]:
 
 
 def _cells(block: TextBlock, sep: str, layout: Layout, headings: int) -> Cells:
-    return layout.cells(block.split(sep).after(headings), last=block.last)
+    regular = None if headings or block.last else layout.regular_cells(block)
+    return regular or layout.cells(block.split(sep).after(headings), last=block.last)
 
 
 def _best_reading(sample: TextBlock, request: Request) -> TableStart | None:

@@ -3,14 +3,15 @@
 import numpy as np
 import pyarrow as pa
 
-from rulewood._kernels.text import gather
+from rulewood._kernels.text import gather, regular
+from rulewood._runtime.arrays import Array, Codes
 from rulewood._runtime.errors import InputError, LimitError, by_interface, option
 from rulewood._tables.core.cells import Cells, Numbered
 from rulewood._tables.core.options import Request
 from rulewood._tables.text.detect_header import Header, advice_on_header, warn_if_unsure
 from rulewood._tables.text.header_evidence import Row
 from rulewood._tables.text.non_data_rows import without_headers, without_total
-from rulewood._tables.text.text_rows import TextRows
+from rulewood._tables.text.text_rows import TextBlock, TextRows
 
 MAX_COLUMNS = 200_000
 
@@ -40,14 +41,24 @@ class Layout:
         records = without_total(records, self._labels) if last else records
         self._check_lengths(records)
         # One gather serves all columns, for tables may be thousands wide.
-        text, n = np.frombuffer(records.cells.buffers()[2] or b"", np.uint8), len(records)
-        arrays = gather.columns(text, records.text_offsets(), records.offsets, self._positions)
-        buffers = [None if array is None else pa.py_buffer(array) for array in arrays]
-        taken = pa.Array.from_buffers(pa.string(), n * len(self.names), buffers)
-        table = pa.Table.from_arrays(
-            [taken.slice(column * n, n) for column in range(len(self.names))], self.names
-        )
-        return without_headers(Cells(table, records.place, True, self._sep), self._headings)
+        text = np.frombuffer(records.cells.buffers()[2] or b"", np.uint8)
+        gathered = gather.columns(text, records.text_offsets(), records.offsets, self._positions)
+        return self._as_cells(gathered, records.place)
+
+    def regular_cells(self, block: TextBlock) -> Cells | None:
+        """The `cells` of a block in mid-table, sooner, if its lines are regular."""
+        gathered = regular.columns(block.data, ord(self._sep or ","), self._least, self._most, self._positions)
+        if gathered is None:
+            return None
+        block.check_encoding()
+        return self._as_cells(gathered, Numbered(f"{block.name}, line", block.first))
+
+    def _as_cells(self, gathered: tuple[Array | None, Codes, Array], place: Numbered) -> Cells:
+        n_cells = len(gathered[1]) - 1
+        buffers = [None if array is None else pa.py_buffer(array) for array in gathered]
+        taken, n = pa.Array.from_buffers(pa.string(), n_cells, buffers), n_cells // max(len(self.names), 1)
+        table = pa.Table.from_arrays([taken.slice(at * n, n) for at in range(len(self.names))], self.names)
+        return without_headers(Cells(table, place, True, self._sep), self._headings)
 
     def _check_lengths(self, records: TextRows) -> None:
         offsets, text_offsets = records.offsets, records.text_offsets()

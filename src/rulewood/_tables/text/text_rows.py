@@ -68,11 +68,14 @@ class TextBlock:
             line = self.first + len(LINE_END.findall(self.data[: error.start]))
             raise undecodable(f"{self.name}, line {line}", "UTF-8") from None
 
+    def check_encoding(self) -> None:
+        if np.frombuffer(self.data, np.uint8).max() > 127:
+            self.decode()
+
     def try_split(self, sep: str, *, keep_blank: bool = False) -> tuple[TextRows, int | None]:
         """The records, and the line of the first quote that is out of place."""
         size = len(self.data) + 1
-        if np.frombuffer(self.data, np.uint8).max() > 127:
-            self.decode()
+        self.check_encoding()
         text = np.empty(size, np.uint8)
         cell_offsets, offsets, steps = (np.empty(size, np.int32) for _ in range(3))
         count, bad_line = tokenize.split(self.data, ord(sep), text, cell_offsets, offsets, steps, keep_blank)

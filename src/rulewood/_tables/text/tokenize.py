@@ -15,6 +15,7 @@ from rulewood._tables.text.text_rows import LINE_END, TextBlock, undecodable
 MAX_LINE_BYTES = 32 << 20
 # A block and its cells stay in the cache, and it takes a few milliseconds to split.
 BLOCK_BYTES = 1 << 20
+_FEW_CHUNKS = 8
 _HEAD_LINES = 8
 _OTHER_FORMATS = re.compile(r"\.(?:json|xml|html|feather|arrow|avro|orc|xz|lz4|7z|pdf|rds)")
 
@@ -117,15 +118,19 @@ class TextFile:
         return self._blocks(lambda data: whole_records(data.replace(b'"', b"'"), ord("\n")), 0)
 
     def _blocks(self, find_end: Callable[[bytes], tuple[int, int]], size: int) -> Iterator[TextBlock]:
-        pending = b""
-        for chunk in chain([self.head], self._chunks):
-            if len(pending) >= max(size, BLOCK_BYTES // 2):
+        chunks: list[bytes] = []
+        for number, chunk in enumerate(chain([self.head], self._chunks)):
+            # Threads share a short file in small blocks. In a long one, larger blocks save work in Python.
+            if sum(map(len, chunks)) >= max(size, BLOCK_BYTES // 2 * (1 if number < _FEW_CHUNKS else 5)):
+                pending = b"".join(chunks)
                 end, lines = find_end(pending)
                 if end:
                     yield TextBlock(self.name, memoryview(pending)[:end], self._line, last=False)
                     pending, self._line = pending[end:], self._line + lines
                 self._check_length(len(pending))
-            pending += chunk
+                chunks = [pending]
+            chunks.append(chunk)
+        pending = b"".join(chunks)
         yield TextBlock(
             self.name, pending if pending.endswith((b"\n", b"\r")) else pending + b"\n", self._line
         )

@@ -1,0 +1,40 @@
+import random
+
+import pytest
+
+from rulewood._tables import ReadOptions, Request
+from rulewood._tables.core.cells import Numbered
+from rulewood._tables.text.detect_header import Header
+from rulewood._tables.text.rows_to_columns import Layout
+from rulewood._tables.text.text_rows import TextBlock
+
+PLAIN = ["a", "12.5", "thé", "x" * 17, "y" * 70, "", " b ", "!c!", '"d"', '" e,;\t"', '""', "\x1a\0"]
+ODD = ['"f""g"', '"h\ni"', '12" pizza', ' "j" ', '"k"l', '"', "m\rn", "o,;\tp", "\n", '"q\r"']
+
+
+@pytest.mark.parametrize("sep", ",;\t")
+def test_the_shortcut_gives_the_cells_of_the_tokenizer_or_nothing(sep):
+    taken = 0
+    for seed in range(400):
+        rng, names = random.Random(seed), ["a", "b", "c", "d"][: 1 + seed % 4]
+        spellings = rng.sample(PLAIN, rng.randint(1, 6))
+        rows = [["id", *rng.choices(spellings, k=len(names) - 1)] for _ in range(rng.choice([1, 5, 150]))]
+        for _ in range(rng.choice([0, 0, 1, 2])):
+            rng.choice(rows)[rng.randrange(len(names))] = rng.choice([*ODD, ""])
+        text = "".join(sep.join(row) + rng.choice(["\n", "\r\n"][: 1 + seed % 3]) for row in rows)
+        block = TextBlock("file", text.encode(), 7, last=False)
+        request = Request(ReadOptions(header=True), rng.choices(names, k=rng.randint(1, 4)))
+        layout = Layout(Header(0, names), [names], Numbered("file, line", 1), request, sep)
+        if (quick := layout.regular_cells(block)) is not None:
+            expected = layout.cells(block.split(sep), last=False)
+            quick.table.validate(full=True)
+            assert quick.table == expected.table, seed
+            assert quick.place(len(rows) - 1) == expected.place(len(rows) - 1)
+            taken += 1
+    assert 150 < taken < 350
+
+
+def test_the_shortcut_checks_the_encoding():
+    layout = Layout(Header(0, ["a"]), [["a"]], Numbered("file", 1), Request(ReadOptions(header=True)), ",")
+    with pytest.raises(ValueError, match="line 2: this is not UTF-8"):
+        layout.regular_cells(TextBlock("file", b"tea\nth\xe9\n", last=False))
