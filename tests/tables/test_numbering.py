@@ -52,6 +52,16 @@ def test_any_plain_type(column):
     assert spread(values, codes).to_pylist() == column.to_pylist()
 
 
+def test_long_numbers_that_differ_in_one_character_stay_apart():
+    others = "0123456789-./:,;=*ú"
+    texts = [
+        "0" * at + other + "0" * (n - at) for n in range(6, 17) for at in range(n + 1) for other in others
+    ]
+    values, codes = distinct(pa.array(texts * 2))
+    assert values.to_pylist() == list(dict.fromkeys(texts))
+    assert spread(values, codes).to_pylist() == texts * 2
+
+
 def test_unused_dictionary_values_get_no_number():
     values, codes = distinct(pa.DictionaryArray.from_arrays([2, 0, 2], ["a", "unused", "c"]))
     assert (values.to_pylist(), codes.tolist()) == (["a", "c"], [1, 0, 1])

@@ -13,7 +13,10 @@ cdef enum:
     RUN = 128
     # Text below this length is its own key. Longer text is hashed, and compared when keys match.
     SHORT = 8
+    # So is a number or a date up to this length, at four bits a character.
+    PACKED = 14
 
+cdef uint64_t EACH_BYTE = 0x0101010101010101ULL
 cdef uint64_t GOLDEN = 0x9E3779B97F4A7C15ULL
 
 
@@ -49,15 +52,28 @@ cdef inline size_t home(uint64_t key, int shift) noexcept nogil:
     return ((key ^ (key >> 32)) * GOLDEN) >> shift
 
 
+cdef inline bint is_numeric(uint64_t word) noexcept nogil:
+    """Whether all eight bytes are from "-" to ":", which differ in their low four bits."""
+    cdef uint64_t in_range = (word + EACH_BYTE * (128 - 45)) & ~(word + EACH_BYTE * (128 - 59)) & ~word
+    return in_range & EACH_BYTE << 7 == EACH_BYTE << 7
+
+
+cdef inline bint is_hashed(uint64_t key) noexcept nogil:
+    return key >> 63
+
+
 cdef inline uint64_t text_key(const uint8_t *text, Py_ssize_t length, Py_ssize_t readable) noexcept nogil:
-    cdef uint64_t key = length
+    cdef uint64_t key = length, first, last, low_halves = EACH_BYTE * 15 >> 8
     cdef Py_ssize_t at
     if length < SHORT:
         return load_word(text, readable) & ((<uint64_t>1 << (8 * length)) - 1) | key << 56
+    first, last = load_word(text, 8), load_word(text + length - 8, 8)
+    if length <= PACKED and is_numeric(first) and is_numeric(last):
+        return first & low_halves | (last >> 8 & low_halves) << 4 | key << 56
     for at in range(0, length - 8, 8):
         key = (key ^ load_word(text + at, 8)) * GOLDEN
         key ^= key >> 32
-    key = (key ^ load_word(text + length - 8, 8)) * GOLDEN
+    key = (key ^ last) * GOLDEN
     return (key ^ (key >> 32)) | <uint64_t>1 << 63
 
 
@@ -207,13 +223,16 @@ cdef class Numbers:
                     slot, length = homes[i - start], offsets[i + 1] - offsets[i]
                     while self.slots[slot].rank and not (
                         self.slots[slot].key == keys[i - start]
-                        and (length < SHORT or self.spells(self.slots[slot].rank - 1, text + offsets[i], length))
+                        and (
+                            not is_hashed(keys[i - start])
+                            or self.spells(self.slots[slot].rank - 1, text + offsets[i], length)
+                        )
                     ):
                         slot = (slot + 1) & mask
                     if not self.slots[slot].rank:
                         firsts[self.count - before] = <int32_t>i
                         self.claim(slot, keys[i - start])
-                        append(&self.text, text + offsets[i], 0 if length < SHORT else length)
+                        append(&self.text, text + offsets[i], length * is_hashed(keys[i - start]))
                         append(&self.text_ends, &self.text.size, sizeof(size_t))
                     codes[i] = self.slots[slot].rank - 1
                 start = stop

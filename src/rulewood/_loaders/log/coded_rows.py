@@ -159,5 +159,7 @@ def index_rows(log: LogSource, table: pa.Table, final_codes: Codes | None, n_ite
     (codes, *values), lengths = _entries(log, table)
     with Job("", 1, progress=False) as job:
         codes = recoded([np.asarray(codes)], final_codes)
-        index = index_runs(owners, lengths, codes, np.asarray(values[0]) if values else None, len(ids), n_items, job)
+        index = index_runs(
+            owners, lengths, codes, np.asarray(values[0]) if values else None, len(ids), n_items, job
+        )
     return Indexed(index, ids, kept.per_transaction(owners, ids, None))

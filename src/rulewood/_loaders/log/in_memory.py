@@ -13,7 +13,6 @@ from rulewood._runtime.job import Job
 from rulewood._tables import Cells, type_columns
 from rulewood._tables.core.cells import Places
 from rulewood._tables.core.numbering import Numbering, recoded
-from rulewood._transactions.index import BlockIndex
 from rulewood._transactions.transactions import Transactions
 from rulewood._transactions.vocabulary import Vocabulary, encode_items
 

@@ -47,7 +47,9 @@ class Layout:
 
     def regular_cells(self, block: TextBlock) -> Cells | None:
         """The `cells` of a block in mid-table, sooner, if its lines are regular."""
-        gathered = regular.columns(block.data, ord(self._sep or ","), self._least, self._most, self._positions)
+        gathered = regular.columns(
+            block.data, ord(self._sep or ","), self._least, self._most, self._positions
+        )
         if gathered is None:
             return None
         block.check_encoding()
