@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from dask import delayed
 from distributed import Client, Future
 
+from rulewood._loaders.baskets.whole_baskets import warn_if_no_log
 from rulewood._loaders.log.coded_rows import CodedRows, index_rows, row_by_row
 from rulewood._loaders.log.ids import key_hashes
 from rulewood._loaders.log.piecewise_types import ColumnTypes, Samples, join_samples, sample_columns
@@ -132,6 +133,7 @@ def from_log(
             types = shipped(client, ColumnTypes(samples, findings.sep, decimal))
             partitions = client.map(_typed, partitions, types=types, pure=False)
         db = ClusterTransactions(client, vocabulary, partitions, job)
+    warn_if_no_log(vocabulary, db._item_counts, len(db), log.transaction[0], log.item)
     warn_of_placeholders(vocabulary, db._item_counts, log.drop_items)
     return db
 

@@ -10,7 +10,7 @@ from rulewood._kernels.text.words cimport load_word
 
 def mark_changes(const uint8_t[::1] data not None, const int32_t[::1] offsets not None, uint8_t[::1] changed not None):
     """Sets `changed[row]` where the text of a row differs from that of the row before."""
-    cdef Py_ssize_t row, start, length, size = data.shape[0]
+    cdef Py_ssize_t row, start, before, length, size = data.shape[0]
     cdef const uint8_t *text = &data[0]
     cdef uint64_t difference
     with nogil:
@@ -20,11 +20,13 @@ def mark_changes(const uint8_t[::1] data not None, const int32_t[::1] offsets no
             if length != start - offsets[row - 1]:
                 changed[row] = 1
             elif length < 8:
-                difference = load_word(text + start, size - start) ^ load_word(text + start - length, size - start + length)
+                before = start - length
+                difference = load_word(text + start, size - start) ^ load_word(text + before, size - before)
                 changed[row] |= difference & ((<uint64_t>1 << (8 * length)) - 1) != 0
             elif length <= 16:
                 difference = load_word(text + start, 8) ^ load_word(text + start - length, 8)
-                changed[row] |= difference | (load_word(text + start + length - 8, 8) ^ load_word(text + start - 8, 8)) != 0
+                difference |= load_word(text + start + length - 8, 8) ^ load_word(text + start - 8, 8)
+                changed[row] |= difference != 0
             else:
                 changed[row] |= memcmp(text + start, text + start - length, length) != 0
 

@@ -118,7 +118,13 @@ cdef inline bint is_padding(uint8_t byte) noexcept nogil:
 
 
 cdef Py_ssize_t copy_column(
-    const uint8_t *data, Py_ssize_t size, const int32_t *ends, Py_ssize_t width, Py_ssize_t n_lines, uint8_t *out, int32_t *offsets
+    const uint8_t *data,
+    Py_ssize_t size,
+    const int32_t *ends,
+    Py_ssize_t width,
+    Py_ssize_t n_lines,
+    uint8_t *out,
+    int32_t *offsets,
 ) noexcept nogil:
     """Appends the cells that end at every `width`th of `ends`. Gives how many are empty."""
     cdef Py_ssize_t line, start, end, used = offsets[0], n_empty = 0
@@ -142,7 +148,11 @@ cdef Py_ssize_t copy_column(
 
 
 def columns(
-    const uint8_t[::1] data not None, uint8_t sep, Py_ssize_t least, Py_ssize_t most, const int32_t[::1] positions not None
+    const uint8_t[::1] data not None,
+    uint8_t sep,
+    Py_ssize_t least,
+    Py_ssize_t most,
+    const int32_t[::1] positions not None,
 ):
     """What `gather.columns` gives for the tokenized lines, if they are regular with `least` to `most` cells.
 
@@ -167,12 +177,13 @@ def columns(
     offsets, text = np.empty(census.lines * n_columns + 1, np.int32), np.empty(room + STRIDE, np.uint8)
     cdef int32_t[::1] bounds = offsets
     cdef uint8_t[::1] out = text
+    cdef int32_t *first
+    cdef int32_t *starts
     bounds[0] = 0
     with nogil:
         for column in range(n_columns):
-            n_empty += copy_column(
-                &data[0], size, &ends[1 + positions[column]], width, census.lines, &out[0], &bounds[column * census.lines]
-            )
+            first, starts = &ends[1 + positions[column]], &bounds[column * census.lines]
+            n_empty += copy_column(&data[0], size, first, width, census.lines, &out[0], starts)
     validity, used = None, bounds[census.lines * n_columns]
     if n_empty:
         filled = offsets[1:] > offsets[:census.lines * n_columns]

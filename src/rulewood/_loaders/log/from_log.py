@@ -6,6 +6,7 @@ from typing import Any
 
 import pyarrow.compute as pc
 
+from rulewood._loaders.baskets.whole_baskets import warn_if_no_log
 from rulewood._loaders.log.in_memory import read_into_memory
 from rulewood._loaders.log.source import LogSource
 from rulewood._loaders.unwanted_items import warn_of_placeholders
@@ -126,5 +127,6 @@ def from_log(
             from rulewood._loaders.log.streaming import build_index
 
             db = build_index(log, out, job)
+    warn_if_no_log(db._vocabulary, db._item_counts, len(db), log.transaction[0], log.item)
     warn_of_placeholders(db._vocabulary, db._item_counts, log.drop_items)
     return db
