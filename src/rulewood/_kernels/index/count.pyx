@@ -5,10 +5,10 @@ its partners are first projected. A pivot with few rows goes down its trie 64 ro
 """
 
 cimport cython
-from libc.stdint cimport int32_t, int64_t, uint16_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint64_t
 from libc.string cimport memset
 
-from rulewood._kernels.bits cimport prefetch, stopped
+from rulewood._kernels.bits cimport lowest_bit, prefetch, stopped
 from rulewood._kernels.buffer cimport Buffer
 from rulewood._kernels.dispatch cimport Simd
 from rulewood._kernels.index.listener cimport EMPTY_SET, FIRST_NODE, Holders
@@ -111,6 +111,8 @@ cdef class _Walk:
             top = self.as_they_are(pivot)
         elif self.listener == NULL and pivot.count < 64 * FEW_WORDS:
             return self.count_by_word(first, n_nodes, pivot)
+        elif pivot.count <= 64:
+            return self.list_one_word(first, n_nodes, pivot)
         else:
             self.project(pivot, &top)
         if self.listener != NULL:
@@ -202,6 +204,31 @@ cdef class _Walk:
                 if self.plan.wanted[first + at]:
                     counts[at] += self.simd.count(stored, words)
             at += 1
+
+    cdef inline int list_one_word(self, Py_ssize_t first, Py_ssize_t n_nodes, const Tidset *pivot) except -1 nogil:
+        cdef Holders holders = Holders(NULL, 1, rows_of(pivot, self.words, self.pivot_rows))
+        cdef const int32_t *parents = &self.plan.parents[first]
+        cdef const int32_t *items = &self.plan.items[first]
+        cdef const uint8_t *wanted = &self.plan.wanted[first]
+        cdef const uint64_t *marks = self.projector.marks
+        cdef uint64_t *held = self.held
+        cdef Py_ssize_t start = 0, at
+        cdef uint64_t found
+        self.projector.mark(holders.rows, pivot.count)
+        held[0] = ~<uint64_t>0 >> (64 - pivot.count)
+        for at in range(1, n_nodes):
+            held[at] = held[parents[at]] & marks[items[at]]
+        # Testing each node with a branch would often be mispredicted.
+        while start < n_nodes:
+            found = 0
+            for at in range(min(n_nodes - start, 64)):
+                found |= <uint64_t>((held[start + at] != 0) & wanted[start + at]) << at
+            while found:
+                at = start + lowest_bit(found)
+                holders.bits, found = held + at, found & (found - 1)
+                self.listener(self.state, FIRST_NODE + first + at, &holders)
+            start += 64
+        return 0
 
     cdef inline int list_nodes(self, Py_ssize_t first, Py_ssize_t n_nodes, const Holders *top) except -1 nogil:
         cdef const int32_t *parents = &self.plan.parents[first]

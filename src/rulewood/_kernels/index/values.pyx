@@ -7,18 +7,18 @@ depend on the other rules.
 import numpy as np
 
 cimport cython
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t, uint64_t
 
-from rulewood._kernels.bits cimport bit_count
+from rulewood._kernels.bits cimport prefetch
 from rulewood._kernels.buffer cimport Buffer
 from rulewood._kernels.index.block_view cimport BlockView, view_of
 from rulewood._kernels.index.cells cimport BlockCells, Cell, Segment
 from rulewood._kernels.index.count cimport list_block
 from rulewood._kernels.index.listener cimport FIRST_NODE, Holders, decode
 from rulewood._kernels.index.plan cimport Plan
-from rulewood._kernels.index.tidset cimport ItemReader, Tidset, first_item, seek_item, values_of
+from rulewood._kernels.index.tidset cimport ItemReader, first_item, seek_item, values_of
 
-from rulewood._kernels.index.sets import counting_sort, distinct_codes
+from rulewood._kernels.index.sets import counting_sort, distinct_codes, take
 
 
 cdef enum:
@@ -26,32 +26,52 @@ cdef enum:
     ITEMS = 1
     CONSEQUENT = 2
     WIDTH = 3
+    # A list of this many rows is worth turning into a bitset, once it has been searched this often.
+    LONG_LIST = 32
+    MANY_SEARCHES = 48
+    MOST_RANKED_LISTS = 256
+    QUEUED = 256
+
+
+# 32 rows of an item's bitset, and the number of its rows before those.
+cdef struct Ranked:
+    uint32_t bits
+    uint32_t before
 
 
 cdef struct Item:
-    Tidset tidset
     const double *values
-    const int32_t *ranks  # of a bitset: the bits set before each word
+    const uint16_t *rows  # or NULL
+    int32_t count
+    int32_t searches
+    const Ranked *ranked  # or NULL
+
+
+# One item's values, or the baskets' values, to be added to the cells of some rules with the same items.
+cdef struct Sum:
+    Py_ssize_t first_cell
+    Py_ssize_t n_runs
+    Py_ssize_t n_rules
+    const int32_t *item  # in the first rule's `RulePlan.items`, or NULL for the baskets
+    Py_ssize_t size  # of each rule
 
 
 @cython.final
 cdef class RulePlan:
-    """A plan of the rules' whole itemsets, each ascending, and the rules that each of its answers serves."""
+    """A plan of the rules' whole itemsets, each ascending, with the rules in the order of its answers."""
 
     cdef readonly Plan plan
+    cdef readonly object order  # the given position of each rule
+    cdef const int64_t[::1] first_rules  # by answer
     cdef const int64_t[::1] offsets
     cdef const int32_t[::1] codes  # those in use, ascending
-    cdef const int32_t[::1] items  # places among `codes`
-    cdef const uint8_t[::1] in_consequent
-    cdef const int64_t[::1] rule_offsets  # by answer
-    cdef const int32_t[::1] rules
+    cdef const int32_t[::1] items  # twice the place among `codes`, plus 1 for an item of the consequent
 
     def __cinit__(self, Plan plan not None, offsets, codes, in_consequent, Py_ssize_t n_items):
-        if len(in_consequent) != len(codes):
-            raise ValueError("there must be a flag for each code")
-        self.plan, self.offsets, self.in_consequent = plan, offsets, in_consequent
-        self.codes, self.items = distinct_codes(codes, n_items)
-        self.rule_offsets, self.rules = counting_sort(plan.answers.astype(np.int32), FIRST_NODE + plan.n_nodes)
+        self.plan = plan
+        self.codes, places = distinct_codes(codes, n_items)
+        self.first_rules, self.order = counting_sort(plan.answers.astype(np.int32), FIRST_NODE + plan.n_nodes)
+        self.offsets, self.items = take(offsets, 2 * places + in_consequent, self.order.astype(np.int64))
 
 
 def sum_block(
@@ -63,12 +83,14 @@ def sum_block(
     Py_ssize_t share,
     Py_ssize_t shares,
 ):
-    """The cells of each rule, with the three sums. The rows are sorted by group."""
+    """The cells of each rule in the plan's order, with the three sums. The rows are sorted by group."""
     if groups.shape[0] != block.size or basket_values.shape[0] != block.size:
         raise ValueError("each column must have a number for each row")
     cdef _Sums sums = _Sums(rules, block)
     sums.groups, sums.basket_values = &groups[0], &basket_values[0]
+    sums.has_one_group = groups[0] == groups[groups.shape[0] - 1]
     list_block(rules.plan, block, _add_holders, <void *>sums, &stop[0], share, shares)
+    sums.flush()
     return sums.out
 
 
@@ -83,98 +105,171 @@ cdef class _Sums:
     cdef BlockCells out
     cdef const int32_t *groups
     cdef const double *basket_values
+    cdef Py_ssize_t words
     cdef Buffer items
-    cdef Buffer ranks
+    cdef Buffer ranked  # room for every item that may get a bitset
+    cdef Py_ssize_t n_ranked_lists
+    cdef bint has_one_group
+    cdef uint16_t[::1] places
+    cdef uint16_t[::1] bits  # the holders' positions among `Holders.bits`
     cdef uint16_t[::1] rows
     cdef int32_t[::1] run_stops  # among `rows`
-    cdef double[::1] run_sums
+    cdef Sum queue[QUEUED]
+    cdef Py_ssize_t n_queued
+    cdef Buffer terms  # the addresses of the values of the queued sums
 
     def __cinit__(self, RulePlan rules not None, block):
         cdef BlockView view = view_of(block)
-        self.rules, self.out, self.items, self.ranks = rules, BlockCells(WIDTH), Buffer(sizeof(Item)), Buffer(4)
-        self.rows, self.run_stops = np.empty(view.size, np.uint16), np.empty(view.size, np.int32)
-        self.run_sums = np.empty(view.size)
+        self.rules, self.out, self.items, self.words = rules, BlockCells(WIDTH), Buffer(sizeof(Item)), view.words
+        self.bits, self.rows, self.places = np.empty((3, view.size), np.uint16)
+        self.run_stops, self.terms = np.empty(view.size, np.int32), Buffer(sizeof(double *))
+        self.terms.reserve(QUEUED + view.size)
+        cdef Py_ssize_t n_codes = rules.codes.shape[0], at, line
+        self.ranked = Buffer(sizeof(Ranked))
+        self.ranked.reserve(2 * view.words * min(n_codes, view.n_dense + MOST_RANKED_LISTS))
         cdef const double *values = values_of(block)
-        cdef Item *items = <Item *>self.items.zeroed(rules.codes.shape[0])
-        cdef int32_t *ranks = <int32_t *>self.ranks.reserve(min(view.n_dense, rules.codes.shape[0]) * view.words)
+        cdef Item *items = <Item *>self.items.zeroed(n_codes)
         cdef ItemReader reader = first_item(&view)
-        cdef Py_ssize_t at, word
-        cdef int32_t rank
         with nogil:
-            for at in range(rules.codes.shape[0]):
+            for at in range(n_codes):
                 if not seek_item(&view, &reader, rules.codes[at]):
                     continue
-                items[at], rank = Item(reader.tidset, values + reader.first_value, ranks), 0
+                items[at] = Item(values + reader.first_value, reader.tidset.rows, <int32_t>reader.tidset.count, 0, NULL)
                 if reader.tidset.bits != NULL:
-                    for word in range(view.words):
-                        ranks[word] = rank
-                        rank += bit_count(reader.tidset.bits[word])
-                    ranks += view.words
+                    self.rank(&items[at], reader.tidset.bits)
+                # The values will be read in no order, and reading them now in order is far quicker.
+                for line in range((reader.tidset.count + 7) // 8 if n_codes > 64 else 0):
+                    prefetch(items[at].values + 8 * line)
 
-    cdef int add(self, Py_ssize_t answer, const Holders *holders) except -1 nogil:
-        cdef const int32_t *rules = &self.rules.rules[self.rules.rule_offsets[answer]]
-        cdef Py_ssize_t n_rules = self.rules.rule_offsets[answer + 1] - self.rules.rule_offsets[answer]
-        cdef Py_ssize_t n_runs = self.find_runs(decode(holders, &self.rows[0])), run, at, rule, start = 0
+    cdef void rank(self, Item *item, const uint64_t *bits) noexcept nogil:
+        """From the item's bitset, or from its list if that is NULL."""
+        cdef Ranked *ranked = <Ranked *>self.ranked.data + self.ranked.size
+        cdef Py_ssize_t at
+        cdef uint32_t before = 0
+        for at in range(2 * self.words):
+            ranked[at].bits = 0 if bits == NULL else <uint32_t>(bits[at >> 1] >> (32 * (at & 1)))
+        for at in range(item.count if bits == NULL else 0):
+            ranked[item.rows[at] >> 5].bits |= <uint32_t>1 << (item.rows[at] & 31)
+        for at in range(2 * self.words):
+            ranked[at].before = before
+            before += _bit_count(ranked[at].bits)
+        item.ranked = ranked
+        self.ranked.size += 2 * self.words
+
+    cdef inline int add(self, Py_ssize_t answer, const Holders *holders) except -1 nogil:
+        cdef Py_ssize_t first = self.rules.first_rules[answer], n_rules = self.rules.first_rules[answer + 1] - first
+        cdef Py_ssize_t n = self.decode(holders), n_runs = self.find_runs(n), run, at, rule, start = 0
+        cdef Py_ssize_t size = self.rules.offsets[first + 1] - self.rules.offsets[first]
+        cdef const int32_t *items = &self.rules.items[self.rules.offsets[first]]
+        cdef Sum job = Sum(self.out.cells.size, n_runs, n_rules, NULL, size)
         cdef double *sums
         cdef Cell *cells = self.out.room(n_rules * n_runs, &sums)
-        cdef const uint16_t *rows = &self.rows[0]
-        cdef double total
+        cdef Cell cell
         for run in range(n_runs):
-            total = 0
-            for at in range(start, self.run_stops[run]):
-                total += self.basket_values[rows[at]]
+            cell.group = self.groups[0 if self.has_one_group else self.rows[start]]
+            cell.count, start = <int32_t>(self.run_stops[run] - start), self.run_stops[run]
             for rule in range(n_rules):
-                at = rule * n_runs + run
-                cells[at] = Cell(self.groups[rows[start]], <int32_t>(self.run_stops[run] - start))
-                sums[WIDTH * at + BASKET], sums[WIDTH * at + ITEMS], sums[WIDTH * at + CONSEQUENT] = total, 0, 0
-            start = self.run_stops[run]
-        cdef const int64_t *offsets = &self.rules.offsets[0]
-        for at in range(offsets[rules[0] + 1] - offsets[rules[0]]):
-            self.sum_item(<const Item *>self.items.data + self.rules.items[offsets[rules[0]] + at], n_runs)
-            for rule in range(n_rules):
-                for run in range(n_runs):
-                    total = self.run_sums[run]
-                    sums[WIDTH * (rule * n_runs + run) + ITEMS] += total
-                    if self.rules.in_consequent[offsets[rules[rule]] + at]:
-                        sums[WIDTH * (rule * n_runs + run) + CONSEQUENT] += total
+                cells[rule * n_runs + run] = cell
         for rule in range(n_rules):
-            self.out.add(Segment(rules[rule], <int32_t>n_runs, -1, -1))
+            self.out.add(Segment(<int32_t>(first + rule), <int32_t>n_runs, -1, -1))
+        self.enqueue(job, self.basket_values, &self.rows[0], n)
+        cdef Item *item
+        for at in range(size):
+            item, job.item = <Item *>self.items.data + (items[at] >> 1), items + at
+            self.enqueue(job, item.values, self.places_in(item, holders, n), n)
         return 0
+
+    cdef inline void enqueue(self, Sum job, const double *values, const uint16_t *places, Py_ssize_t n) noexcept nogil:
+        """Most values miss the cache, so they are asked for now and added later."""
+        cdef const double **terms = <const double **>self.terms.data + self.terms.size
+        cdef Py_ssize_t at
+        for at in range(n):
+            terms[at] = values + places[at]
+            prefetch(terms[at])
+        self.queue[self.n_queued] = job
+        self.n_queued += 1
+        self.terms.size += n
+        if self.terms.size >= QUEUED:
+            self.flush()
+
+    cdef void flush(self) noexcept nogil:
+        cdef const double **terms = <const double **>self.terms.data
+        cdef const Cell *cells = <const Cell *>self.out.cells.data
+        cdef const Sum *job
+        cdef double *sums
+        cdef double total
+        cdef Py_ssize_t which, run, rule, at
+        for which in range(self.n_queued):
+            job = &self.queue[which]
+            for run in range(job.n_runs):
+                total = 0
+                for at in range(cells[job.first_cell + run].count):
+                    total += terms[at][0]
+                terms += cells[job.first_cell + run].count
+                for rule in range(job.n_rules):
+                    sums = <double *>self.out.sums.data + WIDTH * (job.first_cell + rule * job.n_runs + run)
+                    if job.item == NULL:
+                        sums[BASKET], sums[ITEMS], sums[CONSEQUENT] = total, 0, 0
+                    else:
+                        sums[ITEMS] += total
+                        sums[CONSEQUENT] += total * (job.item[rule * job.size] & 1)
+        self.n_queued = self.terms.size = 0
+
+    cdef inline Py_ssize_t decode(self, const Holders *holders) noexcept nogil:
+        cdef Holders positions = Holders(holders.bits, holders.words, NULL)
+        if holders.rows == NULL:
+            return decode(&positions, &self.rows[0])
+        cdef uint16_t *bits = &self.bits[0]
+        cdef uint16_t *rows = &self.rows[0]
+        cdef Py_ssize_t at, n = decode(&positions, bits)
+        for at in range(n):
+            rows[at] = holders.rows[bits[at]]
+        return n
 
     cdef inline Py_ssize_t find_runs(self, Py_ssize_t n) noexcept nogil:
         cdef const uint16_t *rows = &self.rows[0]
         cdef Py_ssize_t at, n_runs = 0
-        if self.groups[rows[0]] != self.groups[rows[n - 1]]:
+        if not self.has_one_group and self.groups[rows[0]] != self.groups[rows[n - 1]]:
             for at in range(1, n):
                 self.run_stops[n_runs] = <int32_t>at
                 n_runs += self.groups[rows[at]] != self.groups[rows[at - 1]]
         self.run_stops[n_runs] = <int32_t>n
         return n_runs + 1
 
-    cdef inline void sum_item(self, const Item *item, Py_ssize_t n_runs) noexcept nogil:
-        """Fills `run_sums`. Every one of the rows holds the item."""
+    cdef inline const uint16_t *places_in(self, Item *item, const Holders *holders, Py_ssize_t n) noexcept nogil:
+        """The place among the item's values of each of the rows, all of which hold it."""
+        if item.rows == holders.rows and item.rows != NULL:
+            return &self.bits[0]
         cdef const uint16_t *rows = &self.rows[0]
-        cdef const uint64_t *bits = item.tidset.bits
-        cdef Py_ssize_t run, at, row, start = 0
-        cdef double total
-        for run in range(n_runs):
-            total = 0
-            for at in range(start, self.run_stops[run]):
-                row = rows[at]
-                if bits == NULL:
-                    total += item.values[_place_of(row, item.tidset.rows, item.tidset.count)]
-                else:
-                    total += item.values[
-                        item.ranks[row >> 6] + bit_count(bits[row >> 6] & ((<uint64_t>1 << (row & 63)) - 1))
-                    ]
-            self.run_sums[run], start = total, self.run_stops[run]
+        cdef uint16_t *places = &self.places[0]
+        cdef Py_ssize_t at
+        if item.ranked == NULL:
+            item.searches += <int32_t>n
+            if item.searches < MANY_SEARCHES or item.count < LONG_LIST or self.n_ranked_lists == MOST_RANKED_LISTS:
+                for at in range(n):
+                    places[at] = _place_of(rows[at], item.rows, item.count)
+                return places
+            self.rank(item, NULL)
+            self.n_ranked_lists += 1
+        cdef const Ranked *ranked = item.ranked
+        cdef Ranked near
+        for at in range(n):
+            near = ranked[rows[at] >> 5]
+            places[at] = <uint16_t>(near.before + _bit_count(near.bits & ((<uint32_t>1 << (rows[at] & 31)) - 1)))
+        return places
 
 
-cdef inline Py_ssize_t _place_of(Py_ssize_t row, const uint16_t *rows, Py_ssize_t n) noexcept nogil:
+cdef inline uint32_t _bit_count(uint32_t bits) noexcept nogil:
+    bits -= (bits >> 1) & 0x55555555U
+    bits = (bits & 0x33333333U) + ((bits >> 2) & 0x33333333U)
+    return <uint32_t>(((bits + (bits >> 4)) & 0x0F0F0F0FU) * 0x01010101U) >> 24
+
+
+cdef inline uint16_t _place_of(uint16_t row, const uint16_t *rows, Py_ssize_t n) noexcept nogil:
     """Binary search without branches."""
     cdef Py_ssize_t half, place = 0
     while n > 1:
         half = n >> 1
-        place += half if rows[place + half] <= row else 0
+        place += half & -<Py_ssize_t>(rows[place + half] <= row)
         n -= half
-    return place
+    return <uint16_t>place

@@ -50,7 +50,9 @@ def sum_values(
         at = task.block
         return sum_block(rules, rows.blocks[at], rows.groups_in(at), basket_values(at), job.stop, *task[1:])
 
-    return _total(rows, in_block, CellTotals(len(rules.plan.answers), 3), n_groups, cost, job)
+    places = np.empty_like(rules.order)
+    places[rules.order] = np.arange(len(places))
+    return _total(rows, in_block, CellTotals(len(places), 3), n_groups, cost, job).take(places)
 
 
 def _total(
