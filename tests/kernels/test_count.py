@@ -4,7 +4,7 @@ import pytest
 from rulewood._kernels.index.plan import Plan
 from rulewood._runtime.job import Job
 from rulewood._transactions import baskets as baskets_module
-from rulewood._transactions import index as index_module
+from rulewood._transactions import scan
 from rulewood._transactions.block import BLOCK_SIZE
 from rulewood._transactions.index import BlockIndex
 from tests.brute import as_lists, as_sets, matrix_sets, random_itemsets, random_matrix
@@ -76,13 +76,13 @@ def test_a_negative_code_counts_nothing(job):
 def test_a_plan_is_the_same_in_any_number_of_tasks(n_sets):
     rng = np.random.default_rng(n_sets)
     sets, item_counts = as_sets(random_itemsets(rng, 24, n_sets)), rng.integers(5, size=24)
-    one, several = (Plan(sets.offsets, sets.codes, item_counts, 2, map, n_tasks) for n_tasks in (1, 7))
+    one, several = (Plan(sets.offsets, sets.codes, item_counts, 0, map, n_tasks) for n_tasks in (1, 7))
     assert np.array_equal(one.answers, several.answers)
     assert np.array_equal(one.wanted, several.wanted)
 
 
 def test_counting_in_several_plans(job, monkeypatch):
-    monkeypatch.setattr(index_module, "_CODES_PER_PLAN", 7)
+    monkeypatch.setattr(scan, "_CODES_PER_PLAN", 7)
     rng = np.random.default_rng(2)
     matrix, itemsets = random_matrix(rng, 300), random_itemsets(rng, 24, 100, largest=9)
     expected = [held.sum() for held in holders(matrix, itemsets)]

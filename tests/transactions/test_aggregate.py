@@ -7,7 +7,7 @@ import pytest
 
 import rulewood as rw
 from rulewood._runtime.job import Job
-from rulewood._transactions import index as index_module
+from rulewood._transactions import scan
 from rulewood._transactions.aggregate import passes
 from rulewood._transactions.aggregate.sorted_index import SortedIndex
 from rulewood._transactions.index import BlockIndex
@@ -129,8 +129,27 @@ def test_sums_depend_on_neither_the_threads_nor_the_other_rules(job, monkeypatch
     expected = sums(np.arange(40), 1)
     assert np.array_equal(sums(np.arange(40), 5), expected)
     assert np.array_equal(np.vstack([sums([at], 2) for at in range(40)]), expected)
-    monkeypatch.setattr(index_module, "_CODES_PER_PLAN", 20)
+    monkeypatch.setattr(scan, "_CODES_PER_PLAN", 20)
     assert np.array_equal(sums(np.arange(40), 2), expected)
+
+
+@pytest.mark.parametrize("codes_per_plan", [25, 1_000])
+@pytest.mark.parametrize("kind", [rw.Transactions, InParts])
+def test_other_sets_are_counted_in_the_same_pass(simd, kind, route, codes_per_plan, job, monkeypatch):
+    shop = Shop(9_000, 4, 600, job)
+    db = kind._of(shop.db._vocabulary, shop.db._index, attributes=shop.db._attributes)
+    others = as_sets([*shop.itemsets[:9], *random_itemsets(np.random.default_rng(1), 24, 50), [], [-1]])
+    expected, by = db._count(others, job), db._grouping(["store"], job)
+    monkeypatch.setattr(scan, "_CODES_PER_PLAN", codes_per_plan)
+    for cells in (
+        db._aggregate(shop.sets, job, by, also_count=others),
+        db._sum_values(shop.sets, shop.sets, job, by, others),
+    ):
+        assert np.array_equal(cells.also_counted, expected)
+        assert np.array_equal(cells.dense(), shop.summed())
+    assert np.array_equal(
+        shop.db._aggregate(shop.sets, job, None, None, "customer", others).also_counted, expected
+    )
 
 
 @pytest.mark.parametrize("kind", [rw.Transactions, InParts])

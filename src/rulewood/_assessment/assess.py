@@ -134,7 +134,7 @@ def with_values(db: Countable, rules: Rules, job: Job) -> Rules:
     if not db._has_values:
         return rules
     sides = RuleSides.of(rules._patterns, db._vocabulary.codes_of(rules._patterns.vocabulary))
-    return rules._with_computed(db, Extras(values=True).columns(db, sides, None, job))
+    return rules._with_computed(db, Extras(values=True).columns(db, sides, None, job)[0])
 
 
 def count_itemsets(db: Countable, patterns: Patterns, job: Job) -> Itemsets:
@@ -177,9 +177,10 @@ def codes_in(db: Countable, patterns: Patterns) -> Codes:
 
 
 def _counted(db: Countable, patterns: Patterns, sides: RuleSides, extras: Extras, job: Job) -> Rules:
-    both, antecedent, consequent = db._count(Sets.joined(sides), job).reshape(3, len(patterns))
+    columns, counts = extras.columns(db, sides, None, job, Sets.joined(sides))
+    both, antecedent, consequent = counts.reshape(3, len(patterns))
     table = Rules._from_counts(patterns.moved_to(db), both, antecedent, consequent, len(db))
-    return table._with_computed(db, extras.columns(db, sides, None, job)) if extras.names else table
+    return table._with_computed(db, columns) if columns else table
 
 
 def _group_columns(db: Countable, group_by: object) -> list[str]:

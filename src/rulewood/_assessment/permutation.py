@@ -98,7 +98,7 @@ class _ShuffledMeasure:
         patterns = table._patterns
         parts = patterns.sides if isinstance(table, Itemsets) else (whole_patterns(patterns), *patterns.sides)
         sets = Sets.joined(parts).recoded(db._vocabulary.codes_of(patterns.vocabulary))
-        self._plan = Plan(sets.offsets, sets.codes, self.index.item_counts, 2)
+        self._plan = Plan(sets.offsets, sets.codes, self.index.item_counts)
         self._in_use = np.full(self.index.n_items + 1, -1, np.int32)
         self._in_use[sets.codes] = sets.codes
 

@@ -9,9 +9,9 @@ import pyarrow as pa
 from rulewood._assessment.strata import Adjustment, expected_counts, with_adjusted
 from rulewood._patterns.patterns import Patterns
 from rulewood._results.rules import Rules
-from rulewood._runtime.arrays import Array, Codes, Floats, arrow_integers
+from rulewood._runtime.arrays import Array, Codes, Counts, Floats, arrow_integers
 from rulewood._runtime.errors import InputError, LimitError, option
-from rulewood._runtime.free_memory import free_bytes
+from rulewood._runtime.free_memory import require_memory
 from rulewood._runtime.job import Job
 from rulewood._transactions.countable import Countable
 from rulewood._transactions.groups import Grouping
@@ -60,24 +60,32 @@ class Extras:
             *(() if self.weight is None else WEIGHTED_COLUMNS),
         ]
 
-    def columns(self, db: Countable, sides: RuleSides, by: Grouping | None, job: Job) -> dict[str, Array]:
-        """Each has a row for each rule and group."""
+    def columns(
+        self, db: Countable, sides: RuleSides, by: Grouping | None, job: Job, also_count: Sets | None = None
+    ) -> tuple[dict[str, Array], Counts]:
+        """The columns, with a row for each rule and group; and the counts of `also_count`, from the first pass."""
+        if not self.names:
+            return {}, np.empty(0, np.int64) if also_count is None else db._count(also_count, job)
         tables: list[Array] = []
+        counts: list[Counts] = []
         if self.values:
-            cells = db._sum_values(sides.wholes, sides.consequents, job, by)
+            cells = db._sum_values(sides.wholes, sides.consequents, job, by, also_count)
             tables += map(cells.dense_sums, range(len(VALUE_COLUMNS)))
+            counts.append(cells.also_counted)
         if self.distinct is not None:
-            tables.append(db._aggregate(sides.wholes, job, by, distinct=self.distinct).dense())
+            cells = db._aggregate(sides.wholes, job, by, None, self.distinct, None if counts else also_count)
+            tables.append(cells.dense())
+            counts.append(cells.also_counted)
         if self.weight is not None:
-            tables += _weighted_measures(db, sides, self.weight, by, job)
-        return {name: table.reshape(-1) for name, table in zip(self.names, tables, strict=True)}
+            sets = Sets.joined([*sides, Sets.of_sizes(np.zeros(1, np.int64), np.empty(0))])
+            cells = db._aggregate(sets, job, by, self.weight, None, None if counts else also_count)
+            tables += _weighted_measures(cells.dense_sums(), self.weight)
+            counts.append(cells.also_counted)
+        return {name: table.reshape(-1) for name, table in zip(self.names, tables, strict=True)}, counts[0]
 
 
-def _weighted_measures(
-    db: Countable, sides: RuleSides, weight: str, by: Grouping | None, job: Job
-) -> list[Floats]:
-    empty_set = Sets.of_sizes(np.zeros(1, np.int64), np.empty(0))
-    sums = db._aggregate(Sets.joined([*sides, empty_set]), job, by, weight=weight).dense_sums()
+def _weighted_measures(sums: Floats, weight: str) -> list[Floats]:
+    """From the weights of the whole rules, their antecedents, their consequents, and the empty set."""
     (both, antecedent, consequent), total = np.split(sums[:-1], 3), sums[-1]
     if not np.isfinite(total).all():
         raise InputError(f"the weights in {weight!r} are too large to add up. Scale them down.")
@@ -122,7 +130,7 @@ def grouped_rules(
         for side in range(3):
             cells.take(slice(side * n, (side + 1) * n)).dense(counts[side, start : start + n])
         del cells
-        for name, column in extras.columns(db, batch, by, job).items():
+        for name, column in extras.columns(db, batch, by, job)[0].items():
             if name not in columns:
                 columns[name] = np.empty(len(rows), column.dtype)
             columns[name][start * n_groups : (start + n) * n_groups] = column
@@ -147,16 +155,11 @@ def _check_size(rules: Patterns, by: Grouping, bytes_per_row: int, job: Job) -> 
         + len(by) * sum(cells.nbytes for cells in rules.added.values())
         + min(n_rows, _ROWS_PER_BATCH) * _WORKING_BYTES_PER_ROW
     )
+    what = f"{len(rules):,} rules in {len(by):,} groups of {', '.join(map(repr, by.keys))}"
+    advice = f"Assess fewer rules at a time, or give {option('group_by')} a column with fewer values."
     if n_rows > MAX_GROUPED_ROWS:
-        fault = f"be more than {MAX_GROUPED_ROWS:,} rows"
-    elif needed > 1 << 26 and needed > (free := free_bytes(job.threads)):
-        fault = f"take about {needed / 1e9:.1f} GB of memory, and {free / 1e9:.1f} GB is free"
-    else:
-        return
-    raise LimitError(
-        f"{len(rules):,} rules in {len(by):,} groups of {', '.join(map(repr, by.keys))} would {fault}. "
-        f"Assess fewer rules at a time, or give {option('group_by')} a column with fewer values."
-    )
+        raise LimitError(f"{what} would be more than {MAX_GROUPED_ROWS:,} rows. {advice}")
+    require_memory(needed, job.threads, what, advice)
 
 
 def _key_columns(by: Grouping, n_rules: int, written: list[str]) -> dict[str, pa.Array]:

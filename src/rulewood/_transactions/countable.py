@@ -102,29 +102,41 @@ class Countable(ABC):
         by: Grouping | None = None,
         weight: str | None = None,
         distinct: str | None = None,
+        also_count: Sets | None = None,
     ) -> Cells:
         """How many transactions of each group hold each set, and the sum of their kept column `weight`.
 
         With `distinct`, that kept column's values are counted in place of transactions. Those counts do not
         add up across partitions, so the caller must first call `check_local`.
+
+        `also_count` is counted over all groups in the same pass, which is quicker than a `_count` of its own.
         """
         weight, distinct = (
             None if name is None else find_kept(self._kept_names, name) for name in (weight, distinct)
         )
         return self._reduce(
-            lambda part, local_job: part.aggregate(sets, by, weight, distinct, local_job),
+            lambda part, local_job: part.aggregate(sets, also_count, by, weight, distinct, local_job),
             Cells.added,
             job,
             needs_kept=(by is not None and bool(by.keys)) or weight is not None or distinct is not None,
         )
 
-    def _sum_values(self, wholes: Sets, consequents: Sets, job: Job, by: Grouping | None = None) -> Cells:
+    def _sum_values(
+        self,
+        wholes: Sets,
+        consequents: Sets,
+        job: Job,
+        by: Grouping | None = None,
+        also_count: Sets | None = None,
+    ) -> Cells:
         """Three sums over each rule's transactions: of all their items, the rule's, and its consequent's."""
         counted = self._vocabulary.catalogue.counted_in_value()
         wholes = wholes.sorted()
         in_consequent = wholes.is_in(consequents.sorted())
         return self._reduce(
-            lambda part, local_job: part.sum_values(wholes, in_consequent, counted, by, local_job),
+            lambda part, local_job: part.sum_values(
+                wholes, in_consequent, also_count, counted, by, local_job
+            ),
             Cells.added,
             job,
             needs_kept=by is not None and bool(by.keys),

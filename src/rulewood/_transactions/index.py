@@ -1,12 +1,8 @@
 """Tidsets stored block by block, under item codes and row positions: no labels and no ids."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
-from itertools import pairwise
-from threading import get_ident
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -14,36 +10,15 @@ from rulewood._kernels.index.count import count_block
 from rulewood._kernels.index.holders import list_holders
 from rulewood._kernels.index.plan import Plan
 from rulewood._runtime.arrays import Array, Bools, Codes, Counts, Floats
-from rulewood._runtime.job import Job, is_cheap
+from rulewood._runtime.job import Job
 from rulewood._transactions.baskets import BLOCK_SIZE, Baskets, EntriesByBlock, in_block_sizes
 from rulewood._transactions.block import Block
+from rulewood._transactions.scan import BlockTask, Scan, counts_by_answer, plan_spans
 from rulewood._transactions.sets import Sets
 
 Result = TypeVar("Result")
 
 _NS_PER_ENTRY = 15
-_PLAN_NS_PER_CODE = 25
-_CODES_PER_PLAN = 1 << 23
-
-
-class BlockShare(NamedTuple):
-    """A task: in one block, every `shares`-th group of a plan from `share` on."""
-
-    block: int
-    share: int
-    shares: int
-
-
-def block_shares(n_blocks: int, cost: float, job: Job) -> list[BlockShare]:
-    """In block order. With few blocks, threads share a block's itemsets."""
-    shares = 1 if is_cheap(cost) else min(job.threads, -(-2 * job.threads // max(n_blocks, 1)))
-    return [BlockShare(block, share, shares) for block in range(n_blocks) for share in range(shares)]
-
-
-def plan_spans(sets: Sets) -> list[tuple[int, int]]:
-    """Batches bound the memory of a plan, and the time for which making one is deaf to Ctrl-C."""
-    edges = np.searchsorted(sets.offsets, range(_CODES_PER_PLAN, len(sets.codes), _CODES_PER_PLAN))
-    return list(pairwise([0, *edges.tolist(), len(sets)]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,41 +106,25 @@ class BlockIndex:
             lambda at: work(self.blocks[at], int(starts[at])), range(len(self.blocks)), cost=self._pass_cost
         )
 
-    def plan(self, sets: Sets, least_size: int, job: Job) -> Plan:
-        cost = _PLAN_NS_PER_CODE * len(sets.codes)
-        n_tasks = 1 if is_cheap(cost) else job.threads
-        return Plan(
-            sets.offsets, sets.codes, self.item_counts, least_size, partial(job.map, cost=cost), n_tasks
-        )
-
-    def cost(self, plan: Plan) -> float:
-        """Roughly the nanoseconds that one thread takes to count the plan."""
-        return (
-            plan.n_nodes * (len(self) / 256 + 20)
-            + 2 * float(plan.rank_counts.sum())
-            + 20_000 * len(self.blocks)
-        )
-
     def count(self, sets: Sets, job: Job) -> Counts:
         """How many transactions hold each set; a negative code is an item that none holds."""
         return np.concatenate([self._count_batch(sets.slice(*span), job) for span in plan_spans(sets)])
 
     def _count_batch(self, sets: Sets, job: Job) -> Counts:
-        plan = self.plan(sets, 2, job)
-        by_thread: dict[int, Counts] = defaultdict(lambda: np.zeros(plan.n_nodes, np.int64))
+        scan = self.scan(None, sets, job)
 
-        def count_share(task: BlockShare) -> None:
-            count_block(
-                plan, self.blocks[task.block], by_thread[get_ident()], job.stop, task.share, task.shares
-            )
+        def count(task: BlockTask) -> None:
+            count_block(scan.plan, self.blocks[task.block], task.counts, task.stop, task.share, task.shares)
 
-        cost = self.cost(plan)
-        job.map(count_share, block_shares(len(self.blocks) if plan.n_nodes else 0, cost, job), cost=cost)
-        return self.answers(plan, sum(by_thread.values(), np.zeros(plan.n_nodes, np.int64)))
+        scan.map(count, len(self.blocks) if scan.plan.n_nodes else 0)
+        return scan.counts()
+
+    def scan(self, listed: Sets | None, counted: Sets | None, job: Job) -> Scan:
+        return Scan(listed, counted, self.item_counts, len(self), job)
 
     def answers(self, plan: Plan, node_counts: Counts) -> Counts:
         """The count of each set that the plan was made of."""
-        return np.concatenate([[0, len(self)], node_counts, plan.rank_counts]).take(plan.answers)
+        return counts_by_answer(plan, node_counts, len(self)).take(plan.answers)
 
     def sets_held(self, sets: Sets, job: Job, unless: Sets | None = None) -> Sets:
         """For each transaction, the ascending positions i where it holds `sets[i]` and not `unless[i]`.
@@ -185,19 +144,16 @@ class BlockIndex:
         self, sets: Sets, unless: Sets | None, work: Callable[[Sets, Block, int], Result], job: Job
     ) -> Iterator[Result]:
         """`work(each set's rows in the block, the block, its first row)` on threads, in block order."""
-        both = sets if unless is None else Sets.joined([sets, unless])
-        plan = self.plan(both, 1, job)
-        wanted = plan.answers[: len(sets)]
-        unwanted = np.zeros_like(wanted) if unless is None else plan.answers[len(sets) :]
+        scan = self.scan(sets if unless is None else Sets.joined([sets, unless]), None, job)
+        wanted = scan.listed[: len(sets)]
+        unwanted = np.zeros_like(wanted) if unless is None else scan.listed[len(sets) :]
 
-        def in_block(at: int) -> Result:
-            block = self.blocks[at]
-            holders = Sets(*list_holders(plan, block, wanted, unwanted, job.stop))
-            return work(holders, block, int(self.block_starts[at]))
+        def in_block(task: BlockTask) -> Result:
+            block = self.blocks[task.block]
+            holders = Sets(*list_holders(scan.plan, block, wanted, unwanted, task))
+            return work(holders, block, int(self.block_starts[task.block]))
 
-        return job.stream(
-            in_block, range(len(self.blocks)), cost=2 * self.cost(plan) + len(self) * len(sets) / 256
-        )
+        return scan.stream(in_block, len(self.blocks), len(self) * len(sets) / 256, whole_blocks=True)
 
     def baskets(self, job: Job, new_codes: Codes | None = None) -> Sets:
         """Every transaction, with item c as `new_codes[c]` (left out if negative), in the order of c."""

@@ -12,6 +12,7 @@ from rulewood._kernels.bits cimport lowest_bit, prefetch, stopped
 from rulewood._kernels.buffer cimport Buffer
 from rulewood._kernels.dispatch cimport Simd
 from rulewood._kernels.index.listener cimport EMPTY_SET, FIRST_NODE, Holders
+from rulewood._kernels.index.plan cimport COUNTED, LISTED
 from rulewood._kernels.index.projection cimport Projector
 from rulewood._kernels.index.tidset cimport Tidset, rows_of
 
@@ -37,14 +38,18 @@ def count_block(
         walk.run(share, shares)
 
 
-cdef int list_block(
-    Plan plan, block, Listener listener, void *state, const int32_t *stop, Py_ssize_t share, Py_ssize_t shares
-) except -1:
+cdef int list_block(Plan plan, block, Listener listener, void *state, task) except -1:
+    """Calls `listener` for the listed nodes, and adds to `task.counts` for the counted ones. See `BlockTask`."""
+    cdef int64_t[::1] counts = task.counts
+    cdef const int32_t[::1] stop = task.stop
+    cdef Py_ssize_t share = task.share, shares = task.shares
+    if counts.shape[0] != plan.n_nodes:
+        raise ValueError("there must be a count for each node")
     cdef _Walk walk = _Walk(plan, block)
-    walk.listener, walk.state, walk.stop = listener, state, stop
+    walk.listener, walk.state, walk.counts, walk.stop = listener, state, &counts[0], &stop[0]
     cdef Holders everyone = Holders(_all_ones(walk.levels, block.size, walk.words), walk.words, NULL)
     with nogil:
-        if plan.has_empty_set and share == 0:
+        if plan.lists_empty_set and share == 0:
             listener(state, EMPTY_SET, &everyone)
         walk.run(share, shares)
     return 0
@@ -163,17 +168,20 @@ cdef class _Walk:
 
     cdef inline int count_by_word(self, Py_ssize_t first, Py_ssize_t n_nodes, const Tidset *pivot) except -1 nogil:
         cdef const uint16_t *rows = rows_of(pivot, self.words, self.pivot_rows)
-        cdef Py_ssize_t n_rows, left = pivot.count
-        while left and not stopped(self.stop):
-            n_rows = min(left, 64)
-            self.projector.mark(rows, n_rows)
-            self.held[0] = ~<uint64_t>0 >> (64 - n_rows)
-            self.simd.count_trie(
-                self.counts + first, self.held, self.projector.marks, &self.plan.parents[first],
-                &self.plan.items[first], n_nodes,
-            )
-            rows += n_rows
-            left -= n_rows
+        cdef Py_ssize_t word
+        for word in range((pivot.count + 63) // 64):
+            self.count_word(first, n_nodes, rows + 64 * word, min(pivot.count - 64 * word, 64))
+        return 0
+
+    cdef inline int count_word(
+        self, Py_ssize_t first, Py_ssize_t n_nodes, const uint16_t *rows, Py_ssize_t n_rows
+    ) except -1 nogil:
+        self.projector.mark(rows, n_rows)
+        self.held[0] = ~<uint64_t>0 >> (64 - n_rows)
+        self.simd.count_trie(
+            self.counts + first, self.held, self.projector.marks, &self.plan.parents[first], &self.plan.items[first],
+            n_nodes,
+        )
         return 0
 
     cdef void count_nodes(self, Py_ssize_t first, Py_ssize_t n_nodes, const uint64_t *top, Py_ssize_t words) noexcept nogil:
@@ -207,22 +215,16 @@ cdef class _Walk:
 
     cdef inline int list_one_word(self, Py_ssize_t first, Py_ssize_t n_nodes, const Tidset *pivot) except -1 nogil:
         cdef Holders holders = Holders(NULL, 1, rows_of(pivot, self.words, self.pivot_rows))
-        cdef const int32_t *parents = &self.plan.parents[first]
-        cdef const int32_t *items = &self.plan.items[first]
         cdef const uint8_t *wanted = &self.plan.wanted[first]
-        cdef const uint64_t *marks = self.projector.marks
-        cdef uint64_t *held = self.held
+        cdef const uint64_t *held = self.held
         cdef Py_ssize_t start = 0, at
         cdef uint64_t found
-        self.projector.mark(holders.rows, pivot.count)
-        held[0] = ~<uint64_t>0 >> (64 - pivot.count)
-        for at in range(1, n_nodes):
-            held[at] = held[parents[at]] & marks[items[at]]
+        self.count_word(first, n_nodes, holders.rows, pivot.count)
         # Testing each node with a branch would often be mispredicted.
         while start < n_nodes:
             found = 0
             for at in range(min(n_nodes - start, 64)):
-                found |= <uint64_t>((held[start + at] != 0) & wanted[start + at]) << at
+                found |= <uint64_t>((held[start + at] != 0) & (wanted[start + at] >= LISTED)) << at
             while found:
                 at = start + lowest_bit(found)
                 holders.bits, found = held + at, found & (found - 1)
@@ -239,8 +241,7 @@ cdef class _Walk:
         cdef const uint64_t *own
         cdef uint64_t *bits
         cdef uint64_t any_bit
-        if self.plan.wanted[first]:
-            self.listener(self.state, FIRST_NODE + first, top)
+        self.report(first, top)
         for at in range(1, n_nodes):
             if stopped(self.stop):
                 break
@@ -249,10 +250,15 @@ cdef class _Walk:
             for word in range(words):
                 bits[word] = above[word] & own[word]
                 any_bit |= bits[word]
-            if any_bit and self.plan.wanted[first + at]:
+            if any_bit:
                 holders.bits = bits
-                self.listener(self.state, FIRST_NODE + first + at, &holders)
+                self.report(first + at, &holders)
         return 0
+
+    cdef inline int report(self, Py_ssize_t node, const Holders *holders) except -1 nogil:
+        if self.plan.wanted[node] & COUNTED:
+            self.counts[node] += self.simd.count(holders.bits, holders.words)
+        return self.listener(self.state, FIRST_NODE + node, holders) if self.plan.wanted[node] & LISTED else 0
 
 
 cdef inline Py_ssize_t _padded(Py_ssize_t words) noexcept nogil:

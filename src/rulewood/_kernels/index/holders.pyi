@@ -2,7 +2,7 @@ from rulewood._kernels.index.plan import Plan
 from rulewood._runtime.arrays import Codes, Counts
 
 def list_holders(
-    plan: Plan, block: object, answers: Counts, unless: Counts, stop: Codes
+    plan: Plan, block: object, answers: Counts, unless: Counts, task: object
 ) -> tuple[Counts, Codes]: ...
 def add_to_table(
     plan: Plan,
@@ -10,7 +10,5 @@ def add_to_table(
     groups: Codes,
     places: Codes,
     counts: Codes,
-    stop: Codes,
-    share: int,
-    shares: int,
+    task: object,
 ) -> None: ...

@@ -35,7 +35,7 @@ def list_holders(
     block,
     const int64_t[::1] answers not None,
     const int64_t[::1] unless not None,
-    const int32_t[::1] stop not None,
+    task,
 ):
     """The offsets and the rows of those that hold the plan's `answers[i]`, but not its `unless[i]`."""
     if answers.shape[0] != unless.shape[0]:
@@ -43,7 +43,7 @@ def list_holders(
     cdef _Lists lists = _Lists()
     lists.rows = Buffer(sizeof(uint16_t))
     lists.starts, lists.sizes = np.zeros((2, FIRST_NODE + plan.n_nodes), np.int64)
-    list_block(plan, block, _list, <void *>lists, &stop[0], 0, 1)
+    list_block(plan, block, _list, <void *>lists, task)
     offsets = np.zeros(answers.shape[0] + 1, np.int64)
     rows = np.empty(np.asarray(lists.sizes).take(answers).sum(), np.int32)
     cdef int64_t[::1] ends = offsets
@@ -89,16 +89,14 @@ def add_to_table(
     const int32_t[::1] groups not None,
     const int32_t[::1] places not None,
     int32_t[:, ::1] counts not None,
-    const int32_t[::1] stop not None,
-    Py_ssize_t share,
-    Py_ssize_t shares,
+    task,
 ):
     """Adds 1 to `counts[places[answer], groups[row]]` for each holder. The groups need no order."""
     if groups.shape[0] != block.size or places.shape[0] != FIRST_NODE + plan.n_nodes:
         raise ValueError("there must be a group for each row, and a place for each answer")
     cdef uint16_t[::1] rows = np.empty(block.size, np.uint16)
     cdef Table table = Table(&groups[0], &places[0], &counts[0, 0], counts.shape[1], &rows[0])
-    list_block(plan, block, _add, &table, &stop[0], share, shares)
+    list_block(plan, block, _add, &table, task)
 
 
 cdef int _add(void *state, Py_ssize_t answer, const Holders *holders) except -1 nogil:

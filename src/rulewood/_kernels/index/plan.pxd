@@ -1,11 +1,15 @@
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
+cdef enum:
+    COUNTED = 1
+    LISTED = 2
+
 
 cdef class Plan:
     cdef readonly Py_ssize_t n_nodes
     cdef readonly object answers
     cdef readonly object rank_counts  # the count of each rank's item
-    cdef bint has_empty_set
+    cdef bint lists_empty_set
 
     # The items in use. An item's rank is its place among them, rarest first.
     cdef Py_ssize_t n_items
@@ -24,7 +28,7 @@ cdef class Plan:
     cdef int32_t[::1] items  # ranks
     cdef int32_t[::1] parents  # counted from the group's first node
     cdef int32_t[::1] levels  # a node takes over its parent's level if no sibling follows it
-    cdef readonly uint8_t[::1] wanted  # whether a given set ends here
+    cdef readonly uint8_t[::1] wanted  # the flags of the given sets that end here
     cdef Py_ssize_t n_levels
 
     cdef _rank_items(self, codes, item_counts)

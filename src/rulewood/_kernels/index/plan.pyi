@@ -12,7 +12,7 @@ class Plan:
         offsets: Counts,
         codes: Codes,
         item_counts: Counts,
-        least_size: int,
+        n_listed: int = 0,
         run: Callable[[Any, Any], Iterable[Any]] = ...,
         n_tasks: int = 1,
     ) -> None: ...

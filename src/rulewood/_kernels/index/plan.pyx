@@ -31,8 +31,8 @@ cdef class Plan:
     """The sets as a trie for each rarest item, so that a repeated set or a shared prefix is counted once.
 
     The count of given set i is entry `answers[i]` of: 0, the number of transactions, the nodes,
-    and `rank_counts`. Only sets of at least `least_size` (1 or 2) items get a node; the codes of a set
-    are distinct, and a negative one is an item that no transaction holds.
+    and `rank_counts`. The codes of a set are distinct, and a negative one is an item that no transaction holds.
+    The holders of the first `n_listed` sets can be listed too, so those get a node even for a single item.
 
     The work is cut into `n_tasks` pieces for `run`, a function like `map`. The plan is the same for any number.
     """
@@ -42,7 +42,7 @@ cdef class Plan:
         const int64_t[::1] offsets not None,
         const int32_t[::1] codes not None,
         const int64_t[::1] item_counts not None,
-        Py_ssize_t least_size,
+        Py_ssize_t n_listed=0,
         run=map,
         Py_ssize_t n_tasks=1,
     ):
@@ -50,10 +50,10 @@ cdef class Plan:
         if max(n, codes.shape[0]) >> 31:
             raise OverflowError("too many sets for one plan")
         self.answers = np.empty(n, np.int64)
-        cdef _RankedSets sets = _RankedSets(offsets, codes, self.answers, least_size)
+        cdef _RankedSets sets = _RankedSets(offsets, codes, self.answers, n_listed)
         self._rank_items(sets.find_items(len(item_counts)), np.asarray(item_counts))
         sets.use_ranks(self)
-        self.has_empty_set = any(list(run(sets.sort, _spans(n * np.arange(n_tasks + 1) // n_tasks))))
+        self.lists_empty_set = any(list(run(sets.sort, _spans(n * np.arange(n_tasks + 1) // n_tasks))))
         starts = sets.order_by_group()
         edges = np.searchsorted(starts, starts[self.n_items] * np.arange(n_tasks + 1) // n_tasks)
         edges[n_tasks] = self.n_items
@@ -95,7 +95,7 @@ cdef class _RankedSets:
     cdef const int64_t[::1] offsets
     cdef const int32_t[::1] codes
     cdef int64_t[::1] answers
-    cdef Py_ssize_t least_size
+    cdef Py_ssize_t n_listed
     cdef Py_ssize_t n_items
     cdef object distinct  # where `codes` were renumbered: the code of each number
     cdef int32_t[::1] rank_of  # by code + 1
@@ -104,8 +104,8 @@ cdef class _RankedSets:
     cdef int32_t[::1] order
     cdef int64_t[::1] group_starts  # in `order`
 
-    def __cinit__(self, offsets, codes, answers, least_size):
-        self.offsets, self.codes, self.answers, self.least_size = offsets, codes, answers, least_size
+    def __cinit__(self, offsets, codes, answers, n_listed):
+        self.offsets, self.codes, self.answers, self.n_listed = offsets, codes, answers, n_listed
         self.ranked, self.groups = np.empty(len(codes), np.int32), np.empty(len(answers), np.int32)
 
     cdef find_items(self, Py_ssize_t n_codes):
@@ -130,7 +130,7 @@ cdef class _RankedSets:
         self.n_items = plan.n_items
 
     def sort(self, span):
-        """Ranks and sorts these sets, and answers those that get no node. Tells whether one is empty."""
+        """Ranks and sorts these sets, and answers those that get no node. Tells whether a listed one is empty."""
         cdef Py_ssize_t first = span[0], stop = span[1], row, at, start, size
         cdef int32_t *ranked = &self.ranked[0]
         cdef bint any_empty = False
@@ -143,8 +143,8 @@ cdef class _RankedSets:
                 self.groups[row] = <int32_t>self.n_items
                 if size == 0 or ranked[start] < 0:
                     self.answers[row] = size == 0
-                    any_empty |= size == 0
-                elif size < self.least_size:
+                    any_empty |= size == 0 and row < self.n_listed
+                elif size == 1 and row >= self.n_listed:
                     self.answers[row] = ranked[start] - self.n_items
                 else:
                     self.groups[row] = <int32_t>self.n_items - 1 - ranked[start]
@@ -244,7 +244,8 @@ cdef class _Tries:
             for at in range(span.start, span.stop):
                 key = key_of[at]
                 if key == ended:
-                    self.sets.answers[order[at]], self.wanted[node] = 2 + node, 1
+                    self.sets.answers[order[at]] = 2 + node
+                    self.wanted[node] |= LISTED if order[at] < self.sets.n_listed else COUNTED
                 elif cursors[key] == 0:
                     scratch.keys[n_keys] = key
                     n_keys += 1

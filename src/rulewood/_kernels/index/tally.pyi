@@ -8,7 +8,5 @@ def tally_block(
     groups: Codes,
     units: Counts | None,
     weights: Floats | None,
-    stop: Codes,
-    share: int,
-    shares: int,
+    task: object,
 ) -> BlockCells: ...

@@ -34,9 +34,7 @@ def tally_block(
     const int32_t[::1] groups not None,
     const int64_t[::1] units,
     const double[::1] weights,
-    const int32_t[::1] stop not None,
-    Py_ssize_t share,
-    Py_ssize_t shares,
+    task,
 ):
     """The cells of each answer of the plan, with the sum of the weights if there are any."""
     cdef Py_ssize_t size = block.size
@@ -55,7 +53,7 @@ def tally_block(
         unit_ends = np.packbits(np.pad(_run_ends(units), (0, (64 - size % 64) % 64)), bitorder="little").view(np.uint64)
         unit_hits = np.empty(unit_ends.shape[0], np.uint64)
         tally.units, tally.unit_ends, tally.unit_hits = &units[0], &unit_ends[0], &unit_hits[0]
-    list_block(plan, block, _add_holders, &tally, &stop[0], share, shares)
+    list_block(plan, block, _add_holders, &tally, task)
     return out
 
 

@@ -15,5 +15,5 @@ class RulePlan:
     def order(self) -> Codes: ...
 
 def sum_block(
-    rules: RulePlan, block: object, groups: Codes, basket_values: Floats, stop: Codes, share: int, shares: int
+    rules: RulePlan, block: object, groups: Codes, basket_values: Floats, task: object
 ) -> BlockCells: ...

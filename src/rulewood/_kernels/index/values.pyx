@@ -58,7 +58,7 @@ cdef struct Sum:
 
 @cython.final
 cdef class RulePlan:
-    """A plan of the rules' whole itemsets, each ascending, with the rules in the order of its answers."""
+    """A plan that lists the rules' whole itemsets, each ascending, and the rules in the order of its answers."""
 
     cdef readonly Plan plan
     cdef readonly object order  # the given position of each rule
@@ -68,9 +68,9 @@ cdef class RulePlan:
     cdef const int32_t[::1] items  # twice the place among `codes`, plus 1 for an item of the consequent
 
     def __cinit__(self, Plan plan not None, offsets, codes, in_consequent, Py_ssize_t n_items):
-        self.plan = plan
+        self.plan, answers = plan, plan.answers[:len(offsets) - 1]
         self.codes, places = distinct_codes(codes, n_items)
-        self.first_rules, self.order = counting_sort(plan.answers.astype(np.int32), FIRST_NODE + plan.n_nodes)
+        self.first_rules, self.order = counting_sort(answers.astype(np.int32), FIRST_NODE + plan.n_nodes)
         self.offsets, self.items = take(offsets, 2 * places + in_consequent, self.order.astype(np.int64))
 
 
@@ -79,9 +79,7 @@ def sum_block(
     block,
     const int32_t[::1] groups not None,
     const double[::1] basket_values not None,
-    const int32_t[::1] stop not None,
-    Py_ssize_t share,
-    Py_ssize_t shares,
+    task,
 ):
     """The cells of each rule in the plan's order, with the three sums. The rows are sorted by group."""
     if groups.shape[0] != block.size or basket_values.shape[0] != block.size:
@@ -89,7 +87,7 @@ def sum_block(
     cdef _Sums sums = _Sums(rules, block)
     sums.groups, sums.basket_values = &groups[0], &basket_values[0]
     sums.has_one_group = groups[0] == groups[groups.shape[0] - 1]
-    list_block(rules.plan, block, _add_holders, <void *>sums, &stop[0], share, shares)
+    list_block(rules.plan, block, _add_holders, <void *>sums, task)
     sums.flush()
     return sums.out
 

@@ -34,7 +34,7 @@ class Cache:
         self.groupings = Recent(8)  # of all partitions together
         self.row_groups = Recent(4)
         self.sorted_indexes = Recent(4)
-        self.unsorted_calls = Recent(8)  # the time spent on each grouping without a sorted index
+        self.unsorted_costs = Recent(8)  # the time spent on each grouping without a sorted index
         self.basket_values: dict[int, Any] = {}  # by block
 
     def __reduce__(self) -> tuple[type, tuple[()]]:

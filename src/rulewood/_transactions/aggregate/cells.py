@@ -1,7 +1,7 @@
 """The result of aggregating: a sparse table of sets by groups."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -19,6 +19,7 @@ class Cells:
     counts: Counts
     sums: Floats  # (cells, the number of things summed)
     n_groups: int
+    also_counted: Counts = field(default_factory=lambda: np.empty(0, np.int64))  # over all groups
 
     @classmethod
     def joined(cls, parts: Sequence["Cells"]) -> "Cells":
@@ -33,6 +34,7 @@ class Cells:
             np.concatenate([part.counts for part in parts]),
             np.concatenate([part.sums for part in parts]),
             parts[0].n_groups,
+            np.concatenate([part.also_counted for part in parts]),
         )
 
     @classmethod
@@ -54,7 +56,8 @@ class Cells:
             sums[:, column] = np.bincount(cell, terms, len(keys))
         offsets = np.searchsorted(keys, np.arange(len(examples) + 1) * n_groups)
         groups = (keys % max(n_groups, 1)).astype(np.int32)
-        return cls(offsets[numbers], offsets[numbers + 1], groups, counts, sums, n_groups)
+        also_counted = np.sum([part.also_counted for part in parts], axis=0)
+        return cls(offsets[numbers], offsets[numbers + 1], groups, counts, sums, n_groups, also_counted)
 
     def __len__(self) -> int:
         return len(self.starts)

@@ -18,19 +18,26 @@ class SortedIndex:
 
     blocks: Sequence[Block]
     block_starts: Counts
-    groups: Codes | None = None  # by row; None is one group
+    n_groups: int = 1
+    groups: Codes | None = None  # by row, with `n_groups` for a row in no group; None is all 0
     units: Counts | None = None  # by row, ascending
     order: Counts | None = None  # the original position of each row; None where nothing moved
     items: Bools | None = None  # those that were copied; None is all
 
     @classmethod
     def of(
-        cls, index: BlockIndex, groups: Codes, units: Codes | None, items: Bools, with_values: bool, job: Job
+        cls,
+        index: BlockIndex,
+        groups: Codes,
+        n_groups: int,
+        units: Codes | None,
+        items: Bools,
+        with_values: bool,
+        job: Job,
     ) -> "SortedIndex":
-        """Rows whose group or unit is negative are left out."""
         order, numbers = job.run(lambda: _sorted_rows(groups, units), cost=20 * len(groups))
-        if len(order) == len(index) and (order[1:] > order[:-1]).all():
-            return cls(index.blocks, index.block_starts, groups, numbers)
+        if (order[1:] > order[:-1]).all():
+            return cls(index.blocks, index.block_starts, n_groups, groups, numbers)
         codes = np.where(items, np.arange(len(items), dtype=np.int32), np.int32(-1))
         baskets = index.baskets_with_values(job, codes) if with_values else Baskets(index.baskets(job, codes))
 
@@ -40,10 +47,12 @@ class SortedIndex:
 
         starts = range(0, len(order), BLOCK_SIZE)
         blocks = job.map(build, starts, cost=10 * (len(order) + len(baskets.sets.codes)))
-        return cls(blocks, np.array([*starts, len(order)]), groups.take(order), numbers, order, items)
+        return cls(
+            blocks, np.array([*starts, len(order)]), n_groups, groups.take(order), numbers, order, items
+        )
 
     def holds(self, codes: Codes) -> bool:
-        return self.items is None or bool(self.items[codes[codes >= 0]].all())
+        return self.items is None or bool(self.items[codes].all())
 
     def rows_of(self, block: int) -> slice:
         return slice(self.block_starts[block], self.block_starts[block + 1])
@@ -59,11 +68,10 @@ class SortedIndex:
 
 
 def _sorted_rows(groups: Codes, units: Codes | None) -> tuple[Counts, Counts | None]:
-    """The rows that take part, by group and then by unit; and a number for each run of one unit."""
-    rows = np.flatnonzero((groups >= 0) if units is None else (groups >= 0) & (units >= 0))
+    """The rows by group and then by unit; and a number for each run of one unit."""
     if units is None:
-        return rows[_stable_order(groups[rows])], None
-    rows = rows[_stable_order(units[rows])]
+        return _stable_order(groups), None
+    rows = _stable_order(units)
     rows = rows[_stable_order(groups[rows])]
     changes = (np.diff(groups[rows], prepend=-1) != 0) | (np.diff(units[rows], prepend=-1) != 0)
     return rows, np.cumsum(changes, dtype=np.int64)
