@@ -166,3 +166,8 @@ def test_row_numbers_get_a_warning(tmp_path):
     with pytest.warns(rw.RulewoodWarning, match=r"give bins={'column_1': \[\]}"):
         rw.from_table(tmp_path / "t.csv")
     assert rw.from_table(tmp_path / "t.csv", bins={"column_1": []}).items == ["sky=rain", "sky=sun"]
+
+
+def test_the_decimal_mark_can_be_given(tmp_path):
+    (tmp_path / "t.csv").write_text("x;y\n1.000;a\n3.000;b\n")
+    assert rw.from_table(tmp_path / "t.csv", bins=2, decimal=",").cuts == {"x": [2000]}

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from rulewood._loaders.column_names import ID_NAME
 from rulewood._loaders.onehot_cells import held_cells, held_values, is_flag
+from rulewood._loaders.onehot_ids import holds_ids
 from rulewood._loaders.unwanted_items import checked_drop_items, warn_of_placeholders, without_items
 from rulewood._runtime.arrays import Array
 from rulewood._runtime.errors import InputError, option, warn
@@ -28,7 +29,6 @@ from rulewood._transactions.transactions import Transactions
 from rulewood._transactions.vocabulary import Item, Vocabulary, encode_items, item_array
 
 _CELLS_AT_ONCE = 1 << 22
-_ID_ROWS = 100
 _SPARSE_NO = ("False", "0", "0.0", "nan", "<NA>")
 
 
@@ -187,7 +187,7 @@ def _of_frame(frame: Any, items: list[Item] | None) -> _Entries:
         picked = request.pick([str(label) for label, _ in columns], "the frame")
         columns = [(item, columns[position][1]) for item, (_, position) in zip(items, picked, strict=True)]
     else:
-        columns = [column for at, column in enumerate(columns) if not _holds_ids(*column, at, "the frame")]
+        columns = [column for at, column in enumerate(columns) if not holds_ids(*column, at, "the frame")]
     entries = _Entries([label for label, _ in columns], n)
     for position, (label, values) in enumerate(columns):
         entries.add(_rows_that_hold(str(label), values), position)
@@ -238,30 +238,4 @@ def _is_item_column(batch: Cells, position: int, header: bool | None) -> bool:
     name, cells = batch.table.field(position).name, batch.table.column(position)
     if batch.untyped and header is not False and name == stand_in_name(position):  # row names, or nothing
         return position > 0 and cells.null_count < len(cells)
-    return not len(cells) or not _holds_ids(name, cells, position, batch.place(0))
-
-
-def _holds_ids(label: object, values: Any, position: int, place: str) -> bool:
-    """Numbered ids would pass for counts, and so for an item that every transaction holds."""
-    name = str(label)
-    named = ID_NAME.fullmatch(name.strip()) or name == "Unnamed: 0"
-    if not named and position:
-        return False
-    cells = [str(cell) for cell in column_to_arrow(values, name)[:_ID_ROWS].to_pylist()]
-    if named:
-        seem_ids = 1 < len(cells) == len(set(cells)) and not all(map(is_flag, cells))
-    else:
-        numbers = len(cells) > 5 and all(map(str.isdecimal, cells))
-        seem_ids = numbers and (
-            20 < len(cells) == len(set(cells)) or cells == _counting_from(cells[0], len(cells))
-        )
-    if seem_ids:
-        warn(
-            f"{place}: column {name!r} seems to hold ids, and is left out. To choose the columns yourself, "
-            f"name them in {option('items')}."
-        )
-    return seem_ids
-
-
-def _counting_from(start: str, count: int) -> list[str]:
-    return [str(int(start[:18]) + step).zfill(len(start)) for step in range(count)]
+    return not len(cells) or not holds_ids(name, cells, position, batch.place(0))

@@ -42,6 +42,7 @@ def from_table(
     sheet: int | str = 0,
     header: bool | None = None,
     skip_rows: int = 0,
+    decimal: str | None = None,
     n_jobs: int | None = None,
     progress: bool | None = None,
 ) -> Transactions:
@@ -73,6 +74,8 @@ def from_table(
         ``column_2`` and so on. By default the header is found, below any titles.
     skip_rows : int, default 0
         The lines to pass over at the top of each file.
+    decimal : {".", ","}, optional
+        The decimal mark. By default it is found from the numbers.
     n_jobs : int, optional
         The number of threads; by default, one for each core.
     progress : bool, optional
@@ -100,7 +103,7 @@ def from_table(
     with Job("reading", n_jobs, progress) as job:
         table = load_table(
             source,
-            ReadOptions(sep, encoding, sheet, header=header, skip_rows=skip_rows),
+            ReadOptions(sep, encoding, sheet, decimal, header=header, skip_rows=skip_rows),
             hints=hints,
             job=job,
         )

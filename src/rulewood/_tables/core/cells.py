@@ -1,4 +1,4 @@
-"""Rows as they were read, with the way back to where each came from."""
+"""Rows as they were read, with the file and line of each for messages."""
 
 from bisect import bisect_right
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""Distinct values to numbers, across the batches of a column."""
+"""Dictionary encoding across the batches of a column."""
 
 import unicodedata
 from collections.abc import Sequence

@@ -6,6 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rulewood._runtime.arrays import Bools
+from rulewood._runtime.errors import option
 from rulewood._tables.inference.spellings import NO_VALUE, Spellings
 
 _SIGN = "[-+−]?"
@@ -109,7 +110,7 @@ def _remark_on_ambiguity(spellings: Spellings, mark: str, marks: DecimalMarks) -
         spellings.remark(
             doubtful,
             f"may be a fraction or a number in the thousands. {mark!r} is taken as the decimal mark; "
-            "read_table takes decimal=',' or decimal='.' to settle it.",
+            f"to settle it, give {option('decimal', ',')} or {option('decimal', '.')}.",
         )
 
 
@@ -139,6 +140,6 @@ def _explain_near_misses(spellings: Spellings, good: Bools, marks: DecimalMarks)
         what = "a decimal comma, though commas separate" if marks.sep == "," else "another decimal mark"
         spellings.remark(
             others,
-            f"has {what}, so the column is read as text. Use one mark throughout; read_table takes "
-            "decimal=',' for a comma.",
+            f"has {what}, so the column is read as text. Use one mark throughout, and if it is a comma, "
+            f"give {option('decimal', ',')}.",
         )

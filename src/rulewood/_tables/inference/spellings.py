@@ -1,4 +1,4 @@
-"""The distinct cells of a text column, by which its type is judged."""
+"""The distinct cells of a text column, from which its type is inferred."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -53,7 +53,7 @@ class Spellings:
         return self.values if chosen.all() else pc.if_else(chosen, self.values, None)
 
     def remark(self, about: Bools, remark: str) -> None:
-        """Raise a doubt about the first of some values, unless one is raised already."""
+        """Note a warning about the first of some values, unless one is noted already."""
         if self.doubt is None:
             self.doubt = int(about.argmax()), remark
 

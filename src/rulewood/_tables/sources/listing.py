@@ -20,9 +20,9 @@ from rulewood._tables.sources.paths import (
 )
 
 # Spark, Excel and macOS leave markers and locks beside the data.
-_MARKERS = (".", "_", "~$")
+_MARKER = re.compile(r"\.|~\$|_[^=]*$")
 _NO_DATA = re.compile(
-    r"(?i)(?:readme|licen[cs]e|notice)(?:\.\w+)?|thumbs\.db|(?:metadata|manifest|schema)(?:\.json)?"
+    r"(?i)(?:readme|licen[cs]e|notice)(?:\.txt)?|thumbs\.db|(?:metadata|manifest|schema)(?:\.json)?"
     r"|.*(?:\.(?:md|rst|pdf|html|png|jpe?g|svg|py|ipynb|r|sql|sh|ya?ml|toml|ini|crc|md5|sha256|rwi)|\$folder\$)"
 )
 # How Hadoop, Hive and Spark name the parts of their output.
@@ -30,7 +30,7 @@ _PART = re.compile(r"part-[\w.-]+|\d{6}_\d+")
 _CURRENT_ROWS = {
     "Delta Lake": "deltalake.DeltaTable(path).to_pyarrow_table()",
     "Iceberg": "pyiceberg's table.scan().to_arrow()",
-    "Hudi": "pyarrow.Table.from_batches(hudi.HudiTable(path).read_snapshot())",
+    "Hudi": "pyarrow.Table.from_batches(table.read_snapshot()) of a HudiTable",
 }
 
 
@@ -104,8 +104,8 @@ def _walk(folder: str) -> Iterator[str]:
                 continue
             seen.add(real)
             _refuse_table_format(parent)
-            folders[:] = sorted(name for name in folders if not name.startswith(_MARKERS))
-            for name in sorted(name for name in names + folders if not name.startswith(_MARKERS)):
+            folders[:] = sorted(name for name in folders if not _MARKER.match(name))
+            for name in sorted(name for name in names + folders if not _MARKER.match(name)):
                 if os.path.islink(path := os.path.join(parent, name)):
                     roots.append(path)
                 elif not os.path.isdir(path) and (file := os.path.join(real, name)) not in seen:
