@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from rulewood._tables.core.numbering import Numbering, distinct, recoded, spread
+from rulewood._tables.core.numbering import Numbering, distinct, recoded, values_of
 
 KINDS = {
     "sorted": lambda numbers: np.sort(numbers - 500).tolist(),
@@ -49,7 +49,7 @@ def test_numbers_values_in_order_of_first_appearance(kind, n_values):
 def test_any_plain_type(column):
     values, codes = distinct(column)
     assert len(values) == 2
-    assert spread(values, codes).to_pylist() == column.to_pylist()
+    assert values_of(values, codes).to_pylist() == column.to_pylist()
 
 
 def test_long_numbers_that_differ_in_one_character_stay_apart():
@@ -59,7 +59,7 @@ def test_long_numbers_that_differ_in_one_character_stay_apart():
     ]
     values, codes = distinct(pa.array(texts * 2))
     assert values.to_pylist() == list(dict.fromkeys(texts))
-    assert spread(values, codes).to_pylist() == texts * 2
+    assert values_of(values, codes).to_pylist() == texts * 2
 
 
 def test_unused_dictionary_values_get_no_number():

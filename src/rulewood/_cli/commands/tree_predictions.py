@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from rulewood._runtime.job import Job
 from rulewood._tables import Cells, type_columns
-from rulewood._tables.core.numbering import distinct, spread
+from rulewood._tables.core.numbering import distinct, values_of
 from rulewood._tables.inference.spellings import Spellings
 
 
@@ -25,7 +25,7 @@ def typed_for(model: Any, cells: Cells, job: Job) -> pa.Table:
             clean = Spellings.of(values, np.ones(len(values), np.int64)).values
             if not set(known[field.name]).isdisjoint(clean.to_pylist()):
                 # type_columns passes over large strings.
-                table = table.set_column(at, field.name, spread(clean, codes).cast(pa.large_string()))
+                table = table.set_column(at, field.name, values_of(clean, codes).cast(pa.large_string()))
     return type_columns(replace(cells, table=table), job=job)
 
 

@@ -68,6 +68,5 @@ class BasketOptions:
 
 def as_typed(**values: object) -> str:
     """Options as the user would type them, to be quoted in advice. Those that are None are left out."""
-    spelled = {name: by_interface("\n", r"\n") if value == "\n" else value for name, value in values.items()}
-    typed = [option(name, value) for name, value in spelled.items() if value is not None]
+    typed = [option(name, value) for name, value in values.items() if value is not None]
     return by_interface(", ", " ").join(typed)

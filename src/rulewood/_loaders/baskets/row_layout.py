@@ -15,7 +15,7 @@ from rulewood._runtime.arrays import Array
 from rulewood._runtime.errors import InputError, option, warn
 from rulewood._tables.core.cells import Numbered
 from rulewood._tables.core.names import folded, stand_in_name
-from rulewood._tables.core.numbering import distinct, spread
+from rulewood._tables.core.numbering import distinct, values_of
 from rulewood._tables.core.options import Request
 from rulewood._tables.text.detect_header import Header, advice_on_header, find_header, reach
 from rulewood._tables.text.header_evidence import Row, weigh
@@ -124,7 +124,7 @@ class RowLayout:
 def _cells_at(records: TextRows, position: int) -> pa.Array:
     """Null where a row is too short."""
     wanted = records.offsets[:-1] + np.int32(position)
-    return spread(records.cells, np.where(wanted < records.offsets[1:], wanted, np.int32(-1)))
+    return values_of(records.cells, np.where(wanted < records.offsets[1:], wanted, np.int32(-1)))
 
 
 def _header(rows: list[Row], place: Numbered, options: BasketOptions) -> Header | None:

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from rulewood._kernels.text import hashing
 from rulewood._runtime.arrays import Array, Codes, contiguous
 from rulewood._runtime.job import Job
-from rulewood._tables.core.numbering import Numbering, clean_text, distinct, recoded, spread
+from rulewood._tables.core.numbering import Numbering, clean_text, distinct, recoded, values_of
 
 
 class IdNumbering:
@@ -52,7 +52,7 @@ def clean_ids(column: pa.ChunkedArray, name: str) -> pa.Array:
     if column.type == pa.string() and pc.all(pc.string_is_ascii(column)).as_py():
         return clean_text(contiguous(column))
     rows, ids = number_ids(pa.table({name: column}))
-    return spread(ids, rows)
+    return values_of(ids, rows)
 
 
 def key_hashes(columns: Sequence[pa.ChunkedArray]) -> Array:

@@ -9,7 +9,7 @@ from rulewood._kernels.log import rows as kernel
 from rulewood._runtime.arrays import Array, Codes
 from rulewood._runtime.errors import InputError, option
 from rulewood._tables.core.cells import Place
-from rulewood._tables.core.numbering import Numbering, recoded, spread
+from rulewood._tables.core.numbering import Numbering, recoded, values_of
 
 # Ctrl-C is seen only between NumPy calls, so each takes this many rows at most.
 _ROWS_AT_ONCE = 1 << 19
@@ -57,7 +57,7 @@ class KeptColumns:
                 )
             start += len(codes)
         batches.clear()
-        return spread(values, chosen)
+        return values_of(values, chosen)
 
 
 def first_rows(rows: Codes, n: int) -> Array:

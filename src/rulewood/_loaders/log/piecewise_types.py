@@ -10,7 +10,7 @@ from rulewood._kernels.log import rows as kernel
 from rulewood._loaders.log.ids import text_buffers
 from rulewood._runtime.arrays import Array, Counts, contiguous
 from rulewood._runtime.errors import InputError
-from rulewood._tables.core.numbering import distinct, spread
+from rulewood._tables.core.numbering import distinct, values_of
 from rulewood._tables.inference.column_types import typed_spellings, warn_doubt
 from rulewood._tables.inference.spellings import Spellings
 
@@ -97,10 +97,10 @@ class ColumnTypes:
         spellings, codes = distinct(pa.chunked_array([sample.spellings, cells]))
         codes = codes[len(sample.spellings) :]
         if len(spellings) == len(sample.spellings):
-            return spread(typed, codes)
+            return values_of(typed, codes)
         own = Spellings.of(spellings, np.pad(sample.rows, (0, len(spellings) - len(sample.rows))))
         if typed.type == pa.string():
-            return spread(own.values, codes)
+            return values_of(own.values, codes)
         others = [
             Spellings.of(each.spellings, each.rows) for each in self._samples.values() if each is not sample
         ]
@@ -110,7 +110,7 @@ class ColumnTypes:
             raise InputError(
                 f"column {name!r} holds {typed.type}, but {odd} is not of that type. Correct or empty it."
             )
-        return spread(values, codes)
+        return values_of(values, codes)
 
 
 def _cast(cells: pa.Array, kind: pa.DataType) -> pa.Array | None:

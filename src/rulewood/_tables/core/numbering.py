@@ -191,7 +191,7 @@ def distinct(column: pa.Array | pa.ChunkedArray) -> tuple[pa.Array, Codes]:
     return numbers.values(), codes
 
 
-def spread(values: pa.Array, codes: Codes) -> pa.Array:
+def values_of(values: pa.Array, codes: Codes) -> pa.Array:
     """The value of each code; null for -1."""
     validity = pa.py_buffer(np.packbits(codes >= 0, bitorder="little"))
     return values.take(pa.Array.from_buffers(pa.int32(), len(codes), [validity, pa.py_buffer(codes)]))

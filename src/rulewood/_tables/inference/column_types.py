@@ -11,7 +11,7 @@ from rulewood._runtime.arrays import Codes, Counts
 from rulewood._runtime.errors import warn
 from rulewood._runtime.job import Job
 from rulewood._tables.core.cells import Cells
-from rulewood._tables.core.numbering import distinct, spread
+from rulewood._tables.core.numbering import distinct, values_of
 from rulewood._tables.inference.dates import as_dates
 from rulewood._tables.inference.numbers import DecimalMarks, as_numbers, shown_mark
 from rulewood._tables.inference.plain_columns import PLACEHOLDER, ArrowColumn, PlainColumns
@@ -100,7 +100,7 @@ class _ColumnGroup:
 
     def _by_spellings(self, position: int, marks: DecimalMarks) -> tuple[ArrowColumn, _Doubt | None]:
         spellings, codes = self._irregular.get(position) or _spellings_of(self._columns[position])
-        column, doubt = spread(_typed_values(spellings, marks), codes), spellings.doubt
+        column, doubt = values_of(_typed_values(spellings, marks), codes), spellings.doubt
         return column, None if doubt is None else _Doubt(int((codes == doubt[0]).argmax()), doubt[1])
 
 

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from rulewood._kernels.text.cell_kinds import classify
 from rulewood._runtime.arrays import Array, Bools
-from rulewood._tables.core.numbering import distinct, spread
+from rulewood._tables.core.numbering import distinct, values_of
 from rulewood._tables.inference.dates import ANY_DATE
 from rulewood._tables.inference.numbers import ANY_NUMBER, DecimalMarks
 from rulewood._tables.inference.spellings import NO_VALUE, Spellings
@@ -107,7 +107,7 @@ class PlainColumns:
                     continue
         if self._is_text.any():
             values, codes = distinct(self._chosen(self._is_text))
-            yield from self._split(self._is_text, spread(Spellings.cleaned(values), codes))
+            yield from self._split(self._is_text, values_of(Spellings.cleaned(values), codes))
 
     def _only(self, allowed: int, needed: int) -> Bools:
         """Which columns hold one of the `needed` kinds, and besides them only `allowed` ones."""

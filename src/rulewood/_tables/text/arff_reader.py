@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from rulewood._runtime.errors import InputError, warn
 from rulewood._tables.core.cells import Cells, Numbered, Task
-from rulewood._tables.core.numbering import spread
+from rulewood._tables.core.numbering import values_of
 from rulewood._tables.core.options import Request
 from rulewood._tables.inference.dates import first_failure
 from rulewood._tables.inference.plain_columns import INTEGER, cell_kinds, with_iso_dates
@@ -148,7 +148,7 @@ def _cells(
     columns = []
     for _, position in picked:
         attribute, own = attributes[position], positions[position]
-        columns.append(_typed(spread(values, own), attribute, place))
+        columns.append(_typed(values_of(values, own), attribute, place))
         if (
             len(attribute.values) == 1
             and (own == position).any()

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from rulewood._runtime.errors import InputError
 from rulewood._tables.core.cells import Cells, Numbered, Task
 from rulewood._tables.core.names import stand_in_name
-from rulewood._tables.core.numbering import clean_text, distinct, spread
+from rulewood._tables.core.numbering import clean_text, distinct, values_of
 from rulewood._tables.core.options import Request
 from rulewood._tables.inference.column_types import type_columns
 from rulewood._tables.inference.plain_columns import with_iso_dates
@@ -59,7 +59,7 @@ def _picked(cells: Cells, picked: list[tuple[str, str]], labels: Collection[str]
             column = type_columns(mixed).column(0)
         elif column.type == pa.string() and name not in labels:  # JSON writes dates as text
             values, codes = distinct(column)
-            column = spread(with_iso_dates(clean_text(values)), codes)
+            column = values_of(with_iso_dates(clean_text(values)), codes)
         columns.append(column)
     return Cells(pa.Table.from_arrays(columns, [name for name, _ in picked]), cells.place)
 
