@@ -89,7 +89,7 @@ def workloads(data: Data) -> Iterator[Workload]:
         ("a date, shuffled", Log(rows, with_day)),
         ("a time per order", Log(rows, with_time, shuffled=False)),
     ):
-        contenders = {OURS: _in_memory, "polars": _polars, RELEASED: _in_memory}
+        contenders: dict[str, Any] = {OURS: _in_memory, "polars": _polars, RELEASED: _in_memory}
         yield Workload("5M-row CSV log, three kept columns", case, partial(_written, log, csv), contenders)
     for case, log, path in (
         ("5M rows of CSV, a time per order", Log(rows, with_time, shuffled=False), csv),

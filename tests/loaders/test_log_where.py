@@ -99,6 +99,7 @@ def test_rows_that_fail_are_not_read(read, tmp_path):
         (pc.field("Quantiy") > 0, "no column 'Quantiy'. Did you mean 'Quantity'"),
         (pc.field("item") > 0, "'item' holds string"),
         (pc.field("Quantity") + 1, "true or false for each row"),
+        (pc.field(2) > 0, "must name its columns"),
         ("Quantity > 0", "must be a pyarrow.compute expression"),
         (Comparisons.parse(["order > 1"]), "'order', which holds text"),
         (Comparisons.parse(["Quantity = many"]), "cannot compare 'many'"),

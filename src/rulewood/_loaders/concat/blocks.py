@@ -1,6 +1,7 @@
 """The blocks of several indexes under one vocabulary."""
 
 from collections.abc import Iterator, Sequence
+from copy import deepcopy
 from typing import NamedTuple
 
 import numpy as np
@@ -75,9 +76,7 @@ def _recoded(source: _Source, position: int, copy: bool) -> CheckedBlock:
     index = source.db._index
     block, checksum = index.blocks[position], index.checksums[position]
     if copy:
-        block = block._replace(
-            **{name: array.copy() for name, array in block._asdict().items() if isinstance(array, np.ndarray)}
-        )
+        block = deepcopy(block)
     dense, sparse = source.codes.take(block.dense_items), source.codes.take(block.sparse_items)
     if (dense != block.dense_items).any() or (sparse != block.sparse_items).any():
         block = block._replace(dense_items=dense, sparse_items=sparse)

@@ -46,7 +46,7 @@ def joined_vocabulary(parts: Sequence[Part]) -> Vocabulary:
 def _joined_flags(flags: Sequence[Bools | None], codes: Sequence[Codes], merged: Vocabulary) -> Bools | None:
     if flags[0] is None:
         return None
-    joined: Bools = np.logical_or.reduce(flags)
+    joined: Bools = np.logical_or.reduce(np.array(flags))
     for own, own_codes in zip(flags, codes, strict=True):
         if (clashes := (joined != own) & (own_codes >= 0)).any():
             raise InputError(

@@ -126,7 +126,7 @@ def _spelled_amounts(cells: pa.Array, name: str, place: Place) -> Amounts:
 
 def _without_currency(text: pa.Array) -> tuple[pa.Array, dict[str, Bools]]:
     """The amounts without one sign or code before or after their digits, and which of them had each."""
-    currencies = {}
+    currencies: dict[str, Bools] = {}
     for before, after in ((r"[^\d]*?", ".*"), (".*?", r"[^\d]*")):
         if pc.any(pc.match_substring_regex(text, _CURRENCY)).as_py():
             parts = pc.extract_regex(text, f"^(?P<a>{before})(?P<sign>{_CURRENCY})(?P<b>{after})$")

@@ -46,7 +46,7 @@ class CodedRows:
         schema, as_lists = None, False
         for (batch, lengths, rows, without_id), values in self._batches:
             self.findings.without_id += without_id
-            entries = [self._items.add(batch.items)]
+            entries: list[Array] = [self._items.add(batch.items)]
             if values is not None:
                 entries.append(values if rows is None else values[rows])
             as_lists = as_lists if schema else lengths is not None

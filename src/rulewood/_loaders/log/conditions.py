@@ -97,6 +97,10 @@ Condition = Expression | Comparisons
 
 def checked_condition(where: object) -> Condition | None:
     if isinstance(where, pc.Expression):
+        if "FieldPath(" in str(where):
+            raise InputError(
+                "where must name its columns. Those of a file with no header are column_1 and so on."
+            )
         return Expression(where)
     if where is None or isinstance(where, Comparisons):
         return where

@@ -28,7 +28,8 @@ def read_into_memory(log: LogSource, job: Job) -> Transactions:
         places.add(batch.place, len(batch.ids))
         item_codes.append(items.add(batch.items))
         run_lengths.append(lengths)
-        values.append(batch_values)
+        if batch_values is not None:
+            values.append(batch_values)
     owners, ids = transactions.finish(job)
     lengths = _joined_lengths(run_lengths, places.starts, findings.n_rows)
     if owners.min(initial=0) < 0:
@@ -47,7 +48,7 @@ def read_into_memory(log: LogSource, job: Job) -> Transactions:
         findings.sep,
     )
     attributes = type_columns(cells, decimal=log.options.decimal, job=job)
-    all_values = None if log.value is None else np.concatenate(values)
+    all_values = np.concatenate(values) if values else None
     del values
     index = index_runs(owners, lengths, codes, all_values, len(ids), len(vocabulary), job)
     return Transactions._of(vocabulary, index, ids=ids, attributes=attributes)
