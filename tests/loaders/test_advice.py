@@ -246,3 +246,21 @@ def test_public_and_example_files_get_no_warning(shared):
 def test_reference_files(shared, name, loader, shape):
     found, _ = follow_in_python(shared / "reference/inputs" / name, loader)
     assert (found.shape if loader == "read_table" else (len(found), len(found.items))) == shape
+
+
+@pytest.mark.parametrize(
+    ("form", "options"),
+    [
+        ("id, bars", {"sep": "|"}),
+        ("id, bars", {"id_column": "trans"}),
+        ("quoted", {"sep": ","}),
+        ("quoted, header", {"header": True}),
+        ("id first", {"header": False}),
+        ("id first, headings", {"id_column": "column_1"}),
+        ("id first, headings", {"header": True}),
+    ],
+)
+def test_an_option_that_mends_too_little_silences_nothing(tmp_path, form, options):
+    baskets = draw(WORDS, 12)
+    db, messages = follow_in_python(save(tmp_path, FORMS[form](baskets)), **options)
+    assert in_order(db) == list(map(set, baskets)), messages

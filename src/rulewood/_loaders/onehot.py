@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from rulewood._loaders.column_names import ID_NAME
-from rulewood._loaders.onehot_cells import held_cells, held_values, is_flag
+from rulewood._loaders.onehot_cells import held_cells, held_values
 from rulewood._loaders.onehot_ids import holds_ids
 from rulewood._loaders.unwanted_items import checked_drop_items, warn_of_placeholders, without_items
 from rulewood._runtime.arrays import Array
-from rulewood._runtime.errors import InputError, option, warn
+from rulewood._runtime.errors import InputError
 from rulewood._runtime.job import Job
 from rulewood._tables import Cells, ReadOptions, is_frame
 from rulewood._tables.core.cells import Place

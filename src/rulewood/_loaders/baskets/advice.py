@@ -1,6 +1,5 @@
 """What to say when a file's first rows are not a basket each: the options that would read it right."""
 
-import re
 from dataclasses import dataclass
 
 from rulewood._loaders.baskets.options import BasketOptions, as_typed
@@ -13,6 +12,7 @@ from rulewood._loaders.unwanted_items import is_placeholder
 from rulewood._runtime.errors import InputError, option
 from rulewood._tables.core.cells import Numbered
 from rulewood._tables.core.names import stand_in_name
+from rulewood._tables.text.csv_reader import SEPARATORS
 from rulewood._tables.text.detect_header import Header
 from rulewood._tables.text.header_evidence import Row, is_number, shape
 
@@ -38,8 +38,8 @@ class FirstRows:
 
     def doubt(self) -> str | None:
         """A warning, if they seem misread. If they stand under the header of a log, that is an error."""
-        doubt = self._in_one_cell() or self._not_items()
-        if self._suspect is not None and self._names_a_log():
+        doubt = self._in_one_cell() or self._about_joined_id() or self._not_items()
+        if self._suspect is not None and self._names_a_log() and self.id_position is None:
             raise InputError(doubt or self._about_table())
         return doubt or self._about_header() or self._about_padding() or self._about_title()
 
@@ -89,6 +89,15 @@ class FirstRows:
             return f"{self._first_row()}: the brackets around baskets are read as parts of items. {advice}"
         return None
 
+    def _about_joined_id(self) -> str | None:
+        if (joint := self._body.after_joined_id()) is None:
+            return None
+        cell = self._body.rows[1][0]
+        said = f"{self._first_row()}: a cell such as {cell!r:.60} seems to join an id to the first item."
+        if joint in SEPARATORS:
+            return f"{said} Give {as_typed(sep=joint)}."
+        return f"{said} If so, put a {self.sep!r} between the two in each line."
+
     def _not_items(self) -> str | None:
         """Columns that hold no items: one beside baskets is for `id_column`, and others make a table."""
         body, ids = self._body, self.id_position
@@ -130,15 +139,11 @@ class FirstRows:
         return not named and self._body.share_items(positions)
 
     def _has_sure_suspect(self) -> bool:
-        return self._suspect is not None and self._suspect.is_sure
+        return self._suspect is not None and (self._suspect.is_sure or self._names_a_log())
 
     def _hold_no_items(self, found: dict[int, str]) -> str:
         position, what = next(iter(found.items()))
         said = f"{self._first_row()}: column {self._name(position)!r} is read as items, but it {what}."
-        column = self._body.columns[position]
-        tails = {re.split(r"[ :\t]+", cell, maxsplit=1)[-1] for cell in column}
-        if tails.isdisjoint(column) and not tails.isdisjoint(self._body.others(position)):
-            return f"{said} If each holds an id and the first item, put a {self.sep!r} between the two."
         if len(found) == 1 and self.id_position is None:
             return f"{said} {self._give(id_column=self._name(position))}"
         return (

@@ -50,13 +50,20 @@ class RowLayout:
         width = max(map(reach, rows)) if header is None else len(header.cells)
         names = header.names if header else list(map(stand_in_name, range(max(map(len, rows)))))
         top = place(header.position if header else 0)
+        # Under a header too, column_N is the Nth column, unless one has that name.
+        by_position = {stand_in_name(at): at for at in range(len(names))} | {
+            name: at for at, name in enumerate(names)
+        }
+        by_name = [name for name in options.named_columns if not (is_stand_in(name) and name in by_position)]
         try:
-            positions = dict(Request(options.read, options.named_columns).pick(names, top))
+            positions = by_position | dict(Request(options.read, by_name).pick(names, top))
         except InputError as error:
             advice = advice_on_header(header, rows, place) if header and options.read.header is None else ""
             raise InputError(f"{error}{advice}") from None
         id_position = None if options.id_column is None else positions[options.id_column]
         basket_position = None if options.column is None else positions[options.column]
+        if basket_position is not None and basket_position == id_position:
+            raise InputError(f"{option('column')} and {option('id_column')} cannot be the same column.")
         if options.column is None and options.item_sep is not None:
             others = [at for at in range(header.width if header else width) if at != id_position]
             if len(others) > 1:

@@ -85,6 +85,18 @@ class Sample:
             return None
         return start
 
+    def after_joined_id(self) -> str | None:
+        """What stands between an id and the first item, if the two share a cell, as in "T1: tea"."""
+        parts = [
+            re.match(r"([A-Za-z]{0,12}\d+) ?([,;|\t: ])\s*(.+)", row[0])
+            for row in self.rows[1:50]
+            if not self.all_digits
+        ]
+        found = [part for part in parts if part]
+        if len(found) < max(4, len(parts)) or len({part[1] for part in found}) < len(found):
+            return None
+        return None if set(self.others(0)).isdisjoint(part[3] for part in found) else found[0][2]
+
     def never_repeats(self, position: int) -> bool:
         column = self.columns[position]
         return all(column) and len(set(column)) == len(column)
