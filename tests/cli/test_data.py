@@ -42,6 +42,14 @@ def test_the_options_of_baskets(indexed):
     assert len(indexed("blank.csv --keep-blank")[4]) == 3
 
 
+def test_the_decimal_mark(indexed):
+    Path("marks.csv").write_text("order;item;paid\n1;tea;1.500\n2;tea;3.000\n")
+    log = "marks.csv --transaction order --item item --value paid"
+    assert indexed(f"{log} --decimal ,")[5]["1"] == {"tea": 1500}
+    assert len(indexed("marks.csv --table --bins paid=2000 --decimal ,")[4]) == 2
+    assert rw.load("out.rwi").cuts["paid"] == [2000]
+
+
 def test_indexes_are_joined_filtered_and_appended_to(indexed, command):
     log = f"{LOG} --keep date,store --value amount"
     whole = indexed(log)

@@ -80,6 +80,12 @@ def test_amounts_with_a_currency_compare_as_numbers(read, tmp_path):
     assert read(path, value="paid", where=pc.field("paid") > 2).ids.size == 2
 
 
+def test_decimals_compare_with_integers(read):
+    log = {"order": [1, 2], "item": [1, 1], "paid": pa.array(["0.10", "-3"]).cast(pa.decimal128(9, 2))}
+    for where in (pc.field("paid") > 0, Comparisons.parse(["paid = 0.1"])):
+        assert read(log, where=where).ids.tolist() == [1]
+
+
 def test_rows_that_fail_are_not_read(read, tmp_path):
     path = save(
         tmp_path,

@@ -58,7 +58,7 @@ def add_shape_options(parser: Parser) -> None:
         "--decimal",
         choices=[".", ","],
         metavar="MARK",
-        help="the log's decimal mark, . or , (default: found)",
+        help="a log's or table's decimal mark, . or , (default: found)",
     )
     group.add_argument(
         "--where",
@@ -105,11 +105,11 @@ def _read_shape(sources: Sequence[str], args: Args, **overrides: Any) -> "Transa
     if are_indexes(sources):
         return _read_indexes(sources, args, **overrides)
     source = sources[0] if len(sources) == 1 else list(sources)
-    options = {**file_options(args), **job_options(args), **given(args, "drop_items"), **overrides}
+    options = {**file_options(args), **job_options(args), **given(args, "drop_items", "decimal"), **overrides}
     if args.transaction:
         ids = args.transaction[0] if len(args.transaction) == 1 else args.transaction
         options |= {
-            **given(args, "value", "decimal"),
+            **given(args, "value"),
             "keep": _kept_columns(args),
             "where": _comparisons(args),
         }
@@ -189,7 +189,9 @@ def _check_shape(args: Args) -> None:
     if (args.transaction is None) != (args.item is None):
         raise InputError(f"a log needs {flag_of('item' if args.transaction else 'transaction')} COL as well.")
     if not args.transaction:
-        refuse_without(_LOG, args, "keep", "value", "decimal")
+        refuse_without(_LOG, args, "keep", "value")
+    if not (args.transaction or args.table):
+        refuse_without(f"{_LOG} or --table", args, "decimal")
     if not args.onehot:
         refuse_without("--onehot", args, "items")
     if args.table:
