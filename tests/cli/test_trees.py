@@ -199,3 +199,9 @@ def test_bad_options_of_the_recommended_algorithms(run, late, options, message):
     status, out, err = run(f"{late} {options}")
     assert (status, out) == (2, "")
     assert message in err
+
+
+def test_the_decimal_mark_may_be_named(run, tmp_path):
+    (tmp_path / "d.csv").write_text("x;y\n1.000;a\n2.000;b\n")
+    assert "x<=1500: a" in run("tree d.csv --target y --algorithm id3 --test-size 0 --decimal , -o m.json")[1]
+    assert "(2 of 2)" in run("predict m.json d.csv --decimal ,")[2]

@@ -46,6 +46,44 @@ def test_an_ordered_category_is_cut_in_its_order():
     assert second.endswith("XL, XXL)")
 
 
+def test_a_second_cut_of_an_ordered_category_lists_only_the_labels_that_arrive():
+    codes, x = np.arange(300) % 3, np.arange(300) % 7
+    size = pa.DictionaryArray.from_arrays(codes, pa.array(["S", "M", "L"]), ordered=True)
+    model = rw.ModelTreeRegressor().fit({"size": size, "x": x}, x * np.array([9, 2, 1])[codes])
+    assert model.node_table()["condition"].to_pylist() == [
+        None,
+        "size=S",
+        "size in (M, L)",
+        "size=M",
+        "size=L",
+    ]
+
+
+@BOTH
+@pytest.mark.filterwarnings("ignore::rulewood.RulewoodWarning")
+@pytest.mark.parametrize(
+    ("X", "y"),
+    [
+        ({"x": [1]}, [7]),
+        ({"x": range(50)}, [0.1] * 50),
+        ({"x": [None] * 50}, range(50)),
+        ({"name": [f"n{at}" for at in range(50)]}, range(50)),
+        ({"x": [np.inf, -np.inf] * 25}, [1e308, -1e308] * 25),
+        ({"x": np.arange(50) * 1e-200}, np.arange(50) * 1e100),
+    ],
+)
+def test_degenerate_tables_give_a_model_that_saves(leaves, X, y, tmp_path):
+    rw.ModelTreeRegressor(leaves=leaves).fit(X, list(y)).save(tmp_path / "m.json")
+    model = rw.load(tmp_path / "m.json")
+    assert min(y) <= model.predict(X)[0] <= max(y)
+    assert all([model.to_text(), model.to_sql(), model.split_table().schema])
+
+
+def test_a_slope_that_no_float_holds_is_refused():
+    with pytest.raises(rw.LimitError, match="Rescale"):
+        rw.ModelTreeRegressor().fit({"x": np.arange(50) * 1e-200}, np.arange(50) * 1e200)
+
+
 def test_a_date_is_a_term_in_days():
     days = np.datetime64("2024-01-01") + np.arange(61)
     assert equations(rw.ModelTreeRegressor().fit({"day": days}, 0.5 * np.arange(61))) == [

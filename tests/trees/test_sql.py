@@ -109,6 +109,13 @@ def test_standard_sql_where_there_is_no_nan_and_no_case_folding(name):
         )
 
 
+def test_a_committee_of_deep_trees(database):
+    table = pa.table({"x": [*range(400), None]})
+    model = rw.TreeClassifier(trials=2).fit(table[:400], np.arange(400) // 10 % 2)
+    assert model.get_depth() > 25
+    assert_same(database, model, table)
+
+
 def test_text_is_compared_and_returned_exactly(database):
     model = rw.ID3Classifier().fit({TEXT: TEXTS}, TEXTS)
     assert_same(database, model, pa.table({TEXT: [*TEXTS, "SUN", "the ", None]}))

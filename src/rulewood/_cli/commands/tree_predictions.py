@@ -13,7 +13,7 @@ from rulewood._tables.core.numbering import distinct, values_of
 from rulewood._tables.inference.spellings import Spellings
 
 
-def typed_for(model: Any, cells: Cells, job: Job) -> pa.Table:
+def typed_for(model: Any, cells: Cells, decimal: str | None, job: Job) -> pa.Table:
     """The typed table. What was text in training stays so, though here it may be all numbers or dates."""
     table, fitted = cells.table, model._model
     known = {feature.name: feature.labels for feature in fitted.features if feature.kind == "text"}
@@ -26,7 +26,7 @@ def typed_for(model: Any, cells: Cells, job: Job) -> pa.Table:
             if not set(known[field.name]).isdisjoint(clean.to_pylist()):
                 # type_columns passes over large strings.
                 table = table.set_column(at, field.name, values_of(clean, codes).cast(pa.large_string()))
-    return type_columns(replace(cells, table=table), job=job)
+    return type_columns(replace(cells, table=table), decimal=decimal, job=job)
 
 
 def probability_columns(model: Any, table: pa.Table) -> dict[str, Any]:

@@ -59,7 +59,6 @@ def register(commands: Commands) -> None:
         choices=["ansi", "sqlite", "duckdb", "postgresql", "mysql", "spark"],
         help="the database that the SQL is for (default: ansi). Without --sql, the SQL is printed",
     )
-    add_file_options(tree)
 
     predict = add_command(commands, "predict", run_predict, _PREDICT_EXAMPLES)
     predict.add_argument("model", metavar="MODEL", help="a model saved by rulewood tree -o, or by save")
@@ -70,7 +69,11 @@ def register(commands: Commands) -> None:
     predict.add_argument("--explain", action="store_true", help="add the conditions behind each prediction")
     predict.add_argument("--n-jobs", type=int, metavar="N", help="threads (default: every core)")
     add_output_option(predict)
-    add_file_options(predict)
+    for parser in (tree, predict):
+        parser.add_argument(
+            "--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, . or , (default: found)"
+        )
+        add_file_options(parser)
 
 
 def run_tree(args: Args) -> None:
@@ -82,7 +85,7 @@ def run_tree(args: Args) -> None:
     from rulewood._cli.commands.tree_rows import Labelled
 
     refuse_overwriting([args.table], [args.output, args.plot, args.sql])
-    table = rw.read_table(args.table, n_jobs=args.n_jobs, **file_options(args))
+    table = rw.read_table(args.table, decimal=args.decimal, n_jobs=args.n_jobs, **file_options(args))
     data = Labelled.of(table, args.target, args.features)
     if unlabelled := table.num_rows - len(data):
         say(f"left out {unlabelled:,} of {table.num_rows:,} rows, which have no {data.y.column_names[0]}.")
@@ -130,7 +133,7 @@ def run_predict(args: Args) -> None:
         raise InputError(f"--probabilities needs a tree of classes, but {args.model} predicts numbers.")
     with Job("reading", args.n_jobs) as job:
         cells = read_cells(args.table, ReadOptions(**file_options(args)), job=job)
-        table = columns.typed_for(model, cells, job)
+        table = columns.typed_for(model, cells, args.decimal, job)
     added = {"prediction": model.predict(table)}
     if judged := summary_if_labelled(model, table, added["prediction"]):
         say(f"on the rows that have a target: {judged}")

@@ -1,5 +1,6 @@
 """A model as one SQL expression."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -19,6 +20,8 @@ MOST_DEPTH = 500
 MOST_CHARACTERS = 200_000_000
 # A longer sum is bracketed in parts, for the same reason.
 _LONGEST_SUM = 50
+# Before version 3.46, SQLite's parser has room for about 20 nested CASEs.
+_MOST_NESTED = 10
 
 
 def to_sql(model: Schema, dialect: object) -> str:
@@ -40,7 +43,9 @@ def to_sql(model: Schema, dialect: object) -> str:
     if model.shares_missing and len(model.tree) > 1 and dialect != "ansi":
         leaves = [(test, results[node]) for node, test in tests if model.tree.is_leaf[node]]
         return _case(leaves, _best_class(sql, model, _blended_shares(sql, model)))
-    whole = _tree_case(model, tests, results)
+    is_leaf, parent = model.tree.is_leaf, model.tree.parent
+    cases = [(test, results[at]) for at, test in tests if is_leaf[at] or results[at] != results[parent[at]]]
+    whole = _case(cases, results[0])
     return sql.as_double(whole) if model.classes is None else whole
 
 
@@ -52,23 +57,13 @@ def _case(cases: list[tuple[str, str]], otherwise: str) -> str:
 def _node_tests(sql: Ansi, model: Model) -> list[tuple[int, str]]:
     """Each node but the root, after its branches, so that it takes the rows that no branch does."""
     depths = model.tree.depth.tolist()
-    if max(depths) > MOST_DEPTH:
-        raise LimitError(
-            f"this tree is {max(depths):,} levels deep, and SQL takes {MOST_DEPTH}. "
-            f"Fit it with {option('max_depth')}."
-        )
+    _check_depth(model)
     tests: list[tuple[int, str]] = []
     waiting: list[tuple[int, str]] = []
     for node, path in paths(model):
         tests += reversed(waiting[depths[node] :])
         waiting[depths[node] :] = [(node, all_hold(sql, path.values()))]
     return [*tests, *reversed(waiting[1:])]
-
-
-def _tree_case(model: Model, tests: list[tuple[int, str]], results: list[str]) -> str:
-    is_leaf, parent = model.tree.is_leaf, model.tree.parent
-    cases = [(test, results[at]) for at, test in tests if is_leaf[at] or results[at] != results[parent[at]]]
-    return _case(cases, results[0])
 
 
 def _best_class(sql: Ansi, model: Schema, scores: list[str]) -> str:
@@ -87,21 +82,34 @@ def _best_class(sql: Ansi, model: Schema, scores: list[str]) -> str:
     return f"CASE {sql.greatest(scores)}{chosen.removeprefix('CASE')}"
 
 
+def _nested_case(sql: Ansi, model: Model) -> Callable[[list[str]], str]:
+    """From each node's result to the tree. This is harder to read than the flat form, but far shorter."""
+    tests = ["", *(holds(sql, condition) for condition in branch_conditions(model))]
+    children = branches(model.tree)
+
+    def flat(node: int, path: str, results: list[str]) -> Iterator[tuple[str, str]]:
+        for child in children[node]:
+            yield from flat(child, f"{path}{tests[child]} AND ", results)
+            yield path + tests[child], results[child]
+
+    def nested(results: list[str], node: int = 0, depth: int = 0) -> str:
+        if not children[node]:
+            return results[node]
+        if depth == _MOST_NESTED:
+            return _case(list(flat(node, "", results)), results[node])
+        return _case([(tests[at], nested(results, at, depth + 1)) for at in children[node]], results[node])
+
+    return nested
+
+
 def _committee_scores(sql: Ansi, model: Committee) -> list[str]:
-    tests = [_node_tests(sql, member) for member in model.members]
-    n_classes = len(model.class_labels)
-    _check_length(n_classes * sum(len(test) for own in tests for _, test in own))
-    scores = [
-        _sum(
-            [
-                sql.as_double(
-                    _tree_case(member, own, [sql.double(vote) for vote in votes[:, label].tolist()])
-                )
-                for member, own, votes in zip(model.members, tests, model.votes, strict=True)
-            ]
-        )
-        for label in range(n_classes)
-    ]
+    n_classes, by_member, length = len(model.class_labels), [], 0
+    for member, votes in zip(model.members, model.votes, strict=True):
+        _check_depth(member)
+        case = _nested_case(sql, member)
+        _check_length(length := length + n_classes * len(case(["0"] * len(votes))))
+        by_member.append([sql.as_double(case(list(map(sql.double, own)))) for own in votes.T.tolist()])
+    scores = [_sum(list(terms)) for terms in zip(*by_member, strict=True)]
     if model.costs is None:
         return scores
     _check_length(n_classes * sum(map(len, scores)))
@@ -148,6 +156,14 @@ def _sum(terms: list[str]) -> str:
     while len(terms) > _LONGEST_SUM:
         terms = [_sum(terms[start : start + _LONGEST_SUM]) for start in range(0, len(terms), _LONGEST_SUM)]
     return "(" + ("\n    + ".join(terms) or "0") + ")"
+
+
+def _check_depth(model: Model) -> None:
+    if (depth := int(model.tree.depth.max())) > MOST_DEPTH:
+        raise LimitError(
+            f"this tree is {depth:,} levels deep, and SQL takes {MOST_DEPTH}. "
+            f"Fit it with {option('max_depth')}."
+        )
 
 
 def _check_length(n_characters: int) -> None:

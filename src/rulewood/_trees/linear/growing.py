@@ -6,7 +6,8 @@ from functools import partial
 import numpy as np
 
 from rulewood._kernels.linear.evaluate import NUMBER_KEY
-from rulewood._runtime.arrays import Codes, Floats
+from rulewood._runtime.arrays import Array, Codes, Floats
+from rulewood._runtime.errors import LimitError
 from rulewood._runtime.job import Job
 from rulewood._trees.binning import Scale
 from rulewood._trees.dataset import Dataset
@@ -55,6 +56,7 @@ def grow_linear(data: Dataset, min_leaf: float, max_depth: int, max_leaves: int,
             n_leaves += 1
 
     nodes = _preorder(root)
+    _drop_unreachable_routes(nodes, data)
     make_leaf = leaves_to_make(
         _tree(nodes, 1),
         np.array([node.fit.error for node in nodes]),
@@ -82,6 +84,21 @@ def _preorder(root: Node) -> list[Node]:
         nodes.append(waiting.pop())
         waiting += reversed(nodes[-1].branches)
     return nodes
+
+
+def _drop_unreachable_routes(nodes: list[Node], data: Dataset) -> None:
+    """A cut of an ordered category routes every label, also those that an earlier cut sent elsewhere."""
+    arriving: dict[Node, dict[int, Array]] = {nodes[0]: {}}
+    for node in nodes:
+        if (split := node.split) is None:
+            continue
+        column, keys, sides = split.column, split.route_keys, split.route_sides
+        if data.features[column].ordered and column in arriving[node]:
+            reached = np.isin(keys, arriving[node][column])
+            keys, sides = keys[reached], sides[reached]
+            node.split = split._replace(route_keys=keys, route_sides=sides)
+        for side, branch in enumerate(node.branches):
+            arriving[branch] = {**arriving[node], column: keys[sides == side]}
 
 
 def _tree(nodes: list[Node], unit: float) -> Tree:
@@ -133,6 +150,10 @@ def _equations(nodes: list[Node], terms: Terms) -> Equations:
     order = np.argsort(~is_number, kind="stable")
     owners, used = np.nonzero(coefficients[:, order])
     used = order[used]
+    with np.errstate(over="ignore"):
+        slopes = coefficients[owners, used] * (units[-1] / units[used])
+    if not np.isfinite(slopes).all():
+        raise LimitError("a slope of the target on a column is too steep for a float. Rescale either one.")
     return Equations(
         level=levels * units[-1],
         floor=low[:, -1].copy(),
@@ -141,7 +162,7 @@ def _equations(nodes: list[Node], terms: Terms) -> Equations:
         offsets=np.searchsorted(owners, np.arange(len(nodes) + 1)),
         column=terms.column[used],
         key=terms.key[used],
-        coefficient=coefficients[owners, used] * (units[-1] / units[used]),
+        coefficient=slopes,
         centre=mean[owners, used] * units[used] * is_number[used],
         low=low[owners, used] * is_number[used],
         high=high[owners, used] * is_number[used],
