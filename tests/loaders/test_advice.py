@@ -87,9 +87,9 @@ FORMS = {
             *([str(len(x)), *y] for x, y in zip(b, padded(b), strict=True)),
         ]
     ),
-    "pandas": lambda b: pd.DataFrame(b).to_csv(),
-    "pandas, no index": lambda b: pd.DataFrame(b).to_csv(index=False),
-    "pandas, no header": lambda b: pd.DataFrame(b).to_csv(header=False),
+    "pandas": lambda b: pd.DataFrame(padded(b, None)).to_csv(),
+    "pandas, no index": lambda b: pd.DataFrame(padded(b, None)).to_csv(index=False),
+    "pandas, no header": lambda b: pd.DataFrame(padded(b, None)).to_csv(header=False),
     "header": lambda b: lines([["first", "second", "third", "fourth"], *padded(b)]),
     "header of one cell": lambda b: lines([["Products"], *b]),
     "title": lambda b: "Sales in March\n\n" + lines(b),
