@@ -24,6 +24,7 @@ def short_rounds(monkeypatch):
     monkeypatch.setattr(rule_search, "_FIRST_RULES", 2)
     monkeypatch.setattr(rule_search, "_FEW_CONSEQUENTS", 2)
     monkeypatch.setattr(top_k_search, "_FIRST_ITEMS", 3)
+    monkeypatch.setattr(top_k_search, "_LONG_TAIL", 1.2)
     monkeypatch.setattr(top_k_search, "_SLACK_GROWTH", 2)
     monkeypatch.setattr(negative_pairs, "_FIRST_PAIRS", 2)
     monkeypatch.setattr(negative_pairs, "_FIRST_PARTNERS", 1)

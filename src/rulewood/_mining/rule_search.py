@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rulewood._kernels.mining.budget import Budget
+from rulewood._kernels.mining.root import Root
 from rulewood._kernels.mining.rule_search.bounds import Bounds
 from rulewood._kernels.mining.rule_search.rows import RowScanner
 from rulewood._kernels.mining.rule_search.search import RuleSearcher
@@ -20,10 +22,9 @@ from rulewood._mining.rule_query import RuleQuery
 from rulewood._mining.rule_splitting import Splitter
 from rulewood._mining.rule_values import RuleValues
 from rulewood._mining.top_k_ranking import Cutoffs
-from rulewood._runtime.arrays import Bools, Counts
+from rulewood._runtime.arrays import Bools, Codes, Counts
 from rulewood._runtime.job import Job, is_cheap
 from rulewood._transactions.countable import Countable
-from rulewood._transactions.index import BlockIndex
 from rulewood._transactions.sets import Sets
 
 # A thread's share of a round starts small, so that the first findings tighten the bounds, and doubles.
@@ -48,6 +49,13 @@ class Batch(NamedTuple):
     branches: Counts
 
 
+class _Root(NamedTuple):
+    root: Root
+    codes: Codes  # by rank
+    n_entries: int
+    budget: Budget
+
+
 class RuleSearch:
     """Finds a superset of the wanted rules: `rule_checks` has what remains to be checked."""
 
@@ -67,7 +75,14 @@ class RuleSearch:
         self._db, self._query, self._cutoffs, self._job = db, query, cutoffs, job
         self._values, self._per_antecedent = values, per_antecedent
         self._latest: tuple[Cutoffs, int, int, Bounds] | None = None
-        self.was_cut = False  # whether the last span's `max_size` kept the search from going on
+        self._root: _Root | None = None
+        # By item: the branches to search, and those that the sizes so far have cut short.
+        self._open, self._cut = np.ones(len(db._vocabulary), bool), np.zeros(len(db._vocabulary), bool)
+
+    def deepen(self) -> bool:
+        """Call between sizes. Returns whether a larger size has anything to search."""
+        self._open, self._cut = self._cut, np.zeros_like(self._cut)
+        return bool(self._open.any())
 
     def bounds(self, min_count: int, min_size: int) -> Bounds:
         cutoffs = self._cutoffs()
@@ -79,17 +94,17 @@ class RuleSearch:
         return self._latest[3]
 
     def batches(self, span: Span) -> Iterator[Batch]:
-        bounds, self.was_cut = self.bounds(span.min_count, span.min_size), False
+        bounds = self.bounds(span.min_count, span.min_size)
         in_consequent = bounds.needs <= self._db._item_counts
         in_antecedent = self._antecedent_items(in_consequent, bounds)
-        if not in_antecedent.any():
+        if not (in_antecedent & self._open).any():
             return
         span = span._replace(min_count=bounds.min_count)
-        index = one_index(self._db, in_antecedent | in_consequent, self._job)
-        if index is None:
+        root = self._root_with(in_antecedent | in_consequent, span)
+        if root is None:
             yield self._from_itemsets(span, in_consequent)
         else:
-            yield from self._rounds(*self._searchers(index, in_antecedent | in_consequent, span), span)
+            yield from self._rounds(root, in_antecedent, span)
 
     def _antecedent_items(self, in_consequent: Bools, bounds: Bounds) -> Bools:
         wanted = self._query.items.in_antecedent & (self._db._item_counts >= bounds.min_count)
@@ -105,30 +120,35 @@ class RuleSearch:
             wanted[codes] = (counts >= bounds.needs[consequents, None]).any(axis=0)
         return wanted & in_consequent.any()
 
-    def _searchers(
-        self, index: BlockIndex, wanted: Bools, span: Span
-    ) -> tuple[Stage, list[RuleSearcher], int]:
-        """Also the nanoseconds that one step may take."""
-        query, job = self._query, self._job
-        budget = new_budget(working_limit(query.max_results), job)
-        scans_rows = query.min_distinct or self._values is not None
+    def _root_with(self, wanted: Bools, span: Span) -> _Root | None:
+        """None for a cluster whose wanted items are too many to bring together."""
+        counts, job, kept = self._db._item_counts, self._job, self._root
+        n_entries = int(counts[wanted].sum())
+        if kept is not None and wanted[kept.codes].sum() == wanted.sum() and kept.n_entries < 1.5 * n_entries:
+            if not kept.root.as_lists:
+                job.run(lambda: kept.root.shorten(span.min_count, span.max_size), cost=n_entries)
+            return kept
+        self._root = kept = None
+        if (index := one_index(self._db, wanted, job)) is None:
+            return None
+        scans_rows = self._query.min_distinct or self._values is not None
         positions = np.arange(len(index), dtype=np.int32) if scans_rows else None
-        codes = rarest_first(index, wanted)
+        codes, budget = rarest_first(index, wanted), new_budget(working_limit(self._query.max_results), job)
         root = build_root(index, codes, positions, span.min_count, span.max_size, budget, job)
-        stage = Stage(root, codes, query, span, self._per_antecedent)
-        searchers = [
-            RuleSearcher(stage, RowScanner(budget, query, self._values, index.n_items))
-            for _ in range(job.threads)
-        ]
-        return stage, searchers, 5 * int(index.item_counts[codes].sum())
+        self._root = _Root(root, codes, n_entries, budget)
+        return self._root
 
-    def _rounds(
-        self, stage: Stage, searchers: list[RuleSearcher], step_cost: int, span: Span
-    ) -> Iterator[Batch]:
+    def _rounds(self, root: _Root, in_antecedent: Bools, span: Span) -> Iterator[Batch]:
+        query = replace(self._query, items=replace(self._query.items, in_antecedent=in_antecedent))
+        stage = Stage(root.root, root.codes, query, span, self._open, self._cut, self._per_antecedent)
+        searchers = [
+            RuleSearcher(stage, RowScanner(root.budget, query, self._values, len(in_antecedent)))
+            for _ in range(self._job.threads)
+        ]
         max_rules, max_cost = _FIRST_RULES, _FIRST_NANOSECONDS
         while searchers:
             bounds = self.bounds(span.min_count, span.min_size)
-            cost = max(step_cost, max_cost)
+            cost = max(5 * root.n_entries, max_cost)
             running = searchers[:1] if is_cheap(cost) else searchers
             stage.resume()
             with intermediate():
@@ -144,7 +164,6 @@ class RuleSearch:
                 yield batch
                 max_rules = min(2 * max_rules, _MOST_RULES)
             max_cost = min(4 * max_cost, _MOST_NANOSECONDS)
-        self.was_cut = stage.was_cut
 
     def _taken(self, searchers: list[RuleSearcher]) -> Batch:
         parts = zip(*(searcher.found.take() for searcher in searchers), strict=True)
@@ -155,13 +174,12 @@ class RuleSearch:
         return Batch(rules, numbers[5])
 
     def _from_itemsets(self, span: Span, in_consequent: Bools) -> Batch:
-        """For a cluster whose frequent items are too many to bring together."""
         items, limit = replace(self._query.items, in_consequent=in_consequent), self._query.max_results
         query = replace(self._query, items=items, max_size=span.max_size)
         splitter = Splitter(self._db, query, span.min_count, working_limit(limit), self._job)
         with intermediate():
             rules = splitter.rules(working_limit(limit))
-        self.was_cut = splitter.largest_itemset == span.max_size
+        self._cut |= splitter.largest_itemset == span.max_size
         rules = rules.where((rules.sizes >= span.min_size) & (rules.counts <= span.max_count))
         rules = rules.where(items.allows(rules.antecedents, rules.consequents))
         return Batch(rules, np.zeros(rules.n_rules, np.int64))

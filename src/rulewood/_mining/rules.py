@@ -28,9 +28,10 @@ from rulewood._runtime.job import Job
 from rulewood._transactions.countable import Countable, check_countable
 
 _FEW_ITEMSETS = 1_000_000
-# Past this many, a search that prunes by confidence and lift, and holds no itemsets, is the better one.
+# Past this many, a search that prunes by the thresholds, and holds no itemsets, is the better one.
 _MANY_ITEMSETS = 10_000_000
 _SHORT_SIZE = 4
+_DENSE_SHARE = 0.1
 
 
 def mine_rules(
@@ -136,13 +137,19 @@ def mine_rules(
 
 
 def _all_rules(db: Countable, query: RuleQuery, min_count: int, job: Job) -> RuleColumns:
-    if query.non_redundant or query.items.limits_pairs or query.min_adjusted_lift:
+    if query.items.limits_pairs or query.min_adjusted_lift or (query.non_redundant and _is_dense(db, min_count)):
         return _by_antecedents(db, query, min_count, job)
-    if not (query.min_confidence or query.min_plain_lift):
+    if not (query.min_confidence or query.min_plain_lift or query.non_redundant):
         return _by_itemsets(db, query, min_count, working_limit(query.max_results), job)
     with suppress(IntermediateExceeded):
         return _by_itemsets(db, query, min_count, _MANY_ITEMSETS, job)
     return _by_antecedents(db, query, min_count, job)
+
+
+def _is_dense(db: Countable, min_count: int) -> bool:
+    """Few itemsets are then generators, as the antecedent of a non-redundant rule is."""
+    counts = db._item_counts[db._item_counts >= min_count]
+    return bool(counts.sum() > _DENSE_SHARE * len(db) * len(counts))
 
 
 def _by_itemsets(db: Countable, query: RuleQuery, min_count: int, max_itemsets: int, job: Job) -> RuleColumns:

@@ -21,6 +21,7 @@ from rulewood._transactions.countable import Countable
 # The first pass has about this many items, and each further one goes down to this share of the count.
 _FIRST_ITEMS = 100
 _COUNT_SHARE = 1 / 4
+_LONG_TAIL = 1.3
 _SLACK_GROWTH = 4
 # What the search scores by, where a rule's own score has to be worked out afterwards.
 _UPPER_BOUNDS = {
@@ -101,17 +102,17 @@ class TopSearch:
             int(np.partition(counts, -_FIRST_ITEMS)[-_FIRST_ITEMS]) if len(counts) > _FIRST_ITEMS else 0
         )
         for min_size, max_size in _size_ranges(query.max_size):
-            max_count, level, was_cut = len(db), first_level, False
+            max_count, level = len(db), first_level
             while (least := search.bounds(self._min_count, min_size).min_count) <= max_count:
-                # A high count says nothing of lift, and a full list of shorter rules is guide enough.
-                if self._measure.endswith("lift") or (ranking.is_full and min_size > 2):
+                # A pass over the common items may show that a long tail of rare ones need not be read.
+                has_long_tail = counts[counts >= least].sum() > _LONG_TAIL * counts[counts >= level].sum()
+                if not has_long_tail or min_size > 2 or self._measure.endswith("lift"):
                     level = least
-                level = max(level, least)
                 for batch in search.batches(Span(min_size, max_size, level, max_count)):
                     yield batch.rules
                 ranking.merge()
-                max_count, level, was_cut = level - 1, int(level * _COUNT_SHARE), was_cut or search.was_cut
-            if not was_cut:
+                max_count, level = level - 1, int(level * _COUNT_SHARE)
+            if not search.deepen():
                 return
 
 

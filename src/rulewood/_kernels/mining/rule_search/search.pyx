@@ -38,7 +38,13 @@ from rulewood._kernels.mining.rule_search.bounds cimport (
 )
 from rulewood._kernels.mining.rule_search.found cimport FoundRules
 from rulewood._kernels.mining.rule_search.frame cimport EXTENDS, FOLLOWS, WIDENS, Frame, Role, parts_beside
-from rulewood._kernels.mining.rule_search.last_level cimport LastLevel, count_consequents, prepare_last_level, release_last_level
+from rulewood._kernels.mining.rule_search.last_level cimport (
+    LastLevel,
+    count_consequents,
+    prepare_last_level,
+    release_last_level,
+    rows_are_cheaper,
+)
 from rulewood._kernels.mining.rule_search.rows cimport RowScanner
 from rulewood._kernels.mining.rule_search.stage cimport Stage
 from rulewood._kernels.sorting cimport sort_codes
@@ -64,6 +70,7 @@ cdef class RuleSearcher:
     cdef int32_t *ascending  # scratch, as `numbers` is
     cdef double *numbers
     cdef Py_ssize_t depth, n_levels
+    cdef uint8_t *is_cut  # the flag of the current branch
     cdef int64_t branch, cost, n_visited
 
     def __init__(self, Stage stage not None, RowScanner scanner not None):
@@ -114,7 +121,9 @@ cdef class RuleSearcher:
             self.branch = fetch_add(&self.stage.n_claimed, 1)
             if self.branch >= node.n_items:
                 return False
-            self.enter(node.n_items - 1 - self.branch, EXTENDS)
+            self.is_cut = &self.stage.cut[self.stage.codes[node.n_items - 1 - self.branch]]
+            if self.stage.opens[self.stage.codes[node.n_items - 1 - self.branch]]:
+                self.enter(node.n_items - 1 - self.branch, EXTENDS)
         elif frame.n_to_widen:
             frame.n_to_widen -= 1
             self.enter(frame.n_to_widen, WIDENS)
@@ -153,30 +162,53 @@ cdef class RuleSearcher:
 
         cdef bint is_last = node.size + 1 == self.stage.max_size
         # Unless it is already known, the last level also shows whether a larger size has anything to search.
-        cdef bint only_rules = is_last and (self.stage.was_cut or self.stage.max_size == self.stage.final_size)
+        cdef bint only_rules = is_last and (self.is_cut[0] or self.stage.max_size == self.stage.final_size)
         set_wanted(&self.projector, min_count, part == EXTENDS)
         if only_rules and part == EXTENDS and self.depth and not parent.as_lists:
             self.cost += 50 + count_consequents(&self.last_level, &self.projector.intersector, parent, at, node)
         else:
             self.cost += 50 + count_items(&self.projector, parent, at, node)
+        if is_last and not self.depth:
+            # A branch has just this node, and a closer look would cost as much as its rules.
+            self.is_cut[0] |= node.n_items > 1
+            only_rules = True
+        self.cost += 10 * node.n_items
+        if only_rules:
+            self.drop_rare_items(node, frame.x)
         if not node.n_items:
             return 0
-        self.cost += 10 * node.n_items
         self.inherit_roles(node, frame, part)
         if self.scanner.sums_values:
             self.cost += 3 * self.scanner.sum_values(node, self.stage.codes, self.path, frame.n_antecedent)
         if node.size + 1 >= self.stage.min_size:
             self.note_rules(node, frame)
-        if only_rules or not self.narrow_roles(node, frame):
-            return 0
-        if is_last:
-            self.stage.was_cut = True
-            return 0
-        project(&self.projector, parent, at, node, self.stage.max_size - node.size)
-        if node.size + 2 == self.stage.max_size and not node.as_lists:
-            prepare_last_level(&self.last_level, self.account, node, frame.roles)
+        if not only_rules and self.narrow_roles(node, frame):
+            if is_last:
+                self.is_cut[0] = True
+            else:
+                self.descend(at, node, frame)
+        return 0
+
+    cdef int descend(self, Py_ssize_t at, Node *node, const Frame *frame) except -1 nogil:
+        cdef LastLevel *last = &self.last_level
+        cdef Py_ssize_t levels = self.stage.max_size - node.size
+        last.table.is_current &= levels == 2
+        last.by_rows = levels == 2 and rows_are_cheaper(last, node, frame.roles)
+        project(&self.projector, node - 1, at, node, 0 if last.by_rows else levels)
+        if levels == 2 and not node.as_lists:
+            prepare_last_level(last, self.account, self.limits, node, frame.roles, self.stage.codes)
         self.depth += 1
         return 0
+
+    cdef void drop_rare_items(self, Node *node, int64_t x) noexcept nogil:
+        """Keeps those that are frequent enough to be consequents."""
+        cdef int32_t least = <int32_t>(self.limits.min_confidence * x * (1 - 1e-12))
+        cdef Py_ssize_t at, kept = 0
+        cdef Item item
+        for at in range(node.n_items):
+            item = node.items[kept] = node.items[at]
+            kept += item.count >= max(least, self.limits.needs[self.stage.codes[item.rank]])
+        node.n_items = node.n_passed = kept
 
     cdef int inherit_roles(self, const Node *node, Frame *frame, uint8_t part) except -1 nogil:
         """Afterwards `FOLLOWS` marks the items that may be added to the consequent here."""

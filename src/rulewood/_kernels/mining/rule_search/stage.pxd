@@ -1,4 +1,4 @@
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from rulewood._kernels.mining.root cimport Root
 from rulewood._kernels.mining.rule_search.frame cimport Frame, Relations
@@ -15,5 +15,6 @@ cdef class Stage:
     cdef int64_t max_count
     cdef int64_t n_claimed
     cdef int32_t paused
-    cdef readonly bint was_cut
+    cdef const uint8_t[::1] opens
+    cdef uint8_t[::1] cut
     cdef const int32_t *_hold(self, codes) except? NULL

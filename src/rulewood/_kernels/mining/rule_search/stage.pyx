@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from libc.stdint cimport uint8_t
 from libc.stdlib cimport free
 
 from rulewood._kernels.mining.ancestry cimport ancestry_of
@@ -13,11 +12,13 @@ from rulewood._kernels.mining.rule_search.frame cimport EXTENDS, FOLLOWS, Role
 cdef class Stage:
     """A search for the rules of `span`, among the root's items, whose `codes` go by rank.
 
-    `was_cut` tells afterwards whether larger rules might be wanted too. If `per_antecedent` is not 0, only
-    about that many of the best rules of each antecedent are wanted.
+    An antecedent belongs to the branch of its rarest item. Only the branches that `opens` flags are searched,
+    and those in which larger rules might be wanted too are flagged in `cut`; both go by code.
+    If `per_antecedent` is not 0, only about that many of the best rules of each antecedent are wanted.
     """
 
-    def __init__(self, Root root not None, codes not None, query, span, Py_ssize_t per_antecedent):
+    def __init__(self, Root root not None, codes not None, query, span, opens, cut, Py_ssize_t per_antecedent):
+        self.opens, self.cut = opens.view(np.uint8), cut.view(np.uint8)
         items = query.items
         self.root, self._arrays = root, [items.ancestors]
         self.codes = self._hold(codes)
