@@ -13,7 +13,9 @@ from tests.mining.shops import first_places
 def with_noise(baskets, n_items=30):
     """Every basket also holds most of some further items, which makes billions of itemsets frequent."""
     held = np.random.default_rng(0).random((len(baskets), n_items)) < 0.99
-    return [[*basket, *(100 + np.flatnonzero(row)).tolist()] for basket, row in zip(baskets, held, strict=True)]
+    return [
+        [*basket, *(100 + np.flatnonzero(row)).tolist()] for basket, row in zip(baskets, held, strict=True)
+    ]
 
 
 def test_non_redundant_rules_need_only_generators():
@@ -29,6 +31,7 @@ def test_min_lift_leaves_out_common_consequents():
     assert len(rw.mine_rules(db, min_support=0.3, min_lift=4, max_consequent=None)) == 0
 
 
+@pytest.mark.slow
 def test_confidence_prunes_where_no_extension_can_raise_it_enough():
     db = rw.from_baskets(with_noise([[1]] * 500 + [[1, 2]] * 500 + [[2, 3]] * 5))
     assert len(rw.mine_rules(db, min_count=100, min_confidence=0.9, consequent_items=[2])) == 0
@@ -39,6 +42,12 @@ def test_copies_of_a_long_order_are_not_enumerated(rank_by):
     db = rw.from_baskets([range(300)] * 5 + [[400, 401]] * 3 + [[402]] * 20)
     best = rw.top_rules(db, 10, rank_by=rank_by, min_count=5, max_size=None)
     assert list(rule_rows(best)) == [((0,), (item,)) for item in range(1, 11)]
+
+
+def test_ties_among_long_consequents_are_not_enumerated():
+    db = rw.from_baskets([range(120)] * 5 + [[item] for item in range(120)])
+    best = rw.top_rules(db, 3, rank_by="lift", min_count=5, max_consequent=2)
+    assert list(rule_rows(best)) == [((0, 1), (2, item)) for item in (3, 4, 5)]
 
 
 def test_each_consequent_has_its_own_cutoff():
@@ -71,7 +80,11 @@ def test_many_dense_items_agree_with_mining_everything(n, max_size, options, sim
     matrix = rng.random((n, 130 if max_size == 3 else 100)) < (0.3 if max_size == 3 else 0.2)
     matrix[:, 70] |= matrix[:, 3] & matrix[:, 90] & (matrix[:, 5] | (max_size == 3))
     db, min_count = rw.from_onehot(matrix), n // 60 if max_size == 4 else 100
-    shared = {"min_count": min_count, "max_size": max_size, "min_confidence": options.get("min_confidence", 0)}
+    shared = {
+        "min_count": min_count,
+        "max_size": max_size,
+        "min_confidence": options.get("min_confidence", 0),
+    }
     everything = rw.mine_rules(db, **shared)
     leverages = everything["leverage"]
     everything = everything[leverages >= np.partition(leverages, -2000)[-2000]]

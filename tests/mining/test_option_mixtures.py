@@ -1,6 +1,5 @@
 """Random mixtures of every option of `mine_rules` and `top_rules`, held to plain loops."""
 
-import os
 from itertools import permutations
 from operator import itemgetter
 
@@ -15,7 +14,7 @@ from tests.mining.shops import VALUE_COLUMNS, first_places, shop_of, shop_option
 
 MEASURES = ("leverage", "support", "confidence", "lift", *VALUE_COLUMNS)
 CAPS = ("max_per_consequent", "max_per_antecedent", "max_per_itemset")
-SEEDS = range(int(os.environ.get("SEEDS", 25)))
+SEEDS = range(25)
 
 
 @pytest.fixture(autouse=True)
@@ -66,7 +65,7 @@ def test_tiny_shops(seed):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(len(SEEDS) // 12))
+@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("shape", ["sparse", "dense"])
 def test_larger_shops_on_any_threads(shape, seed):
     rng = np.random.default_rng(seed)

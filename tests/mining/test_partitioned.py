@@ -100,9 +100,13 @@ def test_distinct_is_refused():
         rw.mine_rules(Partitioned([[1, 2]], [0]), min_count=1, distinct="customer")
 
 
+@pytest.mark.slow
 def test_top_rules_are_those_of_one_index(route):
     for rng, db, min_count in cases():
         options = random_options(rng, db.items) | {"min_count": min_count, "max_size": rng.integers(2, 5)}
-        options |= {"rank_by": rng.choice(["leverage", "lift"]), "max_per_consequent": [None, 2][rng.integers(2)]}
+        options |= {
+            "rank_by": rng.choice(["leverage", "lift"]),
+            "max_per_consequent": [None, 2][rng.integers(2)],
+        }
         found, expected = (rule_rows(rw.top_rules(each, 8, **options)) for each in (db, db.whole))
         assert list(found.items()) == list(expected.items())

@@ -22,11 +22,16 @@ PRODUCTS = {"item": ["tea", "coffee", "milk", "jam"], "kind": ["drink", "drink",
 
 @pytest.fixture
 def db():
-    return rw.from_log(LOG, transaction="order", item="item", value="amount", keep=["card", "day"]).with_items(PRODUCTS)
+    return rw.from_log(
+        LOG, transaction="order", item="item", value="amount", keep=["card", "day"]
+    ).with_items(PRODUCTS)
 
 
 def test_a_null_attribute_equals_nothing(db):
-    assert set(rule_rows(rw.mine_rules(db, min_count=1, across="kind"))) == {(("jam",), ("tea",)), (("tea",), ("jam",))}
+    assert set(rule_rows(rw.mine_rules(db, min_count=1, across="kind"))) == {
+        (("jam",), ("tea",)),
+        (("tea",), ("jam",)),
+    }
     assert len(rw.mine_rules(db, min_count=1, within="kind")) == 4
 
 
@@ -63,14 +68,20 @@ def test_no_itemset_holds_an_item_with_its_ancestor(kind):
             implied = {above for item in items for above in shop.ancestors.get(item, ())}
             if len(specific := tuple(item for item in items if item not in implied)) <= (max_size or 99):
                 expected[specific] = count
-        assert itemset_rows(rw.mine_itemsets(shop.db, min_count=min_count, kind=kind, max_size=max_size)) == expected
+        assert (
+            itemset_rows(rw.mine_itemsets(shop.db, min_count=min_count, kind=kind, max_size=max_size))
+            == expected
+        )
 
 
 def test_adjusted_groceries(shared):
     db = rw.from_baskets(shared / "data/baskets/groceries.csv")
     best = rw.top_rules(db, 50, adjust="basket_size", max_size=3)
     everything = rw.mine_rules(db, min_count=20, adjust="basket_size", max_size=3)
-    assert best["adjusted_leverage"].tolist() == everything.sort("adjusted_leverage")["adjusted_leverage"][:50].tolist()
+    assert (
+        best["adjusted_leverage"].tolist()
+        == everything.sort("adjusted_leverage")["adjusted_leverage"][:50].tolist()
+    )
     row = list(rule_rows(best)).index((("other vegetables",), ("root vegetables",)))
     assert best["expected_count"][row] == pytest.approx(340.4316, abs=1e-4)
 
@@ -107,7 +118,9 @@ def test_bad_options_are_named(db, options, message):
 def test_ranking_by_value_needs_values_that_are_not_negative():
     with pytest.raises(rw.InputError, match=r"from_log\(value="):
         rw.top_rules(rw.from_log(LOG, transaction="order", item="item"), 3, rank_by="items_value")
-    db = rw.from_log(LOG | {"amount": [-1.0, *LOG["amount"][1:]]}, transaction="order", item="item", value="amount")
+    db = rw.from_log(
+        LOG | {"amount": [-1.0, *LOG["amount"][1:]]}, transaction="order", item="item", value="amount"
+    )
     with pytest.raises(rw.InputError, match=r"negative.*where="):
         rw.top_rules(db, 3, rank_by="basket_value")
     assert sorted(rw.top_rules(db, 6)["items_value"]) == [0, 0, 5, 5, 6, 6]

@@ -137,7 +137,11 @@ def mine_rules(
 
 
 def _all_rules(db: Countable, query: RuleQuery, min_count: int, job: Job) -> RuleColumns:
-    if query.items.limits_pairs or query.min_adjusted_lift or (query.non_redundant and _is_dense(db, min_count)):
+    if (
+        query.items.limits_pairs
+        or query.min_adjusted_lift
+        or (query.non_redundant and _is_dense(db, min_count))
+    ):
         return _by_antecedents(db, query, min_count, job)
     if not (query.min_confidence or query.min_plain_lift or query.non_redundant):
         return _by_itemsets(db, query, min_count, working_limit(query.max_results), job)

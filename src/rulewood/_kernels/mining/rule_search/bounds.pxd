@@ -5,6 +5,9 @@ Each formula rounds as the reported measure does, so that ties are seen as ties.
 
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t
+from libc.string cimport memcpy
+
+from rulewood._kernels.sorting cimport sort_codes
 
 
 cdef enum Measure:
@@ -58,12 +61,10 @@ cdef inline double score_of(const Limits *limits, int64_t count, int64_t x, int6
     return value if limits.measure == VALUE else INFINITY
 
 
-cdef inline bint passes_thresholds(
-    const Limits *limits, double count, double x, double y, double margin
-) noexcept nogil:
+cdef inline bint passes_thresholds(const Limits *limits, double count, double x, double y) noexcept nogil:
     if limits.min_confidence > 0 and count / x < limits.min_confidence:
         return False
-    return limits.min_lift == 0 or count * limits.n / (x * y) * margin >= limits.min_lift
+    return limits.min_lift == 0 or count * limits.n / (x * y) >= limits.min_lift
 
 
 cdef inline int32_t cutoff_of(const Limits *limits, int32_t code) noexcept nogil:
@@ -82,37 +83,45 @@ cdef inline int compare_with_cutoff(
     return (size < limits.sizes[row]) - (size > limits.sizes[row])
 
 
-cdef inline bint sorts_after(const Limits *limits, int32_t row, const int32_t *codes, int64_t size) noexcept nogil:
-    """Whether this ascending antecedent comes after that of the row."""
+cdef inline bint sorts_after(
+    const Limits *limits, int32_t row, const int32_t *antecedent, int64_t size, int32_t *scratch
+) noexcept nogil:
+    """Whether this antecedent, once in ascending order, comes after that of the row."""
     cdef const int32_t *theirs = limits.codes + limits.offsets[row]
     cdef int64_t at, their_size = limits.offsets[row + 1] - limits.offsets[row]
+    sort_codes(<int32_t *>memcpy(scratch, antecedent, size * sizeof(int32_t)), size)
     for at in range(min(size, their_size)):
-        if codes[at] != theirs[at]:
-            return codes[at] > theirs[at]
+        if scratch[at] != theirs[at]:
+            return scratch[at] > theirs[at]
     return size > their_size
 
 
-cdef inline bint may_be_wanted(
-    const Limits *limits, int32_t code, int64_t count, int64_t misses, int64_t size, double value
+cdef inline int compare_at_best(
+    const Limits *limits, int32_t code, int64_t count, int64_t misses, int64_t least_x, int64_t size, double value
 ) noexcept nogil:
-    """Whether a rule with this item in its consequent could pass the thresholds and its cutoff.
+    """As `compare_with_cutoff`, for the best of the rules with this item in their consequent.
 
-    It has at most that `count` and `value`, and at least that `size` and that many `misses`: transactions
-    that hold its antecedent without its consequent.
+    They have at most that `count` and `value`, and at least that `size`, that antecedent count, and that many
+    `misses`: transactions that hold the antecedent without the consequent. It is negative too if none can pass
+    the thresholds.
     """
-    cdef int64_t y = limits.item_counts[code] if limits.one_consequent else limits.min_count
-    cdef int64_t peak = min(count, limits.n // 2)
-    cdef double score
-    if not passes_thresholds(limits, count, count + misses, y, limits.lift_margin):
-        return False
-    if limits.measure == LEVERAGE and not limits.one_consequent:
-        # Several items together may be as rare as the rule, whose leverage then peaks at half of all.
+    cdef int64_t peak = min(count, limits.n // 2), x = count + misses, y = limits.item_counts[code]
+    cdef double score, lift = 0
+    if limits.min_confidence > 0 and count / <double>x < limits.min_confidence:
+        return -1
+    # Several items together may be as rare as the rule, whose leverage then peaks at half of all.
+    if limits.min_lift > 0 or limits.measure == LIFT:
+        lift = count * <double>limits.n / (<double>x * y) if limits.one_consequent else limits.n / <double>least_x
+        lift *= limits.lift_margin
+        if lift < limits.min_lift:
+            return -1
+    if limits.measure == LIFT:
+        score = lift
+    elif limits.measure == LEVERAGE and not limits.one_consequent:
         score = score_of(limits, peak, peak, peak, value)
     else:
-        score = score_of(limits, count, count + misses, y, value)
-    if limits.measure == LIFT:
-        score *= limits.lift_margin
-    return compare_with_cutoff(limits, cutoff_of(limits, code), score, count, size) >= 0
+        score = score_of(limits, count, x, y, value)
+    return compare_with_cutoff(limits, cutoff_of(limits, code), score, count, size)
 
 
 cdef enum:

@@ -54,11 +54,11 @@ cdef class Bounds:
 
 cdef int32_t _least_count(const Limits *limits, int32_t code, int64_t size) noexcept nogil:
     cdef int64_t count, too_low = limits.min_count - 1, enough = min(limits.item_counts[code], INT32_MAX - 1)
-    if not may_be_wanted(limits, code, enough, 0, size, INFINITY):
+    if compare_at_best(limits, code, enough, 0, limits.min_count, size, INFINITY) < 0:
         return INT32_MAX
     while enough - too_low > 1:
         count = (too_low + enough) // 2
-        if may_be_wanted(limits, code, count, 0, size, INFINITY):
+        if compare_at_best(limits, code, count, 0, limits.min_count, size, INFINITY) >= 0:
             enough = count
         else:
             too_low = count

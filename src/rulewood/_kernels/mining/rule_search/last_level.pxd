@@ -86,7 +86,8 @@ cdef inline bint rows_are_cheaper(const LastLevel *level, const Node *parent, co
 
 
 cdef inline int prepare_last_level(
-    LastLevel *level, Account *account, const Limits *limits, const Node *parent, const Role *roles, const int32_t *codes
+    LastLevel *level, Account *account, const Limits *limits, const Node *parent, const Role *roles,
+    const int32_t *codes,
 ) except -1 nogil:
     cdef Demand *least = &level.least
     cdef Demand *demand

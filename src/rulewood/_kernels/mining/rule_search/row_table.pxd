@@ -105,7 +105,9 @@ cdef inline int32_t _carry_sums(RowTable *table, bint is_first) noexcept nogil:
     return largest
 
 
-cdef inline Py_ssize_t _list_rows(const uint8_t **out, uint64_t bits, const uint8_t *first, size_t width) noexcept nogil:
+cdef inline Py_ssize_t _list_rows(
+    const uint8_t **out, uint64_t bits, const uint8_t *first, size_t width
+) noexcept nogil:
     """Eight at a time, with filler, because a loop of exactly as many turns would be mispredicted."""
     cdef Py_ssize_t at, n = bit_count(bits)
     while bits:

@@ -34,3 +34,8 @@ cdef class RowScanner:
     cdef Py_ssize_t sum_values(
         self, const Node *node, const int32_t *codes, const int32_t *path, Py_ssize_t n_antecedent
     ) noexcept nogil
+
+
+cdef inline double value_with(RowScanner scanner, int32_t code, double more) noexcept nogil:
+    """An upper bound on the value of the last rule summed, with this item in its consequent, plus `more`."""
+    return (scanner.own[code] + scanner.shared[code] + more) * scanner.margin if scanner.sums_values else 0

@@ -8,9 +8,8 @@ its findings tighten the bounds.
 
 cimport cython
 from libc.math cimport INFINITY
-from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t
+from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.stdlib cimport free
-from libc.string cimport memcpy
 
 from rulewood._kernels.bits cimport fetch_add, stopped
 from rulewood._kernels.memory cimport allocate
@@ -31,13 +30,12 @@ from rulewood._kernels.mining.rule_search.bounds cimport (
     compare_with_cutoff,
     cutoff_of,
     keep_largest,
-    may_be_wanted,
     passes_thresholds,
     score_of,
     sorts_after,
 )
 from rulewood._kernels.mining.rule_search.found cimport FoundRules
-from rulewood._kernels.mining.rule_search.frame cimport EXTENDS, FOLLOWS, WIDENS, Frame, Role, parts_beside
+from rulewood._kernels.mining.rule_search.frame cimport EXTENDS, FOLLOWS, WIDENS, Frame, Role
 from rulewood._kernels.mining.rule_search.last_level cimport (
     LastLevel,
     count_consequents,
@@ -45,9 +43,9 @@ from rulewood._kernels.mining.rule_search.last_level cimport (
     release_last_level,
     rows_are_cheaper,
 )
-from rulewood._kernels.mining.rule_search.rows cimport RowScanner
+from rulewood._kernels.mining.rule_search.roles cimport drop_rare_items, inherit_roles, narrow_roles
+from rulewood._kernels.mining.rule_search.rows cimport RowScanner, value_with
 from rulewood._kernels.mining.rule_search.stage cimport Stage
-from rulewood._kernels.sorting cimport sort_codes
 
 cdef enum:
     MAX_DEPTH = 1000
@@ -174,20 +172,27 @@ cdef class RuleSearcher:
             only_rules = True
         self.cost += 10 * node.n_items
         if only_rules:
-            self.drop_rare_items(node, frame.x)
+            drop_rare_items(self.stage, self.limits, node, frame.x)
         if not node.n_items:
             return 0
-        self.inherit_roles(node, frame, part)
+        frame.roles = <Role *>reserve(self.account, &frame.role_memory, self.nodes[0].n_items * sizeof(Role))
+        inherit_roles(self.stage, node, frame, code, part)
         if self.scanner.sums_values:
             self.cost += 3 * self.scanner.sum_values(node, self.stage.codes, self.path, frame.n_antecedent)
         if node.size + 1 >= self.stage.min_size:
             self.note_rules(node, frame)
-        if not only_rules and self.narrow_roles(node, frame):
-            if is_last:
-                self.is_cut[0] = True
-            else:
-                self.descend(at, node, frame)
-        return 0
+        if only_rules:
+            return 0
+        cdef int32_t cutoff = self.limits.overall_cutoff
+        cdef bint loses_ties = self.stage.max_consequent > 1 and self.limits.counts[cutoff] > 0 and sorts_after(
+            self.limits, cutoff, self.path, frame.n_antecedent, self.ascending
+        )
+        if not narrow_roles(self.stage, self.scanner, self.limits, node, frame, loses_ties, self.numbers):
+            return 0
+        if is_last:
+            self.is_cut[0] = True
+            return 0
+        return self.descend(at, node, frame)
 
     cdef int descend(self, Py_ssize_t at, Node *node, const Frame *frame) except -1 nogil:
         cdef LastLevel *last = &self.last_level
@@ -200,44 +205,6 @@ cdef class RuleSearcher:
         self.depth += 1
         return 0
 
-    cdef void drop_rare_items(self, Node *node, int64_t x) noexcept nogil:
-        """Keeps those that are frequent enough to be consequents."""
-        cdef int32_t least = <int32_t>(self.limits.min_confidence * x * (1 - 1e-12))
-        cdef Py_ssize_t at, kept = 0
-        cdef Item item
-        for at in range(node.n_items):
-            item = node.items[kept] = node.items[at]
-            kept += item.count >= max(least, self.limits.needs[self.stage.codes[item.rank]])
-        node.n_items = node.n_passed = kept
-
-    cdef int inherit_roles(self, const Node *node, Frame *frame, uint8_t part) except -1 nogil:
-        """Afterwards `FOLLOWS` marks the items that may be added to the consequent here."""
-        cdef const Role *above = (frame - 1).roles
-        cdef int32_t held = self.path[node.size - 1]
-        cdef Py_ssize_t at
-        cdef Item item
-        cdef uint8_t parts, allowed
-        frame.roles = <Role *>reserve(self.account, &frame.role_memory, self.nodes[0].n_items * sizeof(Role))
-        for at in range(node.n_items):
-            item = node.items[at]
-            if part == EXTENDS:
-                parts = above[item.rank].parts & (FOLLOWS if at < node.n_passed else FOLLOWS | EXTENDS)
-            else:
-                parts = FOLLOWS if above[item.rank].parts & WIDENS else 0
-            if self.stage.has_relations:
-                allowed = parts_beside(&self.stage.relations, held, self.stage.codes[item.rank])
-                parts &= FOLLOWS if allowed and part == WIDENS else allowed
-            # The antecedent of a non-redundant rule is a generator: each of its items lowers its count.
-            if self.stage.non_redundant and (item.count == node.count or item.count == above[item.rank].count):
-                parts &= ~EXTENDS
-            frame.roles[item.rank] = Role(above[item.rank].confidence, item.count, parts)
-        return 0
-
-    cdef inline double value_with(self, int32_t code, double more) noexcept nogil:
-        if not self.scanner.sums_values:
-            return 0
-        return (self.scanner.own[code] + self.scanner.shared[code] + more) * self.scanner.margin
-
     cdef inline double score(self, const Node *node, const Frame *frame, Item item, int64_t *y) noexcept nogil:
         """Of the rule that ends with this item; -inf if it is not wanted. Both are bounds for several items."""
         cdef const Limits *limits = self.limits
@@ -249,9 +216,9 @@ cdef class RuleSearcher:
             if item.count / <double>frame.x <= role.confidence:
                 return -INFINITY
         y[0] = max(item.count, frame.y + limits.item_counts[code] - limits.n)
-        if not passes_thresholds(limits, item.count, frame.x, y[0], 1):
+        if not passes_thresholds(limits, item.count, frame.x, y[0]):
             return -INFINITY
-        return score_of(limits, item.count, frame.x, y[0], self.value_with(code, 0))
+        return score_of(limits, item.count, frame.x, y[0], value_with(self.scanner, code, 0))
 
     cdef int note_rules(self, const Node *node, const Frame *frame) except -1 nogil:
         cdef const Limits *limits = self.limits
@@ -275,87 +242,9 @@ cdef class RuleSearcher:
                 cutoff = min(cutoff, limits.antecedent_cutoffs[self.path[0]])
             order = compare_with_cutoff(limits, cutoff, score, node.items[at].count, node.size + 1)
             if order == 0:
-                memcpy(self.ascending, self.path, frame.n_antecedent * sizeof(int32_t))
-                sort_codes(self.ascending, frame.n_antecedent)
-                order = -sorts_after(limits, cutoff, self.ascending, frame.n_antecedent)
+                order = -sorts_after(limits, cutoff, self.path, frame.n_antecedent, self.ascending)
             if order >= 0:
                 self.found.add(
                     self.path, frame.n_antecedent, node.size + 1, node.items[at].count, frame.x, y, self.branch
                 )
         return 0
-
-    cdef double most_value_added(self, const Node *node, const Frame *frame) noexcept nogil:
-        """By the items that a rule may gain besides one in its consequent."""
-        cdef Py_ssize_t at, room = self.stage.final_size - node.size - 1
-        if not self.scanner.sums_values or self.scanner.sums_baskets:
-            return 0
-        if not self.scanner.sums_antecedent:
-            room = min(room, self.stage.max_consequent - (node.size - frame.n_antecedent) - 1)
-        for at in range(node.n_items):
-            self.numbers[at] = self.scanner.own[self.stage.codes[node.items[at].rank]]
-        return keep_largest(self.numbers, node.n_items, room)
-
-    cdef int64_t most_rows_dropped(self, const Node *node, const Frame *frame) noexcept nogil:
-        """By any extension of the antecedent."""
-        cdef Py_ssize_t at, n = 0
-        for at in range(node.n_passed, node.n_items):
-            self.numbers[n] = node.count - node.items[at].count
-            n += frame.roles[node.items[at].rank].parts & EXTENDS
-        return <int64_t>keep_largest(self.numbers, n, self.stage.final_size - node.size - 1)
-
-    cdef bint narrow_roles(self, Node *node, Frame *frame) noexcept nogil:
-        """Takes away the parts that lead to no wanted rule, and the items left without. Returns whether to go on."""
-        cdef const Limits *limits = self.limits
-        cdef bint extends = node.size == frame.n_antecedent
-        cdef bint widens = node.size - frame.n_antecedent + 2 <= self.stage.max_consequent
-        cdef bint must_improve = self.stage.non_redundant and extends
-        cdef int64_t count, misses, size = max(node.size + 2, self.stage.min_size)
-        cdef int64_t dropped = self.most_rows_dropped(node, frame) if extends else 0
-        cdef double value, added = self.most_value_added(node, frame)
-        cdef Py_ssize_t at, n_following = 0, n_widening = 0
-        cdef int32_t code
-        cdef Role *role
-        frame.min_count = INT32_MAX
-        for at in range(node.n_items):
-            role, code = frame.roles + node.items[at].rank, self.stage.codes[node.items[at].rank]
-            if not role.parts & FOLLOWS:
-                continue
-            role.parts &= EXTENDS
-            count, value = role.count, self.value_with(code, added)
-            if count < limits.needs[code]:
-                continue
-            if widens and may_be_wanted(limits, code, count, frame.x - count, size, value):
-                role.parts |= WIDENS
-                n_widening += 1
-            misses = max(0, frame.x - count - dropped)
-            if must_improve:
-                role.confidence = max(role.confidence, count / <double>frame.x)
-            if extends and may_be_wanted(limits, code, count, misses, size, value):
-                if not must_improve or widens or count / <double>(count + misses) > role.confidence:
-                    role.parts |= FOLLOWS
-                    n_following += 1
-            if role.parts & ~EXTENDS:
-                frame.min_count = min(frame.min_count, limits.needs[code])
-        _drop_idle_items(node, frame, n_following > 0)
-        frame.n_to_extend, frame.n_to_widen = node.n_items, node.n_items if n_widening > 1 else 0
-        return n_widening > 1 or node.n_items > max(node.n_passed, 1)
-
-
-cdef void _drop_idle_items(Node *node, Frame *frame, bint extends) noexcept nogil:
-    """Keeps the items that have a part, those that cannot extend the antecedent first."""
-    cdef Py_ssize_t at, n_items = node.n_items
-    cdef Item item
-    cdef Role *role
-    node.n_items = node.n_passed = 0
-    for at in range(n_items):
-        item = node.items[at]
-        role = frame.roles + item.rank
-        if not extends or item.count < frame.min_count:
-            role.parts &= ~EXTENDS
-        if not role.parts:
-            continue
-        node.items[node.n_items] = item
-        if not role.parts & EXTENDS:
-            node.items[node.n_items], node.items[node.n_passed] = node.items[node.n_passed], item
-            node.n_passed += 1
-        node.n_items += 1
