@@ -62,6 +62,10 @@ def _mine_and_sort(task: Task, column: str) -> Run:
     return Run(lambda: rw.mine_rules(db, **options).sort([column, "count"])[: task.options["k"]], _answer)
 
 
+def _read(path: Path) -> Any:
+    return rw.from_baskets(path)
+
+
 def _weak_pairs(n_items: int) -> Any:
     rng = np.random.default_rng(0)
     matrix = rng.random((5_000, n_items)) < 0.3
@@ -87,7 +91,7 @@ def _with_prices(path: Path) -> Any:
 
 def _rows(data: Data) -> Iterator[tuple[str, str, Task, dict[str, Callable[[Task], Run]], float]]:
     def task(path: Path, **options: Any) -> Task:
-        return Task(partial(rw.from_baskets, path), options)
+        return Task(partial(_read, path), options)
 
     released, generators = {RELEASED: _search}, {RELEASED: _from_generators}
     full, sparse = data.scale == 1, data.file("retail", "sparse")
@@ -133,7 +137,7 @@ def _rows(data: Data) -> Iterator[tuple[str, str, Task, dict[str, Callable[[Task
     long_orders = Task(partial(_with_long_orders, sparse, data.size(300)), options)
     yield "top rules", f"{sparse.stem} and long orders, by lift", long_orders, released, _HOPELESS
 
-    options = {"k": 100, "max_size": 3, "min_count": 20 if full else 100}
+    options = {"k": 100, "max_size": 3, "min_count": 5 if full else 100}
     for column, ranked in (
         ("adjusted_leverage", task(sparse, adjust="basket_size", **options)),
         ("consequent_value", Task(partial(_with_prices, sparse), {"rank_by": "consequent_value", **options})),

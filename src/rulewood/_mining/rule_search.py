@@ -87,8 +87,9 @@ class RuleSearch:
     def bounds(self, min_count: int, min_size: int) -> Bounds:
         cutoffs = self._cutoffs()
         if self._latest is None or self._latest[:3] != (cutoffs, min_count, min_size):
-            least = min_count if self._values is None else self._values.least_count(cutoffs.least_score)
-            least = min(max(least, min_count), np.iinfo(np.int32).max - 1)
+            least = np.full(len(cutoffs.by_consequent), min_count)
+            if self._values is not None:
+                least = np.maximum(least, self._values.least_counts(cutoffs))
             bounds = Bounds(self._query, cutoffs, self._db._item_counts, len(self._db), least, min_size)
             self._latest = cutoffs, min_count, min_size, bounds
         return self._latest[3]
@@ -141,29 +142,28 @@ class RuleSearch:
     def _rounds(self, root: _Root, in_antecedent: Bools, span: Span) -> Iterator[Batch]:
         query = replace(self._query, items=replace(self._query.items, in_antecedent=in_antecedent))
         stage = Stage(root.root, root.codes, query, span, self._open, self._cut, self._per_antecedent)
-        searchers = [
-            RuleSearcher(stage, RowScanner(root.budget, query, self._values, len(in_antecedent)))
-            for _ in range(self._job.threads)
-        ]
+
+        def new_searcher() -> RuleSearcher:
+            return RuleSearcher(stage, RowScanner(root.budget, query, self._values, len(in_antecedent)))
+
+        searchers, has_branches_left = [new_searcher()], True
         max_rules, max_cost = _FIRST_RULES, _FIRST_NANOSECONDS
         while searchers:
-            bounds = self.bounds(span.min_count, span.min_size)
+            # One step may read the whole root.
             cost = max(5 * root.n_entries, max_cost)
-            running = searchers[:1] if is_cheap(cost) else searchers
+            if has_branches_left and not is_cheap(cost):
+                searchers += [new_searcher() for _ in range(len(searchers), self._job.threads)]
+            advance = methodcaller("advance", self.bounds(span.min_count, span.min_size), max_rules, max_cost)
             stage.resume()
             with intermediate():
-                finished = self._job.map(
-                    methodcaller("advance", bounds, max_rules, max_cost), running, cost=cost
-                )
-            batch = self._taken(running)
-            # A searcher that has not started holds no branch, so it is done when any other is.
-            searchers = [searcher for searcher, done in zip(running, finished, strict=True) if not done] + (
-                [] if any(finished) else searchers[len(running) :]
-            )
+                finished = self._job.map(advance, searchers, cost=cost)
+            batch = self._taken(searchers)
+            searchers = [searcher for searcher, done in zip(searchers, finished, strict=True) if not done]
+            has_branches_left &= not any(finished)
+            max_cost = min(4 * max_cost, _MOST_NANOSECONDS)
             if batch.rules.n_rules:
                 yield batch
                 max_rules = min(2 * max_rules, _MOST_RULES)
-            max_cost = min(4 * max_cost, _MOST_NANOSECONDS)
 
     def _taken(self, searchers: list[RuleSearcher]) -> Batch:
         parts = zip(*(searcher.found.take() for searcher in searchers), strict=True)

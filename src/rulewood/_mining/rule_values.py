@@ -3,7 +3,8 @@
 import numpy as np
 
 from rulewood._mining.limits import check_memory
-from rulewood._runtime.arrays import Bools
+from rulewood._mining.top_k_ranking import Cutoffs
+from rulewood._runtime.arrays import Bools, Counts
 from rulewood._runtime.errors import InputError, by_interface, option
 from rulewood._runtime.job import Job
 from rulewood._transactions.countable import Countable
@@ -18,7 +19,7 @@ _ROUNDING = 4 * np.finfo(float).eps
 class RuleValues:
     """Since no value is negative, a sum over a rule's transactions bounds that over any part of them."""
 
-    def __init__(self, db: Countable, column: str, job: Job) -> None:
+    def __init__(self, db: Countable, column: str, one_consequent: bool, job: Job) -> None:
         asked = option("rank_by", column)
         if not db._has_values:
             mend = by_interface("from_log(value=...)", "--value COL")
@@ -46,10 +47,21 @@ class RuleValues:
         most = np.bincount(owners, values, len(index)) * self.margin
         self._most_by_count = np.cumsum(np.sort(most)[::-1])
         self._most_by_item = np.bincount(sets.codes, most[owners], index.n_items)
+        self._one_consequent, self._dearest = one_consequent, None
+        if column == "consequent_value" and one_consequent:
+            self._dearest = np.zeros(index.n_items)
+            np.maximum.at(self._dearest, sets.codes, values * self.margin)
 
-    def least_count(self, value: float) -> int:
-        """Of any rule that reaches this value."""
-        return int(np.searchsorted(self._most_by_count, value)) + 1
+    def least_counts(self, cutoffs: Cutoffs) -> Counts:
+        """For each item, the least count of a rule that has it in its consequent and reaches its cutoff."""
+        rows = cutoffs.by_consequent
+        values = cutoffs.scores[rows if self._one_consequent else np.full_like(rows, cutoffs.overall)]
+        counts = np.searchsorted(self._most_by_count, values) + 1
+        if self._dearest is None:
+            return counts
+        with np.errstate(all="ignore"):
+            by_price = np.where(values > 0, values / self._dearest * (1 - 1e-9), 0).clip(max=2**31)
+        return np.maximum(counts, np.ceil(by_price).astype(np.int64))
 
     def items_reaching(self, value: float) -> Bools:
         """Those that may be in a rule that reaches this value."""

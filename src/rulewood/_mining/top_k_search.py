@@ -46,7 +46,9 @@ class TopSearch:
         )
         is_adjusted = query.adjustment is not None and rank_by in ("leverage", "lift")
         self._measure = f"adjusted_{rank_by}" if is_adjusted else rank_by
-        self._values = RuleValues(db, rank_by, job) if rank_by in VALUE_COLUMNS else None
+        self._values = (
+            RuleValues(db, rank_by, query.max_consequent == 1, job) if rank_by in VALUE_COLUMNS else None
+        )
 
     def best(self, k: int, caps: Mapping[str, int]) -> RuleColumns:
         """`caps` are those of `Ranking`."""

@@ -118,7 +118,7 @@ cdef inline int compare_at_best(
     if limits.measure == LIFT:
         score = lift
     elif limits.measure == LEVERAGE and not limits.one_consequent:
-        score = score_of(limits, peak, peak, peak, value)
+        score = min(score_of(limits, peak, peak, peak, value), score_of(limits, count, least_x, count, value))
     else:
         score = score_of(limits, count, x, y, value)
     return compare_with_cutoff(limits, cutoff_of(limits, code), score, count, size)

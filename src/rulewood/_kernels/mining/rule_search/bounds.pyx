@@ -9,16 +9,21 @@ cdef int64_t EXACT_PRODUCTS = 1 << 26
 
 
 cdef class Bounds:
-    """For rules of at least `min_size` items and `min_count` transactions, which must beat the `cutoffs`."""
+    """For rules of at least `min_size` items that must beat the `cutoffs`.
 
-    def __init__(self, query, cutoffs, item_counts, int64_t n, int32_t min_count, int64_t min_size):
+    `min_counts` has, by code, a count that any such rule with that item in its consequent reaches.
+    """
+
+    def __init__(self, query, cutoffs, item_counts, int64_t n, min_counts, int64_t min_size):
         cdef Limits *limits = &self.limits
         cdef const uint8_t[::1] in_consequent = query.items.in_consequent.view(np.uint8)
+        cdef const int64_t[::1] floors = min_counts
         self._arrays = []
         limits.measure = <Measure><int>(None, "leverage", "support", "confidence", "lift", "value").index(
             cutoffs.measure
         )
-        limits.n, limits.min_count, limits.one_consequent = n, min_count, query.max_consequent == 1
+        limits.n, limits.min_count = n, min_counts.min(initial=INT32_MAX)
+        limits.one_consequent = query.max_consequent == 1
         limits.min_confidence, limits.min_lift = query.min_confidence, query.min_plain_lift
         limits.lift_margin = 1 if n <= EXACT_PRODUCTS else 1 + 1e-15
         limits.item_counts = <const int64_t *>self._hold(item_counts, np.int64)
@@ -35,8 +40,8 @@ cdef class Bounds:
         cdef int32_t[::1] needs = self.needs
         cdef int32_t code, least = INT32_MAX
         for code in range(needs.shape[0]):
-            if in_consequent[code] and limits.item_counts[code] >= min_count:
-                needs[code] = _least_count(limits, code, min_size)
+            if in_consequent[code] and limits.item_counts[code] >= floors[code]:
+                needs[code] = _least_count(limits, code, floors[code], min_size)
                 least = min(least, needs[code])
         limits.needs, limits.min_count = &needs[0], least
 
@@ -52,8 +57,8 @@ cdef class Bounds:
         return self.limits.min_count
 
 
-cdef int32_t _least_count(const Limits *limits, int32_t code, int64_t size) noexcept nogil:
-    cdef int64_t count, too_low = limits.min_count - 1, enough = min(limits.item_counts[code], INT32_MAX - 1)
+cdef int32_t _least_count(const Limits *limits, int32_t code, int64_t floor, int64_t size) noexcept nogil:
+    cdef int64_t count, too_low = floor - 1, enough = min(limits.item_counts[code], INT32_MAX - 1)
     if compare_at_best(limits, code, enough, 0, limits.min_count, size, INFINITY) < 0:
         return INT32_MAX
     while enough - too_low > 1:

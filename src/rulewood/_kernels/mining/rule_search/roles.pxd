@@ -20,6 +20,14 @@ cdef inline void drop_rare_items(Stage stage, const Limits *limits, Node *node, 
     node.n_items = node.n_passed = kept
 
 
+cdef inline bint has_frequent_consequent(Stage stage, const Limits *limits, const Node *node) noexcept nogil:
+    cdef Py_ssize_t at
+    for at in range(node.n_items):
+        if node.items[at].count >= limits.needs[stage.codes[node.items[at].rank]]:
+            return True
+    return False
+
+
 cdef inline void inherit_roles(Stage stage, const Node *node, Frame *frame, int32_t held, uint8_t part) noexcept nogil:
     """After the item `held` took that part. `FOLLOWS` then marks the items that may be added to the consequent here."""
     cdef const Role *above = (frame - 1).roles
@@ -105,6 +113,8 @@ cdef inline bint narrow_roles(
             frame.min_count = min(frame.min_count, limits.needs[code])
     _drop_idle_items(node, frame, n_following > 0)
     frame.n_to_extend, frame.n_to_widen = node.n_items, node.n_items if n_widening > 1 else 0
+    if n_widening > 1:
+        node.n_passed = 0  # every item may have a child, which decides the form of the rows
     return n_widening > 1 or node.n_items > max(node.n_passed, 1)
 
 

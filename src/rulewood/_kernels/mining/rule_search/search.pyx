@@ -43,7 +43,12 @@ from rulewood._kernels.mining.rule_search.last_level cimport (
     release_last_level,
     rows_are_cheaper,
 )
-from rulewood._kernels.mining.rule_search.roles cimport drop_rare_items, inherit_roles, narrow_roles
+from rulewood._kernels.mining.rule_search.roles cimport (
+    drop_rare_items,
+    has_frequent_consequent,
+    inherit_roles,
+    narrow_roles,
+)
 from rulewood._kernels.mining.rule_search.rows cimport RowScanner, value_with
 from rulewood._kernels.mining.rule_search.stage cimport Stage
 
@@ -173,7 +178,7 @@ cdef class RuleSearcher:
         self.cost += 10 * node.n_items
         if only_rules:
             drop_rare_items(self.stage, self.limits, node, frame.x)
-        if not node.n_items:
+        if not has_frequent_consequent(self.stage, self.limits, node):
             return 0
         frame.roles = <Role *>reserve(self.account, &frame.role_memory, self.nodes[0].n_items * sizeof(Role))
         inherit_roles(self.stage, node, frame, code, part)
