@@ -1,4 +1,4 @@
-"""Rule searches whose answers are small beside their itemsets. An answer is the rows and the sum of their counts."""
+"""Rule searches with small answers and countless itemsets. An answer is the rows and their total count."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
