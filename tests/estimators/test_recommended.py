@@ -164,7 +164,10 @@ def test_ordered_categories_are_cut_in_their_order():
     [("low", ["x<=5 or missing", "x>5"]), ("high", ["x<=5", "x>5 or missing"])],
 )
 def test_missing_values_join_the_side_that_suits_them(missing_class, expected):
-    assert conditions({"x": [1, 2, 8, 9, None] * 9}, ["low", "low", "high", "high", missing_class] * 9) == expected
+    assert (
+        conditions({"x": [1, 2, 8, 9, None] * 9}, ["low", "low", "high", "high", missing_class] * 9)
+        == expected
+    )
     assert conditions({"x": [1, 2, None] * 9}, [0, 0, 1] * 9) == ["x is known", "x is missing"]
 
 
@@ -179,7 +182,11 @@ def test_a_threshold_is_the_shortest_that_separates(lower, upper, cut):
 @each_model
 def test_ids_are_passed_over(model):
     y = np.arange(200) >= 100
-    X = {"name": [f"n{row}" for row in range(200)], "order_id": np.arange(200), "x": y ^ (np.arange(200) % 9 == 0)}
+    X = {
+        "name": [f"n{row}" for row in range(200)],
+        "order_id": np.arange(200),
+        "x": y ^ (np.arange(200) % 9 == 0),
+    }
     with pytest.warns(rw.RulewoodWarning, match="columns 'name', 'order_id': a value for nearly every row"):
         model = clone(model).fit(X, y)
     assert model.feature_importances_.tolist() == [0, 0, 1]

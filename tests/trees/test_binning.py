@@ -93,3 +93,21 @@ def test_a_large_table_gets_even_bins_and_keeps_its_rare_values():
     model = rw.ID3Classifier().fit(X, flag)
     assert model.get_n_leaves() == 3
     assert np.array_equal(model.predict(X), flag)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_large_table_can_be_cut_in_its_tails(sign, dtype):
+    x = np.random.default_rng(0).lognormal(size=70_000).astype(dtype)
+    X = sign * x[:, None]
+    for rare in (x > 20, (x > 15) & (x < 30), x < 0.04):
+        for estimator in (rw.C45Classifier, rw.TreeClassifier):
+            assert np.array_equal(estimator().fit(X, rare).predict(X), rare)
+    assert rw.SDRRegressor().fit(X, x**1.5).score(X, x**1.5) > 0.97
+
+
+def test_a_rare_value_beyond_a_common_one_is_a_tail():
+    random = np.random.default_rng(0)
+    x = random.exponential(size=70_000) * (random.random(70_000) < 0.5)
+    x[[5, 30_000, 60_001]] = -1, -2, -np.inf
+    assert np.array_equal(rw.ID3Classifier().fit(x[:, None], x < 0).predict(x[:, None]), x < 0)

@@ -1,4 +1,5 @@
 import numpy as np
+import pyarrow as pa
 import pytest
 from sklearn.base import clone
 
@@ -201,3 +202,36 @@ def test_every_width_of_table_with_some_columns_outside_the_histograms(n_columns
             rows, values = rows_of.get(split["node"], first > 0), X[:, int(split["column"][1:])]
             keys = values if split["threshold"] is None else values > split["threshold"]
             assert split["score"] == pytest.approx(score(rows, keys, w), abs=1e-9)
+
+
+@pytest.mark.parametrize("n_values", [4, 20])
+@pytest.mark.parametrize("seed", range(3))
+def test_c45_on_a_wide_category_that_is_half_missing(seed, n_values):
+    """Branches then sum the shared rows once, merge those that are alike, and scan them from a histogram."""
+    random = np.random.default_rng(seed)
+    wide, narrow, level = (random.integers(size, size=400) for size in (n_values, 2, 4))
+    labels = (wide % 2) ^ ((wide < 3) & (narrow == 1)) ^ (random.random(400) < 0.03)
+    columns = {"wide": pa.array(np.char.zfill(wide.astype(str), 3), mask=random.random(400) < 0.5)}
+    table = pa.table({**columns, "narrow": np.array(["a", "b"])[narrow], "level": level.astype(float)})
+    for prune in (True, False):
+        expected = naive.C45(as_rows(table, labels), 2, 0.25 if prune else None, False)
+        model = rw.C45Classifier(prune=prune).fit(table, labels)
+        assert model.get_n_leaves() >= n_values
+        assert_same_tree(model, expected.root, table.column_names)
+
+
+@pytest.mark.parametrize("n_columns", [8, 11, 37])
+@pytest.mark.parametrize("kind", ["counts", "weights", "numbers"])
+def test_histograms_filled_by_columns_agree_with_those_of_one_column(kind, n_columns, monkeypatch):
+    monkeypatch.setattr(growing, "_CHUNK_ROWS", 1 << 16)
+    random = np.random.default_rng(n_columns)
+    X = random.integers(0, 250, (64_001, n_columns), np.uint8)
+    numbers = X @ random.normal(size=n_columns) / 100 + random.normal(size=len(X))
+    y = numbers if kind == "numbers" else np.digitize(numbers, np.quantile(numbers, np.arange(1, 7) / 7))
+    weights = None if kind == "counts" else random.integers(1, 4, len(X))
+    model = rw.SDRRegressor(min_cv=0, max_depth=1) if kind == "numbers" else rw.ID3Classifier(max_depth=1)
+    scores = model.fit(X, y, weights).split_table()["score"].to_pylist()
+    for at in (0, 5, n_columns - 4, n_columns - 1):
+        assert scores[at] == pytest.approx(
+            model.fit(X[:, [at]], y, weights).split_table()["score"][0].as_py()
+        )

@@ -71,8 +71,9 @@ def shortest_cuts(lower: Floats, upper: Floats, narrow: Bools) -> Floats:
 
         cuts = _fewest_digits(middle, range(1, 17), separates, lower)
         # Rounding the middle may just miss the lower end, as 3.5 does with 3 and 4.
-        at_lower = np.isfinite(lower) & (_digit_counts(lower) < _digit_counts(cuts))
-        return np.where((lower <= 0) & (upper > 0), 0.0, np.where(at_lower, lower, cuts))
+        end = np.where(narrow, np.maximum(_as_printed(lower.astype(np.float32)), lower), lower)
+        cuts = np.where(np.isfinite(end) & (_digit_counts(end) < _digit_counts(cuts)), end, cuts)
+        return np.where((lower <= 0) & (upper > 0), 0.0, cuts)
 
 
 def _digit_counts(numbers: Floats) -> Array:

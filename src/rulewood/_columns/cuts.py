@@ -13,8 +13,6 @@ from rulewood._runtime.errors import InputError
 from rulewood._runtime.job import Job
 from rulewood._tables import frame_to_arrow
 
-FEW_CELLS = 100_000  # of a table that is cut too quickly to be worth a thread
-
 # Running sums round differently on either side of a tie, by about this share of their size.
 _ROUNDING = 1e-12
 
@@ -22,11 +20,31 @@ _ROUNDING = 1e-12
 def cut_points(
     values: Any, target: Any, *, n_jobs: int | None = None, progress: bool | None = None
 ) -> list[float]:
-    """The cuts of `values`, ascending, that predict the classes `target` by Fayyad and Irani's MDL rule.
+    """Find the cuts of a numeric column that predict a class, by Fayyad and Irani's MDL rule.
 
-    Both are lists, arrays or frame columns of one length; a row where either is missing is left out.
-    A cut is the midpoint of two neighbouring values, and the lower one wins a tie. The list is empty
-    where no cut pays for itself. Raises `InputError` if `values` are not numbers.
+    A cut is the midpoint of two neighbouring values, and the lower one wins a tie.
+
+    Parameters
+    ----------
+    values : list, array or column
+        Numbers. A row whose value or class is missing is left out.
+    target : list, array or column
+        Each row's class.
+    n_jobs : int, optional
+        Threads; by default every core.
+    progress : bool, optional
+        Whether to show a progress bar; by default only in a terminal.
+
+    Returns
+    -------
+    list of float
+        The cuts, ascending; none if no cut pays for itself.
+
+    Examples
+    --------
+    >>> import rulewood as rw
+    >>> rw.cut_points(list(range(20)), ["low"] * 8 + ["high"] * 12)
+    [7.5]
     """
     table = frame_to_arrow({"values": values, "target": target})
     column = table["values"]
@@ -34,7 +52,7 @@ def cut_points(
         raise InputError(f"values must be numbers to be cut, but these are of type {column.type}.")
     classes = categories(table["target"], "target").codes
     with Job("cutting", n_jobs, progress) as job:
-        return job.run(lambda: mdl_cuts(numbers(column), classes, job), small=len(table) < FEW_CELLS)
+        return job.run(lambda: mdl_cuts(numbers(column), classes, job), cost=300.0 * len(table))
 
 
 def equal_frequency_cuts(values: Array, n_bins: int) -> list[float]:

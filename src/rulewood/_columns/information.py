@@ -11,18 +11,45 @@ from rulewood._runtime.errors import InputError
 
 
 def entropy(counts: ArrayLike) -> float:
-    """The entropy, in bits, of a list of class counts (or weights, or shares).
+    """Compute the entropy of a node.
 
-    `entropy([9, 5])` is 0.940. Raises `InputError` if a count is negative or all are zero.
+    Parameters
+    ----------
+    counts : list of float
+        Each class's count, weight or share. None may be negative, and one must be above 0.
+
+    Returns
+    -------
+    float
+        The entropy in bits.
+
+    Examples
+    --------
+    >>> import rulewood as rw
+    >>> round(rw.entropy([9, 5]), 3)
+    0.94
     """
     return float(entropies(_counts(counts, 1, "counts must be a list of class counts, such as [9, 5]")))
 
 
 def information_gain(branch_counts: ArrayLike) -> float:
-    """The bits gained by a split, given a list of class counts for each of its branches.
+    """Compute the information gain of a split.
 
-    `information_gain([[21, 5], [8, 30]])` is 0.266. Every branch lists the same classes in the same order.
-    Raises `InputError` if the lists differ in length, a count is negative or all are zero.
+    Parameters
+    ----------
+    branch_counts : list of lists of float
+        Each branch's class counts, with the classes in one order.
+
+    Returns
+    -------
+    float
+        The node's entropy less the weighted mean of its branches', in bits.
+
+    Examples
+    --------
+    >>> import rulewood as rw
+    >>> round(rw.information_gain([[21, 5], [8, 30]]), 3)
+    0.266
     """
     wanted = "branch_counts must hold equally long lists of class counts, such as [[21, 5], [8, 30]]"
     table = _counts(branch_counts, 2, wanted)
@@ -31,14 +58,26 @@ def information_gain(branch_counts: ArrayLike) -> float:
 
 
 def sdr(groups: Iterable[ArrayLike]) -> float:
-    """The standard deviation reduction of a split, given the target values in each of its branches.
+    """Compute the standard deviation reduction of a split.
 
-    That is the population standard deviation of all values, less the branches' own, weighted by their
-    sizes: `sdr([[8, 14, 11], [11, 19, 9], [18, 6]])` is 0.320. Raises `InputError` if there is no value,
-    or one is not a finite number.
+    Parameters
+    ----------
+    groups : list of lists of float
+        The targets in each branch.
+
+    Returns
+    -------
+    float
+        The population standard deviation of all targets, less the branches' own, weighted by their sizes.
+
+    Examples
+    --------
+    >>> import rulewood as rw
+    >>> round(rw.sdr([[8, 14, 11], [11, 19, 9], [18, 6]]), 3)
+    0.32
     """
     wanted = "groups must hold a list of numbers for each branch, such as [[8, 14, 11], [18, 6]]"
-    if not isinstance(groups, Iterable):
+    if not isinstance(groups, Iterable) or getattr(groups, "ndim", 1) == 0:
         raise InputError(f"{wanted}.")
     branches = [values for group in groups if len(values := _finite(group, 1, wanted))]
     if not branches:
@@ -65,7 +104,7 @@ def entropies(counts: Array) -> Floats:
 def _finite(values: ArrayLike, dimensions: int, wanted: str) -> Floats:
     try:
         array = np.asarray(values, dtype=np.float64)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         raise InputError(f"{wanted}.") from None
     if array.ndim != dimensions:
         raise InputError(f"{wanted}.")

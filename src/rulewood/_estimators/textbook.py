@@ -6,21 +6,10 @@ import numpy as np
 from sklearn.base import RegressorMixin
 
 from rulewood._estimators.base import BaseClassifier, BaseTree
-from rulewood._runtime.errors import InputError, warn
+from rulewood._runtime.errors import InputError, option, warn
 from rulewood._runtime.validation import check_choice, check_number
 from rulewood._trees.growing import Recipe
-
-_SHARED_PARAMETERS = """
-    max_depth: the most splits on any path; None for no limit.
-    categorical: further columns to split by value, as names or positions, or "all". Text, boolean, date and
-        categorical columns always are; other numbers are cut at a threshold.
-    max_bins: the most bins of a numeric column, from 2 to 65,535. "auto" tries every distinct value in up to
-        65,535 rows, and 255 quantile bins in more.
-    n_jobs: threads; None for every core. The tree does not depend on it.
-
-    After `fit` there are `n_features_in_`, `feature_importances_`, `feature_names_in_` (if `X` had names)
-    and, in a classifier, `classes_`. `print(model)` shows the tree.
-    """
+from rulewood._trees.learning.pruning import checked_confidence
 
 
 class ID3Classifier(BaseClassifier):
@@ -28,8 +17,30 @@ class ID3Classifier(BaseClassifier):
 
     A missing value is a branch of its own. Growth stops where no split gains anything, and nothing is pruned.
 
-    criterion: "gain" or "gain_ratio", by which columns are compared. A threshold is always chosen by gain.
-    min_samples_leaf: the weight that at least two branches of a split must have.
+    Parameters
+    ----------
+    criterion : {"gain", "gain_ratio"}
+        How columns are compared. A threshold is always chosen by gain.
+    min_samples_leaf : float
+        The weight that at least two branches of a split must have.
+    max_depth : int, optional
+        The most splits on any path.
+    categorical : list or "all", optional
+        Further columns to split by value, by name or position. Text, booleans, dates and categorical columns
+        always are.
+    max_bins : int or "auto"
+        The most bins of a numeric column, from 2 to 65,535. "auto" keeps every distinct value in up to 65,535
+        rows, and 255 bins in more.
+    n_jobs : int, optional
+        Threads; by default every core. The tree does not depend on it.
+
+    Examples
+    --------
+    >>> import rulewood as rw
+    >>> print(rw.ID3Classifier().fit({"sky": ["sun", "fog", None]}, ["go", "stay", "stay"]).to_text())
+    sky=fog: stay (1)
+    sky=sun: go (1)
+    sky is missing: stay (1)
     """
 
     __module__ = "rulewood"
@@ -62,10 +73,33 @@ class C45Classifier(BaseClassifier):
 
     A row with a missing value goes down every branch, in proportion, in fitting and in predicting.
 
-    pruning_confidence: above 0 and at most 0.5; lower prunes more.
-    min_samples_leaf: the weight that at least two branches of a split must have.
-    prune: whether to prune. Splits that mend no training error are removed either way.
-    group_values: whether to merge a column's values into subsets, which often gives a smaller, better tree.
+    Parameters
+    ----------
+    pruning_confidence : float
+        Above 0 and at most 0.5; lower prunes more.
+    min_samples_leaf : float
+        The weight that at least two branches of a split must have.
+    prune : bool
+        Whether to prune. Splits that mend no training error are removed either way.
+    group_values : bool
+        Whether to merge a column's values into subsets, which often gives a smaller, better tree.
+    max_depth : int, optional
+        The most splits on any path.
+    categorical : list or "all", optional
+        Further columns to split by value, by name or position. Text, booleans, dates and categorical columns
+        always are.
+    max_bins : int or "auto"
+        The most bins of a numeric column, from 2 to 65,535. "auto" keeps every distinct value in up to 65,535
+        rows, and 255 bins in more.
+    n_jobs : int, optional
+        Threads; by default every core. The tree does not depend on it.
+
+    Examples
+    --------
+    >>> import rulewood as rw
+    >>> print(rw.C45Classifier().fit({"km": [1, 2, 3, 7, 8, 9]}, ["near"] * 3 + ["far"] * 3).to_text())
+    km<=3: near (3)
+    km>3: far (3)
     """
 
     __module__ = "rulewood"
@@ -94,11 +128,7 @@ class C45Classifier(BaseClassifier):
 
     def _recipe(self) -> Recipe:
         least = _least_weight("min_samples_leaf", self.min_samples_leaf)
-        confidence = check_number("pruning_confidence", self.pruning_confidence, most=1, strict=True)
-        if confidence > 0.5:
-            raise InputError(
-                f"pruning_confidence must be at most 0.5, not {confidence!r}; or set prune=False."
-            )
+        confidence = checked_confidence(self.pruning_confidence)
         return Recipe(
             c45=True,
             by_ratio=True,
@@ -114,10 +144,32 @@ class SDRRegressor(RegressorMixin, BaseTree):
 
     A category has a branch for each value, and a missing value is a branch of its own.
 
-    min_cv: a node whose standard deviation is below this share of its absolute mean is a leaf. Use 0 for
-        targets far from zero, such as years; a `RulewoodWarning` tells if it stops the tree at the root.
-    min_samples_split: the weight that a node needs to be split.
-    min_samples_leaf: the weight that at least two branches of a split must have.
+    Parameters
+    ----------
+    min_cv : float
+        A node whose standard deviation is below this share of its absolute mean is a leaf. Use 0 for
+        targets far from zero, such as years; a warning tells if it stops the tree at the root.
+    min_samples_split : float
+        The weight that a node needs to be split.
+    min_samples_leaf : float
+        The weight that at least two branches of a split must have.
+    max_depth : int, optional
+        The most splits on any path.
+    categorical : list or "all", optional
+        Further columns to split by value, by name or position. Text, booleans, dates and categorical columns
+        always are.
+    max_bins : int or "auto"
+        The most bins of a numeric column, from 2 to 65,535. "auto" keeps every distinct value in up to 65,535
+        rows, and 255 bins in more.
+    n_jobs : int, optional
+        Threads; by default every core. The tree does not depend on it.
+
+    Examples
+    --------
+    >>> import rulewood as rw
+    >>> print(rw.SDRRegressor().fit({"km": [1, 2, 8, 9]}, [10, 12, 40, 42]).to_text())
+    km<=5: 11 (2, std 1)
+    km>5: 41 (2, std 1)
     """
 
     __module__ = "rulewood"
@@ -147,7 +199,7 @@ class SDRRegressor(RegressorMixin, BaseTree):
         if 0 < std < self.min_cv * size:
             warn(
                 f"the tree is one leaf: the target's standard deviation is {std / size:.3g} of its mean, "
-                f"which is below min_cv ({self.min_cv:g}). Lower min_cv, or set it to 0."
+                f"which is below {option('min_cv')} ({self.min_cv:g}). Lower it, or set {option('min_cv', 0)}."
             )
         return self
 
@@ -163,17 +215,11 @@ class SDRRegressor(RegressorMixin, BaseTree):
         )
 
 
-ESTIMATORS: dict[str, type[BaseTree]] = {"id3": ID3Classifier, "c45": C45Classifier, "sdr": SDRRegressor}
-
-for _estimator in ESTIMATORS.values():
-    _estimator.__doc__ = (_estimator.__doc__ or "").rstrip() + _SHARED_PARAMETERS
-
-
 def _least_weight(name: str, value: object) -> float:
     return check_number(name, value, strict=True)
 
 
 def _flag(name: str, value: object) -> bool:
     if not isinstance(value, bool | np.bool_):
-        raise InputError(f"{name} must be True or False, not {value!r}.")
+        raise InputError(f"{option(name)} must be True or False, not {value!r}.")
     return bool(value)

@@ -42,21 +42,31 @@ cdef class Covers:
                 totals[self.word_labels[at]] += self._weigh(at, rows[at])
         return result
 
+    def meeting(self, conditions):
+        """The rows that meet all of one or more conditions."""
+        result = np.array(self.bits[<int64_t>conditions[0]])
+        cdef uint64_t[::1] rows = result
+        cdef int64_t at, condition, size = rows.shape[0]
+        for condition in conditions[1:]:
+            for at in range(size):
+                rows[at] &= self.bits[condition, at]
+        return result
+
     def simplify(self, conditions, const uint64_t[::1] rows not None, int32_t label, double z):
         """Drop conditions while the lower confidence limit of the rule's accuracy on `rows` does not fall.
 
         Gives those that are left, and that limit; 0 if no row of the class meets them.
         """
-        return self._drop_conditions(list(conditions), rows, label, z, 0)
+        return self._drop_conditions(list(conditions), rows, label, z)
 
-    def widen(self, conditions, const uint64_t[::1] rows not None, int32_t label, double slack):
-        """Drop conditions while the rule's right rows less its wrong ones fall by no more than `slack`.
+    def widen(self, conditions, const uint64_t[::1] rows not None, int32_t label):
+        """Drop conditions while the rule's right rows less its wrong ones do not fall.
 
         Gives those that are left, and that difference.
         """
-        return self._drop_conditions(list(conditions), rows, label, 0, slack)
+        return self._drop_conditions(list(conditions), rows, label, 0)
 
-    cdef tuple _drop_conditions(self, list kept, const uint64_t[::1] rows, int32_t label, double z, double slack):
+    cdef tuple _drop_conditions(self, list kept, const uint64_t[::1] rows, int32_t label, double z):
         cdef int64_t i, best, size = len(kept)
         cdef Buffer set_room = Buffer(sizeof(void *)), tally_room = Buffer(sizeof(Tally))
         cdef const uint64_t **sets = <const uint64_t **>set_room.reserve(size)
@@ -73,7 +83,7 @@ cdef class Covers:
                 score = _score(tallies[size].right + tallies[i].right, tallies[size].wrong + tallies[i].wrong, z)
                 if score > most:
                     best, most = i, score
-            if most < own - slack - 1e-12:
+            if most < own - 1e-12:
                 return tuple(kept), own
             del kept[best]
 

@@ -1,10 +1,12 @@
 """The recommended tree, alone or as a boosted committee."""
 
+import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
-from rulewood._runtime.arrays import Floats
+from rulewood._runtime.arrays import Array, Floats
 from rulewood._runtime.job import Job
 from rulewood._trees.committee import Committee, softmax
 from rulewood._trees.dataset import Dataset
@@ -17,7 +19,9 @@ from rulewood._trees.predict import Walk
 from rulewood._trees.tree import Model
 
 _CALIBRATION_CELLS = 200_000
-P = dict(strict=0.67, power=3, share=0.5, rate=1, charge=1)
+# A committee's trees are pruned less than one alone, since their errors partly cancel.
+_STRICTNESS = 0.67
+_COLUMN_SHARE = 0.5
 
 
 def fit_tree(data: Dataset, recipe: Recipe, job: Job) -> Model:
@@ -38,40 +42,47 @@ def fit_committee(data: Dataset, recipe: Recipe, trials: int, job: Job) -> Commi
     stress, labels = row_stress(data), data.targets.astype(np.intp)
     sample = slice(None, None, data.n_rows * data.n_classes // _CALIBRATION_CELLS + 1)
     misses, scores = np.zeros(data.n_rows), np.zeros((len(labels[sample]), data.n_classes))
-    members, opinions, doubt = [], [], 0.0
+    members, opinions = [], []
     for trial in range(trials):
         # The sum of misses is held to what ten trials can give.
-        factors = 1 + P["rate"] * (misses * min(1, 10 / trial)) ** P["power"] if trial else stress
+        factors = 1 + (misses * min(1, 10 / trial)) ** 3 if trial else stress
         if trial and stress is not None:
             factors = factors * stress
-        own = (
-            replace(recipe, column_share=P["share"], seed=trial, cut_charge=P["charge"]) if trial else recipe
-        )
-        pruned = grow_pruned(data, reweighted(data, factors), own, job, P["strict"])
+        own = replace(recipe, column_share=_COLUMN_SHARE, seed=trial) if trial else recipe
+        pruned = grow_pruned(data, reweighted(data, factors), own, job, _STRICTNESS)
         opinion = node_probabilities(pruned, data)
         reached = Walk.of_dataset(pruned.model, data, job).nodes()
         misses += 1 - opinion[reached, labels]
         opinions.append(unstressed(opinion, data))
         scores += opinions[-1][reached[sample]]
-        doubt = doubt if trial else tree_doubt(pruned, data)
+        if not trial:
+            doubt, alone = tree_doubt(pruned, data), scores.max(axis=1)
         member = replace(recounted(pruned.model, data, reached), probabilities=opinions[-1], costs=None)
         members.append(with_short_thresholds(member, data, job))
     weights = np.ones(len(scores)) if data.weights is None else data.weights[sample]
-    scale = _vote_scale(scores / trials, labels[sample], weights, doubt) / trials
+    scale = _vote_scale(scores / trials, labels[sample], weights, doubt, weights @ alone) / trials
     votes = tuple(opinion * scale for opinion in opinions)
     return Committee(**data.schema.header(), members=tuple(members), votes=votes)
 
 
-def _vote_scale(scores: Floats, labels: Floats, weights: Floats, doubt: float) -> float:
-    """The factor on the scores whose softmax best fits the classes, with a share `doubt` of them unknown."""
+def _vote_scale(scores: Floats, labels: Array, weights: Floats, doubt: float, confidence: float) -> float:
+    """The factor on the scores before their softmax, which lies between two others.
+
+    The one that best fits the training classes, with a share `doubt` of them unknown, is too bold. The one
+    that leaves the committee no surer than its first tree, whose summed `confidence` is given, is too timid.
+    """
     doubt += 1 / (weights.sum() + 2)
     base_rate = np.bincount(labels, weights, scores.shape[1]) / weights.sum()
-    wanted = weights @ ((1 - doubt) * scores[np.arange(len(scores)), labels] + doubt * scores @ base_rate)
-    low, high = 0.5, 64.0
-    for _ in range(10):
-        middle = (low * high) ** 0.5
-        if weights @ (softmax(scores * middle) * scores).sum(axis=1) < wanted:
-            low = middle
-        else:
-            high = middle
-    return float(low)
+    fitted = weights @ ((1 - doubt) * scores[np.arange(len(scores)), labels] + doubt * scores @ base_rate)
+
+    def solve(measure: Callable[[Floats], Floats], wanted: float) -> float:
+        low, high = 0.5, 64.0
+        for _ in range(10):
+            middle = math.sqrt(low * high)
+            reached = weights @ measure(softmax(scores * middle)) >= wanted
+            low, high = (low, middle) if reached else (middle, high)
+        return low
+
+    bold = solve(lambda probabilities: (probabilities * scores).sum(axis=1), fitted)
+    timid = solve(lambda probabilities: probabilities.max(axis=1), confidence)
+    return math.cbrt(bold * min(bold, timid) ** 2)

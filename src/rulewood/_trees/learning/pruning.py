@@ -19,13 +19,14 @@ from rulewood._trees.tree import Model, Tree
 
 # A split pays for itself beyond chance if it saves this many bits.
 SIGNIFICANT_BITS = 20
-_LEAF_PRICE = 6
+_LEAF_PRICE = 4
 _MOST_CELLS = 1 << 25  # in a table of a column's values by classes
 
 
 class Pruned(NamedTuple):
     model: Model
     error_rate: float  # on the training rows, as they were weighted
+    price: float  # the errors that a leaf had to save
 
 
 def two_way_recipe(confidence: object, least: object) -> Recipe:
@@ -64,15 +65,12 @@ def grow_pruned(
     estimates = estimated_errors(tree.weight, errors, recipe.confidence or 0.25) + 0.1
     leaves = cheapest_subtree(tree.parent, estimates)
     for _ in range(2):
-        price = strictness * leaf_price(errors[leaves].sum() / tree.weight[0], tree.weight[0])
+        # More rows offer more chances to fit noise.
+        noise = estimates[leaves].sum() / tree.weight[0]
+        price = float(strictness * _LEAF_PRICE * noise * (tree.weight[0] / 1000) ** 0.35)
         leaves = cheapest_subtree(tree.parent, estimates + price)
     splits = _splits_above(tree, leaves) | _splits_above(tree, informative_leaves(tree))
-    return Pruned(model.pruned(~splits)[0], float(errors[leaves].sum() / tree.weight[0]))
-
-
-def leaf_price(error_rate: float, weight: float) -> float:
-    """The errors that a leaf must save. More rows offer more chances to fit noise."""
-    return float(_LEAF_PRICE * error_rate * (weight / 1000) ** 0.15)
+    return Pruned(model.pruned(~splits)[0], float(errors[leaves].sum() / tree.weight[0]), price)
 
 
 def informative_leaves(tree: Tree) -> Bools:

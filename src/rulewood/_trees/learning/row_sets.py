@@ -1,6 +1,7 @@
 """The training rows that meet each condition, as bitsets."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -29,27 +30,24 @@ class RowSets:
             for side in (0, 1)
         )
         self.all = _packed(own > 0)
-        self._word_labels = np.repeat(np.arange(data.n_classes, dtype=np.int32), n_words)
-        self._bits = np.empty((len(conditions), len(self.all)), np.uint64)
+        word_labels = np.repeat(np.arange(data.n_classes, dtype=np.int32), n_words)
+        bits = np.empty((len(conditions), len(self.all)), np.uint64)
 
         def fill(column: int) -> None:
             values = data.arrays[column][rows]
             values = values if data.features[column].numeric else values.astype(np.intp)
             for at, condition in enumerate(conditions):
                 if condition.column == column and not job.stop[0]:
-                    self._bits[at] = _packed(condition.holds(values))
+                    bits[at] = _packed(condition.holds(values))
 
-        job.map(fill, {condition.column for condition in conditions}, cost=64.0 * self._bits.size)
+        job.map(fill, {condition.column for condition in conditions}, cost=64.0 * bits.size)
         words = own.reshape(-1, 64)
         uniform = ((words == words[:, :1]) | (words == 0)).all(axis=1)
         word_weights = np.where(uniform, words[:, 0], -1)
-        self.covers = Covers(self._bits, self._word_labels, word_weights, own, data.n_classes)
-
-    def meeting(self, conditions: Sequence[int]) -> Array:
-        return np.asarray(np.bitwise_and.reduce(self._bits[list(conditions)]))
-
-    def of_class(self, label: int) -> Array:
-        return np.asarray(self.all * (self._word_labels == label))
+        self.covers = Covers(bits, word_labels, word_weights, own, data.n_classes)
+        self.meeting = self.covers.meeting
+        everything = self.all
+        self.of_class = lru_cache(256)(lambda label: everything * (word_labels == label))
 
 
 def _rows_by_class(data: Dataset, weights: Floats) -> list[tuple[Array, Floats]]:

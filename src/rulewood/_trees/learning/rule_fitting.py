@@ -1,12 +1,11 @@
 """A rule list from the paths of a tree, after Quinlan's C4.5rules."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from rulewood._kernels.trees.subtrees import cheapest_subtree
-from rulewood._runtime.arrays import Floats
+from rulewood._runtime.arrays import Bools, Floats
 from rulewood._runtime.job import Job
 from rulewood._trees.conditions import Condition
 from rulewood._trees.dataset import Dataset
@@ -17,7 +16,6 @@ from rulewood._trees.learning.pruning import (
     SIGNIFICANT_BITS,
     grow_pruned,
     informative_leaves,
-    leaf_price,
     reweighted,
 )
 from rulewood._trees.learning.row_sets import RowSets
@@ -28,25 +26,18 @@ from rulewood._trees.rule_list import RuleList, first_met
 from rulewood._trees.tree import Model
 
 MOST_CANDIDATES = 2_000
-P = dict(strict=1, base=0.5, price=1.5, trees=1, share=0.5)
 
 
 def fit_rules(data: Dataset, recipe: Recipe, most: int | None, job: Job) -> RuleList:
     weights = reweighted(data, row_stress(data))
-    model, error_rate = grow_pruned(data, weights, recipe, job, P["strict"])
-    models = [model] + [
-        grow_pruned(data, weights, replace(recipe, column_share=P["share"], seed=s), job, P["strict"])[0]
-        for s in range(1, P["trees"])
-    ]
+    model, error_rate, leaf_price = grow_pruned(data, weights, recipe, job)
+    model = with_short_thresholds(model.pruned(_best_leaves(model, MOST_CANDIDATES))[0], data, job)
     conditions: dict[Condition, int] = {}
-    candidates = []
-    for model in reversed(models):
-        model = with_short_thresholds(model.pruned(_best_leaves(model, MOST_CANDIDATES))[0], data, job)
-        paths = _paths(model, conditions)
-        candidates += [paths[node] for node in np.flatnonzero(model.tree.is_leaf) if node]
+    paths = _paths(model, conditions)
+    candidates = [paths[node] for node in np.flatnonzero(model.tree.is_leaf) if node]
     tree = model.tree
     sets = RowSets(data, weights, list(conditions), job)
-    price = P["base"] + P["price"] * leaf_price(error_rate, tree.weight[0])
+    price = 0.5 + 1.5 * leaf_price
     totals = sets.covers.class_weights(sets.all)
 
     def select() -> list[Rule]:
@@ -67,7 +58,7 @@ def fit_rules(data: Dataset, recipe: Recipe, most: int | None, job: Job) -> Rule
     return _with_probabilities(merged, data, weights, error_rate, job)
 
 
-def _best_leaves(model: Model, most: int) -> np.ndarray:
+def _best_leaves(model: Model, most: int) -> Bools:
     """The leaves of the largest pruning by errors that has no more than `most`."""
     tree = model.tree
     errors = tree.weight - tree.cell_weights[tree.best_cell]

@@ -9,7 +9,8 @@ import numpy as np
 from rulewood._runtime.job import Job
 from rulewood._trees.learning.row_sets import RowSets
 
-P = dict(z=2, full=0, drop=0.0)
+# Rules are judged by their accuracy less this many standard errors.
+_CAUTION = 2
 
 
 class Rule(NamedTuple):
@@ -28,18 +29,18 @@ def covering_order(candidates: Sequence[Rule], sets: RowSets, job: Job) -> list[
 
     A rule is simplified anew for those rows when its turn seems to have come.
     """
-    if P["full"]:
-        s = [(*sets.covers.simplify(c, sets.all, l, P["full"]), l) for c, l in candidates]
-        if P["z"] == 0:
-            return [Rule(c, l) for c, a, l in sorted(s, key=lambda t: -t[1])]
-        candidates = [Rule(c, l) for c, a, l in s]
+    # A condition that is not needed among all rows goes for good, or chance would keep it for the few.
+    general = (
+        Rule(sets.covers.simplify(each, sets.all, label, _CAUTION)[0], label) for each, label in candidates
+    )
+    candidates = list(dict.fromkeys(general))
     remaining = sets.all.copy()
     waiting = [(-1.0, at) for at in range(len(candidates))]
     chosen = []
     while waiting and not job.stop[0]:
         _, at = heapq.heappop(waiting)
         conditions, label = candidates[at]
-        kept, accuracy = sets.covers.simplify(conditions, remaining, label, P["z"])
+        kept, accuracy = sets.covers.simplify(conditions, remaining, label, _CAUTION)
         if accuracy <= 0:
             continue
         if waiting and accuracy < -waiting[0][0]:
@@ -80,7 +81,7 @@ def _thinned(rules: list[Rule], default: int, sets: RowSets, least: float) -> tu
         own = sets.of_class(label)
         # Only these rows' fate hangs on the rule: it mends those of its class, and spoils the others.
         at_stake = rows & (own ^ right)
-        conditions, saving = sets.covers.widen(conditions, at_stake, label, P["drop"] * least)
+        conditions, saving = sets.covers.widen(conditions, at_stake, label)
         if saving > least + 1e-9:
             met = sets.meeting(conditions)
             right = (right & ~met) | (met & own)
