@@ -19,7 +19,7 @@ LAYERS = [
     ["_tables", "_info"],
     ["_columns"],
     ["_transactions"],
-    ["_loaders", "_transforms", "_patterns"],
+    ["_loaders", "_patterns"],
     ["_export"],
     ["_results"],
     ["_assessment"],

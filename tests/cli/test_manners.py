@@ -91,7 +91,7 @@ def test_bad_input_is_one_message(run, command, message):
 def test_an_index_takes_no_shape_and_no_company(run):
     rw.from_baskets("baskets.csv").save("b.rwi")
     assert_refused(run("rules", "b.rwi", "--top", 5, "--onehot"), "saved index")
-    assert_refused(run("rules", "baskets.csv", "b.rwi", "--top", 5), "alone")
+    assert_refused(run("rules", "baskets.csv", "b.rwi", "--top", 5), "rulewood index first")
 
 
 def test_a_log_read_as_baskets_is_noticed(run):

@@ -1,5 +1,6 @@
 import datetime
 import os
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -45,7 +46,7 @@ def test_the_result_is_that_of_the_whole_log(concat, seed, monkeypatch):
     options = {"transaction": ["order", "till"][: 1 + seed % 2], "item": "item", "keep": ["shop", "till"]}
     options["value"] = "paid" if seed < 2 else None
     edges = np.searchsorted(orders, [0, 0, *np.sort(rng.integers(300, size=6)), 300])
-    parts = [rw.from_log(whole[start:stop], **options) for start, stop in zip(edges, edges[1:], strict=False)]
+    parts = [rw.from_log(whole[start:stop], **options) for start, stop in pairwise(edges)]
     joined, expected = concat(parts), rw.from_log(whole, **options)
     assert contents(joined) == contents(expected)
     assert joined.ids.tolist() == expected.ids.tolist()

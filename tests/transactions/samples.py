@@ -8,8 +8,8 @@ import pyarrow as pa
 
 from rulewood._runtime.job import Job
 from rulewood._transactions.catalogue import Catalogue
-from rulewood._transactions.sets import Sets
 from rulewood._transactions.index import BlockIndex
+from rulewood._transactions.sets import Sets
 from rulewood._transactions.transactions import Transactions
 from rulewood._transactions.vocabulary import Vocabulary, encode_items
 

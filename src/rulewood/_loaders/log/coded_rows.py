@@ -153,7 +153,7 @@ class Indexed(NamedTuple):
 def index_rows(log: LogSource, table: pa.Table, final_codes: Codes | None, n_items: int) -> Indexed:
     """Index a table of `CodedRows` that holds every row of its transactions, on this thread."""
     n_ids = len(log.transaction)
-    owners, ids = number_ids(table.select(range(n_ids)).rename_columns(log.transaction))
+    owners, ids = number_ids(table.select(range(n_ids)).rename_columns(list(log.transaction)))
     kept = KeptColumns(log.keep)
     kept.add(table.select(range(n_ids, n_ids + len(log.keep))))
     (codes, *values), lengths = _entries(log, table)
