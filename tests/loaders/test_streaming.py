@@ -215,6 +215,7 @@ def report_peak_memory(folder):
     print(*peaks)
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_rows(tmp_path):
     one_million, five_million = map(int, in_a_new_process(report_peak_memory, str(tmp_path)).stdout.split())
     assert five_million < 2 * one_million < 40 << 20

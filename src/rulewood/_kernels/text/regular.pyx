@@ -9,15 +9,10 @@ from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from rulewood._kernels.bits cimport lowest_bit
+from rulewood._kernels.text.characters cimport CR, END_OF_DOS_FILE, LF, QUOTE, SPACE, TAB
 from rulewood._kernels.text.words cimport load_word
 
 cdef enum:
-    TAB = 9
-    LF = 10
-    CR = 13
-    END_OF_DOS_FILE = 26
-    SPACE = 32
-    QUOTE = 34
     TILE = 2048
     STRIDE = 16  # a short cell is copied as this many bytes, with no branch on its length
 
