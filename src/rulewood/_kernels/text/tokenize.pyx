@@ -59,9 +59,13 @@ cdef inline Py_ssize_t closing_quote(const Scanner *scan, Py_ssize_t opening) no
 
 cdef int32_t count_lines(const uint8_t *data, Py_ssize_t size) noexcept nogil:
     cdef int32_t lines = 0
-    cdef Py_ssize_t i
-    for i in range(size - 1):
-        lines += (data[i] == LF) | ((data[i] == CR) & (data[i + 1] != LF))
+    cdef Py_ssize_t start, i
+    cdef uint8_t few  # counts of one byte fill the vectors
+    for start in range(0, size - 1, 240):
+        few = 0
+        for i in range(start, min(start + 240, size - 1)):
+            few += (data[i] == LF) | ((data[i] == CR) & (data[i + 1] != LF))
+        lines += few
     return lines + (size > 0 and (data[size - 1] == LF or data[size - 1] == CR))
 
 
