@@ -89,14 +89,14 @@ def _with_prices(path: Path) -> Any:
     return rw.from_log(log, transaction="order", item="item", value="amount")
 
 
-def _rows(data: Data) -> Iterator[tuple[str, str, Task, dict[str, Callable[[Task], Run]], float]]:
+def _rows(data: Data) -> Iterator[tuple[str, str, Task, dict[str, Any], float]]:
     def task(path: Path, **options: Any) -> Task:
         return Task(partial(_read, path), options)
 
     released, generators = {RELEASED: _search}, {RELEASED: _from_generators}
     full, sparse = data.scale == 1, data.file("retail", "sparse")
     if path := data.files.get("mushroom"):
-        options = {"min_count": 80 if full else 2_000, "non_redundant": True}
+        options: dict[str, Any] = {"min_count": 80 if full else 2_000, "non_redundant": True}
         yield "non-redundant rules", "mushroom", task(path, **options), generators, 15
         yield (
             "non-redundant rules",
@@ -133,8 +133,8 @@ def _rows(data: Data) -> Iterator[tuple[str, str, Task, dict[str, Callable[[Task
     )
     partners = task(sparse, k=100_000, max_per_consequent=3, min_count=1 if full else 100)
     yield "top rules", f"{sparse.stem}, 3 per consequent", partners, released, _HOPELESS
-    options = {"k": 10, "rank_by": "lift", "min_count": 5}
-    long_orders = Task(partial(_with_long_orders, sparse, data.size(300)), options)
+    by_lift = {"k": 10, "rank_by": "lift", "min_count": 5}
+    long_orders = Task(partial(_with_long_orders, sparse, data.size(300)), by_lift)
     yield "top rules", f"{sparse.stem} and long orders, by lift", long_orders, released, _HOPELESS
 
     options = {"k": 100, "max_size": 3, "min_count": 5 if full else 100}
@@ -143,7 +143,7 @@ def _rows(data: Data) -> Iterator[tuple[str, str, Task, dict[str, Callable[[Task
         ("consequent_value", Task(partial(_with_prices, sparse), {"rank_by": "consequent_value", **options})),
     ):
         sorting = {"mine_rules and sort": partial(_mine_and_sort, column=column)}
-        yield "top rules", f"{sparse.stem}, by {column}", ranked, dict(sorting), 15
+        yield "top rules", f"{sparse.stem}, by {column}", ranked, sorting, 15
 
 
 def workloads(data: Data) -> Iterator[Workload]:

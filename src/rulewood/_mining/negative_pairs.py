@@ -58,7 +58,8 @@ def candidate_pairs(
         if (n_tried := n_tried + sizes.sum()) > working_limit(query.max_results):
             raise IntermediateExceeded("results")
         places = np.arange(sizes.sum()) + np.repeat(starts + sizes - np.cumsum(sizes), sizes)
-        rules = _counted(db, *(np.repeat(leads, sizes), partners[places])[::step], query, min_count, job)
+        left, right = [np.repeat(leads, sizes), partners[places]][::step]
+        rules = _counted(db, left, right, query, min_count, job)
         # Nor can a pair be expected more often than its rarer item occurs.
         room = np.minimum(rules.antecedent_counts, rules.consequent_counts) - rules.counts
         yield rules.where(room * _MARGIN >= cutoffs.least_score * len(db))

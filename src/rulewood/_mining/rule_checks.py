@@ -9,6 +9,7 @@ from rulewood._mining.rule_query import RuleQuery
 from rulewood._runtime.arrays import Bools, Floats
 from rulewood._runtime.job import Job
 from rulewood._transactions.countable import Countable
+from rulewood._transactions.transactions import check_local
 
 
 def count_consequents(db: Countable, rules: RuleColumns, job: Job) -> None:
@@ -38,8 +39,8 @@ def passes_the_rest(db: Countable, rules: RuleColumns, query: RuleQuery, wanted:
     """Those of the `wanted` rules that pass `min_distinct` and `non_redundant`."""
     passed = wanted.copy()
     if query.min_distinct and query.distinct is not None and passed.any():
-        itemsets = rules.where(passed).itemsets
-        passed[passed] = db._count_distinct(itemsets, query.distinct.name, job) >= query.min_distinct
+        itemsets, local = rules.where(passed).itemsets, check_local(db, "distinct")
+        passed[passed] = local._count_distinct(itemsets, query.distinct.name, job) >= query.min_distinct
     if query.non_redundant and passed.any():
         table = rules.where(passed).counted_on(db)
         passed[passed] = table["confidence"] > best_confidences(db, table, job)

@@ -15,6 +15,7 @@ from rulewood._runtime.arrays import Bools, Counts, Floats
 from rulewood._runtime.job import Job
 from rulewood._transactions.countable import Countable
 from rulewood._transactions.sets import Sets
+from rulewood._transactions.transactions import check_local
 
 
 class RuleColumns(NamedTuple):
@@ -81,6 +82,6 @@ def as_table(
     search = query.search_space(largest)
     table = rules.counted_on(db, mined_on=db._fingerprint, search=search, settings=settings)
     if query.distinct is not None:
-        counts = db._count_distinct(rules.itemsets, query.distinct.name, job)
+        counts = check_local(db, "distinct")._count_distinct(rules.itemsets, query.distinct.name, job)
         table = table._with_computed(db, {"distinct_count": counts})
     return with_values(db, with_adjusted(db, table, query.adjustment, job), job)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from operator import methodcaller
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ from rulewood._kernels.mining.rule_search.search import RuleSearcher
 from rulewood._kernels.mining.rule_search.stage import Stage
 from rulewood._mining.frequent.partitioned import one_index
 from rulewood._mining.frequent.root import build_root, rarest_first
-from rulewood._mining.limits import intermediate, new_budget, working_limit
+from rulewood._mining.limits import IntermediateExceeded, intermediate, new_budget, working_limit
 from rulewood._mining.rule_checks import count_consequents
 from rulewood._mining.rule_columns import RuleColumns
 from rulewood._mining.rule_query import RuleQuery
@@ -76,6 +77,7 @@ class RuleSearch:
         self._values, self._per_antecedent = values, per_antecedent
         self._latest: tuple[Cutoffs, int, int, Bounds] | None = None
         self._root: _Root | None = None
+        self._n_found = 0
         # By item: the branches to search, and those that the sizes so far have cut short.
         self._open, self._cut = np.ones(len(db._vocabulary), bool), np.zeros(len(db._vocabulary), bool)
 
@@ -127,7 +129,7 @@ class RuleSearch:
         n_entries = int(counts[wanted].sum())
         if kept is not None and wanted[kept.codes].sum() == wanted.sum() and kept.n_entries < 1.5 * n_entries:
             if not kept.root.as_lists:
-                job.run(lambda: kept.root.shorten(span.min_count, span.max_size), cost=n_entries)
+                job.run(partial(kept.root.shorten, span.min_count, span.max_size), cost=n_entries)
             return kept
         self._root = kept = None
         if (index := one_index(self._db, wanted, job)) is None:
@@ -164,6 +166,9 @@ class RuleSearch:
             if batch.rules.n_rules:
                 yield batch
                 max_rules = min(2 * max_rules, _MOST_RULES)
+            self._n_found += batch.rules.n_rules
+            if self._n_found > working_limit(query.max_results):
+                raise IntermediateExceeded("results")
 
     def _taken(self, searchers: list[RuleSearcher]) -> Batch:
         parts = zip(*(searcher.found.take() for searcher in searchers), strict=True)

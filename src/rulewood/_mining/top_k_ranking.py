@@ -133,9 +133,10 @@ class Ranking:
                 sets = getattr(rules, side)
                 rows = np.flatnonzero(self._fills_quota & (sets.sizes == 1))
                 by_side[side][sets.codes[sets.offsets[rows]]] = rows
+        by_consequent, by_antecedent = by_side.values()
         counts, sizes = np.append(rules.counts, 0), np.append(rules.sizes, 0)
         return Cutoffs(
-            self.cutoffs.measure, scores, counts, sizes, rules.antecedents, *by_side.values(), last
+            self.cutoffs.measure, scores, counts, sizes, rules.antecedents, by_consequent, by_antecedent, last
         )
 
 

@@ -1,4 +1,4 @@
-"""mlxtend's metrics. They come from rounded supports, not counts, and a threshold must cut where its does."""
+"""mlxtend's metrics. They come from rounded supports, as its own do, so thresholds keep the same rules."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple

@@ -20,12 +20,37 @@ def apriori(
     low_memory: bool = False,
     n_jobs: int | None = 1,
 ) -> Any:
-    """The frequent itemsets of a one-hot frame, as a frame of `support` and `itemsets` (frozensets).
+    """Find the frequent itemsets of a one-hot frame, smaller ones first.
 
-    `df` has a column per item, dense or sparse, of True/False or 0/1. Itemsets hold the positions of
-    columns, or their names with `use_colnames`, and have at most `max_len` items. Smaller ones come first.
-    `verbose` shows a progress bar, `low_memory` changes nothing, and the default `n_jobs` uses every core.
-    Raises `ValueError` for any other cell, or a `min_support` outside (0, 1].
+    Parameters
+    ----------
+    df : pandas.DataFrame
+        A column for each item, dense or sparse, of True/False or 0/1. Any other cell is a `ValueError`.
+    min_support : float, default 0.5
+        The least share of rows that hold the itemset, above 0 and at most 1.
+    use_colnames : bool, default False
+        Give items as the names of columns, not their positions.
+    max_len : int, optional
+        The most items in an itemset.
+    verbose : int, default 0
+        Unless 0, show a progress bar.
+    low_memory : bool, default False
+        Accepted for compatibility; it changes nothing.
+    n_jobs : int or None, default 1
+        The number of threads, except that the default uses every core.
+
+    Returns
+    -------
+    pandas.DataFrame
+        `support` and `itemsets`, which holds frozensets.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from rulewood.mlxtend import apriori
+    >>> df = pd.DataFrame({"tea": [True, True, True], "milk": [True, True, False]})
+    >>> [sorted(items) for items in apriori(df, use_colnames=True)["itemsets"]]
+    [['tea'], ['milk'], ['milk', 'tea']]
     """
     threads = None if n_jobs == 1 else n_jobs
     return ItemsetSearch(min_support, max_len, verbose, n_jobs=threads).frame(df, use_colnames)
@@ -39,7 +64,36 @@ def fpgrowth(
     max_len: int | None = None,
     verbose: int = 0,
 ) -> Any:
-    """As `apriori`. With `null_values` a cell may be NaN; support is over the rows that know each item."""
+    """Find the frequent itemsets of a one-hot frame, which may have missing cells.
+
+    Parameters
+    ----------
+    df : pandas.DataFrame
+        A column for each item, dense or sparse, of True/False or 0/1. Any other cell is a `ValueError`.
+    min_support : float, default 0.5
+        The least share of rows that hold the itemset, above 0 and at most 1.
+    null_values : bool, default False
+        Allow NaN cells. Support is then over the rows that know each item.
+    use_colnames : bool, default False
+        Give items as the names of columns, not their positions.
+    max_len : int, optional
+        The most items in an itemset.
+    verbose : int, default 0
+        Unless 0, show a progress bar.
+
+    Returns
+    -------
+    pandas.DataFrame
+        `support` and `itemsets`, which holds frozensets.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from rulewood.mlxtend import fpgrowth
+    >>> df = pd.DataFrame({"tea": [True, True, True], "milk": [True, True, False]})
+    >>> [sorted(items) for items in fpgrowth(df, use_colnames=True)["itemsets"]]
+    [['tea'], ['milk'], ['milk', 'tea']]
+    """
     search = ItemsetSearch(min_support, max_len, verbose)
     return _float_if_empty(search.frame(df, use_colnames, null_values=null_values))
 
@@ -52,7 +106,36 @@ def fpmax(
     max_len: int | None = None,
     verbose: int = 0,
 ) -> Any:
-    """As `fpgrowth`, but only the maximal itemsets: those that no larger frequent itemset holds."""
+    """Find the maximal itemsets of a one-hot frame: those that no larger frequent itemset holds.
+
+    Parameters
+    ----------
+    df : pandas.DataFrame
+        A column for each item, dense or sparse, of True/False or 0/1. Any other cell is a `ValueError`.
+    min_support : float, default 0.5
+        The least share of rows that hold the itemset, above 0 and at most 1.
+    null_values : bool, default False
+        Allow NaN cells. Support is then over the rows that know each item.
+    use_colnames : bool, default False
+        Give items as the names of columns, not their positions.
+    max_len : int, optional
+        The most items in an itemset.
+    verbose : int, default 0
+        Unless 0, show a progress bar.
+
+    Returns
+    -------
+    pandas.DataFrame
+        `support` and `itemsets`, which holds frozensets.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from rulewood.mlxtend import fpmax
+    >>> df = pd.DataFrame({"tea": [True, True, True], "milk": [True, True, False]})
+    >>> [sorted(items) for items in fpmax(df, use_colnames=True)["itemsets"]]
+    [['milk', 'tea']]
+    """
     search = ItemsetSearch(min_support, max_len, verbose, kind="maximal")
     return _float_if_empty(search.frame(df, use_colnames, null_values=null_values))
 
@@ -64,7 +147,34 @@ def hmine(
     max_len: int | None = None,
     verbose: int = 0,
 ) -> Any:
-    """As `apriori`, in the form of mlxtend's `hmine`: depth first, and with `support` of dtype object."""
+    """Find the frequent itemsets of a one-hot frame, depth first.
+
+    Parameters
+    ----------
+    df : pandas.DataFrame
+        A column for each item, dense or sparse, of True/False or 0/1. Any other cell is a `ValueError`.
+    min_support : float, default 0.5
+        The least share of rows that hold the itemset, above 0 and at most 1.
+    use_colnames : bool, default False
+        Give items as the names of columns, not their positions.
+    max_len : int, optional
+        The most items in an itemset.
+    verbose : int, default 0
+        Unless 0, show a progress bar.
+
+    Returns
+    -------
+    pandas.DataFrame
+        `support`, of dtype object as in mlxtend, and `itemsets`, which holds frozensets.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from rulewood.mlxtend import hmine
+    >>> df = pd.DataFrame({"tea": [True, True, True], "milk": [True, True, False]})
+    >>> [sorted(items) for items in hmine(df, use_colnames=True)["itemsets"]]
+    [['tea'], ['milk', 'tea'], ['milk']]
+    """
     search = ItemsetSearch(min_support, max_len, verbose)
     return _float_if_empty(search.frame(df, use_colnames, by_size=False).astype(object))
 
@@ -79,12 +189,39 @@ def association_rules(
     support_only: bool = False,
     return_metrics: Sequence[str] = METRICS,
 ) -> Any:
-    """The rules of a frame of frequent itemsets whose `metric` is at least `min_threshold`.
+    """Find the rules of a frame of frequent itemsets.
 
-    The result has `antecedents` and `consequents` (frozensets), then the columns in `return_metrics`.
-    `support_only` filters by support and leaves the other metrics NaN; without it, an itemset whose
-    subsets are not all in `df` is a `KeyError`. With `null_values`, give the one-hot frame as `df_orig`
-    and its number of rows as `num_itemsets`, or it is a `TypeError`. An empty `df` is a `ValueError`.
+    Parameters
+    ----------
+    df : pandas.DataFrame
+        `support` and `itemsets`. An empty frame is a `ValueError`, and a missing subset a `KeyError`.
+    num_itemsets : int, default 1
+        The number of rows of the one-hot frame.
+    df_orig : pandas.DataFrame, optional
+        The one-hot frame.
+    null_values : bool, default False
+        Allow for its NaN cells. Without `df_orig` and `num_itemsets` this is a `TypeError`.
+    metric : str, default "confidence"
+        The metric to filter by.
+    min_threshold : float, default 0.8
+        The least value of that metric.
+    support_only : bool, default False
+        Filter by support and leave the other metrics NaN, which needs no subset to be in `df`.
+    return_metrics : sequence of str
+        The metrics to return; by default all.
+
+    Returns
+    -------
+    pandas.DataFrame
+        `antecedents` and `consequents`, which hold frozensets, and then the metrics.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from rulewood.mlxtend import apriori, association_rules
+    >>> df = pd.DataFrame({"tea": [True, True, True], "milk": [True, True, False]})
+    >>> association_rules(apriori(df, use_colnames=True))["antecedents"].tolist()
+    [frozenset({'milk'})]
     """
     if null_values and (df_orig is None or num_itemsets in (None, 1)):
         raise TypeError("null_values=True needs df_orig, the one-hot frame, and num_itemsets, its length.")
