@@ -60,7 +60,7 @@ def _as_good(ours: float, theirs: float) -> bool:
 
 
 def workloads(data: Data) -> Iterator[Workload]:
-    ours = {OURS: partial(_fitting, build=lambda: rw.ModelTreeRegressor())}
+    ours = {OURS: partial(_fitting, build=rw.ModelTreeRegressor)}
     both = {**ours, "Cubist": partial(_fitting, build=_cubist)}
     cases = [
         ("Friedman", _friedman, 30_000, both),
