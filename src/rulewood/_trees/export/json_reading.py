@@ -48,7 +48,7 @@ def read_model(document: dict[str, Any]) -> tuple[Any, LeafCounts]:
 
 
 def _schema(document: dict[str, Any], regression: bool) -> Schema:
-    features = tuple(_feature(**entry) for entry in document["features"])
+    features = tuple(_feature(entry) for entry in document["features"])
     require(0 < len(features) == len({feature.name for feature in features}), "features")
     require(isinstance(document["named"], bool), "names")
     [target] = read_texts([document["target"]], "names")
@@ -58,7 +58,8 @@ def _schema(document: dict[str, Any], regression: bool) -> Schema:
     return Schema(features=features, named=document["named"], target=target, classes=classes, costs=costs)
 
 
-def _feature(name: str, kind: str, labels: list[str], ordered: bool = False, **_: object) -> Feature:
+def _feature(entry: dict[str, Any]) -> Feature:
+    name, kind, labels, ordered = entry["name"], entry["kind"], entry["labels"], entry.get("ordered", False)
     feature = Feature(read_texts([name], "features")[0], kind, read_texts(labels, "features"), ordered)
     require(kind in KINDS and isinstance(ordered, bool) and not (feature.numeric and labels), "features")
     require(kind != "code" or not np.isnan([float(label) for label in labels]).any(), "features")
