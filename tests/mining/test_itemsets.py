@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import rulewood as rw
+from rulewood._kernels import dispatch
 from rulewood._mining.frequent import search
 from rulewood._transactions.block import Block
 from rulewood._transactions.index import BlockIndex
@@ -50,7 +51,6 @@ def test_order_does_not_depend_on_threads(simd, shape, kind, monkeypatch):
     db, min_count, _ = case(shape, 0)
     first = rw.mine_itemsets(db, min_count=min_count, kind=kind, n_jobs=1).to_arrow()
     monkeypatch.setattr(search, "_FEW_ENTRIES", 0)
-    monkeypatch.setattr(search, "_FEW_CODES", 0)
     for n_jobs in (2, 7):
         assert rw.mine_itemsets(db, min_count=min_count, kind=kind, n_jobs=n_jobs).to_arrow().equals(first)
 
@@ -75,6 +75,17 @@ def test_blocks_of_uneven_sizes(simd, shape):
     uneven = rw.Transactions._of(db._vocabulary, BlockIndex.from_blocks(blocks, len(items)))
     for kind in KINDS:
         assert itemset_rows(rw.mine_itemsets(uneven, min_count=min_count, kind=kind)) == expected[kind]
+
+
+@pytest.mark.parametrize(
+    ("kind", "size"), [("all", 9), ("all", 17), ("closed", 25), ("closed", 32), ("closed", 33)]
+)
+def test_long_itemsets_are_written_alike_on_every_instruction_set(simd, kind, size):
+    rng = np.random.default_rng(size)
+    db = rw.from_baskets([range(size), *(rng.permutation(size)[: size - 2].tolist() for _ in range(4))])
+    found = rw.mine_itemsets(db, min_count=1, kind=kind).to_arrow()
+    dispatch.activate("portable")
+    assert found.equals(rw.mine_itemsets(db, min_count=1, kind=kind).to_arrow())
 
 
 def test_textbook():

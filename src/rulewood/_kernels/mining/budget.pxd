@@ -7,7 +7,6 @@ cdef enum:
     PAST_RESULTS = 1
     PAST_MEMORY
     PAST_DEPTH
-    PAST_STEPS
 
 
 cdef struct Account:

@@ -10,7 +10,7 @@ cdef int64_t UNASKED_BYTES = 16 << 20
 
 
 class Exceeded(Exception):
-    """A search ended early. Its one argument is "results", "memory", "depth", "steps" or "stopped"."""
+    """A search ended early. Its one argument is "results", "memory", "depth" or "stopped"."""
 
 
 cdef class Budget:
@@ -29,7 +29,7 @@ cdef class Budget:
 
 
 cdef int _raise_exceeded(int32_t reason) except -1 with gil:
-    raise Exceeded(("stopped", "results", "memory", "depth", "steps")[reason])
+    raise Exceeded(("stopped", "results", "memory", "depth")[reason])
 
 
 cdef int _ask_for_memory(Account *account) except -1 with gil:

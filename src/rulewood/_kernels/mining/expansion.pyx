@@ -7,13 +7,36 @@ from libc.stdlib cimport free, qsort
 from libc.string cimport memcpy
 
 from rulewood._kernels.bits cimport stopped
+from rulewood._kernels.dispatch cimport Simd, active_simd
 from rulewood._kernels.memory cimport allocate
-from rulewood._kernels.mining.result_log cimport Segment, Step, ResultLog
+from rulewood._kernels.mining.result_log cimport ResultLog, Segment, Step, steps_of_whole_set
 from rulewood._kernels.sorting cimport sort_codes
+
+
+cdef extern from "subsets_avx2.h" nogil:
+    enum:
+        RW_LONGEST_PATH
+
+    ctypedef struct rw_segment:
+        const int32_t *steps
+        int64_t n_steps
+        int32_t *codes
+        int64_t first_code
+        int64_t last_code
+        int64_t *ends
+        int64_t *counts
+        const int32_t *stop
+
+    void rw_prepare_avx2()
+    bint rw_has_avx2(const Simd *simd)
+    void rw_expand_avx2(const rw_segment *segment, int longest)
+
+rw_prepare_avx2()
 
 
 cdef enum:
     STRIDE = 16
+    HUGE_PAGE = 1 << 21
 
 
 cdef struct Writer:
@@ -34,6 +57,15 @@ cdef int _compare_segments(const void *a, const void *b) noexcept nogil:
     return (first > second) - (first < second)
 
 
+cdef _empty(Py_ssize_t size, dtype):
+    """A large array lies on whole huge pages, as the small pages at its ends would take most of the faults."""
+    cdef Py_ssize_t width = np.dtype(dtype).itemsize
+    if size * width < HUGE_PAGE:
+        return np.empty(size, dtype)
+    padded = np.empty(size + 2 * HUGE_PAGE // width, dtype)
+    return padded[-padded.ctypes.data % HUGE_PAGE // width :][:size]
+
+
 cdef class Expansion:
     """The arrays are complete once `write` has run on every part.
 
@@ -43,7 +75,7 @@ cdef class Expansion:
     cdef list _logs
     cdef Segment *_segments
     cdef Py_ssize_t _n_segments, _longest, _largest, _max_size
-    cdef bint _closures
+    cdef bint _closures, _whole_sets
     cdef readonly object offsets, codes, counts
 
     def __init__(self, list logs not None, Py_ssize_t max_size, bint closures):
@@ -55,6 +87,7 @@ cdef class Expansion:
             n_segments += results.log.n_segments
         self._segments = segment = <Segment *>allocate(n_segments, sizeof(Segment))
         for results in logs:
+            self._whole_sets |= results.log.whole_sets
             self._longest = max(self._longest, results.log.longest)
             self._largest = max(self._largest, results.log.largest)
             for at in range(results.log.n_segments):
@@ -65,8 +98,8 @@ cdef class Expansion:
                 segment += 1
         self._n_segments = n_segments
         qsort(self._segments, n_segments, sizeof(Segment), _compare_segments)
-        self.offsets, self.counts = np.empty(n_sets + 1, np.int64), np.empty(n_sets, np.int64)
-        self.codes = np.empty(n_codes, np.int32)
+        self.offsets, self.counts = _empty(n_sets + 1, np.int64), _empty(n_sets, np.int64)
+        self.codes = _empty(n_codes, np.int32)
         self.offsets[0] = 0
 
     def __dealloc__(self):
@@ -83,6 +116,8 @@ cdef class Expansion:
         cdef const Segment *segment
         cdef Py_ssize_t at
         cdef Writer writer
+        cdef rw_segment for_vectors
+        cdef bint in_vectors = rw_has_avx2(active_simd()) and self._longest <= min(self._max_size, RW_LONGEST_PATH)
         with nogil:
             for at in range(self._n_segments):
                 segment = &self._segments[at]
@@ -91,7 +126,15 @@ cdef class Expansion:
                         &offsets[n_sets + 1], &counts[n_sets], &codes[n_codes], n_codes,
                         n_codes + segment.n_codes, 0, self._max_size, &scratch[0], 0, &stop[0],
                     )
-                    if self._closures:
+                    if self._whole_sets:
+                        _write_whole_sets(&writer, segment)
+                    elif in_vectors:
+                        for_vectors = rw_segment(
+                            <const int32_t *>segment.steps, segment.n_steps, &codes[0], n_codes,
+                            max(writer.last_code, high), writer.ends, writer.counts, writer.stop,
+                        )
+                        rw_expand_avx2(&for_vectors, self._longest)
+                    elif self._closures:
                         _write_closures(&writer, segment, &scratch[0])
                     else:
                         _write_subsets(&writer, segment, &scratch[self._longest], self._longest, self._largest)
@@ -105,6 +148,15 @@ cdef inline void _advance(Writer *writer, Py_ssize_t size) noexcept nogil:
     writer.ends[0], writer.counts[0] = writer.n_codes, writer.count
     writer.ends += 1
     writer.counts += 1
+
+
+cdef void _write_whole_sets(Writer *writer, const Segment *segment) noexcept nogil:
+    cdef const Step *step = segment.steps
+    while step < segment.steps + segment.n_steps and not stopped(writer.stop):
+        writer.count = step.count
+        memcpy(writer.codes, step + 1, step.position * sizeof(int32_t))
+        _advance(writer, step.position)
+        step += steps_of_whole_set(step.position)
 
 
 cdef void _write_closures(Writer *writer, const Segment *segment, int32_t *path) noexcept nogil:

@@ -1,21 +1,29 @@
 """Projects sparse rows on one item: gathers the rows that hold it, counts their items, keeps the frequent.
 
 The gathered rows lie end to end, and the mark that ends each is treated as one more item. So every pass is
-one flat loop, where a loop per row would be mispredicted at each row's end.
+one flat loop, where a loop per row would be mispredicted at each row's end. The loops read a batch of
+cells before they write, for the reason given in batches.pxd.
 """
 
 from libc.stdint cimport int64_t, uint64_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
+from rulewood._kernels.batches cimport add_ones
 from rulewood._kernels.bits cimport prefetch
 from rulewood._kernels.memory cimport allocate
 from rulewood._kernels.mining.budget cimport charge, poll, reserve
 from rulewood._kernels.mining.node cimport CELL_STRIDE, Item, Occurrence, use_bitsets
 
+cdef enum:
+    BATCH = 8
+    ROWS_PER_BATCH = 64
+    # Looking at this many ranks of the tally costs about as much as looking at one cell.
+    RANKS_PER_CELL = 6
+
 
 cdef int prepare_delivery(Delivery *delivery) except -1 nogil:
-    cdef size_t n = <size_t>delivery.end_mark + 2
+    cdef size_t n = <size_t>delivery.end_mark + 2 + BATCH
     charge(delivery.account, 0, 3 * n * sizeof(int32_t))
     delivery.tally = <int32_t *>allocate(3 * n, sizeof(int32_t))
     delivery.slots = delivery.tally + n
@@ -33,26 +41,52 @@ cdef int _gather(Delivery *delivery, const Node *parent, const Item *pivot) exce
     cdef const Occurrence *occurrences = parent.occurrences + pivot.place
     cdef const int64_t *starts = parent.starts
     cdef const int32_t *cells = parent.cells
-    cdef int32_t *out = <int32_t *>delivery.gathered.data
     cdef int32_t skips = 0 if delivery.whole_rows else -1
-    cdef Py_ssize_t at, start, length, filled = 0, n = pivot.count
-    cdef Py_ssize_t room = <Py_ssize_t>(delivery.gathered.capacity // sizeof(int32_t)) - CELL_STRIDE
-    cdef Py_ssize_t n_prefetched = n - 8 if parent.size == 0 else 0  # only the root outgrows the cache
-    for at in range(n):
-        if at < n_prefetched:
-            prefetch(cells + starts[occurrences[at + 8].row] + occurrences[at + 8].skip)
-        start = starts[occurrences[at].row] + (occurrences[at].skip & skips)
-        length = starts[<Py_ssize_t>occurrences[at].row + 1] - start
-        if filled + length > room:
-            poll(delivery.account)
-            out = <int32_t *>reserve(delivery.account, &delivery.gathered, (filled + length + CELL_STRIDE) * 4)
-            room = delivery.gathered.capacity // sizeof(int32_t) - CELL_STRIDE
-        memcpy(out + filled, cells + start, CELL_STRIDE * sizeof(int32_t))
-        if length > CELL_STRIDE:
-            memcpy(out + filled, cells + start, length * sizeof(int32_t))
-        filled += length
+    cdef const int32_t *firsts[ROWS_PER_BATCH]
+    cdef Py_ssize_t[ROWS_PER_BATCH] lengths
+    cdef Py_ssize_t at, n, start, filled = 0, left = pivot.count
+    cdef int32_t *out
+    while left:
+        n = min(left, <Py_ssize_t>ROWS_PER_BATCH)
+        delivery.n_gathered = filled
+        for at in range(n):
+            start = starts[occurrences[at].row] + (occurrences[at].skip & skips)
+            firsts[at], lengths[at] = cells + start, starts[<Py_ssize_t>occurrences[at].row + 1] - start
+            filled += lengths[at]
+            prefetch(cells + start)
+            prefetch(cells + start + CELL_STRIDE - 1)
+        out = <int32_t *>reserve(delivery.account, &delivery.gathered, (filled + CELL_STRIDE) * sizeof(int32_t))
+        out += delivery.n_gathered
+        for at in range(n):
+            memcpy(out, firsts[at], CELL_STRIDE * sizeof(int32_t))
+            if lengths[at] > CELL_STRIDE:
+                memcpy(out, firsts[at], lengths[at] * sizeof(int32_t))
+            out += lengths[at]
+        occurrences += n
+        left -= n
+        poll(delivery.account)
     delivery.n_gathered = filled
-    return poll(delivery.account)
+    return 0
+
+
+cdef Py_ssize_t _frequent_by_rank(Delivery *delivery, int32_t first_rank) noexcept nogil:
+    cdef const int32_t *tally = delivery.tally
+    cdef int32_t *frequent = delivery.frequent
+    cdef int32_t signs, rare = delivery.min_count - 1
+    cdef Py_ssize_t k, n = 0, rank = first_rank, end_mark = delivery.end_mark
+    cdef bint[BATCH] is_frequent
+    while rank < end_mark:
+        signs = 0
+        for k in range(BATCH):
+            signs |= rare - tally[rank + k]
+        if signs < 0:
+            for k in range(BATCH):
+                is_frequent[k] = tally[rank + k] > rare
+            for k in range(BATCH):
+                frequent[n] = rank + k
+                n += is_frequent[k]
+        rank += BATCH
+    return n
 
 
 cdef inline int32_t *_add_one(int32_t *tally, int32_t rank, int32_t min_count, int32_t *frequent) noexcept nogil:
@@ -63,18 +97,24 @@ cdef inline int32_t *_add_one(int32_t *tally, int32_t rank, int32_t min_count, i
     return frequent
 
 
-cdef Py_ssize_t _tally(Delivery *delivery) noexcept nogil:
-    """Lists each rank as it becomes frequent, and returns their number."""
+cdef Py_ssize_t _tally(Delivery *delivery, int32_t first_rank) noexcept nogil:
+    """Lists the ranks that are frequent, and returns their number."""
     cdef const int32_t *cells = <const int32_t *>delivery.gathered.data
     cdef int32_t *tally = delivery.tally
     cdef int32_t *frequent = delivery.frequent
     cdef int32_t min_count = delivery.min_count
+    cdef int32_t[BATCH] ranks
     cdef Py_ssize_t at, _round, n = delivery.n_gathered
-    for _round in range(n // 4):
-        for at in range(4):
-            frequent = _add_one(tally, cells[at], min_count, frequent)
-        cells += 4
-    for at in range(n % 4):
+    if delivery.end_mark - first_rank < RANKS_PER_CELL * n:
+        add_ones(tally, cells, n)
+        return _frequent_by_rank(delivery, first_rank)
+    for _round in range(n // BATCH):
+        for at in range(BATCH):
+            ranks[at] = cells[at]
+        for at in range(BATCH):
+            frequent = _add_one(tally, ranks[at], min_count, frequent)
+        cells += BATCH
+    for at in range(n % BATCH):
         frequent = _add_one(tally, cells[at], min_count, frequent)
     return frequent - delivery.frequent
 
@@ -95,7 +135,7 @@ cdef int count_by_delivery(Delivery *delivery, const Node *parent, Py_ssize_t at
     cdef int32_t rank, pivot = parent.items[at].rank
     cdef Py_ssize_t i, n = 0
     _gather(delivery, parent, &parent.items[at])
-    cdef Py_ssize_t n_frequent = _tally(delivery)
+    cdef Py_ssize_t n_frequent = _tally(delivery, 0 if delivery.whole_rows else pivot)
     node.items = <Item *>reserve(delivery.account, &node.item_memory, n_frequent * sizeof(Item))
     if delivery.whole_rows:
         for i in range(n_frequent):
@@ -118,16 +158,24 @@ cdef inline Py_ssize_t _keep_items(
     """Copies the gathered rows with only the node's items, whose slots become their positions plus 1."""
     cdef const int32_t *cells = <const int32_t *>delivery.gathered.data
     cdef int32_t *slots = delivery.slots
-    cdef int32_t rank, slot
-    cdef Py_ssize_t at, filled = 0
+    cdef int32_t[BATCH] ranks, found
+    cdef Py_ssize_t at, filled = 0, n = delivery.n_gathered
     for at in range(node.n_items):
         slots[node.items[at].rank] = at + 1
     slots[delivery.end_mark] = node.n_items + 1
-    for at in range(delivery.n_gathered):
-        rank = cells[at]
-        slot = slots[rank]
-        out[filled] = slot if as_slots else rank
-        filled += slot != 0
+    while n >= BATCH:
+        for at in range(BATCH):
+            ranks[at] = cells[at]
+            found[at] = slots[ranks[at]]
+        for at in range(BATCH):
+            out[filled] = found[at] if as_slots else ranks[at]
+            filled += found[at] != 0
+        cells += BATCH
+        n -= BATCH
+    for at in range(n):
+        found[0] = slots[cells[at]]
+        out[filled] = found[0] if as_slots else cells[at]
+        filled += found[0] != 0
     return filled
 
 
@@ -180,13 +228,18 @@ cdef int deliver_bitsets(Delivery *delivery, Node *node) except -1 nogil:
     cdef size_t n_bytes = (node.n_items + 1) * words * sizeof(uint64_t)
     cdef uint64_t *bits = <uint64_t *>reserve(delivery.account, &node.bit_memory, n_bytes)
     cdef int32_t *cells = <int32_t *>delivery.gathered.data
-    cdef size_t position, n_items = node.n_items
-    cdef Py_ssize_t at
+    cdef size_t n_items = node.n_items
+    cdef int32_t[BATCH] positions
+    cdef Py_ssize_t at, left = _keep_items(delivery, node, cells, True)
     memset(bits, 0, n_bytes)
-    for at in range(_keep_items(delivery, node, cells, True)):
-        position = cells[at] - 1
-        bits[position * words + (row >> 6)] |= <uint64_t>1 << (row & 63)
-        row += position == n_items
+    while left > 0:
+        for at in range(BATCH):
+            positions[at] = cells[at] - 1
+        for at in range(min(left, <Py_ssize_t>BATCH)):
+            bits[positions[at] * words + (row >> 6)] |= <uint64_t>1 << (row & 63)
+            row += <size_t>positions[at] == n_items
+        cells += BATCH
+        left -= BATCH
     _clear_slots(delivery, node)
     use_bitsets(node, bits, words)
     return 0

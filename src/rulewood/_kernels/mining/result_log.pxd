@@ -2,6 +2,8 @@
 
 An entry of the path is an item's code, or ~code for a perfect extension, which stands for the itemsets both
 with and without it. The steps are cut into segments that each start from an empty path.
+
+The search over rows has no path. It logs whole sets: a step with the size and the count, then the codes.
 """
 
 from libc.stdint cimport int32_t, int64_t
@@ -26,6 +28,7 @@ cdef struct Segment:
 
 cdef struct Log:
     Account *account
+    bint whole_sets
     int32_t *path
     Py_ssize_t length
     Py_ssize_t n_written  # the entries of the path that the steps already hold
@@ -77,3 +80,21 @@ cdef inline int note_path(Log *log, int32_t count, Py_ssize_t size, Py_ssize_t m
     if log.unpaid_sets > 4096:
         settle(log)
     return 0
+
+
+cdef inline Py_ssize_t steps_of_whole_set(Py_ssize_t size) noexcept nogil:
+    return 1 + (size + 2) // 3
+
+
+cdef inline int32_t *note_whole_set(Log *log, int32_t count, Py_ssize_t size) except NULL nogil:
+    """Returns the place for the set's codes, which must ascend."""
+    cdef Py_ssize_t first = log.n_steps
+    log.n_steps += steps_of_whole_set(size)
+    cdef Step *step = <Step *>reserve(log.account, &log.steps, log.n_steps * sizeof(Step)) + first
+    step[0] = Step(size, 0, count)
+    log.whole_sets = True
+    log.unpaid_sets += 1
+    log.unpaid_codes += size
+    if log.unpaid_codes > 65536:
+        settle(log)
+    return <int32_t *>(step + 1)

@@ -21,6 +21,11 @@ cdef class ResultLog:
         free(self.log.steps.data)
         free(self.log.segments.data)
 
+    @property
+    def found_by_all(self):
+        """The itemsets that all the threads of the search have counted so far."""
+        return self.log.account.results
+
 
 cdef int settle(Log *log) except -1 nogil:
     """Brings the current segment and the shared account up to date."""

@@ -2,19 +2,20 @@
 
 Threads claim the root's items (pivots) one by one. When none is left they join the pivots still being
 searched, and claim their children. Findings are ordered by pivot and child, so not by who found them.
+The stack is explicit, so that a thread can pause.
 """
 
 cimport cython
 
 import numpy as np
 
-from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint8_t
+from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.stdlib cimport free
 
 from rulewood._kernels.bits cimport fetch_add
 from rulewood._kernels.memory cimport allocate
 from rulewood._kernels.mining.ancestry cimport Ancestry, ancestry_of, are_related
-from rulewood._kernels.mining.budget cimport PAST_DEPTH, PAST_STEPS, Account, halt, poll
+from rulewood._kernels.mining.budget cimport PAST_DEPTH, Account, halt, poll
 from rulewood._kernels.mining.groups cimport GroupCounter, has_enough_groups
 from rulewood._kernels.mining.intersection cimport count_with_all
 from rulewood._kernels.mining.node cimport Item, Node, release_node
@@ -69,7 +70,10 @@ cdef class Searcher:
     cdef Kind kind
     cdef bint closures  # perfect extensions join the itemset, which items of other branches may rule out
     cdef Py_ssize_t max_size, max_capped, n_nodes
-    cdef int64_t steps_left
+    cdef int64_t cost
+    cdef Py_ssize_t depth  # of the node being searched: 0 for a pivot's, and -1 between pivots
+    cdef Py_ssize_t pivot, next_joined, expected_child
+    cdef Py_ssize_t *next_items  # by depth
     cdef const int32_t *codes
     cdef const uint8_t *capped
     cdef Node *nodes
@@ -78,7 +82,7 @@ cdef class Searcher:
     cdef Ancestry ancestry
     cdef GroupCounter groups
 
-    def __init__(self, SharedSearch search not None, query, max_steps=None):
+    def __init__(self, SharedSearch search not None, query):
         cdef Root root = search.root
         cdef Py_ssize_t n_items = root.node.n_items
         self.search, self.account = search, &root.budget.account
@@ -87,7 +91,8 @@ cdef class Searcher:
         self.kind = <Kind><int>("all", "closed", "maximal", "generators").index(query.kind)
         self.closures = self.kind == CLOSED or self.kind == MAXIMAL
         self.max_size, self.max_capped = query.max_size, query.max_capped
-        self.steps_left = INT64_MAX if max_steps is None else max_steps
+        self.depth = -1
+        self.next_items = <Py_ssize_t *>allocate(min(n_items, MAX_DEPTH) + 1, sizeof(Py_ssize_t))
         self.nodes = <Node *>allocate(min(n_items, MAX_DEPTH) + 1, sizeof(Node))
         self.n_nodes = min(n_items, MAX_DEPTH) + 1
 
@@ -103,62 +108,87 @@ cdef class Searcher:
         for depth in range(self.n_nodes):
             release_node(&self.nodes[depth])
         free(self.nodes)
+        free(self.next_items)
         release_projector(&self.projector)
         free(self.groups.seen)
 
-    def run(self, Py_ssize_t until):
-        """Claim pivots until the first `until` are taken; if that is all of them, help to finish them."""
-        cdef int64_t *next_pivot = &self.search.next_pivot
-        cdef int64_t *next_child = &self.search.next_child[0]
-        cdef const Node *root = &self.search.root.node
-        cdef Py_ssize_t pivot, n_pivots = self.search.next_child.shape[0]
-        with nogil:
-            while fetch_add(next_pivot, 0) < until:
-                pivot = fetch_add(next_pivot, 1)
-                if pivot < n_pivots:
-                    self.share(root, pivot, next_child + pivot, True)
-            if until == n_pivots:
-                for pivot in range(n_pivots):
-                    if fetch_add(next_child + pivot, 0) < FINISHED:
-                        self.share(root, pivot, next_child + pivot, False)
-            settle(self.log)
+    def run(self, double cost, Py_ssize_t until=-1):
+        """Search on for about this many nanoseconds. Returns whether this thread has nothing left to do.
 
-    cdef int share(self, const Node *root, Py_ssize_t pivot, int64_t *next_child, bint first) except -1 nogil:
-        cdef Node *node = self.nodes
-        cdef int64_t child, expected = 0 if first else -1, order = <int64_t>pivot << 32
-        cdef int32_t count = self.enter(root, pivot, node)
-        if first:
-            start_segment(self.log, order)
+        With `until`, it is done once that many pivots are claimed.
+        """
+        cdef int64_t most = <int64_t>min(cost, 1e18)
+        cdef bint done = False
+        self.cost = 0
+        with nogil:
+            while self.cost < most and not done:
+                if self.depth >= 0:
+                    self.search_pivot(most)
+                else:
+                    done = not self.take_pivot(until)
+            settle(self.log)
+        return done
+
+    cdef int take_pivot(self, Py_ssize_t until) except -1 nogil:
+        """Claims a pivot, or else joins one that is not finished. Returns whether there was one."""
+        cdef Py_ssize_t n_pivots = self.search.next_child.shape[0]
+        if 0 <= until <= fetch_add(&self.search.next_pivot, 0):
+            return False
+        self.pivot = fetch_add(&self.search.next_pivot, 1)
+        cdef bint is_first = self.pivot < n_pivots
+        if not is_first:
+            while self.next_joined < n_pivots and fetch_add(&self.search.next_child[self.next_joined], 0) >= FINISHED:
+                self.next_joined += 1
+            if self.next_joined == n_pivots:
+                return False
+            self.pivot = self.next_joined
+        cdef int32_t count = self.enter(&self.search.root.node, self.pivot, self.nodes)
+        self.depth, self.expected_child = 0, 0 if is_first else -1
+        if is_first:
+            start_segment(self.log, <int64_t>self.pivot << 32)
+            if count:
+                note_path(self.log, count, self.log.length - self.nodes.n_optional, self.max_size)
+        return True
+
+    cdef Py_ssize_t claim_child(self) except -1 nogil:
+        """The place of an item in the pivot's node; `n_items` if none is left."""
+        cdef int64_t *next_child = &self.search.next_child[self.pivot]
+        cdef int64_t child = fetch_add(next_child, 1)
+        if child >= self.nodes.n_items - self.nodes.n_passed:
+            fetch_add(next_child, FINISHED)
+            return self.nodes.n_items
+        if child != self.expected_child or self.log.segment.n_sets > SEGMENT_SETS:
+            start_segment(self.log, (<int64_t>self.pivot << 32) + child + 1)
+        self.expected_child = child + 1
+        return self.nodes.n_passed + child
+
+    cdef int search_pivot(self, int64_t most_cost) except -1 nogil:
+        cdef Py_ssize_t at, depth = self.depth
+        cdef Node *node
+        cdef int32_t count
+        while depth >= 0 and self.cost < most_cost:
+            node = self.nodes + depth + 1
+            at = self.next_items[depth] if depth else self.claim_child()
+            if at == self.nodes[depth].n_items:
+                depth -= 1
+                continue
+            self.next_items[depth] = at + 1
+            if depth + 1 == self.n_nodes:
+                halt(self.account, PAST_DEPTH)
+            count = self.enter(node - 1, at, node)
             if count:
                 note_path(self.log, count, self.log.length - node.n_optional, self.max_size)
-        while True:
-            child = fetch_add(next_child, 1)
-            if child >= node.n_items - node.n_passed:
-                fetch_add(next_child, FINISHED)
-                return 0
-            if child != expected or self.log.segment.n_sets > SEGMENT_SETS:
-                start_segment(self.log, order + child + 1)
-            expected = child + 1
-            self.visit(node, node.n_passed + child)
-
-    cdef int visit(self, Node *parent, Py_ssize_t at) except -1 nogil:
-        cdef Node *node = parent + 1
-        if node == self.nodes + self.n_nodes:
-            halt(self.account, PAST_DEPTH)
-        cdef int32_t count = self.enter(parent, at, node)
-        if count:
-            note_path(self.log, count, self.log.length - node.n_optional, self.max_size)
-        for at in range(node.n_passed, node.n_items):
-            self.visit(node, at)
+            if node.n_items > node.n_passed:
+                depth += 1
+                self.next_items[depth] = node.n_passed
+        self.depth = depth
         return 0
 
     cdef inline int32_t enter(self, const Node *parent, Py_ssize_t at, Node *node) except -1 nogil:
         """Makes `node` the parent's itemset with its item `at`. Returns the path's count if it is a finding."""
         cdef Item pivot = parent.items[at]
         poll(self.account)
-        self.steps_left -= 1
-        if self.steps_left < 0:
-            halt(self.account, PAST_STEPS)
+        self.cost += 40
         node.n_items = node.n_passed = 0
         if self.groups.needed and not has_enough_groups(&self.groups, parent, at):
             return 0
@@ -169,7 +199,7 @@ cdef class Searcher:
         if parent.n_items == 1 or (node.size == self.max_size and not self.closures):
             return node.count
         if parent.as_lists or self.closures or at + 1 < parent.n_items:
-            count_items(&self.projector, parent, at, node)
+            self.cost += count_items(&self.projector, parent, at, node)
         if not node.n_items:
             return node.count
         if self.closures:
