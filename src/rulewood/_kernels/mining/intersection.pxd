@@ -3,6 +3,7 @@
 from libc.stdint cimport int32_t, uint64_t
 from libc.stdlib cimport qsort
 
+from rulewood._kernels.bits cimport lowest_bit
 from rulewood._kernels.dispatch cimport Simd
 from rulewood._kernels.mining.budget cimport Account, Scratch, reserve
 from rulewood._kernels.mining.node cimport Item, Node
@@ -17,11 +18,30 @@ cdef struct Intersector:
     Scratch common
 
 
+cdef inline Py_ssize_t _copy_frequent(
+    Item *out, const Item *items, const int32_t *counts, Py_ssize_t start, Py_ssize_t end, int32_t min_count
+) noexcept nogil:
+    """Marks 64 counts at a time, so that a rare item costs no store."""
+    cdef Py_ssize_t at, n = 0
+    cdef uint64_t frequent
+    while start < end:
+        frequent = 0
+        for at in range(min(end, start + 64) - 1, start - 1, -1):
+            frequent = 2 * frequent + (counts[at] >= min_count)
+        while frequent:
+            at = start + lowest_bit(frequent)
+            out[n] = Item(items[at].rank, counts[at], at)
+            n += 1
+            frequent &= frequent - 1
+        start += 64
+    return n
+
+
 cdef inline int count_by_intersection(
     Intersector *intersector, const Node *parent, Py_ssize_t at, Node *node
 ) except -1 nogil:
     """Fills `node.items` with what is frequent beside the parent's item `at`."""
-    cdef Py_ssize_t i, n = 0, first = 0 if intersector.whole_rows else at + 1
+    cdef Py_ssize_t first = 0 if intersector.whole_rows else at + 1
     cdef size_t words = parent.shape.words
     cdef int32_t *counts = intersector.numbers
     cdef int32_t min_count = intersector.min_count
@@ -29,14 +49,11 @@ cdef inline int count_by_intersection(
     intersector.simd.weigh_and_many(
         counts + first, parent.bits + at * words, parent.bits + first * words, parent.n_items - first, &parent.shape
     )
-    for i in range(first, at):
-        items[n] = Item(parent.items[i].rank, counts[i], i)
-        n += counts[i] >= min_count
-    node.n_passed = n
-    for i in range(at + 1, parent.n_items):
-        items[n] = Item(parent.items[i].rank, counts[i], i)
-        n += counts[i] >= min_count
-    node.items, node.n_items = items, n
+    node.n_passed = _copy_frequent(items, parent.items, counts, first, at, min_count)
+    node.n_items = node.n_passed + _copy_frequent(
+        items + node.n_passed, parent.items, counts, at + 1, parent.n_items, min_count
+    )
+    node.items = items
     return 0
 
 

@@ -7,8 +7,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from rulewood._kernels.mining.row_matrix import RowMatrix
-from rulewood._kernels.mining.row_search import RowSearcher, SharedRowSearch
+from rulewood._kernels.mining.row_search.matrix import RowMatrix
+from rulewood._kernels.mining.row_search.search import RowSearcher, SharedRowSearch
 from rulewood._mining.frequent.query import Frequent, ItemsetQuery
 from rulewood._mining.frequent.scheduling import Search
 from rulewood._mining.limits import check_memory, new_budget
@@ -73,7 +73,7 @@ def _matrix(repeats: Counter[bytes], n_items: int, job: Job) -> RowMatrix:
     words, n_digits = (len(repeats) + 63) // 64, max(repeats.values()).bit_length()
     check_memory(8 * words * n_items, job)
     masks, weight_digits = np.zeros((n_items, words), np.uint64), np.zeros((n_digits, words), np.uint64)
-    # Short rows go first: they then get the many later rows and long ones the few, which keeps the search small.
+    # An early row has the most children, so short rows go first. That keeps the search small.
     for row, items in enumerate(sorted(repeats, key=len)):
         bit = np.uint64(1 << row % 64)
         masks[np.frombuffer(items, np.int32), row // 64] |= bit

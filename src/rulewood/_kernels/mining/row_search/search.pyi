@@ -2,7 +2,7 @@ from typing import Any, final
 
 from rulewood._kernels.mining.budget import Budget
 from rulewood._kernels.mining.result_log import ResultLog
-from rulewood._kernels.mining.row_matrix import RowMatrix
+from rulewood._kernels.mining.row_search.matrix import RowMatrix
 from rulewood._runtime.arrays import Codes
 
 @final

@@ -20,7 +20,7 @@ from rulewood._kernels.bits cimport fetch_add, lowest_bit
 from rulewood._kernels.memory cimport allocate
 from rulewood._kernels.mining.budget cimport Account, Budget, Scratch, poll, reserve
 from rulewood._kernels.mining.result_log cimport Log, ResultLog, note_whole_set, settle, start_segment
-from rulewood._kernels.mining.row_matrix cimport RowMatrix, weigh_rows
+from rulewood._kernels.mining.row_search.matrix cimport RowMatrix, weigh_rows
 
 
 cdef struct RowNode:

@@ -1,0 +1,1 @@
+"""The search for closed and maximal itemsets over sets of transactions."""
