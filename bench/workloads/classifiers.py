@@ -25,7 +25,8 @@ X <- table[!held, -ncol(table)]
 y <- table$y[!held]
 input <- file("stdin", "r")
 while (length(request <- readLines(input, 1))) {
-  if (request == "fit") model <- C5.0(X, y, rules = arguments[2] == "rules", trials = as.integer(arguments[3]))
+  if (request == "fit")
+    model <- C5.0(X, y, rules = arguments[2] == "rules", trials = as.integer(arguments[3]))
   cat(if (request == "score") mean(predict(model, table[held, ]) != table$y[held]) else 0, "\\n")
   flush(stdout())
 }

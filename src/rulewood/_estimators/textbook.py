@@ -199,7 +199,7 @@ class SDRRegressor(RegressorMixin, BaseTree):
         if 0 < std < self.min_cv * size:
             warn(
                 f"the tree is one leaf: the target's standard deviation is {std / size:.3g} of its mean, "
-                f"which is below {option('min_cv')} ({self.min_cv:g}). Lower it, or set {option('min_cv', 0)}."
+                f"which is below {option('min_cv')} ({self.min_cv:g}). Lower it, or set it to 0."
             )
         return self
 

@@ -8,7 +8,7 @@ from rulewood._kernels.trees.tails import best_cut
 from rulewood._runtime.arrays import Array, Counts, Floats
 
 TAIL_BINS = 14  # at each end
-TAIL_SHARE = 0.008  # of the rows, at each end
+TAIL_SHARE = 0.005  # of the rows, at each end
 _TARGET_CUTS = 3
 
 

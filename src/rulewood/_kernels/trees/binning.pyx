@@ -95,9 +95,9 @@ cdef class Binner:
     def fill(self, Columns columns not None, int64_t start, int64_t stop, bin_t[:, ::1] bins not None):
         """Bin rows start to stop. Gives whether a value among them is missing, and `Outlier` records."""
         cdef Buffer outliers = Buffer(sizeof(Outlier))
-        cdef Outlier *found
-        cdef double lowest, highest
-        cdef int64_t i
+        cdef Outlier *outlier
+        cdef int32_t outer[TILE]
+        cdef int64_t i, n_outer
         cdef double values[TILE]
         cdef int64_t column, count, stride = bins.shape[1]
         cdef bint missing = False
@@ -108,19 +108,16 @@ cdef class Binner:
                 for column in range(stride):
                     guide = (<Guide *>self.guides.data)[column]
                     columns.load(column, start, count, values)
-                    if guide.reach:
-                        missing |= _bin_numbers(self, guide, values, count, &bins[start, column], stride)
-                    else:
+                    if not guide.reach:
                         missing |= _bin_codes(guide.missing, values, count, &bins[start, column], stride)
-                    if guide.spare:
-                        lowest = (<double *>self.edges.data)[guide.edges_start]
-                        highest = (<double *>self.edges.data)[guide.edges_start + guide.missing - 2 * guide.spare - 2]
-                        found = <Outlier *>outliers.reserve(outliers.size + count) + outliers.size
-                        for i in range(count):
-                            if values[i] <= lowest or values[i] > highest:
-                                found[0] = Outlier(values[i], <int32_t>(start + i), <int32_t>column)
-                                found += 1
-                        outliers.size = found - <Outlier *>outliers.data
+                        continue
+                    n_outer = _bin_numbers(self, guide, values, count, &bins[start, column], stride, outer)
+                    for i in range(n_outer):
+                        if values[outer[i]] != values[outer[i]]:
+                            bins[start + outer[i], column], missing = <bin_t>guide.missing, True
+                        elif guide.spare:
+                            outlier = <Outlier *>outliers.extend(1)
+                            outlier[0] = Outlier(values[outer[i]], <int32_t>(start + outer[i]), <int32_t>column)
                 start += count
         return missing, outliers.to_bytes()
 
@@ -141,17 +138,28 @@ cdef void _span(Guide *guide, const double[::1] edges) noexcept:
         guide.shift += 1
 
 
-cdef inline bint _bin_numbers(
-    Binner binner, Guide guide, const double *values, int64_t count, bin_t *bins, int64_t stride
+cdef inline int64_t _bin_numbers(
+    Binner binner, Guide guide, const double *values, int64_t count, bin_t *bins, int64_t stride, int32_t *outer
 ) noexcept nogil:
+    """Gives how many values are `outer`: NaN or, in a column with spare bins, in its first or last bin."""
     cdef const uint16_t *cells = <const uint16_t *>binner.cells.data + guide.cells_start
     cdef const double *edges = <const double *>binner.edges.data + guide.edges_start
     cdef int64_t found[TILE]
-    cdef int64_t i, bin, step = guide.reach
-    cdef bint missing = False
-    # One short loop a step: the compiler vectorises the first, and none has a branch.
+    cdef int64_t i, bin, step = guide.reach, n_outer = 0, spare = guide.spare
+    cdef uint64_t n_inner = guide.missing - 2 * spare - 2
+    # One short loop a step, so that the compiler vectorises the first.
     for i in range(count):
         found[i] = _cell(&guide, values[i])
+    if spare and step == 1:
+        # The usual case in a large table, in one pass. NaN is in the first bin.
+        for i in range(count):
+            bin = cells[found[i]]
+            bin += edges[bin] < values[i]
+            bins[i * stride] = <bin_t>(spare + bin)
+            if <uint64_t>(bin - 1) >= n_inner:
+                outer[n_outer] = <int32_t>i
+                n_outer += 1
+        return n_outer
     for i in range(count):
         found[i] = cells[found[i]]
     while step > 1:
@@ -160,13 +168,12 @@ cdef inline bint _bin_numbers(
             found[i] = bin + (step & -<int64_t>(edges[bin + step - 1] < values[i]))
         step >>= 1
     for i in range(count):
-        bins[i * stride] = <bin_t>(guide.spare + found[i] + (edges[found[i]] < values[i]))
-        missing |= values[i] != values[i]
-    if not missing:
-        return False
-    for i in range(count):
-        bins[i * stride] = bins[i * stride] if values[i] == values[i] else <bin_t>guide.missing
-    return True
+        bin = found[i] + (edges[found[i]] < values[i])
+        bins[i * stride] = <bin_t>(spare + bin)
+        if <uint64_t>(bin - 1) >= n_inner if spare else values[i] != values[i]:
+            outer[n_outer] = <int32_t>i
+            n_outer += 1
+    return n_outer
 
 
 cdef inline bint _bin_codes(

@@ -30,8 +30,8 @@ cdef struct Share:
 cdef class Walker:
     """A flat tree, laid out for walking. `tree` must be sound: nothing is checked here.
 
-    A node's column is read from the `columns` of a call, at `slots[node]`. A categorical one holds codes, negative where
-    missing, and `missing_keys[node]` is the number of its values.
+    A node's column is read from the `columns` of a call, at `slots[node]`. A categorical one holds codes,
+    negative where missing, and `missing_keys[node]` is the number of its values.
     """
 
     cdef Buffer step_room

@@ -82,7 +82,7 @@ cdef inline void sweep_counts(
     Sweep sweep, const int32_t *table, int64_t width, int32_t *scratch
 ) noexcept nogil:
     """`sweep_classes` in one pass of bare look-ups, where the table of n log n reaches the node's size."""
-    cdef const double *n_log_n = sweep.criterion.n_log_n
+    cdef const double *terms_of = sweep.criterion.n_log_n
     cdef int32_t *lower = scratch
     cdef int32_t *upper = scratch + width
     cdef int64_t bin, k, total = 0, below = 0
@@ -104,7 +104,7 @@ cdef inline void sweep_counts(
             below += count
             lower[k] += count
             upper[k] -= count
-            terms += n_log_n[lower[k]] + n_log_n[upper[k]]
+            terms += terms_of[lower[k]] + terms_of[upper[k]]
         sweep.below[bin] = <double>below
-        sweep.costs[bin] = n_log_n[below] + n_log_n[total - below] - terms
+        sweep.costs[bin] = terms_of[below] + terms_of[total - below] - terms
     memset(lower, 0, width * sizeof(int32_t))
