@@ -11,16 +11,15 @@ from rulewood._trees.conditions import Condition
 from rulewood._trees.dataset import Dataset
 from rulewood._trees.fitting import with_short_thresholds
 from rulewood._trees.growing import Recipe
-from rulewood._trees.learning.costs import row_stress, unstressed
 from rulewood._trees.learning.pruning import (
     SIGNIFICANT_BITS,
     grow_pruned,
     informative_leaves,
-    reweighted,
 )
 from rulewood._trees.learning.row_sets import RowSets
 from rulewood._trees.learning.rule_selection import Rule, covering_order, shortened
 from rulewood._trees.learning.smoothing import doubt_of, keeping_classes, prior_weight
+from rulewood._trees.learning.weighting import reweighted, row_stress, unstressed
 from rulewood._trees.node_paths import branch_conditions
 from rulewood._trees.rule_list import RuleList, first_met
 from rulewood._trees.tree import Model

@@ -13,6 +13,8 @@ from rulewood._kernels.trees.split.scoring cimport Split, information
 
 cdef enum:
     POWER_STEPS = 6
+    # A cut this many bits worse than the best has no say in where the cut goes.
+    NEGLIGIBLE_BITS = 12
 
 
 cdef int _by_key(const void *first, const void *second) noexcept nogil:
@@ -51,7 +53,7 @@ cdef class TwoWay:
         if not self.n_before:
             return 0
         if numeric:
-            bits = settings.cut_charge * log2(<double>self.n_tried)
+            bits = split.gain
         else:
             # There are 2^(v - 1) - 1 ways to put v values in two groups.
             bits = settings.group_charge * (self.n_bins - 1 + log2(1 - exp2(1.0 - self.n_bins)))
@@ -71,13 +73,15 @@ cdef class TwoWay:
         return rank >= self.n_before
 
     cdef int _cut_numbers(self, Split *split) except -1 nogil:
-        """The missing bin is tried after the known ones, then before them."""
+        """The missing bin is tried after the known ones, then before them. Leaves the charge in `gain`."""
         cdef const Settings *settings = &self.profile.training.settings
         cdef int64_t i, last, n_known = self.profile.n_known
         cdef double least = max(settings.min_leaf, min(settings.min_side * self.weight, 25))
         cdef Ranked *order
+        cdef double surprise = 0
         self.profile.sweep(self.profile.table.data, self.n_bins)
-        self._improve(0, least)
+        if self._improve(0, least):
+            surprise = _settle_cut(self, self.profile, 0, least)
         last, split.missing_side = self.n_before - 1, 1
         if self.profile.has_missing and n_known > 1:
             order = <Ranked *>self.order.reserve(self.n_bins)
@@ -85,9 +89,12 @@ cdef class TwoWay:
                 order[i].place = <int32_t>(i - 1 if i else n_known)
             self._sweep_in_order()
             if self._improve(1, least):
+                surprise = _settle_cut(self, self.profile, 1, least)
                 last, split.missing_side = self.n_before - 2, 0
         if self.n_before:
             split.low, split.high = self.profile.bins[last], self.profile.bins[min(last + 1, n_known - 1)]
+            # A cut is charged midway between naming one of those tried, and how few of them do nearly as well.
+            split.gain = settings.cut_charge * (log2(<double>self.n_tried) + surprise) / 2
         return 0
 
     cdef int _sort_values(self) except -1 nogil:
@@ -174,6 +181,35 @@ cdef class TwoWay:
         if self.profile.training.settings.counted:
             return (<const int32_t *>self.profile.table.data)[place * self.width + k]
         return (<const double *>self.profile.table.data)[place * self.width + k]
+
+
+cdef double _settle_cut(TwoWay cutter, Profile profile, int64_t first, double least) noexcept nogil:
+    """Move the best cut of the last sweep to the median of all, each weighted by its gap and likelihood.
+
+    The best alone jumps about from sample to sample. Gives the bits by which it beats the mean likelihood.
+    """
+    cdef double span = 0, mass = 0, gap, passed = 0
+    cdef int64_t i, stop = cutter.n_bins - 1
+    cdef double *masses = profile.costs + cutter.n_bins
+    if profile.criterion.regression or profile.training.settings.cut_charge == 0:
+        return log2(<double>cutter.n_tried)
+    for i in range(first, stop):
+        masses[i] = 0
+        if least - 1e-9 <= profile.below[i] <= cutter.weight - least + 1e-9:
+            gap = profile.bins[i - first + 1] - profile.bins[i - first] if i - first + 1 < profile.n_known else 1
+            span += gap
+            if profile.costs[i] < cutter.cost + NEGLIGIBLE_BITS:
+                masses[i] = gap * exp2(min(cutter.cost - profile.costs[i], 0))
+                mass += masses[i]
+    if not mass > 0:
+        return 0
+    # A cut that parts the classes cleanly stays.
+    for i in range(first, stop if cutter.cost > 1e-9 * cutter.weight else first):
+        passed += masses[i]
+        if 2 * passed >= mass:
+            cutter.n_before, cutter.below = i + 1, profile.below[i]
+            break
+    return log2(span / mass)
 
 
 cdef inline double _dot(const double *first, const double *second, int64_t size) noexcept nogil:
