@@ -74,3 +74,22 @@ def test_items_are_found_as_a_dict_finds_them(seed):
     )
     codes = {str(item): code for code, item in enumerate(ours.items)}
     assert ours.codes_of(theirs).tolist() == [codes.get(str(item), -1) for item in theirs.items]
+
+
+def test_the_apostrophes_of_a_downloaded_report_come_off(db, tmp_path):
+    path = tmp_path / "rules.csv"
+    codes = ["007", "3-4", "MAR1", "'007", "'tis"]
+    cells = ["'007", "'3-4", "'MAR1", "''007", "'tis"]
+    lines = [f"{{a}},{{b}},1,1,1,2,{cell}" for cell in cells]
+    path.write_text(
+        "\n".join(["antecedent,consequent,count,antecedent_count,consequent_count,n,code", *lines])
+    )
+    rules = rw.read_rules(path)
+    assert rules["code"].tolist() == codes
+    rules.write(path)
+    assert rw.read_rules(path)["code"].tolist() == codes
+
+
+def test_half_floats_can_be_sorted(db):
+    rules = rw.assess(db, ["a => b", "c => d"]).with_columns(score=np.array([1, 2], np.float16))
+    assert rules.sort("score")["score"].tolist() == [2, 1]

@@ -27,6 +27,10 @@ from rulewood._transactions.sets import Sets
 # A spreadsheet runs a cell that starts so, unless it is a mere number or sign; an apostrophe keeps it text.
 _FORMULA = r"\s*[-+=@]"
 _HARMLESS = r"^[-+]*$|^[-+]?\d+(\.\d+)?$"
+# The report's download also guards what a spreadsheet would turn into a number or a date (see csv.js).
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_CONVERTED = rf"(?i)[ .(]*\d[\d .,:/%)e+-]*({_MONTH}[\d ,/-]*)?$|{_MONTH}[ /-]?\d[\d ,/-]*$"
+_GUARDED = f"'*(?:{_FORMULA}|{_CONVERTED})"
 # Any separator is quoted, whichever the file has, since a spreadsheet may take another.
 _NEEDS_QUOTES = r'[",;|\t\r\n]|^\s|\s$'
 _NANOSECONDS_PER_ROW = 1_000
@@ -75,8 +79,8 @@ def write_json(table: Table, stream: BinaryIO) -> None:
 
 
 def without_formula_guard(texts: pa.Array) -> pa.Array:
-    """The cells of a CSV file as they were before `write_csv`."""
-    return pc.replace_substring_regex(texts, f"^'('*{_FORMULA})", r"\1", max_replacements=1)
+    """The cells of a CSV file as they were before `write_csv`, or the report's download."""
+    return pc.replace_substring_regex(texts, f"^'({_GUARDED})", r"\1", max_replacements=1)
 
 
 def _texts(
@@ -111,7 +115,7 @@ def _csv_cells(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     if is_number(column.type):
         return _number_text(column).fill_null("")
     texts = exact_text(column).fill_null("")
-    risky = pc.match_substring_regex(texts, f"^'*{_FORMULA}")
+    risky = pc.match_substring_regex(texts, f"^'*{_FORMULA}|^'{_GUARDED}")
     if risky.true_count:
         risky = pc.and_not(risky, pc.match_substring_regex(texts, _HARMLESS))
         texts = pc.if_else(risky, concatenated("'", texts), texts)

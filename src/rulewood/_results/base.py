@@ -13,12 +13,14 @@ import pyarrow.compute as pc
 
 from rulewood._export.display import as_html, as_text
 from rulewood._export.file_metadata import ITEM_COUNTS
+from rulewood._export.format_cells import plain
 from rulewood._export.write import write_table
 from rulewood._patterns.patterns import Patterns
 from rulewood._runtime.arrays import Array, Bools, Counts, Floats, contiguous, frozen, given_column, row_mask
 from rulewood._runtime.errors import InputError, unknown_name
 from rulewood._runtime.optional_imports import require
 from rulewood._runtime.pickling import stamped, unstamped
+from rulewood._tables.core.numbering import widen_half_floats
 from rulewood._transactions.countable import Countable
 from rulewood._transactions.sets import Sets
 from rulewood._transactions.vocabulary import Item, Vocabulary
@@ -94,6 +96,9 @@ class PatternTable(ABC):
         if key in self._MEASURES:
             return self._measure(key)
         column = self._arrow_column(key)
+        if key == "transaction" and pa.types.is_struct(column.type):  # tuples, as in `Transactions.ids`
+            ids = (None if parts is None else tuple(parts.values()) for parts in column.to_pylist())
+            return np.fromiter(ids, object, len(column))
         if pa.types.is_nested(column.type):
             return np.fromiter(column.to_pylist(), object, len(column))
         return np.asarray(column.to_numpy(zero_copy_only=False))
@@ -230,9 +235,9 @@ class PatternTable(ABC):
         """
         pandas = require("pandas", extra="pandas")
         added = self._patterns.added
-        plain = {name: column for name, column in added.items() if not pa.types.is_nested(column.type)}
+        flat = {name: column for name, column in added.items() if not pa.types.is_nested(column.type)}
         return pandas.DataFrame(
-            {name: plain[name].to_pandas() if name in plain else self[name] for name in self.columns}
+            {name: flat[name].to_pandas() if name in flat else self[name] for name in self.columns}
         )
 
     def to_polars(self) -> Any:
@@ -307,7 +312,7 @@ class PatternTable(ABC):
         column = self._arrow_column(str(name))
         if pa.types.is_nested(column.type):
             raise InputError(f"cannot sort by {name!r}, whose cells are lists. Sort by a number or a text.")
-        return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+        return widen_half_floats(plain(column))
 
     def _holding(self, items: Item | Iterable[Item], sides: Iterable[str]) -> Bools:
         vocabulary = self._patterns.vocabulary

@@ -204,3 +204,8 @@ def test_an_undone_sort_is_not_claimed():
     assert opening(shuffled)["words"] == "Best first, by “Times the usual” (lift)"
     numbered = compared().with_columns(number=pa.array(range(len(mined()))))
     assert opening(numbered)["words"].startswith("Changed rules first")
+
+
+def test_recommendations_are_not_counted_as_rules():
+    db = rw.from_baskets([["tea", "jam"], ["tea"], ["tea"]])
+    assert "2 recommendations 1 rule " in summary(rw.recommend(rw.assess(db, ["tea => jam"]), db))

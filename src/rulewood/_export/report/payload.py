@@ -33,7 +33,7 @@ def payload(subject: Subject, order: Order) -> dict[str, Any]:
     ]
     return {
         "length": len(table),
-        "noun": subject.noun,
+        "noun": "recommendation" if subject.is_recommendations and not subject.groups else subject.noun,
         "items": _items(subject),
         "columns": columns,
         "first": first,

@@ -26,6 +26,8 @@ class Subject:
         labels = [name for name in table.columns if name.endswith("_labels") and name not in patterns.added]
         self.side_of_labels = dict(zip(labels, table._SIDES, strict=False))
         self.is_comparison = {"verdict", "confidence_before"} <= self.computed
+        self.is_recommendations = "recommended_item" in patterns.added
+        self.repeats_patterns = bool(self.groups) or self.is_recommendations
         self.lift = "adjusted_lift" if "adjusted_lift" in self.computed else "lift"
         self.leverage = "adjusted_leverage" if "adjusted_leverage" in self.computed else "leverage"
 
@@ -43,8 +45,8 @@ class Subject:
 
     @cached_property
     def n_patterns(self) -> int:
-        """In a grouped table a rule has many rows, and counts once."""
-        return int(self.pattern_of_row.max(initial=-1)) + 1 if self.groups else len(self)
+        """Among groups or recommendations a rule has many rows, and counts once."""
+        return int(self.pattern_of_row.max(initial=-1)) + 1 if self.repeats_patterns else len(self)
 
     @property
     def distinct_noun(self) -> str:

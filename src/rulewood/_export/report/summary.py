@@ -33,6 +33,8 @@ def figures(subject: Subject) -> list[Figure]:
     else:
         found.append(Figure(f"{sizes.min():,} to {sizes.max():,}", "baskets"))
     found.append(_counted(len(subject.vocabulary), "item", f" in the {found[0].label}"))
+    if subject.is_recommendations:
+        found.insert(0, _counted(len(subject), "recommendation"))
     return found + _statistics(subject)
 
 
@@ -82,5 +84,5 @@ def _statistics(subject: Subject) -> list[Figure]:
             for verdict, mask in masks.items()
             if mask.any() or verdict in ("weaker", "stronger")
         ]
-    rows = "rows " if subject.groups else ""
+    rows = "rows " if subject.repeats_patterns else ""
     return [Figure(f"{mask.sum():,}", rows + label, f"#{urlencode(view)}") for mask, label, view in tallies]

@@ -16,7 +16,7 @@ const UNHARMED = /^([-+]*|0|-?[1-9]\d{0,10})$/;
 const quoted = (text) => (NEEDS_QUOTES.test(text) ? `"${text.replaceAll('"', '""')}"` : text);
 
 function keptAsText(text) {
-  const isAtRisk = FORMULA.test(text) || CONVERTED.test(text);
+  const isAtRisk = FORMULA.test(text) || CONVERTED.test(text.replace(/^'+/, ""));
   return quoted(isAtRisk && !UNHARMED.test(text) ? `'${text}` : text);
 }
 
