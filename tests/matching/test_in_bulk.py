@@ -110,3 +110,20 @@ def test_the_commands(tmp_path, monkeypatch, capfd):
     (tmp_path / "sets.txt").write_text("{aisle=hot, next:7, !9}\n")
     transforms = "--roll-up aisle --keep-items --absent 9 --next-by card --next-time day --next-within 2w"
     assert [row["transaction"] for row in run(f"matches {log} sets.txt {transforms}")] == ["1"]
+
+
+def test_an_id_of_several_columns_reads_as_in_the_transactions(tmp_path, capsys):
+    log, given = tmp_path / "log.csv", tmp_path / "rules.txt"
+    log.write_text("till,trip,item\nx,1,a\nx,1,b\ny,1,a\n")
+    given.write_text("a => b\n")
+    db = rw.from_log(log, transaction=["till", "trip"], item="item")
+    assert rw.recommend(rw.assess(db, given), db)["transaction"].tolist() == [db.ids[1]]
+    main(["matches", str(log), str(given), "--transaction", "till,trip", "--item", "item"])
+    (row,) = csv.DictReader(io.StringIO(capsys.readouterr().out))
+    assert (row["till"], row["trip"]) == ("x", "1")
+
+
+def test_a_frame_is_no_basket():
+    rules = shop(0)[2]
+    with pytest.raises(rw.InputError, match="from_log"):
+        rw.recommend(rules, rules.to_pandas())

@@ -135,3 +135,9 @@ def test_other_text_is_refused(tmp_path, baskets, text):
 def test_an_item_that_is_merely_unknown_has_count_0(tmp_path, text):
     with pytest.warns(rw.RulewoodWarning, match="no transaction holds"):
         assert rw.assess(rw.from_baskets(SHOP), saved(tmp_path, text))["count"].tolist() == [0]
+
+
+@pytest.mark.parametrize("line", ["oat & whole milk", "oat AND whole milk", "oat -1 tea -1 #SUP: 4"])
+def test_items_joined_in_another_way_are_refused(tmp_path, line):
+    with pytest.raises(rw.InputError, match="no item of the data"):
+        rw.assess_itemsets(rw.from_baskets(SHOP), saved(tmp_path, line + "\n"))

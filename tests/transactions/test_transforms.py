@@ -178,6 +178,7 @@ class TestNext:
     @pytest.mark.parametrize("seed", range(4))
     @pytest.mark.parametrize("within", [None, 1, 4.5, 19, 10**30])
     @pytest.mark.parametrize("new_only", [False, True])
+    @pytest.mark.filterwarnings("ignore:no transaction is left")
     def test_agrees_with_a_loop(self, seed, within, new_only, monkeypatch):
         monkeypatch.setattr(later_trips, "_ENTRIES_PER_TASK", 50)
         monkeypatch.setattr(later_trips, "fits", lambda *_: seed < 2)
@@ -270,3 +271,38 @@ class TestColumns:
         assert (
             "distinct_count" not in rw.significance(db.with_columns(card=np.arange(len(db))), rules).columns
         )
+
+
+@pytest.mark.parametrize("drop", [True, False])
+def test_a_product_frame_may_be_indexed_by_its_ids(drop):
+    products = pd.DataFrame(PRODUCTS).set_index("sku", drop=drop)
+    assert rw.from_baskets([[3, 1]]).with_items(products).item_attributes["name"].to_pylist() == [
+        "milk",
+        "tea",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("basket", "cause"), [(["001", "002"], "'1' for '001'.*leading zeros"), (["milk", "tea"], "item='name'")]
+)
+def test_a_product_table_that_lacks_items_names_the_likely_cause(basket, cause):
+    with pytest.warns(rw.RulewoodWarning, match=cause):
+        rw.from_baskets([basket]).with_items(PRODUCTS)
+
+
+def test_bytes_that_are_no_text_cannot_be_rolled_up():
+    with pytest.raises(rw.InputError, match="'key' holds binary"):
+        rw.from_baskets([[1]]).with_items({"sku": [1], "key": [b"\xff"]}).roll_up("key")
+
+
+@pytest.mark.parametrize(("within", "cause"), [(None, "no card has"), (9, "longer than the log.*1 to 5")])
+def test_later_trips_say_why_nothing_is_left(within, cause):
+    db = rw.from_baskets([["a"], ["b"]]).with_columns(card=[1, 2], day=[1, 5])
+    with pytest.warns(rw.RulewoodWarning, match=cause):
+        assert not len(db.with_next(by="card", time="day", within=within))
+
+
+def test_a_permutation_test_warns_of_added_items():
+    db = rw.from_baskets([["a", "b"], ["a"], ["c"]]).with_absent("b")
+    with pytest.warns(rw.RulewoodWarning, match="shuffled as if they were bought"):
+        rw.permutation_test(db, ["a => !b"], rounds=2)

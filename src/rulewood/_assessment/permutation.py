@@ -14,6 +14,7 @@ from rulewood._results.itemsets import Itemsets
 from rulewood._results.read.reading import given_itemsets
 from rulewood._results.rules import Rules
 from rulewood._runtime.arrays import Codes, Counts, Floats
+from rulewood._runtime.errors import by_interface, warn
 from rulewood._runtime.job import Job
 from rulewood._runtime.validation import check_integer
 from rulewood._transactions.block import BLOCK_SIZE, Block
@@ -73,6 +74,13 @@ def permutation_test(
     db = check_local(db, "permutation_test")
     check_measure(measure, (Itemsets if isinstance(rules, Itemsets) else Rules)._MEASURES)
     rounds, seed = check_integer("rounds", rounds, least=1), check_integer("seed", seed, least=0)
+    catalogue = db._vocabulary.catalogue
+    if catalogue.absent is not None or catalogue.ancestors is not None:
+        cause = by_interface("roll_up(keep_items=True) or with_absent", "--keep-items or --absent")
+        warn(
+            f"the items that {cause} added are shuffled as if they were bought, which makes baskets that "
+            f"cannot occur, so these p-values may be too small. Use {by_interface('', '--')}significance."
+        )
     with Job("permuting", n_jobs, progress) as job:
         table: Rules | Itemsets
         if isinstance(rules, Itemsets):

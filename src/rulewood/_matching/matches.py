@@ -87,10 +87,12 @@ def listed_matches(db: Transactions, rules: Any, part: str, job: Job) -> pa.Tabl
     if patterns.vocabulary.catalogue.label is not None:
         for name, side in zip(kind._LABELS, patterns.sides, strict=True):
             described[name] = patterns.vocabulary.to_arrow(side, named=True)
-    columns = {
-        "transaction": db._ids_at(rows),
-        **{name: cells.take(held.codes) for name, cells in described.items()},
-    }
+    ids = db._ids_at(rows)
+    columns = {"transaction": ids, **{name: cells.take(held.codes) for name, cells in described.items()}}
+    if pa.types.is_struct(ids.type):  # each part of the id gets a column too, to filter a sheet by
+        parts = zip((field.name for field in ids.type), ids.flatten(), strict=True)
+        taken = {*columns, *db.attributes.column_names}
+        columns |= {name: cells for name, cells in parts if name not in taken}
     kept = zip(db.attributes.column_names, db.attributes.columns, strict=True)
     own = ((name, cells) for name, cells in patterns.added.items() if name not in patterns.computed)
     for named, positions in ((kept, rows), (own, held.codes)):

@@ -1,6 +1,6 @@
 """Recommendations from rules, and how often they are right."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import pyarrow as pa
@@ -8,10 +8,11 @@ import pyarrow as pa
 from rulewood._matching.offers import Offers, offers_of
 from rulewood._results.rules import Rules
 from rulewood._runtime.arrays import Codes
-from rulewood._runtime.errors import option, warn
+from rulewood._runtime.errors import InputError, option, warn
 from rulewood._runtime.free_memory import require_memory
 from rulewood._runtime.job import Job
 from rulewood._runtime.validation import check_integer
+from rulewood._tables import is_frame
 from rulewood._transactions.countable import Countable
 from rulewood._transactions.sets import Sets
 from rulewood._transactions.transactions import Transactions, check_local
@@ -81,6 +82,8 @@ def recommend(
                 "transaction": db._ids_at(owners),
                 "rank": np.arange(len(owners)) - best.offsets[owners] + 1,
             }
+        elif not isinstance(basket, list | Mapping) and is_frame(basket):
+            raise InputError("a basket is a list of items. Read a frame with from_log or from_baskets first.")
         else:
             codes = vocabulary.find(basket, warn_unknown=False)
             codes = codes[codes >= 0]

@@ -103,6 +103,9 @@ def _wraps_items(text: str, items: Vocabulary) -> bool:
         wanted, codes = encode_items(pa.array(names, pa.string()))
         return list(np.append(items.codes_of(wanted) >= 0, False)[codes])
 
+    joined = re.split(r"(?i) (?:&+|\^|and) |[;|]", text)
+    if "#SUP:" in text or (len(joined) > 1 and all(known(joined))):
+        return True
     words = re.findall(r"[^][()<>#&^;|'\"\s]+", text)
     is_item = known(words)
     if any(is_item) and all(

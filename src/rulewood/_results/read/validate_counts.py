@@ -15,7 +15,7 @@ from rulewood._results.itemsets import Itemsets
 from rulewood._results.read.parse_items import Side
 from rulewood._results.rules import Rules
 from rulewood._runtime.arrays import Bools, Counts, Floats
-from rulewood._runtime.errors import InputError
+from rulewood._runtime.errors import InputError, by_interface
 from rulewood._tables import Cells
 from rulewood._transactions.sets import Sets
 
@@ -59,9 +59,10 @@ def _refuse(wrong: Bools, cells: Cells, reason: str) -> None:
 
 def _counts(cells: Cells, names: Sequence[str], counter: str) -> list[Counts]:
     if missing := [name for name in names if name not in cells.table.column_names]:
+        mend = by_interface(f"{counter}(db, source)", "rulewood assess DATA RULES -o FILE")
         raise InputError(
             f"the table lacks its counts ({', '.join(missing)}), so it cannot be read back. "
-            f"Count it on transactions instead, with {counter}(db, source)."
+            f"Count it on transactions instead, with {mend}."
         )
     return [_whole_numbers(cells, name) for name in names]
 

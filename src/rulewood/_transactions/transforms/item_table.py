@@ -1,6 +1,8 @@
 """A product table, joined to the items by their ids."""
 
+from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -9,16 +11,19 @@ import pyarrow.compute as pc
 from rulewood._runtime.arrays import Bools, Counts, contiguous
 from rulewood._runtime.errors import InputError, by_interface, option, warn
 from rulewood._runtime.job import Job
-from rulewood._tables import ReadOptions, find_column, read_cells, type_columns
+from rulewood._tables import ReadOptions, find_column, is_frame, read_cells, type_columns
 from rulewood._tables.core.numbering import clean_text
 from rulewood._transactions.transforms.added_items import refuse_added_items, value_codes
 from rulewood._transactions.vocabulary import Vocabulary, encode_items
 
 
 def with_item_table(
-    vocabulary: Vocabulary, source: object, item: object, label: object, options: ReadOptions, job: Job
+    vocabulary: Vocabulary, source: Any, item: object, label: object, options: ReadOptions, job: Job
 ) -> Vocabulary:
     refuse_added_items(vocabulary, "with_items")
+    # A pandas frame is often indexed by its ids.
+    if is_frame(source) and any(getattr(getattr(source, "index", None), "names", ())):
+        source = source.reset_index(drop=set(source.index.names) <= set(source.columns))
     cells = read_cells(
         source, options, hints=[str(name) for name in (item, label) if name is not None], job=job
     )
@@ -52,7 +57,7 @@ def with_item_table(
                 f"{name}. Keep one row for each item, or name the id column with {_id_option()}."
             )
     rows = first_row[listed.codes_of(vocabulary)]
-    _warn_of_missing(vocabulary, rows < 0, item)
+    _warn_of_missing(vocabulary, rows < 0, cells.table, item)
     catalogue = vocabulary.catalogue
     earlier = (
         {}
@@ -96,14 +101,31 @@ def _differs(column: pa.Array, other_rows: Counts) -> Bools:
     return np.asarray(codes != codes[other_rows])
 
 
-def _warn_of_missing(vocabulary: Vocabulary, missing: Bools, item: str) -> None:
+def _warn_of_missing(vocabulary: Vocabulary, missing: Bools, table: pa.Table, item: str) -> None:
     if not missing.any():
         return
     examples = ", ".join(map(repr, vocabulary.labels.take(np.flatnonzero(missing)[:3]).to_pylist()))
-    advice = (
-        f" Its ids were read from {item!r}; name another column with {_id_option()}." if missing.all() else ""
-    )
+    advice = _likely_cause(vocabulary, missing, table, item)
     warn(
         f"the product table lacks {np.count_nonzero(missing):,} of the {len(vocabulary):,} items, such as "
         f"{examples}, so their attributes are null.{advice}"
     )
+
+
+def _likely_cause(vocabulary: Vocabulary, missing: Bools, table: pa.Table, item: str) -> str:
+    lacking = vocabulary.texts.filter(missing)
+    listed = encode_items(table[item])[0].texts
+    twins = pc.index_in(pc.utf8_ltrim(lacking, "0"), value_set=pc.utf8_ltrim(listed, "0"))
+    if len(found := twins.drop_null()):
+        ours, theirs = lacking.filter(twins.is_valid())[0].as_py(), listed[found[0].as_py()].as_py()
+        return (
+            f" It has {theirs!r} for {ours!r}: a spreadsheet drops leading zeros unless the column is text. "
+            "Give the ids the same zeros in both."
+        )
+    for name in table.column_names:
+        with suppress(InputError):
+            n_found = np.count_nonzero(encode_items(table[name])[0].codes_of(vocabulary) >= 0)
+            if n_found > max(len(missing) - len(lacking), len(missing) // 2):
+                mend = by_interface(f"item={name!r}", option("item_id", name))
+                return f" Its ids were read from {item!r}, but {name!r} has {n_found:,} of them: give {mend}."
+    return f" Its ids were read from {item!r}; name another with {_id_option()}." if missing.all() else ""

@@ -1,6 +1,7 @@
 """Items replaced by, or joined by, the values of their attributes."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -39,7 +40,9 @@ class _Level(NamedTuple):
         try:
             return cls(name, *encode_items(cells))
         except InputError:  # dates, booleans and fractions
-            return cls(name, *encode_items(cells.cast(pa.string())))
+            with suppress(pa.ArrowException):
+                return cls(name, *encode_items(cells.cast(pa.string())))
+        raise InputError(f"the item attribute {name!r} holds {cells.type} that cannot be written as text.")
 
     def agreed(self, codes: Codes) -> Codes:
         """For each new item, a member that has the code which all its members have; or -1."""

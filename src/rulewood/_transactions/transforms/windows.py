@@ -56,6 +56,14 @@ def windows(customers: Groups, times: Groups, within: object) -> Windows:
                 - 1
             )
         is_whole, stops = fits[time], np.searchsorted(keys, keys - time + last_time[time], "right")
+    if len(rows) and not is_whole.any():
+        window = by_interface("within", "--next-within")
+        warn(
+            f"no transaction is left, because no {customers.name} has transactions at two times."
+            if span is None
+            else f"no transaction is left, because {window} is longer than the log, whose {times.name} runs "
+            f"from {times.values[0].as_py()} to {times.values[-1].as_py()}."
+        )
     customer_starts = np.flatnonzero(np.diff(customer, prepend=-1))
     return Windows(rows[order], starts, np.where(is_whole, stops, -1), customer_starts)
 
