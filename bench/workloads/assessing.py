@@ -1,6 +1,9 @@
-"""Given rules and generalized lift, beside plain loops over pyroaring bitmaps."""
+"""Given rules and generalized lift, beside plain loops over Roaring bitmaps, in Python and in C."""
 
+import ctypes
+import subprocess
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from math import prod
 from pathlib import Path
@@ -73,6 +76,37 @@ def _roaring_rules(case: Given) -> Run:
     return Run(assess, np.array)
 
 
+def _croaring_rules(case: Given) -> Run:
+    """The same loop in C, on every core. Debian's CRoaring is built without SIMD, so this uses pyroaring's."""
+    import pyroaring
+    from joblib import cpu_count
+
+    path, source = case.scratch / "croaring.so", Path(__file__).with_name("croaring.c")
+    subprocess.run(["cc", "-O3", "-shared", "-fPIC", source, pyroaring.__file__, "-o", path], check=True)
+    library = ctypes.CDLL(str(path))
+
+    def call(name: str, *arguments: Any) -> None:
+        library[name](*(each.ctypes if np.ndim(each) else ctypes.c_int64(each) for each in arguments))
+
+    columns = case.matrix.tocsc()
+    starts, tidsets = columns.indptr.astype(np.int64), np.zeros(columns.shape[1], np.uintp)
+    call("build", tidsets, starts, columns.indices.astype(np.uint32), len(tidsets))
+    sizes, offsets = np.diff(starts), np.cumsum([0, *map(len, case.itemsets)])
+    items = np.array(
+        [item for x, y in case.rules for item in (*sorted(x, key=sizes.__getitem__), *y)], np.int32
+    )
+
+    def assess() -> Any:
+        n = len(case.itemsets)
+        counts = np.empty((n, 3), np.int64)
+        count = partial(call, "count", tidsets, sizes, offsets, items, counts)
+        with ThreadPoolExecutor(cpu_count()) as pool:
+            list(pool.map(lambda first: count(first, min(first + 1_000, n)), range(0, n, 1_000)))
+        return counts
+
+    return Run(assess, np.asarray)
+
+
 def _our_rules(case: Given, form: str = "table", n_jobs: int | None = None) -> Run:
     db = rw.from_onehot(case.matrix)
     rules: Any = case.rules if form == "tuples" else rw.assess(db, case.rules)
@@ -123,9 +157,11 @@ def workloads(data: Data) -> Iterator[Workload]:
     sparse, dense = data.file("retail", "sparse"), data.file("connect", "dense")
     for path in (sparse, dense):
         make, log = partial(given, data, path), f"{path.stem} log"
-        yield Workload(
-            "given rules", log, make, {OURS: _our_rules, "pyroaring": _roaring_rules}, np.array_equal
-        )
+        for family, peer in (
+            ("given rules", {"pyroaring": _roaring_rules}),
+            ("given rules, beside C", {"CRoaring": _croaring_rules}),
+        ):
+            yield Workload(family, log, make, {OURS: _our_rules, **peer}, np.array_equal)
         one_thread = {OURS: _our_rules, "one thread": partial(_our_rules, n_jobs=1)}
         yield Workload("threads", log, make, one_thread, np.array_equal)
     for form in ("tuples", "file"):

@@ -64,3 +64,13 @@ def test_baskets_take_the_options_of_one_machine(client, tmp_path):
 def test_a_kept_column_that_varies_across_files_is_refused(client, tmp_path):
     with pytest.raises(rw.InputError, match="'paid' varies within transaction"):
         rd.from_log(in_files(tmp_path, "csv"), **COLUMNS, keep="paid")
+
+
+def test_a_product_table_works_and_other_transforms_are_refused(client):
+    db = rd.from_baskets([[1, 2], [1]])
+    named = db.with_items({"id": [1, 2], "name": ["tea", "jam"]}, label="name")
+    assert rw.assess(named, [(1, 2)])["consequent_labels"].tolist() == [["jam"]]
+    assert (named.item_attributes.column_names, db.item_attributes.column_names) == (["name"], [])
+    for name in ("roll_up", "with_absent", "with_next", "with_columns"):
+        with pytest.raises(rw.InputError, match=f"{name} needs transactions on one machine"):
+            getattr(named, name)("name")

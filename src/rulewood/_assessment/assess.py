@@ -1,6 +1,7 @@
 """Counting given rules and itemsets on transactions."""
 
 from collections.abc import Sequence
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -80,7 +81,8 @@ def assess(
     columns, adjustment = _group_columns(db, group_by), check_adjust(db, adjust)
     if distinct is not None:
         check_local(db, option("distinct"))
-    extras = Extras(db._has_values, _one_column(db, "distinct", distinct), _one_column(db, "weight", weight))
+        distinct = _kept_column(db, "distinct", distinct)
+    extras = Extras(db._has_values, distinct, None if weight is None else _kept_column(db, "weight", weight))
     with Job("assessing", n_jobs, progress) as job:
         patterns = given_rules(rules, db=db, job=job)
         sides = RuleSides.of(patterns, codes_in(db, patterns))
@@ -187,16 +189,16 @@ def _group_columns(db: Countable, group_by: object) -> list[str]:
     if group_by is None:
         return []
     given = group_by if isinstance(group_by, list | tuple) else [group_by]
-    names = [find_kept(db._kept_names, name) for name in given]
+    names = [_kept_column(db, "group_by", name) for name in given]
     if repeated := [name for at, name in enumerate(names) if name in names[:at]]:
         raise InputError(f"{option('group_by')} names the column {repeated[0]!r} twice.")
     return names
 
 
-def _one_column(db: Countable, keyword: str, name: object) -> str | None:
-    if name is not None and not isinstance(name, str | int):
+def _kept_column(db: Countable, keyword: str, name: object) -> str:
+    if not isinstance(name, str | Integral):
         raise InputError(
-            f"{option(keyword)} takes the name of one kept column, not {type(name).__name__}. "
+            f"{option(keyword)} needs the name of a kept column, not {type(name).__name__}. "
             "To use an array, first add it with db.with_columns(name=array)."
         )
-    return None if name is None else find_kept(db._kept_names, name)
+    return find_kept(db._kept_names, name)

@@ -1,10 +1,11 @@
 """Transactions whose partitions are ordinary indexes in the memory of Dask workers."""
 
+import copy
 import hashlib
 import uuid
 import zlib
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, NoReturn, Self, TypeVar
 
 from dask.sizeof import sizeof
 from distributed import Client, Future
@@ -16,12 +17,14 @@ from rulewood._transactions.aggregate.cache import cache_of
 from rulewood._transactions.countable import Countable, total
 from rulewood._transactions.index import BlockIndex
 from rulewood._transactions.partition import Partition
+from rulewood._transactions.transforms.methods import ItemAttributes
 from rulewood._transactions.vocabulary import Vocabulary
 from rulewood.distributed._tasks import gathered, shipped, worker_job
 
 Result = TypeVar("Result")
 
 _MERGED_AT_ONCE = 8
+_LOCAL_METHODS = ("filter", "roll_up", "save", "with_absent", "with_columns", "with_next")
 
 
 @sizeof.register(BlockIndex)
@@ -55,8 +58,8 @@ class _Summary(NamedTuple):
     has_values: bool
 
 
-class ClusterTransactions(Countable):
-    """Transactions on a Dask cluster, with `len` and `items`. Workers hold them while this lives."""
+class ClusterTransactions(Countable, ItemAttributes):
+    """Transactions on a Dask cluster. Workers hold them while this object lives."""
 
     def __init__(
         self, client: Client, vocabulary: Vocabulary, partitions: Sequence[Future], job: Job
@@ -82,6 +85,18 @@ class ClusterTransactions(Countable):
             f"{int(self._totals.sum()):,} entries, {len(self._partitions):,} partitions{kept}>"
         )
 
+    def __getattr__(self, name: str) -> Any:
+        if name not in _LOCAL_METHODS:
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+
+        def refuse(*_: object, **__: object) -> NoReturn:
+            raise InputError(
+                f"{name} needs transactions on one machine; these live on a cluster. "
+                "Read the log with rulewood.from_log, whose out= keeps a large one on disk."
+            )
+
+        return refuse
+
     @property
     def _item_counts(self) -> Counts:
         return self._totals
@@ -101,6 +116,11 @@ class ClusterTransactions(Countable):
     @property
     def _has_values(self) -> bool:
         return self._first.has_values
+
+    def _described_by(self, vocabulary: Vocabulary) -> Self:
+        described = copy.copy(self)
+        described._vocabulary, described._context = vocabulary, uuid.uuid4().hex
+        return described
 
     def _map_partitions(self, work: Callable[[BlockIndex, Job], Result], job: Job) -> list[Result]:
         return gathered(self._submit(lambda part, local_job: work(part.index, local_job)), job)

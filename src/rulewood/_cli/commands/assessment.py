@@ -1,12 +1,10 @@
 """The commands that count given patterns: `assess`, `lift` and `compare`."""
 
-import os
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import rulewood as rw
 from rulewood._cli.data import add_data_argument, add_shape_options, read_data, rehearse
-from rulewood._cli.options import add_job_options, file_options, given, job_options, names
+from rulewood._cli.options import add_job_options, given, job_options, names
 from rulewood._cli.parser import Args, Commands, add_command
 from rulewood._cli.results import (
     add_itemset_result_options,
@@ -17,8 +15,8 @@ from rulewood._cli.results import (
     deliver_itemsets,
     deliver_rules,
 )
+from rulewood._cli.side_files import parsed_patterns
 from rulewood._cli.statistics import add_statistics_options, with_statistics
-from rulewood._runtime.errors import InputError
 
 if TYPE_CHECKING:
     from rulewood._results.read.reading import Parsed
@@ -28,6 +26,7 @@ _ASSESS_EXAMPLES = """
     rulewood assess baskets.csv rules.txt --measures kulczynski --sort lift
     rulewood assess baskets.csv rules.txt --significance --intervals -o report.html
     rulewood assess orders.csv rules.txt --transaction order_id --item product --group-by store
+    rulewood assess orders.csv rules.txt --transaction order_id --item product --value amount
 """
 _LIFT_EXAMPLES = """
     rulewood lift baskets.csv itemsets.txt
@@ -76,8 +75,8 @@ def _assess(args: Args) -> None:
         return arranged_rules(with_statistics(db, counted, args), args)
 
     check_files(args, args.data, args.rules)
-    rules, no_rules = _read_patterns("rules", args)
-    rehearse(lambda db: assessed(db, no_rules), args)
+    rules = parsed_patterns(args.rules, rw.Rules, args)
+    rehearse(lambda db: assessed(db, rules.without_rows()), args)
     deliver_rules(assessed(read_data(args.data, args), rules), args)
 
 
@@ -99,8 +98,8 @@ def _lift(args: Args) -> None:
         return arranged(rw.generalized_lift(db, itemsets, **given(args, "q"), **job_options(args)), args)
 
     check_files(args, args.data, args.itemsets)
-    itemsets, no_itemsets = _read_patterns("itemsets", args)
-    rehearse(lambda db: lifted(db, no_itemsets), args)
+    itemsets = parsed_patterns(args.itemsets, rw.Itemsets, args)
+    rehearse(lambda db: lifted(db, itemsets.without_rows()), args)
     db = read_data(args.data, args)
     deliver_itemsets(lifted(db, itemsets), db, args)
 
@@ -130,35 +129,9 @@ def _compare(args: Args) -> None:
         return arranged_rules(rw.compare(before, after, rules, **options), args)
 
     check_files(args, [args.before, args.after], args.rules)
-    rules, no_rules = _read_patterns("rules", args)
-    rehearse(lambda db: compared(db, db, no_rules), args)
+    rules = parsed_patterns(args.rules, rw.Rules, args)
+    rehearse(lambda db: compared(db, db, rules.without_rows()), args)
     before = read_data([args.before], args)
     # Tables that were each cut by their own values would not have the same items.
     after = read_data([args.after], args, **({"bins": before.cuts} if args.table else {}))
     deliver_rules(compared(before, after, rules), args)
-
-
-def _read_patterns(kind: str, args: Args) -> tuple["Parsed", "Parsed"]:
-    """The rules or itemsets of the command, and their columns with no row."""
-    parsed = _parsed(getattr(args, kind), kind, args)
-    return parsed, parsed.without_rows()
-
-
-def _parsed(path: str, kind: str, args: Args) -> "Parsed":
-    """The file options may be meant for DATA alone, so a file that reads without them is taken as it is."""
-    from rulewood._results.read.reading import parse
-    from rulewood._runtime.job import Job
-    from rulewood._tables import ReadOptions, rereadable
-
-    table_type = rw.Rules if kind == "rules" else rw.Itemsets
-    # These two describe the layout of DATA; applied here, they would drop rules.
-    options = {
-        name: value for name, value in file_options(args).items() if name not in ("header", "skip_rows")
-    }
-    path = rereadable(path) if path == "-" or os.path.exists(path) else path
-    stated = ReadOptions(**options)
-    with Job("reading", **job_options(args)) as job:
-        for likely in (ReadOptions(**options | {"encoding": "utf-8"}), ReadOptions()) if options else ():
-            with suppress(InputError):
-                return parse(path, table_type, likely, job)
-        return parse(path, table_type, stated, job)

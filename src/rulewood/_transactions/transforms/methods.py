@@ -20,16 +20,14 @@ from rulewood._transactions.transforms.roll_up import rolled_up
 from rulewood._transactions.vocabulary import Item, Vocabulary
 
 
-class ItemTransforms(ABC):
+class ItemAttributes(ABC):
+    """What changes only the vocabulary, and so works on a cluster too."""
+
     _vocabulary: Vocabulary
-    _index: BlockIndex
 
     @abstractmethod
-    def _groups(self, column: str) -> Groups: ...
-
-    @abstractmethod
-    def _derived(self, vocabulary: Vocabulary, index: BlockIndex, keep: Bools | None = None) -> Self:
-        """With these items and entries, and the ids and kept columns of the transactions in `keep`."""
+    def _described_by(self, vocabulary: Vocabulary) -> Self:
+        """The same transactions, under the same items with another catalogue."""
 
     @property
     def item_attributes(self) -> pa.Table:
@@ -101,9 +99,21 @@ class ItemTransforms(ABC):
         """
         options = ReadOptions(sep, encoding, sheet, header=header, skip_rows=skip_rows)
         with Job("reading", n_jobs, progress) as job:
-            return self._derived(
-                with_item_table(self._vocabulary, source, item, label, options, job), self._index
-            )
+            return self._described_by(with_item_table(self._vocabulary, source, item, label, options, job))
+
+
+class ItemTransforms(ItemAttributes):
+    _index: BlockIndex
+
+    @abstractmethod
+    def _groups(self, column: str) -> Groups: ...
+
+    @abstractmethod
+    def _derived(self, vocabulary: Vocabulary, index: BlockIndex, keep: Bools | None = None) -> Self:
+        """With these items and entries, and the ids and kept columns of the transactions in `keep`."""
+
+    def _described_by(self, vocabulary: Vocabulary) -> Self:
+        return self._derived(vocabulary, self._index)
 
     def roll_up(
         self,
