@@ -89,6 +89,14 @@ def test_a_grouped_table_behaves_like_any_other():
     assert repr(pickle.loads(pickle.dumps(table)).to_arrow()) == repr(table.to_arrow())
 
 
+@pytest.mark.parametrize("n", [127, 128, 32_767, 32_768])
+def test_counts_at_the_edge_of_a_narrow_type(n):
+    db = rw.from_baskets([["a", "b"]] * n + [["a"]]).with_columns(store=np.arange(n + 1) == n)
+    table = rw.assess(db, RULES[:1], group_by="store")
+    assert table.contingency()[0].tolist() == [[n, 0], [0, 0]]
+    assert (table["n"][0], table["lift"][0], table.to_arrow()["count"].type) == (n, 1, pa.int64())
+
+
 def test_a_group_column_never_hides_a_computed_one():
     db = shop(value="amount").with_columns(items_value=[1, 1, 2, 2, 2])
     table = rw.assess(db, RULES[:1], group_by="items_value")
@@ -115,5 +123,5 @@ def test_bad_columns_are_refused():
 def test_rows_that_cannot_fit_are_refused(monkeypatch):
     monkeypatch.setattr(free_memory, "free_bytes", lambda threads: 1 << 29)
     db = rw.from_baskets([["a", "b"]] * 10_000).with_columns(card=np.arange(10_000))
-    with pytest.raises(rw.LimitError, match=r"5,000 rules in 10,000 groups.*MB"):
-        rw.assess(db, [("a", "b")] * 5_000, group_by="card")
+    with pytest.raises(rw.LimitError, match=r"9,000 rules in 10,000 groups.*MB"):
+        rw.assess(db, [("a", "b")] * 9_000, group_by="card")

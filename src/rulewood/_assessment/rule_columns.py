@@ -105,7 +105,7 @@ def grouped_rules(
 ) -> Rules:
     """A row for each rule and group: all the groups of the first rule, then those of the next."""
     rules, n_groups = patterns.moved_to(db, whole=False), len(by)
-    count_type = np.dtype(np.int32 if by.n.max(initial=0) < 1 << 31 else np.int64)
+    count_type = np.min_scalar_type(-1 - int(by.n.max(initial=0)))  # the narrowest signed one
     # Adjusting also widens four counts for a moment.
     _check_size(
         rules, by, 4 * count_type.itemsize + 8 * len(extras.names) + (0 if adjustment is None else 56), job
@@ -116,7 +116,7 @@ def grouped_rules(
         rules,
         sides=tuple(RepeatedSets(side, n_groups) for side in rules.sides),
         added={
-            name: _taken(cells, np.repeat(np.arange(len(rules)), n_groups), n_groups)
+            name: _taken(cells, np.repeat(np.arange(len(rules), dtype=np.int32), n_groups), n_groups)
             for name, cells in rules.added.items()
         },
         origin=replace(rules.origin, group_columns=tuple(keys)),

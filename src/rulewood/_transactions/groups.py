@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from rulewood._kernels.index.sets import distinct_codes
 from rulewood._runtime.arrays import (
-    Array,
     Bools,
     Codes,
     Counts,
@@ -74,10 +74,8 @@ def group_rows(
     keys: dict[str, pa.Array] = {}
     for name, cells in columns.items():
         _, numbers, values = _numbered(name, cells)
-        # Python's modulo takes a missing value's -1 to the last place.
-        codes, outer, inner = _subdivided(
-            codes, len(strata), numbers % np.int32(len(values) + 1), len(values) + 1
-        )
+        numbers = np.where(numbers < 0, np.int32(len(values)), numbers)
+        codes, outer, inner = _subdivided(codes, len(strata), numbers, len(values) + 1)
         keys = {earlier: key.take(arrow_integers(outer)) for earlier, key in keys.items()}
         keys[name] = pa.concat_arrays([values, pa.nulls(1, values.type)]).take(arrow_integers(inner))
         strata = np.arange(len(outer), dtype=np.int32)
@@ -127,18 +125,13 @@ def _numbered(name: str, cells: pa.Array | pa.ChunkedArray) -> Groups:
 
 def _subdivided(outer: Codes, n_outer: int, inner: Codes, n_inner: int) -> tuple[Codes, Codes, Codes]:
     """The rank of each (outer, inner) pair among the distinct pairs, and the two halves of those."""
-    pairs: Array = inner if n_outer == 1 else outer * np.int64(n_inner) + inner
-    if n_outer * n_inner > 4 * len(pairs):
-        distinct, ranks = np.unique(pairs, return_inverse=True)
+    if n_outer * n_inner < min(4 * len(inner), 1 << 31):
+        pairs = inner if n_outer == 1 else outer * np.int32(n_inner) + inner
+        distinct, ranks = distinct_codes(pairs, n_outer * n_inner)
     else:
-        occurs = np.zeros(n_outer * n_inner, bool)
-        occurs[pairs] = True
-        distinct, ranks = np.flatnonzero(occurs), (np.cumsum(occurs, dtype=np.int32) - 1).take(pairs)
-    return (
-        ranks.astype(np.int32, copy=False),
-        (distinct // n_inner).astype(np.int32),
-        (distinct % n_inner).astype(np.int32),
-    )
+        distinct, ranks = np.unique(outer * np.int64(n_inner) + inner, return_inverse=True)
+    halves = (distinct // n_inner).astype(np.int32), (distinct % n_inner).astype(np.int32)
+    return ranks.astype(np.int32, copy=False), *halves
 
 
 def _united(parts: Sequence[Grouping]) -> tuple[Grouping, Codes]:

@@ -3,7 +3,7 @@
 import numpy as np
 
 cimport cython
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int8_t, int16_t, int32_t, int64_t
 from libc.string cimport memcpy
 
 from rulewood._kernels.buffer cimport Buffer
@@ -152,6 +152,8 @@ ctypedef fused number_t:
     double
 
 ctypedef fused table_t:
+    int8_t
+    int16_t
     int32_t
     int64_t
     double

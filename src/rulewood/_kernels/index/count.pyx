@@ -47,7 +47,7 @@ cdef int list_block(Plan plan, block, Listener listener, void *state, task) exce
         raise ValueError("there must be a count for each node")
     cdef _Walk walk = _Walk(plan, block)
     walk.listener, walk.state, walk.counts, walk.stop = listener, state, &counts[0], &stop[0]
-    cdef Holders everyone = Holders(_all_ones(walk.levels, block.size, walk.words), walk.words, NULL)
+    cdef Holders everyone = Holders(_all_ones(walk.levels, block.size, walk.words), walk.words, NULL, 0)
     with nogil:
         if plan.lists_empty_set and share == 0:
             listener(state, EMPTY_SET, &everyone)
@@ -142,11 +142,11 @@ cdef class _Walk:
             bits = self.projector.tidsets[self.projector.partners[at]].bits
             self.operands[self.projector.partners[at]] = bits if bits != NULL else self.no_rows
         if pivot.bits != NULL:
-            return Holders(pivot.bits, self.words, NULL)
+            return Holders(pivot.bits, self.words, NULL, 0)
         memset(self.levels, 0, self.words * sizeof(uint64_t))
         for at in range(pivot.count):
             self.levels[pivot.rows[at] >> 6] |= <uint64_t>1 << (pivot.rows[at] & 63)
-        return Holders(self.levels, self.words, NULL)
+        return Holders(self.levels, self.words, NULL, 0)
 
     cdef inline int project(self, const Tidset *pivot, Holders *top) except -1 nogil:
         """Makes operands with a bit for each row of the pivot."""
@@ -163,7 +163,7 @@ cdef class _Walk:
         for at in range(n_partners):
             self.operands[partners[at]] = projections + at * words
         # Every node is intersected with this, which clears the undefined bits past the last row.
-        top[0] = Holders(_all_ones(self.levels, pivot.count, words), words, rows)
+        top[0] = Holders(_all_ones(self.levels, pivot.count, words), words, rows, pivot.count)
         return 0
 
     cdef inline int count_by_word(self, Py_ssize_t first, Py_ssize_t n_nodes, const Tidset *pivot) except -1 nogil:
@@ -214,7 +214,7 @@ cdef class _Walk:
             at += 1
 
     cdef inline int list_one_word(self, Py_ssize_t first, Py_ssize_t n_nodes, const Tidset *pivot) except -1 nogil:
-        cdef Holders holders = Holders(NULL, 1, rows_of(pivot, self.words, self.pivot_rows))
+        cdef Holders holders = Holders(NULL, 1, rows_of(pivot, self.words, self.pivot_rows), 0)
         cdef const uint8_t *wanted = &self.plan.wanted[first]
         cdef const uint64_t *held = self.held
         cdef Py_ssize_t start = 0, at
@@ -227,7 +227,7 @@ cdef class _Walk:
                 found |= <uint64_t>((held[start + at] != 0) & (wanted[start + at] >= LISTED)) << at
             while found:
                 at = start + lowest_bit(found)
-                holders.bits, found = held + at, found & (found - 1)
+                holders.bits, holders.n_all, found = held + at, 0 if at else pivot.count, found & (found - 1)
                 self.listener(self.state, FIRST_NODE + first + at, &holders)
             start += 64
         return 0
@@ -236,7 +236,7 @@ cdef class _Walk:
         cdef const int32_t *parents = &self.plan.parents[first]
         cdef const int32_t *levels = &self.plan.levels[first]
         cdef Py_ssize_t words = top.words, at, word
-        cdef Holders holders = top[0]
+        cdef Holders holders = Holders(NULL, words, top.rows, 0)
         cdef const uint64_t *above
         cdef const uint64_t *own
         cdef uint64_t *bits

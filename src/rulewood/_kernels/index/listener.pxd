@@ -1,6 +1,7 @@
 """The rows of a block that hold a set, as the counting kernel hands them to a callback."""
 
 from libc.stdint cimport uint16_t, uint64_t
+from libc.string cimport memcpy
 
 from rulewood._kernels.bits cimport lowest_bit
 
@@ -14,6 +15,7 @@ cdef struct Holders:
     const uint64_t *bits
     Py_ssize_t words
     const uint16_t *rows  # bit i stands for row `rows[i]`; or, where this is NULL, for row i
+    Py_ssize_t n_all  # if these are all of `rows`, their number; else 0
 
 
 # Called once for each distinct set that some row of the block holds.
@@ -25,6 +27,9 @@ cdef inline Py_ssize_t decode(const Holders *holders, uint16_t *out) noexcept no
     cdef Py_ssize_t at, bit, n = 0
     cdef const uint16_t *rows = holders.rows
     cdef uint64_t word
+    if holders.n_all:
+        memcpy(out, rows, holders.n_all * sizeof(uint16_t))
+        return holders.n_all
     for at in range(holders.words):
         word = holders.bits[at]
         while word:

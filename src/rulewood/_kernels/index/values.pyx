@@ -214,7 +214,7 @@ cdef class _Sums:
         self.n_queued = self.terms.size = 0
 
     cdef inline Py_ssize_t decode(self, const Holders *holders) noexcept nogil:
-        cdef Holders positions = Holders(holders.bits, holders.words, NULL)
+        cdef Holders positions = Holders(holders.bits, holders.words, NULL, 0)
         if holders.rows == NULL:
             return decode(&positions, &self.rows[0])
         cdef uint16_t *bits = &self.bits[0]

@@ -67,7 +67,7 @@ class Cells:
         return replace(self, starts=starts, stops=stops)
 
     def dense(self, out: Array | None = None) -> Counts:
-        """The counts as (sets, groups). `out` is zeros of that shape to fill, int32 or int64."""
+        """The counts as (sets, groups). `out` is zeros of that shape to fill, of any signed integer type."""
         table = np.zeros((len(self), self.n_groups), np.int64) if out is None else out
         fill_table(self.starts, self.stops, self.groups, self.counts, table)
         return table
