@@ -46,7 +46,7 @@ def _shop(data: Data, n_rules: int, largest: int = 4) -> Shop:
     return Shop(pa.table(log), [(each[:-1], each[-1:]) for each in drawn_itemsets(matrix, n_rules, largest)])
 
 
-def _grouped(shop: Shop, **options: str) -> Run:
+def _grouped(shop: Shop, **options: Any) -> Run:
     db = rw.from_log(shop.log, transaction="trip", item="item", keep=["store", "card"])
     rules, names = rw.assess(db, shop.rules), [*_COUNTS, "n", *(["distinct_count"] * ("distinct" in options))]
     return Run(
@@ -54,7 +54,7 @@ def _grouped(shop: Shop, **options: str) -> Run:
     )
 
 
-def _ours(shop: Shop, columns: tuple[str, ...], **options: str) -> Run:
+def _ours(shop: Shop, columns: tuple[str, ...], **options: Any) -> Run:
     db = rw.from_log(shop.log, transaction="trip", item="item", **options)
     rules = rw.assess(db, shop.rules)
     return Run(lambda: rw.assess(db, rules), lambda table: np.column_stack([table[name] for name in columns]))
@@ -77,6 +77,7 @@ def _duckdb(shop: Shop, query: str) -> Run:
 
 
 def workloads(data: Data) -> Iterator[Workload]:
+    options: dict[str, Any]
     for family, case, n_rules, options in (
         ("400 stores", "10 rules", 10, {"group_by": "store"}),
         ("400 stores", "10,000 rules", data.size(10_000), {"group_by": "store"}),

@@ -77,7 +77,7 @@ def _roaring_rules(case: Given) -> Run:
 
 
 def _croaring_rules(case: Given) -> Run:
-    """The same loop in C, on every core. Debian's CRoaring is built without SIMD, so this uses pyroaring's."""
+    """The same loop in C, on every core. Debian's CRoaring has no SIMD, so this uses pyroaring's."""
     import pyroaring
     from joblib import cpu_count
 
@@ -157,15 +157,15 @@ def workloads(data: Data) -> Iterator[Workload]:
     sparse, dense = data.file("retail", "sparse"), data.file("connect", "dense")
     for path in (sparse, dense):
         make, log = partial(given, data, path), f"{path.stem} log"
-        for family, peer in (
-            ("given rules", {"pyroaring": _roaring_rules}),
-            ("given rules, beside C", {"CRoaring": _croaring_rules}),
+        for family, name, peer in (
+            ("given rules", "pyroaring", _roaring_rules),
+            ("given rules, beside C", "CRoaring", _croaring_rules),
         ):
-            yield Workload(family, log, make, {OURS: _our_rules, **peer}, np.array_equal)
-        one_thread = {OURS: _our_rules, "one thread": partial(_our_rules, n_jobs=1)}
+            yield Workload(family, log, make, {OURS: _our_rules, name: peer}, np.array_equal)
+        one_thread: dict[str, Any] = {OURS: _our_rules, "one thread": partial(_our_rules, n_jobs=1)}
         yield Workload("threads", log, make, one_thread, np.array_equal)
     for form in ("tuples", "file"):
-        contenders = {OURS: partial(_our_rules, form=form), "held as Rules": _our_rules}
+        contenders: dict[str, Any] = {OURS: partial(_our_rules, form=form), "held as Rules": _our_rules}
         yield Workload("rule source", form, partial(given, data, sparse), contenders, np.array_equal)
     for q in (2, 3):
         contenders = {OURS: partial(_our_lift, q=q), "pyroaring": partial(_roaring_lift, q=q)}

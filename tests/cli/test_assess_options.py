@@ -18,7 +18,10 @@ def test_groups_weights_and_values_together(assess):
     outcome = assess("--group-by", "store,day", "--weight", "w", "--value", "amount", "--adjust", "day")
     names = "store", "day", "weighted_confidence", "items_value", "expected_count"
     rows = [[row[name] for name in names] for row in csv.DictReader(io.StringIO(outcome.out))]
-    assert [[store, *map(float, rest)] for store, *rest in rows] == [["N", 1, 0.75, 3.5, 1], ["S", 2, 1, 24, 1]]
+    assert [[store, *map(float, rest)] for store, *rest in rows] == [
+        ["N", 1, 0.75, 3.5, 1],
+        ["S", 2, 1, 24, 1],
+    ]
 
 
 def test_a_bad_weight_names_its_flag(assess):

@@ -65,8 +65,10 @@ static int agrees_on_transpose(const rw_simd *table, size_t n, uint64_t wanted) 
     for (int bit = 0; bit < 64; bit++) places[bit] = 63 - bit, out[bit] = 42;
     table->transpose(out, places, a + 1, n, wanted);
     for (int bit = 0; bit < 64; bit++)
-        for (size_t i = 0; i < n; i++)
-            if (wanted >> bit & 1 ? (out[63 - bit] >> i & 1) != (a[1 + i] >> bit & 1) : out[63 - bit] != 42) return 0;
+        for (size_t i = 0; i < 64; i++) {
+            const uint64_t found = out[63 - bit] >> i & 1, expected = a[1 + i] >> bit & 1;
+            if (wanted >> bit & 1 ? (i < n ? found != expected : found > expected) : out[63 - bit] != 42) return 0;
+        }
     return 1;
 }
 

@@ -5,7 +5,7 @@ from rulewood._kernels.index.plan import Plan
 from rulewood._runtime.job import Job
 from rulewood._transactions import baskets as baskets_module
 from rulewood._transactions import scan
-from rulewood._transactions.block import BLOCK_SIZE
+from rulewood._transactions.baskets import BLOCK_SIZE
 from rulewood._transactions.index import BlockIndex
 from tests.brute import as_lists, as_sets, matrix_sets, random_itemsets, random_matrix
 

@@ -17,7 +17,8 @@ from rulewood._runtime.arrays import Codes, Counts, Floats
 from rulewood._runtime.errors import by_interface, warn
 from rulewood._runtime.job import Job
 from rulewood._runtime.validation import check_integer
-from rulewood._transactions.block import BLOCK_SIZE, Block
+from rulewood._transactions.baskets import BLOCK_SIZE
+from rulewood._transactions.block import Block
 from rulewood._transactions.sets import Sets
 from rulewood._transactions.transactions import Transactions, check_local
 

@@ -63,7 +63,7 @@ class Extras:
     def columns(
         self, db: Countable, sides: RuleSides, by: Grouping | None, job: Job, also_count: Sets | None = None
     ) -> tuple[dict[str, Array], Counts]:
-        """The columns, with a row for each rule and group; and the counts of `also_count`, from the first pass."""
+        """The columns, with a row per rule and group; and the counts of `also_count`, from the same pass."""
         if not self.names:
             return {}, np.empty(0, np.int64) if also_count is None else db._count(also_count, job)
         tables: list[Array] = []

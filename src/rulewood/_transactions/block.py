@@ -8,10 +8,8 @@ from numpy.typing import NDArray
 
 from rulewood._kernels.index import blocks as kernel
 from rulewood._runtime.arrays import Bools, Codes, Counts, Floats
-from rulewood._transactions.baskets import BLOCK_SIZE, Baskets
+from rulewood._transactions.baskets import Baskets
 from rulewood._transactions.sets import Sets
-
-__all__ = ["BLOCK_SIZE", "Block"]
 
 
 class Block(NamedTuple):

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from rulewood._kernels.index.sets import distinct_codes
 from rulewood._runtime.arrays import (
+    Array,
     Bools,
     Codes,
     Counts,
@@ -125,6 +126,8 @@ def _numbered(name: str, cells: pa.Array | pa.ChunkedArray) -> Groups:
 
 def _subdivided(outer: Codes, n_outer: int, inner: Codes, n_inner: int) -> tuple[Codes, Codes, Codes]:
     """The rank of each (outer, inner) pair among the distinct pairs, and the two halves of those."""
+    distinct: Array
+    ranks: Array
     if n_outer * n_inner < min(4 * len(inner), 1 << 31):
         pairs = inner if n_outer == 1 else outer * np.int32(n_inner) + inner
         distinct, ranks = distinct_codes(pairs, n_outer * n_inner)

@@ -78,7 +78,7 @@ class Partition:
         by: Grouping | None,
         job: Job,
     ) -> Cells:
-        """`in_consequent` flags codes of `wholes`; `counted` flags the items that make up a basket's value."""
+        """`in_consequent` flags codes of `wholes`; `counted` flags the items in a basket's value."""
         index = self.index
         rows = self._sorted(
             by, None, _distinct_items(wholes, also_count, index.n_items), job, with_values=True

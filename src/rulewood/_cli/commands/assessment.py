@@ -1,6 +1,6 @@
 """The commands that count given patterns: `assess`, `lift` and `compare`."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import rulewood as rw
 from rulewood._cli.data import add_data_argument, add_shape_options, read_data, rehearse
@@ -17,9 +17,6 @@ from rulewood._cli.results import (
 )
 from rulewood._cli.side_files import parsed_patterns
 from rulewood._cli.statistics import add_statistics_options, with_statistics
-
-if TYPE_CHECKING:
-    from rulewood._results.read.reading import Parsed
 
 _RULES_HELP = "a file with a rule like {a, b} => {c} on each line, or a table of rules"
 _ASSESS_EXAMPLES = """
@@ -69,7 +66,7 @@ def _register_assess(commands: Commands) -> None:
 def _assess(args: Args) -> None:
     """Count given rules on the data, and give their measures."""
 
-    def assessed(db: Any, rules: "Parsed") -> Any:
+    def assessed(db: Any, rules: object) -> Any:
         options = given(args, "group_by", "distinct", "weight", "adjust")
         counted = rw.assess(db, rules, **options, **job_options(args))
         return arranged_rules(with_statistics(db, counted, args), args)
@@ -94,7 +91,7 @@ def _register_lift(commands: Commands) -> None:
 def _lift(args: Args) -> None:
     """Count given itemsets, and give the least lift over all ways to split each."""
 
-    def lifted(db: Any, itemsets: "Parsed") -> Any:
+    def lifted(db: Any, itemsets: object) -> Any:
         return arranged(rw.generalized_lift(db, itemsets, **given(args, "q"), **job_options(args)), args)
 
     check_files(args, args.data, args.itemsets)
@@ -124,7 +121,7 @@ def _register_compare(commands: Commands) -> None:
 def _compare(args: Args) -> None:
     """Tell whether rules got weaker, got stronger or held from one data set to another."""
 
-    def compared(before: Any, after: Any, rules: "Parsed") -> Any:
+    def compared(before: Any, after: Any, rules: object) -> Any:
         options = {**given(args, "alpha", "tolerance"), **job_options(args)}
         return arranged_rules(rw.compare(before, after, rules, **options), args)
 

@@ -184,7 +184,9 @@ cdef class _Walk:
         )
         return 0
 
-    cdef void count_nodes(self, Py_ssize_t first, Py_ssize_t n_nodes, const uint64_t *top, Py_ssize_t words) noexcept nogil:
+    cdef void count_nodes(
+        self, Py_ssize_t first, Py_ssize_t n_nodes, const uint64_t *top, Py_ssize_t words
+    ) noexcept nogil:
         cdef const int32_t *parents = &self.plan.parents[first]
         cdef const int32_t *items = &self.plan.items[first]
         cdef const int32_t *levels = &self.plan.levels[first]

@@ -222,7 +222,9 @@ cdef class _Tries:
                 self.group_nodes[group] = self.n_nodes - first_node
                 self.group_partners[group] = self.n_partners - first_partner
 
-    cdef void grow_trie(self, int32_t *order, Py_ssize_t n_sets, Py_ssize_t pivot, const Scratch *scratch) noexcept nogil:
+    cdef void grow_trie(
+        self, int32_t *order, Py_ssize_t n_sets, Py_ssize_t pivot, const Scratch *scratch
+    ) noexcept nogil:
         """Each span of sets is split by its next item. That takes no comparisons, as siblings may come in any order."""
         cdef const int64_t *offsets = &self.sets.offsets[0]
         cdef const int32_t *ranked = &self.sets.ranked[0]

@@ -38,7 +38,7 @@ def tally_block(
 ):
     """The cells of each answer of the plan, with the sum of the weights if there are any."""
     cdef Py_ssize_t size = block.size
-    if len(groups) != size or (units is not None and len(units) != size) or (weights is not None and len(weights) != size):
+    if {len(groups), size if units is None else len(units), size if weights is None else len(weights)} != {size}:
         raise ValueError("each column must have a number for each row")
     cdef BlockCells out = BlockCells(weights is not None)
     cdef int32_t[::1] run_stops = (np.flatnonzero(_run_ends(groups)) + 1).astype(np.int32)
@@ -148,7 +148,9 @@ cdef inline Py_ssize_t _one_row_per_unit(const int64_t *units, uint16_t *rows, P
     return filled
 
 
-cdef inline const uint64_t *_one_bit_per_unit(const Tally *tally, const uint64_t *bits, Py_ssize_t words) noexcept nogil:
+cdef inline const uint64_t *_one_bit_per_unit(
+    const Tally *tally, const uint64_t *bits, Py_ssize_t words
+) noexcept nogil:
     """A bit at the last row of each unit that has any.
 
     Adding ones to all but a unit's last bit carries into that last bit exactly when one of them was set.

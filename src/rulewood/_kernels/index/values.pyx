@@ -156,10 +156,10 @@ cdef class _Sums:
 
     cdef inline int add(self, Py_ssize_t answer, const Holders *holders) except -1 nogil:
         cdef Py_ssize_t first = self.rules.first_rules[answer], n_rules = self.rules.first_rules[answer + 1] - first
-        cdef Py_ssize_t n = self.decode(holders), n_runs = self.find_runs(n), run, at, rule, start = 0
+        cdef Py_ssize_t n = self.find_rows(holders), n_runs = self.find_runs(n), run, at, rule, start = 0
         cdef Py_ssize_t size = self.rules.offsets[first + 1] - self.rules.offsets[first]
         cdef const int32_t *items = &self.rules.items[self.rules.offsets[first]]
-        cdef Sum job = Sum(self.out.cells.size, n_runs, n_rules, NULL, size)
+        cdef Sum pending = Sum(self.out.cells.size, n_runs, n_rules, NULL, size)
         cdef double *sums
         cdef Cell *cells = self.out.room(n_rules * n_runs, &sums)
         cdef Cell cell
@@ -170,21 +170,21 @@ cdef class _Sums:
                 cells[rule * n_runs + run] = cell
         for rule in range(n_rules):
             self.out.add(Segment(<int32_t>(first + rule), <int32_t>n_runs, -1, -1))
-        self.enqueue(job, self.basket_values, &self.rows[0], n)
+        self.enqueue(pending, self.basket_values, &self.rows[0], n)
         cdef Item *item
         for at in range(size):
-            item, job.item = <Item *>self.items.data + (items[at] >> 1), items + at
-            self.enqueue(job, item.values, self.places_in(item, holders, n), n)
+            item, pending.item = <Item *>self.items.data + (items[at] >> 1), items + at
+            self.enqueue(pending, item.values, self.places_in(item, holders, n), n)
         return 0
 
-    cdef inline void enqueue(self, Sum job, const double *values, const uint16_t *places, Py_ssize_t n) noexcept nogil:
+    cdef inline void enqueue(self, Sum pending, const double *values, const uint16_t *places, Py_ssize_t n) noexcept nogil:
         """Most values miss the cache, so they are asked for now and added later."""
         cdef const double **terms = <const double **>self.terms.data + self.terms.size
         cdef Py_ssize_t at
         for at in range(n):
             terms[at] = values + places[at]
             prefetch(terms[at])
-        self.queue[self.n_queued] = job
+        self.queue[self.n_queued] = pending
         self.n_queued += 1
         self.terms.size += n
         if self.terms.size >= QUEUED:
@@ -193,27 +193,27 @@ cdef class _Sums:
     cdef void flush(self) noexcept nogil:
         cdef const double **terms = <const double **>self.terms.data
         cdef const Cell *cells = <const Cell *>self.out.cells.data
-        cdef const Sum *job
+        cdef const Sum *pending
         cdef double *sums
         cdef double total
         cdef Py_ssize_t which, run, rule, at
         for which in range(self.n_queued):
-            job = &self.queue[which]
-            for run in range(job.n_runs):
+            pending = &self.queue[which]
+            for run in range(pending.n_runs):
                 total = 0
-                for at in range(cells[job.first_cell + run].count):
+                for at in range(cells[pending.first_cell + run].count):
                     total += terms[at][0]
-                terms += cells[job.first_cell + run].count
-                for rule in range(job.n_rules):
-                    sums = <double *>self.out.sums.data + WIDTH * (job.first_cell + rule * job.n_runs + run)
-                    if job.item == NULL:
+                terms += cells[pending.first_cell + run].count
+                for rule in range(pending.n_rules):
+                    sums = <double *>self.out.sums.data + WIDTH * (pending.first_cell + rule * pending.n_runs + run)
+                    if pending.item == NULL:
                         sums[BASKET], sums[ITEMS], sums[CONSEQUENT] = total, 0, 0
                     else:
                         sums[ITEMS] += total
-                        sums[CONSEQUENT] += total * (job.item[rule * job.size] & 1)
+                        sums[CONSEQUENT] += total * (pending.item[rule * pending.size] & 1)
         self.n_queued = self.terms.size = 0
 
-    cdef inline Py_ssize_t decode(self, const Holders *holders) noexcept nogil:
+    cdef inline Py_ssize_t find_rows(self, const Holders *holders) noexcept nogil:
         cdef Holders positions = Holders(holders.bits, holders.words, NULL, 0)
         if holders.rows == NULL:
             return decode(&positions, &self.rows[0])

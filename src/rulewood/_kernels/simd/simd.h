@@ -51,7 +51,7 @@ typedef struct {
     void (*count_trie)(int64_t *counts, uint64_t *held, const uint64_t *words, const int32_t *parents,
                        const int32_t *items, size_t n);
     /* For each bit b of `wanted`: bit i of out[places[b]] = bit b of words[i], for i below n. All 64 words may be
-       read, and the bits from n on are undefined. */
+       read: a later bit is either 0 or that of its word. */
     void (*transpose)(uint64_t *out, const int32_t *places, const uint64_t *words, size_t n, uint64_t wanted);
 } rw_simd;
 
