@@ -59,6 +59,14 @@ def test_partners_in_baskets_and_in_several_planes(simd, n_items, fullest, job):
     assert np.bincount(listed.codes, minlength=500).tolist() == expected[:500]
 
 
+def test_long_baskets_of_rare_items(simd, job):
+    rng = np.random.default_rng(0)
+    matrix = rng.random((4_000, 1_500), np.float32) < 0.04
+    itemsets = [[item, item + 1, *([item + 5] * (item % 2))] for item in range(1_490)]
+    expected = [held.sum() for held in holders(matrix, itemsets)]
+    assert indexed(matrix, job).count(as_sets(itemsets), job).tolist() == expected
+
+
 def test_more_items_than_sixteen_bits_can_number(job):
     baskets = np.arange(70_000).reshape(-1, 35)
     index = BlockIndex.from_baskets(as_sets([*baskets.tolist(), *baskets[::2].tolist()]), 70_000, job)

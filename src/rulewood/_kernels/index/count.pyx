@@ -92,7 +92,7 @@ cdef class _Walk:
 
     cdef int run(self, Py_ssize_t share, Py_ssize_t shares) except -1 nogil:
         cdef Py_ssize_t group, rank
-        self.projector.prepare()
+        self.projector.prepare(self.listener == NULL)
         for group in range(self.plan.n_items):
             rank = self.plan.n_items - 1 - group
             if self.projector.tidsets[rank].count == 0:
@@ -131,7 +131,8 @@ cdef class _Walk:
             return pivot.bits == NULL
         cdef Py_ssize_t own_words = pivot.count // 64 + 1
         cdef double saved = n_nodes * self.simd.word_ns * (self.words - own_words)
-        cdef double per_word = 64 * (0.8 + 0.7 * self.projector.n_planes) + 2 * self.projector.n_partners
+        cdef Py_ssize_t n_partners = self.projector.n_partners
+        cdef double per_word = 64 * (0.8 + 0.7 * min(self.projector.n_planes, n_partners)) + 2 * n_partners
         return saved > own_words * per_word * max(1.0, 4 * self.simd.word_ns)
 
     cdef Holders as_they_are(self, const Tidset *pivot) noexcept nogil:

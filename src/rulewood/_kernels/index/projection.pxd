@@ -21,6 +21,7 @@ cdef class Projector:
     cdef BlockView block
     cdef const Simd *simd
     cdef Tidset *tidsets  # by rank
+    cdef uint64_t *widened  # bitsets made from lists
     cdef uint64_t *marks  # by rank: which of up to 64 rows hold that partner
 
     # Common partners have a slot: slot s is bit s % 64 of a row's word in plane s // 64. Bitsets come first.
@@ -43,7 +44,8 @@ cdef class Projector:
     cdef bint needs_baskets
     cdef bint all_bitsets  # or absent from the block
 
-    cdef int prepare(self) except -1 nogil
+    cdef int prepare(self, bint only_counts) except -1 nogil
+    cdef int widen_lists(self) except -1 nogil
     cdef int reserve_baskets(self, Py_ssize_t n_entries) except -1 nogil
     cdef void add_to_baskets(self, Py_ssize_t rank) noexcept nogil
     cdef void select(self, const int32_t *partners, Py_ssize_t n_partners) noexcept nogil

@@ -25,6 +25,7 @@ cdef enum:
     RANK_BYTES = 48  # of a basket
     MOST_RANKS = 24
     BASKET_WORDS = 8
+    MOST_WIDENED_WORDS = 1 << 22
     BATCH = 8  # see batches.pxd
 
 cdef uint8_t OWNERS[64][MOST_RANKS]
@@ -41,9 +42,9 @@ cdef class Projector:
         self.tidsets = <Tidset *>allocate(plan.n_items, sizeof(Tidset))
         self.marks = <uint64_t *>allocate(plan.n_items, sizeof(uint64_t))
         self.slots = <int32_t *>allocate(plan.n_items, sizeof(int32_t))
-        self.slot_ranks = <int32_t *>allocate(self.block.n_dense + 64, sizeof(int32_t))
-        self.planes = <uint64_t **>allocate(self.block.n_dense // 64 + 1, sizeof(uint64_t *))
-        self.wanted = <uint64_t *>allocate(self.block.n_dense // 64 + 1, sizeof(uint64_t))
+        self.slot_ranks = <int32_t *>allocate(plan.n_items + 64, sizeof(int32_t))
+        self.planes = <uint64_t **>allocate(plan.n_items // 64 + 1, sizeof(uint64_t *))
+        self.wanted = <uint64_t *>allocate(plan.n_items // 64 + 1, sizeof(uint64_t))
 
     def __dealloc__(self):
         for plane in range(self.baskets != NULL, self.n_planes):
@@ -55,21 +56,24 @@ cdef class Projector:
         free(self.planes)
         free(self.wanted)
         free(self.basket_memory)
+        free(self.widened)
 
-    cdef int prepare(self) except -1 nogil:
+    cdef int prepare(self, bint only_counts) except -1 nogil:
         """Finds the tidsets, and gives slots to every partner with a bitset and to the commonest of the rest."""
         cdef ItemReader item = first_item(&self.block)
         cdef Py_ssize_t at, rank, in_baskets = 0
         for at in range(self.plan.n_items):
-            rank = self.plan.ranks[at]
-            self.slots[rank] = UNUSED
-            if not seek_item(&self.block, &item, self.plan.codes[at]):
-                continue
-            self.tidsets[rank] = item.tidset
-            if self.plan.is_partner[rank] and item.tidset.bits == NULL:
+            if seek_item(&self.block, &item, self.plan.codes[at]):
+                self.tidsets[self.plan.ranks[at]] = item.tidset
+        if only_counts:
+            self.widen_lists()
+        for rank in range(self.plan.n_items):
+            if not self.plan.is_partner[rank] or self.tidsets[rank].count == 0:
+                self.slots[rank] = UNUSED
+            elif self.tidsets[rank].bits == NULL:
                 self.slots[rank] = IN_BASKETS
-                in_baskets += item.tidset.count
-            elif self.plan.is_partner[rank]:
+                in_baskets += self.tidsets[rank].count
+            else:
                 self.slots[rank], self.slot_ranks[self.n_slots] = <int32_t>self.n_slots, <int32_t>rank
                 self.n_slots += 1
         self.n_bitsets, self.n_planes = self.n_slots, max(1, (self.n_slots + 63) // 64)
@@ -81,6 +85,31 @@ cdef class Projector:
                 self.n_slots += 1
                 in_baskets -= self.tidsets[rank].count
         return self.reserve_baskets(in_baskets) if in_baskets else 0
+
+    cdef int widen_lists(self) except -1 nogil:
+        """Gives every partner a bitset, where baskets would be so long that this is far quicker."""
+        cdef Py_ssize_t words = self.block.words, n_lists = 0, listed = 0, pivot_rows = 0, rank, at
+        cdef Tidset *tidset
+        for rank in range(self.plan.n_items):
+            tidset, at = &self.tidsets[rank], self.plan.n_items - 1 - rank
+            if tidset.rows != NULL:
+                n_lists += self.plan.is_partner[rank]
+                listed += self.plan.is_partner[rank] * tidset.count
+                pivot_rows += (self.plan.group_nodes[at] < self.plan.group_nodes[at + 1]) * tidset.count
+        cdef double with_baskets = pivot_rows * (6 + 0.5 * listed / self.block.size) + 3 * listed
+        cdef double with_bitsets = words * (2.5 * self.simd.word_ns * self.plan.n_nodes + 0.5 * n_lists) + 1.5 * listed
+        if 3 * with_bitsets >= with_baskets or n_lists * words > MOST_WIDENED_WORDS:
+            return 0
+        cdef uint64_t *bits = <uint64_t *>allocate(n_lists * words, sizeof(uint64_t))
+        self.widened = bits
+        for rank in range(self.plan.n_items):
+            tidset = &self.tidsets[rank]
+            if tidset.rows != NULL and self.plan.is_partner[rank]:
+                for at in range(tidset.count):
+                    bits[tidset.rows[at] >> 6] |= BIT[tidset.rows[at] & 63]
+                tidset[0] = Tidset(bits, NULL, tidset.count)
+                bits += words
+        return 0
 
     cdef int reserve_baskets(self, Py_ssize_t n_entries) except -1 nogil:
         self.n_baskets = 64 * self.block.words
