@@ -127,3 +127,14 @@ def test_a_frame_is_no_basket():
     rules = shop(0)[2]
     with pytest.raises(rw.InputError, match="from_log"):
         rw.recommend(rules, rules.to_pandas())
+
+
+@pytest.mark.parametrize("command", ["matches", "recommend"])
+def test_the_rules_are_not_written_over(tmp_path, command):
+    data, rules = tmp_path / "baskets.csv", tmp_path / "rules.csv"
+    data.write_text("a,b\na\n")
+    rw.assess(rw.from_baskets(data), ["a => b"]).write(rules)
+    before = rules.read_bytes()
+    files = [data, rules] if command == "matches" else [rules, data]
+    assert main([command, *map(str, files), "-o", str(rules)])
+    assert rules.read_bytes() == before

@@ -57,7 +57,7 @@ def _recommend(args: Args) -> None:
 
     from rulewood._results.read.validate_counts import rules_with_counts
 
-    check_files(args, args.data, args.rules)
+    check_files(args, [*args.data, args.rules])
     parsed = parsed_patterns(args.rules, rw.Rules, args)
     rules = rules_with_counts(parsed.patterns(None), parsed.measured)
     options = {**given(args, "k", "rank_by"), **job_options(args)}
@@ -74,7 +74,7 @@ def _matches(args: Args) -> None:
     from rulewood._matching.matches import listed_matches
     from rulewood._runtime.job import Job
 
-    check_files(args, args.data, args.rules)
+    check_files(args, [*args.data, args.rules])
     parsed = _rules_or_itemsets(args)
     db = read_data(args.data, args)
     with Job("matching", **job_options(args)) as job:
