@@ -92,7 +92,7 @@ def _with_windows(
     most = np.where(found.stops >= 0, trips.sets.sizes + in_window, 0)
     room, entry_bytes = np.diff(np.append(0, np.cumsum(most))[edges]), 8 if trips.values is None else 24
     if not fits(room.sum() * entry_bytes, job.threads):
-        job.map(lambda task: sweep(task, None), tasks)
+        job.map(lambda task: sweep(task, None), tasks.tolist())
         room = ends[firsts[1:] - 1]
         advice = f"Shorten {by_interface('within', '--next-within')}, or roll the items up first."
         require_memory(
@@ -100,7 +100,7 @@ def _with_windows(
         )
     ends[firsts] = np.append(0, np.cumsum(room + 1))
     out = np.empty(ends[-1], np.int32), None if trips.values is None else np.empty(ends[-1])
-    job.map(lambda task: sweep(task, out), tasks, cost=3 * ends[-1])
+    job.map(lambda task: sweep(task, out), tasks.tolist(), cost=3 * ends[-1])
     # A task writes its trips backwards.
     places = np.repeat(edges[:-1] + edges[1:] - 1 + tasks, np.diff(edges)) - np.arange(len(trips))
     return Baskets(Sets(ends, out[0]), out[1]), places
@@ -113,7 +113,8 @@ def _without_unused(
     counts = np.zeros(len(vocabulary), np.int64)
     for block in blocks:
         block.add_counts_to(counts)
-    used = (counts > 0) | np.logical_not(vocabulary.catalogue.later)
+    assert vocabulary.catalogue.later is not None
+    used = (counts > 0) | ~vocabulary.catalogue.later
     new_codes = np.cumsum(used, dtype=np.int32) - 1
     blocks = [
         block._replace(dense_items=new_codes[block.dense_items], sparse_items=new_codes[block.sparse_items])

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -62,9 +62,9 @@ class _Level(NamedTuple):
 
 
 def rolled_up(
-    vocabulary: Vocabulary, index: BlockIndex, columns: object, keep_items: bool, job: Job
+    vocabulary: Vocabulary, index: BlockIndex, columns: str | Sequence[str], keep_items: bool, job: Job
 ) -> tuple[Vocabulary, BlockIndex]:
-    wanted = list(columns) if isinstance(columns, list | tuple) else [columns]
+    wanted: list[Any] = list(columns) if isinstance(columns, list | tuple) else [columns]
     if not wanted or (len(wanted) > 1 and not keep_items):
         raise InputError(
             f"{option('roll_up')} takes one attribute, or several with {option('keep_items', True)}."
