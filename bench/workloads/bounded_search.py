@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 import rulewood as rw
 from bench.data import Data, read_lists
@@ -35,13 +36,16 @@ def _from_generators(task: Task) -> Run:
     support = {name: options[name] for name in ("min_count", "min_support") if name in options}
 
     def search() -> Any:
-        generators = rw.mine_itemsets(db, kind="generators", **support)
+        generators = rw.mine_itemsets(db, kind="generators", **support).to_arrow()["items"].combine_chunks()
+        members, owners = (
+            generators.flatten().cast(pa.string()),
+            np.asarray(generators.value_parent_indices()),
+        )
         items = rw.mine_itemsets(db, max_size=1, **support)["items"]
         found = []
         for item in options.get("consequent_items") or [item for (item,) in items]:
-            antecedents = generators.to_arrow()["items"].combine_chunks()
-            holders = antecedents.value_parent_indices().to_numpy()[antecedents.flatten().to_numpy() == item]
-            antecedents = antecedents.take(np.delete(np.arange(len(antecedents)), holders))
+            holders = owners[np.asarray(pc.equal(members, str(item)))]
+            antecedents = generators.take(np.delete(np.arange(len(generators)), holders))
             consequents = pa.repeat(pa.scalar([item]), len(antecedents))
             rules = rw.assess(db, pa.table({"antecedent": antecedents, "consequent": consequents}))
             frequent = (rules["count"] >= options.get("min_count", 0)) & (

@@ -124,3 +124,10 @@ def test_ranking_by_value_needs_values_that_are_not_negative():
     with pytest.raises(rw.InputError, match=r"negative.*where="):
         rw.top_rules(db, 3, rank_by="basket_value")
     assert sorted(rw.top_rules(db, 6)["items_value"]) == [0, 0, 5, 5, 6, 6]
+
+
+def test_an_empty_result_says_why(db):
+    assert "0.25 (1 of 4 transactions) for a rule." in repr(rw.mine_rules(db, min_count=2))
+    assert "loosen the other limits" in repr(rw.top_rules(db, 1, min_lift=9))
+    assert "0.5 (2 of 4 transactions) for one item." in repr(rw.mine_itemsets(db, min_count=3))
+    assert "No pair" in repr(rw.top_rules(db, 1, direction="negative", min_count=2))

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from rulewood._kernels.mining.budget import Exceeded
+from rulewood._mining.empty_results import why_no_itemset
 from rulewood._mining.frequent.hierarchy import without_ancestors
 from rulewood._mining.frequent.partitioned import find_itemsets
 from rulewood._mining.frequent.query import (
@@ -100,7 +101,9 @@ def mine_itemsets(
             sets, counts = find_itemsets(db, replace(query, ancestors=ancestors), job)
         else:
             sets, counts = _most_specific(db, query, ancestors, job)
-    origin = Origin(db._fingerprint, mined_on=db._fingerprint, settings=settings_of(mine_itemsets, options))
+    settings = settings_of(mine_itemsets, options)
+    remark = None if len(counts) else why_no_itemset(db, query.min_count)
+    origin = Origin(db._fingerprint, mined_on=db._fingerprint, settings=settings, remark=remark)
     return Itemsets._from_counts(
         Patterns(db._vocabulary, (sets,), origin=origin), counts, len(db), db._item_counts
     )

@@ -9,6 +9,7 @@ import numpy as np
 from rulewood._assessment.strata import Adjustment, check_adjust
 from rulewood._mining.frequent.query import ANY_SIZE, check_size, settings_of
 from rulewood._mining.item_limits import ItemLimits
+from rulewood._mining.limits import MAX_RESULTS
 from rulewood._patterns.patterns import Search
 from rulewood._runtime.errors import InputError, option
 from rulewood._runtime.validation import check_flag, check_integer, check_number
@@ -23,15 +24,15 @@ class RuleQuery:
     """What a rule must satisfy, apart from its count."""
 
     items: ItemLimits
-    min_confidence: float
-    min_lift: float  # of the adjusted lift, if there is an adjustment
-    max_size: int
-    max_consequent: int
-    non_redundant: bool
-    adjustment: Adjustment | None
-    distinct: Groups | None
-    min_distinct: int  # 0 if every rule that occurs has enough
-    max_results: int
+    min_confidence: float = 0
+    min_lift: float = 0  # of the adjusted lift, if there is an adjustment
+    max_size: int = ANY_SIZE
+    max_consequent: int = 1
+    non_redundant: bool = False
+    adjustment: Adjustment | None = None
+    distinct: Groups | None = None
+    min_distinct: int = 0  # 0 if every rule that occurs has enough
+    max_results: int = MAX_RESULTS
 
     @classmethod
     def checked(cls, db: Countable, options: Mapping[str, Any]) -> "RuleQuery":
@@ -60,6 +61,10 @@ class RuleQuery:
             min_distinct=min(min_distinct, len(db) + 1),
             max_results=check_integer("max_results", options["max_results"], least=0),
         )
+
+    @classmethod
+    def any_pair(cls, db: Countable) -> "RuleQuery":
+        return cls(ItemLimits.checked(db), max_size=2)
 
     @property
     def min_plain_lift(self) -> float:

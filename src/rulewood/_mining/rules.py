@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from rulewood._kernels.mining.budget import Exceeded
+from rulewood._mining.empty_results import why_no_rule
 from rulewood._mining.frequent.query import least_count
 from rulewood._mining.item_limits import Items
 from rulewood._mining.limits import (
@@ -16,12 +17,12 @@ from rulewood._mining.limits import (
     new_budget,
     working_limit,
 )
+from rulewood._mining.ranking.top_k_ranking import Cutoffs
 from rulewood._mining.rule_checks import has_enough_lift, passes_the_rest
 from rulewood._mining.rule_columns import RuleColumns, as_table
 from rulewood._mining.rule_query import RuleQuery
 from rulewood._mining.rule_search import RuleSearch, Span
 from rulewood._mining.rule_splitting import Splitter
-from rulewood._mining.top_k_ranking import Cutoffs
 from rulewood._results.rules import Rules
 from rulewood._runtime.errors import by_interface, option
 from rulewood._runtime.job import Job
@@ -133,7 +134,8 @@ def mine_rules(
     )
     with Job("mining", n_jobs, progress) as job, explaining_limits("rules", query.max_results, advice):
         rules = _all_rules(db, query, count, job)
-        return as_table(db, rules, query, query.settings(db, mine_rules, options), job)
+        table = as_table(db, rules, query, query.settings(db, mine_rules, options), job)
+        return table if len(table) else table._with_origin(remark=why_no_rule(db, count, job))
 
 
 def _all_rules(db: Countable, query: RuleQuery, min_count: int, job: Job) -> RuleColumns:

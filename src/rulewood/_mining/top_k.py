@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from rulewood._mining.empty_results import NO_NEGATIVE_PAIR, why_no_rule
 from rulewood._mining.frequent.query import least_count
 from rulewood._mining.item_limits import Items
 from rulewood._mining.limits import MAX_RESULTS, explaining_limits
+from rulewood._mining.ranking.rule_values import VALUE_COLUMNS
+from rulewood._mining.ranking.top_k_search import TopSearch
 from rulewood._mining.rule_columns import as_table
 from rulewood._mining.rule_query import RuleQuery
-from rulewood._mining.rule_values import VALUE_COLUMNS
-from rulewood._mining.top_k_search import TopSearch
 from rulewood._results.rules import Rules
 from rulewood._runtime.errors import InputError, option
 from rulewood._runtime.job import Job
@@ -161,7 +162,10 @@ def top_rules(
     with Job("mining", n_jobs, progress) as job, explaining_limits("rules", query.max_results, advice):
         search = TopSearch(db, query, rank_by, count, negative=negative, job=job)
         best = search.best(k, {side: cap for side, cap in caps.items() if cap < k})
-        return as_table(db, best, query, {**query.settings(db, top_rules, options), "rank_by": rank_by}, job)
+        table = as_table(db, best, query, {**query.settings(db, top_rules, options), "rank_by": rank_by}, job)
+        if len(table):
+            return table
+        return table._with_origin(remark=NO_NEGATIVE_PAIR if negative else why_no_rule(db, count, job))
 
 
 def _for_negative_pairs(query: RuleQuery, rank_by: str) -> RuleQuery:

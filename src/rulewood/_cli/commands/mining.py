@@ -1,6 +1,5 @@
 """The commands that search: `itemsets` and `rules`."""
 
-import decimal
 import inspect
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -8,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import rulewood as rw
 from rulewood._cli.data import add_data_argument, read_data, rehearse
 from rulewood._cli.messages import say
-from rulewood._cli.options import add_job_options, given, job_options, names, or_none, refuse_without
+from rulewood._cli.options import add_job_options, given, names, or_none, refuse_without
 from rulewood._cli.parser import Args, Commands, Options, Parser, add_command
 from rulewood._cli.results import (
     add_itemset_result_options,
@@ -85,8 +84,8 @@ def _itemsets(args: Args) -> None:
     rehearse(mined, args)
     db = read_data(args.data, args)
     itemsets = mined(db)
-    if not len(itemsets):
-        say(f"no itemset was found. {_best_item(db)}.")
+    if remark := itemsets._patterns.origin.remark:
+        say(remark)
     deliver_itemsets(itemsets, db, args)
 
 
@@ -144,35 +143,11 @@ def _rules(args: Args) -> None:
     rehearse(mined, args)
     db = read_data(args.data, args)
     rules = mined(db)
-    if not len(rules):
-        if args.direction == "negative":
-            say("no pair within these limits meets less often than expected.")
-        else:
-            say(f"no rule was found. {_best_item(db)}{_best_rule(db, args)}.")
+    if remark := rules._patterns.origin.remark:
+        say(remark)
     deliver_rules(rules, args)
 
 
 def _options_of(call: Callable[..., Any]) -> list[str]:
     """Each has a flag, whose `dest` is its name."""
     return list(inspect.signature(call).parameters)[1:]
-
-
-def _best_item(db: "Transactions") -> str:
-    if not db._item_counts.any():
-        return "The data holds no item"
-    return f"The best support is {_support(db._item_counts.max(), len(db))} for one item"
-
-
-def _best_rule(db: "Transactions", args: Args) -> str:
-    best = rw.top_rules(db, 1, rank_by="support", max_size=2, **job_options(args))
-    if not len(best):
-        return ", and no transaction holds two" if db._item_counts.any() else ""
-    count = best["count"][0]
-    reached = count >= (args.min_count or 0) and best["support"][0] >= (args.min_support or 0)
-    return f", and {_support(count, len(db))} for a rule" + ("; loosen the other limits" if reached else "")
-
-
-def _support(count: int, n: int) -> str:
-    # Rounded down, so that it finds something as a --min-support.
-    share = decimal.Context(prec=4, rounding=decimal.ROUND_DOWN).divide(int(count), n)
-    return f"{share:f} ({count:,} of {n:,} transactions)"

@@ -3,7 +3,7 @@
 import numpy as np
 
 from rulewood._mining.limits import check_memory
-from rulewood._mining.top_k_ranking import Cutoffs
+from rulewood._mining.ranking.top_k_ranking import Cutoffs
 from rulewood._runtime.arrays import Bools, Counts
 from rulewood._runtime.errors import InputError, by_interface, option
 from rulewood._runtime.job import Job

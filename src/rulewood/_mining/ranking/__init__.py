@@ -1,0 +1,1 @@
+"""Ranks rules, and steers the search for the best of them."""
