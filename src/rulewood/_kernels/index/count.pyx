@@ -99,7 +99,7 @@ cdef class _Walk:
                 continue
             if stopped(self.stop):
                 break
-            prefetch(self.projector.tidsets[max(rank - 4, 0)].rows)
+            prefetch(self.projector.tidsets[max(rank - 6, 0)].rows)
             if self.plan.group_nodes[group] < self.plan.group_nodes[group + 1] and (
                 shares == 1 or group % shares == share
             ):

@@ -9,6 +9,7 @@ from libc.stdint cimport int32_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
+from rulewood._kernels.bits cimport prefetch
 from rulewood._kernels.dispatch cimport active_simd
 from rulewood._kernels.index.block_view cimport view_of
 from rulewood._kernels.index.tidset cimport ItemReader, first_item, seek_item
@@ -25,6 +26,7 @@ cdef enum:
     RANK_BYTES = 48  # of a basket
     MOST_RANKS = 24
     BASKET_WORDS = 8
+    PREFETCHED = 12  # rows of a pivot that is soon to come
     MOST_WIDENED_WORDS = 1 << 22
     BATCH = 8  # see batches.pxd
 
@@ -121,6 +123,11 @@ cdef class Projector:
 
     cdef void add_to_baskets(self, Py_ssize_t rank) noexcept nogil:
         """Call it for each rank once that has been the pivot, so that a pivot reads no item rarer than itself."""
+        cdef const Tidset *coming = &self.tidsets[max(rank - 2, 0)]
+        cdef Py_ssize_t at
+        if self.baskets != NULL and coming.rows != NULL:
+            for at in range(PREFETCHED):
+                prefetch(&self.baskets[coming.rows[min(at, coming.count - 1)]])
         if self.slots[rank] != IN_BASKETS:
             return
         if self.plan.n_items <= 65536:
@@ -152,17 +159,19 @@ cdef class Projector:
         cdef int32_t wide[65 * MOST_RANKS]
         cdef const uint64_t *row_words
         cdef Py_ssize_t plane, at, stride
+        if self.wanted[0] and self.planes[0] == NULL:
+            self.make_plane(0)
         if self.needs_baskets and self.plan.n_items <= 65536:
-            _mark_from_baskets(self, rows, n_rows, &narrow[0])
+            _mark_from_baskets(self, rows, n_rows, words, &narrow[0])
         elif self.needs_baskets:
-            _mark_from_baskets(self, rows, n_rows, &wide[0])
+            _mark_from_baskets(self, rows, n_rows, words, &wide[0])
         for plane in range(self.n_planes):
             if self.wanted[plane] == 0:
                 continue
             if self.planes[plane] == NULL:
                 self.make_plane(plane)
             row_words, stride = self.planes[plane], BASKET_WORDS if plane == 0 and self.baskets != NULL else 1
-            for at in range(n_rows):
+            for at in range(0 if plane == 0 and self.needs_baskets else n_rows):
                 words[at] = row_words[rows[at] * stride]
             self.simd.transpose(self.marks, self.slot_ranks + 64 * plane, words, n_rows, self.wanted[plane])
         return 0
@@ -214,11 +223,12 @@ cdef inline void _append(Projector self, const Tidset *tidset, rank_t rank) noex
 
 
 cdef inline void _mark_from_baskets(
-    Projector self, const uint16_t *rows, Py_ssize_t n_rows, rank_t *items
+    Projector self, const uint16_t *rows, Py_ssize_t n_rows, uint64_t *words, rank_t *items
 ) noexcept nogil:
     """Marks every item of these baskets. Only the selected ones are read, so only those need clearing.
 
     The baskets are first copied end to end into `items`, since a loop over each would be mispredicted.
+    Their words of the first plane are read on the way.
     """
     cdef uint64_t *marks = self.marks
     cdef const Basket *baskets = self.baskets
@@ -229,7 +239,7 @@ cdef inline void _mark_from_baskets(
     cdef uint32_t sizes[64]
     cdef Py_ssize_t at, k, filled = 0
     for at in range(n_rows):
-        sizes[at] = baskets[rows[at]].size
+        words[at], sizes[at] = baskets[rows[at]].word, baskets[rows[at]].size
     for at in range(self.n_partners):
         marks[partners[at]] = 0
     for at in range(n_rows):
