@@ -46,7 +46,7 @@ def _shop(data: Data, n_rules: int, largest: int = 4) -> Shop:
     return Shop(pa.table(log), [(each[:-1], each[-1:]) for each in drawn_itemsets(matrix, n_rules, largest)])
 
 
-def _grouped(shop: Shop, **options: Any) -> Run:
+def _grouped(shop: Shop, options: dict[str, Any]) -> Run:
     db = rw.from_log(shop.log, transaction="trip", item="item", keep=["store", "card"])
     rules, names = rw.assess(db, shop.rules), [*_COUNTS, "n", *(["distinct_count"] * ("distinct" in options))]
     return Run(
@@ -77,14 +77,13 @@ def _duckdb(shop: Shop, query: str) -> Run:
 
 
 def workloads(data: Data) -> Iterator[Workload]:
-    options: dict[str, Any]
     for family, case, n_rules, options in (
         ("400 stores", "10 rules", 10, {"group_by": "store"}),
         ("400 stores", "10,000 rules", data.size(10_000), {"group_by": "store"}),
         ("distinct", "10,000 rules", data.size(10_000), {"distinct": "card"}),
         ("100,000 groups", "1,000 rules", data.size(1_000), {"group_by": "card"}),
     ):
-        contenders: dict[str, Any] = dict.fromkeys((OURS, RELEASED), partial(_grouped, **options))
+        contenders: dict[str, Any] = dict.fromkeys((OURS, RELEASED), partial(_grouped, options=options))
         yield Workload(family, case, partial(_shop, data, n_rules), contenders, patience=60)
     pairs = partial(_shop, data, data.size(10_000), 2)
     contenders = {OURS: partial(_ours, columns=_COUNTS), "DuckDB": partial(_duckdb, query=_COUNTS_QUERY)}

@@ -177,7 +177,9 @@ cdef class _Sums:
             self.enqueue(pending, item.values, self.places_in(item, holders, n), n)
         return 0
 
-    cdef inline void enqueue(self, Sum pending, const double *values, const uint16_t *places, Py_ssize_t n) noexcept nogil:
+    cdef inline void enqueue(
+        self, Sum pending, const double *values, const uint16_t *places, Py_ssize_t n
+    ) noexcept nogil:
         """Most values miss the cache, so they are asked for now and added later."""
         cdef const double **terms = <const double **>self.terms.data + self.terms.size
         cdef Py_ssize_t at
