@@ -108,8 +108,13 @@ class TopSearch:
             while (least := search.bounds(self._min_count, min_size).min_count) <= max_count:
                 # A pass over the common items may show that a long tail of rare ones need not be read.
                 has_long_tail = counts[counts >= least].sum() > _LONG_TAIL * counts[counts >= level].sum()
-                if not has_long_tail or min_size > 2 or self._measure.endswith("lift"):
+                # Or it may spare most of them a costly score, by setting cutoffs for each item first.
+                goes_by_steps = has_long_tail or (
+                    ranking.side in ("antecedents", "consequents") and not is_final
+                )
+                if not goes_by_steps or min_size > 2 or self._measure.endswith("lift"):
                     level = least
+                level = max(level, least)
                 for batch in search.batches(Span(min_size, max_size, level, max_count)):
                     yield batch.rules
                 ranking.merge()
