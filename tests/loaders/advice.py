@@ -9,7 +9,7 @@ from rulewood._cli import main
 
 _KEYWORD = r"\w+=(?:'[^']*'|\[[^\]]*\]|\w+)"
 _PYTHON = re.compile(rf"(?:[Gg]ive |with (from_\w+)\(source,? ?)((?:{_KEYWORD}(?:, | and )?)*)(?<![Gg]ive )")
-_FLAGS = re.compile(r"(?:[Gg]ive|with) (--.*?)(?:[.;:](?: |$))")
+_FLAGS = re.compile(r"(?:[Gg]ive|with) (--.*?)(?:[.;:](?: (?!--)|$))")
 
 
 def follow_in_python(path, loader="from_baskets", **options):

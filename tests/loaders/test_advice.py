@@ -80,6 +80,13 @@ FORMS = {
         [["Order No", "Item1", "Item2", "Item3", "Item4"], *numbered(padded(b))]
     ),
     "date first": lambda b: lines(numbered(b, lambda n: f"2024-01-{1 + n // 11:02}")),
+    "id and date first": lambda b: lines(numbered(numbered(b, lambda n: f"{1 + n // 11:02}.03.2024")), ";"),
+    "id, colon": lambda b: "".join(f"T{n}: {', '.join(each)}\n" for n, each in enumerate(b)),
+    "pandas Series": lambda b: pd.Series(b).to_csv(index=False),
+    "Markdown fence": lambda b: f"```csv\n{lines(b)}```\n",
+    "names as marks": lambda b: lines(
+        [names := sorted(set().union(*b)), *([n * (n in x) for n in names] for x in b)]
+    ),
     "count first": lambda b: lines([[str(len(each)), *each] for each in b]),
     "count first, headings": lambda b: lines(
         [
@@ -95,7 +102,7 @@ FORMS = {
     "title": lambda b: "Sales in March\n\n" + lines(b),
     **{
         f"padded with {word}": lambda b, word=word: lines(padded(b, word))
-        for word in ("nan", "NA", "None", "0", "-")
+        for word in ("nan", "NA", "None", "none", "0", "-")
     },
     "log": lambda b: lines([["order", "item"], *long(b)]),
     "log, other names": lambda b: lines([["Ware", "Bon"], *(row[::-1] for row in long(b))], ";"),
@@ -130,6 +137,8 @@ NUMBER_FORMS = {
     "numbered": lambda b: lines(numbered(b), " "),
     "long ids": lambda b: lines(numbered(b, lambda n: str(10_000 + n * 7919 % 1000)), " "),
     "counted": lambda b: lines([[str(len(each)), *each] for each in b], " "),
+    "IBM Quest": lambda b: lines(numbered(numbered([[str(len(each)), *each] for each in b])), " "),
+    "pandas floats": lambda b: lines([[each[0], *(f"{item}.0" for item in each[1:])] for each in b]),
     "id, blanks": lambda b: lines([["id", "items"], *numbered(cells(b, " ".join))]),
     "lists": lambda b: "".join(f"{list(map(int, each))}\n" for each in b),
     "quoted": lambda b: lines(cells(b, ",".join)),
@@ -166,16 +175,75 @@ def test_a_sheet(tmp_path):
     assert (in_order(db), db.ids[-1]) == (list(map(set, baskets)), "11")
 
 
+def test_what_no_option_mends_is_said_too(tmp_path):
+    content = "".join(f"T{n} {','.join(each)}\n" for n, each in enumerate(draw(WORDS, 30)))
+    with pytest.warns(rw.RulewoodWarning, match="put a ',' between"):
+        rw.from_baskets(save(tmp_path, content))
+
+
 @pytest.mark.parametrize(
-    ("content", "message"),
+    "content",
     [
-        (lambda b: lines(numbered(numbered(b, "2024-01-{:02}".format))), "leaves out one; remove the others"),
-        (lambda b: "".join(f"T{n}: {','.join(each)}\n" for n, each in enumerate(b)), "put a ',' between"),
+        "TID,Items\n1,tea jam\n2,tea\n3,rye fig\n",
+        "T1\ttea,jam\nT2\ttea\nT3\trye,fig\n".replace("T2\ttea", "T2\ttea,tea"),
+        '"","V1","V2"\n"1","tea","jam"\n"2","tea",NA\n"3","rye","fig"\n'.replace("NA", "nan"),
+        "Artikel 1;Artikel 2;Artikel 3\ntea;jam;\ntea;;\nrye;fig;\n",
+        "_c0,_c1,_c2\ntea,jam,\ntea,,\nrye,fig,\n",
     ],
 )
-def test_what_no_option_mends_is_said_too(tmp_path, content, message):
-    with pytest.warns(rw.RulewoodWarning, match=message):
-        rw.from_baskets(save(tmp_path, content(draw(WORDS, 30))))
+def test_three_rows(tmp_path, content):
+    db, messages = follow_in_python(save(tmp_path, content, "data.txt"))
+    assert in_order(db) == [{"tea", "jam"}, {"tea"}, {"rye", "fig"}], messages
+
+
+def test_utf_16_is_named(tmp_path):
+    (path := tmp_path / "a.txt").write_text("tea\tjam\r\ntea\r\n", encoding="utf-16")
+    assert in_order(follow_in_python(path)[0]) == [{"tea", "jam"}, {"tea"}]
+    with pytest.raises(rw.InputError, match="Give encoding='utf-16'"):
+        rw.from_baskets(path, encoding="cp1252")
+
+
+def test_a_shuffled_log_of_ratings(tmp_path):
+    rng = random.Random(0)
+    rows = [[str(rng.randint(1, top)) for top in (900, 200, 5, 10**9)] for _ in range(300)]
+    with pytest.warns(rw.RulewoodWarning, match="looks like a table"):
+        rw.from_baskets(save(tmp_path, lines(rows, "\t"), "u.data"))
+
+
+@pytest.mark.parametrize("n_items", [12, 300, 50_000])
+@pytest.mark.parametrize("size", [2, 3, 5])
+@pytest.mark.parametrize("order", [list, sorted])
+def test_baskets_of_one_size_are_no_log(tmp_path, n_items, size, order):
+    rng = random.Random(size)
+    baskets = [list(map(str, order(rng.sample(range(n_items), size)))) for _ in range(250)]
+    assert len(rw.from_baskets(save(tmp_path, lines(baskets, " "), "a.dat"))) == 250
+
+
+@pytest.mark.parametrize(
+    ("content", "n_items"),
+    [
+        ("tea;milk 1,5%;jam\nrye;milk 1,5%;egg;fig\ncola 0,5l;nut;oil\n", 9),
+        ("caviar,truffle,saffron\n" + "tea,jam,rye,egg,fig\ntea\n" * 50, 8),
+        ("tea,none,jam\nnone\njam,none\n", 3),
+        ("250,250.0,401.9\n250.0\n", 3),
+        ("a,A,aB3x\nAb3x,a\n", 4),
+    ],
+)
+def test_odd_items_are_read_as_typed(tmp_path, content, n_items):
+    assert len(rw.from_baskets(save(tmp_path, content)).items) == n_items
+
+
+def test_items_that_differ_only_in_case(tmp_path):
+    rare = "".join(f"sku {number}\n" for number in range(4000))
+    with pytest.warns(rw.RulewoodWarning, match="'Whole Milk' and 'whole milk' differ only in case"):
+        db = rw.from_baskets(save(tmp_path, "whole milk,tea\nWhole Milk,tea\n" * 2 + rare))
+    assert len(db.items) == 4003
+
+
+def test_several_id_columns_in_memory():
+    frame = {"order": [7, 8], "day": ["mon", "mon"], "a": ["tea", "jam"], "b": ["jam", None]}
+    db = rw.from_baskets(frame, id_column=["order", "day"])
+    assert (in_order(db), db.ids.tolist()) == ([{"tea", "jam"}, {"jam"}], [7, 8])
 
 
 CLEAN_ITEMS = {
@@ -184,6 +252,7 @@ CLEAN_ITEMS = {
     "numbers": list(map(str, range(12))),
     "many numbers": list(map(str, range(5000))),
     "codes": [f"I{number}" for number in range(9)],
+    "decimal codes": [f"{250 + number // 4}.{number % 4}" for number in range(90)],
     "called items": [f"item_{number}" for number in range(2000)],
     "stock codes": [f"{85000 + number}{'A' * (number % 4 == 0)}" for number in range(400)],
     "with commas": [f"{a}, {b}" for a in ("milk", "rice", "tea") for b in ("plain", "dark")],

@@ -129,3 +129,9 @@ def test_parts_in_different_zones(tmp_path):
     part(tmp_path, "c.parquet", t=[3], i=[1], n=[datetime(2024, 1, 31)])
     with pytest.raises(rw.InputError, match="with a time zone and without"):
         numbers(tmp_path)
+
+
+def test_the_text_parts_that_dask_writes(tmp_path):
+    for number in range(2):
+        (tmp_path / f"{number}.part").write_text(f"order,item\n{number},tea\n")
+    assert rw.read_table(tmp_path)["order"].to_pylist() == [0, 1]

@@ -142,3 +142,24 @@ def test_a_saved_index_is_no_table(tmp_path):
     for read in (rw.from_baskets, rw.read_table, lambda path: rw.from_log(path, transaction="t", item="i")):
         with pytest.raises(rw.InputError, match="is a saved index.*rulewood.load"):
             read(tmp_path / "a.rwi")
+
+
+def test_a_named_key_may_come_late(tmp_path):
+    early = json.dumps({"order": 1, "item": "tea", "note": "x" * 1000}) + "\n"
+    path = tmp_path / "a.jsonl"
+    path.write_text(early * 3000 + '{"order": 2, "item": "jam", "Store": "north"}\n')
+    db = rw.from_log(path, transaction="order", item="item", keep=["store"])
+    assert db.attributes["store"].to_pylist() == [None, "north"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.jsonl", '{"day": "31.01.2024"}\n{"day": "01.02.2024"}\n'),
+        ("a.arff", "@relation r\n@attribute day date dd.MM.yyyy\n@data\n31.01.2024\n01.02.2024\n"),
+    ],
+)
+def test_dates_that_stay_text_get_a_warning(tmp_path, name, content):
+    (path := tmp_path / name).write_text(content)
+    with pytest.warns(rw.RulewoodWarning, match="column 'day': '31.01.2024' looks like a date"):
+        assert rw.read_table(path)["day"].to_pylist() == ["31.01.2024", "01.02.2024"]

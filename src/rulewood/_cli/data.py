@@ -68,7 +68,13 @@ def add_shape_options(parser: Parser) -> None:
     )
     group.add_argument("--column", metavar="COL", help="the column whose cell holds a whole basket")
     group.add_argument("--item-sep", metavar="SEP", help="what joins the items in such a cell")
-    group.add_argument("--id-column", metavar="COL", help="a column of the baskets that holds no items")
+    group.add_argument(
+        "--id-column",
+        type=names,
+        action="extend",
+        metavar="COL",
+        help="a column of the baskets that holds no items, or several as a,b",
+    )
     group.add_argument(
         "--keep-blank", action="store_true", default=None, help="a blank line is an empty basket"
     )

@@ -8,12 +8,15 @@ import pyarrow as pa
 
 from rulewood._runtime.arrays import Codes, Counts
 from rulewood._runtime.errors import InputError, option, warn
+from rulewood._transactions.sets import Sets
 from rulewood._transactions.vocabulary import Item, Vocabulary, encode_items, item_array
 
 # What pandas, R, databases and spreadsheets write for a missing value, and what people type.
 _PLACEHOLDER = r"^(?i:[(<\[#]?(?:nan|none|null|n/a|na|nat|blank|empty|undefined)[)>\]]?|\\N|\?|-+)$"
 # These may be real items, so a single one proves nothing.
 _MAY_BE_REAL = ("na", "nat", "blank", "empty", "?", "-")
+# No program writes these for a missing value.
+_WORDS = ("none", "na", "Na", "nat", "Nat", "blank", "Blank", "empty", "Empty")
 _FIRST_BYTES, _LAST_BYTES = (
     np.isin(np.arange(256), list(letters + letters.upper()))
     for letters in (b"nbeu(<[#\\?-", b"nelatkyd)>]?-")
@@ -45,14 +48,21 @@ def without_items(vocabulary: Vocabulary, codes: Codes, dropped: Vocabulary) -> 
     return Vocabulary(vocabulary.labels.filter(pa.array(kept))), new.take(codes)
 
 
-def warn_of_placeholders(vocabulary: Vocabulary, counts: Counts, dropped: Vocabulary) -> None:
-    """Warn of items that seem to stand for "no item". `counts` are the transactions that hold each item."""
+def warn_of_placeholders(
+    vocabulary: Vocabulary, counts: Counts, dropped: Vocabulary, baskets: Sets | None = None
+) -> None:
+    """Warn of items that seem to stand for "no item".
+
+    `counts` are the transactions that hold each item, and `baskets` have their items in the order given.
+    """
     if vocabulary.is_integer or not len(vocabulary):
         return
     found = {}
     for code in _short_words(vocabulary.labels):
         label, count = vocabulary.labels[code].as_py(), int(counts[code])
-        if is_placeholder(label) and count > (label.lower() in _MAY_BE_REAL):
+        if not is_placeholder(label) or count <= (label.lower() in _MAY_BE_REAL or label == "none"):
+            continue
+        if baskets is None or label not in _WORDS or not _stands_among_items(code, baskets):
             found[label] = count
     if found:
         label, count = next(iter(found.items()))
@@ -60,6 +70,13 @@ def warn_of_placeholders(vocabulary: Vocabulary, counts: Counts, dropped: Vocabu
             f"{label!r} is counted as an item, in {count:,} transaction{'s' * (count > 1)}, but it seems to "
             f"stand for no item. To leave it out, give {option('drop_items', [*dropped.items, *found])}."
         )
+
+
+def _stands_among_items(code: int, baskets: Sets) -> bool:
+    """Whether another item ever follows it. A placeholder stands alone, or fills a row up."""
+    following = np.flatnonzero(baskets.codes == code) + 1
+    codes = baskets.codes[following[~np.isin(following, baskets.offsets)]]
+    return bool(((codes != code) & (codes >= 0)).any())
 
 
 def _short_words(labels: pa.StringArray) -> list[int]:

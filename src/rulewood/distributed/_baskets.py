@@ -1,6 +1,6 @@
 """Baskets on a cluster: index each file, then bring the indexes under one vocabulary."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -27,7 +27,7 @@ def from_baskets(
     client: Client | None = None,
     column: str | None = None,
     item_sep: str | None = None,
-    id_column: str | None = None,
+    id_column: str | Sequence[str] | None = None,
     keep_blank: bool = False,
     drop_items: Item | Iterable[Item] = (),
     sep: str | None = None,

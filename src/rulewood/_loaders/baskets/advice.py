@@ -1,10 +1,12 @@
 """What to say when a file's first rows are not a basket each: the options that would read it right."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 from rulewood._loaders.baskets.options import BasketOptions, as_typed
 from rulewood._loaders.baskets.row_layout import is_stand_in
-from rulewood._loaders.baskets.sample_checks import Sample
+from rulewood._loaders.baskets.sample_checks import Packed, Sample
 from rulewood._loaders.baskets.suspected_header import rows_below, suspected_header
 from rulewood._loaders.baskets.table_advice import Shape, how_to_read
 from rulewood._loaders.column_names import ID_NAME, ITEM_NAME
@@ -26,11 +28,13 @@ class FirstRows:
     sep: str | None
     options: BasketOptions
     header: Header | None
-    id_position: int | None
+    id_positions: tuple[int, ...]
 
     def __post_init__(self) -> None:
-        if dropped := set(self.options.dropped):
-            self.rows = [["" if cell in dropped else cell for cell in row] for row in self.rows]
+        # Placeholders that fill rows up get a warning of their own. Here they would hide ragged rows.
+        last_cells = {row[-1] for row in self.rows[1:] if not row[-1].isdigit()}
+        if blank := {*self.options.dropped, *filter(is_placeholder, last_cells - {"?", "-"})}:
+            self.rows = [["" if cell in blank else cell for cell in row] for row in self.rows]
         unasked = self.header is None and self.options.read.header is None
         self._suspect = suspected_header(self.rows) if unasked and any(self.rows[0]) else None
         self._top = self._suspect.header if self._suspect else self.header
@@ -39,7 +43,7 @@ class FirstRows:
     def doubt(self) -> str | None:
         """A warning, if they seem misread. If they stand under the header of a log, that is an error."""
         doubt = self._in_one_cell() or self._about_joined_id() or self._not_items()
-        if self._suspect is not None and self._names_a_log() and self.id_position is None:
+        if self._suspect is not None and self._names_a_log() and not self.id_positions:
             raise InputError(doubt or self._about_table())
         return doubt or self._about_header() or self._about_padding() or self._about_title()
 
@@ -52,9 +56,11 @@ class FirstRows:
         names = self._top.names if self._top else []
         return names[position] if position < len(names) else stand_in_name(position)
 
-    def _give(self, **options: str | None) -> str:
-        """These options, after those that pass over the header."""
-        named = any(not is_stand_in(name) for key in ("column", "id_column") if (name := options.get(key)))
+    def _give(self, ids: Iterable[int] = (), **options: Any) -> str:
+        """These options, and `id_column` for the positions `ids`, after those for the header."""
+        names = list(map(self._name, ids))
+        options["id_column"] = names if len(names) > 1 else names[0] if names else None
+        named = any(name and not is_stand_in(name) for name in [options.get("column"), *names])
         skipped = self.place.number(self._top.position) - 1 if self._top and self._top.position else None
         header = True if self._top and not named else None
         advice = f"Give {as_typed(skip_rows=skipped, header=header, **options)}."
@@ -69,15 +75,15 @@ class FirstRows:
 
     def _in_one_cell(self) -> str | None:
         body, given = self._body, self.options.read.sep
-        if given != "\n" and (packed := body.packed_column()):
-            ids = self._name(0) if packed.position and body.never_repeats(0) else None
+        if given != "\n" and (packed := body.packed_column or self._named_as_packed()):
+            ids = [0] if packed.position and body.never_repeats(0) else []
             column = self._name(packed.position) if self._top or body.width > 1 else None
             example = max(body.columns[packed.position][:5], key=len)
             item_sep = None if packed.printed and column else packed.sep
             sep = self.sep if body.width > 1 and (given or self.sep == " ") else None
             return (
                 f"{self._first_row()}: a cell such as {example!r:.60} is read as one item, but seems to hold "
-                f"a whole basket. {self._give(sep=sep, column=column, item_sep=item_sep, id_column=ids)}"
+                f"a whole basket. {self._give(ids, sep=sep, column=column, item_sep=item_sep)}"
             )
         if (start := body.bracketed_from()) is not None:
             column = self._name(start) if self._top else None
@@ -89,6 +95,15 @@ class FirstRows:
             return f"{self._first_row()}: the brackets around baskets are read as parts of items. {advice}"
         return None
 
+    def _named_as_packed(self) -> Packed | None:
+        """A few rows under "TID,Items" are too few for their pieces to recur."""
+        body = self._body
+        if body.width != 2 or not (
+            self._names_a_log() and self._name(1)[-1] in "sS" and body.never_repeats(0)
+        ):
+            return None
+        return next((Packed(1, sep) for sep in ",;| " if sep in "".join(body.columns[1])), None)
+
     def _about_joined_id(self) -> str | None:
         if (joint := self._body.after_joined_id()) is None:
             return None
@@ -96,31 +111,37 @@ class FirstRows:
         said = f"{self._first_row()}: a cell such as {cell!r:.60} seems to join an id to the first item."
         if joint in SEPARATORS:
             return f"{said} Give {as_typed(sep=joint)}."
-        return f"{said} If so, put a {self.sep!r} between the two in each line."
+        if joint == " " or self._top or self.sep is None:
+            return f"{said} If so, put a {self.sep!r} between the two in each line."
+        return (
+            f"{said} Give {as_typed(sep=joint, column=stand_in_name(cell.count(joint)), item_sep=self.sep)}."
+        )
 
     def _not_items(self) -> str | None:
-        """Columns that hold no items: one beside baskets is for `id_column`, and others make a table."""
-        body, ids = self._body, self.id_position
-        found = {position: what for position, what in self._non_item_columns().items() if position != ids}
-        items = [position for position in range(body.width) if position not in found and position != ids]
+        """Columns that hold no items: beside baskets they are for `id_column`, and else they make a table."""
+        body, ids = self._body, self.id_positions
+        found = {position: what for position, what in self._non_item_columns().items() if position not in ids}
+        items = [position for position in range(body.width) if position not in found and position not in ids]
         if body.is_onehot(items, has_header=self._top is not None):
             return self._about_table("onehot")
         like_baskets = self._are_like_baskets(items)
-        if ids is not None and not found:
-            grouped = ids < len(body.columns) and body.runs(ids)
+        if ids and not found:
+            grouped = ids[0] < len(body.columns) and body.runs(ids[0])
             return self._about_table("log") if grouped and not like_baskets else None
-        alone = len(found) == 1 and ids is None
+        alone = len(found) == 1 and not ids
         if found and (not body.is_rectangle or (like_baskets and (alone or body.is_ragged))):
-            return self._hold_no_items(found)
+            position, what = next(iter(found.items()))
+            return (
+                f"{self._first_row()}: column {self._name(position)!r} is read as items, but it {what}. "
+                f"{self._give([*ids, *sorted(found)])}"
+            )
         if alone and 0 in found and len(items) > 1 and body.never_repeats(0):
-            otherwise = self._give(id_column=self._name(0))
-            return f"{self._about_table()} Or are they baskets with an id? {otherwise}"
-        categories = self._has_sure_suspect() and len(items) > 1 and not like_baskets
-        return (
-            self._about_table()
-            if found or categories or body.is_integer_log() or body.is_coded_table()
-            else None
+            return f"{self._about_table()} Or are they baskets with an id? {self._give([0])}"
+        categories = self._has_sure_suspect() and len(items) > 1 and not like_baskets and not body.is_ragged
+        is_table = (
+            found or categories or body.is_integer_log() or (body.is_coded_table() and not body.padding())
         )
+        return self._about_table() if is_table else None
 
     def _non_item_columns(self) -> dict[int, str]:
         body, found = self._body, self._body.non_item_columns()
@@ -140,15 +161,6 @@ class FirstRows:
 
     def _has_sure_suspect(self) -> bool:
         return self._suspect is not None and (self._suspect.is_sure or self._names_a_log())
-
-    def _hold_no_items(self, found: dict[int, str]) -> str:
-        position, what = next(iter(found.items()))
-        said = f"{self._first_row()}: column {self._name(position)!r} is read as items, but it {what}."
-        if len(found) == 1 and self.id_position is None:
-            return f"{said} {self._give(id_column=self._name(position))}"
-        return (
-            f"{said} Several columns hold no items. {option('id_column')} leaves out one; remove the others."
-        )
 
     def _about_table(self, likeliest: Shape | None = None) -> str:
         body, top = self._body, self._top

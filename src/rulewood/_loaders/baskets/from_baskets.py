@@ -1,7 +1,7 @@
 """Transactions from baskets: lines of a file, Python collections, or a column of lists."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from rulewood._loaders.baskets.in_files import BasketFiles
 from rulewood._loaders.baskets.in_memory import baskets_in_memory
 from rulewood._loaders.baskets.options import BasketOptions, Baskets
 from rulewood._loaders.baskets.whole_baskets import warn_of_joined_items
+from rulewood._loaders.item_spellings import as_whole_numbers, warn_of_letter_case
 from rulewood._loaders.unwanted_items import checked_drop_items, warn_of_placeholders, without_items
 from rulewood._runtime.job import Job
 from rulewood._tables import ReadOptions, is_paths
@@ -29,7 +30,7 @@ def from_baskets(
     *,
     column: str | None = None,
     item_sep: str | None = None,
-    id_column: str | None = None,
+    id_column: str | Sequence[str] | None = None,
     keep_blank: bool = False,
     drop_items: Item | Iterable[Item] = (),
     sep: str | None = None,
@@ -56,9 +57,9 @@ def from_baskets(
         items joined by `item_sep`. Naming it implies a header, unless the name is ``column_N``.
     item_sep : str, optional
         What separates the items within such a cell. It is enough for a file of one column.
-    id_column : str, optional
-        A column that holds no items. It gives `ids` if its values all differ. It implies a header as
-        `column` does.
+    id_column : str or list of str, optional
+        A column that holds no items, or several. The first gives `ids` if its values all differ. It implies
+        a header as `column` does.
     keep_blank : bool, default False
         Whether a blank line is an empty transaction. An empty basket in memory always is one.
     drop_items : list of str or int, optional
@@ -108,19 +109,24 @@ def from_baskets(
     """
     read = ReadOptions(sep, encoding, sheet, header=header, skip_rows=skip_rows)
     dropped = checked_drop_items(drop_items)
-    options = BasketOptions(read, column, item_sep, id_column, keep_blank, tuple(map(str, dropped.items)))
+    ids = (
+        tuple(id_column) if isinstance(id_column, list | tuple) else () if id_column is None else (id_column,)
+    )
+    options = BasketOptions(read, column, item_sep, ids, keep_blank, tuple(map(str, dropped.items)))
     with Job("reading", n_jobs, progress) as job:
         if in_files := _names_files(source, options.item_sep or sep):
             parts = list(run_tasks(BasketFiles(source, options).tasks(), job))
         else:
             read.refuse_line_options("baskets in memory")
             parts = [baskets_in_memory(source, options)]
-        vocabulary, sets = _joined(parts, dropped)
+        vocabulary, sets = _joined(parts, dropped, in_files=in_files)
         index = BlockIndex.from_baskets(sets, len(vocabulary), job)
-        warn_of_placeholders(vocabulary, index.item_counts, dropped)
-        if not (in_files or sep or item_sep):
+        warn_of_placeholders(vocabulary, index.item_counts, dropped, sets)
+        if in_files:
+            warn_of_letter_case(vocabulary, index.item_counts)
+        elif not (sep or item_sep):
             warn_of_joined_items(vocabulary, index.item_counts, len(index))
-        return Transactions._of(vocabulary, index, ids=None if id_column is None else _distinct_ids(parts))
+        return Transactions._of(vocabulary, index, ids=_distinct_ids(parts) if ids else None)
 
 
 def _names_files(source: Any, sep: str | None) -> bool:
@@ -140,12 +146,13 @@ def _is_data_name(path: Any) -> bool:
     return suffix_of(os.fspath(path)) in DATA_SUFFIXES
 
 
-def _joined(parts: list[Baskets], dropped: Vocabulary) -> tuple[Vocabulary, Sets]:
+def _joined(parts: list[Baskets], dropped: Vocabulary, *, in_files: bool) -> tuple[Vocabulary, Sets]:
     """Each part numbers its own labels; here they get the codes of one vocabulary."""
     parts = parts or [Baskets(pa.nulls(0, pa.string()), np.empty(0, np.int32), np.empty(0, np.int32))]
     labels = Numbering("items")
     shared = [labels.add(part.labels) for part in parts]
-    vocabulary, final = without_items(*encode_items(labels.values()), dropped)
+    raw = as_whole_numbers(labels.values()) if in_files else labels.values()
+    vocabulary, final = without_items(*encode_items(raw), dropped)
     codes, start = np.empty(sum(len(part.codes) for part in parts), np.int32), 0
     for part, own in zip(parts, shared, strict=True):
         recode(part.codes, final[own], codes[start : start + len(part.codes)])

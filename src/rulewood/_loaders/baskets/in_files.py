@@ -32,7 +32,7 @@ _SAMPLE_ROWS = 200
 _SAMPLE_CELLS = 3_000
 _TITLE_LINES = 20
 _CHECKED_FILES = 50
-_PLAIN = RowLayout(None, None, None, 0, None, None)
+_PLAIN = RowLayout(None, (), None, 0, None, None)
 _TYPED_READERS: dict[str, Callable[[OpenFile, Request], Iterator[Task]]] = {
     "parquet": lambda file, request: parquet_tasks(file, request, {}),
     "arff": arff_tasks,
@@ -100,7 +100,7 @@ class BasketFiles:
             return LINE
         if implies_header(options) and lines:
             return table_start(file, Request(options.read, hints=options.named_columns)).sep
-        several = options.id_column is not None or options.column not in (None, stand_in_name(0))
+        several = bool(options.id_columns) or options.column not in (None, stand_in_name(0))
         return column_separator(file, options.item_sep, several=several)
 
     def _layout(self, records: TextRows, sep: str | None) -> RowLayout:
@@ -112,7 +112,7 @@ class BasketFiles:
         if layout.basket_position is None and self._checks_left:
             self._checks_left -= 1
             if doubt := FirstRows(
-                rows, records.place, sep, self._options, layout.header, layout.id_position
+                rows, records.place, sep, self._options, layout.header, layout.id_positions
             ).doubt():
                 self._checks_left = 0
                 warn(doubt)

@@ -43,12 +43,10 @@ def baskets_in_memory(source: Any, options: BasketOptions, place: Place = _BY_PO
             raise InputError(f"{given} needs a frame or a file, not {type(source).__name__}.")
         return baskets_of_column(source, sep, place)
     columns = {column_name(label): cells for label, cells in frame_columns(source, options.named_columns)}
-    ids = None
-    if options.id_column is not None:
-        name = find_column(list(columns), options.id_column)
-        ids = labels_to_arrow(columns.pop(name), name)
-    chosen = _basket_columns(columns, options, sep)
-    frame_height(source, [*chosen.items(), (options.id_column, ids)])
+    id_names = [find_column(list(columns), name) for name in options.id_columns]
+    ids = labels_to_arrow(columns[id_names[0]], id_names[0]) if id_names else None
+    chosen = _basket_columns({name: columns[name] for name in columns if name not in id_names}, options, sep)
+    frame_height(source, [*chosen.items(), *((name, ids) for name in id_names[:1])])
     if len(chosen) > 1:
         return _of_rows(chosen)._replace(ids=ids)
     return baskets_of_column(next(iter(chosen.values())), sep, place)._replace(ids=ids)
@@ -111,7 +109,7 @@ def _basket_columns(columns: dict[str, Any], options: BasketOptions, sep: str | 
             f"say which column holds the baskets, as in {option('column', (names or list(columns))[-1])}. "
             f"The choices are {', '.join(names or columns)}."
         )
-    if options.id_column is not None and columns:
+    if options.id_columns and columns:
         return columns
     raise InputError(
         "this table has no column of lists. "

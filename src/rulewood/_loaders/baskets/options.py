@@ -30,26 +30,23 @@ class BasketOptions:
     read: ReadOptions
     column: str | None = None
     item_sep: str | None = None
-    id_column: str | None = None
+    id_columns: tuple[str, ...] = ()
     keep_blank: bool = False
     dropped: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "item_sep", checked_separator("item_sep", self.item_sep))
-        for name in ("column", "id_column"):
-            if (value := getattr(self, name)) is not None:
-                # Frames may label their columns with integers.
-                if isinstance(value, bool) or not isinstance(value, str | int | np.integer):
-                    raise InputError(f"{option(name)} takes the name of one column, not {shown(value)}.")
-                object.__setattr__(self, name, column_name(value))
-        if self.column is not None and self.column == self.id_column:
+        if self.column is not None:
+            object.__setattr__(self, "column", _checked_name("column", self.column))
+        object.__setattr__(self, "id_columns", tuple(_checked_name("id_column", n) for n in self.id_columns))
+        if self.column in self.id_columns:
             raise InputError(f"{option('column')} and {option('id_column')} cannot be the same column.")
         if not isinstance(self.keep_blank, bool | np.bool_):
             raise InputError(f"keep_blank must be True or False, not {shown(self.keep_blank)}.")
 
     @property
     def named_columns(self) -> list[str]:
-        return [name for name in (self.column, self.id_column) if name is not None]
+        return [name for name in (self.column, *self.id_columns) if name is not None]
 
     @property
     def in_one_cell(self) -> bool:
@@ -64,6 +61,13 @@ class BasketOptions:
                 "them."
             )
         return self.item_sep or self.read.sep
+
+
+def _checked_name(of_option: str, name: object) -> str:
+    """Frames may label their columns with integers."""
+    if isinstance(name, bool) or not isinstance(name, str | int | np.integer):
+        raise InputError(f"{option(of_option)} takes the name of one column, not {shown(name)}.")
+    return column_name(name)
 
 
 def as_typed(**values: object) -> str:

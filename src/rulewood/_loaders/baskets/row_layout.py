@@ -21,7 +21,8 @@ from rulewood._tables.text.detect_header import Header, advice_on_header, find_h
 from rulewood._tables.text.header_evidence import Row, weigh
 from rulewood._tables.text.text_rows import TextRows
 
-_NUMBERED_HEADING = re.compile(r"(?i)(?:(?:item|product|article|column|v)[ _]?)?(\d{1,9})")
+_NUMBERED_HEADING = re.compile(r"(\D*)(\d{1,9})")
+_TITLE_ROWS = 20
 
 
 def implies_header(options: BasketOptions) -> bool:
@@ -37,7 +38,7 @@ class RowLayout:
     """`basket_position` is that of the cell with the whole basket, or None if each cell is an item."""
 
     header: Header | None
-    id_position: int | None
+    id_positions: tuple[int, ...]
     basket_position: int | None
     width: int
     sep: str | None
@@ -60,25 +61,25 @@ class RowLayout:
         except InputError as error:
             advice = advice_on_header(header, rows, place) if header and options.read.header is None else ""
             raise InputError(f"{error}{advice}") from None
-        id_position = None if options.id_column is None else positions[options.id_column]
+        id_positions = tuple(dict.fromkeys(positions[name] for name in options.id_columns))
         basket_position = None if options.column is None else positions[options.column]
-        if basket_position is not None and basket_position == id_position:
+        if basket_position in id_positions:
             raise InputError(f"{option('column')} and {option('id_column')} cannot be the same column.")
         if options.column is None and options.item_sep is not None:
-            others = [at for at in range(header.width if header else width) if at != id_position]
+            others = [at for at in range(header.width if header else width) if at not in id_positions]
             if len(others) > 1:
                 raise InputError(
                     f"{top}: the file has several columns ({', '.join(rows[0][:6]):.80}). Name the one with "
                     f"the baskets in {option('column')}; without a header they are column_1, column_2 and so "
                     f"on. If each line is one basket, give {as_typed(sep=options.item_sep)} alone."
                 )
-            basket_position = others[0] if others else 1
-        return cls(header, id_position, basket_position, width, sep, options.item_sep)
+            basket_position = others[0] if others else len(id_positions) or 1
+        return cls(header, id_positions, basket_position, width, sep, options.item_sep)
 
     def baskets(self, records: TextRows) -> Baskets:
         starts, ends = records.offsets[:-1], records.offsets[1:]
         wanted = self._not_headers(records)
-        ids = None if self.id_position is None else _cells_at(records, self.id_position).filter(wanted)
+        ids = _cells_at(records, self.id_positions[0]).filter(wanted) if self.id_positions else None
         if self.basket_position is not None:
             rows = np.flatnonzero(wanted)
             cells = self._basket_cells(records, self.basket_position).filter(wanted)
@@ -87,9 +88,9 @@ class RowLayout:
         cells, sizes = records.cells[records.offsets[0] :], ends - starts
         if ids is not None or not wanted.all():
             items = wanted.repeat(sizes)
-            if self.id_position is not None:
-                has_id = sizes > self.id_position
-                items[starts[has_id] + self.id_position - records.offsets[0]] = False
+            for position in self.id_positions:
+                has_id = ends - starts > position
+                items[starts[has_id] + position - records.offsets[0]] = False
                 sizes = sizes - has_id
             cells, sizes = cells[: len(items)].filter(items), sizes[wanted]
         labels, codes = distinct(cells)
@@ -146,9 +147,11 @@ def _header(rows: list[Row], place: Numbered, options: BasketOptions) -> Header 
         return None
     if options.in_one_cell:
         return _header_above_whole_baskets(rows, place)
-    header = find_header(rows, (), True) if rows[0][0].isdigit() else find_header(rows, ())
+    if not any(_NUMBERED_HEADING.fullmatch(cell.strip()) for row in rows[:_TITLE_ROWS] for cell in row[2:3]):
+        return None
+    header = find_header(rows, (), rows[0][0].isdigit() or None)
     names, body = [cell.strip() for cell in header.cells if cell], rows[header.position + 1 :]
-    if _counts_columns(names) and body and Sample(body).is_new(names[1:]) and not _counts_too(names, body):
+    if _are_numbered_headings(names, body):
         stated = as_typed(
             skip_rows=place.number(header.position) - 1 if header.position else None, header=True
         )
@@ -162,6 +165,8 @@ def _header(rows: list[Row], place: Numbered, options: BasketOptions) -> Header 
 
 def _header_above_whole_baskets(rows: list[Row], place: Numbered) -> Header | None:
     first, body = list(filter(None, rows[0])), Sample(rows[1:])
+    if first == ["0"] and not "".join(body.pieces).replace(" ", "").isdigit():  # pandas' name for a Series
+        return find_header(rows, (), True)
     if not body.is_new(first) or any(re.search(r"[,;|\[{]|^[\d ]+$", cell) for cell in first):
         return None
     if any(map(BASKET_NAME.fullmatch, first)):
@@ -174,15 +179,16 @@ def _header_above_whole_baskets(rows: list[Row], place: Numbered) -> Header | No
     return None
 
 
-def _counts_columns(names: list[str]) -> bool:
-    """As in "Item 1, Item 2, Item 3", or the "0, 1, 2" of pandas."""
-    numbers = [int(match[1]) for match in map(_NUMBERED_HEADING.fullmatch, names) if match]
-    first = 0 if names[:1] == ["0"] else 1
-    return len(names) > 2 and numbers == list(range(first, first + len(names)))
-
-
-def _counts_too(names: list[str], body: list[Row]) -> bool:
-    """Items may be called so too. Bare numbers are a header only above rows that are as wide."""
-    bare = names[0].isdigit()
-    alike = (cell for row in body for cell in row if cell.isdigit() == bare)
-    return any(map(_NUMBERED_HEADING.fullmatch, alike)) or (bare and {*map(len, body)} != {len(names)})
+def _are_numbered_headings(names: list[str], body: list[Row]) -> bool:
+    """As in "Item 1, Item 2, Item 3", or the "0, 1, 2" of pandas, unless items are called so too."""
+    first = _NUMBERED_HEADING.fullmatch(names[0]) if len(names) > 2 and body else None
+    if first is None or int(first[2]) > 1:
+        return False
+    stem = first[1]
+    parts = [(match[1], int(match[2])) for match in map(_NUMBERED_HEADING.fullmatch, names) if match]
+    if parts != [(stem, int(first[2]) + step) for step in range(len(names))]:
+        return False
+    if any(cell.startswith(stem) and cell[len(stem) :].isdigit() for row in body for cell in row):
+        return False
+    # Beside an unnamed index, rows are longer by one.
+    return max(map(reach, body)) <= len(names) + 1 and (bool(stem) or {*map(len, body)} == {len(names)})

@@ -4,12 +4,15 @@ Items come back in other baskets, in other positions and in other company. Ids, 
 that hold several items do not.
 """
 
+import math
 import re
 from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import groupby, islice, pairwise, zip_longest
+from itertools import chain, groupby, islice, pairwise, zip_longest
 from typing import NamedTuple
+
+import numpy as np
 
 from rulewood._loaders.baskets.printed_lists import are_printed_lists
 from rulewood._loaders.onehot_cells import is_flag
@@ -17,6 +20,7 @@ from rulewood._tables.text.detect_header import reach
 from rulewood._tables.text.header_evidence import Row, chance_of_new_value, is_number_or_date, shape
 
 _MOST_COLUMNS = 40
+_ID_AND_ITEM = re.compile(r"([A-Za-z]{0,12}\d+)(?::.*(?=:))? ?([,;|\t: ])\s*(.+)")
 
 
 class Packed(NamedTuple):
@@ -40,11 +44,11 @@ class Sample:
 
     @cached_property
     def cells(self) -> list[str]:
-        return [cell for row in self.rows for cell in row if cell]
+        return list(filter(None, chain.from_iterable(self.rows)))
 
     @cached_property
     def all_digits(self) -> bool:
-        return "".join(self.cells).isdigit()
+        return "".join(self.cells).isdecimal()
 
     @cached_property
     def pieces(self) -> list[str]:
@@ -63,6 +67,7 @@ class Sample:
         """How likely a basket is to hold nothing but new items, as many as `row` has."""
         return chance_of_new_value(self.pieces) ** len(set(row) - {""})
 
+    @cached_property
     def packed_column(self) -> Packed | None:
         """A column whose cells are printed lists, or hold a separator and pieces that recur."""
         for position, column in enumerate(self.columns if self.is_rectangle and not self.all_digits else ()):
@@ -87,13 +92,9 @@ class Sample:
 
     def after_joined_id(self) -> str | None:
         """What stands between an id and the first item, if the two share a cell, as in "T1: tea"."""
-        parts = [
-            re.match(r"([A-Za-z]{0,12}\d+) ?([,;|\t: ])\s*(.+)", row[0])
-            for row in self.rows[1:50]
-            if not self.all_digits
-        ]
+        parts = [_ID_AND_ITEM.match(row[0]) for row in self.rows[1:50] if not self.all_digits]
         found = [part for part in parts if part]
-        if len(found) < max(4, len(parts)) or len({part[1] for part in found}) < len(found):
+        if len(found) < max(2, len(parts)) or len({part[1] for part in found}) < len(found):
             return None
         return None if set(self.others(0)).isdisjoint(part[3] for part in found) else found[0][2]
 
@@ -112,8 +113,11 @@ class Sample:
         filled = set(column) - {""}
         if n < 2 or column.count("") > n // 10:
             return None
-        rests = [str(sum(map(bool, row[position + 1 :]))) for row in self.rows]
-        if n > 3 and len(filled) > 1 and rests == list(column) and (n > 7 or not self.all_digits):
+        counts = (
+            cell == str(sum(map(bool, row[position + 1 :])))
+            for cell, row in zip(column, self.rows, strict=True)
+        )
+        if n > 3 and len(filled) > 1 and (n > 7 or not self.all_digits) and all(counts):
             return "only counts the rest of its row"
         if self.all_digits:
             # Rows such as "1 2", "2 3" and "3 4" are a chain of items, not numbered baskets.
@@ -123,7 +127,10 @@ class Sample:
         others = self.others(position)
         if all(map(is_number_or_date, filled)):
             among_words = 2 * sum(map(is_number_or_date, others)) < len(others)
-            if (n > 2 and among_words) or not all(map(str.isdigit, filled)) or (n > 2 and _counts_up(column)):
+            # Codes such as 250.1 are items where ragged rows are made of them.
+            like_others = self.is_ragged and not set(map(shape, filled)).isdisjoint(map(shape, others))
+            measured = not all(map(str.isdigit, filled)) and (among_words or not like_others)
+            if measured or (n > 2 and (among_words or _counts_up(column))):
                 return "never repeats" if self.never_repeats(position) else "holds only numbers or dates"
         shapes = set(map(shape, filled))
         coded = len(shapes) == 1 and "#" in min(shapes) and shapes.isdisjoint(map(shape, others))
@@ -175,10 +182,11 @@ class Sample:
             return False
         if any(self.runs(position) > (1 if self.width == 2 else 3) for position in range(self.width)):
             return True
-        first, second = (set(column) for column in self.columns[:2])
-        return (
-            self.width < 4 and len(self.rows) >= 20 and 2 * len(first & second) < max(len(first), len(second))
-        )
+        if len(self.rows) < 20 or max(map(len, self.cells)) > 18:
+            return False
+        first, second = (list(map(int, column)) for column in self.columns[:2])
+        # Sorted rows differ by column anyway, but their columns overlap.
+        return self.width == 2 and max(first) < min(second) if ascending else _differ(first, second)
 
     def is_onehot(self, positions: Sequence[int], *, has_header: bool) -> bool:
         """Whether these columns hold nothing but yes and no."""
@@ -189,7 +197,7 @@ class Sample:
 
     def is_coded_table(self) -> bool:
         """Columns of few values each, which reuse the same codes: as items, those would be merged."""
-        if self.is_ragged or len(self.rows) < 20 or self.width < 4 or not self._most_rows_repeat_a_value():
+        if self.is_ragged or len(self.rows) < 10 or self.width < 4 or not self._most_rows_repeat_a_value():
             return False
         return 2 * sum(len(set(column)) for column in self.columns) < len(set(self.cells)) * len(self.columns)
 
@@ -197,9 +205,19 @@ class Sample:
         filled = [list(filter(None, row)) for row in self.rows]
         return 2 * sum(len(set(row)) < len(row) for row in filled) > len(filled) > 1
 
+    def repeats_or_omits(self, names: Row) -> bool:
+        """Whether each cell is its column's name or empty, with gaps between them, as in a one-hot table."""
+        own = all(
+            len(row) == len(names) and all(cell in ("", name) for cell, name in zip(row, names, strict=True))
+            for row in self.rows
+        )
+        return (
+            own and len(names) > 2 and all(names) and sum(not all(row[: reach(row)]) for row in self.rows) > 1
+        )
+
     def padding(self) -> str | None:
         """An item that fills rows up to one width, and never stands before another."""
-        if self.is_ragged or self.width < 3 or len(self.rows) < 4:
+        if self.is_ragged or self.width < 3 or len(self.rows) < 3:
             return None
         doubled = Counter(
             row[self.width - 1] for row in self.rows if len(set(row[self.width - 2 : self.width])) == 1
@@ -211,13 +229,27 @@ class Sample:
 
 
 def _pieces(text: str) -> list[str]:
-    return list(filter(None, (piece.strip(" '\"[]{}()") for piece in re.split("[,;|\n]", text))))
+    lines = text.replace(",", "\n").replace(";", "\n").replace("|", "\n").split("\n")
+    return list(filter(None, [piece.strip(" '\"[]{}()") for piece in lines]))
+
+
+def _differ(first: list[int], second: list[int]) -> bool:
+    """Whether two equally long columns clearly differ in their ranges or in their common values."""
+    n = len(first)
+    ranks = np.searchsorted(np.sort(first), first + second), np.searchsorted(np.sort(second), first + second)
+    if np.abs(ranks[0] - ranks[1]).max() > 2.2 * math.sqrt(2 * n):  # Kolmogorov-Smirnov, at 1 in 10,000
+        return True
+    left, right = Counter(first), Counter(second)
+    within = sum(count * (count - 1) for count in (*left.values(), *right.values())) / 2
+    across = sum(count * right[value] for value, count in left.items())
+    return within > 30 and 3 * across < within
 
 
 def _counts_up(column: Sequence[str]) -> bool:
-    if not all(cell.isdecimal() and len(cell) < 19 for cell in column):
-        return False
-    return all(int(above) + 1 == int(below) for above, below in pairwise(column))
+    return all(
+        above.isdecimal() and below.isdecimal() and len(above + below) < 38 and int(above) + 1 == int(below)
+        for above, below in pairwise(column)
+    )
 
 
 def _pieces_recur(cells: Sequence[str], sep: str) -> bool:

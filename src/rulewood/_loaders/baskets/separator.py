@@ -29,8 +29,9 @@ def basket_separator(file: TextFile) -> str:
     if present in ([], ["\t"]) and not bytes(sample.data).translate(None, b"0123456789 \t\r\n"):
         return " "
     # Separators inside quotes say nothing, and neither do tabs that pad a line or an item.
-    unquoted = re.sub(r'(?<![^\s,;|])"(?:[^"]|"")*"', _QUOTED, sample.decode())
-    unquoted = re.sub(r"(?<!\t)\t++(?=[,;|])|(?<=[,;|])\t+", "", unquoted)
+    unquoted = re.sub(r'"(?<![^\s,;|]")(?:[^"]|"")*"', _QUOTED, sample.decode())
+    if "\t" in present:
+        unquoted = re.sub(r"(?<!\t)\t++(?=[,;|])|(?<=[,;|])\t+", "", unquoted)
     lines = [line for line in map(str.strip, re.split("[\r\n]", unquoted)) if line]
     shares = {sep: share for sep in present if (share := _share_of_lines(sep, lines))}
     by_suffix = {".csv": ",", ".tsv": "\t", ".tab": "\t"}.get(suffix_of(file.name))
@@ -74,9 +75,13 @@ def column_separator(file: TextFile, item_sep: str | None, *, several: bool) -> 
 
 def _around_baskets(sample: TextBlock, candidates: list[str]) -> str | None:
     """The separator of a table that joins a basket's items by another, as "1,tea|jam" does."""
-    for sep in candidates:
+    for sep in sorted(candidates, key=lambda sep: sep != "\t"):  # items hardly ever hold a tab
         rows = sample.try_split(sep)[0].rows(_SAMPLE_LINES)[1:]
-        if (packed := Sample(rows).packed_column()) and packed.sep != sep and len(rows[0]) > 1:
+        packed = Sample(rows).packed_column
+        if packed is None or packed.sep == sep or len(rows[0]) < 2:
+            continue
+        # Split at its decimal comma, "tea;milk 1,5%;jam" would have joined items in its first cell too.
+        if not packed.position or not any(packed.sep in row[0] for row in rows):
             return sep
     return None
 

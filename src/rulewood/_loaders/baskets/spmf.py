@@ -33,7 +33,8 @@ def is_spmf(file: TextFile) -> bool:
     utilities = [_WITH_UTILITIES.fullmatch(line) for line in lines]
     paired = all(parts and len(parts[1].split()) == len(parts[2].split()) for parts in utilities)
     several = any(parts and len(parts[1].split()) > 1 for parts in utilities)  # 10:15:30 is a time
-    return file.sep in (None, " ") and (_NAMES_ITEMS.search(start) is not None or (paired and several))
+    names = b"@" in start and _NAMES_ITEMS.search(start) is not None
+    return file.sep in (None, " ") and (names or (paired and several))
 
 
 def spmf_blocks(file: TextFile) -> Iterator[tuple[TextBlock, dict[str, str]]]:

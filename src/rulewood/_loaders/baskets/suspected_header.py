@@ -34,13 +34,15 @@ def suspected_header(rows: list[Row]) -> Suspect | None:
 def _judged(rows: list[Row], header: Header) -> Suspect | None:
     body, names = rows_below(rows, header), list(filter(None, header.cells))
     unnamed_index = not header.cells[0] and body.width > 1 and body.never_repeats(0)
+    if body.repeats_or_omits(header.cells):
+        return Suspect(header, True)
     # The numbers that pandas gives its columns come back among those of its rows.
     words = [name for name in names if not (unnamed_index and is_number(name))]
     # Of a wide table's names, a few may be values too.
     new = body.new_words(words)
     if not body.rows or len(words) - len(new) > len(words) // 10:
         return None
-    if (packed := body.packed_column()) and any(packed.sep in name or name[0] in "[{(" for name in words):
+    if (packed := body.packed_column) and any(packed.sep in name or name[0] in "[{(" for name in words):
         return None
     # Items may be called "item7" or "cart" too, but then others are called alike.
     shapes = set(map(shape, set(body.pieces)))
@@ -48,7 +50,9 @@ def _judged(rows: list[Row], header: Header) -> Suspect | None:
         return None
     named = [any(pattern.fullmatch(name) for pattern in (ID_NAME, ITEM_NAME, BASKET_NAME)) for name in names]
     chance = body.chance_of(new)
-    if all(named) or chance < 0.001:
+    # A few rare items above longer rows are a basket, though they never come back.
+    heads_all = len(names) == 1 or len(header.cells) >= body.width - 1 or any(named)
+    if all(named) or (chance < 0.001 and heads_all):
         return Suspect(header, True)
     above_numbers = (
         header.fit(rows) > 0.7 and len(body.rows) > 1 and weigh(header.cells, body.rows).chance == 0

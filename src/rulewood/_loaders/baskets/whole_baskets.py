@@ -42,4 +42,4 @@ def _packed(vocabulary: Vocabulary) -> Packed | None:
     if vocabulary.is_integer:
         return None
     labels = vocabulary.labels[:: max(1, len(vocabulary) // _SAMPLE_ITEMS)]
-    return Sample([[label] for label in labels.to_pylist()]).packed_column()
+    return Sample([[label] for label in labels.to_pylist()]).packed_column

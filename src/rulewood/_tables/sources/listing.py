@@ -25,8 +25,8 @@ _NO_DATA = re.compile(
     r"(?i)(?:readme|licen[cs]e|notice)(?:\.txt)?|thumbs\.db|(?:metadata|manifest|schema)(?:\.json)?"
     r"|.*(?:\.(?:md|rst|pdf|html|png|jpe?g|svg|py|ipynb|r|sql|sh|ya?ml|toml|ini|crc|md5|sha256|rwi)|\$folder\$)"
 )
-# How Hadoop, Hive and Spark name the parts of their output.
-_PART = re.compile(r"part-[\w.-]+|\d{6}_\d+")
+# How Hadoop, Hive, Spark and Dask name the parts of their output.
+_PART = re.compile(r"part-[\w.-]+|\d{6}_\d+|\d+\.part")
 _CURRENT_ROWS = {
     "Delta Lake": "deltalake.DeltaTable(path).to_pyarrow_table()",
     "Iceberg": "pyiceberg's table.scan().to_arrow()",
@@ -153,7 +153,7 @@ def _is_parquet(path: str) -> bool:
 
 
 def _is_data(path: str) -> bool:
-    part = _PART.fullmatch(os.path.basename(path)) is not None and suffix_of(path) in ("", ".json")
+    part = _PART.fullmatch(os.path.basename(path)) is not None and suffix_of(path) in ("", ".json", ".part")
     return part or suffix_of(path) in DATA_SUFFIXES
 
 

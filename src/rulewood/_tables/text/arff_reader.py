@@ -18,6 +18,7 @@ from rulewood._tables.core.numbering import values_of
 from rulewood._tables.core.options import Request
 from rulewood._tables.inference.dates import first_failure
 from rulewood._tables.inference.plain_columns import INTEGER, cell_kinds, with_iso_dates
+from rulewood._tables.inference.text_dates import warn_of_text_dates
 from rulewood._tables.sources.columns import column_to_arrow
 from rulewood._tables.sources.paths import OpenFile
 from rulewood._tables.text.tokenize import TextFile
@@ -71,10 +72,12 @@ def arff_tasks(file: OpenFile, request: Request) -> Iterator[Task]:
     picked = request.pick([attribute.name for attribute in attributes], file.name)
     rows = _rows(lines, attributes)
     step = max(1, min(_MOST_ROWS_AT_ONCE, _CELLS_AT_ONCE // len(attributes)))
+    dated = {name for name, at in picked if attributes[at].kind == "date" and name not in request.labels}
     while True:
         batch = list(islice(rows, step))
         place = Numbered(f"{file.name}, line", 0, np.array([number for number, _ in batch], np.int32))
-        yield partial(_cells, [row for _, row in batch], attributes, picked, place)
+        yield partial(_cells, [row for _, row in batch], attributes, picked, place, dated)
+        dated = set()  # one warning is enough
         if len(batch) < step:
             return
 
@@ -135,7 +138,11 @@ def _rows(lines: _Lines, attributes: list[_Attribute]) -> Iterator[tuple[int, An
 
 
 def _cells(
-    rows: list[Any], attributes: list[_Attribute], picked: list[tuple[str, int]], place: Numbered
+    rows: list[Any],
+    attributes: list[_Attribute],
+    picked: list[tuple[str, int]],
+    place: Numbered,
+    dated: set[str],
 ) -> Cells:
     texts = [attribute.omitted for attribute in attributes]
     # The position in `texts` of each cell, so that what sparse rows leave out is never spelled out.
@@ -146,9 +153,11 @@ def _cells(
         texts += row.values() if sparse else row
     values = column_to_arrow(texts, "values").cast(pa.string()).chunk(0)
     columns = []
-    for _, position in picked:
+    for name, position in picked:
         attribute, own = attributes[position], positions[position]
         columns.append(_typed(values_of(values, own), attribute, place))
+        if name in dated:
+            warn_of_text_dates(columns[-1], name, place, declared=True)
         if (
             len(attribute.values) == 1
             and (own == position).any()

@@ -104,7 +104,10 @@ def _with_skip_rows(options: str, place: Numbered, position: int) -> str:
 
 def reach(row: Row) -> int:
     """The number of cells up to the last that is not empty."""
-    return next((length for length in range(len(row), 0, -1) if row[length - 1]), 0)
+    length = len(row)
+    while length and not row[length - 1]:
+        length -= 1
+    return length
 
 
 def _filled(row: Row) -> int:

@@ -13,11 +13,12 @@ import pyarrow.compute as pc
 
 from rulewood._runtime.errors import InputError
 from rulewood._tables.core.cells import Cells, Numbered, Task
-from rulewood._tables.core.names import stand_in_name
+from rulewood._tables.core.names import folded, stand_in_name
 from rulewood._tables.core.numbering import clean_text, distinct, values_of
 from rulewood._tables.core.options import Request
 from rulewood._tables.inference.column_types import type_columns
 from rulewood._tables.inference.plain_columns import with_iso_dates
+from rulewood._tables.inference.text_dates import warn_of_text_dates
 from rulewood._tables.sources.columns import column_to_arrow
 from rulewood._tables.sources.frames import column_name
 from rulewood._tables.sources.paths import OpenFile
@@ -26,19 +27,31 @@ from rulewood._tables.text.tokenize import TextFile
 
 # Arrow recurses through nested values without a limit.
 _MOST_BRACKETS = 500
+# Some 50 MB are held while a named key is sought, so that a misspelt one is refused in bounded memory.
+_SEARCHED_BLOCKS = 24
 # Marks a column that mixes numbers with text, such as "inf" or "n/a". It is typed as in a CSV file.
 _MIXED = pa.large_string()
 
 
 def json_lines_tasks(file: OpenFile, request: Request) -> Iterator[Task]:
-    """A key that a line leaves out is null there. Named columns must occur in the first block."""
+    """A key that a line leaves out is null there. Named columns must occur within the first blocks."""
     request.options.refuse_no_header(f"the JSON Lines file {file.name}")
     blocks = TextFile(file, request.options).line_blocks()
-    first = list(map(_parsed, blocks if request.columns is None else [next(blocks)]))
-    names = list(dict.fromkeys(name for cells in first for name in cells.table.column_names))
+    first, names, where = [], [], file.name
+    for block in blocks:
+        first.append(_parsed(block))
+        names = list(dict.fromkeys([*names, *first[-1].table.column_names]))
+        if request.columns is not None and {*map(folded, request.columns)} <= {*map(folded, names)}:
+            break
+        if request.columns is not None and len(first) == _SEARCHED_BLOCKS and not block.last:
+            where = f"the first {sum(len(cells.table) for cells in first):,} records of {file.name}"
+            break
     empty = not any(len(cells.table) for cells in first)  # Spark writes parts without rows
     names = list(request.columns or ()) if empty else names
-    picked = [(name, names[position]) for name, position in request.pick(names, file.name)]
+    picked = [(name, names[position]) for name, position in request.pick(names, where)]
+    for name, key in picked:
+        if name not in request.labels and key in first[0].table.column_names:
+            warn_of_text_dates(first[0].table[key], name, first[0].place)
     for cells in first:
         yield partial(_picked, cells, picked, request.labels)
     for block in blocks:

@@ -17,6 +17,10 @@ MAX_LINE_BYTES = 32 << 20
 BLOCK_BYTES = 1 << 20
 _FEW_CHUNKS = 8
 _HEAD_LINES = 8
+_UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+# Text that was copied from Markdown.
+_OPENING_FENCE = re.compile(rb"```\w* *[\r\n]")
+_CLOSING_FENCE = re.compile(rb"(?<=[\r\n])```\s*\Z")
 _OTHER_FORMATS = re.compile(r"\.(?:json|xml|html|feather|arrow|avro|orc|xz|lz4|7z|pdf|rds)")
 
 
@@ -67,6 +71,14 @@ class TextFile:
                 "text, JSON Lines or ARFF (plain, .gz, .bz2 or .zst), Parquet or xlsx."
             )
         self.name = file.name
+        if file.peek().startswith(_UTF16_MARKS) and not re.match(
+            "utf-(16|32)", codecs.lookup(options.encoding).name
+        ):
+            wide = "utf-32" if file.peek().startswith(codecs.BOM_UTF32_LE) else "utf-16"
+            raise InputError(
+                f"{file.name}, line 1: this is not {options.encoding.upper()} text, but {wide.upper()}. "
+                f"Give {option('encoding', wide)}."
+            )
         self._chunks = text_chunks(file, options)
         self._line = 1 + options.skip_rows
         self.head = b""
@@ -77,6 +89,10 @@ class TextFile:
         self.head = self.head.removeprefix(codecs.BOM_UTF8)
         if 0 in self.head[:2]:  # UTF-16 without its mark is valid UTF-8, with a zero in each pair of bytes
             raise undecodable(self.name, options.encoding)
+        if _OPENING_FENCE.match(self.head):
+            self.skip_lines(1)
+            self.head = _CLOSING_FENCE.sub(b"", self.head)
+            self._chunks = (_CLOSING_FENCE.sub(b"", chunk) for chunk in self._chunks)
         self.sep = options.sep
         if declared := re.match(rb'"?sep=([!-~\t])"?[,;\t]*(?=[\r\n])', self.head):
             self.sep = self.sep or declared[1].decode()
