@@ -235,3 +235,23 @@ def test_histograms_filled_by_columns_agree_with_those_of_one_column(kind, n_col
         assert scores[at] == pytest.approx(
             model.fit(X[:, [at]], y, weights).split_table()["score"][0].as_py()
         )
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_c45_rules_out_only_the_cuts_that_a_scan_would(seed):
+    """Small branches of a wide split bound the gain of a fine column, instead of scanning the shared rows."""
+    random = np.random.default_rng(seed)
+    wide, fine = random.integers(20, size=900), random.permutation(900) * 1.0
+    labels = np.where(wide < 8 + seed, fine > 450, wide % 2) ^ (random.random(900) < 0.02)
+    column = pa.array(np.char.zfill(wide.astype(str), 3), mask=random.random(900) < 0.6)
+    table, weights = pa.table({"wide": column, "fine": fine}), np.full(900, 1.0 + seed % 2)
+    model = rw.C45Classifier(prune=False, max_depth=2).fit(table, labels, weights)
+    # A second category that is too wide for a histogram makes every branch scan its rows.
+    gaps = pa.DictionaryArray.from_arrays(np.arange(900, dtype=np.int32) % 300, np.arange(300))
+    light = np.append(weights, np.full(900, 1e-300))
+    padded = pa.concat_tables(
+        [table.append_column("gaps", pa.nulls(900, gaps.type)), table.append_column("gaps", gaps)]
+    )
+    scanned = rw.C45Classifier(prune=False, max_depth=2).fit(padded, np.tile(labels, 2), light)
+    assert model.get_n_leaves() > 20
+    assert model.to_text() == scanned.to_text()

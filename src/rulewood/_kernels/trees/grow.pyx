@@ -177,7 +177,8 @@ cdef class Grower:
         cdef Node *node = self.nodes.at(slice.node)
         if self._is_leaf(node):
             return False
-        if not self._scans_unsettled():
+        self.scanner.tabled_only = self._scans_unsettled()
+        if not self.scanner.tabled_only:
             settle(slice)
         self._prepare_histogram(node)
         cdef int64_t column = self.scanner.choose(node, slice.rows, slice.count, self.bud.histogram)
@@ -217,15 +218,22 @@ cdef class Grower:
                 self.dealer.route(self.scanner.profile.bins[i], self.scanner.grouper.groups[i].branch, -1)
         return 0
 
-    cdef bint _scans_unsettled(self) noexcept nogil:
+    cdef int _scans_unsettled(self) except -1 nogil:
         """Whether the node's shared rows can be scanned from their histogram alone, without a copy."""
-        cdef int64_t n_columns = self.training.n_columns, n_tabled = self.training.layout.n_tabled
-        cdef int32_t parted = self.bud.parted_column
-        if self.bud.slice.n_shared <= self.bud.slice.count:
+        cdef const Slice *slice = &self.bud.slice
+        cdef int64_t column
+        if slice.n_shared <= slice.count:
             return False
-        if n_tabled and not self._repays_histogram(self.bud.slice.n_shared):
+        if self.training.layout.n_tabled and not self._repays_histogram(slice.n_shared):
             return False
-        return n_tabled + (parted >= 0 and self.training.columns[parted].offset < 0) == n_columns
+        for column in range(self.training.n_columns):
+            if self.training.columns[column].offset >= 0 or column == self.bud.parted_column:
+                continue
+            if not self.training.columns[column].numeric or slice.n_shared < max(16 * slice.count, 256):
+                return False
+            if self.dealer.shared.might_cut(slice, column):
+                return False
+        return True
 
     cdef bint _is_leaf(self, const Node *node) noexcept nogil:
         cdef double slack = c45_tolerance() if self.settings.c45 else 1e-9

@@ -1,12 +1,19 @@
 """C4.5's rows with a missing value, which go down every branch: summed once, not once for each branch."""
 
 cimport cython
+from libc.math cimport INFINITY, log2
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
-from libc.string cimport memcmp, memcpy
+from libc.string cimport memcmp, memcpy, memset
 
 from rulewood._kernels.buffer cimport Buffer
 from rulewood._kernels.trees.layout cimport Row, Slice
+from rulewood._kernels.trees.split.criteria cimport class_spread
 from rulewood._kernels.trees.training cimport Training
+
+cdef enum:
+    # A column with too many values for a histogram is summed in this many blocks of them.
+    BLOCKS = 256
+    MOST_BLOCK_CELLS = 1 << 22
 
 
 @cython.final
@@ -17,6 +24,8 @@ cdef class SharedRows:
         self.training = training
         self.totals, self.condensed = Buffer(sizeof(Row)), Buffer(sizeof(Row))
         self.histogram, self.slots = Buffer(sizeof(double)), Buffer(sizeof(int32_t))
+        self.blocks, self.scratch = Buffer(sizeof(double)), Buffer(sizeof(double))
+        self.row_bins = Buffer(sizeof(int32_t))
 
     cdef void forget(self, const Row *rows) noexcept nogil:
         """Other rows now lie at this address."""
@@ -24,6 +33,8 @@ cdef class SharedRows:
             self.totalled = NULL
         if self.tabulated == rows:
             self.tabulated = NULL
+        if self.blocked == rows:
+            self.blocked = NULL
 
     cdef int64_t merge(self, const Row *rows, int64_t count, Row *merged) except -1 nogil:
         """Rows of one class that agree in every bin become one row of their joint weight. Gives how many."""
@@ -84,4 +95,67 @@ cdef class SharedRows:
         cdef double share = slice.share
         for i in range(size):
             histogram[i] += share * whole[i]
+        return 0
+
+    cdef int might_cut(self, const Slice *slice, int64_t column) except -1 nogil:
+        """False only if no cut of this numeric column gains the bits that C4.5 charges for it.
+
+        More rows never lower a spread, so a cut inside a block costs at least its sides without that block.
+        """
+        cdef int64_t i, k, width = self.training.settings.width, size = BLOCKS * (width + 1)
+        cdef int64_t n_values = self.training.columns[column].n_values
+        if self.training.n_columns * size > MOST_BLOCK_CELLS:
+            return True
+        if self.blocked != slice.shared:
+            self._sum_blocks(slice)
+        cdef const double *shared = <const double *>self.blocks.data + column * size
+        cdef const double *n_distinct = shared + BLOCKS * width
+        cdef double *table = <double *>self.scratch.zeroed(size + BLOCKS + width)
+        cdef double *costs = table + BLOCKS * width
+        cdef double *below = costs + BLOCKS
+        cdef double *running = below + BLOCKS
+        cdef int32_t *bins = <int32_t *>self.row_bins.reserve(slice.count)
+        for i in range(BLOCKS * width):
+            table[i] = slice.share * shared[i]
+        self.training.gather(column, slice.rows, slice.count, bins)
+        for i in range(slice.count):
+            if bins[i] < n_values:
+                table[<int64_t>bins[i] * BLOCKS // n_values * width + slice.rows[i].label] += slice.rows[i].value
+        for i in range(BLOCKS):
+            costs[i] = class_spread(&self.training.criterion, <const double *>running, width, &below[i])
+            for k in range(width):
+                running[k] += table[i * width + k]
+        cdef double known, above, cost = INFINITY, n_cuts = 0
+        cdef double whole = class_spread(&self.training.criterion, <const double *>running, width, &known)
+        cdef double least = max(self.training.settings.min_leaf, min(0.1 * known / width, 25))
+        memset(running, 0, width * sizeof(double))
+        for i in range(BLOCKS - 1, -1, -1):
+            costs[i] += class_spread(&self.training.criterion, <const double *>running, width, &above)
+            if min(known - above, known - below[i]) >= least - 1e-5:
+                cost = min(cost, costs[i])
+            if min(above, below[i]) >= least:
+                n_cuts += n_distinct[i]
+            for k in range(width):
+                running[k] += table[i * width + k]
+        return whole - cost > log2(max(n_cuts, 1))
+
+    cdef int _sum_blocks(self, const Slice *slice) except -1 nogil:
+        """For each numeric column outside the histograms: each block's class weights, then its distinct bins."""
+        cdef int64_t i, column, block, n_values, width = self.training.settings.width
+        cdef int32_t *bins = <int32_t *>self.row_bins.reserve(slice.n_shared)
+        cdef double *table = <double *>self.blocks.zeroed(self.training.n_columns * BLOCKS * (width + 1))
+        cdef int32_t *seen
+        for column in range(self.training.n_columns):
+            n_values = self.training.columns[column].n_values
+            if self.training.columns[column].numeric and self.training.columns[column].offset < 0:
+                seen = <int32_t *>self.slots.zeroed(n_values)
+                self.training.gather(column, slice.shared, slice.n_shared, bins)
+                for i in range(slice.n_shared):
+                    if bins[i] < n_values:
+                        block = <int64_t>bins[i] * BLOCKS // n_values
+                        table[block * width + slice.shared[i].label] += slice.shared[i].value
+                        table[BLOCKS * width + block] += not seen[bins[i]]
+                        seen[bins[i]] = True
+            table += BLOCKS * (width + 1)
+        self.blocked = slice.shared
         return 0

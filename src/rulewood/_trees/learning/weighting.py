@@ -38,7 +38,7 @@ def reweighted(data: Dataset, factors: Floats | None) -> Floats | None:
     """
     counts = data.weights
     if counts is not None and (counts != np.floor(counts)).any():
-        shares = counts if factors is None else counts * factors
+        shares = counts / counts.max() * (1 if factors is None else factors)
         return _rounded(shares * min(shares.sum() / (shares * shares).sum(), counts.sum() / shares.sum()))
     if factors is None:
         return counts

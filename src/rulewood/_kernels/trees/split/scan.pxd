@@ -29,6 +29,7 @@ cdef class Scanner:
     cdef const Row *rows
     cdef int64_t count
     cdef Histogram histogram
+    cdef bint tabled_only  # whether the columns outside the histogram are known to have no valid split
     cdef double weight, impurity, tolerance, least
 
     cdef int64_t choose(

@@ -46,7 +46,7 @@ cdef class Scanner:
             if stopped(self.training.stop):
                 return -1
             self.splits[column].valid = False
-            if self._is_drawn(column):
+            if self._is_drawn(column) and not (self.tabled_only and self.training.columns[column].offset < 0):
                 self.score(column)
         chosen = self._best_column()
         if chosen >= 0 or self.settings.column_share >= 1:
