@@ -12,7 +12,7 @@ from rulewood._runtime.arrays import Array, Floats
 from rulewood._runtime.job import Job
 from rulewood._tables import as_arrow
 from rulewood._trees.kernel_records import OUTLIER
-from rulewood._trees.tails import TAIL_BINS, TAIL_SHARE, Targets, tail_gaps
+from rulewood._trees.tails import TAIL_BINS, TAIL_SHARE, Gaps, OpenScale, Targets
 
 MOST_BINS = 65_535
 _AUTO_BINS = 255
@@ -58,39 +58,6 @@ class Scale:
         return cuts
 
 
-@dataclass(frozen=True)
-class OpenScale:
-    """A scale whose tails, the values below `first` and above `last`, are cut once they have been found."""
-
-    first: Array  # these two have one value each, of the column's type
-    cuts: Floats
-    last: Array
-    at_values: bool
-
-    @property
-    def n_bins(self) -> int:
-        return len(self.cuts) + 2 * TAIL_BINS + 1
-
-    @property
-    def edges(self) -> Floats:
-        return np.concatenate([np.nextafter(self.first.astype(np.float64), -np.inf), self.cuts, self.last])
-
-    def closed(self, values: Floats, rows: Array, targets: Targets) -> Scale:
-        """`values` are those of both tails, sorted, and `rows` are theirs."""
-        n_low, size = int(np.searchsorted(values, self.first[0])), len(values)
-        lower, upper = values[:n_low], values[n_low:]
-        low = tail_gaps(lower, rows[:n_low], targets)
-        high = size - tail_gaps(upper[::-1].copy(), rows[n_low:][::-1], targets)[::-1]
-        # With the two ends of the middle among the values, each gap lies just before one of them.
-        ordered = np.concatenate([lower, self.first, self.last, upper]).astype(self.first.dtype)
-        low, high = np.append(low, [n_low] * (n_low > 0)), np.append([n_low] * (n_low < size), high) + 2
-        gaps = np.concatenate([low, high]).astype(np.intp)
-        cuts = _cuts(ordered[gaps - 1], ordered[gaps], self.at_values)
-        unused = np.full(TAIL_BINS, np.inf)
-        parts = -unused[len(low) :], cuts[: len(low)], self.cuts, cuts[len(low) :], unused[len(high) :]
-        return Scale(np.concatenate(parts), exact=False)
-
-
 class Scaler:
     """Makes the scales of one table. If `at_values`, a cut is a training value, not a midpoint."""
 
@@ -118,18 +85,16 @@ class Scaler:
         if len(values) <= self._max_bins:
             return Scale(values, exact=True)
         if self._max_bins < _LEAST_BINS_FOR_TAILS:
-            return Scale(self._quantile_cuts(values, counts, self._max_bins), exact=False)
+            return Scale(
+                _cuts([_quantile_gaps(values, counts, self._max_bins)], self._at_values)[0], exact=False
+            )
         running = np.cumsum(counts)
         first, last = np.searchsorted(running, running[-1] * np.array([TAIL_SHARE, 1 - TAIL_SHARE]))
         # An infinity is a tail's, since nothing lies beyond it.
         first, last = np.clip([first, last], int(np.isinf(values[0])), len(values) - 1 - np.isinf(values[-1]))
         middle = slice(first, last + 1)
-        cuts = self._quantile_cuts(values[middle], counts[middle], self._max_bins - 2 * TAIL_BINS)
-        return OpenScale(values[[first]], cuts, values[[last]], self._at_values)
-
-    def _quantile_cuts(self, values: Array, counts: Array, n_bins: int) -> Floats:
-        last = _quantile_ends(counts, n_bins) if len(values) > n_bins else np.arange(len(values) - 1)
-        return _cuts(values[last], values[last + 1], self._at_values)
+        gaps = _quantile_gaps(values[middle], counts[middle], self._max_bins - 2 * TAIL_BINS)
+        return OpenScale(values[[first]], gaps, values[[last]], self._at_values)
 
 
 def bin_table(
@@ -139,12 +104,17 @@ def bin_table(
 
     A categorical column's scale is its number of values.
     """
+    opened = {at: scale for at, scale in enumerate(scales) if isinstance(scale, OpenScale)}
+    at_values = any(scale.at_values for scale in opened.values())
+    middles = dict(zip(opened, _cuts([scale.middle for scale in opened.values()], at_values), strict=True))
     binner = Binner()
-    for scale in scales:
+    for at, scale in enumerate(scales):
         if isinstance(scale, int):
             binner.add_categories(scale)
+        elif isinstance(scale, Scale):
+            binner.add_numbers(scale.edges, 0)
         else:
-            binner.add_numbers(scale.edges, TAIL_BINS - 1 if isinstance(scale, OpenScale) else 0)
+            binner.add_numbers(scale.edges(middles[at]), TAIL_BINS - 1)
     n_rows = len(arrays[0])
     columns = Columns(arrays, n_rows)
     bins = np.empty((n_rows, len(arrays)), np.min_scalar_type(max(map(bin_count, scales))))
@@ -158,18 +128,23 @@ def bin_table(
     by_column = np.argsort(outliers["column"].astype(np.min_scalar_type(len(scales))), kind="stable")
     ends = np.append(0, np.cumsum(np.bincount(outliers["column"], minlength=len(scales))))
 
-    def close(at: int) -> Scale | int:
-        if not isinstance(scale := scales[at], OpenScale):
-            return scale
+    def spread(at: int) -> tuple[Gaps, Gaps]:
         own = outliers.take(by_column[ends[at] : ends[at + 1]])
-        own = own.take(np.argsort(own["value"]))
-        values, rows = own["value"].copy(), own["row"].astype(np.int64)
-        closed = scale.closed(values, rows, targets)
-        sizes = np.diff(np.searchsorted(values, closed.marks, side="right"), prepend=0, append=len(values))
-        bins[rows, at] = np.repeat(np.arange(closed.n_bins, dtype=bins.dtype), sizes)
-        return closed
+        order = np.argsort(own["value"])
+        rows = own["row"][order].astype(np.int64)
+        low, high, bins[rows, at] = opened[at].tails(own["value"][order], rows, targets)
+        return low, high
 
-    closed = job.map(close, range(len(scales)), cost=50.0 * len(outliers))
+    tails = job.map(spread, opened, cost=50.0 * len(outliers))
+    cuts, unused = _cuts([gaps for pair in tails for gaps in pair], at_values), np.full(TAIL_BINS, np.inf)
+    marks = {
+        at: np.concatenate([-unused[len(low) :], low, middles[at], high, unused[len(high) :]])
+        for at, low, high in zip(opened, cuts[::2], cuts[1::2], strict=True)
+    }
+    closed = [
+        Scale(marks[at], exact=False) if isinstance(scale, OpenScale) else scale
+        for at, scale in enumerate(scales)
+    ]
     return bins, closed, any(missing for missing, _ in filled)
 
 
@@ -178,8 +153,21 @@ def bin_count(scale: Scale | OpenScale | int) -> int:
     return scale if isinstance(scale, int) else scale.n_bins
 
 
-def _cuts(lower: Array, upper: Array, at_values: bool) -> Floats:
-    return cuts_at(lower) if at_values else midpoints(lower, upper)
+def _cuts(gaps: list[Gaps], at_values: bool) -> list[Floats]:
+    """The cuts of many columns at once, since finding short ones takes many small steps."""
+    found: dict[int, Floats] = {}
+    for kind in {each.lower.dtype for each in gaps}:
+        alike = {at: each for at, each in enumerate(gaps) if each.lower.dtype == kind}
+        lower, upper = map(np.concatenate, zip(*alike.values(), strict=True))
+        cuts = cuts_at(lower) if at_values else midpoints(lower, upper)
+        ends = np.cumsum([len(each.lower) for each in alike.values()])
+        found.update(zip(alike, np.split(cuts, ends[:-1]), strict=True))
+    return [found[at] for at in range(len(gaps))]
+
+
+def _quantile_gaps(values: Array, counts: Array, n_bins: int) -> Gaps:
+    last = _quantile_ends(counts, n_bins) if len(values) > n_bins else np.arange(len(values) - 1)
+    return Gaps(values[last], values[last + 1])
 
 
 def _distinct(values: Array, weights: Floats | None) -> tuple[Array, Array]:

@@ -7,13 +7,13 @@ import numpy as np
 from rulewood._runtime.arrays import Array
 from rulewood._runtime.errors import LimitError
 from rulewood._runtime.job import Job
-from rulewood._trees.binning import OpenScale, Scale, Scaler, bin_table
+from rulewood._trees.binning import Scale, Scaler, bin_table
 from rulewood._trees.features import Feature, chosen_categorical, learn_feature
 from rulewood._trees.inputs.by_class import class_factors, cost_matrix
 from rulewood._trees.inputs.screening import screen_columns
 from rulewood._trees.inputs.validate_x import check_fit_inputs, filtered, read_inputs
 from rulewood._trees.inputs.validate_y import encode_classes, encode_numbers, read_target, read_weights
-from rulewood._trees.tails import Targets
+from rulewood._trees.tails import OpenScale, Targets
 from rulewood._trees.tree import Schema
 
 MOST_ROWS = 2**31 - 2
@@ -53,6 +53,8 @@ class Dataset:
         weights = read_weights(sample_weight, inputs.n_rows)
         if weights is not None and not (present := weights > 0).all():
             inputs, target, weights = inputs.filtered(present), filtered(target, present), weights[present]
+        self.classes: Array | None
+        self.targets: Array
         self.classes, self.targets = (None, encode_numbers(target)) if regression else encode_classes(target)
         if class_weight is not None and self.classes is not None:
             # A class of weight 0 keeps its rows and its column of probabilities, but sways nothing.

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache, reduce
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -66,7 +66,7 @@ def count_rules(model: RuleList, array_of: Callable[[int], Array], targets: Arra
     """The rows that meet each rule, whatever comes before it. A target is a class's position, or -1."""
     labels = model.labels[:-1]
 
-    def count(rows: slice, matches: Iterator[Bools]) -> list[tuple[int, int]]:
+    def count(rows: slice, matches: Iterator[Bools]) -> list[tuple[Any, Any]]:
         of_class = cache(lambda label: targets[rows] == label)
         return [
             (np.count_nonzero(met), np.count_nonzero(met & of_class(label)))

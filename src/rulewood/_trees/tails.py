@@ -1,6 +1,7 @@
 """Where to cut the tails of a binned column. Rare events live there, and equal bins would hide them."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +20,51 @@ class Targets:
     values: Array
     n_classes: int
     weights: Floats | None
+
+
+class Gaps(NamedTuple):
+    """Pairs of neighbouring values, with a cut to go between each."""
+
+    lower: Array
+    upper: Array
+
+
+@dataclass(frozen=True)
+class OpenScale:
+    """A scale whose tails, the values below `first` and above `last`, are cut once they have been found."""
+
+    first: Array  # these two have one value each, of the column's type
+    middle: Gaps
+    last: Array
+    at_values: bool
+
+    @property
+    def n_bins(self) -> int:
+        return len(self.middle.lower) + 2 * TAIL_BINS + 1
+
+    def edges(self, cuts: Floats) -> Floats:
+        """Those that part the tails from the middle, around the `cuts` of the middle."""
+        return np.concatenate([np.nextafter(self.first.astype(np.float64), -np.inf), cuts, self.last])
+
+    def tails(self, values: Floats, rows: Array, targets: Targets) -> tuple[Gaps, Gaps, Array]:
+        """The gaps of the low and the high tail, and each value's bin. The values are sorted."""
+        n_low, size = int(np.searchsorted(values, self.first[0])), len(values)
+        low = tail_gaps(values[:n_low], rows[:n_low], targets)
+        high = size - tail_gaps(values[n_low:][::-1].copy(), rows[n_low:][::-1], targets)[::-1]
+        low = np.append(low, np.full(int(n_low > 0), n_low))
+        high = np.append(np.full(int(n_low < size), n_low), high)
+        # Unused bins lie at the far ends.
+        last_inner = self.n_bins - 1 - TAIL_BINS
+        used = np.r_[TAIL_BINS - len(low) : TAIL_BINS, last_inner + 1 : last_inner + 1 + len(high)]
+        sizes = np.diff(np.concatenate([[0], low, high[1:], [size] * (n_low < size)])).astype(np.intp)
+        ordered = np.concatenate([values[:n_low], self.first, self.last, values[n_low:]]).astype(
+            self.first.dtype
+        )
+        return (
+            Gaps(ordered[low - 1], ordered[low]),
+            Gaps(ordered[high + 1], ordered[high + 2]),
+            np.repeat(used, sizes),
+        )
 
 
 def tail_gaps(values: Floats, rows: Counts, targets: Targets) -> Counts:

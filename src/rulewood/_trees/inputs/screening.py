@@ -67,7 +67,7 @@ def _is_id(feature: Feature, array: Array) -> bool:
         return False
     if not feature.numeric:
         n_values = len(feature.labels)
-        return n_values >= _LEAST_VALUES and n_values >= 0.9 * np.count_nonzero(array >= 0)
+        return n_values >= _LEAST_VALUES and n_values >= 0.9 * int(np.count_nonzero(array >= 0))
     if len(array) < _LEAST_VALUES or not _ID_NAME.fullmatch(feature.name):
         return False
     first = array[:100_000]

@@ -44,10 +44,10 @@ def fit_committee(data: Dataset, recipe: Recipe, trials: int, job: Job) -> Commi
     misses, scores = np.zeros(data.n_rows), np.zeros((len(labels[sample]), data.n_classes))
     members, opinions = [], []
     for trial in range(trials):
-        # The sum of misses is held to what ten trials can give.
-        factors = 1 + (misses * min(1, 10 / trial)) ** 3 if trial else stress
-        if trial and stress is not None:
-            factors = factors * stress
+        factors = stress
+        if trial:
+            # The sum of misses is held to what ten trials can give.
+            factors = (1 + (misses * min(1, 10 / trial)) ** 3) * (1 if stress is None else stress)
         own = replace(recipe, column_share=_COLUMN_SHARE, seed=trial) if trial else recipe
         pruned = grow_pruned(data, reweighted(data, factors), own, job, _STRICTNESS)
         opinion = node_probabilities(pruned, data)
