@@ -8,7 +8,7 @@ import pytest
 
 import rulewood as rw
 from rulewood._columns.conditions import shortest_cuts
-from rulewood._kernels.trees.subtrees import cheapest_subtree
+from rulewood._kernels.trees.learning.subtrees import cheapest_subtree
 from rulewood._kernels.trees.tails import best_cut
 from rulewood._runtime.job import Job
 from rulewood._trees.conditions import Condition

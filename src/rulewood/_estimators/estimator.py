@@ -77,6 +77,7 @@ class Estimator(Exports):
                 style=self._style,
                 categorical=self.categorical,
                 max_bins=self._bin_limit(),
+                exact_rows=self._exact_rows(),
                 class_weight=getattr(self, "class_weight", None),
                 costs=getattr(self, "costs", None),
             )
@@ -141,6 +142,10 @@ class Estimator(Exports):
         if self.max_depth is None:
             return Recipe.max_depth
         return min(check_integer("max_depth", self.max_depth, least=0), Recipe.max_depth)
+
+    def _exact_rows(self) -> int:
+        """The most rows in which `max_bins="auto"` keeps every distinct value."""
+        return MOST_BINS
 
     def _bin_limit(self) -> int | None:
         bins = self.max_bins

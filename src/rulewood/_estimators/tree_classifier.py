@@ -46,7 +46,7 @@ class TreeClassifier(BaseClassifier):
         Further columns to treat as categories with no order, by name or position.
     max_bins : int or "auto"
         The most bins of a numeric column, from 2 to 65,535. "auto" keeps every distinct value in up to 65,535
-        rows, and 255 bins in more.
+        rows (10,000 for a committee), and 255 bins in more.
     n_jobs : int, optional
         Threads; by default every core. The model does not depend on it.
 
@@ -138,6 +138,9 @@ class TreeClassifier(BaseClassifier):
     def _votes(self, X: Any) -> Floats:
         with Job("predict", self.n_jobs) as job:
             return summed_votes(self._model, X, job, type(self).__name__)
+
+    def _exact_rows(self) -> int:
+        return super()._exact_rows() if self.trials == 1 else 10_000
 
     def _recipe(self) -> Recipe:
         check_integer("trials", self.trials, least=1)

@@ -59,10 +59,20 @@ class Scale:
 
 
 class Scaler:
-    """Makes the scales of one table. If `at_values`, a cut is a training value, not a midpoint."""
+    """Makes the scales of one table. If `at_values`, a cut is a training value, not a midpoint.
 
-    def __init__(self, n_rows: int, max_bins: int | None, weights: Floats | None, at_values: bool) -> None:
-        self._max_bins = max_bins or (MOST_BINS if n_rows <= MOST_BINS else _AUTO_BINS)
+    Unless `max_bins` is given, every distinct value has a bin in up to `exact_rows` rows.
+    """
+
+    def __init__(
+        self,
+        n_rows: int,
+        max_bins: int | None,
+        weights: Floats | None,
+        at_values: bool,
+        exact_rows: int = MOST_BINS,
+    ) -> None:
+        self._max_bins = max_bins or (MOST_BINS if n_rows <= exact_rows else _AUTO_BINS)
         self._at_values = at_values
         self._sample: Array | slice = slice(None)
         size = max(self._max_bins, _AUTO_BINS) * _SAMPLE_ROWS_PER_BIN

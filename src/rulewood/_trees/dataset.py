@@ -7,7 +7,7 @@ import numpy as np
 from rulewood._runtime.arrays import Array
 from rulewood._runtime.errors import LimitError
 from rulewood._runtime.job import Job
-from rulewood._trees.binning import Scale, Scaler, bin_table
+from rulewood._trees.binning import MOST_BINS, Scale, Scaler, bin_table
 from rulewood._trees.features import Feature, chosen_categorical, learn_feature
 from rulewood._trees.inputs.by_class import class_factors, cost_matrix
 from rulewood._trees.inputs.screening import screen_columns
@@ -40,6 +40,7 @@ class Dataset:
         style: Style,
         categorical: object = None,
         max_bins: int | None = None,
+        exact_rows: int = MOST_BINS,
         class_weight: object = None,
         costs: object = None,
     ) -> None:
@@ -65,7 +66,7 @@ class Dataset:
 
         recommended = style == "recommended"
         chosen = chosen_categorical(inputs, categorical)
-        scaler = Scaler(self.n_rows, max_bins, weights, at_values=style == "values")
+        scaler = Scaler(self.n_rows, max_bins, weights, style == "values", exact_rows)
 
         def learn(at: int) -> tuple[Feature, Array, Scale | OpenScale | int]:
             feature, array = learn_feature(inputs.names[at], inputs.columns[at], at in chosen, recommended)

@@ -6,8 +6,9 @@ from statistics import NormalDist
 
 import numpy as np
 
-from rulewood._kernels.trees.grow import Seed, grow, root
+from rulewood._kernels.trees.grow import grow
 from rulewood._kernels.trees.prune import prune
+from rulewood._kernels.trees.seeds import Seed, root
 from rulewood._kernels.trees.split.grouping import MOST_VALUES
 from rulewood._kernels.trees.training import Training
 from rulewood._runtime.arrays import Array, Floats

@@ -15,7 +15,7 @@ ctypedef fused bin_t:
 
 cdef enum:
     # This many rows of every column stay in cache while they are binned.
-    TILE = 256
+    TILE = 512
     MOST_CELLS = 4096
 
 

@@ -4,7 +4,7 @@ cimport cython
 from libc.math cimport fabs
 from libc.stdint cimport int32_t, int64_t, uint16_t
 from libc.stdlib cimport free
-from libc.string cimport memcpy, memset
+from libc.string cimport memset
 
 from rulewood._kernels.bits cimport stopped
 from rulewood._kernels.memory cimport allocate
@@ -12,11 +12,10 @@ from rulewood._kernels.buffer cimport Buffer
 from rulewood._kernels.trees.layout cimport ABOVE, AT_MOST, NO_NUMBER, Node, Score, Settings, Slice
 from rulewood._kernels.trees.nodes cimport Nodes
 from rulewood._kernels.trees.partition cimport Dealer, copy_out, settle
+from rulewood._kernels.trees.seeds cimport Bud, Seed, release
 from rulewood._kernels.trees.split.scan cimport Histogram, Scanner
 from rulewood._kernels.trees.split.scoring cimport Split, c45_tolerance
 from rulewood._kernels.trees.training cimport Training
-
-import numpy as np
 
 cdef enum:
     # A histogram's fixed cost, to clear, subtract and read it, is repaid at this many entries for each cell
@@ -24,71 +23,6 @@ cdef enum:
     ENTRIES_PER_CELL = 4
     # Inherited sums this much larger than a node's own have lost too many digits, and are taken afresh.
     STALE_MAGNITUDE = 1024
-
-
-# A node that waits for its turn. It owns its histogram.
-cdef struct Bud:
-    Slice slice
-    Histogram histogram
-    int64_t depth
-    int32_t parted_column  # the category in which its known rows agree and its shared rows are missing, or -1
-    bint overcounts  # whether its histogram still holds the rows of a sibling that was left as a seed
-    bint awaited  # whether it is that sibling
-
-
-cdef void _release(Bud *bud) noexcept nogil:
-    free(bud.slice.owned)
-    free(bud.histogram.stats)
-    bud.slice.owned = NULL
-    bud.histogram.stats = NULL
-
-
-@cython.final
-cdef class Seed:
-    """A node to grow in a task of its own. `node` is its place in the task that left it.
-
-    If it `lacks_histogram`, other tasks `count` its rows first, and it must `adopt` their sum.
-    """
-
-    cdef Bud bud
-    cdef Training training
-    cdef Seed sibling
-    cdef readonly int64_t size
-    cdef readonly int32_t node
-
-    def __dealloc__(self):
-        _release(&self.bud)
-
-    @property
-    def lacks_histogram(self):
-        return self.bud.awaited
-
-    def count(self, int64_t start, int64_t stop):
-        """The histogram of a run of its rows."""
-        cdef Training training = self.training
-        histogram = np.zeros(training.histogram_size, np.int32 if training.settings.counted else np.float64)
-        cdef size_t address = histogram.ctypes.data
-        with nogil:
-            training.accumulate(
-                self.bud.slice.rows + start, stop - start, self.bud.histogram.centre, 1, <void *>address
-            )
-        return histogram
-
-    def adopt(self, bytes histogram not None):
-        self.bud.histogram.stats, self.bud.awaited = allocate(len(histogram), 1), False
-        memcpy(self.bud.histogram.stats, <const char *>histogram, len(histogram))
-        if self.sibling is not None:
-            self.training.subtract(self.sibling.bud.histogram.stats, self.bud.histogram.stats)
-
-
-def root(Training training not None, double centre):
-    """The seed of the whole tree. Targets are summed as deviations from `centre`."""
-    cdef Seed seed = Seed()
-    seed.training, seed.size = training, training.n_rows
-    seed.bud.slice = Slice(0, seed.size, training.rows, training.rows + seed.size, NULL, 0, 0, NULL)
-    seed.bud.histogram.centre, seed.bud.parted_column = centre, -1
-    seed.bud.awaited = training.histogram_size > 0
-    return seed
 
 
 def grow(Seed seed not None, int64_t leave_from, int64_t count_apart_from, charges):
@@ -141,11 +75,11 @@ cdef class Grower:
         self.dealer = Dealer(self.nodes)
 
     def __dealloc__(self):
-        _release(&self.bud)
+        release(&self.bud)
         while self.stack is not None and self.stack.size:
-            _release(<Bud *>self.stack.pop())
+            release(<Bud *>self.stack.pop())
         while self.left is not None and self.left.size:
-            _release(<Bud *>self.left.pop())
+            release(<Bud *>self.left.pop())
         while self.idle_histograms is not None and self.idle_histograms.size:
             free((<void **>self.idle_histograms.pop())[0])
 
@@ -164,7 +98,7 @@ cdef class Grower:
                     (<Bud *>self.stack.data)[base].slice.owned = self.bud.slice.owned
                     self.bud.slice.owned = NULL
             self._recycle(&self.bud.histogram)
-            _release(&self.bud)
+            release(&self.bud)
             first, self.count_apart_from = False, self.training.n_rows + 1
         return 0
 

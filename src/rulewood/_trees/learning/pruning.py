@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulewood._kernels.trees.subtrees import cheapest_subtree, sum_by_node
+from rulewood._kernels.trees.learning.subtrees import cheapest_subtree, sum_by_node
 from rulewood._runtime.arrays import Bools, Floats
 from rulewood._runtime.errors import InputError, LimitError, option
 from rulewood._runtime.job import Job

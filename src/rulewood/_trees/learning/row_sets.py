@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from rulewood._kernels.trees.covers import Covers
+from rulewood._kernels.trees.learning.covers import Covers
 from rulewood._runtime.arrays import Array, Floats
 from rulewood._runtime.job import Job
 from rulewood._trees.conditions import Condition

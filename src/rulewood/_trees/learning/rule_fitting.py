@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rulewood._kernels.trees.subtrees import cheapest_subtree
+from rulewood._kernels.trees.learning.subtrees import cheapest_subtree
 from rulewood._runtime.arrays import Bools, Floats
 from rulewood._runtime.job import Job
 from rulewood._trees.conditions import Condition

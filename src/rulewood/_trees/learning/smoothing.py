@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from rulewood._kernels.trees.subtrees import shrink
+from rulewood._kernels.trees.learning.subtrees import shrink
 from rulewood._runtime.arrays import Floats
 from rulewood._trees.binning import bin_count
 from rulewood._trees.dataset import Dataset

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from rulewood._kernels.trees.subtrees import sum_by_node
+from rulewood._kernels.trees.learning.subtrees import sum_by_node
 from rulewood._runtime.arrays import Counts, Floats
 from rulewood._trees.dataset import Dataset
 from rulewood._trees.growing import WEIGHT_STEP

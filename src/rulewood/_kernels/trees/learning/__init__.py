@@ -1,0 +1,1 @@
+"""Kernels that work on a finished tree or its rules."""
