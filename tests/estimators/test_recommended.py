@@ -211,3 +211,9 @@ def test_ids_are_passed_over(model):
 def test_inside_scikit_learns_ensembles_and_searches(model):
     X, y = load_breast_cancer(return_X_y=True)
     assert model.fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.89
+
+
+def test_a_rule_brackets_a_condition_that_takes_missing_values():
+    X = {"x": [1, 1, 1, 1, 9, None] * 40, "sky": ["sun"] * 120 + ["rain"] * 120}
+    y = [x != 1 and sky == "rain" for x, sky in zip(*X.values(), strict=True)]
+    assert "(x>5 or missing)" in rw.RuleSetClassifier(max_rules=1).fit(X, y).to_text()

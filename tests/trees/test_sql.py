@@ -110,8 +110,8 @@ def test_standard_sql_where_there_is_no_nan_and_no_case_folding(name):
 
 
 def test_a_committee_of_deep_trees(database):
-    table = pa.table({"x": [*range(400), None]})
-    model = rw.TreeClassifier(trials=2).fit(table[:400], np.arange(400) // 10 % 2)
+    table = pa.table({"x": [*range(800), None]})
+    model = rw.TreeClassifier(trials=2).fit(table[:800], np.arange(800) // 20 % 2)
     assert model.get_depth() > 25
     assert_same(database, model, table)
 

@@ -37,7 +37,9 @@ def probability_columns(model: Any, table: pa.Table) -> dict[str, Any]:
 def explanation_columns(model: Any, table: pa.Table) -> dict[str, Any]:
     """A row with several parts reads `60% yes: a and b; 40% no: c`."""
     parts = model.explain(table)
-    texts = pc.binary_join(parts["conditions"], " and ")
+    listed = parts["conditions"].combine_chunks()
+    bracketed = pc.replace_substring_regex(listed.values, r"(?s)^(.* or missing)$", r"(\1)")
+    texts = pa.chunked_array([pc.binary_join(type(listed).from_arrays(listed.offsets, bracketed), " and ")])
     if len(parts) > len(table):
         percents = pa.array(np.rint(100 * parts["weight"].to_numpy()).astype(np.int64)).cast(pa.string())
         labels = pa.array(model._model.class_labels).take(model._class_positions(parts["prediction"]))

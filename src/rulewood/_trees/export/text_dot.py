@@ -19,7 +19,13 @@ def to_text(model: Schema, max_depth: int | None = None) -> str:
     if isinstance(model, RuleList):
         if max_depth is not None:
             raise InputError(f"a list of rules has no levels to leave out. Omit {option('max_depth')}.")
-        tests = [" and ".join(printable(condition.text) for condition in rule) for rule in model.rules]
+        tests = [
+            " and ".join(
+                printable(f"({each.text})" if each.or_missing and len(rule) > 1 else each.text)
+                for each in rule
+            )
+            for rule in model.rules
+        ]
         starts = [f"{'else if' if at else 'if'} {test}" for at, test in enumerate(tests)]
         starts.append("else" if tests else "always")
         return "\n".join(f"{start}: {outcome(model, at)}" for at, start in enumerate(starts))

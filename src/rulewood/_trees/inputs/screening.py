@@ -39,7 +39,7 @@ def screen_columns(
 
 def _problem(feature: Feature, is_id: bool, chosen: bool, passes_over_ids: bool) -> str | None:
     fate = "passes over" if is_id and passes_over_ids else "splits by value"
-    if feature.kind == "date" and len(feature.labels) > 2 and not chosen:
+    if feature.kind == "date" and len(feature.labels) > 2 and not (chosen or passes_over_ids):
         better = by_interface("TreeClassifier or ModelTreeRegressor", "--algorithm tree or model")
         return f"dates, which this tree splits by value. To cut them in order, use {better}."
     if feature.kind == "text" and not (chosen or feature.ordered):

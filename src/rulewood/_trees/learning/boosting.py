@@ -19,8 +19,6 @@ from rulewood._trees.predict import Walk
 from rulewood._trees.tree import Model
 
 _CALIBRATION_CELLS = 200_000
-# A committee's trees are pruned less than one alone, since their errors partly cancel.
-_STRICTNESS = 0.67
 _COLUMN_SHARE = 0.5
 
 
@@ -49,7 +47,7 @@ def fit_committee(data: Dataset, recipe: Recipe, trials: int, job: Job) -> Commi
             # The sum of misses is held to what ten trials can give.
             factors = (1 + (misses * min(1, 10 / trial)) ** 3) * (1 if stress is None else stress)
         own = replace(recipe, column_share=_COLUMN_SHARE, seed=trial) if trial else recipe
-        pruned = grow_pruned(data, reweighted(data, factors), own, job, _STRICTNESS)
+        pruned = grow_pruned(data, reweighted(data, factors), own, job, votes=True)
         opinion = node_probabilities(pruned, data)
         reached = Walk.of_dataset(pruned.model, data, job).nodes()
         misses += 1 - opinion[reached, labels]

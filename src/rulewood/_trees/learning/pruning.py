@@ -20,6 +20,7 @@ from rulewood._trees.tree import Model, Tree
 SIGNIFICANT_BITS = 20
 # These were settled by cross-validation on 47 public tables.
 _LEAF_PRICE = 3
+_VOTERS_PRICE = 2
 _PRICE_GROWTH = 0.4
 _CUT_CHARGE = 1.4
 _NOISY = 0.1
@@ -54,11 +55,12 @@ def checked_confidence(value: object) -> float:
 
 
 def grow_pruned(
-    data: Dataset, weights: Floats | None, recipe: Recipe, job: Job, strictness: float = 1
+    data: Dataset, weights: Floats | None, recipe: Recipe, job: Job, votes: bool = False
 ) -> Pruned:
     """C4.5's estimate of errors prunes clean data too much, and noisy data too little.
 
-    So its pessimism fades as the noise does, and a leaf has a price that rises with the noise.
+    So its pessimism fades as the noise does, and a leaf has a price that rises with the noise. A tree that
+    `votes` pays less for a leaf, as a committee's errors partly cancel, and keeps the full pessimism.
     """
     if max(map(bin_count, data.scales)) * data.n_classes > _MOST_CELLS:
         raise LimitError(
@@ -73,8 +75,10 @@ def grow_pruned(
     for _ in range(2):
         # More rows offer more chances to fit noise.
         noise = estimates[leaves].sum() / tree.weight[0]
-        price = float(strictness * _LEAF_PRICE * noise * (tree.weight[0] / 1000) ** _PRICE_GROWTH)
-        pessimism = min(noise / _NOISY, 1) ** 0.5
+        price = float(
+            (_VOTERS_PRICE if votes else _LEAF_PRICE) * noise * (tree.weight[0] / 1000) ** _PRICE_GROWTH
+        )
+        pessimism = 1 if votes else min(noise / _NOISY, 1) ** 0.5
         leaves = cheapest_subtree(tree.parent, errors + pessimism * (estimates - errors) + price)
     splits = _splits_above(tree, leaves) | _splits_above(tree, informative_leaves(tree))
     return Pruned(model.pruned(~splits)[0], float(errors[leaves].sum() / tree.weight[0]), price)
