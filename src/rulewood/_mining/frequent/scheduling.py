@@ -13,7 +13,7 @@ _TURN_NANOSECONDS = 3e5
 _SECONDS_PER_TASK = 0.2
 # The calling thread cannot see Ctrl-C while it searches.
 _TURNS_ON_CALLING_THREAD = 4
-# The search that finds itemsets faster gets this many times as much time as the other.
+# Time is shared in proportion to the rate of finding itemsets, up to this ratio.
 _LEAD = 12
 
 
@@ -88,10 +88,10 @@ def _finished(searches: Sequence[Search]) -> Search | None:
 
 def _take_turn(searches: Sequence[Search], thread: int) -> bool:
     """Returns whether any search had work for this thread."""
-    leader = max(searches, key=lambda search: search.rate)
+    least_rate = max(search.rate for search in searches) / _LEAD
     unfinished = [search for search in searches if not search.is_done[thread]]
     if unfinished:
-        min(unfinished, key=lambda each: each.seconds / (_LEAD if each is leader else 1)).take_turn(thread)
+        min(unfinished, key=lambda each: each.seconds / max(each.rate, least_rate)).take_turn(thread)
     return bool(unfinished)
 
 
