@@ -16,7 +16,7 @@ _SHAPES = ((16, 2_000, 0.5, 2), (20, 2_000, 0.5, 10), (100, 3_000, 0.05, 2))
 
 class Task(NamedTuple):
     baskets: list[list[int]]
-    count: int
+    min_count: int
     kind: str
 
 
@@ -35,7 +35,7 @@ def _answer(rows: Any) -> list[int]:
 def _ours(task: Task) -> Run:
     db = rw.from_baskets(task.baskets)
     return Run(
-        lambda: rw.mine_itemsets(db, min_count=task.count, kind=task.kind),
+        lambda: rw.mine_itemsets(db, min_count=task.min_count, kind=task.kind),
         lambda table: _answer(zip(table["items"], table["count"], strict=True)),
     )
 
@@ -44,7 +44,7 @@ def _ista(task: Task, tree: str) -> Run:
     import fim
 
     # Without mode "z" it takes over a minute to pick the maximal itemsets of the first shape.
-    options = {"target": task.kind[0], "supp": -task.count, "report": "a", "algo": tree, "mode": "z"}
+    options = {"target": task.kind[0], "supp": -task.min_count, "report": "a", "algo": tree, "mode": "z"}
     return Run(lambda: fim.ista(task.baskets, **options), _answer)
 
 
