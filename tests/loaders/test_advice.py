@@ -333,3 +333,26 @@ def test_an_option_that_mends_too_little_silences_nothing(tmp_path, form, option
     baskets = draw(WORDS, 12)
     db, messages = follow_in_python(save(tmp_path, FORMS[form](baskets)), **options)
     assert in_order(db) == list(map(set, baskets)), messages
+
+
+def test_items_that_differ_only_in_spacing(tmp_path):
+    with pytest.warns(rw.RulewoodWarning, match="differ only in case or spacing"):
+        rw.from_baskets(save(tmp_path, "whole milk,tea\nwhole\u00a0milk\n"))
+
+
+def test_codes_that_a_spreadsheet_rounded(tmp_path):
+    with pytest.warns(rw.RulewoodWarning, match="spreadsheet has rounded"):
+        rw.from_log(save(tmp_path, "o,i\n1,4.00638E+12\n1,tea\n"), transaction="o", item="i")
+    with pytest.warns(rw.RulewoodWarning, match="spreadsheet has rounded"):
+        rw.from_baskets(save(tmp_path, "tea;4,00638E+12\ntea\n"), sep=";")
+
+
+def test_true_and_false_in_other_languages(tmp_path):
+    db = rw.from_onehot(save(tmp_path, "tea;jam\nWAHR;FALSCH\nFAUX;VRAI\n"))
+    assert in_order(db) == [{"tea"}, {"jam"}]
+
+
+def test_aligned_numbers_before_a_tab(tmp_path):
+    path = save(tmp_path, '18.0   8   307.0\t"red van"\n15.0   4   97.00\t"old bus"\n', "cars.data")
+    row = rw.read_table(path, header=False).to_pylist()[1]
+    assert list(row.values()) == [15, 4, 97, "old bus"]

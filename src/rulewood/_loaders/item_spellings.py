@@ -1,4 +1,7 @@
-"""One item in two spellings within a file: `12` and `12.0`, or `Milk` and `milk`."""
+"""Items that a program or a typist has respelt: `12.0`, `Milk` beside `milk`, or `4.00638E+12`."""
+
+import re
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -21,7 +24,7 @@ def as_whole_numbers(labels: pa.Array) -> pa.Array:
     return pc.replace_substring(labels, ".0", "")
 
 
-def warn_of_letter_case(vocabulary: Vocabulary, counts: Counts) -> None:
+def warn_of_near_twins(vocabulary: Vocabulary, counts: Counts) -> None:
     """Only the commonest items are compared, and only words: codes such as `aB3` and `Ab3` do differ."""
     if vocabulary.is_integer:
         return
@@ -30,11 +33,24 @@ def warn_of_letter_case(vocabulary: Vocabulary, counts: Counts) -> None:
         labels = labels.take(np.sort(np.argpartition(counts, -_COMPARED_ITEMS)[-_COMPARED_ITEMS:]))
     spellings: dict[str, str] = {}
     for label in labels.filter(pc.invert(pc.utf8_is_decimal(labels))).to_pylist():
-        other = spellings.setdefault(label.lower(), label)
+        other = spellings.setdefault(" ".join(normalize("NFKC", label).lower().split()), label)
         if other != label and _is_word(label) and _is_word(other):
             warn(
-                f"{other!r} and {label!r} differ only in case, and are counted as two items. If they are "
-                "one, spell them alike in the file."
+                f"{other!r} and {label!r} differ only in case or spacing, and are counted as two items. If "
+                "they are one, spell them alike in the file."
+            )
+            return
+
+
+def warn_of_rounded_codes(vocabulary: Vocabulary) -> None:
+    """A spreadsheet saves a barcode as 4.00638E+12, which makes one item of many."""
+    if vocabulary.is_integer:
+        return
+    for label in vocabulary.labels.filter(pc.match_substring(vocabulary.labels, "E+"))[:20].to_pylist():
+        if re.fullmatch(r"\d(?:[.,]\d{1,5})?E\+\d\d", label):
+            warn(
+                f"the item {label!r} looks like a long code that a spreadsheet has rounded, so different "
+                "items may be counted as one. Export the data again, with that column as text."
             )
             return
 

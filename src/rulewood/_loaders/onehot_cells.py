@@ -11,8 +11,11 @@ from rulewood._tables.core.cells import Place
 from rulewood._tables.core.numbering import distinct, widen_half_floats
 from rulewood._tables.sources.columns import column_to_arrow, integer_text
 
-_YES = {"1", "true", "t", "yes", "y", "x", "✓", "✔"}
-_NO = {"0", "false", "f", "no", "n", "", "?", "-", "na", "nan", "<na>"}
+# Excel writes TRUE and FALSE in its user's language.
+_TRUE = ("true", "wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar")
+_FALSE = ("false", "falsch", "faux", "falso", "onwaar")
+_YES = {"1", *_TRUE, "t", "yes", "y", "x", "✓", "✔"}
+_NO = {"0", *_FALSE, "f", "no", "n", "", "?", "-", "na", "nan", "<na>"}
 _NUMBER = re.compile(r"\+?[0-9]+(?:[.,][0-9]*)?(?:e[-+]?[0-9]+)?")
 
 

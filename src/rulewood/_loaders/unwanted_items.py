@@ -81,6 +81,8 @@ def _stands_among_items(code: int, baskets: Sets) -> bool:
 
 def _short_words(labels: pa.StringArray) -> list[int]:
     """The labels that start and end as placeholders do, which spares a million others the pattern."""
+    if len(labels) < 10:
+        return list(range(len(labels)))
     _, offsets, data = labels.buffers()
     ends, text = (
         np.frombuffer(offsets, np.int32, len(labels) + 1, 4 * labels.offset),

@@ -7,8 +7,14 @@ from typing import Any
 from rulewood._loaders.baskets.options import BasketOptions, as_typed
 from rulewood._loaders.baskets.row_layout import is_stand_in
 from rulewood._loaders.baskets.sample_checks import Packed, Sample
-from rulewood._loaders.baskets.suspected_header import rows_below, suspected_header
-from rulewood._loaders.baskets.table_advice import Shape, how_to_read
+from rulewood._loaders.baskets.suspected_header import read_as_basket, rows_below, suspected_header
+from rulewood._loaders.baskets.table_advice import (
+    Shape,
+    how_to_read,
+    is_coded_table,
+    is_integer_log,
+    is_onehot,
+)
 from rulewood._loaders.column_names import ID_NAME, ITEM_NAME
 from rulewood._loaders.unwanted_items import is_placeholder
 from rulewood._runtime.errors import InputError, option
@@ -122,7 +128,7 @@ class FirstRows:
         body, ids = self._body, self.id_positions
         found = {position: what for position, what in self._non_item_columns().items() if position not in ids}
         items = [position for position in range(body.width) if position not in found and position not in ids]
-        if body.is_onehot(items, has_header=self._top is not None):
+        if is_onehot(body, items, has_header=self._top is not None):
             return self._about_table("onehot")
         like_baskets = self._are_like_baskets(items)
         if ids and not found:
@@ -139,7 +145,7 @@ class FirstRows:
             return f"{self._about_table()} Or are they baskets with an id? {self._give([0])}"
         categories = self._has_sure_suspect() and len(items) > 1 and not like_baskets and not body.is_ragged
         is_table = (
-            found or categories or body.is_integer_log() or (body.is_coded_table() and not body.padding())
+            found or categories or is_integer_log(body) or (is_coded_table(body) and not body.padding())
         )
         return self._about_table() if is_table else None
 
@@ -175,12 +181,7 @@ class FirstRows:
         return f"{self.place(position)} ({', '.join(self.rows[position][:6]):.80})"
 
     def _about_header(self) -> str | None:
-        if not self._has_sure_suspect():
-            return None
-        return (
-            f"{self._top_row()} is read as a basket, but looks like a header. {self._give()} If it is a "
-            f"basket, give {option('header', False)}."
-        )
+        return read_as_basket(self._top_row(), self._give()) if self._has_sure_suspect() else None
 
     def _about_padding(self) -> str | None:
         item = self._body.padding()

@@ -12,7 +12,7 @@ from rulewood._loaders.baskets.in_files import BasketFiles
 from rulewood._loaders.baskets.in_memory import baskets_in_memory
 from rulewood._loaders.baskets.options import BasketOptions, Baskets
 from rulewood._loaders.baskets.whole_baskets import warn_of_joined_items
-from rulewood._loaders.item_spellings import as_whole_numbers, warn_of_letter_case
+from rulewood._loaders.item_spellings import as_whole_numbers, warn_of_near_twins, warn_of_rounded_codes
 from rulewood._loaders.unwanted_items import checked_drop_items, warn_of_placeholders, without_items
 from rulewood._runtime.job import Job
 from rulewood._tables import ReadOptions, is_paths
@@ -123,7 +123,8 @@ def from_baskets(
         index = BlockIndex.from_baskets(sets, len(vocabulary), job)
         warn_of_placeholders(vocabulary, index.item_counts, dropped, sets)
         if in_files:
-            warn_of_letter_case(vocabulary, index.item_counts)
+            warn_of_near_twins(vocabulary, index.item_counts)
+            warn_of_rounded_codes(vocabulary)
         elif not (sep or item_sep):
             warn_of_joined_items(vocabulary, index.item_counts, len(index))
         return Transactions._of(vocabulary, index, ids=_distinct_ids(parts) if ids else None)

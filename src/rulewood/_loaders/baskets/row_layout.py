@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from rulewood._loaders.baskets.in_memory import baskets_of_column
 from rulewood._loaders.baskets.options import BasketOptions, Baskets, as_typed
 from rulewood._loaders.baskets.sample_checks import Sample
+from rulewood._loaders.baskets.suspected_header import read_as_basket
 from rulewood._loaders.column_names import BASKET_NAME
 from rulewood._runtime.arrays import Array
 from rulewood._runtime.errors import InputError, option, warn
@@ -172,10 +173,7 @@ def _header_above_whole_baskets(rows: list[Row], place: Numbered) -> Header | No
     if any(map(BASKET_NAME.fullmatch, first)):
         return find_header(rows, (), True)
     if body.chance_of(first) < 0.1 or weigh(rows[0], rows[1:]).chance == 0:
-        warn(
-            f"{place(0)} is read as a basket ({', '.join(first[:6]):.80}), but looks like a header. Give "
-            f"{option('header', True)}. If it is a basket, give {option('header', False)}."
-        )
+        warn(read_as_basket(f"{place(0)} ({', '.join(first[:6]):.80})", f"Give {option('header', True)}."))
     return None
 
 

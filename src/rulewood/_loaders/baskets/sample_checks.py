@@ -4,7 +4,6 @@ Items come back in other baskets, in other positions and in other company. Ids, 
 that hold several items do not.
 """
 
-import math
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -12,10 +11,7 @@ from functools import cached_property
 from itertools import chain, groupby, islice, pairwise, zip_longest
 from typing import NamedTuple
 
-import numpy as np
-
 from rulewood._loaders.baskets.printed_lists import are_printed_lists
-from rulewood._loaders.onehot_cells import is_flag
 from rulewood._tables.text.detect_header import reach
 from rulewood._tables.text.header_evidence import Row, chance_of_new_value, is_number_or_date, shape
 
@@ -36,10 +32,10 @@ class Sample:
 
     def __init__(self, rows: Sequence[Row]) -> None:
         self.rows = rows
-        self._reaches = list(map(reach, rows))
-        self.width = max(self._reaches, default=0)
+        self.reaches = list(map(reach, rows))
+        self.width = max(self.reaches, default=0)
         self.is_rectangle = all(len(row) >= self.width for row in rows)
-        self.is_ragged = self._reaches.count(self.width) < 0.9 * len(rows)
+        self.is_ragged = self.reaches.count(self.width) < 0.9 * len(rows)
         self.columns = list(islice(zip_longest(*rows, fillvalue=""), min(self.width, _MOST_COLUMNS)))
 
     @cached_property
@@ -167,54 +163,6 @@ class Sample:
         runs = sum(1 for _ in groupby(column))
         return runs if 1 < runs < len(column) and runs <= 1.05 * len(set(column)) else 0
 
-    def is_integer_log(self) -> bool:
-        """A few full columns of integers, of which one is grouped, or two that have little in common."""
-        if not (
-            self.all_digits and 1 < self.width < 7 and len(self.rows) > 3 and min(self._reaches) == self.width
-        ):
-            return False
-        ascending = all(
-            len(a) < len(b) or (len(a) == len(b) and a < b)
-            for row in self.rows
-            for a, b in pairwise(filter(None, row))
-        )
-        if ascending and self.share_items(range(self.width)):
-            return False
-        if any(self.runs(position) > (1 if self.width == 2 else 3) for position in range(self.width)):
-            return True
-        if len(self.rows) < 20 or max(map(len, self.cells)) > 18:
-            return False
-        first, second = (list(map(int, column)) for column in self.columns[:2])
-        # Sorted rows differ by column anyway, but their columns overlap.
-        return self.width == 2 and max(first) < min(second) if ascending else _differ(first, second)
-
-    def is_onehot(self, positions: Sequence[int], *, has_header: bool) -> bool:
-        """Whether these columns hold nothing but yes and no."""
-        if not self.is_rectangle or len(positions) < 2:
-            return False
-        cells = {row[position] for row in self.rows for position in positions}
-        return all(map(is_flag, cells)) and (has_header or self._most_rows_repeat_a_value())
-
-    def is_coded_table(self) -> bool:
-        """Columns of few values each, which reuse the same codes: as items, those would be merged."""
-        if self.is_ragged or len(self.rows) < 10 or self.width < 4 or not self._most_rows_repeat_a_value():
-            return False
-        return 2 * sum(len(set(column)) for column in self.columns) < len(set(self.cells)) * len(self.columns)
-
-    def _most_rows_repeat_a_value(self) -> bool:
-        filled = [list(filter(None, row)) for row in self.rows]
-        return 2 * sum(len(set(row)) < len(row) for row in filled) > len(filled) > 1
-
-    def repeats_or_omits(self, names: Row) -> bool:
-        """Whether each cell is its column's name or empty, with gaps between them, as in a one-hot table."""
-        own = all(
-            len(row) == len(names) and all(cell in ("", name) for cell, name in zip(row, names, strict=True))
-            for row in self.rows
-        )
-        return (
-            own and len(names) > 2 and all(names) and sum(not all(row[: reach(row)]) for row in self.rows) > 1
-        )
-
     def padding(self) -> str | None:
         """An item that fills rows up to one width, and never stands before another."""
         if self.is_ragged or self.width < 3 or len(self.rows) < 3:
@@ -231,18 +179,6 @@ class Sample:
 def _pieces(text: str) -> list[str]:
     lines = text.replace(",", "\n").replace(";", "\n").replace("|", "\n").split("\n")
     return list(filter(None, [piece.strip(" '\"[]{}()") for piece in lines]))
-
-
-def _differ(first: list[int], second: list[int]) -> bool:
-    """Whether two equally long columns clearly differ in their ranges or in their common values."""
-    n = len(first)
-    ranks = np.searchsorted(np.sort(first), first + second), np.searchsorted(np.sort(second), first + second)
-    if np.abs(ranks[0] - ranks[1]).max() > 2.2 * math.sqrt(2 * n):  # Kolmogorov-Smirnov, at 1 in 10,000
-        return True
-    left, right = Counter(first), Counter(second)
-    within = sum(count * (count - 1) for count in (*left.values(), *right.values())) / 2
-    across = sum(count * right[value] for value, count in left.items())
-    return within > 30 and 3 * across < within
 
 
 def _counts_up(column: Sequence[str]) -> bool:

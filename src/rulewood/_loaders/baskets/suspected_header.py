@@ -3,7 +3,9 @@
 from typing import NamedTuple
 
 from rulewood._loaders.baskets.sample_checks import Sample
+from rulewood._loaders.baskets.table_advice import repeats_or_omits
 from rulewood._loaders.column_names import BASKET_NAME, ID_NAME, ITEM_NAME
+from rulewood._runtime.errors import option
 from rulewood._tables.text.detect_header import Header, find_header
 from rulewood._tables.text.header_evidence import Row, is_number, is_number_or_date, shape, weigh
 
@@ -31,10 +33,17 @@ def suspected_header(rows: list[Row]) -> Suspect | None:
     return _judged(rows, first)
 
 
+def read_as_basket(row: str, advice: str) -> str:
+    return (
+        f"{row} is read as a basket, but looks like a header. {advice} "
+        f"If it is a basket, give {option('header', False)}."
+    )
+
+
 def _judged(rows: list[Row], header: Header) -> Suspect | None:
     body, names = rows_below(rows, header), list(filter(None, header.cells))
     unnamed_index = not header.cells[0] and body.width > 1 and body.never_repeats(0)
-    if body.repeats_or_omits(header.cells):
+    if repeats_or_omits(body, header.cells):
         return Suspect(header, True)
     # The numbers that pandas gives its columns come back among those of its rows.
     words = [name for name in names if not (unnamed_index and is_number(name))]

@@ -1,15 +1,86 @@
-"""How to read a file that was given as baskets, but is a log, a one-hot table or records."""
+"""Whether a file that was given as baskets is a log, a one-hot table or records, and how to read it."""
 
+import math
+from collections import Counter
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import Literal
+
+import numpy as np
 
 from rulewood._loaders.baskets.options import as_typed
 from rulewood._loaders.baskets.sample_checks import Sample
 from rulewood._loaders.column_names import ID_NAME, ITEM_NAME
+from rulewood._loaders.onehot_cells import is_flag
 from rulewood._runtime.errors import by_interface
 from rulewood._tables.core.names import stand_in_name
-from rulewood._tables.text.header_evidence import is_number_or_date
+from rulewood._tables.text.detect_header import reach
+from rulewood._tables.text.header_evidence import Row, is_number_or_date
 
 Shape = Literal["log", "table", "onehot"]
+
+
+def is_integer_log(body: Sample) -> bool:
+    """A few full columns of integers, of which one is grouped, or two that have little in common."""
+    if not (
+        body.all_digits and 1 < body.width < 7 and len(body.rows) > 3 and min(body.reaches) == body.width
+    ):
+        return False
+    ascending = all(
+        len(a) < len(b) or (len(a) == len(b) and a < b)
+        for row in body.rows
+        for a, b in pairwise(filter(None, row))
+    )
+    if ascending and body.share_items(range(body.width)):
+        return False
+    if any(body.runs(position) > (1 if body.width == 2 else 3) for position in range(body.width)):
+        return True
+    if len(body.rows) < 20 or max(map(len, body.cells)) > 18:
+        return False
+    first, second = (list(map(int, column)) for column in body.columns[:2])
+    # Sorted rows differ by column anyway, but their columns overlap.
+    return body.width == 2 and max(first) < min(second) if ascending else _differ(first, second)
+
+
+def is_onehot(body: Sample, positions: Sequence[int], *, has_header: bool) -> bool:
+    """Whether these columns hold nothing but yes and no."""
+    if not body.is_rectangle or len(positions) < 2:
+        return False
+    cells = {row[position] for row in body.rows for position in positions}
+    return all(map(is_flag, cells)) and (has_header or _most_rows_repeat_a_value(body))
+
+
+def is_coded_table(body: Sample) -> bool:
+    """Columns of few values each, which reuse the same codes: as items, those would be merged."""
+    if body.is_ragged or len(body.rows) < 10 or body.width < 4 or not _most_rows_repeat_a_value(body):
+        return False
+    return 2 * sum(len(set(column)) for column in body.columns) < len(set(body.cells)) * len(body.columns)
+
+
+def _most_rows_repeat_a_value(body: Sample) -> bool:
+    filled = [list(filter(None, row)) for row in body.rows]
+    return 2 * sum(len(set(row)) < len(row) for row in filled) > len(filled) > 1
+
+
+def repeats_or_omits(body: Sample, names: Row) -> bool:
+    """Whether each cell is its column's name or empty, with gaps between them, as in a one-hot table."""
+    own = all(
+        len(row) == len(names) and all(cell in ("", name) for cell, name in zip(row, names, strict=True))
+        for row in body.rows
+    )
+    return own and len(names) > 2 and all(names) and sum(not all(row[: reach(row)]) for row in body.rows) > 1
+
+
+def _differ(first: list[int], second: list[int]) -> bool:
+    """Whether two equally long columns clearly differ in their ranges or in their common values."""
+    n = len(first)
+    ranks = np.searchsorted(np.sort(first), first + second), np.searchsorted(np.sort(second), first + second)
+    if np.abs(ranks[0] - ranks[1]).max() > 2.2 * math.sqrt(2 * n):  # Kolmogorov-Smirnov, at 1 in 10,000
+        return True
+    left, right = Counter(first), Counter(second)
+    within = sum(count * (count - 1) for count in (*left.values(), *right.values())) / 2
+    across = sum(count * right[value] for value, count in left.items())
+    return within > 30 and 3 * across < within
 
 
 def how_to_read(body: Sample, names: list[str] | None, sep: str | None, likeliest: Shape) -> str:

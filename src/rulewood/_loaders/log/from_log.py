@@ -7,6 +7,7 @@ from typing import Any
 import pyarrow.compute as pc
 
 from rulewood._loaders.baskets.whole_baskets import warn_if_no_log
+from rulewood._loaders.item_spellings import warn_of_rounded_codes
 from rulewood._loaders.log.in_memory import read_into_memory
 from rulewood._loaders.log.source import LogSource
 from rulewood._loaders.unwanted_items import warn_of_placeholders
@@ -129,4 +130,5 @@ def from_log(
             db = build_index(log, out, job)
     warn_if_no_log(db._vocabulary, db._item_counts, len(db), log.transaction[0], log.item)
     warn_of_placeholders(db._vocabulary, db._item_counts, log.drop_items)
+    warn_of_rounded_codes(db._vocabulary)
     return db

@@ -18,6 +18,7 @@ from rulewood._tables.text.text_rows import TextBlock, TextRows
 from rulewood._tables.text.tokenize import TextFile
 
 SEPARATORS = ",;\t|"
+_ALIGNED_NUMBERS = re.compile(r"[-\d.?]+  +[-\d.?]+")
 # Work per column and block is done in Python, so wide tables take larger blocks.
 _BLOCK_BYTES_PER_COLUMN = 2048
 _LARGEST_BLOCK = 32 << 20
@@ -88,6 +89,9 @@ def _best_reading(sample: TextBlock, request: Request) -> TableStart | None:
             f"{sample.name}: both {best.sep!r} and {others[0].sep!r} split the lines into columns. Say which "
             f"is the separator, as in {option('sep', best.sep)}."
         )
+    if best.sep == "\t" and all(_ALIGNED_NUMBERS.match(row[0]) for row in best.rows):  # a tab among blanks
+        spaced = _read(sample, " ", request)
+        return spaced if spaced and len({*map(len, spaced.rows)}) == 1 else best
     return best
 
 

@@ -37,7 +37,8 @@ def json_lines_tasks(file: OpenFile, request: Request) -> Iterator[Task]:
     """A key that a line leaves out is null there. Named columns must occur within the first blocks."""
     request.options.refuse_no_header(f"the JSON Lines file {file.name}")
     blocks = TextFile(file, request.options).line_blocks()
-    first, names, where = [], [], file.name
+    first, where = [], file.name
+    names: list[str] = []
     for block in blocks:
         first.append(_parsed(block))
         names = list(dict.fromkeys([*names, *first[-1].table.column_names]))
