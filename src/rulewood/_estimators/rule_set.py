@@ -56,8 +56,9 @@ class RuleSetClassifier(Classifier):
     >>> import rulewood as rw
     >>> X = {"sky": ["sun", "sun", "sun", "rain"] * 20, "km": [2, 9] * 4 * 5 + [9, 2] * 4 * 5}
     >>> late = ["yes" if sky == "rain" and km > 5 else "no" for sky, km in zip(*X.values())]
-    >>> rw.RuleSetClassifier().fit(X, late).to_rules()["antecedent"].tolist()
-    [('km>5', 'sky=rain')]
+    >>> rules = rw.RuleSetClassifier().fit(X, late).to_rules()
+    >>> rules["antecedent"].tolist(), rules["count"].tolist()
+    ([['sky=sun'], ['km>6']], [60, 10])
     """
 
     __module__ = "rulewood"

@@ -25,7 +25,7 @@ _MOST_NESTED = 10
 
 
 def to_sql(model: Schema, dialect: object) -> str:
-    sql = DIALECTS[check_choice("dialect", dialect, tuple(DIALECTS))]
+    sql = DIALECTS[str(check_choice("dialect", dialect, tuple(DIALECTS)))]
     if isinstance(model, Committee):
         return _best_class(sql, model, _committee_scores(sql, model))
     if isinstance(model, RuleList):

@@ -80,9 +80,9 @@ def predict_linear(
 ) -> tuple[Counts, Floats]:
     """The node where each row stops, and what its equation gives."""
     nodes, predicted = Walk(model, array_of, n_rows, job).nodes(), np.empty(n_rows)
-    used, slots = np.unique(model.equations.column, return_inverse=True)
+    used, places = np.unique(model.equations.column, return_inverse=True)
     cost = 5.0 * n_rows * (len(used) + 1)
-    columns, slots = Columns(job.map(array_of, used.tolist(), cost=cost), n_rows), slots.astype(np.int32)
+    columns, slots = Columns(job.map(array_of, used.tolist(), cost=cost), n_rows), places.astype(np.int32)
 
     def work(start: int) -> None:
         part = slice(start, start + _TASK_ROWS)

@@ -181,11 +181,10 @@ def _importances(nodes: list[Node], terms: Terms, n_columns: int) -> Floats:
     for node in nodes:
         if node.split:
             gain = max(node.fit.error - sum(branch.fit.error for branch in node.branches), 0)
-            changes = sum(
-                ((side.fit.coefficients - node.fit.coefficients) * side.fit.moments.std[:-1]) ** 2
-                * side.fit.moments.weight
-                for side in node.branches
-            )
+            changes = np.zeros(len(node.fit.coefficients))
+            for side in node.branches:
+                moved = (side.fit.coefficients - node.fit.coefficients) * side.fit.moments.std[:-1]
+                changes += moved**2 * side.fit.moments.weight
             # Half of what new slopes gain is due to their terms.
             to_terms = min(changes.sum(), gain) / 2
             totals[node.split.column] += gain - to_terms

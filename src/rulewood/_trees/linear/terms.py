@@ -57,13 +57,13 @@ class Terms:
         indicators = np.empty((data.n_rows, len(indicated)), np.int32)
         for place, column in enumerate(indicated.tolist()):
             indicators[:, place] = self._indicated_terms(data, column)
-        arrays = [*(_finite(data.arrays[column]) for column in self.column[first:]), data.targets]
-        self.units = np.array([1.0] * first + [unit for _, unit in arrays[:-1]] + [safe_unit(data.targets)])
-        numbers = _side_by_side([*(array for array, _ in arrays[:-1]), data.targets], job)
+        arrays = [_finite(data.arrays[column]) for column in self.column[first:]]
+        self.units = np.array([1.0] * first + [unit for _, unit in arrays] + [safe_unit(data.targets)])
+        numbers = _side_by_side([*(array for array, _ in arrays), data.targets], job)
         if (self.units != 1).any():
             numbers /= self.units[first:]
         self._design = Design(numbers, indicators, first, self.weights, job.stop)
-        self.row_cost = 30 + 0.3 * (len(arrays) + len(indicated)) ** 2
+        self.row_cost = 30 + 0.3 * (len(arrays) + 1 + len(indicated)) ** 2
 
     def __len__(self) -> int:
         return len(self.column)
