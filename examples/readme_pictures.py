@@ -16,9 +16,7 @@ folder.mkdir(exist_ok=True)
 db = rw.from_log(examples / "orders.csv", transaction="order_id", item="product")
 rules = rw.mine_rules(db, min_count=8, min_confidence=0.2)
 deliveries = rw.read_table(examples / "deliveries.csv")
-model = rw.TreeClassifier().fit(
-    deliveries.drop_columns(["minutes", "late"]), deliveries["late"]
-)
+model = rw.TreeClassifier().fit(deliveries.drop_columns(["minutes", "late"]), deliveries["late"])
 
 for name, ax in {"scatter": plot.scatter(rules), "tree": plot.tree(model)}.items():
     picture = io.BytesIO()

@@ -18,7 +18,7 @@ from rulewood._transactions.sets import Sets
 def _many_rules(data: Data) -> tuple[rw.Transactions, rw.Rules]:
     db = rw.from_baskets(data.file("retail", "sparse"))
     rules = rw.mine_rules(db, min_count=4, max_size=4)
-    return db, rules[np.random.default_rng(0).permutation(len(rules))[: data.size(1_000_000)]]
+    return db, rules[np.random.default_rng(0).permutation(len(rules))[: data.size(50_000)]]
 
 
 def _our_p_values(case: tuple[rw.Transactions, rw.Rules]) -> Run:
@@ -65,7 +65,7 @@ def _permutations(case: tuple[Any, int]) -> Run:
 def workloads(data: Data) -> Iterator[Workload]:
     contenders = {OURS: _our_p_values, "SciPy": _scipy_p_values}
     close = partial(np.allclose, rtol=1e-7, atol=1e-290)
-    yield Workload("p-values", "a million rules", partial(_many_rules, data), contenders, close)
+    yield Workload("p-values", "50,000 rules", partial(_many_rules, data), contenders, close)
     for path in (data.file("retail", "sparse"), data.file("connect", "dense")):
         for family, options in (
             ("500 groups", {"group_by": "store"}),

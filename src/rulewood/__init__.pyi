@@ -15,10 +15,10 @@ from ._columns.information import information_gain as information_gain
 from ._columns.information import sdr as sdr
 from ._discovery.discover import discover as discover
 from ._estimators.model_tree import ModelTreeRegressor as ModelTreeRegressor
+from ._estimators.rule_set import RuleSetClassifier as RuleSetClassifier
 from ._estimators.textbook import C45Classifier as C45Classifier
 from ._estimators.textbook import ID3Classifier as ID3Classifier
 from ._estimators.textbook import SDRRegressor as SDRRegressor
-from ._estimators.rule_set import RuleSetClassifier as RuleSetClassifier
 from ._estimators.tree_classifier import TreeClassifier as TreeClassifier
 from ._info import info as info
 from ._loaders.baskets.from_baskets import from_baskets as from_baskets

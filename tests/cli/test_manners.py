@@ -58,7 +58,7 @@ def assert_refused(outcome, message):
         ("assess absent.csv rules.txt --correction best", "--correction must be"),
         ("assess absent.csv rules.txt --seed 1", "only with --intervals"),
         ("assess absent.csv rules.txt --group-by store", "only with a log"),
-        (f"assess absent.csv rules.txt {LOG} --group-by store --intervals", "--group-by"),
+        (f"assess absent.csv rules.txt {LOG} --group-by store --improvement", "--group-by"),
         ("assess absent.csv lost.txt", "lost.txt"),
         ("assess - -", "only once"),
         ("compare absent.csv absent.csv rules.txt --alpha 2", "--alpha must be"),

@@ -3,6 +3,7 @@
 import pickle
 from collections import Counter
 from datetime import date, datetime, timedelta
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -92,6 +93,10 @@ class TestItemTable:
         assert "{dairy (1), hot}" in repr(
             rw.assess(shop(0).with_items(PRODUCTS, label="category"), ["1, 3 => 2"])
         )
+
+    def test_a_label_typed_for_an_id_is_explained(self):
+        with pytest.warns(rw.RulewoodWarning, match="'Milk' .the label of 1; name an item by its id"):
+            rw.assess(shop(0), ["Milk => 2"])
 
     def test_a_second_table_adds_columns(self):
         db = shop(0).with_items({"sku": range(1, 7), "margin": range(6)})
@@ -263,6 +268,23 @@ class TestColumns:
     def test_anything_else_is_refused(self, cells):
         with pytest.raises(rw.InputError):
             rw.from_baskets([["a"], ["b"]]).with_columns(week=cells)
+
+    def test_a_series_indexed_by_the_ids_is_aligned(self, tmp_path):
+        log = pd.DataFrame({"order": [9, 7, 7, 8], "item": list("abcd"), "amount": [1, 2, 3, 4]})
+        log.to_csv(tmp_path / "log.csv", index=False)
+        totals = log.groupby("order").amount.sum()
+        for source in (log, tmp_path / "log.csv"):
+            db = rw.from_log(source, transaction="order", item="item")
+            assert db.with_columns(total=totals).attributes["total"].to_pylist() == [1, 5, 4]
+            assert list(map(int, db.filter(totals > 4).ids)) == [7]
+
+    def test_periods_intervals_and_decimals_can_be_used(self):
+        months = pd.Series(pd.period_range("2026-01", periods=2, freq="M"))
+        db = rw.from_baskets([["a", "b"]] * 2).with_columns(
+            month=months, band=pd.cut([1, 9], [0, 5, 10]), due=[Decimal("0.5"), Decimal("0.0")]
+        )
+        rules = rw.assess(db.filter(pc.field("due") > 0), ["a => b"], group_by=["month", "band"])
+        assert (rules["month"].tolist(), rules["band"].tolist()) == (["2026-01"], ["(0, 5]"])
 
     def test_other_kept_columns_make_other_data(self):
         db = shop(0, values=False)

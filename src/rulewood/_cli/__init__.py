@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Sequence
 
 from rulewood._cli.commands import assessment, discover, housekeeping, matching, mining, trees
-from rulewood._cli.messages import say, with_flags
+from rulewood._cli.messages import say
 from rulewood._cli.parser import Parser
 from rulewood._runtime.errors import InputError, RulewoodWarning, command_flags
 from rulewood._version import __version__
@@ -65,11 +65,11 @@ def _run(argv: list[str]) -> int:
     outside = command_flags.set(command.flags)
     with warnings.catch_warnings():
         warnings.simplefilter("default", RulewoodWarning)
-        warnings.showwarning = lambda message, *_, **__: say(f"warning: {with_flags(str(message), command)}")
+        warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
         try:
             args.run(args)
         except (InputError, ImportError) as error:
-            say(f"error: {with_flags(str(error), command)}")
+            say(f"error: {error}")
             return _BAD_INPUT
         finally:
             command_flags.reset(outside)

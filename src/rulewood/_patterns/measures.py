@@ -163,13 +163,13 @@ def rule_measure(
     """A measure for each rule of these counts. A caller that has threads of its own turns `threaded` off."""
     formula = _RULE_FORMULAS[name][1]
     given = (count, antecedent_count, consequent_count, n)
-    counts = [np.broadcast_to(np.asarray(values, np.int64), len(count)) for values in given]
+    counts = [np.broadcast_to(values, len(count)) for values in given]
     result = np.empty(len(count))
 
     def fill(start: int) -> None:
         rows = slice(start, start + _ROWS_IN_CACHE)
         with np.errstate(all="ignore"):
-            result[rows] = formula(Contingency(*(values[rows] for values in counts)))
+            result[rows] = formula(Contingency(*(np.asarray(values[rows], np.int64) for values in counts)))
 
     starts = range(0, len(count), _ROWS_IN_CACHE)
     with Job(name, progress=False) as job:

@@ -27,7 +27,7 @@ _FAULTS = {
     "unclosed": "has a bracket that is never closed. Close it.",
     "brace": f"has a stray brace, or an item with a brace in its name. {_HOW_TO_QUOTE}",
     "negation": "has an item that starts with ! or ¬, but items cannot be negated, except after "
-    f"with_absent (--absent). Or is the sign part of its name? {_HOW_TO_QUOTE}",
+    f"with_absent or --absent. Or is the sign part of its name? {_HOW_TO_QUOTE}",
     "no arrow": "is not a rule. Write it as {a, b} => {c}, or name the columns antecedent and consequent.",
     "arrow": f"has an arrow too many, or an item with an arrow in its name. {_HOW_TO_QUOTE}",
     "tail": "has text after the closing brace. Remove it, or give the file a header that names its columns.",

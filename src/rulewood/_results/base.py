@@ -16,11 +16,12 @@ from rulewood._export.file_metadata import ITEM_COUNTS
 from rulewood._export.format_cells import plain
 from rulewood._export.write import write_table
 from rulewood._patterns.patterns import Patterns
-from rulewood._runtime.arrays import Array, Bools, Counts, Floats, contiguous, frozen, given_column, row_mask
+from rulewood._runtime.arrays import Array, Bools, Counts, Floats, contiguous, frozen, row_mask
 from rulewood._runtime.errors import InputError, unknown_name
 from rulewood._runtime.optional_imports import require
 from rulewood._runtime.pickling import stamped, unstamped
 from rulewood._tables.core.numbering import widen_half_floats
+from rulewood._tables.sources.columns import given_column
 from rulewood._transactions.countable import Countable
 from rulewood._transactions.sets import Sets
 from rulewood._transactions.vocabulary import Item, Vocabulary

@@ -13,6 +13,8 @@ from rulewood._transactions.vocabulary import Item
 
 Items = Item | Iterable[Item]
 
+_COUNTS = ("count", "antecedent_count", "consequent_count", "n")
+
 
 class Rules(PatternTable):
     """An immutable table of rules `antecedent => consequent`, each with the four counts it is judged by.
@@ -53,9 +55,7 @@ class Rules(PatternTable):
         return cls._of(patterns, {**counts, "n": n})
 
     def _four_counts(self) -> tuple[Counts, Counts, Counts, Counts]:
-        both, x, y, n = (
-            self._counts[name] for name in ("count", "antecedent_count", "consequent_count", "n")
-        )
+        both, x, y, n = (self._counts[name] for name in _COUNTS)
         return (
             np.asarray(both, np.int64),
             np.asarray(x, np.int64),
@@ -64,7 +64,7 @@ class Rules(PatternTable):
         )
 
     def _measure(self, name: str) -> Floats:
-        return rule_measure(name, *self._four_counts())
+        return rule_measure(name, *(self._counts[each] for each in _COUNTS))
 
     def containing(
         self, items: Items | None = None, *, antecedent: Items | None = None, consequent: Items | None = None

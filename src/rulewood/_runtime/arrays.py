@@ -1,6 +1,5 @@
 """Array types, and the crossing between NumPy and Arrow."""
 
-from collections.abc import Mapping, Set
 from typing import Any
 
 import numpy as np
@@ -30,32 +29,6 @@ def contiguous(column: pa.Array | pa.ChunkedArray) -> pa.Array:
             return pa.nulls(0, column.type)
         return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     return column
-
-
-def given_column(name: str, cells: Any, n_rows: int) -> pa.Array:
-    """A caller's value per row, from NumPy, Arrow, pandas, Polars or a list."""
-    try:
-        if isinstance(cells, str | bytes | Mapping | Set):
-            raise TypeError(f"it is a {type(cells).__name__}")
-        if hasattr(cells, "__arrow_c_stream__") and not hasattr(cells, "iloc"):
-            cells = pa.chunked_array(cells)
-        column = contiguous(cells if isinstance(cells, pa.Array | pa.ChunkedArray) else pa.array(cells))
-        name.encode()
-    except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
-        raise InputError(f"the column {name!r} must be an array with a value per row ({error}).") from None
-    if len(column) != n_rows:
-        raise InputError(f"the column {name!r} must have {n_rows:,} values, but it has {len(column):,}.")
-    return _without_views(column)
-
-
-def _without_views(column: pa.Array) -> pa.Array:
-    """Polars gives text as views, which Arrow can neither take from nor filter."""
-    if pa.types.is_dictionary(column.type):
-        indices = column.indices.cast(pa.int32())
-        return pa.DictionaryArray.from_arrays(
-            indices, _without_views(column.dictionary), ordered=column.type.ordered
-        )
-    return column.cast(pa.large_string()) if column.type == pa.string_view() else column
 
 
 def row_mask(mask: Any, n_rows: int) -> Bools:

@@ -74,35 +74,23 @@ class Job:
         self._progress.show(done, total)
 
     def map(
-        self,
-        work: Callable[[Task], Result],
-        tasks: Iterable[Task],
-        *,
-        cost: float = math.inf,
-        small: bool = False,
+        self, work: Callable[[Task], Result], tasks: Iterable[Task], *, cost: float = math.inf
     ) -> list[Result]:
         """The results in task order. `cost` estimates the nanoseconds of all tasks on one thread."""
         tasks = list(tasks)
         return (
-            [work(task) for task in tasks]
-            if small or is_cheap(cost)
-            else list(self._results(work, tasks, len(tasks)))
+            [work(task) for task in tasks] if is_cheap(cost) else list(self._results(work, tasks, len(tasks)))
         )
 
     def stream(
-        self,
-        work: Callable[[Task], Result],
-        tasks: Iterable[Task],
-        *,
-        cost: float = math.inf,
-        small: bool = False,
+        self, work: Callable[[Task], Result], tasks: Iterable[Task], *, cost: float = math.inf
     ) -> Iterator[Result]:
         """As `map`, but draws tasks lazily and holds only a few results at a time."""
-        return map(work, tasks) if small or is_cheap(cost) else self._results(work, tasks, 2 * self.threads)
+        return map(work, tasks) if is_cheap(cost) else self._results(work, tasks, 2 * self.threads)
 
-    def run(self, work: Callable[[], Result], *, cost: float = math.inf, small: bool = False) -> Result:
+    def run(self, work: Callable[[], Result], *, cost: float = math.inf) -> Result:
         """One task that polls `stop`, kept off the calling thread so that Ctrl-C reaches it."""
-        return self.map(lambda _: work(), [None], cost=cost, small=small)[0]
+        return self.map(lambda _: work(), [None], cost=cost)[0]
 
     def _results(self, work: Callable[[Task], Result], tasks: Iterable[Task], ahead: int) -> Iterator[Result]:
         if self._pool is None:

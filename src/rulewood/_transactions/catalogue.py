@@ -51,9 +51,10 @@ class Catalogue:
         """The items that count towards a basket's size."""
         if self.ancestors is not None or self.absent is not None:
             cause = by_interface("roll_up(keep_items=True) or with_absent", "--keep-items or --absent")
+            unadjusted = by_interface("adjust=None", "--adjust none")
             raise InputError(
                 f"cannot adjust for basket_size after {cause}, because the added items were not bought. "
-                "Adjust for kept columns only, or leave those items out."
+                f"Adjust for kept columns only, or use {unadjusted}."
             )
         return np.ones(n_items, bool) if self.later is None else self.later
 

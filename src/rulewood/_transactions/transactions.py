@@ -9,11 +9,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rulewood._runtime.arrays import Array, Bools, Codes, Counts, contiguous, given_column, row_mask
+from rulewood._runtime.arrays import Array, Bools, Codes, Counts, contiguous, row_mask
 from rulewood._runtime.errors import InputError, by_interface
 from rulewood._runtime.job import Job
 from rulewood._runtime.pickling import stamped, unstamped
+from rulewood._tables.core.expressions import evaluate
 from rulewood._tables.core.names import folded
+from rulewood._tables.sources.columns import given_column, library_of
 from rulewood._transactions.aggregate.cache import cache_of
 from rulewood._transactions.countable import Countable, check_countable
 from rulewood._transactions.fingerprints import context_fingerprint, fingerprint
@@ -153,40 +155,38 @@ class Transactions(ItemTransforms, Countable):
         >>> db.filter(pc.field("store") == "south").ids.tolist()
         [9]
         """
-        is_expression = isinstance(mask, pc.Expression)
-        keep = row_mask(self._evaluate(mask) if is_expression else mask, len(self))
+        keep = row_mask(self._in_order(mask), len(self))
         with Job("filtering", n_jobs, progress) as job:
             return self._derived(self._vocabulary, self._index.filter(keep, job), keep)
 
     def with_columns(self, /, **columns: Any) -> "Transactions":
         """Add kept columns, or replace some.
 
-                Parameters
-                ----------
-                **columns : array-like or pyarrow.compute.Expression
-                    A value per transaction, in the order of `ids`; or an expression over the kept columns.
+            Parameters
+            ----------
+            **columns : array-like or pyarrow.compute.Expression
+                A value per transaction, in the order of `ids` unless it is a pandas Series whose named index
+        holds them; or an expression over the kept columns.
 
-                Returns
-                -------
-                Transactions
-                    The same transactions, which share their index with these.
+            Returns
+            -------
+            Transactions
+                The same transactions, which share their index with these.
 
-                Examples
-                --------
-                >>> import rulewood as rw
-                >>> log = {"order": [8, 8, 9], "item": ["tea", "jam", "tea"], "store": ["north", "north", "south"]}
-                >>> db = rw.from_log(log, transaction="order", item="item", keep=["store"])
-                >>> import pyarrow.compute as pc
-                >>> db.with_columns(north=pc.field("store") == "north").attributes["north"].to_pylist()
-                [True, False]
+            Examples
+            --------
+            >>> import rulewood as rw
+            >>> log = {"order": [8, 8, 9], "item": ["tea", "jam", "tea"], "store": ["north", "north", "south"]}
+            >>> db = rw.from_log(log, transaction="order", item="item", keep=["store"])
+            >>> import pyarrow.compute as pc
+            >>> db.with_columns(north=pc.field("store") == "north").attributes["north"].to_pylist()
+            [True, False]
         """
         kept = dict(zip(self.attributes.column_names, self.attributes.columns, strict=True))
         for name, cells in columns.items():
             # Names match in any case, so two that differ only so could not be told apart.
             same = next((old for old in kept if folded(old) == folded(name)), name)
-            kept[same] = given_column(
-                name, self._evaluate(cells) if isinstance(cells, pc.Expression) else cells, len(self)
-            )
+            kept[same] = given_column(name, self._in_order(cells), len(self))
         return Transactions._of(
             self._vocabulary, self._index, ids=self._ids, attributes=pa.table(kept), cuts=self._cuts
         )
@@ -275,13 +275,23 @@ class Transactions(ItemTransforms, Countable):
         """How many values of a kept column the transactions that hold each set have."""
         return self._aggregate(sets, job, distinct=column).dense()[:, 0]
 
-    def _evaluate(self, expression: pc.Expression) -> pa.ChunkedArray:
-        from pyarrow.dataset import dataset
+    def _in_order(self, given: Any) -> Any:
+        """A value per transaction, of an expression or a pandas Series indexed by the ids; else as given."""
+        if isinstance(given, pc.Expression):
+            return self._evaluate(given)
+        if "pandas" in library_of(given) and any(getattr(getattr(given, "index", None), "names", ())):
+            # The ids of a text file are text, where pandas has read numbers.
+            index, ids = (list(map(_id_text, each.tolist())) for each in (given.index, self.ids))
+            rows = dict(zip(index, range(len(given)), strict=True))
+            if len(rows) == len(given) and all(each in rows for each in ids):
+                return given.iloc[[rows[each] for each in ids]]
+        return given
 
+    def _evaluate(self, expression: pc.Expression) -> pa.ChunkedArray:
         # A table with no column has no rows, for a constant to fill.
         table = pa.table({"": pa.nulls(len(self))}) if self._attributes is None else self._attributes
         try:
-            return dataset(table).to_table(columns={"result": expression})["result"]
+            return evaluate(expression, table)
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError) as error:
             kept = ", ".join(f"{field.name} ({field.type})" for field in self.attributes.schema)
             keep = by_interface("from_log(keep=...)", "--keep")
@@ -332,6 +342,10 @@ def tidset(
     with Job("searching", n_jobs, progress) as job:
         rows = db._index.rows_with(db._vocabulary.find(items), job)
     return rows if db._ids is None else _plain_ids(db._ids.take(rows))
+
+
+def _id_text(given: object) -> object:
+    return tuple(map(str, given)) if isinstance(given, tuple) else str(given)
 
 
 def _plain_ids(ids: pa.Array | pa.ChunkedArray) -> Array:

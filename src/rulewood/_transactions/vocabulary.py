@@ -81,12 +81,16 @@ class Vocabulary:
         """One warning that names these items and what they may be misspellings of."""
         if not unknown:
             return
-        named = []
-        for item in unknown[:_NAMED_UNKNOWNS]:
-            near = near_matches(item, self._resembling(str(item)))
-            named.append(f"{item!r} (did you mean {near[0]!r}?)" if near else repr(item))
+        named = [f"{item!r}{self._hint(str(item))}" for item in unknown[:_NAMED_UNKNOWNS]]
         more = f" and {len(unknown) - len(named):,} more" if len(unknown) > len(named) else ""
         warn(f"no transaction holds {', '.join(named)}{more}: an unknown item has count 0.")
+
+    def _hint(self, text: str) -> str:
+        labels = self.catalogue.labels
+        if labels is not None and (at := pc.index(pc.utf8_lower(labels), text.lower()).as_py()) >= 0:
+            return f" (the label of {self.labels[at].as_py()!r}; name an item by its id)"
+        near = near_matches(text, self._resembling(text))
+        return f" (did you mean {near[0]!r}?)" if near else ""
 
     def _resembling(self, text: str) -> list[str]:
         """A bounded shortlist, because comparing a name with a million labels takes many seconds."""

@@ -1,5 +1,8 @@
 """The commands that count given patterns: `assess`, `lift` and `compare`."""
 
+from argparse import ArgumentTypeError
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import rulewood as rw
@@ -17,6 +20,7 @@ from rulewood._cli.results import (
 )
 from rulewood._cli.side_files import parsed_patterns
 from rulewood._cli.statistics import add_statistics_options, with_statistics
+from rulewood._runtime.errors import InputError
 
 _RULES_HELP = "a file with a rule like {a, b} => {c} on each line, or a table of rules"
 _ASSESS_EXAMPLES = """
@@ -47,8 +51,7 @@ def _register_assess(commands: Commands) -> None:
     parser.add_argument("rules", metavar="RULES", help=_RULES_HELP)
     parser.add_argument(
         "--group-by",
-        type=names,
-        action="extend",
+        action="append",
         metavar="A,B",
         help="a row per rule and group of transactions that agree in these columns of the log",
     )
@@ -73,8 +76,22 @@ def _assess(args: Args) -> None:
 
     check_files(args, args.data, args.rules)
     rules = parsed_patterns(args.rules, rw.Rules, args)
-    rehearse(lambda db: assessed(db, rules.without_rows()), args)
-    deliver_rules(assessed(read_data(args.data, args), rules), args)
+    errors = []
+    for args.group_by in _group_by_readings(args.group_by):
+        try:
+            rehearse(lambda db: assessed(db, rules.without_rows()), args)
+            return deliver_rules(assessed(read_data(args.data, args), rules), args)
+        except InputError as error:
+            errors.append(error)
+    raise errors[0]
+
+
+def _group_by_readings(typed: list[str] | None) -> Iterator[list[str] | None]:
+    """`a,b` is two columns; or else one with a comma in its name, as release 0.1 read it."""
+    with suppress(ArgumentTypeError):
+        if typed and (split := [name for text in typed for name in names(text)]) != typed:
+            yield split
+    yield typed
 
 
 def _register_lift(commands: Commands) -> None:

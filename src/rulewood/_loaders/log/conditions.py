@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from rulewood._runtime.errors import InputError, option, unknown_name
 from rulewood._tables import find_column
+from rulewood._tables.core.expressions import evaluate
 from rulewood._tables.core.names import find_columns, tidy_name
 
 _OPERATORS = {
@@ -107,22 +108,6 @@ def checked_condition(where: object) -> Condition | None:
     raise InputError(
         f"where must be a pyarrow.compute expression, such as pc.field('quantity') > 0, not {where!r:.60}."
     )
-
-
-def evaluate(expression: pc.Expression, table: pa.Table) -> pa.ChunkedArray:
-    from pyarrow.dataset import dataset
-
-    try:
-        return dataset(table).to_table(columns={"": expression}, use_threads=False).column(0)
-    except pa.ArrowInvalid:
-        if not any(map(pa.types.is_decimal, table.schema.types)):
-            raise
-    # Arrow fails to compare a narrow decimal with an integer, as in `amount > 0`.
-    columns = [
-        cells.cast(pa.string()).cast(pa.float64()) if pa.types.is_decimal(cells.type) else cells
-        for cells in table.columns
-    ]
-    return evaluate(expression, pa.table(columns, table.column_names))
 
 
 def _unquoted(text: str) -> str:

@@ -1,6 +1,6 @@
 """One column in memory (pandas, Polars, NumPy, Arrow or Python values) to NumPy or Arrow."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Set
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -62,6 +62,16 @@ def column_to_arrow(values: Any, name: str) -> pa.ChunkedArray:
     """Any column as Arrow, with text of the type `string`."""
     column = as_arrow(as_column(values, name), nan_is_null=not isinstance(values, np.ndarray))
     return with_plain_text(column)
+
+
+def given_column(name: str, values: Any, n_rows: int) -> pa.Array:
+    """The argument of a `with_columns`."""
+    if isinstance(values, Set) or not name.isprintable():
+        raise InputError(f"column {name!r} needs a printable name, and its values in the order of the rows.")
+    column = contiguous(column_to_arrow(values, name))
+    if len(column) != n_rows:
+        raise InputError(f"column {name!r} must have {n_rows:,} values, but it has {len(column):,}.")
+    return column
 
 
 def labels_to_arrow(values: Any, name: str) -> pa.ChunkedArray:
