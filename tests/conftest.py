@@ -7,6 +7,21 @@ import pytest
 # A shell's background job ignores Ctrl-C, and so would every test of it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
+# These start processes, or need large inputs.
+SLOW = (
+    "test_docs.py",
+    "guest/",
+    "distributed/",
+    "fuzz/",
+    "estimators/test_references.py",
+    "loaders/test_streaming.py",
+)
+
+
+def pytest_itemcollected(item):
+    if item.nodeid.removeprefix("tests/").startswith(SLOW):
+        item.add_marker(pytest.mark.slow)
+
 
 @pytest.fixture(scope="session")
 def shared():

@@ -121,7 +121,7 @@ def test_compare_cuts_the_later_table_where_it_cut_the_earlier(run):
 
 def test_an_index_stands_for_its_data(run, gives):
     outcome = run("index", *LOG.split(), "--keep", "store", "-o", "orders.rwi")
-    assert outcome == (0, "", "rulewood: saved 1,500 transactions of 22 items in orders.rwi.\n")
+    assert outcome == (0, "", "rulewood: saved 2,000 transactions of 30 items in orders.rwi.\n")
     gives("assess orders.rwi rules.txt --group-by store", rw.assess(orders(), "rules.txt", group_by="store"))
     assert run("index", "baskets.csv", "-o", "baskets.rwi").status == 0
     gives("rules baskets.rwi --top 5", rw.top_rules(orders(), 5))

@@ -16,7 +16,9 @@ def test_a_comma_parts_columns_unless_it_is_in_a_name(tmp_path, capfd, typed, en
     assert capfd.readouterr().out.splitlines()[0].endswith(ending)
 
 
-def test_grouped_rows_that_are_counted_anew_get_a_word():
+def test_grouped_rows_that_are_counted_anew_get_a_word(tmp_path, capfd):
     db = rw.from_baskets([["a", "b"], ["a"]]).with_columns(store=["N", "S"])
-    with pytest.warns(rw.RulewoodWarning, match="a row for each store"):
-        rw.assess(db, rw.assess(db, ["a => b"], group_by="store"))
+    db.save(tmp_path / "db.rwi")
+    rw.assess(db, ["a => b"], group_by="store").write(tmp_path / "rules.json")
+    assert main(["assess", str(tmp_path / "db.rwi"), str(tmp_path / "rules.json"), "--significance"]) == 0
+    assert "a row for each store" in capfd.readouterr().err

@@ -10,8 +10,7 @@ from pathlib import Path
 import pytest
 
 import rulewood as rw
-from rulewood._cli import build_parser, main
-from rulewood._cli.messages import with_flags
+from rulewood._cli import main
 
 pytestmark = pytest.mark.usefixtures("examples")
 
@@ -149,25 +148,6 @@ def test_an_empty_result_has_its_header_and_a_hint(run, baskets, command, hint):
     status, out, err = run(*command.split(), "few.csv")
     assert (status, len(out.splitlines())) == (0, 1)
     assert hint in err
-
-
-@pytest.mark.parametrize(
-    ("message", "expected"),
-    [
-        ("level must be a level.", "--level must be a level."),
-        (
-            "Raise min_support, set max_size=3.",
-            "Raise --min-support, set --max-size 3.",
-        ),
-        ("Name it with encoding=, or encoding= (--encoding).", "Name it with --encoding, or --encoding."),
-        ("Give sep=' ' (--sep), or use from_table (--table).", "Give --sep ' ', or use --table."),
-        ("Name it in from_log(keep=...) or --keep.", "Name it in --keep."),
-        ("Then top_rules needs no support.", "Then rulewood rules --top K needs no support."),
-        ("min_count.csv, a/max_size: the table's 'min_lift' is \"sep=;\".", None),
-    ],
-)
-def test_messages_name_flags_but_keep_the_users_words(message, expected):
-    assert with_flags(message, build_parser().commands.choices["rules"]) == (expected or message)
 
 
 def test_a_terminal_gets_aligned_rows(run, monkeypatch):

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from rulewood._runtime import progress
+from rulewood._runtime import job, progress
 from tests.guest.calls import CALLS, answer, from_log, log
 
 
@@ -14,14 +14,14 @@ class Terminal(io.StringIO):
 
 @pytest.fixture(scope="module")
 def db():
-    """Large enough that no call counts as small work."""
-    return from_log(log(700_000), progress=False)
+    return from_log(log(50_000), progress=False)
 
 
 def written(stream, name, db, **options):
     """What a call writes to standard error once it counts as long."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(progress, "_QUIET_SECONDS", 0)
+        patch.setattr(job, "_CHEAP_NANOSECONDS", 0)
         patch.setattr(sys, "stderr", stream)
         answer(name, db, **options)
     return stream.getvalue()
@@ -29,7 +29,7 @@ def written(stream, name, db, **options):
 
 @pytest.mark.parametrize("name", CALLS)
 def test_every_long_call_shows_a_bar_on_a_terminal_and_clears_it(name, db):
-    shown = written(Terminal(), name, from_log(log(50_000)) if name == "permutation_test" else db)
+    shown = written(Terminal(), name, db)
     assert "step" in shown
     assert not shown.rstrip("\r").rpartition("\r")[2].strip()
 

@@ -13,7 +13,7 @@ from rulewood._results.itemsets import Itemsets
 from rulewood._results.read.reading import given_itemsets, given_rules
 from rulewood._results.rules import Rules
 from rulewood._runtime.arrays import Codes, Counts
-from rulewood._runtime.errors import InputError, option, warn
+from rulewood._runtime.errors import InputError, option
 from rulewood._runtime.job import Job
 from rulewood._transactions.countable import Countable, check_countable
 from rulewood._transactions.groups import find_kept
@@ -85,11 +85,6 @@ def assess(
     extras = Extras(db._has_values, distinct, None if weight is None else _kept_column(db, "weight", weight))
     with Job("assessing", n_jobs, progress) as job:
         patterns = given_rules(rules, db=db, job=job)
-        if patterns.origin.group_columns:
-            warn(
-                f"these rules have a row for each {', '.join(patterns.origin.group_columns)}, and every row is counted "
-                f"anew, not on its own group. To judge groups, assess each rule once with {option('group_by')}."
-            )
         sides = RuleSides.of(patterns, codes_in(db, patterns))
         if columns:
             return grouped_rules(db, patterns, sides, db._grouping(columns, job), extras, adjustment, job)

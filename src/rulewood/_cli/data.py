@@ -24,7 +24,7 @@ from rulewood._cli.transforms import NAMING_KEPT_COLUMNS, add_transform_options,
 from rulewood._runtime.errors import InputError
 
 if TYPE_CHECKING:
-    from rulewood._loaders.log.conditions import Comparisons
+    from rulewood._loaders.log.where import Comparisons
     from rulewood._transactions.transactions import Transactions
 
 _NAMING_KEPT = ("group_by", "distinct", "cluster", "adjust", "weight", "customer", *NAMING_KEPT_COLUMNS)
@@ -209,7 +209,7 @@ def _check_shape(args: Args) -> None:
 
 
 def _comparisons(args: Args) -> "Comparisons | None":
-    from rulewood._loaders.log.conditions import Comparisons
+    from rulewood._loaders.log.where import Comparisons
 
     return Comparisons.parse(args.where) if args.where else None
 

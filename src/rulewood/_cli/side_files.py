@@ -11,7 +11,7 @@ from rulewood._runtime.errors import InputError
 
 if TYPE_CHECKING:
     from rulewood._results.base import PatternTable
-    from rulewood._results.read.reading import Parsed
+    from rulewood._results.read.parsing import Parsed
 
 Result = TypeVar("Result")
 
@@ -25,7 +25,7 @@ def with_likely_options(read: Callable[..., Result], options: dict[str, Any]) ->
 
 
 def parsed_patterns(path: str, kind: type["PatternTable"], args: Args) -> "Parsed":
-    from rulewood._results.read.reading import parse
+    from rulewood._results.read.parsing import parse
     from rulewood._runtime.job import Job
     from rulewood._tables import ReadOptions, rereadable
 

@@ -44,9 +44,7 @@ class _Column:
 def as_text(table: ResultTable) -> str:
     """The first and last rows, aligned, under a line that says how many there are."""
     width = max(shutil.get_terminal_size((160, 0)).columns, 80)
-    return "\n".join(
-        [*textwrap.wrap(_heading(table), width), *_aligned(_columns(table, _ROWS), width, _LONGEST_CELL)]
-    )
+    return "\n".join([_heading(table), *_aligned(_columns(table, _ROWS), width, _LONGEST_CELL)])
 
 
 def as_html(table: ResultTable) -> str:

@@ -20,7 +20,7 @@ class InputError(ValueError):
     >>> import rulewood as rw
     >>> rw.mine_rules(rw.from_baskets([["tea"]]), min_support=5)
     Traceback (most recent call last):
-    rulewood.InputError: min_support must be a number ...
+    rulewood.InputError: min_support must be a fraction ...
     """
 
     __module__ = "rulewood"

@@ -162,25 +162,25 @@ class Transactions(ItemTransforms, Countable):
     def with_columns(self, /, **columns: Any) -> "Transactions":
         """Add kept columns, or replace some.
 
-            Parameters
-            ----------
-            **columns : array-like or pyarrow.compute.Expression
-                A value per transaction, in the order of `ids` unless it is a pandas Series whose named index
-        holds them; or an expression over the kept columns.
+        Parameters
+        ----------
+        **columns : array-like or pyarrow.compute.Expression
+            A value per transaction, in the order of `ids` unless it is a pandas Series whose named index
+            holds them; or an expression over the kept columns.
 
-            Returns
-            -------
-            Transactions
-                The same transactions, which share their index with these.
+        Returns
+        -------
+        Transactions
+            The same transactions, which share their index with these.
 
-            Examples
-            --------
-            >>> import rulewood as rw
-            >>> log = {"order": [8, 8, 9], "item": ["tea", "jam", "tea"], "store": ["north", "north", "south"]}
-            >>> db = rw.from_log(log, transaction="order", item="item", keep=["store"])
-            >>> import pyarrow.compute as pc
-            >>> db.with_columns(north=pc.field("store") == "north").attributes["north"].to_pylist()
-            [True, False]
+        Examples
+        --------
+        >>> import rulewood as rw
+        >>> log = {"order": [8, 8, 9], "item": ["tea", "jam", "tea"], "store": ["north", "north", "south"]}
+        >>> db = rw.from_log(log, transaction="order", item="item", keep=["store"])
+        >>> import pyarrow.compute as pc
+        >>> db.with_columns(north=pc.field("store") == "north").attributes["north"].to_pylist()
+        [True, False]
         """
         kept = dict(zip(self.attributes.column_names, self.attributes.columns, strict=True))
         for name, cells in columns.items():

@@ -20,7 +20,7 @@ from rulewood._cli.results import (
 )
 from rulewood._cli.side_files import parsed_patterns
 from rulewood._cli.statistics import add_statistics_options, with_statistics
-from rulewood._runtime.errors import InputError
+from rulewood._runtime.errors import InputError, warn
 
 _RULES_HELP = "a file with a rule like {a, b} => {c} on each line, or a table of rules"
 _ASSESS_EXAMPLES = """
@@ -76,8 +76,14 @@ def _assess(args: Args) -> None:
 
     check_files(args, args.data, args.rules)
     rules = parsed_patterns(args.rules, rw.Rules, args)
+    if groups := ", ".join(rules.without_rows().origin.group_columns):
+        warn(
+            f"{args.rules} has a row for each {groups}, and every row is counted anew, not on its own group. "
+            "To judge groups, give each rule once, with --group-by."
+        )
     errors = []
-    for args.group_by in _group_by_readings(args.group_by):
+    for columns in _group_by_readings(args.group_by):
+        args.group_by = columns
         try:
             rehearse(lambda db: assessed(db, rules.without_rows()), args)
             return deliver_rules(assessed(read_data(args.data, args), rules), args)

@@ -11,7 +11,7 @@ from rulewood._cli.side_files import parsed_patterns
 from rulewood._runtime.errors import InputError
 
 if TYPE_CHECKING:
-    from rulewood._results.read.reading import Parsed
+    from rulewood._results.read.parsing import Parsed
 
 _RECOMMEND_EXAMPLES = """
     rulewood recommend rules.parquet baskets.csv -k 3 -o offers.csv

@@ -9,12 +9,13 @@ import numpy as np
 import pyarrow as pa
 
 from rulewood._loaders.log.amounts import AmountReader, parse_amounts
-from rulewood._loaders.log.conditions import Condition, evaluate
 from rulewood._loaders.log.piecewise_types import ColumnTypes, Sample, Samples, join_samples, sample_columns
+from rulewood._loaders.log.where import Condition
 from rulewood._runtime.arrays import Bools, contiguous
 from rulewood._runtime.errors import InputError, option, warn
 from rulewood._runtime.job import Job
 from rulewood._tables.core.cells import Cells, Chosen, Place, Task
+from rulewood._tables.core.expressions import evaluate
 from rulewood._tables.core.names import folded
 from rulewood._tables.inference.column_types import typed_spellings
 from rulewood._tables.inference.spellings import Spellings

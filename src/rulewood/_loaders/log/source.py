@@ -9,7 +9,6 @@ import numpy as np
 import pyarrow as pa
 
 from rulewood._loaders.log.amounts import AmountReader, Amounts, parse_amounts
-from rulewood._loaders.log.conditions import Condition, checked_condition
 from rulewood._loaders.log.returns import keeping_positive, negative_rows, quantity_column
 from rulewood._loaders.log.row_filter import (
     Store,
@@ -18,6 +17,7 @@ from rulewood._loaders.log.row_filter import (
     typed_for_condition,
     warn_none_passes,
 )
+from rulewood._loaders.log.where import Condition, checked_condition
 from rulewood._loaders.unwanted_items import checked_drop_items
 from rulewood._runtime.arrays import Bools, Floats
 from rulewood._runtime.errors import InputError, option, warn
