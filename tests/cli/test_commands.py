@@ -193,6 +193,10 @@ def test_info(run):
 
 @pytest.mark.parametrize("command", ["assess", "lift", "itemsets", "rules", "index"])
 def test_the_examples_in_the_help_run(run, command):
+    week = {"order_id": ["new"], "product": ["tea"], "store": ["north"], "customer": ["new"]}
+    rw.from_log(week, transaction="order_id", item="product", keep=["store", "customer"]).save(
+        "this_week.rwi"
+    )
     lines = build_parser().commands.choices[command].epilog.splitlines()[1:]
     assert [run(*shlex.split(line)[1:]).status for line in lines] == [0] * max(len(lines), 2)
 
