@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+PATIENCE = 600
 OURS = "rulewood"
 # A contender of this name imports that release as `rulewood`, so its module must use only public names.
 RELEASED = "rulewood 0.1"
@@ -26,7 +27,7 @@ class Workload:
     make: Callable[[], Any]
     contenders: dict[str, Callable[[Any], Run]]
     agree: Callable[[Any, Any], bool] | None = operator.eq  # None where they answer different questions
-    patience: float = 600  # the seconds after which a call is given up
+    patience: float = PATIENCE  # the seconds after which a call is given up
 
     @property
     def name(self) -> str:

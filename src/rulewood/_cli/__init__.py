@@ -19,7 +19,7 @@ _NO_MEMORY, _BAD_INPUT, _INTERRUPTED = 1, 2, 130
 
 _EXAMPLES = """\
 examples:
-  rulewood rules baskets.csv --top 20
+  rulewood discover orders.csv --transaction order_id --item product --customer customer
   rulewood rules baskets.csv --min-support 0.01 --min-confidence 0.5 -o report.html
   rulewood assess orders.csv rules.txt --transaction order_id --item product
   rulewood tree deliveries.csv --target late
