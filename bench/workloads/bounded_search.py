@@ -137,6 +137,12 @@ def _rows(data: Data) -> Iterator[tuple[str, str, Task, dict[str, Any], float]]:
     )
     partners = task(sparse, k=100_000, max_per_consequent=3, min_count=1 if full else 100)
     yield "top rules", f"{sparse.stem}, 3 per consequent", partners, released, _HOPELESS
+    for case, options in (
+        ("confidence 0.8", {"k": 100, "min_confidence": 0.8}),
+        ("any consequent", {"k": 1_000, "max_consequent": None}),
+        ("a long list", {"k": data.size(100_000)}),
+    ):
+        yield "top rules", f"{sparse.stem}, {case}", task(sparse, **options), released, 15
     by_lift = {"k": 10, "rank_by": "lift", "min_count": 5}
     long_orders = Task(partial(_with_long_orders, sparse, data.size(300)), by_lift)
     yield "top rules", f"{sparse.stem} and long orders, by lift", long_orders, released, _HOPELESS
@@ -144,6 +150,7 @@ def _rows(data: Data) -> Iterator[tuple[str, str, Task, dict[str, Any], float]]:
     options = {"k": 100, "max_size": 3, "min_count": 5 if full else 100}
     for column, ranked in (
         ("adjusted_leverage", task(sparse, adjust="basket_size", **options)),
+        ("adjusted_lift", task(sparse, adjust="basket_size", rank_by="lift", **options)),
         ("consequent_value", Task(partial(_with_prices, sparse), {"rank_by": "consequent_value", **options})),
     ):
         sorting = {"mine_rules and sort": partial(_mine_and_sort, column=column)}

@@ -44,6 +44,7 @@ def test_copies_of_a_long_order_are_not_enumerated(rank_by):
     assert list(rule_rows(best)) == [((0,), (item,)) for item in range(1, 11)]
 
 
+@pytest.mark.slow
 def test_ties_among_long_consequents_are_not_enumerated():
     db = rw.from_baskets([range(120)] * 5 + [[item] for item in range(120)])
     best = rw.top_rules(db, 3, rank_by="lift", min_count=5, max_consequent=2)

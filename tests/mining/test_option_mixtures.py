@@ -8,7 +8,7 @@ import pytest
 
 import rulewood as rw
 from rulewood._mining import rule_search
-from rulewood._mining.ranking import negative_pairs, top_k_search
+from rulewood._mining.ranking import expected_counts, negative_pairs, top_k_search
 from tests.mining import enumeration
 from tests.mining.enumeration import rule_rows
 from tests.mining.shops import VALUE_COLUMNS, first_places, shop_of, shop_options
@@ -25,6 +25,8 @@ def short_rounds(monkeypatch):
     monkeypatch.setattr(rule_search, "_FEW_CONSEQUENTS", 2)
     monkeypatch.setattr(top_k_search, "_FIRST_ITEMS", 3)
     monkeypatch.setattr(top_k_search, "_LONG_TAIL", 1.2)
+    monkeypatch.setattr(top_k_search, "_SHORT_BASKET", 3)
+    monkeypatch.setattr(expected_counts, "_LEAST_BOUNDED_LIFT", 0.1)
     monkeypatch.setattr(top_k_search, "_SLACK_GROWTH", 2)
     monkeypatch.setattr(negative_pairs, "_FIRST_PAIRS", 2)
     monkeypatch.setattr(negative_pairs, "_FIRST_PARTNERS", 1)

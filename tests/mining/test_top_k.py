@@ -56,6 +56,20 @@ def test_no_rules_is_an_empty_table(baskets):
 
 
 @pytest.mark.parametrize(
+    ("baskets", "options", "remark"),
+    [
+        ([["a"], ["b"]], {"min_count": 1}, "no transaction holds two"),
+        ([["a", "b"], ["a"], ["b"], ["c"]], {"min_count": 2}, "0.25 (1 of 4 transactions) for a rule."),
+        ([["a", "b"], ["a"], ["b"]], {"min_count": 1, "min_confidence": 0.9}, "loosen the other limits"),
+    ],
+)
+def test_an_empty_result_says_why(baskets, options, remark):
+    db = rw.from_baskets(baskets)
+    for rules in rw.top_rules(db, 3, **options), rw.mine_rules(db, **options):
+        assert remark in rules._patterns.origin.remark
+
+
+@pytest.mark.parametrize(
     ("k", "options", "message"),
     [
         (0, {}, "k must"),

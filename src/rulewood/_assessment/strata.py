@@ -128,8 +128,7 @@ def strata_tables(
     n_counted = np.diff(np.concatenate([[0], np.cumsum(is_counted)])[tested.offsets])
     _check_sizes(n_counted)
     grouping = adjustment.grouping(db, job, by)
-    sizes = 0 if grouping.basket_sizes is None else grouping.basket_sizes
-    keys = (grouping.strata.astype(np.int64) << 32) + sizes
+    keys = group_keys(grouping)
     outer = np.zeros(len(grouping), np.int32)
     if by is not None:
         outer[:] = np.searchsorted(np.cumsum(by.n), np.cumsum(grouping.n))
@@ -152,6 +151,12 @@ def strata_tables(
         return Tables(offsets, outer[groups], *totals)
 
     return ((span, tables(span)) for span in spans(costs, _CELLS_PER_BATCH))
+
+
+def group_keys(grouping: Grouping) -> Counts:
+    """Ascending. A group's key is one more than that of the group whose baskets are one item smaller."""
+    sizes = 0 if grouping.basket_sizes is None else grouping.basket_sizes
+    return (grouping.strata.astype(np.int64) << 32) + sizes
 
 
 def _check_sizes(n_counted: Counts) -> None:

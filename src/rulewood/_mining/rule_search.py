@@ -81,6 +81,10 @@ class RuleSearch:
         # By item: the branches to search, and those that the sizes so far have cut short.
         self._open, self._cut = np.ones(len(db._vocabulary), bool), np.zeros(len(db._vocabulary), bool)
 
+    def reopen(self) -> None:
+        """Call to begin again from pairs, at other counts."""
+        self._open, self._cut = np.ones_like(self._open), np.zeros_like(self._cut)
+
     def deepen(self) -> bool:
         """Call between sizes. Returns whether a larger size has anything to search."""
         self._open, self._cut = self._cut, np.zeros_like(self._cut)

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from rulewood._assessment.strata import group_keys
 from rulewood._mining.limits import IntermediateExceeded, working_limit
 from rulewood._mining.ranking.top_k_ranking import Ranking
 from rulewood._mining.rule_columns import RuleColumns
@@ -97,9 +98,9 @@ def _weights(db: Countable, query: RuleQuery, job: Job) -> tuple[Floats, Floats]
     places = np.arange(sizes.sum()) + np.repeat(cells.stops - np.cumsum(sizes), sizes)
     items, groups, counts = np.repeat(np.arange(n_items), sizes), cells.groups[places], cells.counts[places]
     squares = as_consequent = counts * (counts / grouping.n[groups])
-    if query.adjustment.counted is not None and grouping.basket_sizes is not None:
+    if query.adjustment.counted is not None:
         # Baskets with the antecedent are compared with the baskets without it that are one item smaller.
-        follows = np.diff((grouping.strata.astype(np.int64) << 32) + grouping.basket_sizes, prepend=-2) == 1
+        follows = np.diff(group_keys(grouping), prepend=-2) == 1
         n_smaller = np.where(follows, np.roll(grouping.n, 1), 0)[groups]
         has_cell_before = (
             (np.diff(items, prepend=-1) == 0) & (np.diff(groups, prepend=-2) == 1) & follows[groups]

@@ -41,6 +41,14 @@ class Cutoffs:
         """Of any rule that may place."""
         return float(self.scores[self.overall])
 
+    def least_scores(self, rules: RuleColumns) -> Floats:
+        """With which each of these rules may place."""
+        rows = np.full(rules.n_rules, self.overall, np.int32)
+        for side, by_item in (rules.antecedents, self.by_antecedent), (rules.consequents, self.by_consequent):
+            if by_item.min(initial=self.overall) < self.overall:
+                np.minimum(rows, by_item[side.codes[side.offsets[:-1]]], out=rows, where=side.sizes == 1)
+        return self.scores[rows]
+
 
 class Ranking:
     """Going down the ranked rules, each takes one of `k` places unless a cap is reached for it.
