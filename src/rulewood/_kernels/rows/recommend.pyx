@@ -36,9 +36,15 @@ cdef class Recommender:
                 if node == 0:
                     self.child_of_root[self.last_items[child]] = <int32_t>child
 
-    def best_offers(self, const int64_t[::1] offsets not None, const int32_t[::1] codes not None, Py_ssize_t k, const int32_t[::1] stop not None):
+    def best_offers(
+        self,
+        const int64_t[::1] offsets not None,
+        const int32_t[::1] codes not None,
+        Py_ssize_t k,
+        const int32_t[::1] stop not None,
+    ):
         """Offsets and offers: for each basket the best offer of each of up to `k` items that it lacks, best first."""
-        cdef Search search = Search(self, k)
+        cdef BasketSearch search = BasketSearch(self, k)
         cdef Py_ssize_t row, at, filled = 0
         ends, found = np.zeros(offsets.shape[0], np.int64), np.empty((offsets.shape[0] - 1) * k, np.int32)
         cdef int64_t[::1] out_ends = ends
@@ -54,9 +60,15 @@ cdef class Recommender:
                 out_ends[row + 1] = filled
         return ends, found[:filled].copy()
 
-    def hits(self, const int64_t[::1] offsets not None, const int32_t[::1] codes not None, Py_ssize_t k, const int32_t[::1] stop not None):
+    def hits(
+        self,
+        const int64_t[::1] offsets not None,
+        const int32_t[::1] codes not None,
+        Py_ssize_t k,
+        const int32_t[::1] stop not None,
+    ):
         """How many entries of the baskets are among the `k` items offered to the rest of their basket."""
-        cdef Search search = Search(self, k)
+        cdef BasketSearch search = BasketSearch(self, k)
         cdef Py_ssize_t row, entry, at, total = 0
         cdef int32_t item
         with nogil:
@@ -75,7 +87,7 @@ cdef class Recommender:
 
 @cython.final
 @cython.internal
-cdef class Search:
+cdef class BasketSearch:
     """One thread's working memory."""
 
     cdef Recommender trie
@@ -100,6 +112,7 @@ cdef class Search:
 
     cdef void run(self) noexcept nogil:
         cdef Py_ssize_t n_waiting = 1, node, at, child, first, last
+        cdef int32_t item
         cdef const int32_t *last_items = &self.trie.last_items[0]
         self.n_best, self.bound, self.waiting[0] = 0, NO_OFFER if self.k else 0, 0
         while n_waiting:
@@ -116,8 +129,9 @@ cdef class Search:
                         n_waiting += 1
                 continue
             for at in range(self.size):
-                if self.held[self.basket[at]]:
-                    child = find(last_items, first, last, self.basket[at]) if node else self.trie.child_of_root[self.basket[at]]
+                item = self.basket[at]
+                if self.held[item]:
+                    child = find(last_items, first, last, item) if node else self.trie.child_of_root[item]
                     if child:
                         self.waiting[n_waiting] = <int32_t>child
                         n_waiting += 1
