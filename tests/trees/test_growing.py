@@ -4,6 +4,7 @@ import pytest
 from sklearn.base import clone
 
 import rulewood as rw
+from rulewood._kernels import dispatch
 from rulewood._trees import growing
 from tests.trees import naive
 from tests.trees.data import as_rows, mixed_table
@@ -255,3 +256,20 @@ def test_c45_rules_out_only_the_cuts_that_a_scan_would(seed):
     scanned = rw.C45Classifier(prune=False, max_depth=2).fit(padded, np.tile(labels, 2), light)
     assert model.get_n_leaves() > 20
     assert model.to_text() == scanned.to_text()
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_cuts_scored_in_lanes_are_those_scored_one_by_one(seed, simd):
+    rng = np.random.default_rng(seed)
+    X = rng.integers([40, 255, 3, 200, 90, 600 if seed == 7 else 33, 250], size=(4000, 7)).astype(float)
+    y = np.sin(X[:, 0] / 5) + X[:, 1] / 200 + (X[:, 4] > 60) + rng.standard_normal(len(X))
+    y = y.round() if seed % 2 else y + 1e6
+    X[rng.random(len(X)) < 0.003, 3] = np.nan
+    weights = rng.integers(1, 9, len(X)) / 4 if seed % 3 == 0 else None
+    model = rw.SDRRegressor(min_cv=0, min_samples_leaf=[1, 5, 20, 70][seed % 4])
+    found = clone(model).fit(X, y, sample_weight=weights)
+    dispatch.activate("portable")
+    model.fit(X, y, sample_weight=weights)
+    assert model.get_n_leaves() > 20
+    assert found.node_table().to_pandas().equals(model.node_table().to_pandas())
+    assert found.split_table().to_pandas().equals(model.split_table().to_pandas())

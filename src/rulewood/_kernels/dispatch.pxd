@@ -7,6 +7,20 @@ cdef extern from "simd.h" nogil:
         size_t plain
         const uint8_t *shifts
 
+    enum:
+        LANES "RW_LANES"
+        CUT_BINS "RW_CUT_BINS"
+
+    ctypedef struct Cuts "rw_cuts":
+        const double *moments[LANES]
+        int32_t n_bins[LANES]
+        double weight
+        double least
+        double margin
+        double noise
+        int32_t lows[LANES]
+        double costs[LANES]
+
     ctypedef struct Simd "rw_simd":
         const char *name
         double word_ns
@@ -29,6 +43,7 @@ cdef extern from "simd.h" nogil:
         void (*transpose)(
             uint64_t *out, const int32_t *places, const uint64_t *words, size_t n, uint64_t wanted
         ) noexcept nogil
+        void (*best_cuts)(Cuts *cuts) noexcept nogil
 
 
 cdef const Simd *active_simd() noexcept nogil

@@ -1,6 +1,7 @@
 #include "simd.h"
 #ifdef RW_X86
 #include <immintrin.h>
+#include <math.h>
 
 #define RW_TABLE rw_avx2
 #define RW_NAME "avx2"
@@ -60,6 +61,7 @@ count_operands(int n, const uint64_t *a, const uint64_t *b, const uint64_t *c, s
     return total;
 }
 
+#include "avx2_cuts.h"
 #include "avx2_transpose.h"
 #include "table.h"
 #endif

@@ -41,6 +41,9 @@ count_operands(int n, const uint64_t *a, const uint64_t *b, const uint64_t *c, s
 }
 
 #ifndef RW_EMULATED
+#include <math.h>
+
+#include "avx2_cuts.h"
 #include "avx2_transpose.h"
 #endif
 #include "table.h"

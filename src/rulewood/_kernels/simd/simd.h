@@ -1,4 +1,4 @@
-/* The bitset operations that each instruction set provides. Pointers need no alignment. */
+/* The operations that each instruction set provides. Pointers need no alignment. */
 #ifndef RW_SIMD_H
 #define RW_SIMD_H
 
@@ -30,6 +30,20 @@ typedef struct {
     const uint8_t *shifts;
 } rw_shape;
 
+/* The histograms of a few numeric columns at one node of a regression tree, and their best cuts. */
+#define RW_LANES 4
+#define RW_CUT_BINS 256
+typedef struct {
+    const double *moments[RW_LANES]; /* each bin's weight, sum and sum of squares; an empty bin follows the last */
+    int32_t n_bins[RW_LANES];        /* below RW_CUT_BINS */
+    double weight;                   /* the node's; sums of weights must be exact */
+    double least;                    /* the weight that each side needs; above 0 */
+    double margin;                   /* by which a later cut must win */
+    double noise;                    /* a sum of squared deviations this small is rounding error */
+    int32_t lows[RW_LANES];          /* the last bin below each cut, or -1 if there is no cut */
+    double costs[RW_LANES];          /* weight times standard deviation, of both sides together */
+} rw_cuts;
+
 typedef struct {
     const char *name;
     /* Roughly the nanoseconds that `count_and` takes for a word, to choose between methods. */
@@ -53,6 +67,8 @@ typedef struct {
     /* For each bit b of `wanted`: bit i of out[places[b]] = bit b of words[i], for i below n. All 64 words may be
        read: a later bit is either 0 or that of its word. */
     void (*transpose)(uint64_t *out, const int32_t *places, const uint64_t *words, size_t n, uint64_t wanted);
+    /* Sets `lows` and `costs`. NULL where the vectors are too narrow to beat a scan of one column at a time. */
+    void (*best_cuts)(rw_cuts *cuts);
 } rw_simd;
 
 extern const rw_simd rw_portable, rw_popcnt, rw_avx2, rw_avx512, rw_neon;

@@ -92,5 +92,9 @@ transpose(uint64_t *out, const int32_t *places, const uint64_t *words, size_t n,
 }
 #endif
 
+#ifndef RW_HAS_BEST_CUTS
+#define best_cuts NULL
+#endif
+
 const rw_simd RW_TABLE = {RW_NAME, RW_WORD_NS, count, count_and, count_and3, store_and, weigh_and_many,
-                          store_and_many, count_trie, transpose};
+                          store_and_many, count_trie, transpose, best_cuts};

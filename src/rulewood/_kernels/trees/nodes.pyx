@@ -71,16 +71,25 @@ cdef int _describe_classes(
 ) except -1 nogil:
     """Only the classes that occur are touched, so a small node is cheap among thousands of classes."""
     cdef int32_t *labels = <int32_t *>nodes.labels.data
-    cdef int32_t n_labels = 0
+    cdef int32_t n_labels = 0, n_second = 0
     cdef int64_t i
-    for i in range(count):
-        if counts[rows[i].label] == 0:
-            labels[n_labels] = rows[i].label
-            n_labels += 1
-        if stat_t is double:
-            counts[rows[i].label] += rows[i].value
-        else:
-            counts[rows[i].label] += 1
+    if stat_t is int32_t and nodes.training.settings.width == 2:
+        # A sum in a register, where counts in memory would each wait for the last.
+        for i in range(count):
+            n_second += rows[i].label
+        counts[0], counts[1] = <int32_t>count - n_second, n_second
+        for i in range(2):
+            labels[n_labels] = <int32_t>i
+            n_labels += counts[i] > 0
+    else:
+        for i in range(count):
+            if counts[rows[i].label] == 0:
+                labels[n_labels] = rows[i].label
+                n_labels += 1
+            if stat_t is double:
+                counts[rows[i].label] += rows[i].value
+            else:
+                counts[rows[i].label] += 1
     qsort(labels, n_labels, sizeof(int32_t), by_leading_integer)
     node.cells_start, node.n_cells = nodes.cells.size, n_labels
     node.weight = node.summary = node.impurity = 0

@@ -35,6 +35,9 @@ cdef class Scanner:
     cdef int64_t choose(
         self, const Node *node, const Row *rows, int64_t count, Histogram histogram
     ) except -2 nogil
+    cdef bint _has_lanes(self) noexcept nogil
+    cdef bint _fits_lane(self, int64_t column) noexcept nogil
+    cdef int _score_lanes(self, int64_t *columns, int64_t n_columns) except -1 nogil
     cdef int64_t _best_column(self) noexcept nogil
     cdef bint _is_drawn(self, int64_t column) noexcept nogil
     cdef int score(self, int64_t column) except -1 nogil

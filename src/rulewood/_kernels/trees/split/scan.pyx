@@ -6,10 +6,12 @@ from libc.stdint cimport int64_t, uint64_t
 
 from rulewood._kernels.bits cimport stopped
 from rulewood._kernels.buffer cimport Buffer
+from rulewood._kernels.dispatch cimport CUT_BINS, LANES, Cuts, active_simd
 from rulewood._kernels.scramble cimport scrambled
 from rulewood._kernels.trees.split.grouping cimport Grouper
-from rulewood._kernels.trees.layout cimport Node, Row
+from rulewood._kernels.trees.layout cimport Column, Node, Row
 from rulewood._kernels.trees.split.column_histogram cimport Profile
+from rulewood._kernels.trees.split.lanes cimport LEAST_LANE_BINS, LEAST_LANE_ROWS, bin_above, sum_moments
 from rulewood._kernels.trees.split.scoring cimport Split, c45_tolerance, information
 from rulewood._kernels.trees.split.two_way cimport TwoWay
 from rulewood._kernels.trees.training cimport Training
@@ -34,7 +36,8 @@ cdef class Scanner:
         self, const Node *node, const Row *rows, int64_t count, Histogram histogram
     ) except -2 nogil:
         """The column to split on, or -1. A later column must win by more than rounding error."""
-        cdef int64_t column, chosen
+        cdef int64_t column, chosen, n_waiting = 0
+        cdef int64_t waiting[LANES]
         self.rows, self.count, self.histogram = rows, count, histogram
         self.weight, self.impurity = node.weight, node.impurity
         self.profile.criterion.noise = 1e-13 * histogram.magnitude
@@ -42,12 +45,22 @@ cdef class Scanner:
             self.tolerance = 1e-9 * node.impurity
         else:
             self.tolerance = c45_tolerance() if self.settings.c45 else 1e-11
+        cdef bint has_lanes = self._has_lanes()
         for column in range(self.training.n_columns):
             if stopped(self.training.stop):
                 return -1
             self.splits[column].valid = False
-            if self._is_drawn(column) and not (self.tabled_only and self.training.columns[column].offset < 0):
+            if not self._is_drawn(column) or (self.tabled_only and self.training.columns[column].offset < 0):
+                continue
+            if not (has_lanes and self._fits_lane(column)):
                 self.score(column)
+                continue
+            waiting[n_waiting] = column
+            n_waiting = (n_waiting + 1) % LANES
+            if not n_waiting:
+                self._score_lanes(waiting, LANES)
+        if n_waiting:
+            self._score_lanes(waiting, n_waiting)
         chosen = self._best_column()
         if chosen >= 0 or self.settings.column_share >= 1:
             return chosen
@@ -55,6 +68,48 @@ cdef class Scanner:
             if not self._is_drawn(column) and not stopped(self.training.stop):
                 self.score(column)
         return self._best_column()
+
+    cdef bint _has_lanes(self) noexcept nogil:
+        return (
+            self.settings.regression
+            and self.settings.subtracts
+            and not (self.settings.binary or self.settings.by_ratio or self.settings.c45)
+            and self.least > 0
+            and self.count >= LEAST_LANE_ROWS
+            and (self.histogram.stats != NULL or self.training.bin_size == 1)
+            and active_simd().best_cuts != NULL
+        )
+
+    cdef bint _fits_lane(self, int64_t column) noexcept nogil:
+        cdef const Column *own = &self.training.columns[column]
+        return own.numeric and own.offset >= 0 and LEAST_LANE_BINS <= own.n_values < CUT_BINS
+
+    cdef int _score_lanes(self, int64_t *columns, int64_t n_columns) except -1 nogil:
+        """As `score` for each column, which takes over where a value is missing."""
+        cdef double own_moments[LANES * CUT_BINS * 3]
+        cdef double *stats = <double *>self.histogram.stats
+        cdef const Column *column
+        cdef Cuts cuts
+        cdef int64_t k
+        cdef double gain
+        for k in range(n_columns, LANES):
+            columns[k] = columns[0]
+        if stats == NULL:
+            sum_moments(self.training, columns, self.rows, self.count, self.histogram.centre, own_moments)
+        for k in range(LANES):
+            column = &self.training.columns[columns[k]]
+            cuts.moments[k] = &own_moments[k * CUT_BINS * 3] if stats == NULL else stats + column.offset
+            cuts.n_bins[k] = column.n_values
+        cuts.weight, cuts.least = self.weight, self.least
+        cuts.margin, cuts.noise = self.tolerance * self.weight, self.profile.criterion.noise
+        active_simd().best_cuts(&cuts)
+        for k in range(n_columns):
+            if cuts.moments[k][3 * cuts.n_bins[k]] > 0:
+                self.score(columns[k])
+            elif cuts.lows[k] >= 0:
+                gain = self._gain(0, cuts.costs[k], 0)
+                self.splits[columns[k]] = Split(True, False, gain, gain, cuts.lows[k], bin_above(&cuts, k), 0)
+        return 0
 
     cdef bint _is_drawn(self, int64_t column) noexcept nogil:
         """The draw depends on the node's weight, not on the task that grows it or the order of its rows."""
