@@ -219,6 +219,7 @@ def test_encoder_gives_frames_on_request(baskets):
     assert_frame_equal(*(encoder.fit_transform(baskets) for encoder in encoders))
 
 
+@pytest.mark.slow
 def test_works_without_mlxtend():
     program = """
 import sys

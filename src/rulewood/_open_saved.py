@@ -24,6 +24,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     Returns
     -------
     Transactions or estimator
+        Whichever the file holds.
 
     Raises
     ------

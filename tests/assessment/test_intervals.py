@@ -43,6 +43,7 @@ def test_intervals_cover_the_truth_as_often_as_they_say(measure, truth):
 
 
 @pytest.mark.parametrize("most_pools", [2048, 150])
+@pytest.mark.slow
 def test_with_repeat_customers_only_cluster_intervals_cover(most_pools, monkeypatch):
     monkeypatch.setattr(bootstrap, "_MOST_POOLS", most_pools)
     rng = np.random.default_rng(2)

@@ -86,6 +86,7 @@ def test_one_walk_forgets_groceries(groceries):
     assert abs(memory_of_start(groceries[0], [1])[0]) < 0.02
 
 
+@pytest.mark.slow
 def test_p_values_approach_those_of_listing_every_matrix():
     pairs, every = list(combinations(range(4), 2)), matrices_like(SMALL)
     expected = [np.mean([holding(other, pair) >= holding(SMALL, pair) for other in every]) for pair in pairs]

@@ -50,6 +50,7 @@ def worst_by_hand(matrix, kept, rule, adjust, less=False):
 
 @pytest.mark.parametrize("alternative", ["greater", "less"])
 @pytest.mark.parametrize("adjust", [*ADJUSTS, []], ids=str)
+@pytest.mark.slow
 def test_expected_counts_and_p_values(shop, adjust, alternative):
     matrix, kept, db, rules = shop
     options, less = {"adjust": adjust, "alternative": alternative}, alternative == "less"

@@ -56,6 +56,7 @@ def gives(run):
         ("--rounds 20 --seed 1", lambda db, r: rw.permutation_test(db, r, rounds=20, seed=1)),
     ],
 )
+@pytest.mark.slow
 def test_assess(gives, options, call):
     gives(f"assess {LOG} rules.txt {options}", call(orders(), "rules.txt"))
 

@@ -178,6 +178,7 @@ def test_help_loads_nothing_heavy():
     assert not {"numpy", "pyarrow", "sklearn", "matplotlib"} & set(loaded.split())
 
 
+@pytest.mark.slow
 def test_a_closed_pipe_ends_quietly():
     command = [*COMMAND, "rules", "baskets.csv", "--min-count", "1"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:

@@ -153,6 +153,7 @@ def check_files(table, rng, folder):
 
 @pytest.mark.parametrize("seed", range(6 * ROUNDS))
 @pytest.mark.parametrize("source", ["memory", "saved", "joined"])
+@pytest.mark.slow
 def test_on_one_machine(source, seed, tmp_path):
     case = Case([seed, len(source), ord(source[0])], source, tmp_path)
     for check in (check_assess, check_mining, check_discover):

@@ -110,6 +110,7 @@ def test_a_damaged_or_newer_file_is_refused(old, new, message, tmp_path):
         rw.load(tmp_path / "model.json")
 
 
+@pytest.mark.slow
 def test_any_changed_value_is_refused_or_harmless(saved):
     _, table, path = saved
     original, chance, refused = json.loads(path.read_text()), random.Random(0), 0

@@ -47,6 +47,7 @@ def test_sets_longer_than_the_remembered_prefixes(simd, rare, job):
 
 
 @pytest.mark.parametrize(("n_items", "fullest"), [(300, 0.06), (300, 0.6), (40, 0.9)])
+@pytest.mark.slow
 def test_partners_in_baskets_and_in_several_planes(simd, n_items, fullest, job):
     rng = np.random.default_rng(n_items)
     matrix = rng.random((12_000, n_items), np.float32) < np.linspace(0.002, fullest, n_items)

@@ -73,6 +73,7 @@ def tables_around_the_mean(rng, n, how_many):
 @pytest.mark.parametrize(
     ("n", "how_many"), [(300, 100), (9835, 200), (40_000, 200), (10**6, 100), (4 * 10**9, 15), (10**10, 15)]
 )
+@pytest.mark.slow
 def test_tails_keep_their_digits_at_any_size(n, how_many):
     tables = list(tables_around_the_mean(np.random.default_rng(n), n, how_many))
     expected = [log_tail_in_40_digits(*table) for table in tables]

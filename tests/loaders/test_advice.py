@@ -118,6 +118,7 @@ FORMS = {
 
 @pytest.mark.parametrize("catalogue", CATALOGUES)
 @pytest.mark.parametrize("form", FORMS)
+@pytest.mark.slow
 def test_in_python(tmp_path, form, catalogue):
     baskets = draw(*CATALOGUES[catalogue])
     db, messages = follow_in_python(save(tmp_path, FORMS[form](baskets)))
@@ -125,6 +126,7 @@ def test_in_python(tmp_path, form, catalogue):
 
 
 @pytest.mark.parametrize("form", FORMS)
+@pytest.mark.slow
 def test_on_the_command_line(tmp_path, capsys, form):
     baskets = draw(WORDS, 12)
     assert in_order(follow_in_shell(save(tmp_path, FORMS[form](baskets)), capsys)) == list(map(set, baskets))

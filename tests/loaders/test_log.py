@@ -108,6 +108,7 @@ def test_an_empty_log(tmp_path):
 
 @pytest.mark.parametrize("ids", ["sorted", "shuffled", "text"])
 @pytest.mark.parametrize("form", ["frame", "small groups", "one group", "csv"])
+@pytest.mark.slow
 def test_agrees_with_grouping_by_hand(tmp_path, monkeypatch, ids, form):
     for module in (frames, parquet):
         monkeypatch.setattr(module, "BATCH_ROWS", 2000)

@@ -44,6 +44,7 @@ def in_pieces(table):
     ],
     ids=lambda cells: cells[1],
 )
+@pytest.mark.slow
 def test_the_types_are_those_of_the_whole_column(cells, late):
     table = pa.table({"a": [*cells, late]})
     with warnings.catch_warnings(record=True, action="always") as caught:

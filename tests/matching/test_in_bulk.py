@@ -47,6 +47,7 @@ def test_itemsets_match_in_every_form():
 
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("k", [1, 3, 10**12])
+@pytest.mark.slow
 def test_each_transaction_gets_the_rows_that_it_would_alone(seed, k, monkeypatch):
     monkeypatch.setattr(recommend, "_BASKETS_PER_TASK", 7)
     monkeypatch.setattr(recommend, "_NANOSECONDS_PER_ENTRY", 1e9)

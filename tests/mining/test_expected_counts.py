@@ -9,7 +9,7 @@ import rulewood as rw
 from rulewood._assessment.strata import check_adjust
 from rulewood._mining.ranking import expected_counts
 from rulewood._mining.ranking.expected_counts import ExpectedCounts
-from rulewood._mining.rule_columns import RuleColumns
+from rulewood._mining.rule_table import RuleColumns
 from rulewood._runtime.job import Job
 from tests.mining.enumeration import rule_rows
 

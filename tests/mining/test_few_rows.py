@@ -83,6 +83,7 @@ def test_the_two_brute_forces_agree():
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.slow
 def test_every_search_gives_the_right_rows_in_one_order(simd, use, kind):
     n_races = 0
     for seed in range(32):

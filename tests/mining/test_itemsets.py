@@ -40,6 +40,7 @@ def test_tiny_data_matches_enumeration(simd):
 
 
 @pytest.mark.parametrize("shape", ["sparse", "dense", "wide"])
+@pytest.mark.slow
 def test_larger_data_matches_enumeration(simd, shape):
     for seed, max_size, n_jobs in [(0, None, 1), (1, None, 3), (0, 2, 2), (1, 4, 2)]:
         check(shape, seed, max_size, n_jobs)
@@ -65,6 +66,7 @@ def test_several_blocks(shape):
 
 
 @pytest.mark.parametrize("shape", ["sparse", "dense"])
+@pytest.mark.slow
 def test_blocks_of_uneven_sizes(simd, shape):
     baskets, min_count = getattr(enumeration, shape)(np.random.default_rng(0))
     db, _, expected = case(shape, 0)
@@ -131,6 +133,7 @@ def test_no_itemsets_is_an_empty_table(baskets, kind):
     assert table.to_arrow().shape == (0, 5)
 
 
+@pytest.mark.slow
 def test_many_items_of_one_basket_each():
     table = rw.mine_itemsets(rw.from_baskets([[item] for item in range(200_000)]), min_count=1, kind="closed")
     assert len(table) == 200_000

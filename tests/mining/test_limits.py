@@ -91,6 +91,7 @@ print(len(rw.mine_itemsets(rw.from_baskets([range(18)] * 2), min_count=2, n_jobs
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces a cap on the address space")
+@pytest.mark.slow
 def test_under_a_cap_of_two_gigabytes():
     done = subprocess.run([sys.executable, "-c", UNDER_A_CAP], capture_output=True, text=True, check=False)
     assert done.stdout.split() == ["results", "memory", "results", "memory", "262143"], done.stderr

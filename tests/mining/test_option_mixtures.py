@@ -52,6 +52,7 @@ def check_top_rules(rng, shop, rows, rank_by, options, **more):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.slow
 def test_tiny_shops(seed):
     rng = np.random.default_rng(seed)
     shop, min_count = tiny_shop(rng)

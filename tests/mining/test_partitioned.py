@@ -50,6 +50,7 @@ def cases():
         yield rng, Partitioned(baskets, cuts), min_count
 
 
+@pytest.mark.slow
 def test_itemsets_are_those_of_one_index(route):
     for rng, db, min_count in cases():
         for kind in KINDS:

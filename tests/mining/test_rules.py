@@ -8,6 +8,7 @@ from tests.mining import enumeration
 from tests.mining.enumeration import random_options, rule_rows
 
 
+@pytest.mark.slow
 def test_tiny_data_matches_enumeration(simd):
     for seed in range(200):
         rng = np.random.default_rng(seed)
@@ -20,6 +21,7 @@ def test_tiny_data_matches_enumeration(simd):
 
 @pytest.mark.parametrize("seed", range(6))
 @pytest.mark.parametrize("shape", ["sparse", "dense"])
+@pytest.mark.slow
 def test_larger_data_matches_enumeration_on_any_threads(shape, seed):
     rng = np.random.default_rng(seed)
     baskets, min_count = getattr(enumeration, shape)(rng, 1500)

@@ -12,6 +12,7 @@ MEASURES = ("leverage", "support", "confidence", "lift")
 
 @pytest.mark.parametrize("rank_by", MEASURES)
 @pytest.mark.parametrize("round_size", [3, 2_000])
+@pytest.mark.slow
 def test_tiny_data_matches_enumeration(rank_by, round_size, monkeypatch):
     monkeypatch.setattr(rule_search, "_FIRST_RULES", round_size)
     for seed in range(70):
@@ -26,6 +27,7 @@ def test_tiny_data_matches_enumeration(rank_by, round_size, monkeypatch):
 
 
 @pytest.mark.parametrize("shape", ["sparse", "dense"])
+@pytest.mark.slow
 def test_larger_data_matches_enumeration(shape):
     baskets, _ = getattr(enumeration, shape)(np.random.default_rng(0), 600)
     baskets = [basket[:6] if shape == "sparse" else basket for basket in baskets]

@@ -113,6 +113,7 @@ def test_names_stay_text():
 
 
 @pytest.mark.parametrize("draw", [plot.scatter, plot.graph, plot.matrix])
+@pytest.mark.slow
 def test_no_rules_and_undefined_ones(draw):
     for rules in (shop_rules()[:0], shop_rules()[2]):
         ax = draw(rules)
@@ -137,6 +138,7 @@ def test_bad_arguments(call, message):
     assert not plt.get_fignums()
 
 
+@pytest.mark.slow
 def test_a_missing_matplotlib_names_the_extra():
     script = (
         "import sys; sys.modules['matplotlib'] = None; import rulewood as rw, rulewood.plot;"
@@ -193,6 +195,7 @@ def test_equations_rules_and_committees_are_drawn():
 
 
 @pytest.mark.filterwarnings("ignore:The number of unique classes")
+@pytest.mark.slow
 def test_a_tree_of_60_leaves_has_no_overlap():
     model = grid_tree(5, 4, 3)
     ax = plot.tree(model)
@@ -213,6 +216,7 @@ def test_a_huge_tree_is_cut_and_says_so(monkeypatch):
     ("script", "target", "pictures"),
     [("iris_plots.py", "iris.png", ["iris.png"]), ("readme_pictures.py", ".", ["scatter.png", "tree.png"])],
 )
+@pytest.mark.slow
 def test_the_example_scripts(tmp_path, monkeypatch, script, target, pictures):
     monkeypatch.setattr(sys, "argv", [script, str(tmp_path / target)])
     names = runpy.run_path(str(Path(__file__).parents[2] / "examples" / script))

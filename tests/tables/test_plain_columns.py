@@ -61,6 +61,7 @@ def outcome(cells, decimal):
 
 
 @pytest.mark.parametrize("sep", [",", ";", "\t", None])
+@pytest.mark.slow
 def test_the_shortcut_changes_nothing(sep, monkeypatch):
     rng = random.Random(str(sep))
     for _ in range(40):

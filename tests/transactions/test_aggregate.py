@@ -74,6 +74,7 @@ def route(request, monkeypatch):
 
 
 @pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.slow
 def test_counts_by_group_equal_brute_force(simd, route, shape, job):
     shop = Shop(*shape, job)
     by = shop.db._grouping(["store"], job)
@@ -86,6 +87,7 @@ def test_counts_by_group_equal_brute_force(simd, route, shape, job):
 
 
 @pytest.mark.parametrize("shape", [*SHAPES, (110_000, 1, 3)])
+@pytest.mark.slow
 def test_distinct_counts_equal_brute_force(simd, shape, job):
     shop = Shop(*shape, job)
     by = shop.db._grouping(["store"], job)
@@ -100,6 +102,7 @@ def test_distinct_counts_equal_brute_force(simd, shape, job):
 
 @pytest.mark.parametrize("kind", ["whole", "by store", "already sorted", "in parts"])
 @pytest.mark.parametrize("shape", [SHAPES[0], SHAPES[2], SHAPES[4]])
+@pytest.mark.slow
 def test_weights_and_values_equal_brute_force(shape, kind, job):
     shop = Shop(*shape, job, sorted_by_store=kind == "already sorted")
     db = shop.db
@@ -135,6 +138,7 @@ def test_sums_depend_on_neither_the_threads_nor_the_other_rules(job, monkeypatch
 
 @pytest.mark.parametrize("codes_per_plan", [25, 1_000])
 @pytest.mark.parametrize("kind", [rw.Transactions, InParts])
+@pytest.mark.slow
 def test_other_sets_are_counted_in_the_same_pass(simd, kind, route, codes_per_plan, job, monkeypatch):
     shop = Shop(9_000, 4, 600, job)
     db = kind._of(shop.db._vocabulary, shop.db._index, attributes=shop.db._attributes)

@@ -68,6 +68,7 @@ def test_only_what_the_first_format_lacks_takes_the_second(tmp_path):
 @pytest.mark.parametrize(
     ("n", "described"), [(0, False), (0, True), (1, True), (64, False), (32_768, False), (33_001, True)]
 )
+@pytest.mark.slow
 def test_a_saved_index_is_the_same_data(n, described, tmp_path):
     db = sample(n, described=described)
     again = reloaded(db, tmp_path)

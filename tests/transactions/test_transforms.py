@@ -117,6 +117,7 @@ class TestItemTable:
 class TestRollUp:
     @pytest.mark.parametrize("seed", range(3))
     @pytest.mark.parametrize("levels", ["category", ["category"], ["department", "category", "brand"]])
+    @pytest.mark.slow
     def test_agrees_with_a_loop(self, seed, levels):
         db, keep = shop(seed), isinstance(levels, list)
         expected = []

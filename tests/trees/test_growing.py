@@ -71,6 +71,7 @@ def test_sdr_is_the_naive_tree(seed):
 
 
 @pytest.mark.parametrize("seed", range(48))
+@pytest.mark.slow
 def test_c45_is_the_naive_tree(seed):
     table, labels, _, weights = case(seed)
     least, prune, groups = [2, 1, 5][seed % 7 % 3], seed % 9 > 0, seed % 11 < 5
@@ -171,6 +172,7 @@ def test_counts_beyond_the_table_of_logarithms(n_classes):
 
 @pytest.mark.parametrize("n_columns", range(1, 21))
 @pytest.mark.parametrize("n_wide", [0, 1, 3])
+@pytest.mark.slow
 def test_every_width_of_table_with_some_columns_outside_the_histograms(n_columns, n_wide):
     """Histograms take columns 7, 3 and 1 at a time. Scores show a fault in a column that is not chosen."""
     random = np.random.default_rng([n_columns, n_wide])

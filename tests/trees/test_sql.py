@@ -92,6 +92,7 @@ def assert_same(database, model, table):
 
 
 @pytest.mark.parametrize("name", ESTIMATORS)
+@pytest.mark.slow
 def test_every_estimator(database, name):
     table = pa.concat_tables([table_of(1, 150)[0], table_of(2, 150, wild=True)[0]])
     assert len(set(fitted(name).predict(table))) > 1

@@ -4,8 +4,8 @@ import numpy as np
 
 from rulewood._assessment.improvement import best_confidences
 from rulewood._assessment.strata import adjusted_columns, expected_counts
-from rulewood._mining.rule_columns import RuleColumns
 from rulewood._mining.rule_query import RuleQuery
+from rulewood._mining.rule_table import RuleColumns
 from rulewood._runtime.arrays import Bools, Floats
 from rulewood._runtime.job import Job
 from rulewood._transactions.countable import Countable

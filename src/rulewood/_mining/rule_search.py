@@ -20,9 +20,9 @@ from rulewood._mining.limits import IntermediateExceeded, intermediate, new_budg
 from rulewood._mining.ranking.rule_values import RuleValues
 from rulewood._mining.ranking.top_k_ranking import Cutoffs
 from rulewood._mining.rule_checks import count_consequents
-from rulewood._mining.rule_columns import RuleColumns
 from rulewood._mining.rule_query import RuleQuery
 from rulewood._mining.rule_splitting import Splitter
+from rulewood._mining.rule_table import RuleColumns
 from rulewood._runtime.arrays import Bools, Codes, Counts
 from rulewood._runtime.job import Job, is_cheap
 from rulewood._transactions.countable import Countable

@@ -9,8 +9,8 @@ from rulewood._mining.frequent.closed_maximal import hashed, spans
 from rulewood._mining.frequent.partitioned import find_itemsets
 from rulewood._mining.frequent.query import ANY_SIZE, Frequent, ItemsetQuery
 from rulewood._mining.limits import BYTES_PER_HASHED_SET, check_memory, intermediate, new_budget
-from rulewood._mining.rule_columns import RuleColumns
 from rulewood._mining.rule_query import RuleQuery
+from rulewood._mining.rule_table import RuleColumns
 from rulewood._runtime.arrays import Bools
 from rulewood._runtime.job import Job
 from rulewood._transactions.countable import Countable

@@ -19,10 +19,10 @@ from rulewood._mining.limits import (
 )
 from rulewood._mining.ranking.top_k_ranking import Cutoffs
 from rulewood._mining.rule_checks import has_enough_lift, passes_the_rest
-from rulewood._mining.rule_columns import RuleColumns, as_table
 from rulewood._mining.rule_query import RuleQuery
 from rulewood._mining.rule_search import RuleSearch, Span
 from rulewood._mining.rule_splitting import Splitter
+from rulewood._mining.rule_table import RuleColumns, as_table
 from rulewood._results.rules import Rules
 from rulewood._runtime.errors import by_interface, option
 from rulewood._runtime.job import Job

@@ -9,8 +9,8 @@ from rulewood._mining.item_limits import Items
 from rulewood._mining.limits import MAX_RESULTS, explaining_limits
 from rulewood._mining.ranking.rule_values import VALUE_COLUMNS
 from rulewood._mining.ranking.top_k_search import TopSearch
-from rulewood._mining.rule_columns import as_table
 from rulewood._mining.rule_query import RuleQuery
+from rulewood._mining.rule_table import as_table
 from rulewood._results.rules import Rules
 from rulewood._runtime.errors import InputError, option
 from rulewood._runtime.job import Job

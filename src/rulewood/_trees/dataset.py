@@ -10,7 +10,7 @@ from rulewood._runtime.job import Job
 from rulewood._trees.binning import MOST_BINS, Scale, Scaler, bin_table
 from rulewood._trees.features import Feature, chosen_categorical, learn_feature
 from rulewood._trees.inputs.by_class import class_factors, cost_matrix
-from rulewood._trees.inputs.screening import screen_columns
+from rulewood._trees.inputs.doubtful_columns import screen_columns
 from rulewood._trees.inputs.validate_x import check_fit_inputs, filtered, read_inputs
 from rulewood._trees.inputs.validate_y import encode_classes, encode_numbers, read_target, read_weights
 from rulewood._trees.tails import OpenScale, Targets

@@ -49,7 +49,7 @@ def from_baskets(
         or baskets in memory. One task reads one file whole, so give large data as many files.
     client : dask.distributed.Client, optional
         By default, the current one.
-    column, item_sep, id_column, keep_blank, drop_items, sep, encoding, sheet, header, skip_rows
+    column, item_sep, id_column, keep_blank, drop_items, sep, encoding, sheet, header, skip_rows : optional
         How to read each file, as in `rulewood.from_baskets`. A cluster keeps no ids.
     n_jobs : int, optional
         The threads that read baskets in memory. On workers, Dask decides.

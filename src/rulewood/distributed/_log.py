@@ -86,7 +86,7 @@ def from_log(
         A condition that rows must pass. The columns of a text file are typed file by file for it.
     drop_items : item or list of items, optional
         Items to leave out. Their transactions remain.
-    sep, encoding, sheet, header, skip_rows, decimal
+    sep, encoding, sheet, header, skip_rows, decimal : optional
         How to read each file, as in `rulewood.from_log`.
     n_jobs : int, optional
         The threads that read a frame in memory. On workers, Dask decides.

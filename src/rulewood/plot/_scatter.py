@@ -63,7 +63,7 @@ def scatter(
     >>> db = rw.from_baskets([["tea", "jam"], ["tea", "oat"], ["tea"]])
     >>> rw.plot.scatter(rw.mine_rules(db, min_count=1)).figure.savefig("picture.png")
     """
-    table = rules if isinstance(rules, Itemsets) else canvas.check_rules(rules)
+    table: PatternTable = rules if isinstance(rules, Itemsets) else canvas.check_rules(rules)
     xs, ys = canvas.numbers(table, x), canvas.numbers(table, y)
     tones, legend = _colouring(table, color)
     ax = canvas.axes(ax, 7.5, 5)

@@ -148,8 +148,8 @@ cdef class Grower:
                 self.dealer.route(bin, side, -1)
         elif self.settings.groups:
             self.scanner.score(column)
-            for i in range(self.scanner.profile.n_known if self.scanner.profile.can_group(column) else 0):
-                self.dealer.route(self.scanner.profile.bins[i], self.scanner.grouper.groups[i].branch, -1)
+            for i in range(self.scanner.binned.n_known if self.scanner.binned.can_group(column) else 0):
+                self.dealer.route(self.scanner.binned.bins[i], self.scanner.grouper.groups[i].branch, -1)
         return 0
 
     cdef int _scans_unsettled(self) except -1 nogil:

@@ -7,7 +7,7 @@ from libc.string cimport memcmp, memcpy, memset
 
 from rulewood._kernels.buffer cimport Buffer
 from rulewood._kernels.trees.layout cimport Row, Slice
-from rulewood._kernels.trees.split.criteria cimport class_spread
+from rulewood._kernels.trees.split.criteria cimport weighted_entropy
 from rulewood._kernels.trees.training cimport Training
 
 cdef enum:
@@ -100,7 +100,7 @@ cdef class SharedRows:
     cdef int might_cut(self, const Slice *slice, int64_t column) except -1 nogil:
         """False only if no cut of this numeric column gains the bits that C4.5 charges for it.
 
-        More rows never lower a spread, so a cut inside a block costs at least its sides without that block.
+        More rows never lower a weighted impurity, so a cut inside a block costs at least its sides without that block.
         """
         cdef int64_t i, k, width = self.training.settings.width, size = BLOCKS * (width + 1)
         cdef int64_t n_values = self.training.columns[column].n_values
@@ -122,15 +122,15 @@ cdef class SharedRows:
             if bins[i] < n_values:
                 table[<int64_t>bins[i] * BLOCKS // n_values * width + slice.rows[i].label] += slice.rows[i].value
         for i in range(BLOCKS):
-            costs[i] = class_spread(&self.training.criterion, <const double *>running, width, &below[i])
+            costs[i] = weighted_entropy(&self.training.criterion, <const double *>running, width, &below[i])
             for k in range(width):
                 running[k] += table[i * width + k]
         cdef double known, above, cost = INFINITY, n_cuts = 0
-        cdef double whole = class_spread(&self.training.criterion, <const double *>running, width, &known)
+        cdef double whole = weighted_entropy(&self.training.criterion, <const double *>running, width, &known)
         cdef double least = max(self.training.settings.min_leaf, min(0.1 * known / width, 25))
         memset(running, 0, width * sizeof(double))
         for i in range(BLOCKS - 1, -1, -1):
-            costs[i] += class_spread(&self.training.criterion, <const double *>running, width, &above)
+            costs[i] += weighted_entropy(&self.training.criterion, <const double *>running, width, &above)
             if min(known - above, known - below[i]) >= least - 1e-5:
                 cost = min(cost, costs[i])
             if min(above, below[i]) >= least:

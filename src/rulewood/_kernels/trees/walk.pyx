@@ -105,7 +105,7 @@ cdef class Walker:
                     self._add_classes(Share(<int32_t>nodes[i], 1), &probabilities[i, 0])
                 elif not stopped(&stop[0]):
                     (<Share *>stack.extend(1))[0] = Share(<int32_t>nodes[i], 1)
-                    self._spread(columns, rows[i], stack, &probabilities[i, 0])
+                    self._share_out(columns, rows[i], stack, &probabilities[i, 0])
 
     cdef void _walk_tile(self, const double *tile, int64_t count, int64_t *nodes, double *ends) noexcept nogil:
         cdef const Step *steps = self.steps
@@ -155,7 +155,7 @@ cdef class Walker:
             count -= half
         return self.route_children[first] if self.route_keys[first] == key else node
 
-    cdef int _spread(self, Columns columns, int64_t row, Buffer stack, double *probabilities) except -1 nogil:
+    cdef int _share_out(self, Columns columns, int64_t row, Buffer stack, double *probabilities) except -1 nogil:
         cdef const Step *step
         cdef Share share
         cdef double value = 0

@@ -46,6 +46,7 @@ def concat(
     Returns
     -------
     Transactions
+        The transactions of every part, in order; with `out`, opened from that file.
 
     Raises
     ------

@@ -10,7 +10,7 @@ from rulewood._assessment.strata import Adjustment, expected_counts, group_keys
 from rulewood._kernels.mining.budget import Exceeded
 from rulewood._kernels.mining.rule_search.expected import GroupedBaskets
 from rulewood._mining.limits import check_memory
-from rulewood._mining.rule_columns import RuleColumns
+from rulewood._mining.rule_table import RuleColumns
 from rulewood._runtime.arrays import Counts, Floats
 from rulewood._runtime.job import Job
 from rulewood._transactions.countable import Countable

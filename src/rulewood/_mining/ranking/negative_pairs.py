@@ -11,8 +11,8 @@ import numpy as np
 from rulewood._assessment.strata import group_keys
 from rulewood._mining.limits import IntermediateExceeded, working_limit
 from rulewood._mining.ranking.top_k_ranking import Ranking
-from rulewood._mining.rule_columns import RuleColumns
 from rulewood._mining.rule_query import RuleQuery
+from rulewood._mining.rule_table import RuleColumns
 from rulewood._runtime.arrays import Bools, Counts, Floats
 from rulewood._runtime.job import Job
 from rulewood._transactions.countable import Countable

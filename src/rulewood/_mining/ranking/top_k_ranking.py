@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from rulewood._kernels.mining.budget import Exceeded
 from rulewood._kernels.mining.rule_search.places import give_places
 from rulewood._mining.limits import check_memory
-from rulewood._mining.rule_columns import RuleColumns
+from rulewood._mining.rule_table import RuleColumns
 from rulewood._runtime.arrays import Bools, Codes, Counts, Floats, arrow_integers, numpy_codes
 from rulewood._runtime.job import Job
 from rulewood._transactions.sets import Sets

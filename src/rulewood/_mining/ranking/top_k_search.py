@@ -13,9 +13,9 @@ from rulewood._mining.ranking.negative_pairs import candidate_pairs
 from rulewood._mining.ranking.rule_values import VALUE_COLUMNS, RuleValues
 from rulewood._mining.ranking.top_k_ranking import Cutoffs, Ranking
 from rulewood._mining.rule_checks import adjusted_measures, has_enough_lift, passes_the_rest
-from rulewood._mining.rule_columns import RuleColumns
 from rulewood._mining.rule_query import RuleQuery
 from rulewood._mining.rule_search import RuleSearch, Span
+from rulewood._mining.rule_table import RuleColumns
 from rulewood._runtime.arrays import Bools, Floats
 from rulewood._runtime.job import Job
 from rulewood._transactions.countable import Countable

@@ -13,7 +13,7 @@ cdef enum:
 
 
 @cython.final
-cdef class Profile:
+cdef class ColumnHistogram:
     cdef Training training
     cdef Criterion criterion
     cdef int64_t n_known

@@ -1,4 +1,4 @@
-"""One column at one node: the bins that hold rows, in order, and the spread of any run of them."""
+"""One column at one node: the bins that hold rows, in order, and the weighted impurity of any run of them."""
 
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint64_t
@@ -6,7 +6,7 @@ from libc.string cimport memcpy, memset
 
 from rulewood._kernels.bits cimport lowest_bit
 from rulewood._kernels.buffer cimport Buffer
-from rulewood._kernels.trees.split.criteria cimport Criterion, n_log_n, spread
+from rulewood._kernels.trees.split.criteria cimport Criterion, n_log_n, weighted_impurity
 from rulewood._kernels.trees.layout cimport Cell, Row, stat_t
 from rulewood._kernels.trees.split.sweeps cimport (
     Sweep,
@@ -23,7 +23,7 @@ cdef enum:
 
 
 @cython.final
-cdef class Profile:
+cdef class ColumnHistogram:
     """`bins[:n_known]` are the bins of known values; the missing bin follows if `has_missing`.
 
     Their statistics are in `table`, a row for each, if `tabulated`. Otherwise `cells` holds the node's
@@ -88,7 +88,7 @@ cdef class Profile:
         )
 
     cdef double measure(self, int64_t first, int64_t stop, double *weight) noexcept nogil:
-        """The spread and the weight of bins[first:stop] taken together."""
+        """The weighted impurity and the weight of bins[first:stop] taken together."""
         cdef double *running = <double *>self.running.data
         cdef const Cell *cells = <const Cell *>self.cells.data
         cdef const int64_t *ends = <const int64_t *>self.ends.data
@@ -106,9 +106,9 @@ cdef class Profile:
         return n_log_n(&self.criterion, weight[0]) - terms
 
     cdef void sweep(self, const void *table, int64_t n_bins) noexcept nogil:
-        """For a cut after each bin, set the weight `below` it and, in `costs`, both sides' spread.
+        """For a cut after each bin, set the weight `below` it and, in `costs`, both sides' weighted impurity.
 
-        `table` is the profile's own, or its rows in another order.
+        `table` is the histogram's own, or its rows in another order.
         """
         cdef int64_t width = self.training.settings.width
         cdef void *running = self.running.data
@@ -271,16 +271,16 @@ cdef int64_t _compact_pairs(
 
 
 cdef double _run_spread(
-    Profile profile, const stat_t *table, int64_t first, int64_t stop, double *weight
+    ColumnHistogram binned, const stat_t *table, int64_t first, int64_t stop, double *weight
 ) noexcept nogil:
-    cdef int64_t bin, k, width = profile.training.settings.width
-    cdef stat_t *running = <stat_t *>profile.running.data
+    cdef int64_t bin, k, width = binned.training.settings.width
+    cdef stat_t *running = <stat_t *>binned.running.data
     cdef double result
     if stop == first + 1:
-        return spread(&profile.criterion, table + first * width, width, weight)
+        return weighted_impurity(&binned.criterion, table + first * width, width, weight)
     for bin in range(first, stop):
         for k in range(width):
             running[k] += table[bin * width + k]
-    result = spread(&profile.criterion, <const stat_t *>running, width, weight)
+    result = weighted_impurity(&binned.criterion, <const stat_t *>running, width, weight)
     memset(running, 0, width * sizeof(stat_t))
     return result

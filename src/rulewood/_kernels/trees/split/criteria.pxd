@@ -1,5 +1,5 @@
-# The split criteria. Each is a spread, a group's weight times its impurity; a split gains what it takes off
-# the node's spread.
+# The split criteria. Each is a weighted impurity: a group's weight times its impurity. A split gains what it
+# takes off the node's.
 from libc.math cimport log2, sqrt
 from libc.stdint cimport int32_t, int64_t
 
@@ -22,7 +22,7 @@ cdef inline double n_log_n(const Criterion *criterion, stat_t n) noexcept nogil:
     return n * log2(n)
 
 
-cdef inline double class_spread(
+cdef inline double weighted_entropy(
     const Criterion *criterion, const stat_t *counts, int64_t width, double *weight
 ) noexcept nogil:
     """Weight times entropy, in bits."""
@@ -36,7 +36,7 @@ cdef inline double class_spread(
     return n_log_n(criterion, total) - terms
 
 
-cdef inline double squared_spread(
+cdef inline double squared_impurity(
     const Criterion *criterion, double weight, double first, double second
 ) noexcept nogil:
     """The square of weight times standard deviation, from the weight, the sum and the sum of squares."""
@@ -44,11 +44,11 @@ cdef inline double squared_spread(
     return squared if squared > criterion.noise * weight else 0
 
 
-cdef inline double spread(
+cdef inline double weighted_impurity(
     const Criterion *criterion, const stat_t *stats, int64_t width, double *weight
 ) noexcept nogil:
     if stat_t is double:
         if criterion.regression:
             weight[0] = stats[0]
-            return sqrt(squared_spread(criterion, stats[0], stats[1], stats[2]))
-    return class_spread(criterion, stats, width, weight)
+            return sqrt(squared_impurity(criterion, stats[0], stats[1], stats[2]))
+    return weighted_entropy(criterion, stats, width, weight)

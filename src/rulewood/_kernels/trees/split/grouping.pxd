@@ -2,13 +2,13 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t
 
 from rulewood._kernels.buffer cimport Buffer
-from rulewood._kernels.trees.split.column_histogram cimport Profile
+from rulewood._kernels.trees.split.column_histogram cimport ColumnHistogram
 from rulewood._kernels.trees.split.scoring cimport Split
 
 
 cdef struct Group:
     double weight
-    double spread
+    double impurity
     double information
     int32_t partner  # the later group that is cheapest to merge with; -1 if there is none
     int32_t merged_into  # -1 while it is a group of its own
@@ -18,7 +18,7 @@ cdef struct Group:
 
 @cython.final
 cdef class Grouper:
-    cdef Profile profile
+    cdef ColumnHistogram binned
     cdef const double[:, ::1] charges
     cdef Buffer group_room, count_room, loss_room
     cdef Group *groups

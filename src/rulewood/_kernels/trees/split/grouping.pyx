@@ -5,8 +5,8 @@ from libc.stdint cimport int32_t, int64_t
 
 from rulewood._kernels.bits cimport stopped
 from rulewood._kernels.buffer cimport Buffer
-from rulewood._kernels.trees.split.criteria cimport class_spread
-from rulewood._kernels.trees.split.column_histogram cimport MOST_GROUPED_VALUES, Profile
+from rulewood._kernels.trees.split.criteria cimport weighted_entropy
+from rulewood._kernels.trees.split.column_histogram cimport MOST_GROUPED_VALUES, ColumnHistogram
 from rulewood._kernels.trees.split.scoring cimport Split, c45_tolerance, information
 
 MOST_VALUES = MOST_GROUPED_VALUES
@@ -21,21 +21,21 @@ cdef class Grouper:
     `charges[v, k]` is the cost in bits of naming one way to put v values in k groups.
     """
 
-    def __cinit__(self, Profile profile not None, const double[:, ::1] charges not None):
-        self.profile = profile
+    def __cinit__(self, ColumnHistogram binned not None, const double[:, ::1] charges not None):
+        self.binned = binned
         self.charges = charges
-        self.width = profile.training.settings.width
+        self.width = binned.training.settings.width
         self.group_room = Buffer(sizeof(Group))
         self.count_room, self.loss_room = Buffer(sizeof(double)), Buffer(sizeof(double))
 
     cdef int best(self, double total, double missing, Split *split) except -1 nogil:
-        """Score the profile's best grouping, and give each of `groups` its `branch` in it."""
-        cdef double known, gain, bits, before = self.profile.measure(0, self.profile.n_known, &known)
-        cdef double least = self.profile.training.settings.min_leaf - c45_tolerance()
+        """Score the histogram's best grouping, and give each of `groups` its `branch` in it."""
+        cdef double known, gain, bits, before = self.binned.measure(0, self.binned.n_known, &known)
+        cdef double least = self.binned.training.settings.min_leaf - c45_tolerance()
         cdef int64_t i, n_groups, n_heavy, n_best = 0
         self._start(total)
         for n_groups in range(self.n_values, 1, -1):
-            if stopped(self.profile.training.stop):
+            if stopped(self.binned.training.stop):
                 break
             if n_groups < self.n_values:
                 self._merge_cheapest(<int32_t>n_groups, total)
@@ -43,7 +43,7 @@ cdef class Grouper:
             bits, n_heavy = information(missing, total), 0
             for i in range(self.n_values):
                 if self.groups[i].merged_into < 0:
-                    gain -= self.groups[i].spread
+                    gain -= self.groups[i].impurity
                     bits += self.groups[i].information
                     n_heavy += self.groups[i].weight >= least
             gain /= total
@@ -56,9 +56,9 @@ cdef class Grouper:
         return 0
 
     cdef int _start(self, double total) except -1 nogil:
-        cdef int64_t i, j, n = self.profile.n_known
-        cdef const void *table = self.profile.table.data
-        cdef bint counted = self.profile.training.settings.counted
+        cdef int64_t i, j, n = self.binned.n_known
+        cdef const void *table = self.binned.table.data
+        cdef bint counted = self.binned.training.settings.counted
         self.n_values = n
         self.groups = <Group *>self.group_room.reserve(n)
         self.losses = <double *>self.loss_room.reserve(n * n)
@@ -67,7 +67,7 @@ cdef class Grouper:
         for i in range(n * self.width):
             self.counts[i] = (<const int32_t *>table)[i] if counted else (<const double *>table)[i]
         for i in range(n):
-            self.groups[i].spread = self.profile.measure(i, i + 1, &self.groups[i].weight)
+            self.groups[i].impurity = self.binned.measure(i, i + 1, &self.groups[i].weight)
             self.groups[i].information = information(self.groups[i].weight, total)
             self.groups[i].merged_into = -1
         for i in range(n):
@@ -83,9 +83,9 @@ cdef class Grouper:
         for k in range(self.width):
             both[k] = self.counts[first * self.width + k] + self.counts[second * self.width + k]
         self.losses[first * self.n_values + second] = (
-            class_spread(&self.profile.criterion, <const double *>both, self.width, &weight)
-            - self.groups[first].spread
-            - self.groups[second].spread
+            weighted_entropy(&self.binned.criterion, <const double *>both, self.width, &weight)
+            - self.groups[first].impurity
+            - self.groups[second].impurity
         )
 
     cdef void _find_partner(self, int64_t first) noexcept nogil:
@@ -108,8 +108,8 @@ cdef class Grouper:
         gone = groups[kept].partner
         for i in range(self.width):
             self.counts[kept * self.width + i] += self.counts[gone * self.width + i]
-        groups[kept].spread = class_spread(
-            &self.profile.criterion,
+        groups[kept].impurity = weighted_entropy(
+            &self.binned.criterion,
             <const double *>self.counts + kept * self.width,
             self.width,
             &groups[kept].weight,

@@ -4,7 +4,7 @@ from libc.stdint cimport int64_t
 from rulewood._kernels.buffer cimport Buffer
 from rulewood._kernels.trees.split.grouping cimport Grouper
 from rulewood._kernels.trees.layout cimport Node, Row, Settings
-from rulewood._kernels.trees.split.column_histogram cimport Profile
+from rulewood._kernels.trees.split.column_histogram cimport ColumnHistogram
 from rulewood._kernels.trees.split.scoring cimport Split
 from rulewood._kernels.trees.split.two_way cimport TwoWay
 from rulewood._kernels.trees.training cimport Training
@@ -21,7 +21,7 @@ cdef struct Histogram:
 cdef class Scanner:
     cdef Training training
     cdef Settings settings
-    cdef Profile profile
+    cdef ColumnHistogram binned
     cdef Grouper grouper
     cdef TwoWay two_way
     cdef Buffer split_room
@@ -41,7 +41,7 @@ cdef class Scanner:
     cdef int64_t _best_column(self) noexcept nogil
     cdef bint _is_drawn(self, int64_t column) noexcept nogil
     cdef int score(self, int64_t column) except -1 nogil
-    cdef void _score_values(self, double missing, double missing_spread, Split *split) noexcept nogil
-    cdef void _score_cuts(self, double missing, double missing_spread, Split *split) noexcept nogil
-    cdef double _gain(self, double known_spread, double cost, double missing_spread) noexcept nogil
+    cdef void _score_values(self, double missing, double missing_impurity, Split *split) noexcept nogil
+    cdef void _score_cuts(self, double missing, double missing_impurity, Split *split) noexcept nogil
+    cdef double _gain(self, double known_impurity, double cost, double missing_impurity) noexcept nogil
     cdef double _least_gain(self) noexcept nogil

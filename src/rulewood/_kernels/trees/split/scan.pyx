@@ -10,7 +10,7 @@ from rulewood._kernels.dispatch cimport CUT_BINS, LANES, Cuts, active_simd
 from rulewood._kernels.scramble cimport scrambled
 from rulewood._kernels.trees.split.grouping cimport Grouper
 from rulewood._kernels.trees.layout cimport Column, Node, Row
-from rulewood._kernels.trees.split.column_histogram cimport Profile
+from rulewood._kernels.trees.split.column_histogram cimport ColumnHistogram
 from rulewood._kernels.trees.split.lanes cimport LEAST_LANE_BINS, LEAST_LANE_ROWS, bin_above, sum_moments
 from rulewood._kernels.trees.split.scoring cimport Split, c45_tolerance, information
 from rulewood._kernels.trees.split.two_way cimport TwoWay
@@ -24,9 +24,9 @@ cdef class Scanner:
     def __cinit__(self, Training training not None, charges):
         self.training = training
         self.settings = training.settings
-        self.profile = Profile(training)
-        self.grouper = Grouper(self.profile, charges)
-        self.two_way = TwoWay(self.profile)
+        self.binned = ColumnHistogram(training)
+        self.grouper = Grouper(self.binned, charges)
+        self.two_way = TwoWay(self.binned)
         self.split_room = Buffer(sizeof(Split))
         self.splits = <Split *>self.split_room.reserve(training.n_columns)
         # A sum of fractional weights may fall just short of the whole number that it should be.
@@ -40,7 +40,7 @@ cdef class Scanner:
         cdef int64_t waiting[LANES]
         self.rows, self.count, self.histogram = rows, count, histogram
         self.weight, self.impurity = node.weight, node.impurity
-        self.profile.criterion.noise = 1e-13 * histogram.magnitude
+        self.binned.criterion.noise = 1e-13 * histogram.magnitude
         if self.settings.regression:
             self.tolerance = 1e-9 * node.impurity
         else:
@@ -101,7 +101,7 @@ cdef class Scanner:
             cuts.moments[k] = &own_moments[k * CUT_BINS * 3] if stats == NULL else stats + column.offset
             cuts.n_bins[k] = column.n_values
         cuts.weight, cuts.least = self.weight, self.least
-        cuts.margin, cuts.noise = self.tolerance * self.weight, self.profile.criterion.noise
+        cuts.margin, cuts.noise = self.tolerance * self.weight, self.binned.criterion.noise
         active_simd().best_cuts(&cuts)
         for k in range(n_columns):
             if cuts.moments[k][3 * cuts.n_bins[k]] > 0:
@@ -132,49 +132,49 @@ cdef class Scanner:
 
     cdef int score(self, int64_t column) except -1 nogil:
         cdef Split *split = &self.splits[column]
-        cdef double missing = 0, missing_spread = 0
+        cdef double missing = 0, missing_impurity = 0
         if self.histogram.stats != NULL and self.training.columns[column].offset >= 0:
-            self.profile.from_histogram(column, self.histogram.stats)
+            self.binned.from_histogram(column, self.histogram.stats)
         else:
-            self.profile.from_rows(column, self.rows, self.count, self.histogram.centre)
-        split[0] = Split(False, self.profile.has_missing, 0, 0, 0, 0, 0)
-        if self.profile.n_known + (split.has_missing and not self.settings.c45) < 2:
+            self.binned.from_rows(column, self.rows, self.count, self.histogram.centre)
+        split[0] = Split(False, self.binned.has_missing, 0, 0, 0, 0, 0)
+        if self.binned.n_known + (split.has_missing and not self.settings.c45) < 2:
             return 0
         if self.settings.binary:
             return self.two_way.best(column, self.weight, self.tolerance, split)
         if split.has_missing:
-            missing_spread = self.profile.measure(self.profile.n_known, self.profile.n_known + 1, &missing)
-        if self.profile.can_group(column):
+            missing_impurity = self.binned.measure(self.binned.n_known, self.binned.n_known + 1, &missing)
+        if self.binned.can_group(column):
             self.grouper.best(self.weight, missing, split)
-        elif self.training.columns[column].numeric and self.profile.n_known > 1:
-            self._score_cuts(missing, missing_spread, split)
+        elif self.training.columns[column].numeric and self.binned.n_known > 1:
+            self._score_cuts(missing, missing_impurity, split)
         else:
             # A numeric column comes here with one known value, to be told from the missing ones.
-            self._score_values(missing, missing_spread, split)
-            split.low = split.high = self.profile.bins[0] if self.training.columns[column].numeric else 0
+            self._score_values(missing, missing_impurity, split)
+            split.low = split.high = self.binned.bins[0] if self.training.columns[column].numeric else 0
         return 0
 
-    cdef void _score_values(self, double missing, double missing_spread, Split *split) noexcept nogil:
+    cdef void _score_values(self, double missing, double missing_impurity, Split *split) noexcept nogil:
         """A branch for each value."""
-        cdef double weight, known_spread = 0, cost = 0, bits = information(missing, self.weight)
+        cdef double weight, known_impurity = 0, cost = 0, bits = information(missing, self.weight)
         cdef int64_t i, n_heavy = not self.settings.c45 and missing >= self.least
-        for i in range(self.profile.n_known):
-            cost += self.profile.measure(i, i + 1, &weight)
+        for i in range(self.binned.n_known):
+            cost += self.binned.measure(i, i + 1, &weight)
             n_heavy += weight >= self.least
             if self.settings.by_ratio:
                 bits += information(weight, self.weight)
         if self.settings.c45:
-            known_spread = self.profile.measure(0, self.profile.n_known, &weight)
+            known_impurity = self.binned.measure(0, self.binned.n_known, &weight)
         split.valid = n_heavy >= 2
-        split.gain = self._gain(known_spread, cost, missing_spread)
+        split.gain = self._gain(known_impurity, cost, missing_impurity)
         split.score = split.gain / bits if self.settings.by_ratio else split.gain
 
-    cdef void _score_cuts(self, double missing, double missing_spread, Split *split) noexcept nogil:
+    cdef void _score_cuts(self, double missing, double missing_impurity, Split *split) noexcept nogil:
         """The cut with the best gain; the lowest, on a tie."""
-        self.profile.sweep(self.profile.table.data, self.profile.n_known)
-        cdef const double *below = self.profile.below
-        cdef const double *costs = self.profile.costs
-        cdef int64_t i, best, last = self.profile.n_known - 1, first = 0, stop = last
+        self.binned.sweep(self.binned.table.data, self.binned.n_known)
+        cdef const double *below = self.binned.below
+        cdef const double *costs = self.binned.costs
+        cdef int64_t i, best, last = self.binned.n_known - 1, first = 0, stop = last
         cdef double known = below[last], least = self.least, margin = self.tolerance * self.weight
         # Where the missing rows make one heavy branch, either side may be the other.
         cdef bint one_side = not self.settings.c45 and missing >= least
@@ -192,8 +192,8 @@ cdef class Scanner:
                 best, bar = i, costs[i] - margin
         if best < 0:
             return
-        split.low, split.high = self.profile.bins[best], self.profile.bins[best + 1]
-        split.gain = self._gain(costs[last], costs[best], missing_spread)
+        split.low, split.high = self.binned.bins[best], self.binned.bins[best + 1]
+        split.gain = self._gain(costs[last], costs[best], missing_impurity)
         if self.settings.c45:
             split.gain -= log2(<double>(stop - first)) / self.weight
         split.valid = not self.settings.c45 or split.gain > self.tolerance
@@ -205,13 +205,13 @@ cdef class Scanner:
                 + information(missing, self.weight)
             )
 
-    cdef double _gain(self, double known_spread, double cost, double missing_spread) noexcept nogil:
+    cdef double _gain(self, double known_impurity, double cost, double missing_impurity) noexcept nogil:
         """C4.5 gains on the known rows only; elsewhere the missing rows are a branch like any other."""
         cdef double gain
         if self.settings.c45:
-            gain = (known_spread - cost) / self.weight
+            gain = (known_impurity - cost) / self.weight
             return gain if gain * self.weight > self.tolerance else 0
-        gain = self.impurity - (cost + missing_spread) / self.weight
+        gain = self.impurity - (cost + missing_impurity) / self.weight
         return gain if gain > self.tolerance else 0
 
     cdef double _least_gain(self) noexcept nogil:

@@ -1,10 +1,10 @@
-# The spread left by a cut after each bin of a table: the loops in which a deep tree spends most of its time.
+# The weighted impurity left by a cut after each bin: the loops in which a deep tree spends most of its time.
 # Scratch arrays come as zeros, and are left so.
 from libc.math cimport sqrt
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memset
 
-from rulewood._kernels.trees.split.criteria cimport Criterion, class_spread, n_log_n, squared_spread
+from rulewood._kernels.trees.split.criteria cimport Criterion, weighted_entropy, n_log_n, squared_impurity
 from rulewood._kernels.trees.layout cimport stat_t
 
 
@@ -12,7 +12,7 @@ cdef struct Sweep:
     Criterion criterion
     int64_t n_bins
     double *below  # the weight up to each cut
-    double *costs  # the spreads of both sides; there is room for twice as many
+    double *costs  # the weighted impurities of both sides; there is room for twice as many
 
 
 cdef inline void sweep_moments(Sweep sweep, const double *table) noexcept nogil:
@@ -25,13 +25,13 @@ cdef inline void sweep_moments(Sweep sweep, const double *table) noexcept nogil:
         first += table[3 * bin + 1]
         second += table[3 * bin + 2]
         sweep.below[bin] = weight
-        sweep.costs[bin] = squared_spread(&sweep.criterion, weight, first, second)
+        sweep.costs[bin] = squared_impurity(&sweep.criterion, weight, first, second)
     weight = first = second = 0
     for bin in range(sweep.n_bins - 1, 0, -1):
         weight += table[3 * bin]
         first += table[3 * bin + 1]
         second += table[3 * bin + 2]
-        above[bin - 1] = squared_spread(&sweep.criterion, weight, first, second)
+        above[bin - 1] = squared_impurity(&sweep.criterion, weight, first, second)
     above[sweep.n_bins - 1] = 0
     # In a loop of their own, the roots are taken several at a time.
     for bin in range(sweep.n_bins):
@@ -46,12 +46,12 @@ cdef inline void sweep_classes(
     for bin in range(sweep.n_bins):
         for k in range(width):
             running[k] += table[bin * width + k]
-        sweep.costs[bin] = class_spread(&sweep.criterion, <const stat_t *>running, width, &sweep.below[bin])
+        sweep.costs[bin] = weighted_entropy(&sweep.criterion, <const stat_t *>running, width, &sweep.below[bin])
     memset(running, 0, width * sizeof(stat_t))
     for bin in range(sweep.n_bins - 1, 0, -1):
         for k in range(width):
             running[k] += table[bin * width + k]
-        sweep.costs[bin - 1] += class_spread(&sweep.criterion, <const stat_t *>running, width, &above)
+        sweep.costs[bin - 1] += weighted_entropy(&sweep.criterion, <const stat_t *>running, width, &above)
     memset(running, 0, width * sizeof(stat_t))
 
 

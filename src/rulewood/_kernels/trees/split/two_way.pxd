@@ -2,11 +2,11 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t
 
 from rulewood._kernels.buffer cimport Buffer
-from rulewood._kernels.trees.split.column_histogram cimport Profile
+from rulewood._kernels.trees.split.column_histogram cimport ColumnHistogram
 from rulewood._kernels.trees.split.scoring cimport Split
 
 
-# One of the profile's bins, and what they are sorted by.
+# One of the histogram's bins, and what they are sorted by.
 cdef struct Ranked:
     double key
     int32_t place
@@ -14,11 +14,11 @@ cdef struct Ranked:
 
 @cython.final
 cdef class TwoWay:
-    cdef Profile profile
+    cdef ColumnHistogram binned
     cdef Buffer order, sorted_table, points, axis
     cdef int64_t n_bins, width
     cdef double weight, tolerance, whole_cost
-    # The best cut so far: how many bins come before it, their weight, and the spread that it leaves.
+    # The best cut so far: how many bins come before it, their weight, and the weighted impurity that it leaves.
     cdef int64_t n_before, n_tried
     cdef double below, cost
 

@@ -8,7 +8,7 @@ from libc.string cimport memcpy, memset
 
 from rulewood._kernels.buffer cimport Buffer
 from rulewood._kernels.trees.layout cimport Settings
-from rulewood._kernels.trees.split.column_histogram cimport Profile
+from rulewood._kernels.trees.split.column_histogram cimport ColumnHistogram
 from rulewood._kernels.trees.split.scoring cimport Split, information
 
 cdef enum:
@@ -31,17 +31,17 @@ cdef class TwoWay:
     their class shares (Coppersmith, Hong and Hosking 1999), which for two classes finds the best subset.
     """
 
-    def __cinit__(self, Profile profile not None):
-        self.profile, self.width = profile, profile.training.settings.width
-        self.order, self.sorted_table = Buffer(sizeof(Ranked)), Buffer(profile.table.item_size)
+    def __cinit__(self, ColumnHistogram binned not None):
+        self.binned, self.width = binned, binned.training.settings.width
+        self.order, self.sorted_table = Buffer(sizeof(Ranked)), Buffer(binned.table.item_size)
         self.points, self.axis = Buffer(sizeof(double)), Buffer(sizeof(double))
 
     cdef int best(self, int64_t column, double weight, double tolerance, Split *split) except -1 nogil:
-        """Score the profile, which has two bins or more and is tabulated."""
-        cdef const Settings *settings = &self.profile.training.settings
-        cdef bint numeric = self.profile.training.columns[column].numeric
+        """Score the histogram, which has two bins or more and is tabulated."""
+        cdef const Settings *settings = &self.binned.training.settings
+        cdef bint numeric = self.binned.training.columns[column].numeric
         cdef double bits
-        self.n_bins = self.profile.n_known + self.profile.has_missing
+        self.n_bins = self.binned.n_known + self.binned.has_missing
         self.weight, self.tolerance = weight, tolerance
         self.cost, self.n_before, self.n_tried = INFINITY, 0, 0
         if numeric:
@@ -69,30 +69,30 @@ cdef class TwoWay:
 
     cdef int32_t side_of(self, int64_t rank, int32_t *bin) noexcept nogil:
         """After `best` on a category: the bin of this rank, and its branch."""
-        bin[0] = self.profile.bins[(<Ranked *>self.order.data)[rank].place]
+        bin[0] = self.binned.bins[(<Ranked *>self.order.data)[rank].place]
         return rank >= self.n_before
 
     cdef int _cut_numbers(self, Split *split) except -1 nogil:
         """The missing bin is tried after the known ones, then before them. Leaves the charge in `gain`."""
-        cdef const Settings *settings = &self.profile.training.settings
-        cdef int64_t i, last, n_known = self.profile.n_known
+        cdef const Settings *settings = &self.binned.training.settings
+        cdef int64_t i, last, n_known = self.binned.n_known
         cdef double least = max(settings.min_leaf, min(settings.min_side * self.weight, 25))
         cdef Ranked *order
         cdef double surprise = 0
-        self.profile.sweep(self.profile.table.data, self.n_bins)
+        self.binned.sweep(self.binned.table.data, self.n_bins)
         if self._improve(0, least):
-            surprise = _settle_cut(self, self.profile, 0, least)
+            surprise = _settle_cut(self, self.binned, 0, least)
         last, split.missing_side = self.n_before - 1, 1
-        if self.profile.has_missing and n_known > 1:
+        if self.binned.has_missing and n_known > 1:
             order = <Ranked *>self.order.reserve(self.n_bins)
             for i in range(self.n_bins):
                 order[i].place = <int32_t>(i - 1 if i else n_known)
             self._sweep_in_order()
             if self._improve(1, least):
-                surprise = _settle_cut(self, self.profile, 1, least)
+                surprise = _settle_cut(self, self.binned, 1, least)
                 last, split.missing_side = self.n_before - 2, 0
         if self.n_before:
-            split.low, split.high = self.profile.bins[last], self.profile.bins[min(last + 1, n_known - 1)]
+            split.low, split.high = self.binned.bins[last], self.binned.bins[min(last + 1, n_known - 1)]
             # A cut is charged midway between naming one of those tried, and how few of them do nearly as well.
             split.gain = settings.cut_charge * (log2(<double>self.n_tried) + surprise) / 2
         return 0
@@ -104,7 +104,7 @@ cdef class TwoWay:
             order[i] = Ranked(0, <int32_t>i)
         if self.n_bins == 2:
             return 0
-        if self.profile.criterion.regression:
+        if self.binned.criterion.regression:
             for i in range(self.n_bins):
                 order[i].key = self._statistic(i, 1) / self._statistic(i, 0)
         elif self.width == 2:
@@ -154,14 +154,14 @@ cdef class TwoWay:
         cdef char *table = <char *>self.sorted_table.reserve(self.n_bins * self.width)
         cdef int64_t i
         for i in range(self.n_bins):
-            memcpy(table + i * size, self.profile.table.data + (<Ranked *>self.order.data)[i].place * size, size)
-        self.profile.sweep(table, self.n_bins)
+            memcpy(table + i * size, self.binned.table.data + (<Ranked *>self.order.data)[i].place * size, size)
+        self.binned.sweep(table, self.n_bins)
         return 0
 
     cdef bint _improve(self, int64_t first, double least) noexcept nogil:
         """Take the last sweep's best cut that leaves `least` on each side, if it beats the best so far."""
-        cdef const double *below = self.profile.below
-        cdef const double *costs = self.profile.costs
+        cdef const double *below = self.binned.below
+        cdef const double *costs = self.binned.costs
         cdef int64_t i, best = -1, stop = self.n_bins - 1
         cdef double margin = self.tolerance * self.weight, bar = self.cost - margin
         self.whole_cost = costs[stop]
@@ -178,28 +178,28 @@ cdef class TwoWay:
         return best >= 0
 
     cdef double _statistic(self, int64_t place, int64_t k) noexcept nogil:
-        if self.profile.training.settings.counted:
-            return (<const int32_t *>self.profile.table.data)[place * self.width + k]
-        return (<const double *>self.profile.table.data)[place * self.width + k]
+        if self.binned.training.settings.counted:
+            return (<const int32_t *>self.binned.table.data)[place * self.width + k]
+        return (<const double *>self.binned.table.data)[place * self.width + k]
 
 
-cdef double _settle_cut(TwoWay cutter, Profile profile, int64_t first, double least) noexcept nogil:
+cdef double _settle_cut(TwoWay cutter, ColumnHistogram binned, int64_t first, double least) noexcept nogil:
     """Move the best cut of the last sweep to the median of all, each weighted by its gap and likelihood.
 
     The best alone jumps about from sample to sample. Gives the bits by which it beats the mean likelihood.
     """
     cdef double span = 0, mass = 0, gap, passed = 0
     cdef int64_t i, stop = cutter.n_bins - 1
-    cdef double *masses = profile.costs + cutter.n_bins
-    if profile.criterion.regression or profile.training.settings.cut_charge == 0:
+    cdef double *masses = binned.costs + cutter.n_bins
+    if binned.criterion.regression or binned.training.settings.cut_charge == 0:
         return log2(<double>cutter.n_tried)
     for i in range(first, stop):
         masses[i] = 0
-        if least - 1e-9 <= profile.below[i] <= cutter.weight - least + 1e-9:
-            gap = profile.bins[i - first + 1] - profile.bins[i - first] if i - first + 1 < profile.n_known else 1
+        if least - 1e-9 <= binned.below[i] <= cutter.weight - least + 1e-9:
+            gap = binned.bins[i - first + 1] - binned.bins[i - first] if i - first + 1 < binned.n_known else 1
             span += gap
-            if profile.costs[i] < cutter.cost + NEGLIGIBLE_BITS:
-                masses[i] = gap * exp2(min(cutter.cost - profile.costs[i], 0))
+            if binned.costs[i] < cutter.cost + NEGLIGIBLE_BITS:
+                masses[i] = gap * exp2(min(cutter.cost - binned.costs[i], 0))
                 mass += masses[i]
     if not mass > 0:
         return 0
@@ -207,7 +207,7 @@ cdef double _settle_cut(TwoWay cutter, Profile profile, int64_t first, double le
     for i in range(first, stop if cutter.cost > 1e-9 * cutter.weight else first):
         passed += masses[i]
         if 2 * passed >= mass:
-            cutter.n_before, cutter.below = i + 1, profile.below[i]
+            cutter.n_before, cutter.below = i + 1, binned.below[i]
             break
     return log2(span / mass)
 
