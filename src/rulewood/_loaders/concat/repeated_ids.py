@@ -60,7 +60,8 @@ def _refuse_if_shared(parts: Sequence[Part], pieces: Sequence[_Pieces], suspects
     owners: dict[tuple[object, ...], str] = {}
     for part, each in zip(parts, pieces, strict=True):
         for table in each():
-            for row in table.filter(np.isin(key_hashes(table.columns), suspects)).to_pylist():
+            # NumPy 2.0's other method overflows on large unsigned integers.
+            for row in table.filter(np.isin(key_hashes(table.columns), suspects, kind="sort")).to_pylist():
                 key = tuple(row.values())
                 if key in owners:
                     raise InputError(
