@@ -68,6 +68,7 @@ def _duckdb(shop: Shop, query: str) -> Run:
     rare, common = np.take_along_axis(pairs, np.argsort(counts, axis=1), axis=1).T
     columns = {"rule": np.arange(len(pairs)), "antecedent": pairs[:, 0], "consequent": pairs[:, 1]}
     connection = duckdb.connect()
+    connection.execute("SET enable_progress_bar = false")
     connection.from_arrow(pa.table({**columns, "rare": rare, "common": common})).create("rules")
     connection.from_arrow(shop.log.select(["trip", "item", "amount"])).create("log")
     # An index knows these too before it is asked.
