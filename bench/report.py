@@ -25,7 +25,10 @@ _MODULES = (
     "sklearn",
 )
 # These stand beside another way of calling rulewood, not beside another tool.
-_OWN_VARIANTS = ("one thread", "held as Rules", "plain assess", RELEASED)
+_OWN_VARIANTS = (
+    *("one thread", "held as Rules", "plain assess", "reading the CSV", "mine_rules and sort", "rebuilding"),
+    *("the same as CSV", RELEASED),
+)
 
 HEADER = (
     "| Workload | rulewood | Fastest other | Its time | Ratio | Peak MB: rulewood, other | The rest |\n"
@@ -53,10 +56,10 @@ class Outcome(NamedTuple):
             name for name in self.finished if agree and not agree(ours.answer, self.measured[name].answer)
         ]
 
-    def ratio(self, of: str = "seconds") -> float | None:
-        """The fastest other's figure over ours."""
-        ours = getattr(self.measured[OURS], of)
-        return getattr(self.measured[self.finished[0]], of) / ours if self.finished and ours else None
+    def ratio(self) -> float | None:
+        """The fastest other's time over ours."""
+        ours, theirs = self.measured[OURS].seconds, self.finished and self.measured[self.finished[0]].seconds
+        return theirs / ours if theirs and ours else None
 
 
 def _time(run: Measurement) -> str:
@@ -114,20 +117,16 @@ def chart(outcomes: Sequence[Outcome], path: Path) -> None:
     from matplotlib.figure import Figure
 
     shown = [outcome for outcome in outcomes if outcome.ratio() and outcome.finished[0] not in _OWN_VARIANTS]
-    figure = Figure(figsize=(10, 1.2 + 0.2 * len(shown)), layout="constrained")
+    figure = Figure(figsize=(9, 1.2 + 0.2 * len(shown)), layout="constrained")
     labels = [f"{outcome.workload.name} ({outcome.finished[0].split()[0]})" for outcome in shown]
-    panels = (("seconds", "their time / rulewood's"), ("megabytes", "their peak memory / rulewood's"))
-    for axes, (of, title) in zip(figure.subplots(1, 2, sharey=True), panels, strict=True):
-        ratios = [max(outcome.ratio(of) or 1, 0.01) for outcome in shown]
-        colours = ["#2f7d5b" if ratio >= 1 else "#c2452d" for ratio in ratios]
-        bars = axes.barh(labels, [ratio - 1 for ratio in ratios], left=1, color=colours)
-        axes.bar_label(bars, list(map(_times, ratios)), padding=2, fontsize=7)
-        axes.set(xscale="log", title=title, ylim=(len(shown) - 0.4, -0.6))
-        axes.set_xlim(
-            min(ratios, default=1) / 2.5 if min(ratios, default=1) < 1 else 0.9, max(ratios, default=1) * 2.5
-        )
-        axes.xaxis.set_major_formatter("{x:g}×")
-        axes.tick_params(labelsize=8, which="major")
-        axes.tick_params(labelbottom=False, which="minor")
-        axes.axvline(1, color="black", linewidth=0.8)
+    axes, ratios = figure.subplots(), [outcome.ratio() or 1 for outcome in shown]
+    colours = ["#2f7d5b" if ratio >= 1 else "#c2452d" for ratio in ratios]
+    bars = axes.barh(labels, [ratio - 1 for ratio in ratios], left=1, color=colours)
+    axes.bar_label(bars, list(map(_times, ratios)), padding=2, fontsize=7)
+    axes.set(xscale="log", title="their time / rulewood's", ylim=(len(shown) - 0.4, -0.6))
+    axes.set_xlim(min([1, *ratios]) / 2.5, max([1, *ratios]) * 2.5)
+    axes.xaxis.set_major_formatter("{x:g}×")
+    axes.tick_params(labelsize=8, which="major")
+    axes.tick_params(labelbottom=False, which="minor")
+    axes.axvline(1, color="black", linewidth=0.8)
     figure.savefig(path, dpi=100)
