@@ -152,3 +152,14 @@ def test_rows_without_an_id_and_an_empty_log(read):
         db = read({"order": [1, None, 2], "item": ["tea"] * 3, "paid": [1, 2, 3]})
     assert amounts(db) == [1, 3]
     assert read({"order": [], "item": [], "paid": []})._has_values
+
+
+@pytest.mark.parametrize("n_amounts", [1, 2, 4])
+def test_a_log_with_decimal_commas_is_not_taken_for_baskets(tmp_path, n_amounts):
+    header = ["receipt", "sku", *(f"amount_{at}" for at in range(n_amounts)), "week"]
+    rows = [
+        [1000 + row // 3, 70 + row * row % 11, *[f"{row % 5},{row % 3}9"] * n_amounts, 1] for row in range(90)
+    ]
+    (tmp_path / "log.csv").write_text("".join(";".join(map(str, row)) + "\n" for row in [header, *rows]))
+    with pytest.raises((rw.InputError, rw.RulewoodWarning), match="from_log"):
+        rw.from_baskets(tmp_path / "log.csv")

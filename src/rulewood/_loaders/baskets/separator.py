@@ -76,9 +76,11 @@ def column_separator(file: TextFile, item_sep: str | None, *, several: bool) -> 
 def _around_baskets(sample: TextBlock, candidates: list[str]) -> str | None:
     """The separator of a table that joins a basket's items by another, as "1,tea|jam" does."""
     for sep in sorted(candidates, key=lambda sep: sep != "\t"):  # items hardly ever hold a tab
-        rows = sample.try_split(sep)[0].rows(_SAMPLE_LINES)[1:]
+        first, *rows = sample.try_split(sep)[0].rows(_SAMPLE_LINES) or [[]]
         packed = Sample(rows).packed_column
         if packed is None or packed.sep == sep or len(rows[0]) < 2:
+            continue
+        if len(first) == 1 and packed.sep in first[0]:  # a header such as "order;item;amount", above decimals
             continue
         # Split at its decimal comma, "tea;milk 1,5%;jam" would have joined items in its first cell too.
         if not packed.position or not any(packed.sep in row[0] for row in rows):
