@@ -12,6 +12,7 @@ from bench.data import Data
 from bench.workload import OURS, Run, Workload
 
 _LEAF = 20
+_HELD_OUT = 100_000  # at any scale, because errors on fewer rows differ by chance
 
 
 class Table(NamedTuple):
@@ -29,7 +30,7 @@ class Table(NamedTuple):
 
 def _numeric(rows: int, depth: int, classes: bool) -> Table:
     rng = np.random.default_rng(0)
-    X = rng.standard_normal((rows + rows // 10, 28), np.float32)
+    X = rng.standard_normal((rows + _HELD_OUT, 28), np.float32)
     signal = X[:, 0] * X[:, 1] + np.sin(2 * X[:, 2]) + np.abs(X[:, 3]) + X[:, 4:24:3] @ np.linspace(1, 0.1, 7)
     y = signal + rng.standard_normal(len(X)) * 0.7
     X[:, 1::4] = np.exp(2 * X[:, 1::4])
@@ -41,7 +42,7 @@ def _categorical(rows: int) -> Table:
     import pandas as pd
 
     rng = np.random.default_rng(0)
-    codes = rng.integers(8, size=(rows + rows // 10, 20), dtype=np.int8)
+    codes = rng.integers(8, size=(rows + _HELD_OUT, 20), dtype=np.int8)
     scores = sum(rng.standard_normal((8, 5))[codes[:, at]] / (1 + at) for at in range(8))
     y = (scores + rng.gumbel(size=(len(codes), 5)) * 0.3).argmax(axis=1)
     X = pd.DataFrame(
