@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from rulewood._cli.parser import Options
-from rulewood._runtime.atomic_write import refuse_overwriting as refuse_overwriting
 from rulewood._runtime.atomic_write import replacing
 
 _PICTURE_SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")

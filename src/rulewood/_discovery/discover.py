@@ -13,7 +13,7 @@ from rulewood._discovery.candidates import CandidateSearch
 from rulewood._discovery.halves import MAX_SIZE, Half, as_sets, check_fits, customers_of, split
 from rulewood._discovery.remarks import remark_on
 from rulewood._mining.item_limits import ItemLimits, Items
-from rulewood._patterns.patterns import Origin, Patterns, Search
+from rulewood._patterns.patterns import Origin, Patterns
 from rulewood._results.rules import Rules
 from rulewood._runtime.arrays import Floats
 from rulewood._runtime.errors import InputError, LimitError, option
@@ -118,7 +118,7 @@ def discover(
         sides, p = _joined([_confirmed(search, first, second, job), _confirmed(search, second, first, job)])
         passed = np.flatnonzero(p <= alpha)
         passed = passed[np.argsort(p[passed], kind="stable")]
-        origin = Origin(mined_on=db._fingerprint, search=_search_space(limits, max_size))
+        origin = Origin(mined_on=db._fingerprint, search=limits.search_space(max_size, 1))
         patterns = Patterns(db._vocabulary, sides, origin=origin).take(passed)
         table = with_adjusted(db, count_rules(db, patterns, job, values=False), adjustment, job)
         table = _best_of_each_itemset(table._with_computed(db, {"p_adjusted": p[passed]}), min_lift)[:k]
@@ -161,9 +161,3 @@ def _best_of_each_itemset(table: Rules, min_lift: float) -> Rules:
     table = table.sort("adjusted_leverage")
     _, itemsets = distinct_sets(whole_patterns(table._patterns))
     return table[np.unique(itemsets, return_index=True)[1]]
-
-
-def _search_space(limits: ItemLimits, max_size: int) -> Search:
-    left, right = limits.in_antecedent, limits.in_consequent
-    either, left_only, right_only = (int(mask.sum()) for mask in (left & right, left & ~right, right & ~left))
-    return Search(either, left_only, right_only, max_size, 1)

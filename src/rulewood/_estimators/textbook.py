@@ -2,12 +2,11 @@
 
 from typing import Any, Self
 
-import numpy as np
 from sklearn.base import RegressorMixin
 
 from rulewood._estimators.base import BaseClassifier, BaseTree
-from rulewood._runtime.errors import InputError, option, warn
-from rulewood._runtime.validation import check_choice, check_number
+from rulewood._runtime.errors import option, warn
+from rulewood._runtime.validation import check_choice, check_flag, check_number
 from rulewood._trees.growing import Recipe
 from rulewood._trees.learning.pruning import checked_confidence
 
@@ -132,10 +131,10 @@ class C45Classifier(BaseClassifier):
         return Recipe(
             c45=True,
             by_ratio=True,
-            groups=_flag("group_values", self.group_values),
+            groups=check_flag("group_values", self.group_values),
             min_leaf=least,
             min_split=2 * least,
-            confidence=confidence if _flag("prune", self.prune) else None,
+            confidence=confidence if check_flag("prune", self.prune) else None,
         )
 
 
@@ -217,9 +216,3 @@ class SDRRegressor(RegressorMixin, BaseTree):
 
 def _least_weight(name: str, value: object) -> float:
     return check_number(name, value, strict=True)
-
-
-def _flag(name: str, value: object) -> bool:
-    if not isinstance(value, bool | np.bool_):
-        raise InputError(f"{option(name)} must be True or False, not {value!r}.")
-    return bool(value)

@@ -19,8 +19,8 @@ from rulewood._patterns.notation import (
     quoted_where,
     spelled_items,
     spelled_sets,
-    text_buffers,
 )
+from rulewood._runtime.arrays import text_buffers
 from rulewood._runtime.job import Job
 from rulewood._transactions.sets import Sets
 

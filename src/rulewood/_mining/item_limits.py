@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rulewood._mining.frequent.hierarchy import without_ancestors
+from rulewood._patterns.patterns import Search
 from rulewood._runtime.arrays import Bools, Codes, Counts
 from rulewood._runtime.errors import InputError, option
 from rulewood._transactions.countable import Countable
@@ -55,6 +56,13 @@ class ItemLimits:
     def limits_pairs(self) -> bool:
         """Whether one item can rule out another."""
         return self.across is not None or self.within is not None or self.ancestors is not None
+
+    def search_space(self, max_size: int, max_consequent: int | None) -> Search:
+        left, right = self.in_antecedent, self.in_consequent
+        either, left_only, right_only = (
+            int(mask.sum()) for mask in (left & right, left & ~right, right & ~left)
+        )
+        return Search(either, left_only, right_only, max_size, max_consequent)
 
     def allows(self, antecedents: Sets, consequents: Sets) -> Bools:
         """Which of these rules keep every limit."""

@@ -75,12 +75,7 @@ class RuleQuery:
         return 0 if self.adjustment is None else self.min_lift
 
     def search_space(self, largest_rule: int) -> Search:
-        in_antecedent, in_consequent = self.items.in_antecedent, self.items.in_consequent
-        either = int(np.count_nonzero(in_antecedent & in_consequent))
-        return Search(
-            either_side=either,
-            antecedent_only=int(np.count_nonzero(in_antecedent)) - either,
-            consequent_only=int(np.count_nonzero(in_consequent)) - either,
+        return self.items.search_space(
             max_size=self.max_size if self.max_size < ANY_SIZE else max(largest_rule, 2),
             max_consequent=self.max_consequent if self.max_consequent < ANY_SIZE else None,
         )

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rulewood._kernels.text import notation as kernel
-from rulewood._runtime.arrays import Counts, contiguous
+from rulewood._runtime.arrays import Counts, contiguous, text_buffers
 from rulewood._runtime.errors import InputError
 from rulewood._transactions.sets import Sets
 
@@ -114,17 +114,6 @@ def parsed(
             negations.append(fault(start + negated, "negation"))
         chunks.append(_nested_lists(*nested))
     return contiguous(pa.chunked_array(chunks))
-
-
-def text_buffers(texts: pa.Array) -> tuple[np.ndarray, Counts]:
-    """The bytes and offsets behind a column of large text."""
-    _, offsets, data = texts.buffers()
-    ends = (
-        np.frombuffer(offsets, np.int64, len(texts) + 1, 8 * texts.offset)
-        if len(texts)
-        else np.zeros(1, np.int64)
-    )
-    return np.frombuffer(data or b"", np.uint8), ends
 
 
 def _nested_lists(rows: Counts, sets: Counts, ends: Counts, data: np.ndarray) -> pa.Array:

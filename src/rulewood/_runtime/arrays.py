@@ -57,7 +57,24 @@ def arrow_integers(values: Array) -> pa.Array:
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, pa.py_buffer(values)])
 
 
+def raw_values(column: pa.Array, dtype: np.typing.DTypeLike) -> Array:
+    """The bits of a fixed-width column, uncopied. Those of a null mean nothing."""
+    start = np.dtype(dtype).itemsize * column.offset
+    return np.frombuffer(column.buffers()[1] or b"", dtype, len(column), start)
+
+
+def text_buffers(texts: pa.Array) -> tuple[Array, Array]:
+    """The bytes of a column of text, and where each cell starts and the last ends; int64 for large text."""
+    _, offsets, data = texts.buffers()
+    kind = np.dtype(np.int64 if texts.type in (pa.large_string(), pa.large_binary()) else np.int32)
+    if not len(texts):
+        return np.empty(0, np.uint8), np.zeros(1, kind)
+    return np.frombuffer(data or b"", np.uint8), np.frombuffer(
+        offsets, kind, len(texts) + 1, kind.itemsize * texts.offset
+    )
+
+
 def numpy_codes(indices: pa.Array) -> Codes:
     """Null is -1."""
     filled = indices.cast(pa.int32()).fill_null(arrow_integers(np.array([-1], np.int32))[0])
-    return np.frombuffer(filled.buffers()[1] or b"", np.int32, len(filled), 4 * filled.offset)
+    return raw_values(filled, np.int32)

@@ -11,7 +11,15 @@ import pyarrow.compute as pc
 
 from rulewood._kernels.index import sets as kernel
 from rulewood._kernels.text import lookup
-from rulewood._runtime.arrays import Array, Codes, arrow_integers, contiguous, numpy_codes
+from rulewood._runtime.arrays import (
+    Array,
+    Codes,
+    arrow_integers,
+    contiguous,
+    numpy_codes,
+    raw_values,
+    text_buffers,
+)
 from rulewood._runtime.errors import InputError, near_matches, warn
 from rulewood._tables.core.numbering import clean_text
 from rulewood._transactions.catalogue import NO_CATALOGUE, Catalogue
@@ -61,13 +69,13 @@ class Vocabulary:
             return np.full(len(other), -1, np.int32)
         if self.is_integer:
             wanted = other.labels if other.is_integer else _as_integers(other.labels)
-            numbers, values = _int64(self.labels), _int64(wanted)
+            numbers, values = raw_values(self.labels, np.int64), raw_values(wanted, np.int64)
             at = np.minimum(np.searchsorted(numbers, values), len(self) - 1)
             found = numbers[at] == values
             if wanted.null_count:
                 found &= wanted.is_valid().to_numpy(zero_copy_only=False)
             return np.where(found, at, -1).astype(np.int32)
-        return lookup.positions(*_text_buffers(self.labels), *_text_buffers(other.texts))
+        return lookup.positions(*text_buffers(self.labels), *text_buffers(other.texts))
 
     def find(self, items: Item | Iterable[Item], *, warn_unknown: bool = True) -> Codes:
         """The codes, ascending, of a caller's items (or one bare item); -1 for each unknown one."""
@@ -212,10 +220,6 @@ def merge_vocabularies(parts: Sequence[Vocabulary]) -> Vocabulary:
     return Vocabulary(_in_order(pc.unique(labels)))
 
 
-def _int64(labels: pa.Array) -> Array:
-    return np.frombuffer(labels.buffers()[1], np.int64, len(labels), 8 * labels.offset)
-
-
 def _as_integers(texts: pa.Array) -> pa.Array:
     """Null for a text that is not how an int64 is written."""
     numbers = pc.if_else(
@@ -224,13 +228,6 @@ def _as_integers(texts: pa.Array) -> pa.Array:
     wide = numbers.cast(pa.decimal128(19, 0))
     narrow = wide.cast(pa.int64(), safe=False)
     return pc.if_else(pc.equal(narrow.cast(pa.string()), texts), narrow, pa.nulls(len(texts), pa.int64()))
-
-
-def _text_buffers(texts: pa.Array) -> tuple[Array, Codes]:
-    _, offsets, data = texts.buffers()
-    return np.frombuffer(data or b"\0", np.uint8), np.frombuffer(
-        offsets, np.int32, len(texts) + 1, 4 * texts.offset
-    )
 
 
 def _as_label_type(values: pa.Array) -> pa.Array:

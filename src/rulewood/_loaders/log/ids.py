@@ -70,11 +70,3 @@ def key_hashes(columns: Sequence[pa.ChunkedArray]) -> Array:
             starts = np.frombuffer(offsets, np.int64)[texts.offset :]
             hashing.fold_texts(np.frombuffer(data or b"", np.uint8), starts, hashes)
     return hashes
-
-
-def text_buffers(texts: pa.Array) -> tuple[Array, Codes]:
-    """The bytes of a column of text, and where each cell starts and the last ends."""
-    _, offsets, data = texts.buffers()
-    return np.frombuffer(data or b"", np.uint8), np.frombuffer(
-        offsets, np.int32, len(texts) + 1, 4 * texts.offset
-    )

@@ -7,8 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from rulewood._kernels.log import rows as kernel
-from rulewood._loaders.log.ids import text_buffers
-from rulewood._runtime.arrays import Array, Counts, contiguous
+from rulewood._runtime.arrays import Array, Counts, contiguous, text_buffers
 from rulewood._runtime.errors import InputError
 from rulewood._tables.core.numbering import distinct, values_of
 from rulewood._tables.inference.column_types import typed_spellings, warn_doubt

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rulewood._kernels.text import numbering
-from rulewood._runtime.arrays import Codes, arrow_integers, contiguous
+from rulewood._runtime.arrays import Codes, arrow_integers, contiguous, raw_values
 from rulewood._runtime.errors import InputError, LimitError, by_interface
 from rulewood._runtime.job import Job
 
@@ -139,7 +139,7 @@ class Numbering:
 
     def _add_encoded(self, column: pa.DictionaryArray) -> Codes:
         """A dictionary may hold values that no row has; they get no number."""
-        indices = _integers(column.indices.cast(pa.int32()), np.int32)
+        indices = raw_values(column.indices.cast(pa.int32()), np.int32)
         used = np.zeros(len(column.dictionary), np.uint8)
         if not numbering.mark_used(indices, used):
             raise InputError(f"column {self._name!r} is damaged: it has codes that its dictionary lacks.")
@@ -175,7 +175,7 @@ class Numbering:
         if kind == pa.bool_():
             return self._number(column.cast(pa.int8()), codes, firsts)
         if pa.types.is_primitive(kind) and kind.bit_width <= 64:
-            keys = _integers(column, np.dtype(f"i{kind.byte_width}")).astype(np.int64, copy=False)
+            keys = raw_values(column, np.dtype(f"i{kind.byte_width}")).astype(np.int64, copy=False)
             return self._numbers.integers(keys, codes, firsts)
         if kind != pa.string():
             column = column.cast(pa.string() if pa.types.is_decimal(kind) else pa.binary())
@@ -199,10 +199,3 @@ def values_of(values: pa.Array, codes: Codes) -> pa.Array:
 
 def _take(values: pa.Array, positions: Codes) -> pa.Array:
     return values.take(arrow_integers(positions))
-
-
-def _integers(column: pa.Array, dtype: np.typing.DTypeLike) -> Codes:
-    """The bits of a column without nulls."""
-    return np.frombuffer(
-        column.buffers()[1] or b"", dtype, len(column), np.dtype(dtype).itemsize * column.offset
-    )
