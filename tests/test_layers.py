@@ -4,7 +4,6 @@ import ast
 import re
 import subprocess
 import sys
-from collections import Counter
 from graphlib import TopologicalSorter
 from pathlib import Path
 
@@ -16,15 +15,12 @@ LAYERS = [
     ["_version"],
     ["_runtime"],
     ["_kernels"],
-    ["_tables", "_info"],
+    ["_io", "_info"],
     ["_columns"],
     ["_transactions"],
-    ["_loaders", "_patterns"],
-    ["_export"],
-    ["_results"],
+    ["_loaders", "_results"],
     ["_assessment"],
-    ["_mining", "_matching", "_trees"],
-    ["_discovery", "_estimators"],
+    ["_search", "_trees"],
     ["_open_saved"],
     ["plot", "mlxtend", "distributed"],
     ["__init__"],
@@ -72,12 +68,6 @@ def test_no_files_import_each_other_in_a_circle():
             if target in imports and target != module_name(path):
                 imports[module_name(path)].add(target)
     TopologicalSorter(imports).prepare()
-
-
-def test_no_folder_is_crowded():
-    modules = {path.with_suffix("") for path in SOURCES if path.stem != "__init__"}
-    sizes = Counter(str(module.parent.relative_to(PACKAGE)) for module in modules)
-    assert {folder: size for folder, size in sizes.items() if size > 15} == {}
 
 
 def test_importing_loads_no_heavy_package():

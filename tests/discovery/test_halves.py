@@ -8,10 +8,10 @@ from scipy.stats import norm
 
 import rulewood as rw
 from rulewood._assessment.strata import Adjustment, check_adjust
-from rulewood._discovery import screening
-from rulewood._discovery.halves import customers_of, split
-from rulewood._mining.item_limits import ItemLimits
 from rulewood._runtime.job import Job
+from rulewood._search.discovery import screening
+from rulewood._search.discovery.halves import customers_of, split
+from rulewood._search.item_limits import ItemLimits
 from tests.assessment.shops import of_matrix
 
 N, N_ITEMS = 900, 7

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 import rulewood as rw
-from rulewood._mining import limits
+from rulewood._search import limits
 from tests.guest.calls import CALLS, answer, from_log, in_a_new_process, log
 from tests.transactions.forging import block_of, block_sections, sections_of, write_sections
 

@@ -5,8 +5,8 @@ import pyarrow as pa
 import pytest
 
 import rulewood as rw
+from rulewood._io.text import tokenize
 from rulewood._loaders.log import spill
-from rulewood._tables.text import tokenize
 from tests.transactions.samples import values_of
 
 

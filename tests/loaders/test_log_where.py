@@ -9,8 +9,8 @@ import pyarrow.parquet
 import pytest
 
 import rulewood as rw
+from rulewood._io.text import tokenize
 from rulewood._loaders.log.where import Comparisons
-from rulewood._tables.text import tokenize
 from tests.tables.saved import baskets_of, save
 from tests.transactions.samples import contents
 

@@ -7,10 +7,10 @@ import pyarrow as pa
 import pytest
 
 import rulewood as rw
+from rulewood._io import Cells, type_columns
 from rulewood._loaders.log import piecewise_types
 from rulewood._loaders.log.piecewise_types import ColumnTypes, join_samples, sample_columns
 from rulewood._loaders.log.runs import run_starts
-from rulewood._tables import Cells, type_columns
 
 TIMES = [datetime.datetime(2024, 1, 1) + datetime.timedelta(minutes=47 * at) for at in range(300)]
 NUMBERS = [str(1000 + at) for at in range(300)]

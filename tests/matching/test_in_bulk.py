@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import rulewood as rw
+from rulewood._assessment import recommend
 from rulewood._cli import main
-from rulewood._matching import recommend
 from rulewood._runtime import free_memory
 
 

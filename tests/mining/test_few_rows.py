@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import rulewood as rw
-from rulewood._mining import limits
-from rulewood._mining.frequent import few_rows, scheduling, search
+from rulewood._search import limits
+from rulewood._search.frequent import few_rows, scheduling, search
 from tests.mining import enumeration
 from tests.mining.enumeration import itemset_rows
 

@@ -6,7 +6,7 @@ import pytest
 
 import rulewood as rw
 from rulewood._kernels import dispatch
-from rulewood._mining.frequent import search
+from rulewood._search.frequent import search
 from rulewood._transactions.block import Block
 from rulewood._transactions.index import BlockIndex
 from tests.brute import SIX, as_sets, letters

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import rulewood as rw
-from rulewood._mining import rule_search
-from rulewood._mining.ranking import expected_counts, negative_pairs, top_k_search
+from rulewood._search import rule_search
+from rulewood._search.ranking import expected_counts, negative_pairs, top_k_search
 from tests.mining import enumeration
 from tests.mining.enumeration import rule_rows
 from tests.mining.shops import VALUE_COLUMNS, first_places, shop_of, shop_options

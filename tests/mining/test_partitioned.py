@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import rulewood as rw
-from rulewood._mining.frequent import partitioned
 from rulewood._runtime.job import Job
+from rulewood._search.frequent import partitioned
 from rulewood._transactions.countable import Countable
 from tests.mining import enumeration
 from tests.mining.enumeration import KINDS, itemset_rows, random_options, rule_rows

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import rulewood as rw
-from rulewood._patterns.patterns import Search
+from rulewood._results.patterns import Search
 from tests.brute import SIX, letters
 from tests.mining import enumeration
 from tests.mining.enumeration import random_options, rule_rows

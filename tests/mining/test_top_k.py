@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import rulewood as rw
-from rulewood._mining import rule_search
+from rulewood._search import rule_search
 from tests.brute import SIX
 from tests.mining import enumeration
 from tests.mining.enumeration import best_rules, random_options, rule_rows

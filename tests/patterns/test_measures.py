@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import rulewood as rw
-from rulewood._patterns.measures import itemset_measure, rule_measure
+from rulewood._results.measures import itemset_measure, rule_measure
 from tests.brute import as_sets, letters
 
 HYPERGEOMETRIC = {"p_value", "hyper_confidence", "hyper_lift"}

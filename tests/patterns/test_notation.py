@@ -4,8 +4,8 @@ import pyarrow as pa
 import pytest
 
 import rulewood as rw
-from rulewood._patterns import notation
-from rulewood._patterns.notation import parsed, spelled_lists
+from rulewood._results import notation
+from rulewood._results.notation import parsed, spelled_lists
 from rulewood._results.read.reading import given_itemsets, given_rules
 from tests.results.tables import AWKWARD, listed
 

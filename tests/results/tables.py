@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from rulewood._patterns.patterns import Origin, Search, computed_columns
 from rulewood._results.itemsets import Itemsets
+from rulewood._results.patterns import Origin, Search, computed_columns
 from rulewood._results.read.reading import given_itemsets, given_rules
 from rulewood._results.rules import Rules
 

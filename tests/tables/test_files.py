@@ -11,8 +11,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import rulewood as rw
-from rulewood._tables import ReadOptions, format_of, list_files, read_cells, read_text, rereadable
-from rulewood._tables.text import excel_reader as sheets
+from rulewood._io import ReadOptions, format_of, list_files, read_cells, read_text, rereadable
+from rulewood._io.text import excel_reader as sheets
 from tests.tables.saved import TABLE_SPELLINGS, lines, save, save_workbook
 
 ROWS = [

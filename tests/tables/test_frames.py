@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 import rulewood as rw
-from rulewood._tables import find_column, frame_to_arrow, is_frame
+from rulewood._io import find_column, frame_to_arrow, is_frame
 
 COLUMNS = {"name": ["a", None, "c"], "n": [1, 2, 3]}
 FRAMES = {

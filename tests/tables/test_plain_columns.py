@@ -8,9 +8,9 @@ import pyarrow as pa
 import pytest
 
 import rulewood as rw
-from rulewood._tables import Cells, type_columns
-from rulewood._tables.inference import column_types
-from rulewood._tables.inference.plain_columns import PlainColumns
+from rulewood._io import Cells, type_columns
+from rulewood._io.inference import column_types
+from rulewood._io.inference.plain_columns import PlainColumns
 from tests.tables.saved import lines, save
 
 KINDS = [

@@ -6,10 +6,10 @@ import re
 import pytest
 
 import rulewood as rw
-from rulewood._tables import ReadOptions, read_cells
-from rulewood._tables.sources.paths import open_file
-from rulewood._tables.text import tokenize as text
-from rulewood._tables.text.text_rows import TextBlock
+from rulewood._io import ReadOptions, read_cells
+from rulewood._io.sources.paths import open_file
+from rulewood._io.text import tokenize as text
+from rulewood._io.text.text_rows import TextBlock
 from tests.tables.saved import save
 
 

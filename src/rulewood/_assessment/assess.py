@@ -8,8 +8,8 @@ import numpy as np
 
 from rulewood._assessment.rule_columns import VALUE_COLUMNS, Extras, RuleSides, grouped_rules
 from rulewood._assessment.strata import check_adjust, with_adjusted
-from rulewood._patterns.patterns import Patterns
 from rulewood._results.itemsets import Itemsets
+from rulewood._results.patterns import Patterns
 from rulewood._results.read.reading import given_itemsets, given_rules
 from rulewood._results.rules import Rules
 from rulewood._runtime.arrays import Codes, Counts

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulewood._patterns.patterns import Search
+from rulewood._results.patterns import Search
 from rulewood._runtime.arrays import Floats
 
 CORRECTIONS = ("holm", "bonferroni", "bh", "by", None)

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from rulewood._assessment.assess import count_rules, counted_rules
 from rulewood._assessment.batching import distinct_sets
-from rulewood._patterns.patterns import Patterns
+from rulewood._results.patterns import Patterns
 from rulewood._results.read.reading import given_rules
 from rulewood._results.rules import Rules
 from rulewood._runtime.arrays import Counts, numpy_codes

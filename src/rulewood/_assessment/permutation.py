@@ -9,8 +9,8 @@ from rulewood._assessment.grouped_rows import ungrouped_rules
 from rulewood._assessment.swap_randomization import Shuffle
 from rulewood._kernels.index.count import count_block
 from rulewood._kernels.index.plan import Plan
-from rulewood._patterns.measures import check_measure, itemset_measure, rule_measure
 from rulewood._results.itemsets import Itemsets
+from rulewood._results.measures import check_measure, itemset_measure, rule_measure
 from rulewood._results.read.reading import given_itemsets
 from rulewood._results.rules import Rules
 from rulewood._runtime.arrays import Codes, Counts, Floats

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from rulewood._assessment.strata import Adjustment, expected_counts, with_adjusted
-from rulewood._patterns.patterns import Patterns
+from rulewood._results.patterns import Patterns
 from rulewood._results.rules import Rules
 from rulewood._runtime.arrays import Array, Codes, Counts, Floats, arrow_integers
 from rulewood._runtime.errors import InputError, LimitError, option

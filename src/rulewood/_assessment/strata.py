@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rulewood._assessment.batching import spans
+from rulewood._io import find_column
 from rulewood._kernels.stats import strata as kernel
 from rulewood._kernels.stats.conditional import log_tails
 from rulewood._results.rules import Rules
 from rulewood._runtime.arrays import Bools, Codes, Counts, Floats
 from rulewood._runtime.errors import InputError, LimitError, by_interface, option, unknown_name
 from rulewood._runtime.job import Job
-from rulewood._tables import find_column
 from rulewood._transactions.countable import Countable
 from rulewood._transactions.groups import Grouping
 from rulewood._transactions.sets import Sets

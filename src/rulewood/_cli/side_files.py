@@ -25,9 +25,9 @@ def with_likely_options(read: Callable[..., Result], options: dict[str, Any]) ->
 
 
 def parsed_patterns(path: str, kind: type["PatternTable"], args: Args) -> "Parsed":
+    from rulewood._io import ReadOptions, rereadable
     from rulewood._results.read.parsing import parse
     from rulewood._runtime.job import Job
-    from rulewood._tables import ReadOptions, rereadable
 
     path = rereadable(path) if path == "-" or os.path.exists(path) else path
     # Lines passed over in the wrong file would be rules lost without a word.

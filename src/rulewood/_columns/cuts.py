@@ -8,10 +8,10 @@ import pyarrow as pa
 
 from rulewood._columns.conditions import midpoints
 from rulewood._columns.kinds import categories, is_numeric, numbers
+from rulewood._io import frame_to_arrow
 from rulewood._runtime.arrays import Array, Counts, Floats
 from rulewood._runtime.errors import InputError
 from rulewood._runtime.job import Job
-from rulewood._tables import frame_to_arrow
 
 # Running sums round differently on either side of a tie, by about this share of their size.
 _ROUNDING = 1e-12

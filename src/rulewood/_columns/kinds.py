@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rulewood._columns.conditions import value_label
+from rulewood._io import widen_half_floats
 from rulewood._runtime.arrays import Array, contiguous
 from rulewood._runtime.errors import InputError
-from rulewood._tables import widen_half_floats
 
 Column: TypeAlias = pa.Array | pa.ChunkedArray
 

@@ -9,20 +9,20 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from rulewood._io import Cells, ReadOptions, is_frame
+from rulewood._io.core.cells import Place
+from rulewood._io.core.names import stand_in_name
+from rulewood._io.core.numbering import recoded
+from rulewood._io.core.options import Request
+from rulewood._io.reading import aligned, stream_request
+from rulewood._io.sources.columns import column_to_arrow, library_of
+from rulewood._io.sources.frames import column_name, frame_columns, frame_height, frame_places
 from rulewood._loaders.onehot_cells import held_cells, held_values
 from rulewood._loaders.onehot_ids import holds_ids
 from rulewood._loaders.unwanted_items import checked_drop_items, warn_of_placeholders, without_items
 from rulewood._runtime.arrays import Array
 from rulewood._runtime.errors import InputError
 from rulewood._runtime.job import Job
-from rulewood._tables import Cells, ReadOptions, is_frame
-from rulewood._tables.core.cells import Place
-from rulewood._tables.core.names import stand_in_name
-from rulewood._tables.core.numbering import recoded
-from rulewood._tables.core.options import Request
-from rulewood._tables.reading import aligned, stream_request
-from rulewood._tables.sources.columns import column_to_arrow, library_of
-from rulewood._tables.sources.frames import column_name, frame_columns, frame_height, frame_places
 from rulewood._transactions.index import BlockIndex
 from rulewood._transactions.transactions import Transactions
 from rulewood._transactions.vocabulary import Item, Vocabulary, encode_items, item_array

@@ -5,11 +5,11 @@ import re
 import numpy as np
 import pyarrow as pa
 
+from rulewood._io.core.cells import Place
+from rulewood._io.core.numbering import distinct, widen_half_floats
+from rulewood._io.sources.columns import column_to_arrow, integer_text
 from rulewood._runtime.arrays import Array
 from rulewood._runtime.errors import InputError, by_interface, option
-from rulewood._tables.core.cells import Place
-from rulewood._tables.core.numbering import distinct, widen_half_floats
-from rulewood._tables.sources.columns import column_to_arrow, integer_text
 
 # Excel writes TRUE and FALSE in its user's language.
 _TRUE = ("true", "wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar")

@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from rulewood._io import column_to_arrow
 from rulewood._loaders.column_names import ID_NAME
 from rulewood._loaders.onehot_cells import is_flag
 from rulewood._runtime.errors import option, warn
-from rulewood._tables import column_to_arrow
 
 _ID_ROWS = 100
 

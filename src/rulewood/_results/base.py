@@ -11,17 +11,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rulewood._export.display import as_html, as_text
-from rulewood._export.file_metadata import ITEM_COUNTS
-from rulewood._export.format_cells import plain
-from rulewood._export.write import write_table
-from rulewood._patterns.patterns import Patterns
+from rulewood._io.core.numbering import widen_half_floats
+from rulewood._io.sources.columns import given_column
+from rulewood._results.export.display import as_html, as_text
+from rulewood._results.export.file_metadata import ITEM_COUNTS
+from rulewood._results.export.format_cells import plain
+from rulewood._results.export.write import write_table
+from rulewood._results.patterns import Patterns
 from rulewood._runtime.arrays import Array, Bools, Counts, Floats, contiguous, frozen, row_mask
 from rulewood._runtime.errors import InputError, unknown_name
 from rulewood._runtime.optional_imports import require
 from rulewood._runtime.pickling import stamped, unstamped
-from rulewood._tables.core.numbering import widen_half_floats
-from rulewood._tables.sources.columns import given_column
 from rulewood._transactions.countable import Countable
 from rulewood._transactions.sets import Sets
 from rulewood._transactions.vocabulary import Item, Vocabulary

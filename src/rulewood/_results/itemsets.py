@@ -4,10 +4,10 @@ from collections.abc import Iterable, Mapping
 
 import pyarrow as pa
 
-from rulewood._export.file_metadata import ITEM_COUNTS
-from rulewood._patterns.measures import ITEMSET_MEASURES, itemset_measure
-from rulewood._patterns.patterns import Patterns
 from rulewood._results.base import PatternTable
+from rulewood._results.export.file_metadata import ITEM_COUNTS
+from rulewood._results.measures import ITEMSET_MEASURES, itemset_measure
+from rulewood._results.patterns import Patterns
 from rulewood._runtime.arrays import Counts, Floats
 from rulewood._runtime.errors import InputError
 from rulewood._transactions.vocabulary import Item

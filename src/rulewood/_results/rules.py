@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from rulewood._patterns.measures import RULE_MEASURES, rule_measure
-from rulewood._patterns.patterns import Patterns
 from rulewood._results.base import PatternTable
+from rulewood._results.measures import RULE_MEASURES, rule_measure
+from rulewood._results.patterns import Patterns
 from rulewood._runtime.arrays import Counts, Floats
 from rulewood._runtime.errors import InputError
 from rulewood._transactions.vocabulary import Item

@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
+from rulewood._io import find_column
 from rulewood._runtime.arrays import Bools, Codes, contiguous, numpy_codes
 from rulewood._runtime.errors import InputError, by_interface
-from rulewood._tables import find_column
 from rulewood._transactions.sets import Sets
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from rulewood._io import find_column, widen_half_floats
 from rulewood._kernels.index.sets import distinct_codes
 from rulewood._runtime.arrays import (
     Array,
@@ -20,7 +21,6 @@ from rulewood._runtime.arrays import (
     numpy_codes,
 )
 from rulewood._runtime.errors import InputError, by_interface, option
-from rulewood._tables import find_column, widen_half_floats
 
 
 class Groups(NamedTuple):

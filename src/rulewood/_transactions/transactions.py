@@ -9,13 +9,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from rulewood._io.core.expressions import evaluate
+from rulewood._io.core.names import folded
+from rulewood._io.sources.columns import given_column, library_of
 from rulewood._runtime.arrays import Array, Bools, Codes, Counts, contiguous, row_mask
 from rulewood._runtime.errors import InputError, by_interface
 from rulewood._runtime.job import Job
 from rulewood._runtime.pickling import stamped, unstamped
-from rulewood._tables.core.expressions import evaluate
-from rulewood._tables.core.names import folded
-from rulewood._tables.sources.columns import given_column, library_of
 from rulewood._transactions.aggregate.cache import cache_of
 from rulewood._transactions.countable import Countable, check_countable
 from rulewood._transactions.fingerprints import context_fingerprint, fingerprint

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from rulewood._io.core.numbering import clean_text
 from rulewood._kernels.index import sets as kernel
 from rulewood._kernels.text import lookup
 from rulewood._runtime.arrays import (
@@ -21,7 +22,6 @@ from rulewood._runtime.arrays import (
     text_buffers,
 )
 from rulewood._runtime.errors import InputError, near_matches, warn
-from rulewood._tables.core.numbering import clean_text
 from rulewood._transactions.catalogue import NO_CATALOGUE, Catalogue
 from rulewood._transactions.sets import Sets
 

@@ -6,11 +6,11 @@ import numpy as np
 import pyarrow.compute as pc
 
 from rulewood._columns.conditions import cuts_at, midpoints
+from rulewood._io import as_arrow
 from rulewood._kernels.trees.binning import Binner
 from rulewood._kernels.trees.columns import Columns
 from rulewood._runtime.arrays import Array, Floats
 from rulewood._runtime.job import Job
-from rulewood._tables import as_arrow
 from rulewood._trees.kernel_records import OUTLIER
 from rulewood._trees.tails import TAIL_BINS, TAIL_SHARE, Gaps, OpenScale, Targets
 

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from rulewood._columns.conditions import equals
-from rulewood._patterns.patterns import Patterns
+from rulewood._results.patterns import Patterns
 from rulewood._results.rules import Rules
 from rulewood._runtime.arrays import Array, Counts
 from rulewood._transactions.sets import Sets

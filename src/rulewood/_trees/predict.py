@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from rulewood._io import find_column
+from rulewood._io.sources.columns import Column
 from rulewood._kernels.trees.columns import Columns
 from rulewood._runtime.arrays import Array, Counts, Floats
 from rulewood._runtime.errors import InputError
 from rulewood._runtime.job import Job
-from rulewood._tables import find_column
-from rulewood._tables.sources.columns import Column
 from rulewood._trees.committee import Committee
 from rulewood._trees.dataset import Dataset
 from rulewood._trees.features import encode

@@ -12,6 +12,8 @@ import pyarrow.compute as pc
 from dask import delayed
 from distributed import Client, Future
 
+from rulewood._io import ReadOptions, frame_to_arrow
+from rulewood._io.core.numbering import in_one_type, recoded
 from rulewood._loaders.baskets.whole_baskets import warn_if_no_log
 from rulewood._loaders.log.coded_rows import CodedRows, index_rows, row_by_row
 from rulewood._loaders.log.ids import key_hashes
@@ -22,8 +24,6 @@ from rulewood._runtime.arrays import Codes, contiguous
 from rulewood._runtime.errors import InputError
 from rulewood._runtime.job import Job
 from rulewood._runtime.optional_imports import require
-from rulewood._tables import ReadOptions, frame_to_arrow
-from rulewood._tables.core.numbering import in_one_type, recoded
 from rulewood._transactions.partition import Partition
 from rulewood._transactions.vocabulary import Item, Vocabulary, merge_vocabularies
 from rulewood.distributed._sources import partition_count, read_pieces

@@ -9,9 +9,9 @@ from typing import Any
 from dask import is_dask_collection
 from distributed import Client, Future
 
+from rulewood._io import is_paths, list_files
 from rulewood._runtime.errors import diverted, warn
 from rulewood._runtime.job import Job
-from rulewood._tables import is_paths, list_files
 from rulewood.distributed._tasks import gathered, shipped, thread_count, worker_job
 
 # Enough work to dwarf a task's overhead, and little enough for a worker to hold many.

@@ -8,9 +8,9 @@ import numpy as np
 
 from rulewood._kernels.index.sets import to_lists
 from rulewood._loaders.onehot import from_onehot
-from rulewood._mining.itemsets import mine_itemsets
 from rulewood._runtime.arrays import Floats
 from rulewood._runtime.errors import InputError
+from rulewood._search.itemsets import mine_itemsets
 from rulewood._transactions.sets import Sets
 from rulewood.mlxtend._onehot import PartlyKnown, flags_of, pd
 

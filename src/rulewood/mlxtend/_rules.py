@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from rulewood._mining.limits import MAX_RESULTS
 from rulewood._runtime.arrays import Array, Counts, Floats
 from rulewood._runtime.errors import InputError, LimitError
+from rulewood._search.limits import MAX_RESULTS
 from rulewood._transactions.sets import Sets
 from rulewood.mlxtend._lattice import Lattice, Splits, antecedents_of
 from rulewood.mlxtend._metrics import Supports, metric_of

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rulewood._export.format_cells import is_number, printable, shortened
 from rulewood._results.base import PatternTable
+from rulewood._results.export.format_cells import is_number, printable, shortened
 from rulewood._results.rules import Rules
 from rulewood._runtime.arrays import Floats
 from rulewood._runtime.errors import InputError

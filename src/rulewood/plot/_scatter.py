@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow.compute as pc
 
-from rulewood._export.display import caption
-from rulewood._export.format_cells import exact_text, is_number
-from rulewood._patterns.notation import spelled_items, spelled_sets
 from rulewood._results.base import PatternTable
+from rulewood._results.export.display import caption
+from rulewood._results.export.format_cells import exact_text, is_number
 from rulewood._results.itemsets import Itemsets
+from rulewood._results.notation import spelled_items, spelled_sets
 from rulewood._results.rules import Rules
 from rulewood._runtime.arrays import Counts, Floats
 from rulewood.plot import _canvas as canvas

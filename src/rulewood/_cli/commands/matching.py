@@ -71,7 +71,7 @@ def _recommend(args: Args) -> None:
 
 def _matches(args: Args) -> None:
     """List the transactions that hold each rule, or just miss it."""
-    from rulewood._matching.matches import listed_matches
+    from rulewood._assessment.matches import listed_matches
     from rulewood._runtime.job import Job
 
     check_files(args, [*args.data, args.rules])

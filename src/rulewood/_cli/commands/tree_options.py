@@ -72,7 +72,7 @@ def add_growing_options(parser: Parser) -> None:
 
 
 def chosen_estimator(args: Args, data: "Labelled") -> Any:
-    from rulewood._estimators.algorithms import ALGORITHMS
+    from rulewood._trees.estimators.algorithms import ALGORITHMS
 
     parameters = given(args, *_PARAMETERS)
     takes = {name: kind().get_params().keys() for name, kind in ALGORITHMS.items()}

@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from rulewood._io import Cells, type_columns
+from rulewood._io.core.numbering import distinct, values_of
+from rulewood._io.inference.spellings import Spellings
 from rulewood._runtime.job import Job
-from rulewood._tables import Cells, type_columns
-from rulewood._tables.core.numbering import distinct, values_of
-from rulewood._tables.inference.spellings import Spellings
 
 
 def typed_for(model: Any, cells: Cells, decimal: str | None, job: Job) -> pa.Table:

@@ -123,9 +123,9 @@ def run_predict(args: Args) -> None:
     """
     from rulewood._cli.commands import tree_predictions as columns
     from rulewood._cli.commands.tree_evaluation import summary_if_labelled
-    from rulewood._estimators.load_json import load_model
+    from rulewood._io import ReadOptions, read_cells
     from rulewood._runtime.job import Job
-    from rulewood._tables import ReadOptions, read_cells
+    from rulewood._trees.estimators.load_json import load_model
 
     refuse_overwriting([args.model, args.table], args.output or ())
     model = load_model(args.model).set_params(n_jobs=args.n_jobs)
@@ -173,7 +173,7 @@ def _size(model: Any) -> str:
 
 
 def _print_section(title: str, table: Any) -> None:
-    from rulewood._export.display import print_table
+    from rulewood._results.export.display import print_table
 
     print(f"\n{title}")
     print_table(table, sys.stdout, max_rows=max(len(table), 1))

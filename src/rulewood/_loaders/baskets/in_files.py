@@ -6,6 +6,18 @@ from typing import Any
 
 import numpy as np
 
+from rulewood._io import list_files
+from rulewood._io.core.cells import Numbered, Task
+from rulewood._io.core.names import folded, stand_in_name
+from rulewood._io.core.options import Request
+from rulewood._io.sources.parquet import parquet_tasks
+from rulewood._io.sources.paths import OpenFile, open_file
+from rulewood._io.text.arff_reader import arff_tasks
+from rulewood._io.text.csv_reader import table_start
+from rulewood._io.text.excel_reader import read_sheet
+from rulewood._io.text.json_lines_reader import json_lines_tasks
+from rulewood._io.text.text_rows import TextBlock, TextRows
+from rulewood._io.text.tokenize import TextFile
 from rulewood._loaders.baskets.advice import FirstRows
 from rulewood._loaders.baskets.in_memory import baskets_in_memory
 from rulewood._loaders.baskets.options import BasketOptions, Baskets
@@ -13,18 +25,6 @@ from rulewood._loaders.baskets.row_layout import RowLayout, implies_header
 from rulewood._loaders.baskets.separator import LINE, basket_separator, column_separator, skip_comments
 from rulewood._loaders.baskets.spmf import is_spmf, named, spmf_blocks
 from rulewood._runtime.errors import InputError, option, warn
-from rulewood._tables import list_files
-from rulewood._tables.core.cells import Numbered, Task
-from rulewood._tables.core.names import folded, stand_in_name
-from rulewood._tables.core.options import Request
-from rulewood._tables.sources.parquet import parquet_tasks
-from rulewood._tables.sources.paths import OpenFile, open_file
-from rulewood._tables.text.arff_reader import arff_tasks
-from rulewood._tables.text.csv_reader import table_start
-from rulewood._tables.text.excel_reader import read_sheet
-from rulewood._tables.text.json_lines_reader import json_lines_tasks
-from rulewood._tables.text.text_rows import TextBlock, TextRows
-from rulewood._tables.text.tokenize import TextFile
 
 BasketTask = Callable[[], Baskets]
 

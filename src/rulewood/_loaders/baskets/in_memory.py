@@ -11,23 +11,23 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rulewood._kernels.text.flatten import number_baskets
-from rulewood._loaders.baskets.options import BasketOptions, Baskets
-from rulewood._loaders.baskets.printed_lists import are_printed_lists, parse_list
-from rulewood._runtime.arrays import Array
-from rulewood._runtime.errors import InputError, by_interface, option
-from rulewood._tables import find_column, frame_columns, is_frame
-from rulewood._tables.core.cells import Place
-from rulewood._tables.core.names import shown
-from rulewood._tables.core.numbering import Numbering
-from rulewood._tables.sources.columns import (
+from rulewood._io import find_column, frame_columns, is_frame
+from rulewood._io.core.cells import Place
+from rulewood._io.core.names import shown
+from rulewood._io.core.numbering import Numbering
+from rulewood._io.sources.columns import (
     column_to_arrow,
     integer_text,
     is_sequence,
     labels_to_arrow,
     library_of,
 )
-from rulewood._tables.sources.frames import column_name, frame_height
+from rulewood._io.sources.frames import column_name, frame_height
+from rulewood._kernels.text.flatten import number_baskets
+from rulewood._loaders.baskets.options import BasketOptions, Baskets
+from rulewood._loaders.baskets.printed_lists import are_printed_lists, parse_list
+from rulewood._runtime.arrays import Array
+from rulewood._runtime.errors import InputError, by_interface, option
 from rulewood._transactions.vocabulary import encode_items
 
 _MISSING_TYPES = ("NoneType", "NAType", "NaTType")

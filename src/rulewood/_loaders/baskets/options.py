@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from rulewood._io import ReadOptions
+from rulewood._io.core.names import shown
+from rulewood._io.core.options import checked_separator
+from rulewood._io.sources.frames import column_name
 from rulewood._runtime.arrays import Array, Codes
 from rulewood._runtime.errors import InputError, by_interface, option
-from rulewood._tables import ReadOptions
-from rulewood._tables.core.names import shown
-from rulewood._tables.core.options import checked_separator
-from rulewood._tables.sources.frames import column_name
 
 
 class Baskets(NamedTuple):

@@ -7,6 +7,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from rulewood._io.core.cells import Numbered
+from rulewood._io.core.names import folded, stand_in_name
+from rulewood._io.core.numbering import distinct, values_of
+from rulewood._io.core.options import Request
+from rulewood._io.text.detect_header import Header, advice_on_header, find_header, reach
+from rulewood._io.text.header_evidence import Row, weigh
+from rulewood._io.text.text_rows import TextRows
 from rulewood._loaders.baskets.in_memory import baskets_of_column
 from rulewood._loaders.baskets.options import BasketOptions, Baskets, as_typed
 from rulewood._loaders.baskets.sample_checks import Sample
@@ -14,13 +21,6 @@ from rulewood._loaders.baskets.suspected_header import read_as_basket
 from rulewood._loaders.column_names import BASKET_NAME
 from rulewood._runtime.arrays import Array
 from rulewood._runtime.errors import InputError, option, warn
-from rulewood._tables.core.cells import Numbered
-from rulewood._tables.core.names import folded, stand_in_name
-from rulewood._tables.core.numbering import distinct, values_of
-from rulewood._tables.core.options import Request
-from rulewood._tables.text.detect_header import Header, advice_on_header, find_header, reach
-from rulewood._tables.text.header_evidence import Row, weigh
-from rulewood._tables.text.text_rows import TextRows
 
 _NUMBERED_HEADING = re.compile(r"(\D*)(\d{1,9})")
 _TITLE_ROWS = 20

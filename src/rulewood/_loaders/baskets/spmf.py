@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import pyarrow as pa
 
+from rulewood._io.text.text_rows import TextBlock
+from rulewood._io.text.tokenize import TextFile
 from rulewood._loaders.baskets.options import as_typed
 from rulewood._runtime.errors import InputError
-from rulewood._tables.text.text_rows import TextBlock
-from rulewood._tables.text.tokenize import TextFile
 
 _NAMES_ITEMS = re.compile(rb"(?:^|[\r\n])@(?:ITEM=\d+=|CONVERTED_FROM_)")
 _ITEM = re.compile(r"(?:^|(?<=[\r\n]))@ITEM=(\d+)=([^\r\n]*)")

@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
+from rulewood._io.text.detect_header import Header, find_header
+from rulewood._io.text.header_evidence import Row, is_number, is_number_or_date, shape, weigh
 from rulewood._loaders.baskets.sample_checks import Sample
 from rulewood._loaders.baskets.table_advice import repeats_or_omits
 from rulewood._loaders.column_names import BASKET_NAME, ID_NAME, ITEM_NAME
 from rulewood._runtime.errors import option
-from rulewood._tables.text.detect_header import Header, find_header
-from rulewood._tables.text.header_evidence import Row, is_number, is_number_or_date, shape, weigh
 
 
 class Suspect(NamedTuple):

@@ -8,14 +8,14 @@ from typing import Literal
 
 import numpy as np
 
+from rulewood._io.core.names import stand_in_name
+from rulewood._io.text.detect_header import reach
+from rulewood._io.text.header_evidence import Row, is_number_or_date
 from rulewood._loaders.baskets.options import as_typed
 from rulewood._loaders.baskets.sample_checks import Sample
 from rulewood._loaders.column_names import ID_NAME, ITEM_NAME
 from rulewood._loaders.onehot_cells import is_flag
 from rulewood._runtime.errors import by_interface
-from rulewood._tables.core.names import stand_in_name
-from rulewood._tables.text.detect_header import reach
-from rulewood._tables.text.header_evidence import Row, is_number_or_date
 
 Shape = Literal["log", "table", "onehot"]
 

@@ -7,13 +7,13 @@ from itertools import accumulate
 import numpy as np
 import pyarrow as pa
 
+from rulewood._io import find_column
+from rulewood._io.core.names import folded
 from rulewood._loaders.concat.parts import Part, refuse_differences
 from rulewood._loaders.concat.repeated_ids import refuse_repeated_ids
 from rulewood._runtime.arrays import contiguous
 from rulewood._runtime.errors import InputError, option
 from rulewood._runtime.job import Job
-from rulewood._tables import find_column
-from rulewood._tables.core.names import folded
 from rulewood._transactions.index_file import stream_ids, stream_kept
 
 _ROWS_AT_ONCE = 1 << 20

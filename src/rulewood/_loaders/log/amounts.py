@@ -6,10 +6,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from rulewood._io.core.cells import Place
+from rulewood._io.core.numbering import clean_text, distinct
 from rulewood._runtime.arrays import Bools, Floats, contiguous
 from rulewood._runtime.errors import InputError, option, warn
-from rulewood._tables.core.cells import Place
-from rulewood._tables.core.numbering import clean_text, distinct
 
 # No sum of amounts below this overflows.
 _LARGEST = 1e200

@@ -8,6 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from rulewood._io.core.cells import Chosen, Place
+from rulewood._io.core.numbering import Numbering, distinct, recoded
 from rulewood._loaders.log.ids import clean_ids, number_ids
 from rulewood._loaders.log.kept_columns import KeptColumns, first_rows
 from rulewood._loaders.log.row_filter import Store, hold_in_memory
@@ -18,8 +20,6 @@ from rulewood._loaders.unwanted_items import without_items
 from rulewood._runtime.arrays import Array, Codes, arrow_integers, contiguous
 from rulewood._runtime.errors import InputError
 from rulewood._runtime.job import Job
-from rulewood._tables.core.cells import Chosen, Place
-from rulewood._tables.core.numbering import Numbering, distinct, recoded
 from rulewood._transactions.index import BlockIndex
 from rulewood._transactions.vocabulary import Vocabulary, encode_items
 

@@ -6,10 +6,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from rulewood._io.core.numbering import Numbering, clean_text, distinct, recoded, values_of
 from rulewood._kernels.text import hashing
 from rulewood._runtime.arrays import Array, Codes, contiguous
 from rulewood._runtime.job import Job
-from rulewood._tables.core.numbering import Numbering, clean_text, distinct, recoded, values_of
 
 
 class IdNumbering:

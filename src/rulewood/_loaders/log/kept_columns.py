@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
+from rulewood._io.core.cells import Place
+from rulewood._io.core.numbering import Numbering, recoded, values_of
 from rulewood._kernels.log import rows as kernel
 from rulewood._runtime.arrays import Array, Codes
 from rulewood._runtime.errors import InputError, option
-from rulewood._tables.core.cells import Place
-from rulewood._tables.core.numbering import Numbering, recoded, values_of
 
 # Ctrl-C is seen only between NumPy calls, so each takes this many rows at most.
 _ROWS_AT_ONCE = 1 << 19

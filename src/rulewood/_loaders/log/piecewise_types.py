@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from rulewood._io.core.numbering import distinct, values_of
+from rulewood._io.inference.column_types import typed_spellings, warn_doubt
+from rulewood._io.inference.spellings import Spellings
 from rulewood._kernels.log import rows as kernel
 from rulewood._runtime.arrays import Array, Counts, contiguous, text_buffers
 from rulewood._runtime.errors import InputError
-from rulewood._tables.core.numbering import distinct, values_of
-from rulewood._tables.inference.column_types import typed_spellings, warn_doubt
-from rulewood._tables.inference.spellings import Spellings
 
 _KEPT_AS_THEY_ARE = 2_000
 # Numbers and dates have far fewer shapes, so a column with more is text whatever follows.

@@ -8,18 +8,18 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
+from rulewood._io.core.cells import Cells, Chosen, Place, Task
+from rulewood._io.core.expressions import evaluate
+from rulewood._io.core.names import folded
+from rulewood._io.inference.column_types import typed_spellings
+from rulewood._io.inference.spellings import Spellings
+from rulewood._io.reading import run_tasks
 from rulewood._loaders.log.amounts import AmountReader, parse_amounts
 from rulewood._loaders.log.piecewise_types import ColumnTypes, Sample, Samples, join_samples, sample_columns
 from rulewood._loaders.log.where import Condition
 from rulewood._runtime.arrays import Bools, contiguous
 from rulewood._runtime.errors import InputError, option, warn
 from rulewood._runtime.job import Job
-from rulewood._tables.core.cells import Cells, Chosen, Place, Task
-from rulewood._tables.core.expressions import evaluate
-from rulewood._tables.core.names import folded
-from rulewood._tables.inference.column_types import typed_spellings
-from rulewood._tables.inference.spellings import Spellings
-from rulewood._tables.reading import run_tasks
 
 # Puts a table aside, and gives the call that fetches it.
 Store = Callable[[pa.Table], Callable[[], pa.Table]]

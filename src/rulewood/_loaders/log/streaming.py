@@ -7,13 +7,13 @@ from functools import partial
 
 import pyarrow as pa
 
+from rulewood._io import is_paths, list_files
 from rulewood._loaders.log.coded_rows import CodedRows, index_rows, without_repeats
 from rulewood._loaders.log.piecewise_types import ColumnTypes, Samples, join_samples, sample_columns
 from rulewood._loaders.log.source import LogSource
 from rulewood._loaders.log.spill import Part, Regrouping, Spill
 from rulewood._runtime.atomic_write import refuse_overwriting, replacing
 from rulewood._runtime.job import Job
-from rulewood._tables import is_paths, list_files
 from rulewood._transactions.index import BlockIndex
 from rulewood._transactions.index_file import open_index
 from rulewood._transactions.index_writer import Contents, write_index

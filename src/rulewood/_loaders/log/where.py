@@ -10,10 +10,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from rulewood._io import find_column
+from rulewood._io.core.expressions import evaluate
+from rulewood._io.core.names import find_columns, tidy_name
 from rulewood._runtime.errors import InputError, option, unknown_name
-from rulewood._tables import find_column
-from rulewood._tables.core.expressions import evaluate
-from rulewood._tables.core.names import find_columns, tidy_name
 
 _OPERATORS = {
     "=": operator.eq,

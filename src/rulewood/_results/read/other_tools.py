@@ -8,7 +8,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rulewood._patterns.notation import Place, concatenated, excerpt
+from rulewood._results.notation import Place, concatenated, excerpt
 from rulewood._runtime.errors import InputError
 
 

@@ -12,10 +12,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rulewood._export.format_cells import is_text, plain
 from rulewood._kernels.text import notation as kernel
-from rulewood._patterns.notation import Form, Place, as_large_text, excerpt, is_list, list_offsets, parsed
-from rulewood._patterns.patterns import Patterns
+from rulewood._results.export.format_cells import is_text, plain
+from rulewood._results.notation import Form, Place, as_large_text, excerpt, is_list, list_offsets, parsed
+from rulewood._results.patterns import Patterns
 from rulewood._results.read.other_tools import Spelled, bracketed_sides
 from rulewood._runtime.errors import InputError
 from rulewood._transactions.sets import Sets

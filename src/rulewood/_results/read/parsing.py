@@ -8,10 +8,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rulewood._export.format_cells import exact_text
-from rulewood._patterns.notation import Place, excerpt
-from rulewood._patterns.patterns import Patterns, computed_columns
+from rulewood._io import Cells, ReadOptions, find_column
+from rulewood._io.core.names import folded
 from rulewood._results.base import PatternTable
+from rulewood._results.export.format_cells import exact_text
+from rulewood._results.notation import Place, excerpt
+from rulewood._results.patterns import Patterns, computed_columns
 from rulewood._results.read import sources
 from rulewood._results.read.other_tools import printed_patterns
 from rulewood._results.read.parse_items import (
@@ -28,8 +30,6 @@ from rulewood._results.read.user_columns import is_foreign, label_lists, sorted_
 from rulewood._results.rules import Rules
 from rulewood._runtime.errors import InputError, near_matches
 from rulewood._runtime.job import Job
-from rulewood._tables import Cells, ReadOptions, find_column
-from rulewood._tables.core.names import folded
 from rulewood._transactions.catalogue import Catalogue
 from rulewood._transactions.countable import Countable
 from rulewood._transactions.sets import Sets

@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from rulewood._patterns.patterns import Patterns
+from rulewood._io import ReadOptions
 from rulewood._results.base import PatternTable
 from rulewood._results.itemsets import Itemsets
+from rulewood._results.patterns import Patterns
 from rulewood._results.read.parsing import Parsed, parse
 from rulewood._results.read.validate_counts import itemsets_with_counts, rules_with_counts
 from rulewood._results.rules import Rules
 from rulewood._runtime.job import Job
-from rulewood._tables import ReadOptions
 from rulewood._transactions.countable import Countable
 
 _DEFAULTS = ReadOptions()

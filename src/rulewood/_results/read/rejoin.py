@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rulewood._patterns.notation import Place, excerpt
+from rulewood._results.notation import Place, excerpt
 from rulewood._results.read.parse_items import Side
 from rulewood._runtime.errors import InputError
 from rulewood._transactions.sets import Sets

@@ -12,12 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rulewood._export.file_metadata import HEADER_KEY, Header, parsed_header
-from rulewood._patterns.notation import ARROW, Place, excerpt
-from rulewood._results.read.other_tools import r_table
-from rulewood._runtime.errors import InputError, warn
-from rulewood._runtime.job import Job
-from rulewood._tables import (
+from rulewood._io import (
     Cells,
     ReadOptions,
     format_of,
@@ -28,9 +23,14 @@ from rulewood._tables import (
     read_text,
     rereadable,
 )
-from rulewood._tables.core.names import folded, tidy_name
-from rulewood._tables.sources.frames import frame_places, library_of
-from rulewood._tables.sources.paths import DATA_SUFFIXES, suffix_of
+from rulewood._io.core.names import folded, tidy_name
+from rulewood._io.sources.frames import frame_places, library_of
+from rulewood._io.sources.paths import DATA_SUFFIXES, suffix_of
+from rulewood._results.export.file_metadata import HEADER_KEY, Header, parsed_header
+from rulewood._results.notation import ARROW, Place, excerpt
+from rulewood._results.read.other_tools import r_table
+from rulewood._runtime.errors import InputError, warn
+from rulewood._runtime.job import Job
 
 # The names that the columns of items have here, in mlxtend and in arules.
 ANTECEDENT = ("antecedent", "antecedents", "lhs")

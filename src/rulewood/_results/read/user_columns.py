@@ -7,15 +7,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rulewood._export.csv_json import without_formula_guard
-from rulewood._export.file_metadata import ITEM_COUNTS
-from rulewood._export.format_cells import exact_text, is_number, is_text, plain
-from rulewood._patterns.notation import Place, is_list, list_offsets, parsed
+from rulewood._io import Cells, find_column
+from rulewood._io.core.names import folded
 from rulewood._results.base import PatternTable
+from rulewood._results.export.csv_json import without_formula_guard
+from rulewood._results.export.file_metadata import ITEM_COUNTS
+from rulewood._results.export.format_cells import exact_text, is_number, is_text, plain
+from rulewood._results.notation import Place, is_list, list_offsets, parsed
 from rulewood._results.read.parse_items import Side
 from rulewood._runtime.errors import InputError
-from rulewood._tables import Cells, find_column
-from rulewood._tables.core.names import folded
 
 # What mlxtend and arules call their measures, in lower case and with only the letters.
 _FOREIGN_MEASURES = frozenset(

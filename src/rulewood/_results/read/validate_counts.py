@@ -7,16 +7,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rulewood._export.file_metadata import ITEM_COUNTS
-from rulewood._export.format_cells import exact_text, plain
-from rulewood._patterns.notation import excerpt, is_list, list_offsets, parsed
-from rulewood._patterns.patterns import Patterns
+from rulewood._io import Cells
+from rulewood._results.export.file_metadata import ITEM_COUNTS
+from rulewood._results.export.format_cells import exact_text, plain
 from rulewood._results.itemsets import Itemsets
+from rulewood._results.notation import excerpt, is_list, list_offsets, parsed
+from rulewood._results.patterns import Patterns
 from rulewood._results.read.parse_items import Side
 from rulewood._results.rules import Rules
 from rulewood._runtime.arrays import Bools, Counts, Floats
 from rulewood._runtime.errors import InputError, by_interface
-from rulewood._tables import Cells
 from rulewood._transactions.sets import Sets
 
 

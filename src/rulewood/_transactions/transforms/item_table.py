@@ -8,11 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from rulewood._io import ReadOptions, find_column, is_frame, read_cells, type_columns
+from rulewood._io.core.numbering import clean_text
 from rulewood._runtime.arrays import Bools, Counts, contiguous
 from rulewood._runtime.errors import InputError, by_interface, option, warn
 from rulewood._runtime.job import Job
-from rulewood._tables import ReadOptions, find_column, is_frame, read_cells, type_columns
-from rulewood._tables.core.numbering import clean_text
 from rulewood._transactions.transforms.added_items import refuse_added_items, value_codes
 from rulewood._transactions.vocabulary import Vocabulary, encode_items
 

@@ -7,10 +7,10 @@ from typing import Any, Self
 
 import pyarrow as pa
 
+from rulewood._io import ReadOptions
 from rulewood._runtime.arrays import Bools
 from rulewood._runtime.job import Job
 from rulewood._runtime.validation import check_flag
-from rulewood._tables import ReadOptions
 from rulewood._transactions.groups import Groups
 from rulewood._transactions.index import BlockIndex
 from rulewood._transactions.transforms.absent import with_absent_items

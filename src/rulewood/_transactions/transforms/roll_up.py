@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from rulewood._io import find_column
 from rulewood._runtime.arrays import Codes, contiguous
 from rulewood._runtime.errors import InputError, option
 from rulewood._runtime.job import Job
-from rulewood._tables import find_column
 from rulewood._transactions.baskets import Baskets
 from rulewood._transactions.block import Block
 from rulewood._transactions.catalogue import Catalogue

@@ -9,11 +9,11 @@ import numpy as np
 from scipy import sparse
 
 from rulewood._columns.conditions import value_label
+from rulewood._io import as_column, frame_columns, is_frame
+from rulewood._io.sources.columns import Column
+from rulewood._io.sources.frames import frame_height
 from rulewood._runtime.arrays import Array, Bools
 from rulewood._runtime.errors import InputError
-from rulewood._tables import as_column, frame_columns, is_frame
-from rulewood._tables.sources.columns import Column
-from rulewood._tables.sources.frames import frame_height
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ import pyarrow.compute as pc
 from sklearn.exceptions import DataConversionWarning
 
 from rulewood._columns import kinds
+from rulewood._io import frame_to_arrow, is_frame
+from rulewood._io.sources.columns import Column
 from rulewood._runtime.arrays import Array, Bools, Floats
 from rulewood._runtime.errors import InputError, by_interface
-from rulewood._tables import frame_to_arrow, is_frame
-from rulewood._tables.sources.columns import Column
 from rulewood._trees.inputs.validate_x import as_array, checked_name, is_pandas, read_column
 
 _MOST_WEIGHT = 1e50

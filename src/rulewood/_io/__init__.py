@@ -1,0 +1,53 @@
+"""Files and frames to Arrow. Every file that rulewood reads comes through here.
+
+A `source` is a path, a list of paths, a folder, "-" for standard input, or a frame.
+
+| To get | Call |
+|---|---|
+| a typed table | `read_table(path, ...)`, or `load_table(source, options)` for frames too |
+| every column, text left as typed | `read_cells(source, options, hints=header_names)`, a `Cells` |
+| a `Cells` as numbers, dates and clean text | `type_columns(cells)` |
+| chosen columns in batches, in bounded memory | `stream_request(source, Request(options, columns), job)` |
+| a file's text | `read_text(path, options)` |
+| a look at a file before reading it | `path = rereadable(path)`, `format_of(path)` |
+| a frame as Arrow | `is_frame(source)`, `frame_to_arrow(frame)` |
+| a frame's columns one by one | `frame_columns(frame)`, then `as_column` (NumPy stays) or `column_to_arrow` |
+| the files of a source | `is_paths(source)`, `list_files(source)` |
+| a column's name as the table spells it | `find_column(names, wanted)` |
+"""
+
+from rulewood._io.core.cells import Cells
+from rulewood._io.core.names import find_column
+from rulewood._io.core.numbering import widen_half_floats
+from rulewood._io.core.options import ReadOptions, Request
+from rulewood._io.inference.column_types import type_columns
+from rulewood._io.reading import load_table, read_cells, read_table, stream_request
+from rulewood._io.sources.columns import as_arrow, as_column, column_to_arrow
+from rulewood._io.sources.frames import frame_columns, frame_to_arrow, is_frame
+from rulewood._io.sources.listing import format_of, list_files, rereadable
+from rulewood._io.sources.paths import is_paths
+from rulewood._io.text.tokenize import read_text
+
+__all__ = [
+    "Cells",
+    "ReadOptions",
+    "Request",
+    "as_arrow",
+    "as_column",
+    "column_to_arrow",
+    "find_column",
+    "format_of",
+    "frame_columns",
+    "frame_to_arrow",
+    "is_frame",
+    "is_paths",
+    "list_files",
+    "load_table",
+    "read_cells",
+    "read_table",
+    "read_text",
+    "rereadable",
+    "stream_request",
+    "type_columns",
+    "widen_half_floats",
+]

@@ -1,0 +1,211 @@
+"""Any source to `Cells`, in batches or whole."""
+
+import math
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import chain, islice
+from operator import call
+from typing import TypeVar
+
+import pyarrow as pa
+
+from rulewood._io.core.cells import Cells, Places, Task
+from rulewood._io.core.names import folded, stand_in_name
+from rulewood._io.core.numbering import in_one_type
+from rulewood._io.core.options import ReadOptions, Request
+from rulewood._io.inference.column_types import type_columns
+from rulewood._io.sources.frames import frame_places, frame_tasks, frame_to_arrow, is_frame
+from rulewood._io.sources.listing import list_files
+from rulewood._io.sources.parquet import parquet_tasks
+from rulewood._io.sources.partition_folders import partition_values
+from rulewood._io.sources.paths import open_file
+from rulewood._io.text.arff_reader import arff_tasks
+from rulewood._io.text.csv_reader import text_tasks
+from rulewood._io.text.excel_reader import sheet_tasks
+from rulewood._io.text.json_lines_reader import json_lines_tasks
+from rulewood._io.text.tokenize import TextFile
+from rulewood._runtime.errors import InputError
+from rulewood._runtime.job import Job
+
+Result = TypeVar("Result")
+
+
+def read_table(
+    path: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
+    *,
+    sep: str | None = None,
+    encoding: str = "utf-8",
+    sheet: int | str = 0,
+    header: bool | None = None,
+    skip_rows: int = 0,
+    decimal: str | None = None,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+) -> pa.Table:
+    """Read a table as the typed `pyarrow.Table` that `from_table` and the trees use.
+
+    Columns of a text file or a sheet become integers, floats, dates, timestamps or trimmed text, and an
+    empty cell or ``?`` is null. Codes with leading zeros stay text. Parquet, ARFF and JSON Lines files keep
+    their own types.
+
+    Parameters
+    ----------
+    path : path or list of paths
+        A delimited, ARFF or JSON Lines file (also .gz, .bz2 or .zst), a Parquet file or an xlsx workbook; a
+        list or a folder of files with the same columns; or "-" for standard input.
+    sep : str, optional
+        The separator of a text file. By default it is found from the file.
+    encoding : str, default "utf-8"
+        The encoding of a text file.
+    sheet : int or str, default 0
+        The name of a workbook's sheet, or its position from 0.
+    header : bool, optional
+        True if the first row names the columns. False if none does: they are then ``column_1``,
+        ``column_2`` and so on. By default the header is found, below any titles.
+    skip_rows : int, default 0
+        The lines to pass over at the top of each file.
+    decimal : {".", ","}, optional
+        The decimal mark. By default it is found from the numbers.
+    n_jobs : int, optional
+        The number of threads; by default, one for each core.
+    progress : bool, optional
+        Whether to show a bar; by default, on a terminal or in a notebook.
+
+    Returns
+    -------
+    pyarrow.Table
+        The rows of all the files, in order.
+
+    Raises
+    ------
+    InputError
+        The file is missing, damaged or ragged. The message names the file and the line.
+
+    Warns
+    -----
+    RulewoodWarning
+        The header or a spelling is in doubt, or a column holds numbers but for a few cells or a unit.
+
+    Examples
+    --------
+    >>> import rulewood as rw
+    >>> from pathlib import Path
+    >>> _ = Path("prices.csv").write_text("drink;price\\ntea;2,5\\nmilk;?\\n")
+    >>> rw.read_table("prices.csv").to_pydict()
+    {'drink': ['tea', 'milk'], 'price': [2.5, None]}
+    """
+    with Job("reading", n_jobs, progress) as job:
+        options = ReadOptions(sep, encoding, sheet, decimal, header=header, skip_rows=skip_rows)
+        return load_table(path, options, job=job)
+
+
+def load_table(
+    source: object, options: ReadOptions, *, hints: Sequence[str] = (), job: Job | None = None
+) -> pa.Table:
+    """The typed table of a path or a frame."""
+    return type_columns(read_cells(source, options, hints=hints, job=job), decimal=options.decimal, job=job)
+
+
+def read_cells(
+    source: object, options: ReadOptions, *, hints: Sequence[str] = (), job: Job | None = None
+) -> Cells:
+    """Every column. The header is the line that holds most of `hints`, if any line holds one.
+
+    A column with values but no name, such as row names, is called "column_1", by its position.
+    """
+    if is_frame(source):
+        options.refuse_line_options("a frame")
+        return Cells(frame_to_arrow(source), frame_places())
+    batches = list(aligned(stream_request(source, Request(options, hints=hints), job)))
+    places = Places()
+    for batch in batches:
+        places.add(batch.place, len(batch.table))
+    table = _joined([batch.table for batch in batches])
+    if batches[0].untyped:  # trailing separators make columns with neither name nor values
+        unnamed = (at for at, name in enumerate(table.column_names) if name == stand_in_name(at))
+        if empty := {at for at in unnamed if table.column(at).null_count == len(table)}:
+            table = table.select([at for at in range(table.num_columns) if at not in empty])
+    return Cells(table, places, any(batch.untyped for batch in batches), batches[0].sep)
+
+
+def _joined(tables: list[pa.Table]) -> pa.Table:
+    first = tables[0]
+    if all(table.schema == first.schema for table in tables[1:]):
+        return pa.concat_tables(tables) if len(tables) > 1 else first
+    columns = [
+        in_one_type([chunk for table in tables for chunk in _chunks(table.column(position))])
+        for position in range(first.num_columns)
+    ]
+    return pa.Table.from_arrays(columns, first.column_names, metadata=first.schema.metadata)
+
+
+def _chunks(column: pa.ChunkedArray) -> list[pa.Array]:
+    return column.chunks or [pa.nulls(0, column.type)]
+
+
+def stream_request(source: object, request: Request, job: Job | None) -> Iterator[Cells]:
+    """The requested columns, under the requested names, in at least one batch and in bounded memory."""
+    return run_tasks(request_tasks(source, request), job)
+
+
+def request_tasks(source: object, request: Request) -> Iterator[Task]:
+    """A task for each batch of `stream_request`."""
+    return frame_tasks(source, request) if is_frame(source) else _file_tasks(source, request)
+
+
+def run_tasks(tasks: Iterator[Callable[[], Result]], job: Job | None) -> Iterator[Result]:
+    """The results in order. A single batch is read without threads."""
+    first = list(islice(tasks, 2))
+    every = chain(first, tasks)
+    return (
+        map(call, every) if job is None else job.stream(call, every, cost=0 if len(first) < 2 else math.inf)
+    )
+
+
+def _file_tasks(source: object, request: Request) -> Iterator[Task]:
+    for path in list_files(source):
+        with open_file(path) as file:
+            match file.format():
+                case "parquet":
+                    yield from parquet_tasks(file, request, partition_values(path))
+                case "workbook":
+                    yield from sheet_tasks(file, request)
+                case "arff":
+                    yield from arff_tasks(file, request)
+                case "jsonl":
+                    yield from json_lines_tasks(file, request)
+                case "text":
+                    yield from text_tasks(TextFile(file, request.options), request)
+
+
+def aligned(batches: Iterable[Cells]) -> Iterator[Cells]:
+    """The batches with the first one's columns; files may order and capitalise them differently."""
+    names: list[str] | None = None
+    for batch in batches:
+        own = batch.table.column_names
+        names = own if names is None and own else names
+        if own == names:
+            yield batch
+        elif names is not None and len(batch.table):
+            yield replace(batch, table=_with_columns(batch, names))
+    if names is None:
+        yield batch
+
+
+def _with_columns(batch: Cells, names: list[str]) -> pa.Table:
+    columns = {}
+    for position, (name, column) in enumerate(
+        zip(batch.table.column_names, batch.table.columns, strict=True)
+    ):
+        if name != stand_in_name(position) or column.null_count < len(column):
+            columns[folded(name)] = column
+    for position, name in enumerate(names):
+        if name == stand_in_name(position):
+            columns.setdefault(name, pa.nulls(len(batch.table), pa.string()))
+    if odd := sorted(set(columns).symmetric_difference(map(folded, names))):
+        raise InputError(
+            f"{batch.place(0)}: files read together need the same columns, but only one of this file and the "
+            f"first has {', '.join(map(repr, odd[:10]))}."
+        )
+    return pa.Table.from_arrays([columns[folded(name)] for name in names], names)

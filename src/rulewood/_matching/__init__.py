@@ -1,1 +1,0 @@
-"""Applying rules to transactions: matches and recommendations."""

@@ -1,1 +1,0 @@
-"""Rules and itemsets as items and counts: their measures and their text notation."""

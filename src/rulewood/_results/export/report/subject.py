@@ -1,0 +1,72 @@
+"""The table that a report is about, with what the page's parts all need to know of it."""
+
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from rulewood._results.export.format_cells import exact_text
+from rulewood._results.export.protocol import ResultTable, holds_rules
+from rulewood._runtime.arrays import Array, Counts, numpy_codes
+
+CHANGED = ("weaker", "stronger")
+
+
+class Subject:
+    def __init__(self, table: ResultTable) -> None:
+        table = table._compacted()
+        patterns = table._patterns
+        self.table, self.origin = table, patterns.origin
+        self.is_rules = holds_rules(table)
+        self.vocabulary = patterns.vocabulary
+        self.noun = "rule" if self.is_rules else "itemset"
+        self.computed = patterns.computed & patterns.added.keys()
+        self.groups = [name for name in self.origin.group_columns if name in patterns.added]
+        self.user_columns = [name for name in patterns.added if name not in {*self.computed, *self.groups}]
+        labels = [name for name in table.columns if name.endswith("_labels") and name not in patterns.added]
+        self.side_of_labels = dict(zip(labels, table._SIDES, strict=False))
+        self.is_comparison = {"verdict", "confidence_before"} <= self.computed
+        self.is_recommendations = "recommended_item" in patterns.added
+        self.repeats_patterns = bool(self.groups) or self.is_recommendations
+        self.lift = "adjusted_lift" if "adjusted_lift" in self.computed else "lift"
+        self.leverage = "adjusted_leverage" if "adjusted_leverage" in self.computed else "leverage"
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    @cached_property
+    def pattern_of_row(self) -> Counts:
+        """A number for each distinct rule or itemset."""
+        return _combinations([side.as_bytes() for side in self.table._patterns.sides])
+
+    @cached_property
+    def group_of_row(self) -> Counts:
+        return _combinations([exact_text(self.table._arrow_column(name)) for name in self.groups])
+
+    @cached_property
+    def n_patterns(self) -> int:
+        """Among groups or recommendations a rule has many rows, and counts once."""
+        return int(self.pattern_of_row.max(initial=-1)) + 1 if self.repeats_patterns else len(self)
+
+    @property
+    def distinct_noun(self) -> str:
+        """What `distinct_count` counts."""
+        customer = self.origin.settings.get("customer")
+        column = self.origin.settings.get("distinct") or customer
+        if column is None:
+            return "values"
+        return "customers" if column in (customer, "customer") else f"values of {column}"
+
+    @cached_property
+    def confidence_change(self) -> Array:
+        return np.asarray(self.table["confidence"] - self.table["confidence_before"])
+
+
+def _combinations(columns: list[pa.Array]) -> Counts:
+    """Numbers the distinct rows from 0, in order of first appearance."""
+    numbers = np.zeros(len(columns[0]), np.int64)
+    for column in columns:
+        codes = numpy_codes(column.dictionary_encode(null_encoding="encode").indices)
+        combined = pa.array(numbers * len(column) + codes)
+        numbers = numpy_codes(combined.dictionary_encode().indices).astype(np.int64)
+    return numbers
