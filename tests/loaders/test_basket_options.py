@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import rulewood as rw
-from rulewood._io.text import tokenize
+from rulewood._io import tokenize
 from rulewood._loaders.baskets.printed_lists import parse_list
 from tests.tables.saved import TABLE_SPELLINGS, baskets_of, in_order, save, save_workbook
 

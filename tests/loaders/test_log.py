@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import rulewood as rw
-from rulewood._io.sources import frames, parquet
+from rulewood._io import frames, parquet
 from tests.tables.saved import TABLE_SPELLINGS, baskets_of, lines, save, save_workbook
 
 ROWS = [

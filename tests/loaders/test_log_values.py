@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 import rulewood as rw
-from rulewood._io.text import tokenize
+from rulewood._io import tokenize
 from rulewood._loaders.log import spill
 from tests.transactions.samples import values_of
 

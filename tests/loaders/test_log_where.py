@@ -9,7 +9,7 @@ import pyarrow.parquet
 import pytest
 
 import rulewood as rw
-from rulewood._io.text import tokenize
+from rulewood._io import tokenize
 from rulewood._loaders.log.where import Comparisons
 from tests.tables.saved import baskets_of, save
 from tests.transactions.samples import contents

@@ -8,7 +8,8 @@ import pyarrow as pa
 import pytest
 
 import rulewood as rw
-from rulewood._io.text import arff_reader, tokenize
+from rulewood._io import arff as arff_reader
+from rulewood._io import tokenize
 from tests.tables.saved import baskets_of, in_order, save
 
 PACKERS = {"bz2": bz2.compress, "zst": lambda data: pa.compress(data, "zstd", asbytes=True)}

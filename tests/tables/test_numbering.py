@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from rulewood._io.core.numbering import Numbering, distinct, recoded, values_of
+from rulewood._io.numbering import Numbering, distinct, recoded, values_of
 
 KINDS = {
     "sorted": lambda numbers: np.sort(numbers - 500).tolist(),

@@ -9,8 +9,8 @@ import pytest
 
 import rulewood as rw
 from rulewood._io import Cells, type_columns
-from rulewood._io.inference import column_types
-from rulewood._io.inference.plain_columns import PlainColumns
+from rulewood._io import typer as column_types
+from rulewood._io.typer import PlainColumns
 from tests.tables.saved import lines, save
 
 KINDS = [

@@ -3,10 +3,10 @@ import random
 import pytest
 
 from rulewood._io import ReadOptions, Request
-from rulewood._io.core.cells import Numbered
-from rulewood._io.text.detect_header import Header
-from rulewood._io.text.rows_to_columns import Layout
-from rulewood._io.text.text_rows import TextBlock
+from rulewood._io.cells import Numbered
+from rulewood._io.delimited import Layout
+from rulewood._io.sniff import Header
+from rulewood._io.tokenize import TextBlock
 
 PLAIN = ["a", "12.5", "thé", "x" * 17, "y" * 70, "", " b ", "!c!", '"d"', '" e,;\t"', '""', "\x1a\0"]
 ODD = ['"f""g"', '"h\ni"', '12" pizza', ' "j" ', '"k"l', '"', "m\rn", "o,;\tp", "\n", '"q\r"']

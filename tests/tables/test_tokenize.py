@@ -7,9 +7,9 @@ import pytest
 
 import rulewood as rw
 from rulewood._io import ReadOptions, read_cells
-from rulewood._io.sources.paths import open_file
-from rulewood._io.text import tokenize as text
-from rulewood._io.text.text_rows import TextBlock
+from rulewood._io import tokenize as text
+from rulewood._io.files import open_file
+from rulewood._io.tokenize import TextBlock
 from tests.tables.saved import save
 
 

@@ -215,7 +215,7 @@ def _comparisons(args: Args) -> "Comparisons | None":
 
 
 def _kept_columns(args: Args) -> list[str]:
-    from rulewood._io.core.names import folded
+    from rulewood._io.cells import folded
 
     wanted = chain(args.keep or (), *_named_columns(args).values())
     return list({folded(name): name for name in wanted}.values())

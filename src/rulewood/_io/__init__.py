@@ -16,17 +16,13 @@ A `source` is a path, a list of paths, a folder, "-" for standard input, or a fr
 | a column's name as the table spells it | `find_column(names, wanted)` |
 """
 
-from rulewood._io.core.cells import Cells
-from rulewood._io.core.names import find_column
-from rulewood._io.core.numbering import widen_half_floats
-from rulewood._io.core.options import ReadOptions, Request
-from rulewood._io.inference.column_types import type_columns
+from rulewood._io.cells import Cells, ReadOptions, Request, find_column
+from rulewood._io.files import format_of, is_paths, list_files, rereadable
+from rulewood._io.frames import as_arrow, as_column, column_to_arrow, frame_columns, frame_to_arrow, is_frame
+from rulewood._io.numbering import widen_half_floats
 from rulewood._io.reading import load_table, read_cells, read_table, stream_request
-from rulewood._io.sources.columns import as_arrow, as_column, column_to_arrow
-from rulewood._io.sources.frames import frame_columns, frame_to_arrow, is_frame
-from rulewood._io.sources.listing import format_of, list_files, rereadable
-from rulewood._io.sources.paths import is_paths
-from rulewood._io.text.tokenize import read_text
+from rulewood._io.tokenize import read_text
+from rulewood._io.typer import type_columns
 
 __all__ = [
     "Cells",

@@ -10,21 +10,17 @@ from typing import TypeVar
 
 import pyarrow as pa
 
-from rulewood._io.core.cells import Cells, Places, Task
-from rulewood._io.core.names import folded, stand_in_name
-from rulewood._io.core.numbering import in_one_type
-from rulewood._io.core.options import ReadOptions, Request
-from rulewood._io.inference.column_types import type_columns
-from rulewood._io.sources.frames import frame_places, frame_tasks, frame_to_arrow, is_frame
-from rulewood._io.sources.listing import list_files
-from rulewood._io.sources.parquet import parquet_tasks
-from rulewood._io.sources.partition_folders import partition_values
-from rulewood._io.sources.paths import open_file
-from rulewood._io.text.arff_reader import arff_tasks
-from rulewood._io.text.csv_reader import text_tasks
-from rulewood._io.text.excel_reader import sheet_tasks
-from rulewood._io.text.json_lines_reader import json_lines_tasks
-from rulewood._io.text.tokenize import TextFile
+from rulewood._io.arff import arff_tasks
+from rulewood._io.cells import Cells, Places, ReadOptions, Request, Task, folded, stand_in_name
+from rulewood._io.delimited import text_tasks
+from rulewood._io.files import list_files, open_file, partition_values
+from rulewood._io.frames import frame_places, frame_tasks, frame_to_arrow, is_frame
+from rulewood._io.json_lines import json_lines_tasks
+from rulewood._io.numbering import in_one_type
+from rulewood._io.parquet import parquet_tasks
+from rulewood._io.sheets import sheet_tasks
+from rulewood._io.tokenize import TextFile
+from rulewood._io.typer import type_columns
 from rulewood._runtime.errors import InputError
 from rulewood._runtime.job import Job
 

@@ -1,5 +1,6 @@
 """Transactions from a table or a matrix with a column for each item."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
@@ -9,19 +10,23 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from rulewood._io import Cells, ReadOptions, is_frame
-from rulewood._io.core.cells import Place
-from rulewood._io.core.names import stand_in_name
-from rulewood._io.core.numbering import recoded
-from rulewood._io.core.options import Request
+from rulewood._io import Cells, ReadOptions, column_to_arrow, is_frame
+from rulewood._io.cells import Place, Request, stand_in_name
+from rulewood._io.frames import (
+    column_name,
+    column_to_arrow,
+    frame_columns,
+    frame_height,
+    frame_places,
+    integer_text,
+    library_of,
+)
+from rulewood._io.numbering import distinct, recoded, widen_half_floats
 from rulewood._io.reading import aligned, stream_request
-from rulewood._io.sources.columns import column_to_arrow, library_of
-from rulewood._io.sources.frames import column_name, frame_columns, frame_height, frame_places
-from rulewood._loaders.onehot_cells import held_cells, held_values
-from rulewood._loaders.onehot_ids import holds_ids
-from rulewood._loaders.unwanted_items import checked_drop_items, warn_of_placeholders, without_items
+from rulewood._loaders.column_names import ID_NAME
+from rulewood._loaders.items import checked_drop_items, warn_of_placeholders, without_items
 from rulewood._runtime.arrays import Array
-from rulewood._runtime.errors import InputError
+from rulewood._runtime.errors import InputError, by_interface, option, warn
 from rulewood._runtime.job import Job
 from rulewood._transactions.index import BlockIndex
 from rulewood._transactions.transactions import Transactions
@@ -238,3 +243,90 @@ def _is_item_column(batch: Cells, position: int, header: bool | None) -> bool:
     if batch.untyped and header is not False and name == stand_in_name(position):  # row names, or nothing
         return position > 0 and cells.null_count < len(cells)
     return not len(cells) or not holds_ids(name, cells, position, batch.place(0))
+
+
+_ID_ROWS = 100
+
+
+def holds_ids(label: object, values: Any, position: int, place: str) -> bool:
+    """Numbered ids would pass for counts, and so for an item that every transaction holds."""
+    name = str(label)
+    named = ID_NAME.fullmatch(name.strip()) or name == "Unnamed: 0"
+    if not named and position:
+        return False
+    cells = [str(cell) for cell in column_to_arrow(values, name)[:_ID_ROWS].to_pylist()]
+    if named:
+        seem_ids = 1 < len(cells) == len(set(cells)) and not all(map(is_flag, cells))
+    else:
+        numbers = len(cells) > 5 and all(map(str.isdecimal, cells))
+        seem_ids = numbers and (
+            20 < len(cells) == len(set(cells)) or cells == _counting_from(cells[0], len(cells))
+        )
+    if seem_ids:
+        warn(
+            f"{place}: column {name!r} seems to hold ids, and is left out. To choose the columns yourself, "
+            f"name them in {option('items')}."
+        )
+    return seem_ids
+
+
+def _counting_from(start: str, count: int) -> list[str]:
+    return [str(int(start[:18]) + step).zfill(len(start)) for step in range(count)]
+
+
+# Excel writes TRUE and FALSE in its user's language.
+_TRUE = ("true", "wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar")
+_FALSE = ("false", "falsch", "faux", "falso", "onwaar")
+_YES = {"1", *_TRUE, "t", "yes", "y", "x", "✓", "✔"}
+_NO = {"0", *_FALSE, "f", "no", "n", "", "?", "-", "na", "nan", "<na>"}
+_NUMBER = re.compile(r"\+?[0-9]+(?:[.,][0-9]*)?(?:e[-+]?[0-9]+)?")
+
+
+def is_flag(text: str) -> bool:
+    word = text.strip().casefold()
+    return word in _YES or word in _NO
+
+
+def held_values(values: Array, where: Place) -> Array:
+    """The positions of the values that are true or count above 0."""
+    if values.dtype.kind not in "biuf":
+        texts = [None if value is None else integer_text(value) for value in values]
+        return held_cells(column_to_arrow(texts, "cells"), where)
+    positions = np.flatnonzero(values)
+    if values.dtype.kind in "bu":
+        return positions
+    found = values[positions]
+    present = found == found
+    wrong = present & ((found < 0) | (found != np.floor(found)) | np.isinf(found))
+    if wrong.any():
+        raise _no_flag(where(int(positions[wrong.argmax()])), found[wrong.argmax()].item())
+    return positions[present]
+
+
+def held_cells(cells: pa.Array | pa.ChunkedArray, where: Place) -> Array:
+    """The positions of the cells that say yes."""
+    kind = cells.type
+    if kind == pa.bool_():
+        return np.flatnonzero(np.asarray(cells.fill_null(False)))
+    if pa.types.is_integer(kind) or pa.types.is_floating(kind):
+        return held_values(np.asarray(widen_half_floats(cells)), where)
+    values, codes = distinct(cells)
+    says = np.zeros(len(values) + 1, bool)  # the spare last place serves null, whose code is -1
+    for code in range(len(values)):
+        value = values[code].as_py()
+        word = str(value).strip().casefold()
+        if _NUMBER.fullmatch(word) and (count := float(word.replace(",", "."))).is_integer():
+            says[code] = count > 0
+        elif is_flag(word):
+            says[code] = word in _YES
+        else:
+            raise _no_flag(where(int((codes == code).argmax())), value)
+    return np.flatnonzero(says[codes])
+
+
+def _no_flag(place: str, value: object) -> InputError:
+    return InputError(
+        f"{place}: {value!r:.60} is no yes, no or count. Correct it, or name the columns of items in "
+        f"{option('items')}. For columns of categories or measurements, use "
+        f"{by_interface('from_table', '--table')}."
+    )

@@ -15,9 +15,8 @@ from rulewood._columns.conditions import equals, interval
 from rulewood._columns.cuts import equal_frequency_cuts, mdl_cuts
 from rulewood._columns.kinds import categories, is_numeric, numbers
 from rulewood._io import ReadOptions, find_column, load_table
-from rulewood._io.core.names import shown
-from rulewood._io.sources.columns import is_sequence
-from rulewood._io.sources.frames import column_name
+from rulewood._io.cells import shown
+from rulewood._io.frames import column_name, is_sequence
 from rulewood._runtime.arrays import Array
 from rulewood._runtime.errors import InputError, by_interface, option, warn
 from rulewood._runtime.job import Job

@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rulewood._io.core.numbering import widen_half_floats
-from rulewood._io.sources.columns import given_column
+from rulewood._io.frames import given_column
+from rulewood._io.numbering import widen_half_floats
 from rulewood._results.export.display import as_html, as_text
 from rulewood._results.export.file_metadata import ITEM_COUNTS
 from rulewood._results.export.format_cells import plain

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rulewood._kernels.text import notation as kernel
+from rulewood._kernels.text import labels as kernel
 from rulewood._runtime.arrays import Counts, contiguous, text_buffers
 from rulewood._runtime.errors import InputError
 from rulewood._transactions.sets import Sets

@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rulewood._io.core.expressions import evaluate
-from rulewood._io.core.names import folded
-from rulewood._io.sources.columns import given_column, library_of
+from rulewood._io.cells import folded
+from rulewood._io.expressions import evaluate
+from rulewood._io.frames import given_column, library_of
 from rulewood._runtime.arrays import Array, Bools, Codes, Counts, contiguous, row_mask
 from rulewood._runtime.errors import InputError, by_interface
 from rulewood._runtime.job import Job

@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rulewood._io.core.numbering import clean_text
+from rulewood._io.numbering import clean_text
 from rulewood._kernels.index import sets as kernel
-from rulewood._kernels.text import lookup
+from rulewood._kernels.text import labels as lookup
 from rulewood._runtime.arrays import (
     Array,
     Codes,

@@ -13,7 +13,7 @@ import pyarrow as pa
 from rulewood._columns import kinds
 from rulewood._columns.conditions import number_text
 from rulewood._io import as_arrow, find_column
-from rulewood._io.sources.columns import Column, is_sequence
+from rulewood._io.frames import Column, is_sequence
 from rulewood._runtime.arrays import Array
 from rulewood._runtime.errors import InputError, option
 from rulewood._trees.inputs.validate_x import Inputs

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from rulewood._io import find_column
-from rulewood._io.sources.columns import Column
+from rulewood._io.frames import Column
 from rulewood._kernels.trees.columns import Columns
 from rulewood._runtime.arrays import Array, Counts, Floats
 from rulewood._runtime.errors import InputError

@@ -9,7 +9,7 @@ import numpy as np
 from distributed import Client
 
 import rulewood._loaders.baskets.from_baskets
-from rulewood._loaders.unwanted_items import checked_drop_items
+from rulewood._loaders.items import checked_drop_items
 from rulewood._runtime.job import Job
 from rulewood._transactions.index import BlockIndex
 from rulewood._transactions.sets import Sets

@@ -13,13 +13,13 @@ from dask import delayed
 from distributed import Client, Future
 
 from rulewood._io import ReadOptions, frame_to_arrow
-from rulewood._io.core.numbering import in_one_type, recoded
-from rulewood._loaders.baskets.whole_baskets import warn_if_no_log
+from rulewood._io.numbering import in_one_type, recoded
+from rulewood._loaders.baskets.checks import warn_if_no_log
+from rulewood._loaders.items import warn_of_placeholders
 from rulewood._loaders.log.coded_rows import CodedRows, index_rows, row_by_row
 from rulewood._loaders.log.ids import key_hashes
 from rulewood._loaders.log.piecewise_types import ColumnTypes, Samples, join_samples, sample_columns
 from rulewood._loaders.log.source import Findings, LogSource
-from rulewood._loaders.unwanted_items import warn_of_placeholders
 from rulewood._runtime.arrays import Codes, contiguous
 from rulewood._runtime.errors import InputError
 from rulewood._runtime.job import Job

@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rulewood._io import Cells, type_columns
-from rulewood._io.core.numbering import distinct, values_of
-from rulewood._io.inference.spellings import Spellings
+from rulewood._io.numbering import distinct, values_of
+from rulewood._io.typer import Spellings
 from rulewood._runtime.job import Job
 
 

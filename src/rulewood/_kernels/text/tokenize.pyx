@@ -4,12 +4,20 @@ pyarrow's parser will not do: it refuses the ragged lines of baskets, knows no l
 lets an unclosed quote in the last column swallow the rest of the file.
 """
 
-from libc.stdint cimport int32_t, uint8_t, uint64_t
-from libc.string cimport memchr, memcpy, memset
-
+from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint16_t, uint64_t, uint8_t
+from libc.string cimport memchr, memcmp, memcpy, memset
+import numpy as np
 from rulewood._kernels.bits cimport lowest_bit
-from rulewood._kernels.text.characters cimport CR, END_OF_DOS_FILE, LF, QUOTE, SPACE, TAB
 from rulewood._kernels.text.words cimport load_word
+
+
+cdef enum:
+    TAB = 9
+    LF = 10
+    CR = 13
+    END_OF_DOS_FILE = 26
+    SPACE = 32
+    QUOTE = 34
 
 cdef enum:
     PADS = 1
@@ -182,3 +190,312 @@ def split(
                 cells = record_offsets[records]
                 lines[records] = line
     return records, bad_line
+
+
+cdef enum:
+    # A short cell is copied as this many bytes, which takes one instruction and no branch on its length.
+    STRIDE = 16
+
+
+def gather_columns(
+    const uint8_t[::1] text not None,
+    const int32_t[::1] cell_offsets not None,
+    const int32_t[::1] record_offsets not None,
+    const int32_t[::1] positions not None,
+):
+    """The validity, offsets and text of one Arrow array. A cell that is empty, or past its record, is null."""
+    cdef Py_ssize_t n_records = record_offsets.shape[0] - 1, column, record, at = 0
+    cdef Py_ssize_t cell, start, length, used = 0, readable = text.shape[0]
+    cdef int64_t most = np.bincount(positions).max(initial=0) * <int64_t>cell_offsets[record_offsets[n_records]]
+    if most > INT32_MAX:
+        raise OverflowError("the columns hold too much text")
+    offsets, gathered = np.empty(n_records * positions.shape[0] + 1, np.int32), np.empty(most + STRIDE, np.uint8)
+    cdef int32_t[::1] ends = offsets
+    cdef uint8_t[::1] out = gathered
+    cdef const uint8_t *source = &text[0]
+    cdef uint8_t *target = &out[0]
+    cdef int32_t position
+    cdef bint has_nulls = False
+    ends[0] = 0
+    with nogil:
+        for column in range(positions.shape[0]):
+            position = positions[column]
+            for record in range(n_records):
+                cell, length = record_offsets[record] + position, 0
+                if cell < record_offsets[record + 1]:
+                    start = cell_offsets[cell]
+                    length = cell_offsets[cell + 1] - start
+                    if length <= STRIDE and start + STRIDE <= readable:
+                        memcpy(target + used, source + start, STRIDE)
+                    else:
+                        memcpy(target + used, source + start, length)
+                has_nulls |= length == 0
+                used += length
+                at += 1
+                ends[at] = <int32_t>used
+    validity = np.packbits(offsets[1:] > offsets[:at], bitorder="little") if has_nulls else None
+    # A column that is kept should not hold on to the room of those that were not wanted.
+    return validity, offsets, gathered[:used] if 2 * used > most else gathered[:used].copy()
+
+
+# A shortcut past the tokenizer for regular lines: each has as many cells, and quotes only around whole cells.
+#
+# Separators are found 64 bytes at a time, as in simdjson, and only the wanted cells are copied.
+
+
+
+
+
+cdef enum:
+    TILE = 2048
+
+
+cdef struct Census:
+    Py_ssize_t cells
+    Py_ssize_t lines
+    Py_ssize_t quotes
+    Py_ssize_t lone_returns
+
+
+cdef inline uint64_t packed(const uint8_t *flags) noexcept nogil:
+    """64 bytes of 0 or 1 as bits."""
+    cdef uint64_t bits = 0
+    cdef int word
+    for word in range(8):
+        bits |= (load_word(flags + 8 * word, 8) * 0x0102040810204080ULL) >> 56 << (8 * word)
+    return bits
+
+
+cdef inline uint64_t running_parity(uint64_t bits) noexcept nogil:
+    cdef int step
+    for step in range(6):
+        bits ^= bits << (1 << step)
+    return bits
+
+
+cdef Census take_census(const uint8_t *data, Py_ssize_t size, uint8_t sep) noexcept nogil:
+    """`cells` counts separators inside quotes too. The last byte is a line feed."""
+    cdef Census census = Census(1, 1, 0, 0)
+    cdef Py_ssize_t start = 0, at
+    cdef uint8_t separators, lines, quotes, lone_returns
+    while start < size - 1:
+        separators = lines = quotes = lone_returns = 0
+        # Compilers vectorise this, and counts of one byte fill the vectors.
+        for at in range(start, min(start + 240, size - 1)):
+            separators += data[at] == sep
+            lines += data[at] == LF
+            quotes += data[at] == QUOTE
+            lone_returns += (data[at] == CR) & (data[at + 1] != LF)
+        census.cells += separators + lines
+        census.lines += lines
+        census.quotes += quotes
+        census.lone_returns += lone_returns
+        start += 240
+    return census
+
+
+cdef Py_ssize_t find_cell_ends(
+    const uint8_t *data, Py_ssize_t size, uint8_t sep, bint has_quotes, int32_t *ends
+) noexcept nogil:
+    """Writes the position of each separator and line feed outside quotes, and gives their number."""
+    cdef uint8_t breaks[TILE]
+    cdef uint8_t quotes[TILE]
+    cdef const uint8_t *tile
+    cdef uint64_t bits, inside = 0
+    cdef Py_ssize_t start = 0, length, at, word, count = 0
+    while start < size:
+        tile, length = data + start, min(TILE, size - start)
+        if length < TILE:
+            memset(breaks, 0, TILE)
+            memset(quotes, 0, TILE)
+        for at in range(length):
+            breaks[at] = (tile[at] == sep) | (tile[at] == LF)
+        for at in range(length if has_quotes else 0):
+            quotes[at] = tile[at] == QUOTE
+        for word in range((length + 63) // 64):
+            bits = packed(breaks + 64 * word)
+            if has_quotes:
+                inside = running_parity(packed(quotes + 64 * word)) ^ (0 - (inside >> 63))
+                bits &= ~inside
+            while bits:
+                ends[count] = <int32_t>(start + 64 * word + lowest_bit(bits))
+                count += 1
+                bits &= bits - 1
+        start += length
+    return count
+
+
+cdef bint is_regular(const uint8_t *data, const int32_t *ends, Census census, Py_ssize_t width) noexcept nogil:
+    """`ends[-1]` is -1."""
+    cdef Py_ssize_t at, start, end, quoted = 0
+    if census.lone_returns or census.cells != census.lines * width:
+        return False
+    for at in range(census.lines):
+        if data[ends[at * width + width - 1]] != LF:
+            return False
+    for at in range(census.cells if census.quotes else 0):
+        start, end = ends[at - 1] + 1, ends[at]
+        if data[start] == QUOTE:
+            end -= data[end - 1] == CR
+            quoted += end - start >= 2 and data[end - 1] == QUOTE
+    return 2 * quoted == census.quotes
+
+
+cdef inline bint is_padding(uint8_t byte) noexcept nogil:
+    return byte == SPACE or byte == TAB or byte == CR or byte == 0 or byte == END_OF_DOS_FILE
+
+
+cdef Py_ssize_t copy_column(
+    const uint8_t *data,
+    Py_ssize_t size,
+    const int32_t *ends,
+    Py_ssize_t width,
+    Py_ssize_t n_lines,
+    uint8_t *out,
+    int32_t *offsets,
+) noexcept nogil:
+    """Appends the cells that end at every `width`th of `ends`. Gives how many are empty."""
+    cdef Py_ssize_t line, start, end, used = offsets[0], n_empty = 0
+    for line in range(n_lines):
+        start, end = ends[line * width - 1] + 1, ends[line * width]
+        if start < end and ((data[start] <= QUOTE) | (data[end - 1] <= QUOTE)):
+            while start < end and is_padding(data[end - 1]):
+                end -= 1
+            while start < end and is_padding(data[start]):
+                start += 1
+            if start < end and data[start] == QUOTE:
+                start, end = start + 1, end - 1
+        if end - start <= STRIDE and start + STRIDE <= size:
+            memcpy(out + used, data + start, STRIDE)
+        else:
+            memcpy(out + used, data + start, end - start)
+        n_empty += start == end
+        used += end - start
+        offsets[line + 1] = <int32_t>used
+    return n_empty
+
+
+def regular_columns(
+    const uint8_t[::1] data not None,
+    uint8_t sep,
+    Py_ssize_t least,
+    Py_ssize_t most,
+    const int32_t[::1] positions not None,
+):
+    """What `gather_columns` gives for the tokenized lines, if they are regular with `least` to `most` cells.
+
+    Otherwise None. So too if a line has nothing in the wanted cells, as it may be blank.
+    """
+    cdef Py_ssize_t size = data.shape[0], n_columns = positions.shape[0], width, column, n_empty = 0
+    cdef int64_t room = np.bincount(positions).max(initial=0) * <int64_t>size
+    if not (size and n_columns) or data[size - 1] != LF or sep == SPACE or sep == LF or sep == CR or room > INT32_MAX:
+        return None
+    cdef Census census
+    cdef bint regular
+    with nogil:
+        census = take_census(&data[0], size, sep)
+    cdef int32_t[::1] ends = np.empty(census.cells + 1, np.int32)
+    ends[0] = -1
+    with nogil:
+        census.cells = find_cell_ends(&data[0], size, sep, census.quotes > 0, &ends[1])
+        width = census.cells // census.lines
+        regular = max(least, 1) <= width <= most and is_regular(&data[0], &ends[1], census, width)
+    if not regular or np.max(positions) >= width:
+        return None
+    offsets, text = np.empty(census.lines * n_columns + 1, np.int32), np.empty(room + STRIDE, np.uint8)
+    cdef int32_t[::1] bounds = offsets
+    cdef uint8_t[::1] out = text
+    cdef int32_t *first
+    cdef int32_t *starts
+    bounds[0] = 0
+    with nogil:
+        for column in range(n_columns):
+            first, starts = &ends[1 + positions[column]], &bounds[column * census.lines]
+            n_empty += copy_column(&data[0], size, first, width, census.lines, &out[0], starts)
+    validity, used = None, bounds[census.lines * n_columns]
+    if n_empty:
+        filled = offsets[1:] > offsets[:census.lines * n_columns]
+        if not filled.reshape(n_columns, -1).any(axis=0).all():
+            return None
+        validity = np.packbits(filled, bitorder="little")
+    return validity, offsets, text[:used] if 2 * used > room else text[:used].copy()
+
+
+# The same bits as in _tables/inference/plain_columns.py, which describes them.
+cdef enum:
+    MISSING = 0
+    INTEGER = 1
+    POINT = 2
+    UNCLEAR_POINT = 4
+    COMMA = 8
+    UNCLEAR_COMMA = 16
+    NAN_TEXT = 32
+    DATE = 64
+    TIMESTAMP = 128
+    OTHER = 256
+
+
+cdef inline Py_ssize_t skip_digits(const uint8_t *text, Py_ssize_t at, Py_ssize_t size) noexcept nogil:
+    while at < size and <uint8_t>(text[at] - 48) < 10:
+        at += 1
+    return at
+
+
+cdef inline uint16_t date_kind(const uint8_t *text, Py_ssize_t size) noexcept nogil:
+    cdef const char *model = b"0000-00-00T00:00:00.000000"
+    cdef Py_ssize_t at
+    if not (size == 10 or size == 16 or size == 19 or 21 <= size <= 26):
+        return OTHER
+    for at in range(size):
+        if model[at] == 48:
+            if <uint8_t>(text[at] - 48) > 9:
+                return OTHER
+        elif text[at] != model[at] and not (at == 10 and text[at] == 32):
+            return OTHER
+    return DATE if size == 10 else TIMESTAMP
+
+
+cdef inline bint is_exponent(const uint8_t *text, Py_ssize_t at, Py_ssize_t size) noexcept nogil:
+    if text[at] | 32 != c'e' or at + 1 == size:
+        return False
+    at += 1 + (text[at + 1] == c'-' or text[at + 1] == c'+')
+    return 0 < size - at <= 3 and skip_digits(text, at, size) == size
+
+
+cdef inline uint16_t kind_of(const uint8_t *text, Py_ssize_t size) noexcept nogil:
+    cdef Py_ssize_t start, at, end, whole, decimals
+    cdef bint unclear
+    if size == 0 or (size == 1 and text[0] == c'?'):
+        return MISSING
+    start = text[0] == c'-'
+    at = skip_digits(text, start, size)
+    whole = at - start
+    if at == 4 and whole == 4 and size >= 10 and text[4] == c'-':
+        return date_kind(text, size)
+    if whole > 18 or (whole > 1 and text[start] == c'0'):
+        return OTHER
+    if at == size:
+        return INTEGER if whole else OTHER
+    if text[at] != c'.' and text[at] != c',':
+        if whole:
+            return UNCLEAR_POINT if is_exponent(text, at, size) else OTHER
+        if size == start + 3 and memcmp(text + start, b"inf", 3) == 0:
+            return UNCLEAR_POINT
+        return NAN_TEXT if size == 3 and (memcmp(text, b"nan", 3) == 0 or memcmp(text, b"NaN", 3) == 0) else OTHER
+    end = skip_digits(text, at + 1, size)
+    decimals = end - at - 1
+    if decimals == 0 or (end < size and not is_exponent(text, end, size)):
+        return OTHER
+    unclear = whole == 0 or (decimals == 3 and whole <= 3 and text[start] != c'0')
+    if text[at] == c'.':
+        return UNCLEAR_POINT if unclear else POINT
+    return UNCLEAR_COMMA if unclear else COMMA
+
+
+def classify(const uint8_t[::1] data not None, const int32_t[::1] offsets not None, uint16_t[::1] kinds not None):
+    """Fills `kinds` from the buffers of an Arrow array of text."""
+    cdef Py_ssize_t i
+    cdef const uint8_t *text = &data[0]
+    with nogil:
+        for i in range(kinds.shape[0]):
+            kinds[i] = kind_of(text + offsets[i], offsets[i + 1] - offsets[i])

@@ -4,11 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from rulewood._io.core.cells import Numbered
-from rulewood._io.core.names import stand_in_name
-from rulewood._io.text.csv_reader import SEPARATORS
-from rulewood._io.text.detect_header import Header
-from rulewood._io.text.header_evidence import Row, is_number, shape
+from rulewood._io.cells import Numbered, stand_in_name
+from rulewood._io.delimited import SEPARATORS
+from rulewood._io.sniff import Header, Row, is_number, shape
 from rulewood._loaders.baskets.options import BasketOptions, as_typed
 from rulewood._loaders.baskets.row_layout import is_stand_in
 from rulewood._loaders.baskets.sample_checks import Packed, Sample
@@ -21,7 +19,7 @@ from rulewood._loaders.baskets.table_advice import (
     is_onehot,
 )
 from rulewood._loaders.column_names import ID_NAME, ITEM_NAME
-from rulewood._loaders.unwanted_items import is_placeholder
+from rulewood._loaders.items import is_placeholder
 from rulewood._runtime.errors import InputError, option
 
 

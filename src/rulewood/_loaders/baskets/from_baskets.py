@@ -8,16 +8,22 @@ import numpy as np
 import pyarrow as pa
 
 from rulewood._io import ReadOptions, is_paths
-from rulewood._io.core.numbering import Numbering
+from rulewood._io.files import DATA_SUFFIXES, suffix_of
+from rulewood._io.numbering import Numbering
 from rulewood._io.reading import run_tasks
-from rulewood._io.sources.paths import DATA_SUFFIXES, suffix_of
-from rulewood._kernels.text.numbering import recode
+from rulewood._kernels.text.labels import recode
+from rulewood._loaders.baskets.checks import warn_of_joined_items
 from rulewood._loaders.baskets.in_files import BasketFiles
 from rulewood._loaders.baskets.in_memory import baskets_in_memory
 from rulewood._loaders.baskets.options import BasketOptions, Baskets
-from rulewood._loaders.baskets.whole_baskets import warn_of_joined_items
-from rulewood._loaders.item_spellings import as_whole_numbers, warn_of_near_twins, warn_of_rounded_codes
-from rulewood._loaders.unwanted_items import checked_drop_items, warn_of_placeholders, without_items
+from rulewood._loaders.items import (
+    as_whole_numbers,
+    checked_drop_items,
+    warn_of_near_twins,
+    warn_of_placeholders,
+    warn_of_rounded_codes,
+    without_items,
+)
 from rulewood._runtime.job import Job
 from rulewood._transactions.index import BlockIndex
 from rulewood._transactions.sets import Sets

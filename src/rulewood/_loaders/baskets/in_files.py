@@ -7,17 +7,14 @@ from typing import Any
 import numpy as np
 
 from rulewood._io import list_files
-from rulewood._io.core.cells import Numbered, Task
-from rulewood._io.core.names import folded, stand_in_name
-from rulewood._io.core.options import Request
-from rulewood._io.sources.parquet import parquet_tasks
-from rulewood._io.sources.paths import OpenFile, open_file
-from rulewood._io.text.arff_reader import arff_tasks
-from rulewood._io.text.csv_reader import table_start
-from rulewood._io.text.excel_reader import read_sheet
-from rulewood._io.text.json_lines_reader import json_lines_tasks
-from rulewood._io.text.text_rows import TextBlock, TextRows
-from rulewood._io.text.tokenize import TextFile
+from rulewood._io.arff import arff_tasks
+from rulewood._io.cells import Numbered, Request, Task, folded, stand_in_name
+from rulewood._io.delimited import table_start
+from rulewood._io.files import OpenFile, open_file
+from rulewood._io.json_lines import json_lines_tasks
+from rulewood._io.parquet import parquet_tasks
+from rulewood._io.sheets import read_sheet
+from rulewood._io.tokenize import TextBlock, TextFile, TextRows
 from rulewood._loaders.baskets.advice import FirstRows
 from rulewood._loaders.baskets.in_memory import baskets_in_memory
 from rulewood._loaders.baskets.options import BasketOptions, Baskets

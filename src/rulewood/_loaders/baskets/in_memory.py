@@ -12,18 +12,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rulewood._io import find_column, frame_columns, is_frame
-from rulewood._io.core.cells import Place
-from rulewood._io.core.names import shown
-from rulewood._io.core.numbering import Numbering
-from rulewood._io.sources.columns import (
+from rulewood._io.cells import Place, shown
+from rulewood._io.frames import (
+    column_name,
     column_to_arrow,
+    frame_height,
     integer_text,
     is_sequence,
     labels_to_arrow,
     library_of,
 )
-from rulewood._io.sources.frames import column_name, frame_height
-from rulewood._kernels.text.flatten import number_baskets
+from rulewood._io.numbering import Numbering
+from rulewood._kernels.text.labels import number_baskets
 from rulewood._loaders.baskets.options import BasketOptions, Baskets
 from rulewood._loaders.baskets.printed_lists import are_printed_lists, parse_list
 from rulewood._runtime.arrays import Array

@@ -7,9 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from rulewood._io import ReadOptions
-from rulewood._io.core.names import shown
-from rulewood._io.core.options import checked_separator
-from rulewood._io.sources.frames import column_name
+from rulewood._io.cells import checked_separator, shown
+from rulewood._io.frames import column_name
 from rulewood._runtime.arrays import Array, Codes
 from rulewood._runtime.errors import InputError, by_interface, option
 

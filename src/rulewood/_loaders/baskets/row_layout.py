@@ -7,13 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rulewood._io.core.cells import Numbered
-from rulewood._io.core.names import folded, stand_in_name
-from rulewood._io.core.numbering import distinct, values_of
-from rulewood._io.core.options import Request
-from rulewood._io.text.detect_header import Header, advice_on_header, find_header, reach
-from rulewood._io.text.header_evidence import Row, weigh
-from rulewood._io.text.text_rows import TextRows
+from rulewood._io.cells import Numbered, Request, folded, stand_in_name
+from rulewood._io.numbering import distinct, values_of
+from rulewood._io.sniff import Header, Row, advice_on_header, find_header, reach, weigh
+from rulewood._io.tokenize import TextRows
 from rulewood._loaders.baskets.in_memory import baskets_of_column
 from rulewood._loaders.baskets.options import BasketOptions, Baskets, as_typed
 from rulewood._loaders.baskets.sample_checks import Sample

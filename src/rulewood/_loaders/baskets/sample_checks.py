@@ -11,8 +11,7 @@ from functools import cached_property
 from itertools import chain, groupby, islice, pairwise, zip_longest
 from typing import NamedTuple
 
-from rulewood._io.text.detect_header import reach
-from rulewood._io.text.header_evidence import Row, chance_of_new_value, is_number_or_date, shape
+from rulewood._io.sniff import Row, chance_of_new_value, is_number_or_date, reach, shape
 from rulewood._loaders.baskets.printed_lists import are_printed_lists
 
 _MOST_COLUMNS = 40

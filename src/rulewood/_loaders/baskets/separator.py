@@ -3,10 +3,9 @@
 import re
 from collections import Counter
 
-from rulewood._io.sources.paths import suffix_of
-from rulewood._io.text.csv_reader import SEPARATORS
-from rulewood._io.text.text_rows import TextBlock
-from rulewood._io.text.tokenize import TextFile
+from rulewood._io.delimited import SEPARATORS
+from rulewood._io.files import suffix_of
+from rulewood._io.tokenize import TextBlock, TextFile
 from rulewood._loaders.baskets.options import as_typed
 from rulewood._loaders.baskets.printed_lists import are_printed_lists
 from rulewood._loaders.baskets.sample_checks import Sample

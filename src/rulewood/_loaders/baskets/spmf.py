@@ -6,8 +6,7 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from rulewood._io.text.text_rows import TextBlock
-from rulewood._io.text.tokenize import TextFile
+from rulewood._io.tokenize import TextBlock, TextFile
 from rulewood._loaders.baskets.options import as_typed
 from rulewood._runtime.errors import InputError
 

@@ -2,8 +2,7 @@
 
 from typing import NamedTuple
 
-from rulewood._io.text.detect_header import Header, find_header
-from rulewood._io.text.header_evidence import Row, is_number, is_number_or_date, shape, weigh
+from rulewood._io.sniff import Header, Row, find_header, is_number, is_number_or_date, shape, weigh
 from rulewood._loaders.baskets.sample_checks import Sample
 from rulewood._loaders.baskets.table_advice import repeats_or_omits
 from rulewood._loaders.column_names import BASKET_NAME, ID_NAME, ITEM_NAME

@@ -8,13 +8,12 @@ from typing import Literal
 
 import numpy as np
 
-from rulewood._io.core.names import stand_in_name
-from rulewood._io.text.detect_header import reach
-from rulewood._io.text.header_evidence import Row, is_number_or_date
+from rulewood._io.cells import stand_in_name
+from rulewood._io.sniff import Row, is_number_or_date, reach
 from rulewood._loaders.baskets.options import as_typed
 from rulewood._loaders.baskets.sample_checks import Sample
 from rulewood._loaders.column_names import ID_NAME, ITEM_NAME
-from rulewood._loaders.onehot_cells import is_flag
+from rulewood._loaders.onehot import is_flag
 from rulewood._runtime.errors import by_interface
 
 Shape = Literal["log", "table", "onehot"]

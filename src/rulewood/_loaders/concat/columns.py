@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from rulewood._io import find_column
-from rulewood._io.core.names import folded
+from rulewood._io.cells import folded
 from rulewood._loaders.concat.parts import Part, refuse_differences
 from rulewood._loaders.concat.repeated_ids import refuse_repeated_ids
 from rulewood._runtime.arrays import contiguous

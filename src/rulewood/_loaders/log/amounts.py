@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rulewood._io.core.cells import Place
-from rulewood._io.core.numbering import clean_text, distinct
+from rulewood._io.cells import Place
+from rulewood._io.numbering import clean_text, distinct
 from rulewood._runtime.arrays import Bools, Floats, contiguous
 from rulewood._runtime.errors import InputError, option, warn
 

@@ -7,11 +7,10 @@ from typing import Any
 import pyarrow.compute as pc
 
 from rulewood._io import ReadOptions
-from rulewood._loaders.baskets.whole_baskets import warn_if_no_log
-from rulewood._loaders.item_spellings import warn_of_rounded_codes
+from rulewood._loaders.baskets.checks import warn_if_no_log
+from rulewood._loaders.items import warn_of_placeholders, warn_of_rounded_codes
 from rulewood._loaders.log.in_memory import read_into_memory
 from rulewood._loaders.log.source import LogSource
-from rulewood._loaders.unwanted_items import warn_of_placeholders
 from rulewood._runtime.job import Job
 from rulewood._transactions.transactions import Transactions
 from rulewood._transactions.vocabulary import Item

@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rulewood._io.core.numbering import Numbering, clean_text, distinct, recoded, values_of
-from rulewood._kernels.text import hashing
+from rulewood._io.numbering import Numbering, clean_text, distinct, recoded, values_of
+from rulewood._kernels.text import labels
 from rulewood._runtime.arrays import Array, Codes, contiguous
 from rulewood._runtime.job import Job
 
@@ -60,7 +60,7 @@ def key_hashes(columns: Sequence[pa.ChunkedArray]) -> Array:
     hashes = np.zeros(len(columns[0]), np.uint64)
     for column in map(contiguous, columns):
         if pa.types.is_integer(column.type):
-            hashing.fold_integers(np.asarray(column).astype(np.int64, copy=False), hashes)
+            labels.fold_integers(np.asarray(column).astype(np.int64, copy=False), hashes)
         elif len(column):
             is_bytes = column.type in (pa.binary(), pa.large_binary()) or pa.types.is_fixed_size_binary(
                 column.type
@@ -68,5 +68,5 @@ def key_hashes(columns: Sequence[pa.ChunkedArray]) -> Array:
             texts = column.cast(pa.large_binary() if is_bytes else pa.large_string())
             _, offsets, data = texts.buffers()
             starts = np.frombuffer(offsets, np.int64)[texts.offset :]
-            hashing.fold_texts(np.frombuffer(data or b"", np.uint8), starts, hashes)
+            labels.fold_texts(np.frombuffer(data or b"", np.uint8), starts, hashes)
     return hashes

@@ -4,13 +4,13 @@ import numpy as np
 import pyarrow as pa
 
 from rulewood._io import Cells, type_columns
-from rulewood._io.core.cells import Places
-from rulewood._io.core.numbering import Numbering, recoded
+from rulewood._io.cells import Places
+from rulewood._io.numbering import Numbering, recoded
+from rulewood._loaders.items import without_items
 from rulewood._loaders.log.ids import IdNumbering
 from rulewood._loaders.log.kept_columns import KeptColumns, first_rows
 from rulewood._loaders.log.runs import in_runs, index_runs
 from rulewood._loaders.log.source import Findings, LogSource, RowCount
-from rulewood._loaders.unwanted_items import without_items
 from rulewood._runtime.arrays import Codes
 from rulewood._runtime.job import Job
 from rulewood._transactions.transactions import Transactions

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from rulewood._io.core.cells import Place
-from rulewood._io.core.numbering import Numbering, recoded, values_of
+from rulewood._io.cells import Place
+from rulewood._io.numbering import Numbering, recoded, values_of
 from rulewood._kernels.log import rows as kernel
 from rulewood._runtime.arrays import Array, Codes
 from rulewood._runtime.errors import InputError, option

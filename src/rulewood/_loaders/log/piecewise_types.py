@@ -6,9 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from rulewood._io.core.numbering import distinct, values_of
-from rulewood._io.inference.column_types import typed_spellings, warn_doubt
-from rulewood._io.inference.spellings import Spellings
+from rulewood._io.numbering import distinct, values_of
+from rulewood._io.typer import Spellings, typed_spellings, warn_doubt
 from rulewood._kernels.log import rows as kernel
 from rulewood._runtime.arrays import Array, Counts, contiguous, text_buffers
 from rulewood._runtime.errors import InputError

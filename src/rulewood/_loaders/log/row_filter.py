@@ -8,12 +8,10 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from rulewood._io.core.cells import Cells, Chosen, Place, Task
-from rulewood._io.core.expressions import evaluate
-from rulewood._io.core.names import folded
-from rulewood._io.inference.column_types import typed_spellings
-from rulewood._io.inference.spellings import Spellings
+from rulewood._io.cells import Cells, Chosen, Place, Task, folded
+from rulewood._io.expressions import evaluate
 from rulewood._io.reading import run_tasks
+from rulewood._io.typer import Spellings, typed_spellings
 from rulewood._loaders.log.amounts import AmountReader, parse_amounts
 from rulewood._loaders.log.piecewise_types import ColumnTypes, Sample, Samples, join_samples, sample_columns
 from rulewood._loaders.log.where import Condition

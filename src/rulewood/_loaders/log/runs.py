@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from rulewood._io.core.cells import Chosen
+from rulewood._io.cells import Chosen
 from rulewood._kernels.log import rows as kernel
 from rulewood._loaders.log.source import LogBatch
 from rulewood._runtime.arrays import Array, Codes, Floats, arrow_integers, contiguous, text_buffers

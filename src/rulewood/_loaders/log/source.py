@@ -8,10 +8,9 @@ from typing import Any, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from rulewood._io.core.cells import Cells, Place, Task
-from rulewood._io.core.names import folded
-from rulewood._io.core.options import ReadOptions, Request
+from rulewood._io.cells import Cells, Place, ReadOptions, Request, Task, folded
 from rulewood._io.reading import request_tasks, run_tasks
+from rulewood._loaders.items import checked_drop_items
 from rulewood._loaders.log.amounts import AmountReader, Amounts, parse_amounts
 from rulewood._loaders.log.returns import keeping_positive, negative_rows, quantity_column
 from rulewood._loaders.log.row_filter import (
@@ -22,7 +21,6 @@ from rulewood._loaders.log.row_filter import (
     warn_none_passes,
 )
 from rulewood._loaders.log.where import Condition, checked_condition
-from rulewood._loaders.unwanted_items import checked_drop_items
 from rulewood._runtime.arrays import Bools, Floats
 from rulewood._runtime.errors import InputError, option, warn
 from rulewood._runtime.job import Job

@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rulewood._io import find_column
-from rulewood._io.core.expressions import evaluate
-from rulewood._io.core.names import find_columns, tidy_name
+from rulewood._io.cells import find_columns, tidy_name
+from rulewood._io.expressions import evaluate
 from rulewood._runtime.errors import InputError, option, unknown_name
 
 _OPERATORS = {

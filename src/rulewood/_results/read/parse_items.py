@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rulewood._kernels.text import notation as kernel
+from rulewood._kernels.text import labels as kernel
 from rulewood._results.export.format_cells import is_text, plain
 from rulewood._results.notation import Form, Place, as_large_text, excerpt, is_list, list_offsets, parsed
 from rulewood._results.patterns import Patterns

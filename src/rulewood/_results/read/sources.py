@@ -23,9 +23,9 @@ from rulewood._io import (
     read_text,
     rereadable,
 )
-from rulewood._io.core.names import folded, tidy_name
-from rulewood._io.sources.frames import frame_places, library_of
-from rulewood._io.sources.paths import DATA_SUFFIXES, suffix_of
+from rulewood._io.cells import folded, tidy_name
+from rulewood._io.files import DATA_SUFFIXES, suffix_of
+from rulewood._io.frames import frame_places, library_of
 from rulewood._results.export.file_metadata import HEADER_KEY, Header, parsed_header
 from rulewood._results.notation import ARROW, Place, excerpt
 from rulewood._results.read.other_tools import r_table

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rulewood._io import Cells, find_column
-from rulewood._io.core.names import folded
+from rulewood._io.cells import folded
 from rulewood._results.base import PatternTable
 from rulewood._results.export.csv_json import without_formula_guard
 from rulewood._results.export.file_metadata import ITEM_COUNTS

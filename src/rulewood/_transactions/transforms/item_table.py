@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rulewood._io import ReadOptions, find_column, is_frame, read_cells, type_columns
-from rulewood._io.core.numbering import clean_text
+from rulewood._io.numbering import clean_text
 from rulewood._runtime.arrays import Bools, Counts, contiguous
 from rulewood._runtime.errors import InputError, by_interface, option, warn
 from rulewood._runtime.job import Job

@@ -7,7 +7,7 @@ import pyarrow as pa
 from sklearn.base import ClassifierMixin, is_regressor
 from sklearn.utils.validation import check_is_fitted
 
-from rulewood._io.sources.columns import Column
+from rulewood._io.frames import Column
 from rulewood._runtime.arrays import Array, Bools, Floats
 from rulewood._runtime.errors import InputError, option
 from rulewood._runtime.job import Job

@@ -10,8 +10,7 @@ from scipy import sparse
 
 from rulewood._columns.conditions import value_label
 from rulewood._io import as_column, frame_columns, is_frame
-from rulewood._io.sources.columns import Column
-from rulewood._io.sources.frames import frame_height
+from rulewood._io.frames import Column, frame_height
 from rulewood._runtime.arrays import Array, Bools
 from rulewood._runtime.errors import InputError
 

@@ -10,7 +10,7 @@ from sklearn.exceptions import DataConversionWarning
 
 from rulewood._columns import kinds
 from rulewood._io import frame_to_arrow, is_frame
-from rulewood._io.sources.columns import Column
+from rulewood._io.frames import Column
 from rulewood._runtime.arrays import Array, Bools, Floats
 from rulewood._runtime.errors import InputError, by_interface
 from rulewood._trees.inputs.validate_x import as_array, checked_name, is_pandas, read_column

@@ -8,10 +8,9 @@ from typing import Any
 
 import pyarrow as pa
 
-from rulewood._io.core.cells import Cells, Numbered, Task
-from rulewood._io.core.options import Request
-from rulewood._io.sources.frames import BATCH_ROWS, is_stored_index, plain_table
-from rulewood._io.sources.paths import OpenFile
+from rulewood._io.cells import Cells, Numbered, Request, Task
+from rulewood._io.files import OpenFile
+from rulewood._io.frames import BATCH_ROWS, is_stored_index, plain_table
 from rulewood._runtime.errors import InputError
 
 

@@ -12,13 +12,11 @@ from typing import IO, Any
 import numpy as np
 import pyarrow as pa
 
-from rulewood._io.core.cells import Numbered, Task
-from rulewood._io.core.options import ReadOptions, Request
-from rulewood._io.sources.paths import OpenFile
-from rulewood._io.text.detect_header import SAMPLE_ROWS, find_header
-from rulewood._io.text.non_data_rows import heading_records
-from rulewood._io.text.rows_to_columns import Layout
-from rulewood._io.text.text_rows import TextRows
+from rulewood._io.cells import Numbered, ReadOptions, Request, Task
+from rulewood._io.delimited import Layout
+from rulewood._io.files import OpenFile
+from rulewood._io.sniff import SAMPLE_ROWS, find_header, heading_records
+from rulewood._io.tokenize import TextRows
 from rulewood._runtime.errors import InputError, LimitError, option, unknown_name, warn
 
 MAX_UNPACKED_BYTES = 1 << 30

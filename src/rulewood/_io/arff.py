@@ -12,15 +12,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rulewood._io.core.cells import Cells, Numbered, Task
-from rulewood._io.core.numbering import values_of
-from rulewood._io.core.options import Request
-from rulewood._io.inference.dates import first_failure
-from rulewood._io.inference.plain_columns import INTEGER, cell_kinds, with_iso_dates
-from rulewood._io.inference.text_dates import warn_of_text_dates
-from rulewood._io.sources.columns import column_to_arrow
-from rulewood._io.sources.paths import OpenFile
-from rulewood._io.text.tokenize import TextFile
+from rulewood._io.cells import Cells, Numbered, Request, Task
+from rulewood._io.files import OpenFile
+from rulewood._io.frames import column_to_arrow
+from rulewood._io.numbering import values_of
+from rulewood._io.tokenize import TextFile
+from rulewood._io.typer import INTEGER, cell_kinds, first_failure, warn_of_text_dates, with_iso_dates
 from rulewood._runtime.errors import InputError, warn
 
 _CELLS_AT_ONCE = 1 << 22

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rulewood._kernels.text import numbering
+from rulewood._kernels.text import labels
 from rulewood._runtime.arrays import Codes, arrow_integers, contiguous, raw_values
 from rulewood._runtime.errors import InputError, LimitError, by_interface
 from rulewood._runtime.job import Job
@@ -79,7 +79,7 @@ def recoded(batches: list[Codes], new: Codes | None, job: Job | None = None) -> 
         if new is None:
             codes[ends[at] : ends[at + 1]] = batches[at]
         else:
-            numbering.recode(batches[at], new, codes[ends[at] : ends[at + 1]])
+            labels.recode(batches[at], new, codes[ends[at] : ends[at + 1]])
 
     (job or Job("reading", 1)).map(fill, range(len(batches)), cost=2 * len(codes) if job else 0)
     batches.clear()
@@ -95,7 +95,7 @@ class Numbering:
     def __init__(self, name: str = "") -> None:
         self._name = name
         self._distinct: list[pa.Array] = []
-        self._numbers = numbering.Numbers()
+        self._numbers = labels.Numbers()
         self._type: pa.DataType | None = None
         # Where a file stores the column in another type, a fresh table takes over from this code on.
         self._base = 0
@@ -141,7 +141,7 @@ class Numbering:
         """A dictionary may hold values that no row has; they get no number."""
         indices = raw_values(column.indices.cast(pa.int32()), np.int32)
         used = np.zeros(len(column.dictionary), np.uint8)
-        if not numbering.mark_used(indices, used):
+        if not labels.mark_used(indices, used):
             raise InputError(f"column {self._name!r} is damaged: it has codes that its dictionary lacks.")
         positions = np.flatnonzero(used).astype(np.int32)
         new = np.empty(len(used), np.int32)
@@ -152,7 +152,7 @@ class Numbering:
         if column.type in (pa.large_string(), pa.string_view()):
             column = column.cast(pa.string())
         if len(column) and column.type != self._type:
-            self._type, self._numbers = column.type, numbering.Numbers()
+            self._type, self._numbers = column.type, labels.Numbers()
             self._base = sum(map(len, self._distinct))
         codes, firsts = np.empty(len(column), np.int32), np.empty(len(column), np.int32)
         try:

@@ -11,18 +11,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rulewood._io.core.cells import Cells, Numbered, Task
-from rulewood._io.core.names import folded, stand_in_name
-from rulewood._io.core.numbering import clean_text, distinct, values_of
-from rulewood._io.core.options import Request
-from rulewood._io.inference.column_types import type_columns
-from rulewood._io.inference.plain_columns import with_iso_dates
-from rulewood._io.inference.text_dates import warn_of_text_dates
-from rulewood._io.sources.columns import column_to_arrow
-from rulewood._io.sources.frames import column_name
-from rulewood._io.sources.paths import OpenFile
-from rulewood._io.text.text_rows import TextBlock
-from rulewood._io.text.tokenize import TextFile
+from rulewood._io.cells import Cells, Numbered, Request, Task, folded, stand_in_name
+from rulewood._io.files import OpenFile
+from rulewood._io.frames import column_name, column_to_arrow
+from rulewood._io.numbering import clean_text, distinct, values_of
+from rulewood._io.tokenize import TextBlock, TextFile
+from rulewood._io.typer import type_columns, warn_of_text_dates, with_iso_dates
 from rulewood._runtime.errors import InputError
 
 # Arrow recurses through nested values without a limit.

@@ -1,13 +1,128 @@
-"""Which of the first rows names the columns."""
+"""Whether a row reads as column names or as data, judged by the rows below it."""
 
+import math
+import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import dropwhile, pairwise
 
-from rulewood._io.core.cells import Numbered
-from rulewood._io.core.names import folded, stand_in_name, tidy_name
-from rulewood._io.text.header_evidence import Row, ascend, is_number, is_number_or_date, weigh
+import numpy as np
+import pyarrow.compute as pc
+
+from rulewood._io.cells import Cells, Chosen, Numbered, folded, stand_in_name, tidy_name
+from rulewood._io.tokenize import TextRows
+from rulewood._io.typer import NO_VALUE
+from rulewood._runtime.arrays import contiguous
 from rulewood._runtime.errors import option, warn
+
+Row = list[str]
+
+_NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*(?:[eE][-+]?\d+)?")
+_DATE = re.compile(r"\d{1,4}[-./]\d\d?[-./]\d{1,4}(?:[T ].*)?|\d\d?:\d\d.*")
+_NO_VALUE = re.compile(rf"{NO_VALUE}|\?|nan|NaN|")
+# A wide table is judged by this many columns at each end.
+_COLUMNS_AT_EACH_END = 30
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """`alike` counts the cells that are like those below them, and `unlike` those that stand out.
+
+    `chance` estimates how likely a row of data is to stand out so much.
+    """
+
+    alike: int
+    unlike: int
+    chance: float
+
+    @property
+    def of_names(self) -> bool:
+        return self.chance < 0.01
+
+    @property
+    def of_data(self) -> bool:
+        return self.alike > self.unlike and self.chance > 0
+
+
+def is_number(cell: str) -> bool:
+    return _NUMBER.fullmatch(cell) is not None
+
+
+def is_number_or_date(cell: str) -> bool:
+    return is_number(cell) or _DATE.fullmatch(cell) is not None
+
+
+def chance_of_new_value(values: Sequence[str]) -> float:
+    """The Good-Turing estimate that one more value is none of these."""
+    once = sum(count == 1 for count in Counter(values).values())
+    return (once + 1) / (len(values) + 1)
+
+
+def ascend(cells: Sequence[str]) -> bool:
+    """Whether these are two or more rising numbers, as those that name columns are."""
+    return len(cells) > 1 and all(a < b for a, b in pairwise(map(_value, cells)))
+
+
+def weigh(row: Row, body: Sequence[Row]) -> Evidence:
+    if _numbers_its_columns(list(dropwhile(lambda cell: not is_number(cell), filter(None, row)))):
+        return Evidence(0, len(row), 0)
+    # Files joined end to end repeat their header, perhaps after a byte-order mark.
+    body = [below for below in body if [below[0].lstrip("\ufeff"), *below[1:]] != row]
+    positions = range(len(row))
+    alike, unlike, chance = 0, 0, 1.0
+    for position in {*positions[:_COLUMNS_AT_EACH_END], *positions[-_COLUMNS_AT_EACH_END:]}:
+        cell = row[position]
+        column = [below[position] for below in body if position < len(below)]
+        column = [value for value in column if not _NO_VALUE.fullmatch(value)]
+        if not column or _NO_VALUE.fullmatch(cell):
+            continue
+        if _is_alike(cell, column):
+            alike += 1
+        elif not is_number_or_date(cell) and sum(map(is_number_or_date, column)) > 0.8 * len(column):
+            unlike, chance = unlike + 1, 0
+        elif (new := chance_of_new_value(column)) < 0.3:
+            unlike, chance = unlike + 1, chance * new
+    return Evidence(alike, unlike, chance)
+
+
+def _numbers_its_columns(numbers: list[str]) -> bool:
+    """As in pandas' "0,1", or "1,2,3", or years, to the end of the row."""
+    first = 0 if numbers[:1] == ["0"] else 1
+    counting = len(numbers) > first + 1 and numbers == list(map(str, range(first, first + len(numbers))))
+    return counting or (ascend(numbers) and all(re.fullmatch(r"(?:19|20)\d\d", year) for year in numbers))
+
+
+def _is_alike(cell: str, column: list[str]) -> bool:
+    if cell in column:
+        return True
+    if not is_number(cell):
+        own = shape(cell)
+        return own != cell and 2 * sum(shape(value) == own for value in column) > len(column)
+    values = [value for value in map(_value, filter(is_number, column)) if math.isfinite(value)]
+    if not values:
+        return False
+    reach = 3 * (max(values) - min(values))
+    fractions = "." in cell and any("." in value for value in column)
+    return fractions or min(values) - reach <= _value(cell) <= max(values) + reach or _as_long(cell, column)
+
+
+def _as_long(cell: str, column: list[str]) -> bool:
+    """The first of ids in order may lie outside the range of the few below it."""
+    return len(set(column)) == 1 and len(cell) == len(column[0]) > 2
+
+
+def shape(cell: str) -> str:
+    """The cell with # for each run of digits."""
+    return re.sub(r"\d+", "#", cell)
+
+
+def _value(number: str) -> float:
+    try:
+        return float(number.replace(",", "."))
+    except ValueError:
+        return math.nan
+
 
 SAMPLE_ROWS = 100
 
@@ -179,3 +294,60 @@ def _reads_as_names(rows: Sequence[Row], position: int) -> bool:
     numbers = list(filter(is_number, names))
     wordy = not numbers or (only_titles_above and ascend(numbers) and not is_number(names[0]))
     return wordy and not any(name and name == cell for name, cell in pairs)
+
+
+_UNIT = re.compile(r"\(\D+\)|\[\D+\]")
+_RULED = re.compile(r"[-:+= ]*")
+_TOTAL = re.compile(r"(?i)(?:grand )?(?:totals?|sum):?")
+
+
+def heading_records(records: TextRows, rows: Sequence[Row], header: Header) -> int:
+    """The records from the header to the data: two if a row of units, or a ruled line, is between."""
+    if header.position < 0:
+        return 0
+    below = rows[header.position + 1 :]
+    wordless = [all(_UNIT.fullmatch(cell) or _RULED.fullmatch(cell) for cell in row) for row in below]
+    dashes_are_values = any("-" in row for row in below[1:])
+    if len(below) < 2 or not wordless[0] or any(wordless[1:]) or dashes_are_values:
+        return 1
+    # "+" and "(none)" are values too: a line is longer, and a unit stands above numbers.
+    if not any(
+        (top and any(map(is_number, values))) or (len(top) > 1 and _RULED.fullmatch(top))
+        for top, *values in zip(*below, strict=False)
+    ):
+        return 1
+    warn(f"{records.place(header.position + 1)} holds units or dashes, not data, and is left out.")
+    return 2
+
+
+def without_total(records: TextRows, labels: Sequence[int]) -> TextRows:
+    """A last row that starts with "Total", and has gaps that the row above has not, is a sheet's sum.
+
+    `labels` are the positions of a log's id and item: a row that has those is data.
+    """
+    if len(records) < 2:
+        return records
+    rows = records.after(len(records) - 2).rows(2)
+    if labels and all(any(rows[1][position : position + 1]) for position in labels):
+        return records
+    above, last = ([cell.strip() for cell in row if cell] for row in rows)
+    if len(last) >= len(above) or not _TOTAL.fullmatch(last[0]) or not all(map(is_number, last[1:])):
+        return records
+    warn(f"{records.place(len(records) - 1)} is a row of totals, and is left out.")
+    return replace(records, offsets=records.offsets[:-1])
+
+
+def without_headers(cells: Cells, headings: Sequence[tuple[int, str]]) -> Cells:
+    """Files joined end to end repeat their header. `headings` are the cells it has in some columns."""
+    if len(headings) < 2 or all(len(name) == 1 or is_number(name) for _, name in headings):
+        return cells
+    repeats = np.ones(len(cells.table), bool)
+    for count, (column, name) in enumerate(headings):
+        text = contiguous(cells.table.column(column))
+        # The file's first column, which comes last, may bring a byte-order mark along.
+        same = pc.equal(pc.utf8_ltrim(text, "\ufeff") if count else text, name)
+        if not same.true_count:
+            return cells
+        repeats &= same.fill_null(False).to_numpy(zero_copy_only=False)
+    rows = np.flatnonzero(~repeats)
+    return replace(cells, table=cells.table.take(rows), place=Chosen(cells.place, rows))

@@ -1,0 +1,218 @@
+"""Rows as they were read, with the file and line of each for messages."""
+
+import unicodedata
+from bisect import bisect_right
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from numbers import Integral
+
+import pyarrow as pa
+
+from rulewood._runtime.arrays import Array, Codes
+from rulewood._runtime.errors import InputError, option, unknown_name
+from rulewood._runtime.validation import check_integer
+
+Place = Callable[[int], str]
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Some rows of a source.
+
+    `place(row)` names a row of `table` for a message: "orders.csv, line 12".
+    `untyped` says that the rows came from a text file or a sheet, so that every cell is text as it was
+    typed, but for padding outside quotes, and null where empty. Parquet files and frames keep their types.
+    `sep` is the separator of a text file.
+    """
+
+    table: pa.Table
+    place: Place
+    untyped: bool = False
+    sep: str | None = None
+
+
+# Reads one batch. Finding the batches of a source is cheap and in order; reading them is for threads.
+Task = Callable[[], Cells]
+
+
+@dataclass(frozen=True)
+class Numbered:
+    """The places of rows numbered from `first`, one by one or by `steps`. `label` ends in "line" or "row"."""
+
+    label: str
+    first: int
+    steps: Codes | None = None
+
+    def __call__(self, row: int) -> str:
+        return f"{self.label} {self.number(row)}"
+
+    def number(self, row: int) -> int:
+        return self.first + int(row if self.steps is None else self.steps[row])
+
+
+@dataclass(frozen=True)
+class Chosen:
+    """The places of some of the rows."""
+
+    place: Place
+    rows: Array
+
+    def __call__(self, row: int) -> str:
+        return self.place(int(self.rows[row]))
+
+
+@dataclass
+class Places:
+    """The places of batches laid end to end."""
+
+    starts: list[int] = field(default_factory=lambda: [0])
+    parts: list[Place] = field(default_factory=list)
+
+    def add(self, place: Place, rows: int) -> None:
+        self.parts.append(place)
+        self.starts.append(self.starts[-1] + rows)
+
+    def __call__(self, row: int) -> str:
+        part = bisect_right(self.starts, row) - 1
+        return self.parts[part](row - self.starts[part])
+
+
+def shown(value: object) -> str:
+    """A short repr for a message. Python refuses to print an integer of thousands of digits."""
+    try:
+        return f"{value!r:.60}"
+    except ValueError:
+        return "a huge integer"
+
+
+def tidy_name(name: object) -> str:
+    return unicodedata.normalize("NFC", str(name).strip())
+
+
+def folded(name: object) -> str:
+    return tidy_name(name).casefold()
+
+
+def stand_in_name(position: int) -> str:
+    """What a column without a name is called."""
+    return f"column_{position + 1}"
+
+
+def find_column(names: Sequence[str], wanted: object, *, place: str = "") -> str:
+    """The one of `names` that `wanted` means. An exact match comes first."""
+    return names[find_columns(names, [wanted], place=place)[0]]
+
+
+def find_columns(names: Sequence[str], wanted: Sequence[object], *, place: str = "") -> list[int]:
+    """The position among `names` of each wanted column."""
+    exact, loose = _positions(names), None
+    found = []
+    for name in wanted:
+        if not (matches := exact.get(str(name))):
+            loose = loose or _positions(map(folded, names))
+            matches = loose.get(folded(name))
+        if not matches:
+            raise unknown_name("column", name, names, place=place)
+        if len(matches) > 1:
+            raise InputError(
+                f"{place + ': ' if place else ''}{name!r} names {len(matches)} columns "
+                f"({', '.join(repr(names[at]) for at in matches)}). Rename all but one."
+            )
+        found.append(matches[0])
+    return found
+
+
+def _positions(names: Iterable[str]) -> dict[str, list[int]]:
+    positions: dict[str, list[int]] = {}
+    for position, name in enumerate(names):
+        positions.setdefault(name, []).append(position)
+    return positions
+
+
+_SPELLED = {"\\t": "\t", "tab": "\t", "space": " ", "\\n": "\n"}
+
+
+def checked_separator(name: str, sep: object) -> str | None:
+    """A tab is hard to type in a shell, so it may be spelled out. The space in ", " is padding."""
+    if sep is None:
+        return None
+    if not isinstance(sep, str) or not sep or any("\ud800" <= letter <= "\udfff" for letter in sep):
+        raise InputError(f"{option(name)} must be a character, such as ';', not {shown(sep)}.")
+    return _SPELLED.get(sep) or sep.strip(" ") or " "
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """The options that every reader shares, checked."""
+
+    sep: str | None = None
+    encoding: str = "utf-8"
+    sheet: int | str = 0
+    decimal: str | None = None
+    _: KW_ONLY
+    header: bool | None = None
+    skip_rows: int = 0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "sep", checked_separator("sep", self.sep))
+        try:
+            "a".encode(self.encoding)
+        except (LookupError, TypeError, ValueError):
+            raise InputError(
+                f"{option('encoding')} must name a text encoding, such as 'cp1252', not "
+                f"{shown(self.encoding)}."
+            ) from None
+        if isinstance(self.sheet, bool) or not isinstance(self.sheet, str | Integral):
+            raise InputError(
+                f"{option('sheet')} must be a name or a position from 0, not {shown(self.sheet)}."
+            )
+        if not (self.decimal is None or (isinstance(self.decimal, str) and self.decimal in (".", ","))):
+            raise InputError(f"{option('decimal')} must be '.' or ',', not {shown(self.decimal)}.")
+        if self.header is not None and not isinstance(self.header, bool):
+            raise InputError(
+                f"header must be True, False or None, not {shown(self.header)}. To pass over lines above the "
+                "header, give skip_rows."
+            )
+        object.__setattr__(self, "skip_rows", check_integer("skip_rows", self.skip_rows, least=0))
+
+    def refuse_line_options(self, what: str) -> None:
+        """For a source that has no lines, such as a frame, where these options would do nothing."""
+        if self.skip_rows:
+            raise InputError(f"{option('skip_rows')} is for text files and sheets, not for {what}.")
+        self.refuse_no_header(what)
+
+    def refuse_no_header(self, what: str) -> None:
+        if self.header is False:
+            raise InputError(f"{option('header', False)} is not for {what}, which names its own columns.")
+
+
+@dataclass(frozen=True)
+class Request:
+    """What is wanted of each file.
+
+    `columns` is None for all of them. `hints` are names that mark the header line. Parquet columns in
+    `encoded` are read as dictionaries. A frame's columns in `labels` may mix integers with text.
+    """
+
+    options: ReadOptions
+    columns: Sequence[str] | None = None
+    hints: Sequence[str] = ()
+    encoded: Collection[str] = ()
+    labels: Collection[str] = ()
+
+    def is_optional(self, name: str) -> bool:
+        """Whether a frame's column that cannot be converted may be read as nulls."""
+        return False
+
+    def pick(self, names: Sequence[str], place: str) -> list[tuple[str, int]]:
+        """Each wanted column's name, and its position among `names`."""
+        if self.columns is not None:
+            return list(zip(self.columns, find_columns(names, self.columns, place=place), strict=True))
+        positions: dict[str, int] = {}
+        for position, name in enumerate(names):
+            if positions.setdefault(name, position) != position:
+                raise InputError(
+                    f"{place}: columns {positions[name] + 1} and {position + 1} are both called {name!r}. "
+                    "Rename one."
+                )
+        return list(positions.items())

@@ -1,1 +1,0 @@
-"""What every reader shares: options, column names and cells."""

@@ -1,1 +1,0 @@
-"""The type of a column of text: numbers, dates or text."""

@@ -1,1 +1,0 @@
-"""Paths, folders, Parquet files and frames."""

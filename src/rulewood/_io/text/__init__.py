@@ -1,1 +1,0 @@
-"""Delimited text and sheets, whose cells arrive as text."""

@@ -1,3 +1,0 @@
-from rulewood._runtime.arrays import Array, Codes
-
-def classify(data: Array, offsets: Codes, kinds: Array) -> None: ...

@@ -1,3 +1,0 @@
-from rulewood._runtime.arrays import Array, Codes
-
-def positions(data: Array, offsets: Codes, wanted_data: Array, wanted_offsets: Codes) -> Codes: ...
