@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from rulewood._io import Cells, ReadOptions, column_to_arrow, is_frame
+from rulewood._io import Cells, ReadOptions, is_frame
 from rulewood._io.cells import Place, Request, stand_in_name
 from rulewood._io.frames import (
     column_name,
