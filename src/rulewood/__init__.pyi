@@ -24,12 +24,12 @@ from ._loaders.log.from_log import from_log as from_log
 from ._loaders.onehot import from_onehot as from_onehot
 from ._loaders.table import from_table as from_table
 from ._open_saved import load as load
-from ._results.itemsets import Itemsets as Itemsets
 from ._results.measures import ITEMSET_MEASURES as ITEMSET_MEASURES
 from ._results.measures import RULE_MEASURES as RULE_MEASURES
 from ._results.read.reading import read_itemsets as read_itemsets
 from ._results.read.reading import read_rules as read_rules
-from ._results.rules import Rules as Rules
+from ._results.tables import Itemsets as Itemsets
+from ._results.tables import Rules as Rules
 from ._runtime.errors import InputError as InputError
 from ._runtime.errors import LimitError as LimitError
 from ._runtime.errors import RulewoodWarning as RulewoodWarning

@@ -2,7 +2,7 @@ import io
 
 import pyarrow as pa
 
-from rulewood._results.export.display import print_table
+from rulewood._results.display import print_table
 from tests.results.tables import awkward_rules, itemsets_on, random_rules, shop_rules
 
 

@@ -13,10 +13,10 @@ import pyarrow.parquet as pq
 import pytest
 
 import rulewood as rw
-from rulewood._results.export import csv_json as text_files
-from rulewood._results.export import file_metadata as stored
-from rulewood._results.export import xlsx as workbook
-from rulewood._results.export.write import write_csv, write_table
+from rulewood._results import header as stored
+from rulewood._results import writing as text_files
+from rulewood._results import writing as workbook
+from rulewood._results.writing import write_csv, write_table
 from tests.results.tables import (
     AWKWARD,
     MINED,

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import rulewood as rw
-from rulewood._assessment import offers as module
+from rulewood._assessment import recommend as module
 
 BASKETS = ["ac", "ac", "ad", "bc", "bc", "bc", "bd", "ab"]
 

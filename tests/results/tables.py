@@ -5,10 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from rulewood._results.itemsets import Itemsets
 from rulewood._results.patterns import Origin, Search, computed_columns
 from rulewood._results.read.reading import given_itemsets, given_rules
-from rulewood._results.rules import Rules
+from rulewood._results.tables import Itemsets, Rules
 
 AWKWARD = [
     *("nuts, salted", '12" pizza', "A&B <x>", "Joe's", "thé", "=1+1", "{x}", "a => b", "007", "NA"),

@@ -8,10 +8,9 @@ import numpy as np
 
 from rulewood._assessment.rule_columns import VALUE_COLUMNS, Extras, RuleSides, grouped_rules
 from rulewood._assessment.strata import check_adjust, with_adjusted
-from rulewood._results.itemsets import Itemsets
 from rulewood._results.patterns import Patterns
 from rulewood._results.read.reading import given_itemsets, given_rules
-from rulewood._results.rules import Rules
+from rulewood._results.tables import Itemsets, Rules
 from rulewood._runtime.arrays import Codes, Counts
 from rulewood._runtime.errors import InputError, option
 from rulewood._runtime.job import Job

@@ -8,7 +8,7 @@ import numpy as np
 from rulewood._assessment.assess import whole_patterns
 from rulewood._assessment.batching import distinct_sets
 from rulewood._results.measures import rule_measure
-from rulewood._results.rules import Rules
+from rulewood._results.tables import Rules
 from rulewood._runtime.arrays import Array, Codes, Counts, Floats
 from rulewood._runtime.errors import LimitError, option
 from rulewood._runtime.job import Job

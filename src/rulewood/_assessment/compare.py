@@ -10,7 +10,7 @@ from rulewood._assessment.batching import count_with_and_without, in_threads
 from rulewood._assessment.corrections import NumberOfTests, corrected
 from rulewood._assessment.grouped_rows import ungrouped_rules
 from rulewood._kernels.stats.hypergeometric import two_sided
-from rulewood._results.rules import Rules
+from rulewood._results.tables import Rules
 from rulewood._runtime.arrays import Counts, Floats
 from rulewood._runtime.job import Job
 from rulewood._runtime.validation import check_number

@@ -9,8 +9,8 @@ import pyarrow as pa
 from rulewood._assessment.assess import codes_in, itemsets_table
 from rulewood._assessment.batching import spans
 from rulewood._kernels.stats.q_partitions import best_partitions, write_subsets
-from rulewood._results.itemsets import Itemsets
 from rulewood._results.read.reading import given_itemsets
+from rulewood._results.tables import Itemsets
 from rulewood._runtime.arrays import Bools, Codes, Counts, Floats
 from rulewood._runtime.errors import LimitError
 from rulewood._runtime.job import Job

@@ -10,7 +10,7 @@ from rulewood._assessment.assess import count_rules, counted_rules
 from rulewood._assessment.batching import distinct_sets
 from rulewood._results.patterns import Patterns
 from rulewood._results.read.reading import given_rules
-from rulewood._results.rules import Rules
+from rulewood._results.tables import Rules
 from rulewood._runtime.arrays import Counts, numpy_codes
 from rulewood._runtime.errors import InputError, by_interface, option, warn
 from rulewood._runtime.job import Job

@@ -9,7 +9,7 @@ import numpy as np
 from rulewood._assessment.batching import count_with_and_without, distinct_sets
 from rulewood._assessment.grouped_rows import ungrouped_rules
 from rulewood._kernels.stats.generalizations import shorten
-from rulewood._results.rules import Rules
+from rulewood._results.tables import Rules
 from rulewood._runtime.arrays import Codes, Counts, Floats
 from rulewood._runtime.errors import LimitError, by_interface
 from rulewood._runtime.job import Job

@@ -8,7 +8,7 @@ import numpy as np
 from rulewood._assessment.bootstrap import Bootstrap
 from rulewood._assessment.grouped_rows import rules_or_groups, ungrouped_rules
 from rulewood._results.measures import RULE_MEASURES, check_measure
-from rulewood._results.rules import Rules
+from rulewood._results.tables import Rules
 from rulewood._runtime.arrays import Counts, Floats
 from rulewood._runtime.errors import option
 from rulewood._runtime.job import Job

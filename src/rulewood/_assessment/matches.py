@@ -8,10 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from rulewood._assessment.assess import codes_in, whole_patterns
-from rulewood._results.itemsets import Itemsets
 from rulewood._results.patterns import Patterns
 from rulewood._results.read.reading import given_itemsets, given_rules
-from rulewood._results.rules import Rules
+from rulewood._results.tables import Itemsets, Rules
 from rulewood._runtime.errors import InputError, option
 from rulewood._runtime.free_memory import fits, require_memory
 from rulewood._runtime.job import Job

@@ -9,10 +9,9 @@ from rulewood._assessment.grouped_rows import ungrouped_rules
 from rulewood._assessment.swap_randomization import Shuffle
 from rulewood._kernels.index.count import count_block
 from rulewood._kernels.index.plan import Plan
-from rulewood._results.itemsets import Itemsets
 from rulewood._results.measures import check_measure, itemset_measure, rule_measure
 from rulewood._results.read.reading import given_itemsets
-from rulewood._results.rules import Rules
+from rulewood._results.tables import Itemsets, Rules
 from rulewood._runtime.arrays import Codes, Counts, Floats
 from rulewood._runtime.errors import by_interface, warn
 from rulewood._runtime.job import Job

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from rulewood._assessment.strata import Adjustment, expected_counts, with_adjusted
 from rulewood._results.patterns import Patterns
-from rulewood._results.rules import Rules
+from rulewood._results.tables import Rules
 from rulewood._runtime.arrays import Array, Codes, Counts, Floats, arrow_integers
 from rulewood._runtime.errors import InputError, LimitError, option
 from rulewood._runtime.free_memory import require_memory

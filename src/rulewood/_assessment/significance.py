@@ -14,7 +14,7 @@ from rulewood._assessment.grouped_rows import own_groups, rules_or_groups
 from rulewood._assessment.strata import Adjustment, check_adjust, no_bases, strata_tables, with_adjusted
 from rulewood._kernels.stats.hypergeometric import tails
 from rulewood._results.patterns import Search
-from rulewood._results.rules import Rules
+from rulewood._results.tables import Rules
 from rulewood._runtime.arrays import Counts, Floats
 from rulewood._runtime.errors import InputError, option
 from rulewood._runtime.job import Job

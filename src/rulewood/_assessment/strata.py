@@ -10,7 +10,7 @@ from rulewood._assessment.batching import spans
 from rulewood._io import find_column
 from rulewood._kernels.stats import strata as kernel
 from rulewood._kernels.stats.conditional import log_tails
-from rulewood._results.rules import Rules
+from rulewood._results.tables import Rules
 from rulewood._runtime.arrays import Bools, Codes, Counts, Floats
 from rulewood._runtime.errors import InputError, LimitError, by_interface, option, unknown_name
 from rulewood._runtime.job import Job

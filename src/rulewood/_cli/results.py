@@ -11,7 +11,7 @@ from rulewood._runtime.errors import InputError
 
 if TYPE_CHECKING:
     from rulewood._results.base import PatternTable
-    from rulewood._results.rules import Rules
+    from rulewood._results.tables import Rules
 
 Table = TypeVar("Table", bound="PatternTable")
 
@@ -74,8 +74,8 @@ def arranged_rules(rules: "Rules", args: Args) -> "Rules":
 
 def deliver(table: Any, args: Args) -> None:
     """Write rules, itemsets or an Arrow table to the files named by -o, else to standard output."""
-    from rulewood._results.export.display import print_table
-    from rulewood._results.export.write import write_csv, write_table
+    from rulewood._results.display import print_table
+    from rulewood._results.writing import write_csv, write_table
 
     for path in args.output or ["-"]:
         if path != "-":
@@ -115,6 +115,6 @@ def _add_result_options(parser: Parser) -> Options:
 
 
 def _table_file(path: str) -> str:
-    from rulewood._results.export.write import SUFFIXES
+    from rulewood._results.writing import SUFFIXES
 
     return path if path == "-" else writable(*SUFFIXES)(path)

@@ -11,7 +11,7 @@ from rulewood._runtime.errors import InputError
 
 if TYPE_CHECKING:
     from rulewood._results.base import PatternTable
-    from rulewood._results.read.parsing import Parsed
+    from rulewood._results.read.reading import Parsed
 
 Result = TypeVar("Result")
 
@@ -26,7 +26,7 @@ def with_likely_options(read: Callable[..., Result], options: dict[str, Any]) ->
 
 def parsed_patterns(path: str, kind: type["PatternTable"], args: Args) -> "Parsed":
     from rulewood._io import ReadOptions, rereadable
-    from rulewood._results.read.parsing import parse
+    from rulewood._results.read.reading import parse
     from rulewood._runtime.job import Job
 
     path = rereadable(path) if path == "-" or os.path.exists(path) else path

@@ -7,7 +7,7 @@ from rulewood._cli.options import given, job_options, names, number_or_name, or_
 from rulewood._cli.parser import Args, Options, Parser
 
 if TYPE_CHECKING:
-    from rulewood._results.rules import Rules
+    from rulewood._results.tables import Rules
     from rulewood._transactions.transactions import Transactions
 
 # Each statistic, with the options that are its alone; giving one of those asks for it too.

@@ -13,11 +13,11 @@ import pyarrow.compute as pc
 
 from rulewood._io.frames import given_column
 from rulewood._io.numbering import widen_half_floats
-from rulewood._results.export.display import as_html, as_text
-from rulewood._results.export.file_metadata import ITEM_COUNTS
-from rulewood._results.export.format_cells import plain
-from rulewood._results.export.write import write_table
+from rulewood._results.display import as_html, as_text
+from rulewood._results.header import ITEM_COUNTS
+from rulewood._results.notation import plain
 from rulewood._results.patterns import Patterns
+from rulewood._results.writing import write_table
 from rulewood._runtime.arrays import Array, Bools, Counts, Floats, contiguous, frozen, row_mask
 from rulewood._runtime.errors import InputError, unknown_name
 from rulewood._runtime.optional_imports import require

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from rulewood._kernels.mining.budget import Exceeded
-from rulewood._results.itemsets import Itemsets
 from rulewood._results.patterns import Origin, Patterns
+from rulewood._results.tables import Itemsets
 from rulewood._runtime.errors import by_interface, option
 from rulewood._runtime.job import Job
 from rulewood._runtime.validation import check_choice, check_integer

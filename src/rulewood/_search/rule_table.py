@@ -9,7 +9,7 @@ from rulewood._assessment.assess import with_values
 from rulewood._assessment.strata import with_adjusted
 from rulewood._results.measures import rule_measure
 from rulewood._results.patterns import Origin, Patterns
-from rulewood._results.rules import Rules
+from rulewood._results.tables import Rules
 from rulewood._runtime.arrays import Bools, Counts, Floats
 from rulewood._runtime.job import Job
 from rulewood._search.rule_query import RuleQuery

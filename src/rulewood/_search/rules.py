@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from rulewood._kernels.mining.budget import Exceeded
-from rulewood._results.rules import Rules
+from rulewood._results.tables import Rules
 from rulewood._runtime.errors import by_interface, option
 from rulewood._runtime.job import Job
 from rulewood._search.empty_results import why_no_rule

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from rulewood._results.rules import Rules
+from rulewood._results.tables import Rules
 from rulewood._runtime.errors import InputError, option
 from rulewood._runtime.job import Job
 from rulewood._runtime.validation import check_choice, check_integer

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from rulewood._columns.conditions import equals
 from rulewood._results.patterns import Patterns
-from rulewood._results.rules import Rules
+from rulewood._results.tables import Rules
 from rulewood._runtime.arrays import Array, Counts
 from rulewood._transactions.sets import Sets
 from rulewood._transactions.vocabulary import encode_items

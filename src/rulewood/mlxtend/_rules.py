@@ -1,18 +1,159 @@
-"""Rules in mlxtend's frame, from a frame of itemsets."""
+"""From a frame of itemsets to mlxtend's frame of rules. Metrics come from rounded supports, as its own do."""
 
-from collections.abc import Sequence
-from itertools import chain
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, combinations
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from rulewood._runtime.arrays import Array, Counts, Floats
 from rulewood._runtime.errors import InputError, LimitError
 from rulewood._search.limits import MAX_RESULTS
 from rulewood._transactions.sets import Sets
-from rulewood.mlxtend._lattice import Lattice, Splits, antecedents_of
-from rulewood.mlxtend._metrics import Supports, metric_of
-from rulewood.mlxtend._onehot import PartlyKnown, pd
+from rulewood.mlxtend._itemsets import PartlyKnown, pd
+
+
+class Supports(NamedTuple):
+    """Of rules X => Y over `n` rows. The rest count rows with missing cells, and are 0 without any."""
+
+    both: Floats
+    x: Floats
+    y: Floats
+    n: float
+    both_unknown: Any = 0
+    x_unknown: Any = 0
+    y_unknown: Any = 0
+    x_held_y_unknown: Any = 0
+    y_held_x_unknown: Any = 0
+
+    @property
+    def confidence(self) -> Floats:
+        return self._given(self.x, self.x_unknown, self.x_held_y_unknown)
+
+    @property
+    def reverse_confidence(self) -> Floats:
+        return self._given(self.y, self.y_unknown, self.y_held_x_unknown)
+
+    @property
+    def leverage(self) -> Floats:
+        return self.both - self.x * self.y
+
+    def _given(self, side: Floats, unknown: Any, other_unknown: Any) -> Floats:
+        return np.asarray(
+            self.both * (self.n - self.both_unknown) / (side * (self.n - unknown) - other_unknown)
+        )
+
+
+def _ratio_or_zero(above: Floats, below: Floats) -> Floats:
+    return np.where(below == 0, 0, above / below)
+
+
+_FORMULAS: dict[str, Callable[[Supports], Any]] = {
+    "antecedent support": lambda s: s.x,
+    "consequent support": lambda s: s.y,
+    "support": lambda s: s.both,
+    "confidence": lambda s: s.confidence,
+    "lift": lambda s: s.confidence / s.y,
+    "representativity": lambda s: np.full(len(s.both), (s.n - s.both_unknown) / s.n),
+    "leverage": lambda s: s.leverage,
+    "conviction": lambda s: np.where(s.confidence < 1, (1 - s.y) / (1 - s.confidence), np.inf),
+    "zhangs_metric": lambda s: _ratio_or_zero(
+        s.leverage, np.maximum(s.both * (1 - s.x), s.x * (s.y - s.both))
+    ),
+    "jaccard": lambda s: s.both / (s.x + s.y - s.both),
+    "certainty": lambda s: _ratio_or_zero(s.confidence - s.y, 1 - s.y),
+    "kulczynski": lambda s: (s.confidence + s.reverse_confidence) / 2,
+}
+METRICS = tuple(_FORMULAS)
+
+
+def metric_of(name: str, supports: Supports) -> Floats:
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.asarray(_FORMULAS[name](supports))
+
+
+_SPLITS_PER_BATCH = 1 << 18
+
+
+class Splits(NamedTuple):
+    """Rules, as the rows of three itemsets each."""
+
+    whole: Counts
+    antecedent: Counts
+    consequent: Counts
+
+    def take(self, which: Array) -> "Splits":
+        return Splits(*(rows[which] for rows in self))
+
+
+def antecedents_of(itemset: Any) -> Iterator[tuple[Any, ...]]:
+    """The proper subsets that are not empty, in the order of mlxtend's rules."""
+    return chain.from_iterable(combinations(itemset, size) for size in reversed(range(1, len(itemset))))
+
+
+class Lattice:
+    """Raises `KeyError`, as mlxtend does, unless the frame holds every subset of each itemset."""
+
+    def __init__(self, itemsets: Array) -> None:
+        self.items = list(dict.fromkeys(chain.from_iterable(itemsets)))
+        code_of = {item: code for code, item in enumerate(self.items)}
+        codes = np.fromiter(map(code_of.__getitem__, chain.from_iterable(itemsets)), np.int32)
+        self.sets = Sets.of_sizes(np.fromiter(map(len, itemsets), np.int64), codes)
+        sizes = self.sets.sizes
+        self._rows_by_size = {int(size): np.flatnonzero(sizes == size) for size in np.unique(sizes) if size}
+        # At offsets[row] + i, the row of that itemset without its i-th lowest code.
+        self._without = np.zeros(len(codes), np.int64)
+        for size in sorted(self._rows_by_size.keys() - {1}):
+            self._link_to_smaller(size)
+
+    def splits(self) -> Iterator[Splits]:
+        """In batches; the splits of one itemset are together and in order."""
+        for size in sorted(self._rows_by_size.keys() - {1}):
+            chosen = np.zeros((size, 2**size - 2), np.int64)
+            for split, positions in enumerate(antecedents_of(range(size))):
+                chosen[list(positions), split] = 1
+            rows, step = self._rows_by_size[size], max(1, _SPLITS_PER_BATCH >> size)
+            for start in range(0, len(rows), step):
+                yield self._split(rows[start : start + step], chosen)
+
+    def _split(self, rows: Counts, chosen: Array) -> Splits:
+        size = len(chosen)
+        # subsets[:, mask] has the items whose ranks are the bits of mask. Dropping the highest rank first
+        # leaves the lower ranks as they were.
+        subsets = rows[:, None]
+        for rank in reversed(range(size)):
+            smaller = self._without[self.sets.offsets[subsets] + rank]
+            subsets = np.stack([smaller, subsets], axis=2).reshape(len(rows), -1)
+        masks = (1 << self._codes(rows, size).argsort(axis=1).argsort(axis=1)) @ chosen
+        sides = (np.take_along_axis(subsets, side, axis=1).ravel() for side in (masks, 2**size - 1 - masks))
+        return Splits(np.repeat(rows, chosen.shape[1]), *sides)
+
+    def _link_to_smaller(self, size: int) -> None:
+        rows, smaller_rows = self._rows_by_size[size], self._rows_by_size.get(size - 1, np.empty(0, np.int64))
+        codes = np.sort(self._codes(rows, size), axis=1)
+        wanted = np.concatenate([np.delete(codes, rank, axis=1) for rank in range(size)])
+        found = pc.index_in(
+            _keys(wanted), value_set=_keys(np.sort(self._codes(smaller_rows, size - 1), axis=1))
+        )
+        if found.null_count:
+            missing = frozenset(self.items[code] for code in wanted[pc.index(found.is_null(), True).as_py()])
+            raise KeyError(
+                f"the frame lacks the support of {missing}, which is one side of a rule. "
+                "Give every frequent itemset, or use support_only=True."
+            )
+        places = self.sets.offsets[rows] + np.arange(size)[:, None]
+        self._without[places.ravel()] = smaller_rows[np.asarray(found)]
+
+    def _codes(self, rows: Counts, size: int) -> Array:
+        return self.sets.take(rows).codes.reshape(len(rows), size)
+
+
+def _keys(codes: Array) -> pa.Array:
+    """Each row of a matrix as one value."""
+    kind = pa.binary(codes.itemsize * codes.shape[1])
+    return pa.Array.from_buffers(kind, len(codes), [None, pa.py_buffer(np.ascontiguousarray(codes).ravel())])
 
 
 class RuleSource:

@@ -5,8 +5,7 @@ from typing import Any
 
 from rulewood._runtime.validation import check_choice, check_number
 from rulewood.mlxtend._itemsets import ItemsetSearch
-from rulewood.mlxtend._metrics import METRICS
-from rulewood.mlxtend._rules import RuleSource
+from rulewood.mlxtend._rules import METRICS, RuleSource
 
 __all__ = ["apriori", "association_rules", "fpgrowth", "fpmax", "hmine"]
 

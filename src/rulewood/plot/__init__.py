@@ -3,10 +3,8 @@
 Each function draws on `ax`, or else on a new figure of a size that fits, and returns the axes.
 """
 
-from rulewood.plot._frequency import item_frequency
-from rulewood.plot._graph import graph
-from rulewood.plot._matrix import matrix
-from rulewood.plot._scatter import scatter
+from rulewood.plot._charts import item_frequency, scatter
+from rulewood.plot._links import graph, matrix
 from rulewood.plot._tree import tree
 
 __all__ = ["graph", "item_frequency", "matrix", "scatter", "tree"]

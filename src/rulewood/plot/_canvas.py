@@ -1,4 +1,4 @@
-"""Axes, colours and labels for every picture."""
+"""Axes, scales, colours and labels for every picture."""
 
 from types import MappingProxyType, ModuleType
 from typing import TYPE_CHECKING, Any
@@ -6,12 +6,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rulewood._results.base import PatternTable
-from rulewood._results.export.format_cells import is_number, printable, shortened
-from rulewood._results.rules import Rules
-from rulewood._runtime.arrays import Floats
+from rulewood._results.notation import is_number, printable, shortened
+from rulewood._results.tables import Rules
+from rulewood._runtime.arrays import Counts, Floats
 from rulewood._runtime.errors import InputError
 from rulewood._runtime.optional_imports import require
-from rulewood.plot._scales import finite_range, needs_log_scale
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -93,3 +92,30 @@ def share_shown(shown: int, total: int, noun: str, which: str) -> str:
     if shown == total:
         return f"{total:,} {noun[:-1] if total == 1 else noun}"
     return f"{shown:,} of {total:,} {noun}, {which}"
+
+
+def highest(values: Floats, most: int) -> Counts:
+    """The positions of the highest values, highest first; NaN is lowest, and the earlier row wins a tie."""
+    keys = np.where(np.isnan(values), np.inf, -values)
+    if len(keys) <= most:
+        return np.argsort(keys, kind="stable")
+    candidates = np.flatnonzero(keys <= np.partition(keys, most - 1)[most - 1])
+    return candidates[np.argsort(keys[candidates], kind="stable")[:most]]
+
+
+def finite_range(values: Floats) -> tuple[float, float]:
+    finite = values[np.isfinite(values)]
+    return (float(finite.min()), float(finite.max())) if len(finite) else (0.0, 1.0)
+
+
+def needs_log_scale(low: float, high: float) -> bool:
+    """Whether a linear scale would press most values against its lower end."""
+    return low > 0 and high >= 20 * low
+
+
+def shares(values: Floats, low: float, high: float, *, log: bool) -> Floats:
+    """How far each value lies from `low` to `high`, from 0 to 1."""
+    values = np.clip(values, low, high)
+    if log:
+        values, low, high = np.log(values), np.log(low), np.log(high)
+    return (values - low) / (high - low) if high > low else values - low + 0.5

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 import rulewood as rw
-from rulewood._results.rules import Rules
+from rulewood._results.tables import Rules
 from tests.export.report.browser import PHONE
 from tests.export.report.samples import by_store, compared, mined
 from tests.results.tables import AWKWARD, assert_same, awkward_rules, rules_on, shop_rules

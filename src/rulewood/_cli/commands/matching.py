@@ -11,7 +11,7 @@ from rulewood._cli.side_files import parsed_patterns
 from rulewood._runtime.errors import InputError
 
 if TYPE_CHECKING:
-    from rulewood._results.read.parsing import Parsed
+    from rulewood._results.read.reading import Parsed
 
 _RECOMMEND_EXAMPLES = """
     rulewood recommend rules.parquet baskets.csv -k 3 -o offers.csv
@@ -55,7 +55,7 @@ def _recommend(args: Args) -> None:
     """Give each transaction the best items that it lacks."""
     import pyarrow as pa
 
-    from rulewood._results.read.validate_counts import rules_with_counts
+    from rulewood._results.read.columns import rules_with_counts
 
     check_files(args, [*args.data, args.rules])
     parsed = parsed_patterns(args.rules, rw.Rules, args)

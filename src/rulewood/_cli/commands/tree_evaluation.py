@@ -10,7 +10,7 @@ from sklearn.base import clone
 
 from rulewood._cli.commands.tree_rows import Labelled
 from rulewood._io import find_column
-from rulewood._results.export.format_cells import printable
+from rulewood._results.notation import printable
 from rulewood._runtime.arrays import Array
 from rulewood._runtime.errors import InputError, RulewoodWarning
 from rulewood._trees.inputs.validate_y import encode_numbers, missing_targets

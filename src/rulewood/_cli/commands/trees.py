@@ -173,7 +173,7 @@ def _size(model: Any) -> str:
 
 
 def _print_section(title: str, table: Any) -> None:
-    from rulewood._results.export.display import print_table
+    from rulewood._results.display import print_table
 
     print(f"\n{title}")
     print_table(table, sys.stdout, max_rows=max(len(table), 1))

@@ -1,16 +1,183 @@
 """Rules and itemsets from every form in which a caller may give them."""
 
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from rulewood._io import ReadOptions
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from rulewood._io import Cells, ReadOptions, find_column
+from rulewood._io.core.names import folded
 from rulewood._results.base import PatternTable
-from rulewood._results.itemsets import Itemsets
-from rulewood._results.patterns import Patterns
-from rulewood._results.read.parsing import Parsed, parse
-from rulewood._results.read.validate_counts import itemsets_with_counts, rules_with_counts
-from rulewood._results.rules import Rules
+from rulewood._results.notation import Place, exact_text, excerpt
+from rulewood._results.patterns import Patterns, computed_columns
+from rulewood._results.read import sources
+from rulewood._results.read.columns import (
+    is_foreign,
+    itemsets_with_counts,
+    label_lists,
+    rules_with_counts,
+    sorted_columns,
+    typed_columns,
+)
+from rulewood._results.read.items import (
+    Side,
+    checked_patterns,
+    printed_patterns,
+    refuse_foreign_text,
+    rejoined,
+    side_of_column,
+    sides_of_objects,
+    sides_of_rule_texts,
+    sides_of_spelled,
+)
+from rulewood._results.read.sources import Listed, Tabled, opened
+from rulewood._results.tables import Itemsets, Rules
+from rulewood._runtime.errors import InputError, near_matches
 from rulewood._runtime.job import Job
+from rulewood._transactions.catalogue import Catalogue
 from rulewood._transactions.countable import Countable
+from rulewood._transactions.sets import Sets
+from rulewood._transactions.vocabulary import Vocabulary
+
+
+@dataclass(frozen=True)
+class Parsed:
+    """A caller's rules or itemsets, parsed but not yet read against the items of any data."""
+
+    sides: list[Side]  # with the items in the order in which they were given
+    place: Place
+    measured: Cells  # the counts and measures that came with them
+    rest: Mapping[str, Any] = field(default_factory=dict)  # the other fields of `Patterns`
+    labels: Sequence[pa.Array] = ()  # for each side, the labels of its items
+    has_integer_items: bool = False
+    never_quoted: bool = False  # written by a tool that leaves a separator within an item unquoted
+    is_bare_text: bool = False  # lines of a file, with no braces to show that they are in the notation
+
+    def without_rows(self) -> Patterns:
+        added = {name: column[:0] for name, column in self.rest.get("added", {}).items()}
+        sides = (Sets.joined([]),) * len(self.sides)
+        return Patterns(self.sides[0].vocabulary, sides, **{**self.rest, "added": added})
+
+    def patterns(self, db: Countable | None) -> Patterns:
+        sides, items = self.sides, None if db is None else db._vocabulary
+        if items is None or items.catalogue.absent is None:
+            for error in (error for side in sides for error in side.negations):
+                raise error
+        if items is not None:
+            sides = [rejoined(side, items, self.place, never_quoted=self.never_quoted) for side in sides]
+            if self.is_bare_text:
+                refuse_foreign_text(sides, items, self.place)
+        patterns = checked_patterns(sides, self.place)
+        vocabulary = patterns.vocabulary
+        if self.has_integer_items:
+            vocabulary = vocabulary.typed_like(Vocabulary(pa.array([], pa.int64())))
+        if self.labels and db is None:
+            vocabulary = _labelled(vocabulary, sides, self.labels)
+        return replace(patterns, vocabulary=vocabulary, **self.rest)
+
+
+def parse(source: Any, kind: type[PatternTable], options: ReadOptions, job: Job | None) -> Parsed:
+    noun = kind.__name__.lower()
+    if isinstance(source, PatternTable):
+        raise InputError(f"this call takes {noun}, but it was given {type(source).__name__.lower()}.")
+    try:
+        rows = opened(source, options, noun, job)
+        return _parsed_table(rows, kind) if isinstance(rows, Tabled) else _parsed_list(rows, len(kind._SIDES))
+    except UnicodeEncodeError as error:
+        raise InputError(
+            f"{excerpt(error.object)} is not valid Unicode. Decode it with the right encoding."
+        ) from None
+
+
+def _parsed_list(listed: Listed, n_sides: int) -> Parsed:
+    unmeasured, lines = Cells(pa.table({}), listed.place), listed.rows
+    if isinstance(lines, list) and lines and all(isinstance(line, str) for line in lines):
+        lines = pa.array(lines, pa.large_string())
+    if not isinstance(lines, list) and (spelled := printed_patterns(lines, n_sides, listed.place)):
+        return Parsed(sides_of_spelled(spelled), spelled.place, unmeasured, never_quoted=True)
+    sides = _listed_sides(replace(listed, rows=lines), n_sides)
+    _refuse_blank_itemsets(listed, sides)
+    is_bare_text = listed.is_text_file and not pc.match_substring(lines, "{").true_count
+    return Parsed(sides, listed.place, unmeasured, is_bare_text=is_bare_text)
+
+
+def _listed_sides(listed: Listed, n_sides: int) -> list[Side]:
+    if isinstance(listed.rows, list):
+        return sides_of_objects(listed.rows, n_sides, listed.place)
+    if n_sides == 1:
+        return [side_of_column(listed.rows, listed.place)]
+    return sides_of_rule_texts(exact_text(listed.rows), listed.place)
+
+
+def _refuse_blank_itemsets(listed: Listed, sides: list[Side]) -> None:
+    """The empty itemset holds in every transaction, which is not what a missing value means."""
+    if len(sides) > 1:
+        return
+    for row in np.flatnonzero(sides[0].sets.tidied().sizes == 0).tolist():
+        given = listed.rows[row] if isinstance(listed.rows, list) else listed.rows[row].as_py()
+        if not (given.strip() if isinstance(given, str) else np.iterable(given)):
+            raise InputError(
+                f"{listed.place(row)}: the itemset is missing. Give its items, or remove the row."
+            )
+
+
+def _parsed_table(source: Tabled, kind: type[PatternTable]) -> Parsed:
+    cells, place, header = source.cells, source.cells.place, source.header
+    names = _item_columns(source, kind)
+    columns = [Listed(source.objects.get(name, cells.table[name]), place) for name in names]
+    sides = [side for column in columns for side in _listed_sides(column, len(kind._SIDES) // len(names))]
+    _refuse_blank_itemsets(columns[0], sides)
+    measured, own = sorted_columns(cells.table, kind, names)
+    is_ours = "n" in measured
+    labels = label_lists(cells, kind._LABELS, sides) if is_ours and own.keys() >= {*kind._LABELS} else []
+    own = {name: given for name, given in own.items() if not (labels and name in kind._LABELS)}
+    if header.computed is not None:
+        computed = header.computed.intersection(own)
+    else:
+        computed = computed_columns(own if is_ours else ())
+    groups = tuple(name for name in header.origin.group_columns if name in own)
+    rest = {
+        "added": typed_columns(cells, own, header.types, computed),
+        "measures": tuple(
+            name for name in measured if name in kind._MEASURES and name not in kind._USUAL_COLUMNS
+        ),
+        "origin": replace(header.origin, group_columns=groups),
+        "computed": computed,
+    }
+    counts = replace(cells, table=pa.table({name: cells.table[given] for name, given in measured.items()}))
+    has_integer_items = header.types.get(kind._SIDES[0]) == pa.int64()
+    return Parsed(sides, place, counts, rest, labels, has_integer_items, is_foreign(cells.table))
+
+
+def _labelled(vocabulary: Vocabulary, sides: Sequence[Side], labels: Sequence[pa.Array]) -> Vocabulary:
+    codes = np.concatenate([side.coded_by(vocabulary).codes for side in sides])
+    # The extra last place takes the labels of blank items.
+    source_of_item = np.zeros(len(vocabulary) + 1, np.int64)
+    source_of_item[codes] = np.arange(len(codes))
+    attributes = pa.table({"label": pa.concat_arrays(labels).take(source_of_item[:-1])})
+    return Vocabulary(vocabulary.labels, Catalogue(attributes, "label"))
+
+
+def _item_columns(source: Tabled, kind: type[PatternTable]) -> list[str]:
+    names = source.cells.table.column_names
+    present = set(map(folded, names))
+    layouts: list[list[tuple[str, ...]]] = (
+        [[sources.ANTECEDENT, sources.CONSEQUENT], [sources.RULE]] if kind is Rules else [[sources.ITEMS]]
+    )
+    for layout in layouts:
+        found = [next((name for name in spellings if name in present), None) for spellings in layout]
+        if all(found):
+            return [find_column(names, name, place=source.name) for name in found]
+    wanted = "'antecedent' and 'consequent', or one called 'rule'" if kind is Rules else "'items'"
+    near = [name for side in kind._SIDES if side not in present for name in near_matches(side, names)[:1]]
+    raise InputError(
+        f"{source.name} has the columns {', '.join(names[:20]) or '(none)'}, but {kind.__name__.lower()} are "
+        f"read from {wanted}. Rename {' and '.join(map(repr, near)) or 'the columns that hold them'}."
+    )
+
 
 _DEFAULTS = ReadOptions()
 

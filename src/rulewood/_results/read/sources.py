@@ -26,9 +26,9 @@ from rulewood._io import (
 from rulewood._io.cells import folded, tidy_name
 from rulewood._io.files import DATA_SUFFIXES, suffix_of
 from rulewood._io.frames import frame_places, library_of
-from rulewood._results.export.file_metadata import HEADER_KEY, Header, parsed_header
+from rulewood._results.header import HEADER_KEY, Header, parsed_header
 from rulewood._results.notation import ARROW, Place, excerpt
-from rulewood._results.read.other_tools import r_table
+from rulewood._results.read.items import r_table
 from rulewood._runtime.errors import InputError, warn
 from rulewood._runtime.job import Job
 

@@ -10,7 +10,7 @@ from rulewood._assessment.batching import distinct_sets
 from rulewood._assessment.corrections import NumberOfTests, corrected
 from rulewood._assessment.strata import Adjustment, check_adjust, with_adjusted
 from rulewood._results.patterns import Origin, Patterns
-from rulewood._results.rules import Rules
+from rulewood._results.tables import Rules
 from rulewood._runtime.arrays import Floats
 from rulewood._runtime.errors import InputError, LimitError, option
 from rulewood._runtime.job import Job

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from rulewood._kernels.rows.later_items import trips_with_later_items
+from rulewood._kernels.baskets import trips_with_later_items
 from rulewood._runtime.arrays import Bools, Codes, Counts, Floats
 from rulewood._runtime.errors import InputError, by_interface
 from rulewood._runtime.free_memory import fits, require_memory

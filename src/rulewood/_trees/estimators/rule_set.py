@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rulewood._results.rules import Rules
+from rulewood._results.tables import Rules
 from rulewood._runtime.arrays import Array, Counts, Floats
 from rulewood._runtime.job import Job
 from rulewood._runtime.validation import check_integer

@@ -1,7 +1,7 @@
 """A model as indented text, and as a Graphviz graph."""
 
 from rulewood._columns.conditions import number_text
-from rulewood._results.export.format_cells import printable
+from rulewood._results.notation import printable
 from rulewood._runtime.errors import InputError, option
 from rulewood._trees.committee import Committee
 from rulewood._trees.export.equation_text import equation_parts, equation_text

@@ -1,19 +1,78 @@
-"""The table as the page's script reads it: compact arrays in JSON, with no digit lost."""
+"""Puts the report together."""
 
 import base64
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from rulewood._results.export.format_cells import exact_text, is_number, is_text, plain
-from rulewood._results.export.report.headings import change_column, first_columns, headings
-from rulewood._results.export.report.item_names import ItemNames
-from rulewood._results.export.report.order import Order
-from rulewood._results.export.report.subject import Subject
-from rulewood._results.notation import as_large_text, spelled_items
+from rulewood._results.notation import as_large_text, exact_text, is_number, is_text, plain, spelled_items
+from rulewood._results.protocol import ResultTable
+from rulewood._results.report.headings import change_column, first_columns, headings
+from rulewood._results.report.order import Order, gathered, opening_order
+from rulewood._results.report.script import joined_script
+from rulewood._results.report.sentences import leading_findings
+from rulewood._results.report.subject import ItemNames, Subject
+from rulewood._results.report.summary import figures, settings_caption, settings_in_words
 from rulewood._runtime.arrays import Array, numpy_codes
+from rulewood._version import __version__
+
+MAX_ROWS = 1_000_000
+
+
+def report_page(table: ResultTable, title: str | None = None) -> str:
+    subject = Subject(table)
+    order = opening_order(subject)
+    held, held_order = _first_rows(subject, order) if len(table) > MAX_ROWS else (subject, order)
+    templates = Environment(
+        loader=PackageLoader(__package__, "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
+    page = templates.get_template("page.html").render(
+        title=title or _usual_title(subject),
+        noun=subject.noun,
+        figures=figures(subject),
+        settings=settings_in_words(subject),
+        settings_caption=settings_caption(subject),
+        remark=subject.origin.remark,
+        findings=leading_findings(subject, order),
+        n_rows=len(table),
+        n_held=len(held),
+        order=order.words,
+        data=payload(held, held_order) if len(table) else None,
+        script=joined_script(),
+        version=__version__,
+    )
+    # A title from the command line may hold a byte that was not valid text.
+    return page.encode(errors="replace").decode()
+
+
+def _first_rows(subject: Subject, order: Order) -> tuple[Subject, Order]:
+    """The first `MAX_ROWS` of the opening order, less a last rule whose groups do not all fit."""
+    if subject.groups:
+        rows = gathered(subject, order.rows)
+        patterns = subject.pattern_of_row[rows[: MAX_ROWS + 1]]
+        rows = rows[: np.count_nonzero(patterns != patterns[-1]) or MAX_ROWS]
+        rows = order.rows[np.isin(order.rows, rows)]
+    else:
+        rows = order.rows[:MAX_ROWS]
+    kept = np.sort(rows)
+    return Subject(subject.table[kept]), replace(order, rows=np.searchsorted(kept, rows))
+
+
+def _usual_title(subject: Subject) -> str:
+    if subject.is_comparison:
+        return "How the rules changed"
+    title = "Association rules" if subject.is_rules else "Items that occur together"
+    return f"{title} by {' and '.join(subject.groups)}" if subject.groups else title
+
 
 # columns.js computes these from the counts, to the same bits as long as a product of two counts is exact.
 _FROM_COUNTS = ("support", "confidence", "lift", "leverage", "jaccard", "conviction", "odds_ratio")

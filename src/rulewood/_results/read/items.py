@@ -1,25 +1,126 @@
-"""From whatever spells a column of itemsets (text, Arrow lists, Python collections) to coded sets."""
+"""From whatever spells a column of itemsets (text, other tools' output, lists, collections) to coded sets."""
 
+import csv
+import io
 import re
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from rulewood._kernels.text import labels as kernel
-from rulewood._results.export.format_cells import is_text, plain
-from rulewood._results.notation import Form, Place, as_large_text, excerpt, is_list, list_offsets, parsed
+from rulewood._results.notation import (
+    Form,
+    Place,
+    as_large_text,
+    concatenated,
+    excerpt,
+    is_list,
+    is_text,
+    list_offsets,
+    parsed,
+    plain,
+)
 from rulewood._results.patterns import Patterns
-from rulewood._results.read.other_tools import Spelled, bracketed_sides
 from rulewood._runtime.errors import InputError
 from rulewood._transactions.sets import Sets
 from rulewood._transactions.vocabulary import Item, Vocabulary, encode_items, merge_vocabularies
+
+
+class Spelled(NamedTuple):
+    """A column of text for each side, in which the tool put `joiner` between items and quoted none."""
+
+    sides: list[pa.Array]
+    joiner: str
+    place: Place
+
+
+class _Format(NamedTuple):
+    tool: str
+    line: re.Pattern[str]  # a group for each side
+    joiner: str
+    marked: str  # a line that has this is a pattern; the others are the tool's headings
+
+
+def _format(tool: str, line: str, joiner: str, marked: str = r"\S") -> _Format:
+    return _Format(tool, re.compile(line), joiner, marked)
+
+
+_SPMF_END = r" ?#SUP: ?\d+\b.*"
+_WEKA_END = r" +<?conf:\(.*"
+_FORMATS = {
+    2: (
+        _format("SPMF", rf"(.*?) ?==> ([^#]*[^# ]){_SPMF_END}", " "),
+        _format("Weka", rf"\d+\. \[(.*?)\]: \d+ ==> \[(.*)\]: \d+{_WEKA_END}", ",", " ==> "),
+        _format("Weka", rf"\d+\. (.+?) \d+ ==> (.+) \d+{_WEKA_END}", " ", " ==> "),
+        _format("efficient-apriori", r"\{(.*?)\} -> \{(.*)\} \(conf: .*\)", ","),
+    ),
+    1: (
+        _format("SPMF", rf"(?!.*(?:==>| -1 ))([^#]*[^# ]){_SPMF_END}", " "),
+        _format("Weka", r"([^=]+=.+) \d+", " ", r"^(?!.*==>|=|\w[\w ]*: )[^=]+=.* \d+$"),
+    ),
+}
+_LONGEST_LINE = 2_000
+_LINES_TO_JUDGE_BY = 200
+
+
+def printed_patterns(lines: pa.Array, n_sides: int, place: Place) -> Spelled | None:
+    """None where the lines are in none of these tools' forms."""
+    first = [line for line in lines[:_LINES_TO_JUDGE_BY].to_pylist() if line and len(line) < _LONGEST_LINE]
+    has_weka_headings = any(line.startswith(("Large Itemsets", "Size of set of large")) for line in first)
+    for form in _FORMATS[n_sides]:
+        if n_sides == 1 and form.tool == "Weka" and not has_weka_headings:
+            continue
+        if any(form.line.fullmatch(line.strip()) for line in first):
+            return _spelled(form, lines.to_pylist(), place)
+    return None
+
+
+def _spelled(form: _Format, lines: list[str | None], place: Place) -> Spelled:
+    rows, matches = [], []
+    for row, line in enumerate((line or "").strip() for line in lines):
+        if re.search(form.marked, line):
+            if (match := form.line.fullmatch(line)) is None:
+                raise InputError(
+                    f"{place(row)}: {excerpt(line)} is not written as {form.tool} writes the other lines. "
+                    "Correct or remove it."
+                )
+            rows.append(row)
+            matches.append(match.groups())
+    sides = [pa.array(side, pa.large_string()) for side in zip(*matches, strict=True)]
+    return Spelled(sides, form.joiner, lambda at: place(rows[at]))
+
+
+def bracketed_sides(lines: pa.Array) -> list[pa.Array] | None:
+    """The two lists of each rule like `[a, b] => [c]`, if every rule is like that."""
+
+    rule = r"^\s*\[(?P<left>.*?)\] ?(?:==?>|-?->) ?\[(?P<right>.*)\]\s*$"
+    if not len(lines) or pc.extract_regex(lines[:1], rule).null_count:
+        return None
+    parts = pc.extract_regex(lines, rule)
+    return None if parts.null_count else [concatenated("[", side, "]") for side in parts.flatten()]
+
+
+def r_table(text: str) -> pa.Table | None:
+    """What arules' `write` saved, if it holds a quote: R writes one as `\\"`, which is no CSV."""
+    header = re.match(r'(?:"",)?"(?:rules|items)"(.)"support"', text)
+    if header is None or '\\"' not in text:
+        return None
+    try:
+        names, *rows = filter(None, csv.reader(io.StringIO(text.replace('\\"', '""')), delimiter=header[1]))
+    except csv.Error:
+        return None
+    # The header has no cell for the row names.
+    if any(len(row) - len(names) not in (0, 1) for row in rows):
+        return None
+    return pa.table({name: [row[at - len(names)] for row in rows] for at, name in enumerate(names) if name})
+
 
 # How Python starts to print a collection of items; `{1, 2}` means the same in both notations.
 _PYTHON_COLLECTION = (
@@ -219,3 +320,106 @@ def _sides_of_mixture(rows: list[Any], n_sides: int, place: Place) -> list[Side]
         sets = Sets.joined([half.coded_by(vocabulary) for half in halves]).take(order)
         sides.append(Side(vocabulary, sets, negations=halves[0].negations))
     return sides
+
+
+Pieces = tuple[str, ...]
+
+# What tools print around items: numbers, the names of measures, brackets and connectives.
+_NOISE = re.compile(
+    r"(?i)(?<![^\W_])(?:\d+(?:\.\d*)?(?:e[-+]?\d+)?%?|if|then|and|supp?|support|conf|confidence|lift|count)"
+    r"(?![^\W_])|[][()<>#:=&^;|'\"]"
+)
+_ROWS_TO_JUDGE_BY = 100
+
+
+def rejoined(side: Side, items: Vocabulary, place: Place, *, never_quoted: bool) -> Side:
+    """With runs of pieces joined again, where that is the one reading whose items the data all has.
+
+    Pieces that the data has as they stand are left, unless the text comes from a tool that quotes nothing.
+    """
+    known = np.append(items.codes_of(side.vocabulary) >= 0, True)
+    if side.joiner is None or items.is_integer or (known.all() and not never_quoted):
+        return side
+    joinable = _items_in_pieces(items, side.joiner)
+    texts = side.vocabulary.texts.to_pylist()
+    first_pieces = {pieces[0] for pieces in joinable}
+    doubtful = side.sets.holds_any(np.array([*(text in first_pieces for text in texts), False]))
+    if not never_quoted:
+        doubtful &= side.sets.holds_any(~known)
+    if not doubtful.any():
+        return side
+    joinable |= {(text,): [text] for text, is_known in zip(texts, known, strict=False) if is_known}
+    longest = max(map(len, joinable))
+    rows = np.split(side.sets.codes, side.sets.offsets[1:-1])
+    sets: list[Sequence[str]] = [[texts[code] for code in codes if code >= 0] for codes in rows]
+    for row in np.flatnonzero(doubtful).tolist():
+        readings = _readings(tuple(sets[row]), joinable, longest)
+        if len(readings) > 1:
+            raise InputError(
+                f"{place(row)}: this may mean the items {list(readings[0])} or {list(readings[1])}, and the "
+                'data has both. Write the patterns as lists, or as {"nuts, salted", tea} with no measures.'
+            )
+        sets[row] = readings[0] if readings else sets[row]
+    vocabulary, codes = encode_items(pa.array([item for each in sets for item in each], pa.string()))
+    return Side(vocabulary, Sets.of_sizes(np.array([len(each) for each in sets]), codes))
+
+
+def _items_in_pieces(items: Vocabulary, joiner: str) -> dict[Pieces, list[str]]:
+    found: dict[Pieces, list[str]] = {}
+    for item in items.texts.filter(pc.match_substring(items.texts, joiner)).to_pylist():
+        # The notation leaves an interval such as [2,5) whole.
+        cuts = re.split(rf"(?<![\[(]){joiner}(?![-+\d.eInf]*[\])])" if joiner == "," else joiner, item)
+        for parts in (item.split(joiner), cuts):
+            pieces = tuple(filter(None, map(str.strip, parts)))
+            if pieces and pieces != (item,) and item not in found.setdefault(pieces, []):
+                found[pieces].append(item)
+    return found
+
+
+def _readings(pieces: Pieces, items: dict[Pieces, list[str]], longest: int) -> list[Pieces]:
+    """Up to two ways to read the pieces as items."""
+    ending_at: list[list[Pieces]] = [[()]]
+    for end in range(1, len(pieces) + 1):
+        ways = [
+            (*way, item)
+            for start in range(max(0, end - longest), end)
+            for item in items.get(pieces[start:end], ())
+            for way in ending_at[start]
+        ]
+        ending_at.append(ways[:2])
+    return ending_at[-1]
+
+
+def refuse_foreign_text(sides: Sequence[Side], items: Vocabulary, place: Place) -> None:
+    """Refuse a file if most lines have an unknown item made of known items, measures and brackets."""
+    garbled: dict[int, str] = {}
+    for side in sides:
+        first = side.sets.slice(0, _ROWS_TO_JUDGE_BY)
+        unknown = np.append(items.codes_of(side.vocabulary) < 0, False)[first.codes]
+        for row, code in zip(first.owners()[unknown].tolist(), first.codes[unknown].tolist(), strict=True):
+            if row not in garbled and _wraps_items(text := side.vocabulary.texts[code].as_py(), items):
+                garbled[row] = text
+    if 2 * len(garbled) > min(len(sides[0].sets), _ROWS_TO_JUDGE_BY):
+        row = min(garbled)
+        raise InputError(
+            f"{place(row)}: {excerpt(garbled[row])} is no item of the data, and looks like several items, or "
+            "like an item among measures. Write each set in braces, with commas between its items: {a, b}."
+        )
+
+
+def _wraps_items(text: str, items: Vocabulary) -> bool:
+    def known(names: list[str]) -> list[bool]:
+        wanted, codes = encode_items(pa.array(names, pa.string()))
+        return list(np.append(items.codes_of(wanted) >= 0, False)[codes])
+
+    joined = re.split(r"(?i) (?:&+|\^|and) |[;|]", text)
+    if "#SUP:" in text or (len(joined) > 1 and all(known(joined))):
+        return True
+    words = re.findall(r"[^][()<>#&^;|'\"\s]+", text)
+    is_item = known(words)
+    if any(is_item) and all(
+        item or not _NOISE.sub("", word) for item, word in zip(is_item, words, strict=True)
+    ):
+        # Two words that are items may well name a third, such as "chocolate milk".
+        return items.is_integer or not re.fullmatch(r"[^\W\d]+ [^\W\d]+", text)
+    return all(known([_NOISE.sub("", text)]))

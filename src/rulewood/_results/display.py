@@ -10,8 +10,8 @@ from typing import TextIO
 import numpy as np
 import pyarrow as pa
 
-from rulewood._results.export.format_cells import is_number, printable, short_text, shortened
-from rulewood._results.export.protocol import ResultTable
+from rulewood._results.notation import is_number, printable, short_text, shortened
+from rulewood._results.protocol import ResultTable
 
 _ROWS = 20
 _LONGEST_CELL = 60

@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rulewood._results.export.format_cells import plain
-from rulewood._results.export.protocol import ResultTable
-from rulewood._results.export.report.headings import first_columns, plain_heading
-from rulewood._results.export.report.subject import CHANGED, Subject
+from rulewood._results.notation import plain
+from rulewood._results.protocol import ResultTable
+from rulewood._results.report.headings import first_columns, plain_heading
+from rulewood._results.report.subject import CHANGED, Subject
 from rulewood._runtime.arrays import Counts, Floats
 from rulewood._runtime.errors import InputError
 

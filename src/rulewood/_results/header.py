@@ -8,8 +8,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from rulewood._results.export.protocol import ResultTable, Table
 from rulewood._results.patterns import Origin, Search, computed_columns
+from rulewood._results.protocol import ResultTable, Table
 from rulewood._runtime.errors import InputError
 
 VERSION = 2

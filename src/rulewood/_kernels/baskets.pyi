@@ -1,6 +1,6 @@
-from typing import final
+from typing import Any, final
 
-from rulewood._runtime.arrays import Codes, Counts
+from rulewood._runtime.arrays import Codes, Counts, Floats
 
 @final
 class Recommender:
@@ -15,3 +15,17 @@ class Recommender:
     ) -> None: ...
     def best_offers(self, offsets: Counts, codes: Codes, k: int, stop: Codes) -> tuple[Counts, Codes]: ...
     def hits(self, offsets: Counts, codes: Codes, k: int, stop: Codes) -> int: ...
+
+def trips_with_later_items(
+    trips: Any,
+    starts: Counts,
+    stops: Counts,
+    present_codes: Codes,
+    later_codes: Codes,
+    new_only: bool,
+    first: int,
+    last: int,
+    ends: Counts,
+    out: tuple[Codes, Floats | None] | None,
+    stop: Codes,
+) -> None: ...

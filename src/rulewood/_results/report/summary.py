@@ -5,8 +5,8 @@ from urllib.parse import urlencode
 
 import numpy as np
 
-from rulewood._results.export.report.subject import Subject
-from rulewood._results.export.report.wording import described_settings
+from rulewood._results.report.headings import described_settings
+from rulewood._results.report.subject import Subject
 
 _OF_COMPUTED_COLUMNS = ("adjust", "weight", "distinct", "test_adjust", "alternative", "alpha")
 _VERDICTS = ("weaker", "stronger", "held", "inconclusive", "no_evidence")

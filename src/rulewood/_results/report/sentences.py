@@ -6,11 +6,10 @@ from typing import Any
 
 from markupsafe import Markup, escape
 
-from rulewood._results.export.format_cells import exact_text
-from rulewood._results.export.report.item_names import ItemNames
-from rulewood._results.export.report.order import Order, ranked
-from rulewood._results.export.report.subject import Subject
-from rulewood._results.export.report.wording import counted, listed, percent, rounded
+from rulewood._results.notation import exact_text
+from rulewood._results.report.headings import counted, listed, percent, rounded
+from rulewood._results.report.order import Order, ranked
+from rulewood._results.report.subject import ItemNames, Subject
 from rulewood._runtime.arrays import Counts
 
 _SENTENCES = 20

@@ -1,4 +1,4 @@
-"""Each rule as a point."""
+"""Pictures of measures: rules as points, and items as bars."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -6,14 +6,14 @@ import numpy as np
 import pyarrow.compute as pc
 
 from rulewood._results.base import PatternTable
-from rulewood._results.export.display import caption
-from rulewood._results.export.format_cells import exact_text, is_number
-from rulewood._results.itemsets import Itemsets
-from rulewood._results.notation import spelled_items, spelled_sets
-from rulewood._results.rules import Rules
+from rulewood._results.display import caption
+from rulewood._results.notation import exact_text, is_number, spelled_items, spelled_sets
+from rulewood._results.tables import Itemsets, Rules
 from rulewood._runtime.arrays import Counts, Floats
+from rulewood._runtime.validation import check_integer
+from rulewood._transactions.countable import Countable, check_countable
 from rulewood.plot import _canvas as canvas
-from rulewood.plot._scales import finite_range, highest, needs_log_scale, shares
+from rulewood.plot._canvas import finite_range, highest, needs_log_scale, shares
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -171,3 +171,44 @@ def _add_legend(ax: "Axes", marks: list[Any], names: list[str], title: str) -> N
         [legend.get_title(), *legend.get_texts()], [canvas.label(title), *names], strict=True
     ):
         text.update({"text": name, **canvas.AS_TYPED})
+
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def item_frequency(db: Countable, *, top: int = 20, ax: "Axes | None" = None) -> "Axes":
+    """Draw the support of the most frequent items as bars, each with its count.
+
+    Parameters
+    ----------
+    db : Transactions
+        The transactions.
+    top : int
+        How many items to draw.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default, a new figure of the size that the labels need.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
+
+    Examples
+    --------
+    >>> import rulewood as rw
+    >>> db = rw.from_baskets([["tea", "jam"], ["tea", "oat"], ["tea"]])
+    >>> rw.plot.item_frequency(db).figure.savefig("picture.png")
+    """
+    db = check_countable(db)
+    codes = highest(db._item_counts.astype(np.float64), check_integer("top", top, least=1))
+    counts = db._item_counts[codes]
+    ax = canvas.axes(ax, 7.5, 1.2 + 0.24 * len(codes))
+    bars = ax.barh(np.arange(len(codes)), counts / max(len(db), 1), color=canvas.PALETTE[0])
+    ax.bar_label(bars, [f"{count:,}" for count in counts], padding=3, fontsize=canvas.FONT_SIZE - 1)
+    names = [canvas.label(item) for item in db._vocabulary.distinct_names(codes.astype(np.int32)).to_pylist()]
+    ax.set_yticks(np.arange(len(codes)), names, fontsize=canvas.FONT_SIZE, **canvas.AS_TYPED)
+    ax.set(xlabel="support", ylim=(len(codes) - 0.3, -0.7), xmargin=0.1)
+    ax.spines[["top", "right"]].set_visible(False)
+    canvas.title(ax, canvas.share_shown(len(codes), len(db._vocabulary), "items", "the most frequent"))
+    return ax

@@ -1,28 +1,75 @@
-"""CSV and JSON, put together column by column with Arrow's string kernels."""
+"""Result tables and plain Arrow tables as files."""
 
+import datetime
+import io
 import json
+import math
+import os
 from collections.abc import Callable, Iterator
-from typing import BinaryIO
+from functools import partial
+from pathlib import Path
+from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rulewood._results.export.file_metadata import HEADER_KEY, Table, header_text, parts_of, stored_columns
-from rulewood._results.export.format_cells import exact_text, is_number, plain
+from rulewood._results.header import HEADER_KEY, Table, header_text, parts_of, stored_columns
 from rulewood._results.notation import (
     as_large_text,
     concatenated,
+    exact_text,
     is_list,
+    is_number,
     joined_lists,
     list_offsets,
+    plain,
     quoted_where,
+    short_text,
     spelled_items,
     spelled_sets,
 )
 from rulewood._runtime.arrays import text_buffers
+from rulewood._runtime.atomic_write import replacing
+from rulewood._runtime.errors import InputError, LimitError, option
 from rulewood._runtime.job import Job
 from rulewood._transactions.sets import Sets
+
+__all__ = ["SUFFIXES", "write_csv", "write_table"]
+
+
+def write_table(table: Table, path: str | os.PathLike[str], *, title: str | None = None) -> None:
+    """Write the format that the extension names. Only a report shows `title`."""
+    if not isinstance(title, str | None):
+        raise InputError(f"{option('title')} must be text, not {title!r}.")
+    with replacing(path) as draft:
+        writer = _WRITERS.get(Path(path).suffix.lower())
+        if writer is None:
+            raise InputError(
+                f"cannot tell what to write to {path}. End the name in one of {', '.join(SUFFIXES)}."
+            )
+        with draft.open("wb") as stream:
+            (partial(_write_report, title=title) if writer is _write_report else writer)(table, stream)
+
+
+def _write_parquet(table: Table, stream: BinaryIO) -> None:
+    import pyarrow.parquet as pq
+
+    schema = stored_columns(table[:0]).schema
+    if not isinstance(table, pa.Table):
+        schema = schema.with_metadata({HEADER_KEY: header_text(table)})
+    with pq.ParquetWriter(stream, schema) as writer:
+        for part in parts_of(table):
+            writer.write_table(stored_columns(part).cast(schema))
+
+
+def _write_report(table: Table, stream: BinaryIO, title: str | None = None) -> None:
+    from rulewood._results.report.page import report_page
+
+    if isinstance(table, pa.Table):
+        raise InputError("only rules and itemsets make an .html report. Write this table as .csv or .xlsx.")
+    stream.write(report_page(table, title).encode())
+
 
 # A spreadsheet runs a cell that starts so, unless it is a mere number or sign; an apostrophe keeps it text.
 _FORMULA = r"\s*[-+=@]"
@@ -158,3 +205,104 @@ def _number_text(column: pa.Array) -> pa.Array:
         return texts
     pointless = pc.and_not(pa.array(whole), pc.match_substring(texts, "e"))
     return pc.if_else(pointless, concatenated(texts, ".0"), texts)
+
+
+MAX_ROWS = 1_048_575  # below the header
+MAX_COLUMNS = 16_384
+MAX_CELL_LENGTH = 32_767
+
+_LONGEST_NUMBER = 10**15  # a spreadsheet keeps 15 digits
+_FIRST_DATE = datetime.date(1900, 3, 1)
+_OTHER_FORMATS = "Write .csv or .parquet instead"
+
+
+class _Exact(float):
+    """XlsxWriter formats a number to 16 digits, where a double needs 17."""
+
+    def __format__(self, _: str) -> str:
+        return repr(self).upper()
+
+
+def write_workbook(table: Table, stream: BinaryIO) -> None:
+    """The rows on the first sheet; the header with the version on a hidden one."""
+    import tempfile
+
+    import xlsxwriter
+
+    sample = stored_columns(table[:200])
+    if len(table) > MAX_ROWS or sample.num_columns > MAX_COLUMNS:
+        raise LimitError(
+            f"a sheet holds {MAX_ROWS:,} rows of {MAX_COLUMNS:,} columns, but this table has {len(table):,} "
+            f"rows of {sample.num_columns:,}. {_OTHER_FORMATS}, or fewer rows."
+        )
+    # The archive is made in memory, so that a full disk raises a plain OSError.
+    archive = io.BytesIO()
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        book = xlsxwriter.Workbook(archive, {"constant_memory": True, "tmpdir": scratch, "use_zip64": True})
+        _fill(book, table, sample)
+        if not isinstance(table, pa.Table):
+            hidden = book.add_worksheet(HEADER_KEY)
+            # With no space, because a cell is trimmed when it is read.
+            header = json.dumps(json.loads(header_text(table)), separators=(",", ":")).replace(" ", r"\u0020")
+            cells = (header[at : at + MAX_CELL_LENGTH] for at in range(0, len(header), MAX_CELL_LENGTH))
+            for row, text in enumerate([HEADER_KEY, *cells]):
+                _write_text(hidden, row, 0, text)
+            hidden.hide()
+        book.close()
+    stream.write(archive.getbuffer())
+
+
+def _fill(book: Any, table: Table, sample: pa.Table) -> None:
+    sheet = book.add_worksheet(type(table).__name__.lower())
+    bold, date = book.add_format({"bold": True}), book.add_format({"num_format": "yyyy-mm-dd"})
+    for at, name in enumerate(sample.column_names):
+        sheet.set_column(at, at, min(60, max(10, len(name) + 4, *map(len, short_text(sample[at])))))
+        _write_text(sheet, 0, at, name, bold)
+    sheet.freeze_panes(1, 0)
+    sheet.autofilter(0, 0, len(table), sample.num_columns - 1)
+    rows = (row for part in parts_of(table) for row in zip(*map(_cells, stored_columns(part)), strict=True))
+    for row, cells in enumerate(rows, 1):
+        for at, cell in enumerate(cells):
+            if isinstance(cell, float):
+                if math.isfinite(cell):
+                    sheet.write_number(row, at, _Exact(cell))
+                elif not math.isnan(cell):
+                    sheet.write_string(row, at, str(cell))
+            elif isinstance(cell, bool):
+                sheet.write_boolean(row, at, cell)
+            elif isinstance(cell, int) and abs(cell) < _LONGEST_NUMBER:
+                sheet.write_number(row, at, cell)
+            elif isinstance(cell, datetime.date) and cell >= _FIRST_DATE:
+                sheet.write_datetime(row, at, cell, date)
+            elif cell is not None:
+                _write_text(sheet, row, at, str(cell))
+
+
+def _cells(column: pa.ChunkedArray) -> list[Any]:
+    cells = plain(column)
+    native = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_date)
+    return list((cells if any(test(cells.type) for test in native) else exact_text(cells)).to_pylist())
+
+
+def _write_text(sheet: Any, row: int, column: int, text: str, *style: Any) -> None:
+    if len(text) > MAX_CELL_LENGTH:
+        raise LimitError(
+            f"row {row:,}, column {column + 1} has {len(text):,} characters, but a cell of a sheet holds "
+            f"{MAX_CELL_LENGTH:,}. {_OTHER_FORMATS}."
+        )
+    if text.startswith("<r>"):
+        # XlsxWriter would take this for markup of its own, and copy it unescaped.
+        sheet.write_rich_string(row, column, text[:1], text[1:2], text[2:], *style)
+    else:
+        sheet.write_string(row, column, text, *style)
+
+
+_WRITERS: dict[str, Callable[[Table, BinaryIO], None]] = {
+    ".csv": write_csv,
+    ".tsv": partial(write_csv, sep="\t"),
+    ".parquet": _write_parquet,
+    ".json": write_json,
+    ".xlsx": write_workbook,
+    ".html": _write_report,
+}
+SUFFIXES = tuple(_WRITERS)

@@ -1,1 +1,0 @@
-"""Kernels that pass over transactions row by row."""

@@ -1,1 +1,0 @@
-"""Result tables as text, files and the HTML report."""
