@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rulewood._io import Cells, ReadOptions, find_column
-from rulewood._io.core.names import folded
+from rulewood._io.cells import folded
 from rulewood._results.base import PatternTable
 from rulewood._results.notation import Place, exact_text, excerpt
 from rulewood._results.patterns import Patterns, computed_columns
