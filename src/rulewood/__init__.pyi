@@ -13,9 +13,9 @@ from ._assessment.recommend import evaluate_recommendations as evaluate_recommen
 from ._assessment.recommend import recommend as recommend
 from ._assessment.significance import significance as significance
 from ._columns.cuts import cut_points as cut_points
-from ._columns.information import entropy as entropy
-from ._columns.information import information_gain as information_gain
-from ._columns.information import sdr as sdr
+from ._columns.cuts import entropy as entropy
+from ._columns.cuts import information_gain as information_gain
+from ._columns.cuts import sdr as sdr
 from ._info import info as info
 from ._io import read_table as read_table
 from ._loaders.baskets.from_baskets import from_baskets as from_baskets
@@ -39,10 +39,10 @@ from ._search.rules import mine_rules as mine_rules
 from ._search.top_k import top_rules as top_rules
 from ._transactions.transactions import Transactions as Transactions
 from ._transactions.transactions import tidset as tidset
-from ._trees.estimators.model_tree import ModelTreeRegressor as ModelTreeRegressor
-from ._trees.estimators.rule_set import RuleSetClassifier as RuleSetClassifier
+from ._trees.estimators.recommended import ModelTreeRegressor as ModelTreeRegressor
+from ._trees.estimators.recommended import RuleSetClassifier as RuleSetClassifier
+from ._trees.estimators.recommended import TreeClassifier as TreeClassifier
 from ._trees.estimators.textbook import C45Classifier as C45Classifier
 from ._trees.estimators.textbook import ID3Classifier as ID3Classifier
 from ._trees.estimators.textbook import SDRRegressor as SDRRegressor
-from ._trees.estimators.tree_classifier import TreeClassifier as TreeClassifier
 from ._version import __version__ as __version__

@@ -51,7 +51,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     if is_index(path):
         return open_index(path)
     if _JSON_OBJECT.match(head):
-        from rulewood._trees.estimators.load_json import load_model
+        from rulewood._trees.estimators.algorithms import load_model
 
         return load_model(path)
     raise InputError(

@@ -9,6 +9,12 @@ _MOVED = {
     "_patterns.patterns:Origin": "rulewood._results.patterns:Origin",
     "_patterns.patterns:Patterns": "rulewood._results.patterns:Patterns",
     "_patterns.patterns:Search": "rulewood._results.patterns:Search",
+    "_trees.committee:Committee": "rulewood._trees.models:Committee",
+    "_trees.rule_list:RuleList": "rulewood._trees.models:RuleList",
+    "_trees.tree:Candidates": "rulewood._trees.models:Candidates",
+    "_trees.tree:LeafCounts": "rulewood._trees.models:LeafCounts",
+    "_trees.tree:Model": "rulewood._trees.models:Model",
+    "_trees.tree:Tree": "rulewood._trees.models:Tree",
 }
 
 

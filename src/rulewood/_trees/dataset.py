@@ -8,13 +8,20 @@ from rulewood._runtime.arrays import Array
 from rulewood._runtime.errors import LimitError
 from rulewood._runtime.job import Job
 from rulewood._trees.binning import MOST_BINS, Scale, Scaler, bin_table
-from rulewood._trees.features import Feature, chosen_categorical, learn_feature
-from rulewood._trees.inputs.by_class import class_factors, cost_matrix
-from rulewood._trees.inputs.doubtful_columns import screen_columns
-from rulewood._trees.inputs.validate_x import check_fit_inputs, filtered, read_inputs
-from rulewood._trees.inputs.validate_y import encode_classes, encode_numbers, read_target, read_weights
+from rulewood._trees.features import Feature, chosen_categorical, learn_feature, screen_columns
+from rulewood._trees.inputs import (
+    check_fit_inputs,
+    class_factors,
+    cost_matrix,
+    encode_classes,
+    encode_numbers,
+    filtered,
+    read_inputs,
+    read_target,
+    read_weights,
+)
+from rulewood._trees.models import Schema
 from rulewood._trees.tails import OpenScale, Targets
-from rulewood._trees.tree import Schema
 
 MOST_ROWS = 2**31 - 2
 # ID3 and SDR cut between two values and C4.5 at one. The recommended trees also cut dates and ordered

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from rulewood._columns.conditions import shortest_cuts
-from rulewood._columns.information import safe_unit
+from rulewood._columns.cuts import safe_unit
 from rulewood._kernels.trees.nodes import preorder
 from rulewood._runtime.arrays import Array, Floats
 from rulewood._runtime.job import Job
@@ -17,8 +17,8 @@ from rulewood._trees.features import Feature
 from rulewood._trees.growing import Growth, Recipe
 from rulewood._trees.kernel_records import Records, gather_runs
 from rulewood._trees.leaf_rules import count_leaves, counts_from_nodes
+from rulewood._trees.models import Candidates, LeafCounts, Model, Tree
 from rulewood._trees.predict import Walk
-from rulewood._trees.tree import Candidates, LeafCounts, Model, Tree
 
 # The seconds that a cut between two dates is a multiple of, if one of these fits.
 _TIME_STEPS = (86_400, 3_600, 60)

@@ -11,10 +11,7 @@ from rulewood._results.tables import Rules
 from rulewood._runtime.arrays import Array, Counts
 from rulewood._transactions.sets import Sets
 from rulewood._transactions.vocabulary import encode_items
-from rulewood._trees.committee import Committee
-from rulewood._trees.node_paths import paths
-from rulewood._trees.rule_list import RuleList
-from rulewood._trees.tree import LeafCounts, Model
+from rulewood._trees.models import Committee, LeafCounts, Model, RuleList, paths
 
 
 def counts_from_nodes(model: Model) -> LeafCounts:

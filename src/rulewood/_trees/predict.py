@@ -1,24 +1,23 @@
 """Sends rows through a fitted tree, committee or rule list."""
 
 from collections import Counter
-from collections.abc import Callable
-from functools import cache, reduce
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, lru_cache, reduce
+from typing import Any, TypeVar
 
 import numpy as np
 
 from rulewood._io import find_column
 from rulewood._io.frames import Column
 from rulewood._kernels.trees.columns import Columns
-from rulewood._runtime.arrays import Array, Counts, Floats
+from rulewood._runtime.arrays import Array, Bools, Counts, Floats
 from rulewood._runtime.errors import InputError
 from rulewood._runtime.job import Job
-from rulewood._trees.committee import Committee
+from rulewood._trees.conditions import Condition
 from rulewood._trees.dataset import Dataset
 from rulewood._trees.features import encode
-from rulewood._trees.inputs.validate_x import read_inputs
-from rulewood._trees.rule_list import RuleList, first_met
-from rulewood._trees.tree import Model, Schema
+from rulewood._trees.inputs import read_inputs
+from rulewood._trees.models import Committee, LeafCounts, Model, RuleList, Schema
 
 _TASK_ROWS = 1 << 16
 _TASK_PROBABILITIES = 1 << 20
@@ -149,3 +148,65 @@ def _matched_columns(model: Schema, X: Any, estimator: str) -> tuple[list[Column
             "as input."
         )
     return inputs.columns, inputs.n_rows
+
+
+Result = TypeVar("Result")
+
+
+def first_met(
+    rules: Sequence[Sequence[Condition]], array_of: Callable[[int], Array], n_rows: int, job: Job
+) -> Counts:
+    """The position of the first rule that each row meets; the number of rules if it meets none."""
+    first = np.zeros(n_rows, np.int64)
+
+    def decide(rows: slice, matches: Iterator[Bools]) -> None:
+        passed = np.zeros(len(first[rows]), np.min_scalar_type(len(rules)))
+        undecided = np.ones(len(passed), bool)
+        for met in matches:
+            undecided &= ~met
+            passed += undecided
+        first[rows] = passed
+
+    _by_chunks(decide, rules, array_of, n_rows, job)
+    return first
+
+
+def count_rules(model: RuleList, array_of: Callable[[int], Array], targets: Array, job: Job) -> LeafCounts:
+    """The rows that meet each rule, whatever comes before it. A target is a class's position, or -1."""
+    labels = model.labels[:-1]
+
+    def count(rows: slice, matches: Iterator[Bools]) -> list[tuple[Any, Any]]:
+        of_class = cache(lambda label: targets[rows] == label)
+        return [
+            (np.count_nonzero(met), np.count_nonzero(met & of_class(label)))
+            for met, label in zip(matches, labels.tolist(), strict=False)
+        ]
+
+    parts = _by_chunks(count, model.rules, array_of, len(targets), job)
+    met, right = np.array(parts, np.int64).reshape(len(parts), len(labels), 2).sum(axis=0).T
+    totals = np.bincount(targets.astype(np.intp) + 1, minlength=len(model.class_labels) + 1)
+    return LeafCounts(len(targets), met, (right, totals[labels + 1]))
+
+
+def _by_chunks(
+    work: Callable[[slice, Iterator[Bools]], Result],
+    rules: Sequence[Sequence[Condition]],
+    array_of: Callable[[int], Array],
+    n_rows: int,
+    job: Job,
+) -> list[Result]:
+    """`work` is given a chunk of rows and, rule by rule, which of them meet it."""
+    features = {each.column: each.feature for rule in rules for each in rule}
+    arrays = {column: array_of(column) for column in features}
+
+    def run(start: int) -> Result:
+        rows = slice(start, start + _TASK_ROWS)
+        part = {
+            column: np.ascontiguousarray(array[rows], None if features[column].numeric else np.intp)
+            for column, array in arrays.items()
+        }
+        # Rules from one tree have most of their conditions in common.
+        holds = lru_cache(512)(lambda condition: condition.holds(part[condition.column]))
+        return work(rows, (reduce(np.logical_and, map(holds, rule)) for rule in rules))
+
+    return job.map(run, range(0, n_rows, _TASK_ROWS), cost=2.0 * n_rows * len(rules))

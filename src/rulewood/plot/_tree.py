@@ -52,7 +52,7 @@ def tree(model: Any, *, max_depth: int | None = None, ax: "Axes | None" = None) 
     # These load scikit-learn, which the other pictures do without.
     from sklearn.utils.validation import check_is_fitted
 
-    from rulewood._trees.estimators.exports import Exports
+    from rulewood._trees.estimators.base import Exports
     from rulewood.plot._tree_boxes import boxes_of
 
     if not isinstance(model, Exports):

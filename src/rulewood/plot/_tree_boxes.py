@@ -6,13 +6,9 @@ import numpy as np
 
 from rulewood._runtime.arrays import Counts
 from rulewood._runtime.errors import InputError, option
-from rulewood._trees.committee import Committee
-from rulewood._trees.export.equation_text import equation_parts
-from rulewood._trees.export.text_dot import class_weights, fit_counts, outcome
+from rulewood._trees.export.text import class_weights, equation_parts, fit_counts, outcome
 from rulewood._trees.linear.equations import LinearModel
-from rulewood._trees.node_paths import branch_conditions
-from rulewood._trees.rule_list import RuleList
-from rulewood._trees.tree import Model, Schema, Tree
+from rulewood._trees.models import Committee, Model, RuleList, Schema, Tree, branch_conditions
 from rulewood.plot import _canvas as canvas
 
 _MOST_ROWS = 150

@@ -13,7 +13,7 @@ from rulewood._io import find_column
 from rulewood._results.notation import printable
 from rulewood._runtime.arrays import Array
 from rulewood._runtime.errors import InputError, RulewoodWarning
-from rulewood._trees.inputs.validate_y import encode_numbers, missing_targets
+from rulewood._trees.inputs import encode_numbers, missing_targets
 
 _LONGEST_HEADINGS = 60
 _MOST_LISTED_CLASSES = 100

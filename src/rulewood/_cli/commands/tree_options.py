@@ -105,7 +105,7 @@ def recommendation(model: Any) -> str | None:
 def _classes(data: "Labelled") -> dict[str, Any]:
     """Each class by its printed label."""
     from rulewood._columns.conditions import value_label
-    from rulewood._trees.inputs.validate_y import encode_classes
+    from rulewood._trees.inputs import encode_classes
 
     return {value_label(value): value for value in encode_classes(data.y.column(0))[0].tolist()}
 

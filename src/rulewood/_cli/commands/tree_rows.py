@@ -11,7 +11,7 @@ from rulewood._io import find_column
 from rulewood._runtime.arrays import Array, Bools
 from rulewood._runtime.errors import InputError, option
 from rulewood._runtime.validation import check_integer, check_number
-from rulewood._trees.inputs.validate_y import missing_targets
+from rulewood._trees.inputs import missing_targets
 
 _MOST_NUMBERED_CLASSES = 10
 

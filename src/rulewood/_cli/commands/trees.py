@@ -125,7 +125,7 @@ def run_predict(args: Args) -> None:
     from rulewood._cli.commands.tree_evaluation import summary_if_labelled
     from rulewood._io import ReadOptions, read_cells
     from rulewood._runtime.job import Job
-    from rulewood._trees.estimators.load_json import load_model
+    from rulewood._trees.estimators.algorithms import load_model
 
     refuse_overwriting([args.model, args.table], args.output or ())
     model = load_model(args.model).set_params(n_jobs=args.n_jobs)

@@ -1,24 +1,345 @@
-"""What the estimators that hold trees share."""
+"""What the estimators share: fitting, predicting, showing and saving."""
 
+import html
+import os
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
+from sklearn.base import BaseEstimator, ClassifierMixin, is_regressor
+from sklearn.utils.validation import check_is_fitted
 
+from rulewood._io.frames import Column
 from rulewood._results.tables import Rules
-from rulewood._runtime.arrays import Array, Counts, Floats
+from rulewood._runtime.arrays import Array, Bools, Counts, Floats
+from rulewood._runtime.errors import InputError, option
 from rulewood._runtime.job import Job
-from rulewood._trees.committee import Committee
-from rulewood._trees.dataset import Dataset
-from rulewood._trees.estimators.estimator import Classifier, Estimator, wants_new_counts
-from rulewood._trees.export import node_tables
+from rulewood._runtime.pickling import stamped, unstamped
+from rulewood._runtime.validation import check_integer
+from rulewood._trees.binning import MOST_BINS
+from rulewood._trees.dataset import Dataset, Style
+from rulewood._trees.export import json_model, sql, tables, text
+from rulewood._trees.features import encode, learn_feature
 from rulewood._trees.fitting import grow_model, training_counts
-from rulewood._trees.inputs.validate_y import encode_numbers, read_target
+from rulewood._trees.growing import Recipe
+from rulewood._trees.inputs import encode_numbers, read_target, read_weights
 from rulewood._trees.leaf_rules import count_leaves, joined_counts, leaf_rules
+from rulewood._trees.models import Committee, LeafCounts, Model
 from rulewood._trees.predict import Walk, member_nodes
-from rulewood._trees.tree import LeafCounts, Model
+
+
+class Exports(BaseEstimator):
+    n_jobs: int | None
+    _model: Any
+    _leaf_counts: LeafCounts
+
+    def explain(self, X: Any) -> pa.Table:
+        """Show the leaves or rules behind each row's prediction.
+
+        Parameters
+        ----------
+        X : frame, dict of columns or 2D array
+            Rows, as for `predict`.
+
+        Returns
+        -------
+        pyarrow.Table
+            A line for each leaf or rule that took part: `row` (its position in `X`), `conditions` (a list),
+            `weight` (a row's weights sum to 1) and that part's `prediction`. A row has several lines in a
+            committee, and where C4.5 meets a missing value. A tree with linear leaves adds `equation`.
+
+        Examples
+        --------
+        >>> import rulewood as rw
+        >>> model = rw.ID3Classifier().fit({"heat": [20, 22, 30, 31]}, ["go", "go", "stay", "stay"])
+        >>> model.explain({"heat": [35]}).to_pylist()
+        [{'row': 0, 'conditions': ['heat>26'], 'weight': 1.0, 'prediction': 'stay'}]
+        """
+        check_is_fitted(self)
+        with Job("explain", self.n_jobs) as job:
+            return tables.explain(self._model, X, job, type(self).__name__)
+
+    def to_text(self, *, max_depth: int | None = None) -> str:
+        """Write the model as lines of text.
+
+        Parameters
+        ----------
+        max_depth : int, optional
+            The most levels of a tree to show.
+
+        Returns
+        -------
+        str
+            A leaf or rule reads `yes (5/1)`: 5 training rows, 1 of them of another class. In regression it
+            reads `46.25 (4, std 3.49)`, or gives its equation with its rows and their RMSE.
+
+        Examples
+        --------
+        >>> import rulewood as rw
+        >>> model = rw.ID3Classifier().fit({"heat": [20, 22, 30, 31]}, ["go", "go", "stay", "stay"])
+        >>> print(model.to_text())
+        heat<=26: go (2)
+        heat>26: stay (2)
+        """
+        check_is_fitted(self)
+        depth = None if max_depth is None else check_integer("max_depth", max_depth, least=0)
+        return text.to_text(self._model, depth)
+
+    def to_dot(self) -> str:
+        """Write the model as a graph for Graphviz.
+
+        Returns
+        -------
+        str
+            The graph in the DOT language.
+
+        Examples
+        --------
+        >>> import rulewood as rw
+        >>> model = rw.ID3Classifier().fit({"heat": [20, 22, 30, 31]}, ["go", "go", "stay", "stay"])
+        >>> model.to_dot().splitlines()[-2]
+        '  0 -> 2 [label="heat>26"];'
+        """
+        check_is_fitted(self)
+        return text.to_dot(self._model)
+
+    def to_sql(self, *, dialect: str = "ansi") -> str:
+        """Write the model as one SQL expression that predicts as `predict` does.
+
+        Parameters
+        ----------
+        dialect : {"ansi", "sqlite", "duckdb", "postgresql", "mysql", "spark"}
+            The database. Name yours: `"ansi"` does not treat NaN as missing, compares text by the column's
+            collation, and stops a C4.5 row at the first node that finds its value missing.
+
+        Returns
+        -------
+        str
+            An expression over the columns that the model was fitted on, for a `SELECT`.
+
+        Raises
+        ------
+        LimitError
+            If a tree is more than 500 levels deep, or the text would pass 200 million characters.
+
+        Examples
+        --------
+        >>> import rulewood as rw
+        >>> model = rw.ID3Classifier().fit({"heat": [20, 22, 30, 31]}, ["go", "go", "stay", "stay"])
+        >>> print(model.to_sql(dialect="sqlite"))
+        CASE
+          WHEN `heat` <= 26.0 THEN 'go'
+          WHEN `heat` > 26.0 THEN 'stay'
+          ELSE 'go'
+        END
+        """
+        check_is_fitted(self)
+        return sql.to_sql(self._model, dialect)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as JSON, for `rulewood.load`.
+
+        Parameters
+        ----------
+        path : str or path
+            The file. If writing fails, a file that is already there is kept.
+
+        Examples
+        --------
+        >>> import rulewood as rw
+        >>> model = rw.ID3Classifier().fit({"heat": [20, 22, 30, 31]}, ["go", "go", "stay", "stay"])
+        >>> model.save("model.json")
+        >>> rw.load("model.json").predict({"heat": [35]}).tolist()
+        ['stay']
+        """
+        check_is_fitted(self)
+        json_model.write_model(path, type(self), self.get_params(), self._model, self._leaf_counts)
+
+    def __str__(self) -> str:
+        return f"{self!r}\n{text.preview(self._model)}" if hasattr(self, "_model") else repr(self)
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        if not hasattr(self, "_model"):
+            return dict(super()._repr_mimebundle_(**options))
+        return {"text/plain": str(self), "text/html": f"<pre>{html.escape(str(self))}</pre>"}
+
+
+class Estimator(Exports):
+    max_depth: int | None
+    categorical: Any
+    max_bins: int | str
+    n_jobs: int | None
+    _style: Style = "midpoints"
+
+    def _recipe(self) -> Recipe:
+        """The estimator's own parameters, checked."""
+        raise NotImplementedError
+
+    def _fit(self, data: Dataset, job: Job) -> tuple[Any, LeafCounts]:
+        raise NotImplementedError
+
+    def predict(self, X: Any) -> Array:
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn the model.
+
+        Parameters
+        ----------
+        X : frame, dict of columns or 2D array
+            A pandas, Polars, Arrow or DuckDB frame will do. Null and NaN are missing values.
+        y : array or column
+            A target for each row. None may be missing or infinite.
+        sample_weight : array, optional
+            A repeat count for each row; 0 leaves it out. Weights that sum to 1 are rescaled to the number
+            of rows.
+
+        Returns
+        -------
+        self
+            The estimator, fitted.
+
+        Examples
+        --------
+        >>> import rulewood as rw
+        >>> print(rw.ID3Classifier().fit({"sky": ["sun", "sun", "rain"]}, ["yes", "yes", "no"]).to_text())
+        sky=rain: no (1)
+        sky=sun: yes (2)
+        """
+        # A bad parameter is refused before the data is read.
+        self._recipe()
+        self._depth_limit()
+        with Job("fit", self.n_jobs) as job:
+            data = Dataset(
+                X,
+                y,
+                sample_weight,
+                job,
+                regression=is_regressor(self),
+                style=self._style,
+                categorical=self.categorical,
+                max_bins=self._bin_limit(),
+                exact_rows=self._exact_rows(),
+                class_weight=getattr(self, "class_weight", None),
+                costs=getattr(self, "costs", None),
+            )
+            return self._adopt(*self._fit(data, job))
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """Each column's share of the entropy, or the standard deviation, that the splits remove.
+
+        In a rule set, a rule's columns share the weight of the training rows that it decides.
+
+        Examples
+        --------
+        >>> import rulewood as rw
+        >>> model = rw.ID3Classifier().fit({"a": [0, 0, 1, 1], "b": [0, 1, 0, 1]}, ["x", "x", "y", "y"])
+        >>> model.feature_importances_.tolist()
+        [1.0, 0.0]
+        """
+        return np.asarray(self._fitted().importances())
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_model")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        return stamped(super().__getstate__())
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(unstamped(state))
+
+    def _adopt(self, model: Any, leaf_counts: LeafCounts) -> Self:
+        self._model, self._leaf_counts = model, leaf_counts
+        self.n_features_in_ = len(model.features)
+        if model.named:
+            self.feature_names_in_ = np.array([feature.name for feature in model.features], dtype=object)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
+        if model.classes is not None:
+            self.classes_ = model.classes
+        return self
+
+    def _fitted(self) -> Any:
+        check_is_fitted(self)
+        return self._model
+
+    def _class_positions(self, target: Column) -> Array:
+        """Each target's place in `classes_`, or -1."""
+        model = self._model
+        feature, codes = learn_feature(model.target, pa.array(model.classes), categorical=True)
+        positions = np.full(feature.missing_key + 2, -1)
+        positions[codes] = np.arange(len(codes))
+        return positions[encode(feature, target)]
+
+    def _hits(self, predicted: Array, actual: Column) -> Bools:
+        return np.asarray(self._class_positions(actual) == self._class_positions(pa.array(predicted)))
+
+    def _depth_limit(self) -> int:
+        if self.max_depth is None:
+            return Recipe.max_depth
+        return min(check_integer("max_depth", self.max_depth, least=0), Recipe.max_depth)
+
+    def _exact_rows(self) -> int:
+        """The most rows in which `max_bins="auto"` keeps every distinct value."""
+        return MOST_BINS
+
+    def _bin_limit(self) -> int | None:
+        bins = self.max_bins
+        if isinstance(bins, str) and bins == "auto":
+            return None
+        if isinstance(bins, int | np.integer) and 2 <= bins <= MOST_BINS:
+            return int(bins)
+        raise InputError(
+            f"{option('max_bins')} must be 'auto' or a whole number from 2 to {MOST_BINS}, not {bins!r}."
+        )
+
+
+class Classifier(ClassifierMixin, Estimator):
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Measure the accuracy.
+
+        Parameters
+        ----------
+        X : frame, dict of columns or 2D array
+            The rows to predict.
+        y : array or column
+            Their true classes.
+        sample_weight : array, optional
+            Their weights.
+
+        Returns
+        -------
+        float
+            The share of rows, or of their weight, that `predict` gets right.
+
+        Examples
+        --------
+        >>> import rulewood as rw
+        >>> model = rw.ID3Classifier().fit({"km": [1, 2, 8, 9]}, ["near", "near", "far", "far"])
+        >>> model.score({"km": [3, 4]}, ["near", "far"])
+        0.5
+        """
+        predicted = self.predict(X)
+        if not len(predicted):
+            raise InputError("X has no rows to score.")
+        right = self._hits(predicted, read_target(y, len(predicted))[1])
+        return float(np.average(right, weights=read_weights(sample_weight, len(right))))
+
+
+def wants_new_counts(X: Any, y: Any) -> bool:
+    """Whether `to_rules` was given rows to count on."""
+    if (X is None) != (y is None):
+        raise InputError("to_rules needs both X and y, or neither to count on the training rows.")
+    return X is not None
+
 
 Result = TypeVar("Result")
 
@@ -126,7 +447,7 @@ class BaseTree(Estimator):
         >>> model.node_table()["condition"].to_pylist()
         [None, 'km<=5', 'km>5']
         """
-        return self._table(node_tables.node_table)
+        return self._table(tables.node_table)
 
     def split_table(self) -> pa.Table:
         """List, for each node that splits, the best split on each column that had one.
@@ -145,7 +466,7 @@ class BaseTree(Estimator):
         >>> model.split_table().to_pylist()
         [{'node': 0, 'column': 'km', 'threshold': 5.0, 'score': 1.0, 'chosen': True}]
         """
-        return self._table(node_tables.split_table)
+        return self._table(tables.split_table)
 
     def to_rules(self, X: Any = None, y: Any = None) -> Rules | pa.Table:
         """List a rule for each leaf. It counts the whole, unweighted rows that meet every condition.
@@ -184,9 +505,9 @@ class BaseTree(Estimator):
     def _table(self, make: Callable[[Model], pa.Table]) -> pa.Table:
         if not isinstance(model := self._fitted(), Committee):
             return make(model)
-        tables = map(make, model.members)
+        parts = map(make, model.members)
         return pa.concat_tables(
-            table.add_column(0, "tree", pa.array(np.full(len(table), at))) for at, table in enumerate(tables)
+            table.add_column(0, "tree", pa.array(np.full(len(table), at))) for at, table in enumerate(parts)
         )
 
     def _walk(self, X: Any, collect: Callable[[Walk], Result]) -> Result:

@@ -8,15 +8,14 @@ import numpy as np
 
 from rulewood._runtime.arrays import Array, Floats
 from rulewood._runtime.job import Job
-from rulewood._trees.committee import Committee, softmax
 from rulewood._trees.dataset import Dataset
 from rulewood._trees.fitting import with_short_thresholds
 from rulewood._trees.growing import Recipe
 from rulewood._trees.learning.pruning import grow_pruned
 from rulewood._trees.learning.smoothing import node_probabilities, tree_doubt
 from rulewood._trees.learning.weighting import recounted, reweighted, row_stress, unstressed
+from rulewood._trees.models import Committee, Model, softmax
 from rulewood._trees.predict import Walk
-from rulewood._trees.tree import Model
 
 _CALIBRATION_CELLS = 200_000
 _COLUMN_SHARE = 0.5

@@ -14,7 +14,7 @@ from rulewood._trees.binning import bin_count
 from rulewood._trees.dataset import Dataset
 from rulewood._trees.fitting import grow_model
 from rulewood._trees.growing import Recipe
-from rulewood._trees.tree import Model, Tree
+from rulewood._trees.models import Model, Tree
 
 # A split pays for itself beyond chance if it saves this many bits.
 SIGNIFICANT_BITS = 20

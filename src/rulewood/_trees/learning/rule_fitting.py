@@ -20,9 +20,8 @@ from rulewood._trees.learning.row_sets import RowSets
 from rulewood._trees.learning.rule_selection import Rule, covering_order, shortened
 from rulewood._trees.learning.smoothing import doubt_of, keeping_classes, prior_weight
 from rulewood._trees.learning.weighting import reweighted, row_stress, unstressed
-from rulewood._trees.node_paths import branch_conditions
-from rulewood._trees.rule_list import RuleList, first_met
-from rulewood._trees.tree import Model
+from rulewood._trees.models import Model, RuleList, branch_conditions
+from rulewood._trees.predict import first_met
 
 MOST_CANDIDATES = 2_000
 

@@ -8,7 +8,7 @@ from rulewood._kernels.trees.learning.subtrees import sum_by_node
 from rulewood._runtime.arrays import Counts, Floats
 from rulewood._trees.dataset import Dataset
 from rulewood._trees.growing import WEIGHT_STEP
-from rulewood._trees.tree import Model
+from rulewood._trees.models import Model
 
 
 def class_stress(data: Dataset) -> Floats:

@@ -11,8 +11,8 @@ from rulewood._kernels.trees.columns import Columns
 from rulewood._runtime.arrays import Array, Codes, Counts, Floats
 from rulewood._runtime.job import Job
 from rulewood._trees.conditions import Condition
+from rulewood._trees.models import Model
 from rulewood._trees.predict import Walk
-from rulewood._trees.tree import Model
 
 _TASK_ROWS = 1 << 16
 

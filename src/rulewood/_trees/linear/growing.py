@@ -16,7 +16,7 @@ from rulewood._trees.linear.pruning import leaves_to_make
 from rulewood._trees.linear.regression import Regression, regress, term_prices
 from rulewood._trees.linear.splitting import Proposal, Split, Splitter
 from rulewood._trees.linear.terms import Terms
-from rulewood._trees.tree import Candidates, Tree
+from rulewood._trees.models import Candidates, Tree
 
 # An equation's inputs and result may pass the range of its training rows by these shares of that range.
 _INPUT_MARGIN, _OUTPUT_MARGIN = 0.5, 0.1

@@ -10,7 +10,7 @@ from rulewood._trees.dataset import Dataset
 from rulewood._trees.fitting import grow_model
 from rulewood._trees.growing import Recipe
 from rulewood._trees.linear.pruning import leaves_to_make
-from rulewood._trees.tree import Model, Tree
+from rulewood._trees.models import Model, Tree
 
 # A node with less than the data's weight, over this many times the most leaves, is not worth splitting.
 _SMALLEST_SPLIT = 20

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from rulewood._runtime.arrays import Array, Bools, Floats
-from rulewood._trees.tree import Tree
+from rulewood._trees.models import Tree
 
 # In variances of the residuals: what one column's best cut gains on noise, about once in a hundred times.
 _SPLIT_PRICE = 14

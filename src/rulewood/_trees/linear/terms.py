@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulewood._columns.information import safe_unit
+from rulewood._columns.cuts import safe_unit
 from rulewood._kernels.linear.design import Design
 from rulewood._kernels.linear.evaluate import NO_NUMBER_KEY, NUMBER_KEY
 from rulewood._runtime.arrays import Array, Codes, Floats

@@ -1,6 +1,7 @@
-"""The flat tree under every estimator, and the fitted model around it."""
+"""What fitting gives: a flat tree, a committee of them or a list of rules, and the conditions on a path."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple, Self
@@ -10,6 +11,7 @@ import numpy as np
 from rulewood._columns.conditions import value_label
 from rulewood._kernels.trees.walk import Walker
 from rulewood._runtime.arrays import Array, Bools, Codes, Counts, Floats
+from rulewood._trees.conditions import Condition
 from rulewood._trees.features import Feature
 from rulewood._trees.kernel_records import gather_runs
 
@@ -213,3 +215,90 @@ class Model(Schema):
         gains = np.maximum(spread - np.bincount(tree.parent[1:], spread[1:], len(tree)), 0)[~tree.is_leaf]
         totals = np.bincount(tree.column[~tree.is_leaf], gains, len(self.features)).astype(np.float64)
         return totals / totals.sum() if totals.any() else totals
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Committee(Schema):
+    """A row's probabilities are the softmax of the sum, in order, of `votes[member][its node]`."""
+
+    members: tuple[Model, ...]
+    votes: tuple[Floats, ...]
+
+    def importances(self) -> Floats:
+        totals = np.sum([member.importances() for member in self.members], axis=0)
+        return np.asarray(totals / totals.sum() if totals.any() else totals)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class RuleList(Schema):
+    """`class_weights` and `probabilities` have a row for each rule, of the training rows that it decides,
+    and a last one for the default.
+    """
+
+    rules: tuple[tuple[Condition, ...], ...]
+    class_weights: Floats
+    probabilities: Floats
+
+    @cached_property
+    def labels(self) -> Array:
+        """The position of the class that each rule, and lastly the default, predicts."""
+        return self.decide(self.probabilities)
+
+    @cached_property
+    def predictions(self) -> Array:
+        assert self.classes is not None
+        return np.asarray(self.classes[self.labels])
+
+    def importances(self) -> Floats:
+        """A rule's conditions share the weight of the rows that it decides."""
+        totals = np.zeros(len(self.features))
+        for rule, weight in zip(self.rules, self.class_weights.sum(axis=1), strict=False):
+            totals[[condition.column for condition in rule]] += weight / len(rule)
+        return totals / totals.sum() if totals.any() else totals
+
+
+def softmax(scores: Floats) -> Floats:
+    odds = np.exp(scores - scores.max(axis=1, keepdims=True))
+    return np.asarray(odds / odds.sum(axis=1, keepdims=True))
+
+
+def branch_conditions(model: Model) -> list[Condition]:
+    """The condition on the branch into each node but the root."""
+    tree = model.tree
+    keys: list[list[int]] = [[] for _ in range(len(tree))]
+    for key, child in zip(tree.route_keys.tolist(), tree.route_children.tolist(), strict=True):
+        keys[child].append(key)
+    parents = tree.parent[1:]
+    splits = zip(tree.column[parents].tolist(), tree.threshold[parents].tolist(), keys[1:], strict=True)
+    return [_condition(column, model.features[column], threshold, own) for column, threshold, own in splits]
+
+
+def branches(tree: Tree) -> list[list[int]]:
+    """Each node's children, in order."""
+    children: list[list[int]] = [[] for _ in range(len(tree))]
+    for node, parent in enumerate(tree.parent[1:].tolist(), 1):
+        children[parent].append(node)
+    return children
+
+
+def paths(model: Model) -> Iterator[tuple[int, dict[int, Condition]]]:
+    """Each node in order, with the one condition on each column that its path amounts to."""
+    by_depth: list[dict[int, Condition]] = [{}]
+    yield 0, by_depth[0]
+    steps = zip(model.tree.depth[1:].tolist(), branch_conditions(model), strict=True)
+    for node, (depth, condition) in enumerate(steps, 1):
+        above, column = by_depth[depth - 1], condition.column
+        by_depth[depth:] = [{**above, column: condition & above[column] if column in above else condition}]
+        yield node, by_depth[depth]
+
+
+def _condition(column: int, feature: Feature, threshold: float, keys: list[int]) -> Condition:
+    or_missing = keys[-1] == feature.missing_key
+    known = keys[:-1] if or_missing else keys
+    if not known:
+        return Condition(column, feature, "missing")
+    if not feature.numeric:
+        return Condition(column, feature, "in", tuple(known), or_missing)
+    if threshold == math.inf and not known[0]:
+        return Condition(column, feature, "known", None, or_missing)
+    return Condition(column, feature, ">" if known[0] else "<=", threshold, or_missing)

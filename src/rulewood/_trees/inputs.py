@@ -1,0 +1,284 @@
+"""The X, y and weights that the user gives, checked. Numbers stay in NumPy views; the rest goes to Arrow."""
+
+import sys
+import warnings
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy import sparse
+from sklearn.exceptions import DataConversionWarning
+
+from rulewood._columns import kinds
+from rulewood._columns.conditions import value_label
+from rulewood._io import as_column, frame_columns, frame_to_arrow, is_frame
+from rulewood._io.frames import Column, frame_height
+from rulewood._runtime.arrays import Array, Bools, Floats
+from rulewood._runtime.errors import InputError, by_interface, option, unknown_name
+from rulewood._runtime.validation import check_number
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """`named` is whether the names are the user's own text, and so worth matching columns by."""
+
+    columns: list[Column]
+    names: list[str]
+    named: bool
+    n_rows: int
+
+    def filtered(self, keep: Bools) -> "Inputs":
+        columns = [filtered(column, keep) for column in self.columns]
+        return Inputs(columns, self.names, self.named, int(keep.sum()))
+
+
+def filtered(column: Column, keep: Bools) -> Column:
+    return column[keep] if isinstance(column, np.ndarray) else column.filter(keep)
+
+
+def read_inputs(X: Any) -> Inputs:
+    if sparse.issparse(X):
+        raise InputError("X is sparse, and trees need dense data. Use X.toarray().")
+    if (is_frame(X) or is_pandas(X)) and getattr(X, "ndim", 2) == 2:
+        labelled = frame_columns(X)
+        names = [checked_name(str(label)) for label, _ in labelled]
+        columns = [read_column(values, name) for name, (_, values) in zip(names, labelled, strict=True)]
+        named = not is_pandas(X) or all(isinstance(label, str) for label, _ in labelled)
+        return Inputs(columns, names, named, frame_height(X, list(zip(names, columns, strict=True))))
+    array = as_array(X, "X")
+    if array.ndim != 2:
+        raise InputError(
+            f"X must be a frame or a 2D array, a row a record, but its shape is {array.shape}. Reshape "
+            "your data: X.reshape(-1, 1) if it is one column, or X.reshape(1, -1) if it is one row."
+        )
+    names = [f"x{position}" for position in range(array.shape[1])]
+    return Inputs(list(map(read_column, array.T, names)), names, False, len(array))
+
+
+def check_fit_inputs(inputs: Inputs) -> None:
+    shape = (inputs.n_rows, len(inputs.columns))
+    if not inputs.columns:
+        raise InputError(f"X has 0 feature(s) (shape={shape}) while a minimum of 1 is required.")
+    if not inputs.n_rows:
+        raise InputError(f"X has 0 rows (shape={shape}) while a minimum of 1 is required.")
+    name, times = Counter(inputs.names).most_common(1)[0]
+    if times > 1:
+        raise InputError(f"X has {times} columns named {name!r}. Rename all but one.")
+
+
+def is_pandas(data: object) -> bool:
+    return hasattr(data, "iloc")
+
+
+def as_array(data: Any, name: str) -> Array:
+    if isinstance(data, np.ma.MaskedArray):
+        missing: Any = np.nan if data.dtype.kind in "iuf" else None
+        data = np.where(np.ma.getmaskarray(data), missing, data.data)
+    try:
+        array = np.asarray(data)
+    except ValueError:
+        raise InputError(f"the rows of {name} differ in length.") from None
+    if array.dtype.kind in "US" and not isinstance(data, np.ndarray):
+        # NumPy has turned any numbers among the text, and NaN, into text.
+        array = np.asarray(data, dtype=object)
+    if array.dtype.kind == "c":
+        raise InputError(f"Complex data not supported: {name} holds complex numbers.")
+    return array
+
+
+def read_column(values: Any, name: str) -> Column:
+    """Objects of mixed types are categories, told apart by their text."""
+    return as_column(values, name, as_text=_as_text)
+
+
+def checked_name(name: str) -> str:
+    try:
+        name.encode()
+    except UnicodeError:
+        raise InputError(f"the name {name!r} is not valid Unicode. Rename the column.") from None
+    return name
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, int) and abs(value) > sys.float_info.max:
+        raise InputError("it holds an integer too large for a float")
+    return value_label(value)
+
+
+_MOST_WEIGHT = 1e50
+
+
+def read_target(y: Any, n_rows: int) -> tuple[str | None, Column]:
+    """The target's name, if it has one, and its values, of which none is missing."""
+    if y is None:
+        raise InputError("this estimator requires y to be passed, but the target y is None.")
+    name, column = _named_column(y)
+    if len(column) != n_rows:
+        raise InputError(f"X has {n_rows:,} rows but y has {len(column):,}. Give one target for each row.")
+    if isinstance(column, np.ndarray):
+        if column.dtype.kind == "f" and not np.isfinite(column).all():
+            _refuse(np.isnan(column), "NaN or a missing value")
+            _refuse(np.isinf(column), "infinity")
+    else:
+        _refuse(missing_targets(column), "NaN or a missing value")
+    return name, column
+
+
+def missing_targets(column: pa.Array | pa.ChunkedArray) -> Bools:
+    if pa.types.is_dictionary(column.type):
+        return kinds.categories(column, "y", narrow=True).codes < 0
+    return np.asarray(pc.is_null(column, nan_is_null=True))
+
+
+def encode_classes(column: Column) -> tuple[Array, Array]:
+    """The sorted classes, in the target's own type, and each row's position among them."""
+    if not isinstance(column, np.ndarray):
+        found = kinds.categories(column, "y", narrow=True)
+        # Left to itself, NumPy makes floats of integers on both sides of 2**63.
+        last = found.values[-1]
+        kind = np.uint64 if isinstance(last, int) and last >= 2**63 else None
+        classes, labels = (
+            np.array(found.values, kind if isinstance(last, int | float) else object),
+            found.codes,
+        )
+        if classes.dtype.kind == "f":
+            _refuse(np.isinf(classes)[labels], "infinity")
+    elif column.dtype.kind != "f" and 0 <= column.min() <= column.max() < 2**16:
+        present = np.bincount(column.astype(np.intp, copy=False)) > 0
+        classes = np.flatnonzero(present).astype(column.dtype)
+        labels = column if present.all() else (np.cumsum(present, dtype=np.int32) - 1)[column]
+    else:
+        classes = np.unique(column)
+        labels = np.searchsorted(classes, column)
+    if classes.dtype.kind == "f" and (fractions := classes[classes != np.floor(classes)]).size:
+        raise InputError(
+            f"Unknown label type: continuous. y holds numbers such as {fractions[0]:g}, not classes. "
+            f"Use {by_interface('ModelTreeRegressor', '--algorithm model')}, or turn them into text."
+        )
+    return classes, labels
+
+
+def encode_numbers(column: Column) -> Floats:
+    if not isinstance(column, np.ndarray):
+        try:
+            column = kinds.numbers(column if kinds.is_numeric(column.type) else column.cast(pa.float64()))
+        except pa.ArrowException as error:
+            raise InputError(
+                f"a regression tree needs numbers in y ({error}). "
+                f"For classes, use {by_interface('TreeClassifier', '--algorithm tree')}."
+            ) from None
+        _refuse(~np.isfinite(column), "NaN or infinity")
+    return column.astype(np.float64, copy=False)
+
+
+def read_weights(sample_weight: Any, n_rows: int) -> Floats | None:
+    """None stands for a weight of 1 on every row."""
+    if sample_weight is None:
+        return None
+    try:
+        weights = np.asarray(sample_weight, dtype=np.float64)
+    except (TypeError, ValueError, OverflowError):
+        raise InputError("sample_weight must hold numbers.") from None
+    if weights.shape not in ((), (n_rows,)):
+        raise InputError(
+            f"X has {n_rows:,} rows but sample_weight has shape {weights.shape}. Give one a row."
+        )
+    weights = np.ascontiguousarray(np.broadcast_to(weights, n_rows))
+    if (bad := np.flatnonzero(~((weights >= 0) & (weights <= _MOST_WEIGHT)))).size:
+        raise InputError(
+            f"sample_weight must be from 0 to {_MOST_WEIGHT:g}, but at position {bad[0]} "
+            f"it is {weights[bad[0]]}."
+        )
+    if not weights.any():
+        raise InputError("sample_weight is zero on every row, which leaves nothing to learn from.")
+    if abs(weights.sum() - 1) < 1e-6:
+        # A distribution, as AdaBoost gives. Taken as repeat counts, it would be one row in all.
+        weights = weights * (n_rows / weights.sum())
+        if np.allclose(weights, whole := np.rint(weights), rtol=1e-9, atol=0):
+            weights = whole
+    return None if (weights == 1).all() else weights
+
+
+def _named_column(y: Any) -> tuple[str | None, Column]:
+    if isinstance(y, pa.Array | pa.ChunkedArray):
+        return None, y
+    if is_pandas(y) and y.ndim == 1:
+        return _name(y.name), read_column(y, "y")
+    if hasattr(y, "to_arrow") and hasattr(y, "name") and not is_frame(y):
+        return _name(y.name), y.to_arrow()
+    if is_frame(y):
+        table = frame_to_arrow(y)
+        if table.num_columns != 1:
+            raise InputError(f"y must be one column, but it has {table.num_columns}.")
+        return table.column_names[0], table.column(0)
+    array = as_array(y, "y")
+    if array.ndim == 2 and array.shape[1] == 1:
+        message = "A column-vector y was passed when a 1d array was expected. Use y.ravel()."
+        warnings.warn(message, DataConversionWarning, stacklevel=4)
+        array = array[:, 0]
+    if array.ndim != 1:
+        raise InputError(f"y must be one column (a 1d array), but its shape is {array.shape}.")
+    return None, read_column(array, "y")
+
+
+def _name(name: object) -> str | None:
+    return checked_name(name) if isinstance(name, str) and name else None
+
+
+def _refuse(rows: Bools, what: str) -> None:
+    if rows.any():
+        raise InputError(
+            f"y contains {what} in {int(rows.sum()):,} of its rows, the first at position "
+            f"{int(rows.argmax())}. Leave those rows out."
+        )
+
+
+_MOST = 1e25
+
+
+def class_factors(class_weight: object, classes: Array, labels: Array, weights: Floats | None) -> Floats:
+    """The factor on each class's weight."""
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        totals = np.bincount(labels.astype(np.intp), weights)
+        return np.asarray(totals.sum() / (len(classes) * totals))
+    if not isinstance(class_weight, Mapping):
+        raise InputError(
+            f"{option('class_weight')} must be 'balanced' or map classes to weights, not {class_weight!r}."
+        )
+    factors, position = np.full(len(classes), np.nan), _position_finder(classes)
+    for name, factor in class_weight.items():
+        if (at := position(name)) is not None:
+            factors[at] = check_number("class_weight", factor, most=_MOST)
+    # As in scikit-learn, a fold may lack a class as long as each class that it has is named.
+    for name in class_weight if np.isnan(factors).any() else ():
+        if position(name) is None:
+            raise unknown_name("class", name, classes.tolist(), place=option("class_weight"))
+    if not factors.any():
+        raise InputError(f"{option('class_weight')} is zero for every class, which leaves nothing to learn.")
+    return np.nan_to_num(factors, nan=1)
+
+
+def cost_matrix(costs: object, classes: Array) -> Floats:
+    """Costs by true class, then predicted class."""
+    if not isinstance(costs, Mapping) or not all(isinstance(key, tuple) and len(key) == 2 for key in costs):
+        raise InputError(
+            f"{option('costs')} must map pairs of a true and a predicted class to costs, not {costs!r}."
+        )
+    matrix, position = 1 - np.eye(len(classes)), _position_finder(classes)
+    for pair, cost in costs.items():
+        true, predicted = map(position, pair)
+        if true is None or predicted is None:
+            raise unknown_name("class", pair[true is not None], classes.tolist(), place=option("costs"))
+        matrix[true, predicted] = check_number("costs", cost, most=_MOST)
+    return matrix
+
+
+def _position_finder(classes: Array) -> Callable[[object], int | None]:
+    """A class is known by its value or, as on the command line, by its text."""
+    by_value = {value: at for at, value in enumerate(classes.tolist())}
+    by_text = {value_label(value): at for value, at in by_value.items()}
+    return lambda name: by_value.get(name, by_text.get(value_label(name)))

@@ -1,1 +1,0 @@
-"""Checks of what the user gives to `fit` and `predict`."""
