@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from sklearn.base import RegressorMixin
 
-from rulewood._results.rules import Rules
+from rulewood._results.tables import Rules
 from rulewood._runtime.arrays import Array, Counts, Floats
 from rulewood._runtime.job import Job
 from rulewood._runtime.validation import check_choice, check_integer, check_number
