@@ -3,8 +3,7 @@ import pytest
 
 import rulewood as rw
 from rulewood._runtime.job import Job
-from rulewood._trees.binning import Scaler, bin_table
-from rulewood._trees.tails import TAIL_BINS, Targets
+from rulewood._trees.binning import TAIL_BINS, Scaler, Targets, bin_table
 
 DRAWS = {
     "normal": lambda random, n: random.normal(size=n),

@@ -8,15 +8,15 @@ import pytest
 
 import rulewood as rw
 from rulewood._columns.conditions import shortest_cuts
-from rulewood._kernels.trees.learning.subtrees import cheapest_subtree
-from rulewood._kernels.trees.tails import best_cut
+from rulewood._kernels.trees.binning import best_cut
+from rulewood._kernels.trees.walk import cheapest_subtree
 from rulewood._runtime.job import Job
 from rulewood._trees.conditions import Condition
 from rulewood._trees.dataset import Dataset
 from rulewood._trees.fitting import grow_model
 from rulewood._trees.growing import Recipe
-from rulewood._trees.learning.row_sets import RowSets
 from rulewood._trees.predict import Walk
+from rulewood._trees.rule_learning import RowSets
 
 
 @pytest.mark.parametrize("kind", ["number", "category"])

@@ -3,9 +3,7 @@
 import numpy as np
 import pytest
 
-from rulewood._kernels.linear.cuts import CutSearch
-from rulewood._kernels.linear.design import Design
-from rulewood._kernels.linear.stepwise import select
+from rulewood._kernels.trees.regression import CutSearch, Design, select
 
 STOP = np.zeros(1, np.int32)
 

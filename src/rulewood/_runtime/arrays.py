@@ -22,6 +22,12 @@ def frozen(array: Array) -> Array:
     return view
 
 
+def gather_runs(starts: Array, sizes: Array) -> tuple[Array, Array]:
+    """The offsets of these runs of an array once they are laid end to end, and their positions in it."""
+    offsets = np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
+    return offsets, np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], sizes)
+
+
 def contiguous(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     """The column as one array; a single chunk is not copied."""
     if isinstance(column, pa.ChunkedArray):

@@ -7,7 +7,7 @@ import numpy as np
 from rulewood._runtime.arrays import Array
 from rulewood._runtime.errors import LimitError
 from rulewood._runtime.job import Job
-from rulewood._trees.binning import MOST_BINS, Scale, Scaler, bin_table
+from rulewood._trees.binning import MOST_BINS, OpenScale, Scale, Scaler, Targets, bin_table
 from rulewood._trees.features import Feature, chosen_categorical, learn_feature, screen_columns
 from rulewood._trees.inputs import (
     check_fit_inputs,
@@ -21,7 +21,6 @@ from rulewood._trees.inputs import (
     read_weights,
 )
 from rulewood._trees.models import Schema
-from rulewood._trees.tails import OpenScale, Targets
 
 MOST_ROWS = 2**31 - 2
 # ID3 and SDR cut between two values and C4.5 at one. The recommended trees also cut dates and ordered

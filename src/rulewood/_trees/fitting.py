@@ -8,14 +8,13 @@ import numpy as np
 
 from rulewood._columns.conditions import shortest_cuts
 from rulewood._columns.cuts import safe_unit
-from rulewood._kernels.trees.nodes import preorder
-from rulewood._runtime.arrays import Array, Floats
+from rulewood._kernels.trees.walk import preorder
+from rulewood._runtime.arrays import Array, Floats, gather_runs
 from rulewood._runtime.job import Job
 from rulewood._trees.binning import Scale
 from rulewood._trees.dataset import Dataset
 from rulewood._trees.features import Feature
-from rulewood._trees.growing import Growth, Recipe
-from rulewood._trees.kernel_records import Records, gather_runs
+from rulewood._trees.growing import Growth, Recipe, Records
 from rulewood._trees.leaf_rules import count_leaves, counts_from_nodes
 from rulewood._trees.models import Candidates, LeafCounts, Model, Tree
 from rulewood._trees.predict import Walk

@@ -3,24 +3,44 @@
 from dataclasses import dataclass
 from itertools import islice
 from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
 
-from rulewood._kernels.trees.grow import grow
-from rulewood._kernels.trees.prune import prune
-from rulewood._kernels.trees.seeds import Seed, root
-from rulewood._kernels.trees.split.grouping import MOST_VALUES
-from rulewood._kernels.trees.training import Training
+from rulewood._kernels.trees.grow import MOST_VALUES, LargeNode, TrainingSet, grow, prune, root
 from rulewood._runtime.arrays import Array, Floats
 from rulewood._runtime.job import Job
-from rulewood._trees import kernel_records as records
 from rulewood._trees.binning import Scale, bin_count
 from rulewood._trees.dataset import Dataset
-from rulewood._trees.kernel_records import Records
 
 WEIGHT_STEP = 2.0**-12
 _CHUNK_ROWS = 1 << 16
 _LEAST_TASK_CELLS = 1 << 16
+
+
+def _record(**groups: str) -> np.dtype:
+    return np.dtype([(name, kind) for kind, names in groups.items() for name in names.split()], align=True)
+
+
+ROW = _record(int32="index label", float64="value")
+COLUMN = _record(int64="offset", int32="n_values numeric in_mean")
+NODE = _record(
+    float64="weight impurity summary",
+    int64="cells_start routes_start scores_start",
+    int32="n_cells n_routes n_scores column low high",
+)
+CELL = _record(float64="weight", int32="label")
+ROUTE = _record(int32="key branch child")
+SCORE = _record(float64="score", int32="column", uint16="low high")
+
+
+class Records(NamedTuple):
+    """Nodes, and the pools that they point into. Node 0 is the root; it may not reach all the others."""
+
+    nodes: Array
+    cells: Array
+    routes: Array
+    scores: Array
 
 
 @dataclass(frozen=True)
@@ -60,9 +80,9 @@ class Growth:
         self._columns = self._describe_columns()
         # One pass over the rows, in nanoseconds. A tree takes about as long as 40 of them.
         self._pass_cost = self._n_rows * (2.0 + 1.5 * len(self._columns))
-        self._rows = np.empty(2 * self._n_rows, records.ROW)
+        self._rows = np.empty(2 * self._n_rows, ROW)
         apart = weights if recipe.regression else None
-        self._training = Training(data.bins, self._columns, self._rows, apart, self._settings(), job.stop)
+        self._training = TrainingSet(data.bins, self._columns, self._rows, apart, self._settings(), job.stop)
         # A chunk is long enough to outweigh the adding of its histogram.
         self._chunk_rows = max(_CHUNK_ROWS, self._training.histogram_bytes // len(self._columns))
 
@@ -91,7 +111,7 @@ class Growth:
             pieces += [piece for piece, _ in grown]
             grafts += [(home, seed.node) for home, seed in left]
             seeds = [seed for _, seed in left]
-        return records.joined(pieces, grafts)
+        return joined(pieces, grafts)
 
     def prune(self, grown: Records) -> Records:
         confidence = self._recipe.confidence
@@ -100,15 +120,15 @@ class Growth:
         z = 0 if confidence is None else -NormalDist().inv_cdf(confidence)
         pools = tuple(pool.tobytes() for pool in grown[:3])
         pruned = self._job.run(lambda: prune(self._training, pools, confidence, z), cost=40 * self._pass_cost)
-        return records.joined([(*pruned, b"")], [])._replace(scores=grown.scores)
+        return joined([(*pruned, b"")], [])._replace(scores=grown.scores)
 
-    def _count(self, seeds: list[Seed]) -> None:
+    def _count(self, seeds: list[LargeNode]) -> None:
         """Sums the histograms of large nodes, chunk by chunk and in order."""
         chunks = [_chunks(seed.size, self._chunk_rows) for seed in seeds]
         tasks = [
             (seed, chunk.start, chunk.stop) for seed, own in zip(seeds, chunks, strict=True) for chunk in own
         ]
-        parts = self._job.stream(lambda task: Seed.count(*task), tasks, cost=self._pass_cost)
+        parts = self._job.stream(lambda task: LargeNode.count(*task), tasks, cost=self._pass_cost)
         for seed, own in zip(seeds, chunks, strict=True):
             seed.adopt(np.asarray(sum(islice(parts, len(own)))).tobytes())
 
@@ -127,7 +147,7 @@ class Growth:
 
     def _describe_columns(self) -> Array:
         scales, weights = self._data.scales, self._weights
-        columns = np.zeros(len(scales), records.COLUMN)
+        columns = np.zeros(len(scales), COLUMN)
         columns["n_values"] = [bin_count(scale) for scale in scales]
         columns["numeric"] = [
             isinstance(scale, Scale) or feature.ordered
@@ -171,3 +191,23 @@ class Growth:
 
 def _chunks(n_rows: int, size: int) -> list[range]:
     return [range(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]
+
+
+def joined(pieces: list[tuple[bytes, ...]], grafts: list[tuple[int, int]]) -> Records:
+    """One tree from those of many tasks. Piece i + 1 takes the place of the (piece, node) in `grafts[i]`."""
+    kinds = (NODE, CELL, ROUTE, SCORE)
+    pools = list(zip(*pieces, strict=True))
+    records = Records(
+        *(np.frombuffer(bytearray().join(pool), kind) for pool, kind in zip(pools, kinds, strict=True))
+    )
+    if not grafts:
+        return records
+    sizes = np.array([[len(part) for part in pool] for pool in pools]) // [[kind.itemsize] for kind in kinds]
+    starts = np.cumsum(sizes, axis=1) - sizes
+    for pool, field in enumerate(("cells_start", "routes_start", "scores_start"), 1):
+        records.nodes[field] += np.repeat(starts[pool], sizes[0])
+    homes, places = np.array(grafts).T
+    moved = np.arange(len(records.nodes))
+    moved[starts[0][homes] + places] = starts[0][1:]
+    records.routes["child"] = moved[records.routes["child"] + np.repeat(starts[0], sizes[2])]
+    return records

@@ -10,10 +10,9 @@ import numpy as np
 
 from rulewood._columns.conditions import value_label
 from rulewood._kernels.trees.walk import Walker
-from rulewood._runtime.arrays import Array, Bools, Codes, Counts, Floats
+from rulewood._runtime.arrays import Array, Bools, Codes, Counts, Floats, gather_runs
 from rulewood._trees.conditions import Condition
 from rulewood._trees.features import Feature
-from rulewood._trees.kernel_records import gather_runs
 
 
 @dataclass(frozen=True, eq=False)

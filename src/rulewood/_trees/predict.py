@@ -9,7 +9,7 @@ import numpy as np
 
 from rulewood._io import find_column
 from rulewood._io.frames import Column
-from rulewood._kernels.trees.columns import Columns
+from rulewood._kernels.trees.binning import Columns
 from rulewood._runtime.arrays import Array, Bools, Counts, Floats
 from rulewood._runtime.errors import InputError
 from rulewood._runtime.job import Job

@@ -1,5 +1,5 @@
 /* The best cuts of four columns at once, one in each lane. Every sum is taken in the order of the scan of one
-   column (trees/split/sweeps.pxd), so the results agree to the last bit. */
+   column (trees/grower/criteria.pxi), so the results agree to the last bit. */
 #define RW_HAS_BEST_CUTS
 
 typedef struct {

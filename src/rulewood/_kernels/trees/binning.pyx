@@ -1,17 +1,74 @@
-"""Turns columns into a row-major table of bins."""
+"""Reads a user's columns where they lie, and turns them into a row-major table of bins."""
 
 cimport cython
 from libc.math cimport INFINITY, isfinite
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport int16_t, int32_t, int64_t, int8_t, uint16_t, uint32_t, uint64_t, uint8_t
 from libc.string cimport memcpy
 
 from rulewood._kernels.buffer cimport Buffer
-from rulewood._kernels.trees.columns cimport Columns
 
-ctypedef fused bin_t:
+import numpy as np
+
+ctypedef fused value_t:
+    float
+    double
+    int8_t
     uint8_t
-    uint16_t
-    uint32_t
+    int16_t
+    int32_t
+    int64_t
+
+cdef dict KINDS = {
+    np.dtype(name): kind
+    for kind, name in enumerate(["float32", "float64", "int8", "uint8", "int16", "int32", "int64"])
+}
+
+
+cdef struct Source:
+    const char *first
+    int64_t stride
+    int kind
+
+
+@cython.final
+cdef class Columns:
+    """One-dimensional arrays of `n_rows` numbers. Only those of a rare type are copied."""
+
+    def __cinit__(self, arrays, int64_t n_rows):
+        self.arrays = [a if a.dtype in KINDS and a.flags.aligned else a.astype(np.float64) for a in arrays]
+        self.n_rows, self.n_columns = n_rows, len(self.arrays)
+        self.sources = Buffer(sizeof(Source))
+        for array in self.arrays:
+            if array.shape != (n_rows,):
+                raise ValueError("the columns differ in length")
+            (<Source *>self.sources.extend(1))[0] = Source(
+                <const char *><size_t>array.ctypes.data, array.strides[0], KINDS[array.dtype]
+            )
+
+    cdef void load(self, int64_t column, int64_t start, int64_t count, double *values) noexcept nogil:
+        cdef Source source = (<Source *>self.sources.data)[column]
+        cdef const char *first = source.first + start * source.stride
+        if source.kind == 0:
+            _widen(<const float *>first, source.stride, count, values)
+        elif source.kind == 1:
+            _widen(<const double *>first, source.stride, count, values)
+        elif source.kind == 2:
+            _widen(<const int8_t *>first, source.stride, count, values)
+        elif source.kind == 3:
+            _widen(<const uint8_t *>first, source.stride, count, values)
+        elif source.kind == 4:
+            _widen(<const int16_t *>first, source.stride, count, values)
+        elif source.kind == 5:
+            _widen(<const int32_t *>first, source.stride, count, values)
+        else:
+            _widen(<const int64_t *>first, source.stride, count, values)
+
+
+cdef inline void _widen(const value_t *first, int64_t stride, int64_t count, double *values) noexcept nogil:
+    cdef int64_t i
+    for i in range(count):
+        values[i] = <double>(<const value_t *>(<const char *>first + i * stride))[0]
+
 
 cdef enum:
     # This many rows of every column stay in cache while they are binned.
@@ -186,3 +243,37 @@ cdef inline bint _bin_codes(
         signs |= code
         bins[i * stride] = <bin_t>(code if code >= 0 else missing_bin)
     return signs < 0
+
+
+def best_cut(
+    const double[::1] values not None,
+    const int64_t[::1] labels not None,
+    const double[::1] amounts not None,
+    const double[::1] weights not None,
+    int64_t n_labels,
+):
+    """How many of the sorted `values` lie below the cut that removes most squared error; 0 if none does.
+
+    Each row adds its amount to its label's sum: a weight to a class, or a weighted target to label 0.
+    """
+    cdef double[::1] lower = np.zeros(n_labels), upper = np.zeros(n_labels)
+    cdef double total = 0, below = 0, lower_squares = 0, upper_squares = 0, amount, score, most
+    cdef int64_t i, label, best = 0
+    with nogil:
+        for i in range(values.shape[0]):
+            upper[labels[i]] += amounts[i]
+            total += weights[i]
+        for i in range(n_labels):
+            upper_squares += upper[i] * upper[i]
+        most = upper_squares / total * (1 + 1e-9)
+        for i in range(values.shape[0] - 1):
+            label, amount = labels[i], amounts[i]
+            lower_squares += amount * (2 * lower[label] + amount)
+            upper_squares -= amount * (2 * upper[label] - amount)
+            lower[label] += amount
+            upper[label] -= amount
+            below += weights[i]
+            score = lower_squares / below + upper_squares / (total - below)
+            if score > most and values[i] != values[i + 1]:
+                best, most = i + 1, score
+    return best

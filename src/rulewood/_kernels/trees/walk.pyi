@@ -1,7 +1,7 @@
 from typing import final
 
-from rulewood._kernels.trees.columns import Columns
-from rulewood._runtime.arrays import Codes, Counts, Floats
+from rulewood._kernels.trees.binning import Columns
+from rulewood._runtime.arrays import Bools, Codes, Counts, Floats
 
 @final
 class Walker:
@@ -16,3 +16,14 @@ class Walker:
         shares_missing: bool,
         probabilities: Floats,
     ) -> None: ...
+
+NUMBER_KEY: int
+NO_NUMBER_KEY: int
+
+def evaluate(
+    equations: object, columns: Columns, slots: Codes, start: int, nodes: Counts, out: Floats
+) -> None: ...
+def preorder(starts: Counts, counts: Codes, children: Codes, order: Codes) -> int: ...
+def cheapest_subtree(parent: Counts, costs: Floats) -> Bools: ...
+def shrink(parent: Counts, kept: Floats, values: Floats) -> None: ...
+def sum_by_node(parent: Counts, values: Floats) -> Floats: ...

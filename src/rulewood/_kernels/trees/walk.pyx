@@ -1,12 +1,13 @@
-"""Sends rows down a finished tree."""
+"""Passes over a finished tree: rows down its branches and through its equations, and sums up its nodes."""
 
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from rulewood._kernels.bits cimport stopped
 from rulewood._kernels.buffer cimport Buffer
-from rulewood._kernels.trees.columns cimport Columns
-from rulewood._kernels.trees.layout cimport NO_NUMBER
+from rulewood._kernels.trees.binning cimport NO_NUMBER, Columns
+
+import numpy as np
 
 cdef enum:
     # These rows take each step together, so that their look-ups overlap.
@@ -189,3 +190,107 @@ cdef class Walker:
         cdef int64_t i
         for i in range(self.cell_offsets[share.node], self.cell_offsets[share.node + 1]):
             probabilities[self.cell_labels[i]] += share.weight * (self.cell_weights[i] / total)
+
+
+cdef enum:
+    # A term's key is a category's code, -1 for a missing category, or one of these.
+    IS_MISSING = -2
+    NUMBER = -3
+
+NUMBER_KEY, NO_NUMBER_KEY = NUMBER, IS_MISSING
+
+
+def evaluate(
+    equations,
+    Columns columns not None,
+    const int32_t[::1] slots not None,
+    int64_t start,
+    const int64_t[::1] nodes not None,
+    double[::1] out not None,
+):
+    """Predicts the rows from `start`. A term reads the column at its slot. Nothing is checked here."""
+    cdef const int64_t[::1] offsets = equations.offsets
+    cdef const int32_t[::1] keys = equations.key
+    cdef const double[::1] levels = equations.level, floors = equations.floor, ceilings = equations.ceiling
+    cdef const double[::1] coefficients = equations.coefficient, centres = equations.centre
+    cdef const double[::1] lows = equations.low, highs = equations.high
+    cdef Buffer room = Buffer(sizeof(double))
+    cdef double *tile = <double *>room.zeroed(TILE * (columns.n_columns + 1))
+    cdef int64_t i, term, node, column, count, done = 0
+    cdef double total, value
+    with nogil:
+        while done < nodes.shape[0]:
+            count = min(nodes.shape[0] - done, <int64_t>TILE)
+            for column in range(columns.n_columns):
+                columns.load(column, start + done, count, tile + column * TILE)
+            for i in range(count):
+                node = nodes[done + i]
+                total = levels[node]
+                for term in range(offsets[node], offsets[node + 1]):
+                    value = tile[<int64_t>slots[term] * TILE + i]
+                    if keys[term] == NUMBER:
+                        if value == value:
+                            total += coefficients[term] * (min(max(value, lows[term]), highs[term]) - centres[term])
+                    elif (value != value if keys[term] == IS_MISSING else value == keys[term]):
+                        total += coefficients[term]
+                out[done + i] = min(max(total, floors[node]), ceilings[node])
+            done += count
+
+
+def preorder(const int64_t[::1] starts not None, const int32_t[::1] counts not None,
+             const int32_t[::1] children not None, int32_t[::1] order not None):
+    """Put the nodes that the root reaches in `order`, each before its branches; gives how many there are.
+
+    A node's routes lead to children[starts[node]:][:counts[node]], where a child may repeat.
+    """
+    cdef Buffer stack = Buffer(sizeof(int32_t)), seen_room = Buffer(1)
+    cdef char *seen = <char *>seen_room.zeroed(starts.shape[0])
+    cdef int64_t i, n_listed = 0
+    cdef int32_t node
+    stack.extend(1)
+    while stack.size:
+        node = (<int32_t *>stack.pop())[0]
+        if not seen[node]:
+            seen[node] = True
+            order[n_listed] = node
+            n_listed += 1
+            for i in range(starts[node] + counts[node] - 1, starts[node] - 1, -1):
+                (<int32_t *>stack.extend(1))[0] = children[i]
+    return n_listed
+
+
+def cheapest_subtree(const int64_t[::1] parent not None, const double[::1] costs not None):
+    """The pruning whose leaves cost least in all, given each node's cost as a leaf; the smaller on a tie.
+
+    Gives whether each node is one of its leaves.
+    """
+    cdef int64_t node, size = parent.shape[0]
+    cdef double[::1] below = np.zeros(size)
+    cdef unsigned char[::1] splits = np.zeros(size, np.uint8), gone = np.zeros(size, np.uint8)
+    for node in range(size - 1, -1, -1):
+        splits[node] = splits[node] and below[node] < costs[node] - 1e-9
+        if node:
+            below[parent[node]] += below[node] if splits[node] else costs[node]
+            splits[parent[node]] = True
+    for node in range(1, size):
+        gone[node] = gone[parent[node]] or not splits[parent[node]]
+    return (np.asarray(splits) | np.asarray(gone)) == 0
+
+
+def shrink(const int64_t[::1] parent not None, const double[::1] kept not None, double[:, ::1] values not None):
+    """From the root down, make each value `kept` parts its own and the rest its parent's, in place."""
+    cdef int64_t node, k
+    for node in range(1, values.shape[0]):
+        for k in range(values.shape[1]):
+            values[node, k] = kept[node] * values[node, k] + (1 - kept[node]) * values[parent[node], k]
+
+
+def sum_by_node(const int64_t[::1] parent not None, const double[:, ::1] values not None):
+    """For each node, the sum of the `values` in its subtree."""
+    result = np.array(values)
+    cdef double[:, ::1] sums = result
+    cdef int64_t node, k
+    for node in range(parent.shape[0] - 1, 0, -1):
+        for k in range(sums.shape[1]):
+            sums[parent[node], k] += sums[node, k]
+    return result

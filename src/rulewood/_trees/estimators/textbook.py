@@ -6,9 +6,9 @@ from sklearn.base import RegressorMixin
 
 from rulewood._runtime.errors import option, warn
 from rulewood._runtime.validation import check_choice, check_flag, check_number
+from rulewood._trees.classifiers import checked_confidence
 from rulewood._trees.estimators.base import BaseClassifier, BaseTree
 from rulewood._trees.growing import Recipe
-from rulewood._trees.learning.pruning import checked_confidence
 
 
 class ID3Classifier(BaseClassifier):

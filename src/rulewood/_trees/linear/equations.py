@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulewood._kernels.linear.evaluate import NUMBER_KEY, evaluate
-from rulewood._kernels.trees.columns import Columns
+from rulewood._kernels.trees.binning import Columns
+from rulewood._kernels.trees.walk import NUMBER_KEY, evaluate
 from rulewood._runtime.arrays import Array, Codes, Counts, Floats
 from rulewood._runtime.job import Job
 from rulewood._trees.conditions import Condition

@@ -1,18 +1,17 @@
-"""Chooses a node's split by the standard deviation that is left around a regression on each side."""
+"""Which splits a regression tree makes, and which of them are worth keeping."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from rulewood._kernels.linear.cuts import MOST_REGRESSORS, CutSearch
-from rulewood._runtime.arrays import Array, Bools, Codes
+from rulewood._kernels.trees.regression import MOST_REGRESSORS, CutSearch
+from rulewood._runtime.arrays import Array, Bools, Codes, Floats
 from rulewood._runtime.job import Job
 from rulewood._trees.binning import Scale, bin_count
 from rulewood._trees.dataset import Dataset
-from rulewood._trees.linear.pruning import grouping_price
-from rulewood._trees.linear.regression import Regression
-from rulewood._trees.linear.terms import Terms
+from rulewood._trees.linear.regression import Regression, Terms
+from rulewood._trees.tree import Tree
 
 _SAMPLE_ROWS = 3000
 _ROWS_PER_REGRESSOR = 30
@@ -20,6 +19,10 @@ _ROWS_PER_REGRESSOR = 30
 _LEAST_EVIDENCE = 14
 # A side that fits this much better than its node counts as exact, so that rounding does not choose the cut.
 _EXACT_SHARE = 1e-4
+# In variances of the residuals: what one column's best cut gains on noise, about once in a hundred times.
+_SPLIT_PRICE = 14
+# However many rows vouch for a split, it must remove this share of the squared error to be worth reading.
+_LEAST_SHARE = 5e-4
 
 
 class Cut(NamedTuple):
@@ -190,3 +193,49 @@ def _ranked(search: CutSearch, codes: Codes, n_codes: int) -> tuple[Codes, int]:
     ranks = np.zeros(n_codes, np.int32)
     ranks[present[np.argsort(scores[present].round(9), kind="stable")]] = np.arange(len(present))
     return ranks[codes], len(present)
+
+
+def grouping_price(n_values: Array | int, weight: Array | float) -> Array:
+    """What noise gains from the best two groups of a category's values: about 2/pi of a variance each."""
+    return np.asarray(0.6 * np.maximum(np.minimum(n_values, weight / 4) - 2, 0))
+
+
+def leaves_to_make(
+    tree: Tree,
+    errors: Floats,
+    n_parameters: Array,
+    n_values: Array,
+    n_columns: int,
+    worst: Floats | None = None,
+) -> Bools:
+    """The nodes that are better as leaves, in a tree whose splits have two branches.
+
+    Each node has its sum of squared `errors`, and the `n_values` that its split grouped. As in control of the
+    false discovery rate, the price of a split falls with the number that are kept. Equations can bend to one
+    outlier, so their splits must also pay for the node's `worst` squared residual.
+    """
+    weight, leaves = tree.weight, np.flatnonzero(tree.is_leaf)
+    variance = errors / np.maximum(weight - n_parameters, weight / 4)
+    order = leaves[np.argsort(variance[leaves])]
+    median = variance[order[np.searchsorted(np.cumsum(weight[order]), weight[0] * (0.5 - 1e-9))]]
+    left, right = np.argsort(tree.parent[1:], kind="stable").reshape(-1, 2)[::-1].T + 1
+    node = tree.parent[left]
+    # Welch's variance: a small branch that only holds an outlier pays for its own spread.
+    noise = variance[left] * (weight[right] / weight[node]) + variance[right] * (weight[left] / weight[node])
+    noise = np.maximum(noise, (errors[left] + errors[right]) / weight[node])
+    prices = _SPLIT_PRICE + 2 * math.log(max(n_columns, 1)) + grouping_price(n_values[node], weight[node])
+    n_leaves = 1
+    while True:
+        charges = np.maximum(prices - 2 * math.log(n_leaves), 2) * noise
+        charges = np.maximum(
+            charges + (0 if worst is None else worst[node] / n_leaves), _LEAST_SHARE * median * weight[0]
+        )
+        costs, kept = (errors + 2 * n_parameters * variance).tolist(), [0] * len(tree)
+        for at, first, second, charge in zip(
+            *(part.tolist() for part in (node, left, right, charges)), strict=True
+        ):
+            if (cost := costs[first] + costs[second] + charge) < costs[at] * (1 - 1e-9):
+                costs[at], kept[at] = cost, kept[first] + kept[second] + 1
+        if kept[0] < n_leaves:
+            return np.array(kept) == 0
+        n_leaves = kept[0] + 1

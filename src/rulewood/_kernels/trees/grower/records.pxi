@@ -1,16 +1,9 @@
-# The records that the tree kernels share. rulewood._trees.kernel_records mirrors those that reach Python.
-from libc.stdint cimport int32_t, int64_t, uint16_t
+# The records that the tree kernels share. rulewood._trees.growing mirrors those that reach Python.
 
 # Histograms count in integers where no row has a weight.
 ctypedef fused stat_t:
     int32_t
     double
-
-cdef enum:
-    # The keys of a numeric split. A categorical split's keys are the column's bins, the missing one last.
-    AT_MOST = 0
-    ABOVE = 1
-    NO_NUMBER = 2
 
 
 # A row travels with its target, so that a node reads its targets in sequence.
@@ -25,12 +18,12 @@ cdef struct Slice:
     int32_t node  # -1 until there is one
     int64_t count
     Row *rows
-    Row *spare  # as much room again, to deal them into
+    Row *spare  # as much room again, to partition them into
     # C4.5's rows with a missing value, which are still to be added at this share of their weight.
     const Row *shared
     int64_t n_shared
     double share
-    Row *owned  # memory to free once these rows have been dealt with
+    Row *owned  # memory to free once these rows have been partitioned with
 
 
 cdef struct Column:

@@ -1,7 +1,18 @@
 cimport cython
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t
 
 from rulewood._kernels.buffer cimport Buffer
+
+ctypedef fused bin_t:
+    uint8_t
+    uint16_t
+    uint32_t
+
+cdef enum:
+    # The keys of a numeric split. A categorical split's keys are the column's bins, the missing one last.
+    AT_MOST = 0
+    ABOVE = 1
+    NO_NUMBER = 2
 
 
 @cython.final

@@ -1,21 +1,8 @@
-"""One column at one node: the bins that hold rows, in order, and the weighted impurity of any run of them."""
+cdef enum:
+    # Grouping compares every pair of values, class by class.
+    MOST_GROUPED_VALUES = 1024
+    MOST_GROUPED_CELLS = 65536
 
-cimport cython
-from libc.stdint cimport int32_t, int64_t, uint64_t
-from libc.string cimport memcpy, memset
-
-from rulewood._kernels.bits cimport lowest_bit
-from rulewood._kernels.buffer cimport Buffer
-from rulewood._kernels.trees.split.criteria cimport Criterion, n_log_n, weighted_impurity
-from rulewood._kernels.trees.layout cimport Cell, Row, stat_t
-from rulewood._kernels.trees.split.sweeps cimport (
-    Sweep,
-    sweep_classes,
-    sweep_counts,
-    sweep_moments,
-    sweep_sparse_classes,
-)
-from rulewood._kernels.trees.training cimport Training
 
 cdef enum:
     # With more classes than this for each row, a table of bins by classes would be nearly all zeros.
@@ -23,6 +10,7 @@ cdef enum:
 
 
 @cython.final
+@cython.internal
 cdef class ColumnHistogram:
     """`bins[:n_known]` are the bins of known values; the missing bin follows if `has_missing`.
 
@@ -30,7 +18,18 @@ cdef class ColumnHistogram:
     rows sorted by bin, and a scan costs the same for any number of classes.
     """
 
-    def __cinit__(self, Training training not None):
+    cdef TrainingSet training
+    cdef Criterion criterion
+    cdef int64_t n_known
+    cdef bint has_missing
+    cdef bint tabulated
+    cdef int32_t *bins
+    cdef double *below
+    cdef double *costs
+    cdef Buffer table
+    cdef Buffer bin_room, below_room, cost_room, ranks, marks, marked_words, row_bins, cells, ends, running
+
+    def __cinit__(self, TrainingSet training not None):
         self.training = training
         self.criterion = training.criterion
         self.table = Buffer(sizeof(int32_t) if training.settings.counted else sizeof(double))

@@ -1,25 +1,7 @@
-"""C4.5's pruning, by estimated errors, without recursion."""
-
-cimport cython
-from libc.math cimport pow, sqrt
-from libc.stdint cimport int64_t
-from libc.stdlib cimport free
-from libc.string cimport memcpy
-
-from rulewood._kernels.bits cimport stopped
-from rulewood._kernels.memory cimport allocate
-from rulewood._kernels.buffer cimport Buffer
-from rulewood._kernels.trees.layout cimport Cell, Node, Route, Row, Slice
-from rulewood._kernels.trees.nodes cimport Nodes
-from rulewood._kernels.trees.partition cimport Dealer, settle
-from rulewood._kernels.trees.split.scoring cimport c45_tolerance
-from rulewood._kernels.trees.training cimport Training
-
-
-# A node is met twice: to deal its rows to its branches and, once those are pruned, to judge it.
+# A node is met twice: to partition its rows to its branches and, once those are pruned, to judge it.
 cdef struct Visit:
     Slice slice
-    bint dealt
+    bint partitioned
 
 
 cdef struct Outcome:
@@ -29,7 +11,7 @@ cdef struct Outcome:
     int64_t count
 
 
-def prune(Training training not None, tuple records not None, confidence, double z):
+def prune(TrainingSet training not None, tuple records not None, confidence, double z):
     """Collapse the splits that mend no training error then, unless `confidence` is None, prune.
 
     `records` are the nodes, cells and routes, as `Nodes.export` gives them and as this does. `z` is the
@@ -51,20 +33,20 @@ def prune(Training training not None, tuple records not None, confidence, double
 @cython.internal
 @cython.no_gc
 cdef class Pruner:
-    cdef Training training
+    cdef TrainingSet training
     cdef Nodes nodes
-    cdef Dealer dealer
+    cdef Partitioner partitioner
     cdef double confidence, z
     cdef Buffer visits, trials, outcomes, counts
     cdef Slice slice, trial
 
-    def __cinit__(self, Training training not None, double confidence, double z):
+    def __cinit__(self, TrainingSet training not None, double confidence, double z):
         self.visits, self.trials = Buffer(sizeof(Visit)), Buffer(sizeof(Slice))
         self.outcomes, self.counts = Buffer(sizeof(Outcome)), Buffer(sizeof(double))
         self.counts.zeroed(training.settings.width)
         self.training, self.confidence, self.z = training, confidence, z
         self.nodes = Nodes(training)
-        self.dealer = Dealer(self.nodes)
+        self.partitioner = Partitioner(self.nodes)
 
     def __dealloc__(self):
         free(self.slice.owned)
@@ -93,7 +75,7 @@ cdef class Pruner:
         while self.visits.size and not stopped(self.training.stop):
             visit = (<Visit *>self.visits.pop())[0]
             self.slice = visit.slice
-            if visit.dealt:
+            if visit.partitioned:
                 self._judge()
             else:
                 self._descend()
@@ -101,9 +83,9 @@ cdef class Pruner:
             self.slice.owned = NULL
         return 0
 
-    cdef int _return_to(self, bint dealt) except -1 nogil:
+    cdef int _return_to(self, bint partitioned) except -1 nogil:
         cdef Visit *visit = <Visit *>self.visits.extend(1)
-        visit.slice, visit.dealt = self.slice, dealt
+        visit.slice, visit.partitioned = self.slice, partitioned
         self.slice.owned = NULL
         return 0
 
@@ -111,21 +93,21 @@ cdef class Pruner:
         """Recount the node, for raising may have brought it more rows, and queue its branches."""
         cdef int64_t branch, node = self.slice.node
         cdef Slice counted = self.slice
-        self.dealer.shared.condense(&counted)
+        self.partitioner.shared.condense(&counted)
         self.nodes.describe(node, counted.rows, counted.count)
         if not self.nodes.at(node).n_routes:
             return self._finish(self._leaf_errors(node))
-        settle(&self.slice)
-        # Dealt back from the spare room, the rows stay together for the second visit.
+        take_shared_rows(&self.slice)
+        # Partitioned back from the spare room, the rows stay together for the second visit.
         cdef Slice copy = self.slice
         copy.rows, copy.spare = self.slice.spare, self.slice.rows
         memcpy(copy.rows, self.slice.rows, copy.count * sizeof(Row))
-        self.dealer.follow(node)
-        self.dealer.deal(&copy)
-        self.dealer.link(node)
+        self.partitioner.follow(node)
+        self.partitioner.partition(&copy)
+        self.partitioner.link(node)
         self._return_to(True)
-        for branch in range(self.dealer.parts.size):
-            (<Visit *>self.visits.extend(1)).slice = self.dealer.part(branch)[0]
+        for branch in range(self.partitioner.parts.size):
+            (<Visit *>self.visits.extend(1)).slice = self.partitioner.part(branch)[0]
         return 0
 
     cdef int _judge(self) except -1 nogil:
@@ -165,10 +147,10 @@ cdef class Pruner:
         while self.trials.size and not stopped(self.training.stop):
             self.trial = (<Slice *>self.trials.pop())[0]
             if self.trial.node >= 0 and self.nodes.at(self.trial.node).n_routes:
-                settle(&self.trial)
-                self._deal_trial()
+                take_shared_rows(&self.trial)
+                self._partition_trial()
             elif afresh or self.trial.node < 0:
-                self.dealer.shared.condense(&self.trial)
+                self.partitioner.shared.condense(&self.trial)
                 total += self._trial_errors(NULL)
             else:
                 total += self._trial_errors(self.nodes.at(self.trial.node))
@@ -190,15 +172,15 @@ cdef class Pruner:
         memcpy(trial.rows + first, self.slice.rows + stop, (count - stop) * sizeof(Row))
         return 0
 
-    cdef int _deal_trial(self) except -1 nogil:
+    cdef int _partition_trial(self) except -1 nogil:
         cdef int64_t branch
         cdef Slice *part
-        self.dealer.follow(self.trial.node)
-        self.dealer.deal(&self.trial)
-        for branch in range(self.dealer.parts.size):
-            if self.dealer.part(branch).count:
+        self.partitioner.follow(self.trial.node)
+        self.partitioner.partition(&self.trial)
+        for branch in range(self.partitioner.parts.size):
+            if self.partitioner.part(branch).count:
                 part = <Slice *>self.trials.extend(1)
-                part[0] = self.dealer.part(branch)[0]
+                part[0] = self.partitioner.part(branch)[0]
                 # The first one queued is the last to need the memory that they all point into.
                 part.owned, self.trial.owned = self.trial.owned, NULL
         return 0
@@ -236,9 +218,9 @@ cdef class Pruner:
     cdef double _branch_errors(self, int64_t node) except? -1 nogil:
         cdef double total = 0
         cdef int64_t branch
-        self.dealer.follow(node)
-        for branch in range(self.dealer.parts.size):
-            total += self._outcome(self.dealer.part(branch).node).errors
+        self.partitioner.follow(node)
+        for branch in range(self.partitioner.parts.size):
+            total += self._outcome(self.partitioner.part(branch).node).errors
         return total
 
     cdef double _leaf_errors(self, int64_t at) noexcept nogil:

@@ -1,32 +1,74 @@
-"""Scores every column at a node and chooses the split."""
+# Finds the least-deviation cuts of several numeric columns at once, where the instruction set can.
 
-cimport cython
-from libc.math cimport INFINITY, log2
-from libc.stdint cimport int64_t, uint64_t
 
-from rulewood._kernels.bits cimport stopped
-from rulewood._kernels.buffer cimport Buffer
-from rulewood._kernels.dispatch cimport CUT_BINS, LANES, Cuts, active_simd
-from rulewood._kernels.scramble cimport scrambled
-from rulewood._kernels.trees.split.grouping cimport Grouper
-from rulewood._kernels.trees.layout cimport Column, Node, Row
-from rulewood._kernels.trees.split.column_histogram cimport ColumnHistogram
-from rulewood._kernels.trees.split.lanes cimport LEAST_LANE_BINS, LEAST_LANE_ROWS, bin_above, sum_moments
-from rulewood._kernels.trees.split.scoring cimport Split, c45_tolerance, information
-from rulewood._kernels.trees.split.two_way cimport TwoWay
-from rulewood._kernels.trees.training cimport Training
+cdef enum:
+    # Lanes visit empty bins too, so with fewer rows than this a scan of one column at a time is faster.
+    LEAST_LANE_ROWS = 24
+    # A column of fewer bins would idle beside the others.
+    LEAST_LANE_BINS = 32
+
+
+cdef inline void sum_moments(
+    TrainingSet training, const int64_t *columns, const Row *rows, int64_t count, double centre, double *moments
+) noexcept nogil:
+    """The histograms of LANES columns of one-byte bins, each CUT_BINS long."""
+    cdef const uint8_t *bins
+    cdef double *places[LANES]
+    cdef double weight, first, second
+    cdef int64_t i, k
+    memset(moments, 0, LANES * CUT_BINS * 3 * sizeof(double))
+    for i in range(count):
+        bins = <const uint8_t *>training.bins + rows[i].index * training.n_columns
+        weight = 1 if training.weights == NULL else training.weights[rows[i].index]
+        first = weight * (rows[i].value - centre)
+        second = first * (rows[i].value - centre)
+        for k in range(LANES):
+            places[k] = moments + 3 * (k * CUT_BINS + bins[columns[k]])
+        for k in range(LANES):
+            places[k][0] += weight
+            places[k][1] += first
+            places[k][2] += second
+
+
+cdef inline int32_t bin_above(const Cuts *cuts, int64_t lane) noexcept nogil:
+    """The first bin with rows above a lane's cut."""
+    cdef int32_t bin = cuts.lows[lane] + 1
+    while not cuts.moments[lane][3 * bin] > 0:
+        bin += 1
+    return bin
+
+
+# A node's histogram, and how its sums of targets were taken.
+cdef struct Histogram:
+    void *stats  # NULL where the node is scanned from its rows
+    double centre
+    double magnitude  # the largest sum of squares that these sums came from, which bounds their error
 
 
 @cython.final
-cdef class Scanner:
+@cython.internal
+cdef class Splitter:
     """After `choose`, `splits` holds each column's best split."""
 
-    def __cinit__(self, Training training not None, charges):
+    cdef TrainingSet training
+    cdef Settings settings
+    cdef ColumnHistogram binned
+    cdef Grouper grouper
+    cdef BinarySplitter binary
+    cdef Buffer split_room
+    cdef Split *splits
+    cdef const Row *rows
+    cdef int64_t count
+    cdef Histogram histogram
+    cdef bint tabled_only  # whether the columns outside the histogram are known to have no valid split
+    cdef double weight, impurity, tolerance, least
+
+    def __cinit__(self, TrainingSet training not None, charges):
         self.training = training
         self.settings = training.settings
         self.binned = ColumnHistogram(training)
         self.grouper = Grouper(self.binned, charges)
-        self.two_way = TwoWay(self.binned)
+        self.binary = BinarySplitter(self.binned)
         self.split_room = Buffer(sizeof(Split))
         self.splits = <Split *>self.split_room.reserve(training.n_columns)
         # A sum of fractional weights may fall just short of the whole number that it should be.
@@ -141,7 +183,7 @@ cdef class Scanner:
         if self.binned.n_known + (split.has_missing and not self.settings.c45) < 2:
             return 0
         if self.settings.binary:
-            return self.two_way.best(column, self.weight, self.tolerance, split)
+            return self.binary.best(column, self.weight, self.tolerance, split)
         if split.has_missing:
             missing_impurity = self.binned.measure(self.binned.n_known, self.binned.n_known + 1, &missing)
         if self.binned.can_group(column):

@@ -1,1 +1,0 @@
-"""Kernels that fit and apply the linear equations of a model tree."""

@@ -1,3 +1,0 @@
-from rulewood._runtime.arrays import Floats
-
-def select(products: Floats, n_rows: float, prices: Floats, discounts: Floats, noise: float) -> Floats: ...

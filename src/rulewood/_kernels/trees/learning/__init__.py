@@ -1,1 +1,0 @@
-"""Kernels that work on a finished tree or its rules."""

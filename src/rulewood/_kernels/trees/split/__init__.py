@@ -1,1 +1,0 @@
-"""Kernels that score the splits of a node."""

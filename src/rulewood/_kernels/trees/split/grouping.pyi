@@ -1,6 +1,0 @@
-from typing import final
-
-MOST_VALUES: int
-
-@final
-class Grouper: ...

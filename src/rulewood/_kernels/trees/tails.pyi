@@ -1,3 +1,0 @@
-from rulewood._runtime.arrays import Counts, Floats
-
-def best_cut(values: Floats, labels: Counts, amounts: Floats, weights: Floats, n_labels: int) -> int: ...
