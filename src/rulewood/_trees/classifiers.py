@@ -14,12 +14,11 @@ from rulewood._runtime.errors import InputError, LimitError, option
 from rulewood._runtime.job import Job
 from rulewood._runtime.validation import check_number
 from rulewood._trees.binning import bin_count
-from rulewood._trees.committee import Committee, softmax
 from rulewood._trees.dataset import Dataset
 from rulewood._trees.fitting import grow_model, with_short_thresholds
 from rulewood._trees.growing import WEIGHT_STEP, Recipe
+from rulewood._trees.models import Committee, Model, Tree, softmax
 from rulewood._trees.predict import Walk
-from rulewood._trees.tree import Model, Tree
 
 _CALIBRATION_CELLS = 200_000
 _COLUMN_SHARE = 0.5

@@ -26,9 +26,8 @@ from rulewood._trees.conditions import Condition
 from rulewood._trees.dataset import Dataset
 from rulewood._trees.fitting import with_short_thresholds
 from rulewood._trees.growing import Recipe
-from rulewood._trees.node_paths import branch_conditions
-from rulewood._trees.rule_list import RuleList, first_met
-from rulewood._trees.tree import Model
+from rulewood._trees.models import Model, branch_conditions
+from rulewood._trees.predict import RuleList, first_met
 
 MOST_CANDIDATES = 2_000
 # Rules are chosen on a sample of a larger table, as their bitsets take memory in proportion.

@@ -12,6 +12,7 @@ from rulewood._results.tables import Rules
 from rulewood._runtime.arrays import Array, Counts, Floats
 from rulewood._runtime.job import Job
 from rulewood._runtime.validation import check_choice, check_integer, check_number
+from rulewood._trees.classifiers import fit_committee, fit_tree, two_way_recipe
 from rulewood._trees.dataset import Dataset
 from rulewood._trees.estimators.base import BaseClassifier, BaseTree, Classifier, wants_new_counts
 from rulewood._trees.export.text import equation_text
@@ -19,14 +20,11 @@ from rulewood._trees.fitting import training_counts, with_short_thresholds
 from rulewood._trees.growing import Recipe
 from rulewood._trees.inputs import read_target
 from rulewood._trees.leaf_rules import joined_counts, leaf_rules
-from rulewood._trees.learning.boosting import fit_committee, fit_tree
-from rulewood._trees.learning.pruning import two_way_recipe
-from rulewood._trees.learning.rule_fitting import fit_rules
 from rulewood._trees.linear.equations import LinearModel, predict_linear
-from rulewood._trees.linear.growing import grow_linear
-from rulewood._trees.linear.mean_leaves import grow_means
+from rulewood._trees.linear.growing import grow_linear, grow_means
 from rulewood._trees.models import Committee, LeafCounts, Model, softmax
 from rulewood._trees.predict import count_rules, encoded_columns, first_rules, summed_votes
+from rulewood._trees.rule_learning import fit_rules
 
 
 class TreeClassifier(BaseClassifier):

@@ -10,8 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from rulewood._kernels.linear.evaluate import NO_NUMBER_KEY, NUMBER_KEY
-from rulewood._kernels.trees.nodes import preorder
+from rulewood._kernels.trees.walk import NO_NUMBER_KEY, NUMBER_KEY, preorder
 from rulewood._runtime.arrays import Array, Floats
 from rulewood._runtime.atomic_write import replacing
 from rulewood._runtime.errors import InputError

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulewood._columns.information import safe_unit
+from rulewood._columns.cuts import safe_unit
 from rulewood._kernels.trees.regression import Design, select
 from rulewood._kernels.trees.walk import NO_NUMBER_KEY, NUMBER_KEY
 from rulewood._runtime.arrays import Array, Codes, Floats

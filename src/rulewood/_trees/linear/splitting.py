@@ -11,7 +11,7 @@ from rulewood._runtime.job import Job
 from rulewood._trees.binning import Scale, bin_count
 from rulewood._trees.dataset import Dataset
 from rulewood._trees.linear.regression import Regression, Terms
-from rulewood._trees.tree import Tree
+from rulewood._trees.models import Tree
 
 _SAMPLE_ROWS = 3000
 _ROWS_PER_REGRESSOR = 30
