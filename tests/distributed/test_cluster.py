@@ -17,7 +17,7 @@ from distributed import Client
 import rulewood as rw
 import rulewood.distributed as rd
 from rulewood._runtime.job import Job
-from rulewood.distributed import _sources
+from rulewood.distributed import _tasks as _sources
 from tests.brute import letters
 from tests.guest.calls import RULES, log
 

@@ -7,8 +7,9 @@ import pyarrow as pa
 import pytest
 
 import rulewood as rw
-from rulewood._loaders.concat import blocks, repeated_ids
-from rulewood._transactions import index_writer
+from rulewood._loaders.concat import columns as repeated_ids
+from rulewood._loaders.concat import concat as blocks
+from rulewood._transactions.storage import writer as index_writer
 from tests.guest.calls import in_a_new_process
 from tests.transactions.forging import places_of
 from tests.transactions.samples import contents, sample

@@ -156,7 +156,7 @@ def _read_indexes(sources: Sequence[str], args: Args, out: str | None = None) ->
         raise InputError(
             f"--where filters an index by its kept columns, but {sources[0]} has none. Index with --keep."
         )
-    from rulewood._loaders.log.row_filter import passes, warn_none_passes
+    from rulewood._loaders.log.where import passes, warn_none_passes
 
     tested = [position for _, position in where.columns(db._kept_names, f"the kept columns of {sources[0]}")]
     passing = passes(where, db.attributes.select(tested))

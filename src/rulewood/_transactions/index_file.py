@@ -10,9 +10,8 @@ import pyarrow as pa
 
 from rulewood._runtime.errors import InputError
 from rulewood._transactions.storage.blocks import map_blocks
-from rulewood._transactions.storage.items import read_items
 from rulewood._transactions.storage.sections import MAGIC, SectionFile
-from rulewood._transactions.storage.tables import read_table_section, stream_table_section
+from rulewood._transactions.storage.tables import read_items, read_table_section, stream_table_section
 from rulewood._transactions.transactions import Transactions
 from rulewood._transactions.vocabulary import Vocabulary
 

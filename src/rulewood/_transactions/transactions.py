@@ -1,5 +1,6 @@
 """Transactions on one machine: an index, with the labels, ids and kept columns that explain it."""
 
+import hashlib
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
@@ -17,13 +18,13 @@ from rulewood._runtime.errors import InputError, by_interface
 from rulewood._runtime.job import Job
 from rulewood._runtime.pickling import stamped, unstamped
 from rulewood._transactions.aggregate.cache import cache_of
+from rulewood._transactions.catalogue import Catalogue
 from rulewood._transactions.countable import Countable, check_countable
-from rulewood._transactions.fingerprints import context_fingerprint, fingerprint
 from rulewood._transactions.groups import Grouping, Groups, groups_of
 from rulewood._transactions.index import BlockIndex
-from rulewood._transactions.index_writer import save_index
 from rulewood._transactions.partition import Partition
 from rulewood._transactions.sets import Sets
+from rulewood._transactions.storage.writer import save_index
 from rulewood._transactions.transforms.methods import ItemTransforms
 from rulewood._transactions.vocabulary import Item, Vocabulary
 
@@ -353,3 +354,34 @@ def _plain_ids(ids: pa.Array | pa.ChunkedArray) -> Array:
     if pa.types.is_struct(ids.type):
         return np.fromiter(zip(*(part.to_pylist() for part in ids.flatten()), strict=True), object, len(ids))
     return np.asarray(ids.to_numpy(zero_copy_only=False))
+
+
+_ROWS_AT_ONCE = 1 << 20
+
+
+def fingerprint(vocabulary: Vocabulary, index: BlockIndex) -> str:
+    """Of the items alone. Result files store it as `mined_on`, so it must not change between releases."""
+    texts = vocabulary.texts
+    digest = hashlib.sha256(repr((len(index), len(texts), index.checksums)).encode())
+    if len(texts):
+        _, offsets, characters = texts.buffers()
+        ends = np.frombuffer(offsets, np.int32, len(texts) + 1, 4 * texts.offset)
+        digest.update(np.diff(ends).data)
+        digest.update(characters[ends[0] : ends[-1]])
+    return digest.hexdigest()
+
+
+def context_fingerprint(kept: pa.Table | None, index: BlockIndex, catalogue: Catalogue) -> str:
+    """Of the kept columns, the values and the item attributes; empty where there are none."""
+    if kept is None and not index.has_values and catalogue.is_empty:
+        return ""
+    digest = hashlib.sha256(repr((index.value_checksums, catalogue.transforms)).encode())
+    for table in (kept, catalogue.attributes):
+        digest.update(repr(table is not None and table.column_names).encode())
+        for column in () if table is None else table.columns:
+            for start in range(0, len(column), _ROWS_AT_ONCE):
+                # Copied into one array, so that the bytes do not depend on how the column is chunked.
+                part = column.slice(start, _ROWS_AT_ONCE)
+                part = part.cast(part.type.value_type) if pa.types.is_dictionary(part.type) else part
+                digest.update(pa.record_batch([pa.concat_arrays(part.chunks)], [""]).serialize())
+    return digest.hexdigest()

@@ -14,8 +14,14 @@ from rulewood._runtime.job import Job
 from rulewood._transactions.index import BlockIndex
 from rulewood._transactions.sets import Sets
 from rulewood._transactions.vocabulary import Item, Vocabulary, merge_vocabularies
-from rulewood.distributed._sources import partition_count, read_pieces
-from rulewood.distributed._tasks import chosen_client, gathered, shipped, worker_job
+from rulewood.distributed._tasks import (
+    chosen_client,
+    gathered,
+    partition_count,
+    read_pieces,
+    shipped,
+    worker_job,
+)
 from rulewood.distributed._transactions import ClusterTransactions
 
 _Piece = tuple[Vocabulary, BlockIndex]

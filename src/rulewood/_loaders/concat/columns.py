@@ -1,20 +1,62 @@
-"""The ids and kept columns of several parts, in common types and in pieces."""
+"""The parts of a `concat`, with their ids and columns in common types and in pieces."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import accumulate
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from rulewood._io import find_column
 from rulewood._io.cells import folded
-from rulewood._loaders.concat.parts import Part, refuse_differences
-from rulewood._loaders.concat.repeated_ids import refuse_repeated_ids
-from rulewood._runtime.arrays import contiguous
+from rulewood._loaders.log.ids import key_hashes
+from rulewood._runtime.arrays import Array, contiguous
 from rulewood._runtime.errors import InputError, option
 from rulewood._runtime.job import Job
-from rulewood._transactions.index_file import stream_ids, stream_kept
+from rulewood._transactions.index_file import is_index, open_index, stream_ids, stream_kept
+from rulewood._transactions.transactions import Transactions, check_local
+
+Trait = TypeVar("Trait")
+
+
+class Part(NamedTuple):
+    db: Transactions
+    name: str  # for messages
+
+
+def open_parts(parts: object) -> list[Part]:
+    if isinstance(parts, str | bytes) or not isinstance(parts, Iterable):
+        raise InputError(f"concat takes a list of transactions or saved indexes, not {type(parts).__name__}.")
+    opened = [_opened(part, position) for position, part in enumerate(parts)]
+    if not opened:
+        raise InputError("concat needs at least one part.")
+    return opened
+
+
+def _opened(part: object, position: int) -> Part:
+    if not isinstance(part, str | os.PathLike):
+        return Part(check_local(part, "concat"), f"parts[{position}]")
+    if not is_index(part):
+        fault = "it is not a saved index" if os.path.exists(part) else "there is no such file"
+        raise InputError(
+            f"cannot join {os.fspath(part)}: {fault}. Read data with from_log or from_baskets first."
+        )
+    return Part(open_index(part), os.fspath(part))
+
+
+def refuse_differences(
+    parts: Sequence[Part],
+    trait: Callable[[Transactions], Trait],
+    describe: Callable[[Trait], str],
+    advice: str,
+) -> None:
+    first = trait(parts[0].db)
+    for part in parts[1:]:
+        if (own := trait(part.db)) != first:
+            raise InputError(f"{parts[0].name} {describe(first)}, but {part.name} {describe(own)}. {advice}")
+
 
 _ROWS_AT_ONCE = 1 << 20
 
@@ -171,3 +213,62 @@ def as_type(cells: pa.ChunkedArray, kind: pa.DataType, name: str) -> pa.ChunkedA
         raise InputError(
             f"the parts store {name!r} in types that do not go together ({error}). Store it alike."
         ) from None
+
+
+_HASHES_AT_ONCE = 1 << 24
+# Different ids share a hash so rarely that this many shared hashes include a shared id.
+_ENOUGH_SUSPECTS = 100
+
+
+def refuse_repeated_ids(parts: Sequence[Part], pieces: Sequence[Pieces], job: Job) -> None:
+    """Holds the hashes of all parts but the largest, a range of them at a time, and streams that one past."""
+    largest = max(range(len(parts)), key=lambda at: len(parts[at].db))
+    n_held = sum(len(part.db) for part in parts) - len(parts[largest].db)
+    n_ranges = -(-n_held // _HASHES_AT_ONCE)
+    for number in range(n_ranges):
+
+        def in_range(table: pa.Table, number: int = number) -> Array:
+            hashes = key_hashes(table.columns)
+            return hashes if n_ranges == 1 else hashes[hashes % np.uint64(n_ranges) == number]
+
+        others = (table for at, each in enumerate(pieces) if at != largest for table in each())
+        held = np.concatenate(list(job.stream(in_range, others, cost=20 * n_held)))
+        held.sort()
+        suspects = held[1:][held[1:] == held[:-1]]
+        for found in job.stream(_finder(held), pieces[largest](), cost=20 * len(parts[largest].db)):
+            if len(suspects) >= _ENOUGH_SUSPECTS:
+                break
+            suspects = np.concatenate([suspects, found])
+        if len(suspects):
+            _refuse_if_shared(parts, pieces, suspects[:_ENOUGH_SUSPECTS])
+
+
+def _finder(held: Array) -> Callable[[pa.Table], Array]:
+    """Gives those hashes of a table's ids that are in `held`, which is sorted."""
+    # A table of the hashes' first bits spares most ids the binary search.
+    bits = min(len(held).bit_length() + 4, 26)
+    shift, may_hold = np.uint64(64 - bits), np.zeros(1 << bits, bool)
+    may_hold[(held >> shift).view(np.int64)] = True
+
+    def find(table: pa.Table) -> Array:
+        hashes = key_hashes(table.columns)
+        likely = np.sort(hashes[may_hold.take((hashes >> shift).view(np.int64))])
+        return np.asarray(likely[held.take(held.searchsorted(likely), mode="clip") == likely])
+
+    return find
+
+
+def _refuse_if_shared(parts: Sequence[Part], pieces: Sequence[Pieces], suspects: Array) -> None:
+    owners: dict[tuple[object, ...], str] = {}
+    for part, each in zip(parts, pieces, strict=True):
+        for table in each():
+            # NumPy 2.0's other method overflows on large unsigned integers.
+            for row in table.filter(np.isin(key_hashes(table.columns), suspects, kind="sort")).to_pylist():
+                key = tuple(row.values())
+                if key in owners:
+                    raise InputError(
+                        f"the id {key[0] if len(key) == 1 else key!r} is in both {owners[key]} and "
+                        f"{part.name}. Give each transaction once. If ids are used again, add a column such "
+                        f"as the date to the option {option('transaction')}."
+                    )
+                owners[key] = part.name

@@ -1,22 +1,38 @@
 """`concat`: several transactions or saved indexes as one."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import deepcopy
+from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from rulewood._loaders.concat.blocks import joined_blocks
-from rulewood._loaders.concat.columns import JoinedIds, JoinedKept
-from rulewood._loaders.concat.items import joined_vocabulary
-from rulewood._loaders.concat.parts import Part, open_parts, refuse_differences
+from rulewood._loaders.concat.columns import (
+    JoinedIds,
+    JoinedKept,
+    Part,
+    as_type,
+    common_type,
+    open_parts,
+    refuse_differences,
+)
+from rulewood._runtime.arrays import Bools, Codes
 from rulewood._runtime.atomic_write import replacing
-from rulewood._runtime.errors import InputError, option
+from rulewood._runtime.errors import InputError, option, warn
 from rulewood._runtime.job import Job
+from rulewood._transactions.baskets import BLOCK_SIZE, Baskets
+from rulewood._transactions.block import Block
+from rulewood._transactions.catalogue import Catalogue
 from rulewood._transactions.index import BlockIndex
-from rulewood._transactions.index_file import open_index
-from rulewood._transactions.index_writer import Contents, write_index
+from rulewood._transactions.index_file import MappedTransactions, open_index, release_pages
+from rulewood._transactions.sets import Sets
+from rulewood._transactions.storage.blocks import CheckedBlock
+from rulewood._transactions.storage.writer import Contents, write_index
 from rulewood._transactions.transactions import Transactions
+from rulewood._transactions.vocabulary import Vocabulary, merge_vocabularies
 
 
 def concat(
@@ -126,3 +142,149 @@ def _whole(tables: Iterable[pa.Table]) -> pa.Table | None:
     if len(listed) == 1:  # joining would not copy it out of its file
         listed = [listed[0][:1], listed[0][1:]]
     return pa.concat_tables(listed).combine_chunks() if listed else None
+
+
+def joined_vocabulary(parts: Sequence[Part]) -> Vocabulary:
+    refuse_differences(
+        parts,
+        lambda db: db._vocabulary.catalogue.transforms,
+        lambda transforms: (
+            f"was transformed by {', '.join(transforms)}" if transforms else "was not transformed"
+        ),
+        "Join the parts first, and then transform the whole.",
+    )
+    vocabularies = [part.db._vocabulary for part in parts]
+    merged = merge_vocabularies(vocabularies)
+    if all(each.catalogue.is_empty for each in vocabularies):
+        return merged
+    codes = [each.codes_of(merged) for each in vocabularies]
+    catalogues = [each.catalogue.take(own) for each, own in zip(vocabularies, codes, strict=True)]
+    ancestors = [each.ancestors for each in catalogues if each.ancestors is not None]
+    catalogue = Catalogue(
+        attributes=_joined_attributes(parts, catalogues, merged),
+        label=next((each.label for each in reversed(catalogues) if each.label is not None), None),
+        ancestors=reduce(Sets.union, ancestors) if ancestors else None,
+        absent=_joined_flags([each.absent for each in catalogues], codes, merged),
+        later=_joined_flags([each.later for each in catalogues], codes, merged),
+        transforms=catalogues[0].transforms,
+    )
+    return Vocabulary(merged.labels, catalogue)
+
+
+def _joined_flags(flags: Sequence[Bools | None], codes: Sequence[Codes], merged: Vocabulary) -> Bools | None:
+    if flags[0] is None:
+        return None
+    joined: Bools = np.logical_or.reduce(np.array(flags))
+    for own, own_codes in zip(flags, codes, strict=True):
+        if (clashes := (joined != own) & (own_codes >= 0)).any():
+            raise InputError(
+                f"{merged.items[clashes.argmax()]!r} is an item of its own in one part, and was added by a "
+                "transform in another. Rename it, and transform the parts again."
+            )
+    return joined
+
+
+def _joined_attributes(
+    parts: Sequence[Part], catalogues: Sequence[Catalogue], merged: Vocabulary
+) -> pa.Table | None:
+    """For each item and attribute, the last value that is not null."""
+    tables = [
+        (part.name, each.attributes)
+        for part, each in zip(parts, catalogues, strict=True)
+        if each.attributes is not None
+    ]
+    joined, changes = {}, []
+    for name in dict.fromkeys(name for _, table in tables for name in table.column_names):
+        columns = {owner: table[name] for owner, table in tables if name in table.column_names}
+        filled = {owner: cells.type for owner, cells in columns.items() if cells.null_count < len(cells)}
+        kind = common_type(
+            f"the item attribute {name!r}", filled or {owner: cells.type for owner, cells in columns.items()}
+        )
+        cells, *later = (as_type(each, kind, name) for each in columns.values())
+        for newer in later:
+            changes += _first_change(cells, newer, name, merged)
+            rows = np.arange(len(cells)) + len(cells) * np.asarray(newer.is_valid())
+            cells = pa.chunked_array([*cells.chunks, *newer.chunks], kind).take(rows)
+        joined[name] = cells
+    if changes:
+        warn(f"the parts' product tables disagree, and the later value is kept: {changes[0]}.")
+    return pa.table(joined) if tables else None
+
+
+def _first_change(old: pa.ChunkedArray, new: pa.ChunkedArray, name: str, merged: Vocabulary) -> list[str]:
+    if pa.types.is_nested(old.type) or old.null_count == len(old):
+        return []
+    # NaN differs even from itself.
+    code = pc.index(pc.and_(pc.not_equal(old, new), pc.equal(old, old)), True).as_py()
+    return (
+        []
+        if code < 0
+        else [f"the {name!r} of {merged.items[code]!r} was '{old[code]}', and is '{new[code]}'"]
+    )
+
+
+class _Source(NamedTuple):
+    """A part, and the joined code of each of its items."""
+
+    db: Transactions
+    codes: Codes
+    keeps_order: bool  # false only where an integer of 19 digits becomes text
+
+
+_Neighbours = list[tuple[_Source, int]]
+
+
+def joined_blocks(
+    parts: Sequence[Part], vocabulary: Vocabulary, job: Job, *, copy: bool
+) -> Iterator[CheckedBlock]:
+    """Small neighbours become one block; the others get new codes. `copy` detaches them from their files."""
+
+    def joined(neighbours: _Neighbours) -> CheckedBlock:
+        (source, position), *others = neighbours
+        if others or not source.keeps_order:
+            return _rebuilt(neighbours, len(vocabulary))
+        return _recoded(source, position, copy and isinstance(source.db, MappedTransactions))
+
+    groups = list(_neighbours_that_fit(parts, vocabulary))
+    cost = 3 * sum(part.db._index.n_entries for part in parts)
+    for group, block in zip(groups, job.stream(joined, groups, cost=cost), strict=True):
+        yield block
+        for source, position in group:
+            if position == len(source.db._index.blocks) - 1:
+                release_pages(source.db)
+
+
+def _neighbours_that_fit(parts: Sequence[Part], vocabulary: Vocabulary) -> Iterator[_Neighbours]:
+    """No two groups in a row would fit in one block, so blocks are more than half full on average."""
+    group: _Neighbours = []
+    n_rows = 0
+    for db, _ in parts:
+        codes = vocabulary.codes_of(db._vocabulary)
+        source = _Source(db, codes, bool((np.diff(codes) > 0).all()))
+        for position, size in enumerate(np.diff(db._index.block_starts).tolist()):
+            if group and n_rows + size > BLOCK_SIZE:
+                yield group
+                group, n_rows = [], 0
+            group.append((source, position))
+            n_rows += size
+    if group:
+        yield group
+
+
+def _rebuilt(neighbours: _Neighbours, n_items: int) -> CheckedBlock:
+    baskets = Baskets.joined(
+        [each.db._index.blocks[at].baskets_with_values(each.codes) for each, at in neighbours]
+    )
+    return CheckedBlock.of(Block.from_baskets(baskets.sets, n_items, baskets.values))
+
+
+def _recoded(source: _Source, position: int, copy: bool) -> CheckedBlock:
+    index = source.db._index
+    block, checksum = index.blocks[position], index.checksums[position]
+    if copy:
+        block = deepcopy(block)
+    dense, sparse = source.codes.take(block.dense_items), source.codes.take(block.sparse_items)
+    if (dense != block.dense_items).any() or (sparse != block.sparse_items).any():
+        block = block._replace(dense_items=dense, sparse_items=sparse)
+        checksum = block.checksum()
+    return CheckedBlock(block, checksum, index.value_checksums[position] if index.value_checksums else 0)

@@ -13,10 +13,10 @@ from rulewood._io.numbering import Numbering, distinct, recoded
 from rulewood._loaders.items import without_items
 from rulewood._loaders.log.ids import clean_ids, number_ids
 from rulewood._loaders.log.kept_columns import KeptColumns, first_rows
-from rulewood._loaders.log.row_filter import Store, hold_in_memory
 from rulewood._loaders.log.runs import in_runs, index_runs
 from rulewood._loaders.log.source import Findings, LogBatch, LogSource, RowCount
 from rulewood._loaders.log.spill import decoded
+from rulewood._loaders.log.where import Store, hold_in_memory
 from rulewood._runtime.arrays import Array, Codes, arrow_integers, contiguous
 from rulewood._runtime.errors import InputError
 from rulewood._runtime.job import Job

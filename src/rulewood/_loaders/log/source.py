@@ -13,14 +13,15 @@ from rulewood._io.reading import request_tasks, run_tasks
 from rulewood._loaders.items import checked_drop_items
 from rulewood._loaders.log.amounts import AmountReader, Amounts, parse_amounts
 from rulewood._loaders.log.returns import keeping_positive, negative_rows, quantity_column
-from rulewood._loaders.log.row_filter import (
+from rulewood._loaders.log.where import (
+    Condition,
     Store,
+    checked_condition,
     filtered_tasks,
     hold_in_memory,
     typed_for_condition,
     warn_none_passes,
 )
-from rulewood._loaders.log.where import Condition, checked_condition
 from rulewood._runtime.arrays import Bools, Floats
 from rulewood._runtime.errors import InputError, option, warn
 from rulewood._runtime.job import Job

@@ -16,8 +16,8 @@ from rulewood._runtime.atomic_write import refuse_overwriting, replacing
 from rulewood._runtime.job import Job
 from rulewood._transactions.index import BlockIndex
 from rulewood._transactions.index_file import open_index
-from rulewood._transactions.index_writer import Contents, write_index
 from rulewood._transactions.storage.blocks import CheckedBlock, checked_blocks
+from rulewood._transactions.storage.writer import Contents, write_index
 from rulewood._transactions.transactions import Transactions
 
 # Each thread reads ahead by whole row groups or parts, so their number bounds the memory.

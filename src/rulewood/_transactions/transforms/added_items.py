@@ -1,21 +1,25 @@
-"""What the transforms share: a vocabulary with more items, and an index with other entries."""
+"""Transforms that add or replace items: roll-ups and absent items, and what all transforms share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rulewood._runtime.arrays import Bools, Codes, numpy_codes
-from rulewood._runtime.errors import InputError
+from rulewood._io import find_column
+from rulewood._runtime.arrays import Bools, Codes, contiguous, numpy_codes
+from rulewood._runtime.errors import InputError, option
+from rulewood._runtime.free_memory import require_memory
 from rulewood._runtime.job import Job
-from rulewood._transactions.baskets import Baskets
+from rulewood._transactions.baskets import BLOCK_SIZE, Baskets
 from rulewood._transactions.block import Block
 from rulewood._transactions.catalogue import Catalogue
 from rulewood._transactions.index import BlockIndex
 from rulewood._transactions.sets import Sets
-from rulewood._transactions.vocabulary import Vocabulary, encode_items
+from rulewood._transactions.vocabulary import Item, Vocabulary, encode_items, item_array
 
 
 def refuse_added_items(vocabulary: Vocabulary, call: str) -> None:
@@ -88,3 +92,166 @@ def rebuilt(index: BlockIndex, n_items: int, change: Callable[[Block, int], Bask
         return Block.from_baskets(baskets.sets, n_items, baskets.values)
 
     return BlockIndex.from_blocks(list(index.each_block(build, job)), n_items, index.has_values)
+
+
+PREFIX = "!"
+
+
+def with_absent_items(
+    vocabulary: Vocabulary, index: BlockIndex, items: Item | Iterable[Item], job: Job
+) -> tuple[Vocabulary, BlockIndex]:
+    wanted, _ = encode_items(item_array(items))
+    if not len(wanted):
+        raise InputError("with_absent needs at least one item.")
+    n_old, n_added, originals = len(vocabulary), len(wanted), vocabulary.find(wanted.labels)
+    per_entry = 8 * index.has_values
+    require_memory(
+        n_added
+        * (
+            len(index) * (1 / 8 + per_entry)
+            + min(len(index), job.threads * BLOCK_SIZE) * (32 + 4 * per_entry)
+        ),
+        job.threads,
+        f"the absence of {n_added:,} items from {len(index):,} transactions",
+        "Name fewer items.",
+    )
+    catalogue = with_copies(vocabulary, PREFIX, originals)
+    catalogue = replace(
+        catalogue,
+        absent=marking_added(catalogue.absent, n_old, n_added),
+        transforms=(*catalogue.transforms, f"with_absent({wanted.texts.to_pylist()!r})"),
+    )
+    vocabulary, codes = extended(vocabulary, prefixed(PREFIX, wanted.texts), catalogue)
+    column_of_item = np.full(n_old + 1, -1, np.int32)
+    column_of_item[originals] = np.arange(n_added)
+
+    def completed(block: Block, _: int) -> Baskets:
+        held, lacking = block.baskets(column_of_item[:n_old]), np.ones((block.size, n_added), bool)
+        lacking[held.owners(), held.codes] = False
+        absent = Sets.of_sizes(lacking.sum(axis=1), np.broadcast_to(codes[n_old:], lacking.shape)[lacking])
+        values = np.zeros(len(absent.codes)) if index.has_values else None
+        return _side_by_side(block.baskets_with_values(codes[:n_old]), Baskets(absent, values))
+
+    return vocabulary, rebuilt(index, len(vocabulary), completed, job)
+
+
+def _side_by_side(first: Baskets, second: Baskets) -> Baskets:
+    """Row by row, the entries of both."""
+    turns = Baskets.joined([first, second]).take(np.arange(2 * len(first)).reshape(2, -1).T.ravel())
+    return Baskets(Sets(turns.sets.offsets[::2].copy(), turns.sets.codes), turns.values)
+
+
+class _Level(NamedTuple):
+    """The values of one attribute as items."""
+
+    name: str
+    vocabulary: Vocabulary
+    parents: Codes  # of each old item, or -1
+
+    @classmethod
+    def of(cls, attributes: pa.Table, name: str) -> "_Level":
+        cells = contiguous(attributes[name])
+        try:
+            return cls(name, *encode_items(cells))
+        except InputError:  # dates, booleans and fractions
+            with suppress(pa.ArrowException):
+                return cls(name, *encode_items(cells.cast(pa.string())))
+        raise InputError(f"the item attribute {name!r} holds {cells.type} that cannot be written as text.")
+
+    def agreed(self, codes: Codes) -> Codes:
+        """For each new item, a member that has the code which all its members have; or -1."""
+        members = np.flatnonzero(self.parents >= 0).astype(np.int32)
+        some_member = np.empty(len(self.vocabulary), np.int32)
+        some_member[self.parents[members]] = members
+        differing = members[codes[members] != codes[some_member[self.parents[members]]]]
+        some_member[self.parents[differing]] = -1
+        return some_member
+
+    def attributes(self, of_members: pa.Table) -> pa.Table:
+        columns = {}
+        for name, cells in zip(of_members.column_names, map(contiguous, of_members.columns), strict=True):
+            rows = self.agreed(value_codes(cells))
+            columns[name] = cells.take(pa.array(rows, mask=rows < 0))
+        return pa.table(columns)
+
+
+def rolled_up(
+    vocabulary: Vocabulary, index: BlockIndex, columns: str | Sequence[str], keep_items: bool, job: Job
+) -> tuple[Vocabulary, BlockIndex]:
+    wanted: list[Any] = list(columns) if isinstance(columns, list | tuple) else [columns]
+    if not wanted or (len(wanted) > 1 and not keep_items):
+        raise InputError(
+            f"{option('roll_up')} takes one attribute, or several with {option('keep_items', True)}."
+        )
+    refuse_added_items(vocabulary, "roll_up")
+    catalogue = vocabulary.catalogue
+    for name in wanted:
+        catalogue.codes(name)
+    attributes: pa.Table = catalogue.attributes
+    names = list(dict.fromkeys(find_column(attributes.column_names, name) for name in wanted))
+    levels = [_Level.of(attributes, name) for name in names]
+    call = f"roll_up({names!r}, keep_items=True)" if keep_items else f"roll_up({names[0]!r})"
+    catalogue = replace(catalogue, transforms=(*catalogue.transforms, call))
+    if keep_items:
+        return _with_levels(Vocabulary(vocabulary.labels, catalogue), index, levels, job)
+    (level,) = levels
+    index = rebuilt(
+        index, len(level.vocabulary), lambda block, _: block.baskets_with_values(level.parents), job
+    )
+    return Vocabulary(level.vocabulary.labels, _catalogue_of(level, catalogue)), index
+
+
+def _catalogue_of(level: _Level, of_members: Catalogue) -> Catalogue:
+    attributes = level.attributes(of_members.attributes)
+    label = of_members.label
+    # The name of a category's only product is no name for the category.
+    if label == level.name or (label is not None and (level.agreed(of_members.codes(label)) < 0).any()):
+        label = None
+    shared = [
+        name
+        for name in attributes.column_names
+        if attributes[name].null_count < len(attributes) or name == label or not len(attributes)
+    ]
+    return Catalogue(attributes.select(shared), label, transforms=of_members.transforms)
+
+
+def _with_levels(
+    vocabulary: Vocabulary, index: BlockIndex, levels: Sequence[_Level], job: Job
+) -> tuple[Vocabulary, BlockIndex]:
+    catalogue, n_old = vocabulary.catalogue, len(vocabulary)
+    attributes: pa.Table = catalogue.attributes
+    firsts = np.cumsum([n_old, *(len(level.vocabulary) for level in levels)])
+    parents = np.stack(
+        [
+            np.where(level.parents < 0, -1, level.parents + first)
+            for level, first in zip(levels, firsts, strict=False)
+        ],
+        axis=1,
+    )
+    tables, above = [attributes], [parents]
+    for level in levels:
+        table = level.attributes(attributes)
+        if catalogue.label is not None:
+            at = table.column_names.index(catalogue.label)
+            table = table.set_column(at, catalogue.label, pa.nulls(len(table), table[at].type))
+        tables.append(table)
+        # A value's ancestors are the values of other levels that all its members share.
+        shared = np.full((len(table), len(levels)), -1)
+        for at, other in enumerate(levels):
+            if other is not level:
+                shared[:, at] = np.append(parents[:, at], -1)[level.agreed(other.parents)]
+        above.append(shared)
+    ancestors = Sets.of_sizes(np.full(firsts[-1], len(levels)), np.concatenate(above).ravel()).tidied()
+    names = pa.concat_arrays([prefixed(f"{level.name}=", level.vocabulary.texts) for level in levels])
+    catalogue = replace(catalogue, attributes=pa.concat_tables(tables), ancestors=ancestors)
+    vocabulary, codes = extended(vocabulary, names, catalogue)
+    old_codes = np.arange(n_old, dtype=np.int32)
+    replacements = Sets.singletons(old_codes).union(ancestors.slice(0, n_old)).recoded(codes)
+
+    def with_ancestors(block: Block, _: int) -> Baskets:
+        baskets = block.baskets_with_values(old_codes)
+        entries = replacements.take(baskets.sets.codes)
+        values = None if baskets.values is None else np.repeat(baskets.values, entries.sizes)
+        return Baskets(Sets(entries.offsets[baskets.sets.offsets], entries.codes), values)
+
+    return vocabulary, rebuilt(index, len(vocabulary), with_ancestors, job)

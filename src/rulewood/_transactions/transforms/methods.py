@@ -13,10 +13,9 @@ from rulewood._runtime.job import Job
 from rulewood._runtime.validation import check_flag
 from rulewood._transactions.groups import Groups
 from rulewood._transactions.index import BlockIndex
-from rulewood._transactions.transforms.absent import with_absent_items
+from rulewood._transactions.transforms.added_items import rolled_up, with_absent_items
 from rulewood._transactions.transforms.item_table import with_item_table
 from rulewood._transactions.transforms.later_trips import with_later_items
-from rulewood._transactions.transforms.roll_up import rolled_up
 from rulewood._transactions.vocabulary import Item, Vocabulary
 
 

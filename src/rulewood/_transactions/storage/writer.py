@@ -15,9 +15,8 @@ from rulewood._runtime.atomic_write import replacing
 from rulewood._runtime.job import Job
 from rulewood._transactions.index import BlockIndex
 from rulewood._transactions.storage.blocks import CheckedBlock, checked_blocks, write_blocks
-from rulewood._transactions.storage.items import describe_catalogue, write_items
 from rulewood._transactions.storage.sections import SectionWriter
-from rulewood._transactions.storage.tables import write_tables
+from rulewood._transactions.storage.tables import describe_catalogue, write_items, write_tables
 from rulewood._transactions.vocabulary import Vocabulary
 
 _SECONDS_BETWEEN_FLUSHES = 0.05
