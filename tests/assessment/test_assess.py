@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 import rulewood as rw
-from rulewood._assessment import rule_columns
+from rulewood._assessment import assess as rule_columns
 from tests.brute import SIX, count, letters
 
 INF, NAN = np.inf, np.nan

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 import rulewood as rw
-from rulewood._assessment import bootstrap
+from rulewood._assessment import intervals as bootstrap
 from tests.assessment.shops import of_matrix, paired, random_rules
 from tests.brute import letters
 

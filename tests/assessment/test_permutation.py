@@ -6,8 +6,8 @@ import pytest
 from scipy import stats
 
 import rulewood as rw
-from rulewood._assessment.swap_randomization import Shuffle
-from rulewood._kernels.stats import swaps
+from rulewood._assessment.permutation import Shuffle
+from rulewood._kernels.stats import combinatorics as swaps
 from rulewood._runtime.job import Job
 from tests.assessment.shops import holding, of_matrix, paired
 

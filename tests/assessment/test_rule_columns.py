@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 import pytest
 
 import rulewood as rw
-from rulewood._assessment import rule_columns
+from rulewood._assessment import assess as rule_columns
 from rulewood._runtime import free_memory
 
 LOG = {

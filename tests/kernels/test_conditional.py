@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import hypergeom
 
-from rulewood._kernels.stats.conditional import log_tails
+from rulewood._kernels.stats.hypergeometric import log_tails
 
 
 def ours(counts, x, y, n):

@@ -1,12 +1,11 @@
 import numpy as np
 import pytest
 
-from rulewood._kernels.index.plan import Plan
+from rulewood._kernels.index.count import Plan
 from rulewood._runtime.job import Job
-from rulewood._transactions import baskets as baskets_module
-from rulewood._transactions import scan
-from rulewood._transactions.baskets import BLOCK_SIZE
-from rulewood._transactions.index import BlockIndex
+from rulewood._transactions import index as baskets_module
+from rulewood._transactions import index as scan
+from rulewood._transactions.index import BLOCK_SIZE, BlockIndex
 from tests.brute import as_lists, as_sets, matrix_sets, random_itemsets, random_matrix
 
 EDGES = [0, 1, 63, 64, 65, 700, 4_200, BLOCK_SIZE - 1, BLOCK_SIZE, BLOCK_SIZE + 1, 2 * BLOCK_SIZE + 77]

@@ -7,8 +7,7 @@ import pytest
 import rulewood as rw
 from rulewood._kernels import dispatch
 from rulewood._search.frequent import search
-from rulewood._transactions.block import Block
-from rulewood._transactions.index import BlockIndex
+from rulewood._transactions.index import Block, BlockIndex
 from tests.brute import SIX, as_sets, letters
 from tests.mining import enumeration
 from tests.mining.enumeration import KINDS, itemset_rows

@@ -7,11 +7,10 @@ import pytest
 
 import rulewood as rw
 from rulewood._runtime.job import Job
-from rulewood._transactions import scan
-from rulewood._transactions.aggregate import passes
-from rulewood._transactions.aggregate.sorted_index import SortedIndex
+from rulewood._transactions import aggregate as passes
+from rulewood._transactions import index as scan
+from rulewood._transactions.aggregate import Partition, SortedIndex
 from rulewood._transactions.index import BlockIndex
-from rulewood._transactions.partition import Partition
 from rulewood._transactions.vocabulary import Vocabulary
 from tests.brute import as_sets, matrix_sets, random_itemsets, random_matrix
 

@@ -1,22 +1,25 @@
-"""Counting given rules and itemsets on transactions."""
+"""Counting given rules and itemsets on transactions, whole or by group."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from rulewood._assessment.rule_columns import VALUE_COLUMNS, Extras, RuleSides, grouped_rules
-from rulewood._assessment.strata import check_adjust, with_adjusted
+from rulewood._assessment.strata import Adjustment, check_adjust, expected_counts, with_adjusted
 from rulewood._results.patterns import Patterns
 from rulewood._results.read.reading import given_itemsets, given_rules
 from rulewood._results.tables import Itemsets, Rules
-from rulewood._runtime.arrays import Codes, Counts
-from rulewood._runtime.errors import InputError, option
+from rulewood._runtime.arrays import Array, Codes, Counts, Floats, arrow_integers, numpy_codes
+from rulewood._runtime.errors import InputError, LimitError, by_interface, option, warn
+from rulewood._runtime.free_memory import require_memory
 from rulewood._runtime.job import Job
 from rulewood._transactions.countable import Countable, check_countable
-from rulewood._transactions.groups import find_kept
-from rulewood._transactions.sets import Sets
+from rulewood._transactions.groups import Grouping, find_kept
+from rulewood._transactions.sets import RepeatedSets, Sets, distinct_sets
 from rulewood._transactions.transactions import check_local
 
 
@@ -160,6 +163,14 @@ def counted_rules(db: Countable, rules: Any, job: Job) -> Rules:
     return count_rules(db, given_rules(rules, db=db, job=job), job)
 
 
+def count_with_and_without(
+    db: Countable, antecedents: Sets, consequents: Sets, codes: Codes, job: Job
+) -> Counts:
+    """Two rows: the count of each rule and of its antecedent. `codes` translates their items for `db`."""
+    sets = Sets.joined([antecedents.union(consequents), antecedents])
+    return db._count(sets.recoded(codes), job).reshape(2, len(antecedents))
+
+
 def whole_patterns(patterns: Patterns) -> Sets:
     """All the items of each rule or itemset."""
     first, *others = patterns.sides
@@ -201,3 +212,229 @@ def _kept_column(db: Countable, keyword: str, name: object) -> str:
             "To use an array, first add it with db.with_columns(name=array)."
         )
     return find_kept(db._kept_names, name)
+
+
+VALUE_COLUMNS = ("basket_value", "items_value", "consequent_value")
+WEIGHTED_COLUMNS = ("weighted_support", "weighted_confidence", "weighted_lift")
+ADJUSTED_COLUMNS = ("expected_count", "adjusted_lift", "adjusted_leverage")
+MAX_GROUPED_ROWS = 200_000_000
+
+_ROWS_PER_BATCH = 1 << 22
+_WORKING_BYTES_PER_ROW = 80
+
+
+class RuleSides(NamedTuple):
+    """Rules in the codes of the transactions."""
+
+    wholes: Sets
+    antecedents: Sets
+    consequents: Sets
+
+    @classmethod
+    def of(cls, patterns: Patterns, codes: Codes) -> "RuleSides":
+        antecedents, consequents = patterns.sides
+        return cls(
+            *(sets.recoded(codes) for sets in (antecedents.union(consequents), antecedents, consequents))
+        )
+
+    def slice(self, start: int, stop: int) -> "RuleSides":
+        return RuleSides(*(sets.slice(start, stop) for sets in self))
+
+
+@dataclass(frozen=True)
+class Extras:
+    """The columns to compute beside the counts. `distinct` and `weight` name kept columns."""
+
+    values: bool
+    distinct: str | None = None
+    weight: str | None = None
+
+    @property
+    def names(self) -> list[str]:
+        return [
+            *(VALUE_COLUMNS if self.values else ()),
+            *(() if self.distinct is None else ["distinct_count"]),
+            *(() if self.weight is None else WEIGHTED_COLUMNS),
+        ]
+
+    def columns(
+        self, db: Countable, sides: RuleSides, by: Grouping | None, job: Job, also_count: Sets | None = None
+    ) -> tuple[dict[str, Array], Counts]:
+        """The columns, with a row per rule and group; and the counts of `also_count`, from the same pass."""
+        if not self.names:
+            return {}, np.empty(0, np.int64) if also_count is None else db._count(also_count, job)
+        tables: list[Array] = []
+        counts: list[Counts] = []
+        if self.values:
+            cells = db._sum_values(sides.wholes, sides.consequents, job, by, also_count)
+            tables += map(cells.dense_sums, range(len(VALUE_COLUMNS)))
+            counts.append(cells.also_counted)
+        if self.distinct is not None:
+            cells = db._aggregate(sides.wholes, job, by, None, self.distinct, None if counts else also_count)
+            tables.append(cells.dense())
+            counts.append(cells.also_counted)
+        if self.weight is not None:
+            sets = Sets.joined([*sides, Sets.of_sizes(np.zeros(1, np.int64), np.empty(0))])
+            cells = db._aggregate(sets, job, by, self.weight, None, None if counts else also_count)
+            tables += _weighted_measures(cells.dense_sums(), self.weight)
+            counts.append(cells.also_counted)
+        return {name: table.reshape(-1) for name, table in zip(self.names, tables, strict=True)}, counts[0]
+
+
+def _weighted_measures(sums: Floats, weight: str) -> list[Floats]:
+    """From the weights of the whole rules, their antecedents, their consequents, and the empty set."""
+    (both, antecedent, consequent), total = np.split(sums[:-1], 3), sums[-1]
+    if not np.isfinite(total).all():
+        raise InputError(f"the weights in {weight!r} are too large to add up. Scale them down.")
+    with np.errstate(all="ignore"):
+        confidence = both / antecedent
+        return [both / total, confidence, confidence / (consequent / total)]
+
+
+def grouped_rules(
+    db: Countable,
+    patterns: Patterns,
+    sides: RuleSides,
+    by: Grouping,
+    extras: Extras,
+    adjustment: Adjustment | None,
+    job: Job,
+) -> Rules:
+    """A row for each rule and group: all the groups of the first rule, then those of the next."""
+    rules, n_groups = patterns.moved_to(db, whole=False), len(by)
+    count_type = np.min_scalar_type(-1 - int(by.n.max(initial=0)))  # the narrowest signed one
+    # Adjusting also widens four counts for a moment.
+    _check_size(
+        rules, by, 4 * count_type.itemsize + 8 * len(extras.names) + (0 if adjustment is None else 56), job
+    )
+    written = [*extras.names, *(() if adjustment is None else ADJUSTED_COLUMNS)]
+    keys = _key_columns(by, len(rules), written)
+    rows = replace(
+        rules,
+        sides=tuple(RepeatedSets(side, n_groups) for side in rules.sides),
+        added={
+            name: _taken(cells, np.repeat(np.arange(len(rules), dtype=np.int32), n_groups), n_groups)
+            for name, cells in rules.added.items()
+        },
+        origin=replace(rules.origin, group_columns=tuple(keys)),
+    )
+    counts = np.zeros((3, len(rules), n_groups), count_type)
+    columns: dict[str, Array] = {}
+    step = max(1, _ROWS_PER_BATCH // max(n_groups, 1))
+    for start in range(0, max(len(rules), 1), step):
+        batch = sides.slice(start, start + step)
+        cells, n = db._aggregate(Sets.joined(batch), job, by), len(batch.wholes)
+        for side in range(3):
+            cells.take(slice(side * n, (side + 1) * n)).dense(counts[side, start : start + n])
+        del cells
+        for name, column in extras.columns(db, batch, by, job)[0].items():
+            if name not in columns:
+                columns[name] = np.empty(len(rows), column.dtype)
+            columns[name][start * n_groups : (start + n) * n_groups] = column
+    both, antecedent, consequent = counts.reshape(3, len(rows))
+    table = Rules._from_counts(
+        rows, both, antecedent, consequent, np.tile(by.n.astype(count_type), len(rules))
+    )
+    table = table._with_columns(keys)
+    if columns:
+        table = table._with_computed(db, columns)
+    if adjustment is None:
+        return table
+    expected = expected_counts(db, sides.antecedents, sides.consequents, adjustment, job, by)
+    return with_adjusted(db, table, adjustment, job, expected.reshape(-1))
+
+
+def _check_size(rules: Patterns, by: Grouping, bytes_per_row: int, job: Job) -> None:
+    n_rows = len(rules) * len(by)
+    needed = (
+        n_rows * bytes_per_row
+        + len(rules) * sum(key.nbytes for key in by.keys.values())
+        + len(by) * sum(cells.nbytes for cells in rules.added.values())
+        + min(n_rows, _ROWS_PER_BATCH) * _WORKING_BYTES_PER_ROW
+    )
+    what = f"{len(rules):,} rules in {len(by):,} groups of {', '.join(map(repr, by.keys))}"
+    advice = f"Assess fewer rules at a time, or give {option('group_by')} a column with fewer values."
+    if n_rows > MAX_GROUPED_ROWS:
+        raise LimitError(f"{what} would be more than {MAX_GROUPED_ROWS:,} rows. {advice}")
+    require_memory(needed, job.threads, what, advice)
+
+
+def _key_columns(by: Grouping, n_rules: int, written: list[str]) -> dict[str, pa.Array]:
+    """Each row's group. A kept column with the name of a measure or another result becomes `<name>_group`."""
+    reserved = {*Rules._USUAL_COLUMNS, *Rules._MEASURES, *Rules._LABELS, *written}
+    group_of_row = np.tile(np.arange(len(by), dtype=np.int32), n_rules)
+    keys = {}
+    for name, values in by.keys.items():
+        if name in reserved:
+            while name in reserved or name in by.keys:
+                name += "_group"
+        keys[name] = _taken(values, group_of_row, n_rules)
+    return keys
+
+
+def _taken(cells: pa.Array, positions: Array, times: int) -> pa.Array:
+    """Each cell is taken this many times, which may be more text than 32-bit offsets can address."""
+    if cells.type == pa.string() and cells.nbytes * times >= 1 << 31:
+        cells = cells.cast(pa.large_string())
+    return cells.take(arrow_integers(positions))
+
+
+def ungrouped_rules(db: Countable, rules: Any, job: Job, statistic: str) -> Rules:
+    """A caller's rules, counted on all of `db`, for a statistic that cannot judge groups."""
+    patterns = _patterns_of(db, rules, job)
+    if patterns.origin.group_columns:
+        one_group = by_interface("db.filter(...)", "--where")
+        raise InputError(
+            f"{statistic} works on all the data, so it cannot judge the rows of {option('group_by')}. "
+            f"Leave that out, and select one group's transactions with {one_group}."
+        )
+    return _recounted(db, rules, patterns, job)
+
+
+def rules_or_groups(db: Countable, rules: Any, job: Job) -> Rules:
+    """A caller's rules, counted on `db`. The rows of a `group_by` table stay on their groups."""
+    patterns = _patterns_of(db, rules, job)
+    if not patterns.origin.group_columns:
+        return _recounted(db, rules, patterns, job)
+    if (
+        not isinstance(rules, Rules)
+        or patterns.origin.grouped_on != db._fingerprint + db._context_fingerprint
+    ):
+        raise InputError(
+            f"these rows were counted with {option('group_by')}, and are not known to be groups of these "
+            f"transactions. Assess each rule once on them with {option('group_by')}, and pass that table."
+        )
+    return rules
+
+
+def own_groups(db: Countable, table: Rules, job: Job) -> tuple[Grouping | None, Counts | None]:
+    """The groups of a table from `rules_or_groups`, and the group of each row. None if it has no groups."""
+    patterns = table._patterns
+    if not (shown := patterns.origin.group_columns):
+        return None, None
+    by = db._grouping(
+        [name if name in db._kept_names else name.removesuffix("_group") for name in shown], job
+    )
+    codes = []
+    for name, keys in zip(shown, by.keys.values(), strict=True):
+        cells = pa.concat_arrays([keys, patterns.added[name].cast(keys.type)])
+        codes.append(numpy_codes(pc.index_in(cells, value_set=pc.unique(keys))))
+    # The groups come first and all differ, so a row gets the number of its group.
+    _, numbers = distinct_sets(Sets.of_sizes(np.full(len(codes[0]), len(codes)), np.stack(codes, 1).ravel()))
+    return by, numbers[len(by) :].astype(np.int64)
+
+
+def _patterns_of(db: Countable, rules: Any, job: Job) -> Patterns:
+    return rules._patterns if isinstance(rules, Rules) else given_rules(rules, db=db, job=job)
+
+
+def _recounted(db: Countable, rules: Any, patterns: Patterns, job: Job) -> Rules:
+    # A frame or a CSV file does not record its groups.
+    if named := [name for name in patterns.added if name in db._kept_names]:
+        sides = np.stack([distinct_sets(side)[1] for side in patterns.sides])
+        if np.unique(sides, axis=1).shape[1] < len(patterns):
+            warn(
+                f"the rules repeat and have a column {named[0]!r}, but each row is judged on all the "
+                f"transactions. To judge groups, assess each rule once with {option('group_by', named[0])}."
+            )
+    return counted_rules(db, rules, job) if isinstance(rules, Rules) else count_rules(db, patterns, job)

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from rulewood._assessment.batching import count_with_and_without, in_threads
+from rulewood._assessment.assess import count_with_and_without, ungrouped_rules
 from rulewood._assessment.corrections import NumberOfTests, corrected
-from rulewood._assessment.grouped_rows import ungrouped_rules
+from rulewood._assessment.strata import in_threads
 from rulewood._kernels.stats.hypergeometric import two_sided
 from rulewood._results.tables import Rules
 from rulewood._runtime.arrays import Counts, Floats

@@ -7,8 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from rulewood._assessment.assess import codes_in, itemsets_table
-from rulewood._assessment.batching import spans
-from rulewood._kernels.stats.q_partitions import best_partitions, write_subsets
+from rulewood._kernels.stats.combinatorics import best_partitions, write_subsets
 from rulewood._results.read.reading import given_itemsets
 from rulewood._results.tables import Itemsets
 from rulewood._runtime.arrays import Bools, Codes, Counts, Floats
@@ -16,7 +15,7 @@ from rulewood._runtime.errors import LimitError
 from rulewood._runtime.job import Job
 from rulewood._runtime.validation import check_integer
 from rulewood._transactions.countable import Countable, check_countable
-from rulewood._transactions.sets import Sets
+from rulewood._transactions.sets import Sets, spans
 from rulewood._transactions.vocabulary import Vocabulary
 
 # An itemset of k items has 2^k subsets to count, and about 3^k / 4 steps to combine them.

@@ -6,15 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rulewood._assessment.batching import count_with_and_without, distinct_sets
-from rulewood._assessment.grouped_rows import ungrouped_rules
-from rulewood._kernels.stats.generalizations import shorten
+from rulewood._assessment.assess import count_with_and_without, ungrouped_rules
+from rulewood._kernels.stats.combinatorics import shorten
 from rulewood._results.tables import Rules
 from rulewood._runtime.arrays import Codes, Counts, Floats
 from rulewood._runtime.errors import LimitError, by_interface
 from rulewood._runtime.job import Job
 from rulewood._transactions.countable import Countable, check_countable
-from rulewood._transactions.sets import Sets
+from rulewood._transactions.sets import Sets, distinct_sets
 
 MAX_ANTECEDENT = 22
 

@@ -8,10 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from rulewood._assessment.batching import count_with_and_without, in_threads, spans
+from rulewood._assessment.assess import count_with_and_without, own_groups, rules_or_groups
 from rulewood._assessment.corrections import CORRECTIONS, NumberOfTests, corrected, search_space
-from rulewood._assessment.grouped_rows import own_groups, rules_or_groups
-from rulewood._assessment.strata import Adjustment, check_adjust, no_bases, strata_tables, with_adjusted
+from rulewood._assessment.strata import (
+    Adjustment,
+    check_adjust,
+    in_threads,
+    no_bases,
+    strata_tables,
+    with_adjusted,
+)
 from rulewood._kernels.stats.hypergeometric import tails
 from rulewood._results.patterns import Search
 from rulewood._results.tables import Rules
@@ -21,7 +27,7 @@ from rulewood._runtime.job import Job
 from rulewood._runtime.validation import check_choice
 from rulewood._transactions.countable import Countable, check_countable
 from rulewood._transactions.groups import Grouping
-from rulewood._transactions.sets import Sets
+from rulewood._transactions.sets import Sets, spans
 
 _ITEMS_PER_BATCH = 1 << 22
 

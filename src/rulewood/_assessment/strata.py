@@ -1,27 +1,28 @@
 """`adjust=`: comparing transactions only with those of the same basket size, store or period."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from rulewood._assessment.batching import spans
 from rulewood._io import find_column
-from rulewood._kernels.stats import strata as kernel
-from rulewood._kernels.stats.conditional import log_tails
+from rulewood._kernels.stats import combinatorics as kernel
+from rulewood._kernels.stats.hypergeometric import log_tails
 from rulewood._results.tables import Rules
 from rulewood._runtime.arrays import Bools, Codes, Counts, Floats
 from rulewood._runtime.errors import InputError, LimitError, by_interface, option, unknown_name
 from rulewood._runtime.job import Job
 from rulewood._transactions.countable import Countable
 from rulewood._transactions.groups import Grouping
-from rulewood._transactions.sets import Sets
+from rulewood._transactions.sets import Sets, spans
 
 BASKET_SIZE = "basket_size"
 # An antecedent of k items has 2 ** k subsets, each counted with and without the consequent.
 MAX_ANTECEDENT = 16
 
+_ROWS_PER_TASK = 1 << 14
+_NANOSECONDS_PER_TAIL = 200
 _CELLS_PER_BATCH = 1 << 25
 _NANOSECONDS_PER_STRATUM = 1000
 _STRATA_PER_TASK = 1 << 14
@@ -151,6 +152,17 @@ def strata_tables(
         return Tables(offsets, outer[groups], *totals)
 
     return ((span, tables(span)) for span in spans(costs, _CELLS_PER_BATCH))
+
+
+def in_threads(kernel: Callable[..., Floats], columns: Sequence[Counts], job: Job) -> Floats:
+    """A hypergeometric `kernel(*columns)`, in pieces. The last axis of its result runs over the rows."""
+    n_rows = len(columns[0])
+
+    def piece(start: int) -> Floats:
+        return kernel(*(column[start : start + _ROWS_PER_TASK] for column in columns))
+
+    pieces = job.map(piece, range(0, max(n_rows, 1), _ROWS_PER_TASK), cost=n_rows * _NANOSECONDS_PER_TAIL)
+    return np.concatenate(pieces, axis=-1)
 
 
 def group_keys(grouping: Grouping) -> Counts:

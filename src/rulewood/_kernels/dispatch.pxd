@@ -1,4 +1,5 @@
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+cimport cython
+from libc.stdint cimport int32_t, int64_t, uint64_t, uint8_t
 
 
 cdef extern from "simd.h" nogil:
@@ -47,3 +48,18 @@ cdef extern from "simd.h" nogil:
 
 
 cdef const Simd *active_simd() noexcept nogil
+
+
+@cython.final
+cdef class Buffer:
+    cdef char *data
+    cdef int64_t size
+    cdef int64_t capacity
+    cdef size_t item_size
+
+    cdef void *reserve(self, int64_t count) except NULL nogil
+    cdef void *zeroed(self, int64_t count) except NULL nogil
+    cdef void *extend(self, int64_t count) except NULL nogil
+    cdef void *pop(self) noexcept nogil
+    cdef bytes to_bytes(self)
+    cdef fill(self, bytes items)

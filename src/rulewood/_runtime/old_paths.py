@@ -6,6 +6,7 @@ from pkgutil import resolve_name
 from types import ModuleType
 
 _MOVED = {
+    "_transactions.block:Block": "rulewood._transactions.index:Block",
     "_patterns.patterns:Origin": "rulewood._results.patterns:Origin",
     "_patterns.patterns:Patterns": "rulewood._results.patterns:Patterns",
     "_patterns.patterns:Search": "rulewood._results.patterns:Search",

@@ -7,11 +7,9 @@ from typing import TypeVar
 from rulewood._runtime.arrays import Counts
 from rulewood._runtime.errors import InputError
 from rulewood._runtime.job import Job
-from rulewood._transactions.aggregate.cache import cache_of
-from rulewood._transactions.aggregate.cells import Cells
+from rulewood._transactions.aggregate import Cells, Partition, cache_of
 from rulewood._transactions.groups import Grouping, find_kept
 from rulewood._transactions.index import BlockIndex
-from rulewood._transactions.partition import Partition
 from rulewood._transactions.sets import Sets
 from rulewood._transactions.vocabulary import Item, Vocabulary
 

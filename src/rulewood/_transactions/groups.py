@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rulewood._io import find_column, widen_half_floats
-from rulewood._kernels.index.sets import distinct_codes
+from rulewood._kernels.index.blocks import distinct_codes
 from rulewood._runtime.arrays import (
     Array,
     Bools,

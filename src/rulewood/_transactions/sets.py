@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
 
-from rulewood._kernels.index import sets as kernel
+from rulewood._kernels.index import blocks as kernel
 from rulewood._runtime.arrays import Array, Bools, Codes, Counts
 
 
@@ -136,3 +137,19 @@ class RepeatedSets(Sets):
 
     def holds_any(self, wanted: Bools) -> Bools:
         return np.repeat(self._once.holds_any(wanted), self._times)
+
+
+def distinct_sets(sets: Sets) -> tuple[Sets, Codes]:
+    """The distinct sets in order of appearance, and the position of each set among them."""
+    buffers = [None, pa.py_buffer(sets.offsets * 4), pa.py_buffer(sets.codes)]
+    encoded = pa.Array.from_buffers(pa.large_binary(), len(sets), buffers).dictionary_encode()
+    numbers = np.asarray(encoded.indices)
+    examples = np.empty(len(encoded.dictionary), np.int64)
+    examples[numbers] = np.arange(len(sets))
+    return sets.take(examples), numbers
+
+
+def spans(costs: Counts, budget: int) -> list[slice]:
+    """Consecutive rows in batches, each of which costs about `budget` at most, or is one row."""
+    starts = np.flatnonzero(np.diff((np.cumsum(costs) - costs) // budget, prepend=-1))
+    return [slice(start, stop) for start, stop in pairwise([*starts, len(costs)])]

@@ -17,12 +17,11 @@ from rulewood._runtime.arrays import Array, Bools, Codes, Counts, contiguous, ro
 from rulewood._runtime.errors import InputError, by_interface
 from rulewood._runtime.job import Job
 from rulewood._runtime.pickling import stamped, unstamped
-from rulewood._transactions.aggregate.cache import cache_of
+from rulewood._transactions.aggregate import Partition, cache_of
 from rulewood._transactions.catalogue import Catalogue
 from rulewood._transactions.countable import Countable, check_countable
 from rulewood._transactions.groups import Grouping, Groups, groups_of
 from rulewood._transactions.index import BlockIndex
-from rulewood._transactions.partition import Partition
 from rulewood._transactions.sets import Sets
 from rulewood._transactions.storage.writer import save_index
 from rulewood._transactions.transforms.methods import ItemTransforms

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rulewood._io.numbering import clean_text
-from rulewood._kernels.index import sets as kernel
+from rulewood._kernels.index import blocks as kernel
 from rulewood._kernels.text import labels as lookup
 from rulewood._runtime.arrays import (
     Array,

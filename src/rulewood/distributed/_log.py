@@ -24,7 +24,7 @@ from rulewood._runtime.arrays import Codes, contiguous
 from rulewood._runtime.errors import InputError
 from rulewood._runtime.job import Job
 from rulewood._runtime.optional_imports import require
-from rulewood._transactions.partition import Partition
+from rulewood._transactions.aggregate import Partition
 from rulewood._transactions.vocabulary import Item, Vocabulary, merge_vocabularies
 from rulewood.distributed._tasks import chosen_client, gathered, partition_count, read_pieces, shipped
 from rulewood.distributed._transactions import ClusterTransactions

@@ -13,10 +13,9 @@ from distributed import Client, Future
 from rulewood._runtime.arrays import Counts
 from rulewood._runtime.errors import InputError
 from rulewood._runtime.job import Job
-from rulewood._transactions.aggregate.cache import cache_of
+from rulewood._transactions.aggregate import Partition, cache_of
 from rulewood._transactions.countable import Countable, total
 from rulewood._transactions.index import BlockIndex
-from rulewood._transactions.partition import Partition
 from rulewood._transactions.transforms.methods import ItemAttributes
 from rulewood._transactions.vocabulary import Vocabulary
 from rulewood.distributed._tasks import gathered, shipped, worker_job

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rulewood._kernels.index.sets import to_lists
+from rulewood._kernels.index.blocks import to_lists
 from rulewood._loaders.onehot import from_onehot
 from rulewood._runtime.arrays import Bools, Counts, Floats
 from rulewood._runtime.errors import InputError

@@ -10,7 +10,7 @@ from libc.math cimport erfc, sqrt
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from rulewood._kernels.bits cimport stopped
-from rulewood._kernels.buffer cimport Buffer
+from rulewood._kernels.dispatch cimport Buffer
 
 cdef enum:
     HAS_CONSEQUENT = 128  # in a row's mark, beside the number of tested items that it holds

@@ -10,7 +10,7 @@ from libc.math cimport erfc, log, sqrt
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from rulewood._kernels.bits cimport stopped
-from rulewood._kernels.buffer cimport Buffer
+from rulewood._kernels.dispatch cimport Buffer
 
 cdef struct Run:
     int32_t cell, count

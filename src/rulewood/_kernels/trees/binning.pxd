@@ -1,7 +1,7 @@
 cimport cython
 from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t
 
-from rulewood._kernels.buffer cimport Buffer
+from rulewood._kernels.dispatch cimport Buffer
 
 ctypedef fused bin_t:
     uint8_t

@@ -5,7 +5,7 @@ from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from rulewood._kernels.bits cimport bit_count, lowest_bit
-from rulewood._kernels.buffer cimport Buffer
+from rulewood._kernels.dispatch cimport Buffer
 
 import numpy as np
 

@@ -10,7 +10,7 @@ from libc.stdlib cimport free, qsort
 from libc.string cimport memcmp, memcpy, memset
 
 from rulewood._kernels.bits cimport lowest_bit, prefetch, stopped
-from rulewood._kernels.buffer cimport Buffer
+from rulewood._kernels.dispatch cimport Buffer
 from rulewood._kernels.dispatch cimport CUT_BINS, LANES, Cuts, active_simd
 from rulewood._kernels.memory cimport allocate
 from rulewood._kernels.scramble cimport scrambled

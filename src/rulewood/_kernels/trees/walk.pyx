@@ -4,7 +4,7 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from rulewood._kernels.bits cimport stopped
-from rulewood._kernels.buffer cimport Buffer
+from rulewood._kernels.dispatch cimport Buffer
 from rulewood._kernels.trees.binning cimport NO_NUMBER, Columns
 
 import numpy as np

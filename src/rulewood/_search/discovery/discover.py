@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from rulewood._assessment.assess import count_rules, whole_patterns, with_values
-from rulewood._assessment.batching import distinct_sets
 from rulewood._assessment.corrections import NumberOfTests, corrected
 from rulewood._assessment.strata import Adjustment, check_adjust, with_adjusted
 from rulewood._results.patterns import Origin, Patterns
@@ -19,7 +18,7 @@ from rulewood._search.discovery.candidates import CandidateSearch
 from rulewood._search.discovery.halves import MAX_SIZE, Half, as_sets, check_fits, customers_of, split
 from rulewood._search.discovery.remarks import remark_on
 from rulewood._search.item_limits import ItemLimits, Items
-from rulewood._transactions.sets import Sets
+from rulewood._transactions.sets import Sets, distinct_sets
 from rulewood._transactions.transactions import Transactions, check_local
 
 # Any `k` up to half of this tests the same candidates, and so gives the start of the same list.

@@ -9,14 +9,13 @@ from functools import cached_property
 
 import numpy as np
 
-from rulewood._assessment.batching import spans
 from rulewood._assessment.strata import Adjustment, Tables
 from rulewood._kernels.stats.row_tests import Tester
 from rulewood._runtime.arrays import Array, Codes, Counts, Floats
 from rulewood._runtime.errors import LimitError, by_interface
 from rulewood._runtime.free_memory import require_memory
 from rulewood._runtime.job import Job
-from rulewood._transactions.sets import Sets
+from rulewood._transactions.sets import Sets, spans
 from rulewood._transactions.transactions import Transactions
 
 MAX_SIZE = 5

@@ -14,8 +14,7 @@ from rulewood._runtime.job import Job
 from rulewood._search.frequent.query import Frequent, ItemsetQuery
 from rulewood._search.frequent.scheduling import Search
 from rulewood._search.limits import check_memory, new_budget
-from rulewood._transactions.block import Block
-from rulewood._transactions.index import BlockIndex
+from rulewood._transactions.index import Block, BlockIndex
 
 # A node of the search over items costs as much as there are items, and one over rows as there are rows.
 _LEAST_ITEMS = 128

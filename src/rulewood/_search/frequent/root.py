@@ -10,8 +10,7 @@ from rulewood._runtime.arrays import Bools, Codes, Counts
 from rulewood._runtime.errors import LimitError
 from rulewood._runtime.job import Job
 from rulewood._search.limits import MAX_TRANSACTIONS
-from rulewood._transactions.block import Block
-from rulewood._transactions.index import BlockIndex
+from rulewood._transactions.index import Block, BlockIndex
 
 
 def rarest_first(index: BlockIndex, wanted: Bools) -> Codes:

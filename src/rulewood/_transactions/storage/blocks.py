@@ -6,10 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rulewood._kernels.index import verify
+from rulewood._kernels.index import blocks as verify
 from rulewood._runtime.arrays import Array, Counts
-from rulewood._transactions.block import Block
-from rulewood._transactions.index import BlockIndex
+from rulewood._transactions.index import Block, BlockIndex
 from rulewood._transactions.storage.sections import ALIGNMENT, Bytes, SectionFile, SectionWriter
 
 _MOST_ROWS = 65_536

@@ -14,10 +14,8 @@ from rulewood._runtime.arrays import Bools, Codes, contiguous, numpy_codes
 from rulewood._runtime.errors import InputError, option
 from rulewood._runtime.free_memory import require_memory
 from rulewood._runtime.job import Job
-from rulewood._transactions.baskets import BLOCK_SIZE, Baskets
-from rulewood._transactions.block import Block
 from rulewood._transactions.catalogue import Catalogue
-from rulewood._transactions.index import BlockIndex
+from rulewood._transactions.index import BLOCK_SIZE, Baskets, Block, BlockIndex
 from rulewood._transactions.sets import Sets
 from rulewood._transactions.vocabulary import Item, Vocabulary, encode_items, item_array
 

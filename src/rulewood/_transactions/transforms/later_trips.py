@@ -16,10 +16,8 @@ from rulewood._runtime.errors import InputError, by_interface, warn
 from rulewood._runtime.free_memory import fits, require_memory
 from rulewood._runtime.job import Job
 from rulewood._runtime.validation import as_float
-from rulewood._transactions.baskets import BLOCK_SIZE, Baskets
-from rulewood._transactions.block import Block
 from rulewood._transactions.groups import Groups
-from rulewood._transactions.index import BlockIndex
+from rulewood._transactions.index import BLOCK_SIZE, Baskets, Block, BlockIndex
 from rulewood._transactions.sets import Sets
 from rulewood._transactions.transforms.added_items import extended, marking_added, prefixed, with_copies
 from rulewood._transactions.vocabulary import Vocabulary

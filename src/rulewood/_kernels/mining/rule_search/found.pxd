@@ -1,6 +1,6 @@
 from libc.stdint cimport int32_t, int64_t
 
-from rulewood._kernels.buffer cimport Buffer
+from rulewood._kernels.dispatch cimport Buffer
 
 
 cdef class FoundRules:

@@ -1,6 +1,0 @@
-from typing import Any
-
-from rulewood._runtime.arrays import Array, Counts
-
-def count_entries(block: Any, n_items: int) -> int: ...
-def claim(block: Any, unclaimed: Counts, claimed: Array) -> bool: ...

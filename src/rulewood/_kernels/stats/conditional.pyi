@@ -1,3 +1,0 @@
-from rulewood._runtime.arrays import Codes, Counts, Floats
-
-def log_tails(counts: Counts, offsets: Counts, x: Counts, y: Counts, n: Counts, stop: Codes) -> Floats: ...

@@ -1,3 +1,0 @@
-from rulewood._runtime.arrays import Codes
-
-def shorten(longer: Codes, given: Codes, most: int, stop: Codes) -> tuple[Codes, Codes, Codes] | None: ...

@@ -1,6 +1,0 @@
-from rulewood._runtime.arrays import Codes, Counts, Floats
-
-def write_subsets(offsets: Counts, codes: Codes, q: int, ends: Counts, out: Codes, filled: int) -> None: ...
-def best_partitions(
-    sizes: Counts, item_counts: Counts, counts: Counts, q: int, stop: Codes
-) -> tuple[Floats, Codes]: ...

@@ -1,1 +1,0 @@
-"""The aggregate operation: these sets, by these groups, summing this weight."""
