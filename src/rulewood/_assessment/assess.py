@@ -188,13 +188,6 @@ def codes_in(db: Countable, patterns: Patterns) -> Codes:
     return codes
 
 
-def _counted(db: Countable, patterns: Patterns, sides: RuleSides, extras: Extras, job: Job) -> Rules:
-    columns, counts = extras.columns(db, sides, None, job, Sets.joined(sides))
-    both, antecedent, consequent = counts.reshape(3, len(patterns))
-    table = Rules._from_counts(patterns.moved_to(db), both, antecedent, consequent, len(db))
-    return table._with_computed(db, columns) if columns else table
-
-
 def _group_columns(db: Countable, group_by: object) -> list[str]:
     if group_by is None:
         return []
@@ -289,6 +282,13 @@ def _weighted_measures(sums: Floats, weight: str) -> list[Floats]:
     with np.errstate(all="ignore"):
         confidence = both / antecedent
         return [both / total, confidence, confidence / (consequent / total)]
+
+
+def _counted(db: Countable, patterns: Patterns, sides: RuleSides, extras: Extras, job: Job) -> Rules:
+    columns, counts = extras.columns(db, sides, None, job, Sets.joined(sides))
+    both, antecedent, consequent = counts.reshape(3, len(patterns))
+    table = Rules._from_counts(patterns.moved_to(db), both, antecedent, consequent, len(db))
+    return table._with_computed(db, columns) if columns else table
 
 
 def grouped_rules(
