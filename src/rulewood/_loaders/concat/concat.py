@@ -23,10 +23,8 @@ from rulewood._runtime.arrays import Bools, Codes
 from rulewood._runtime.atomic_write import replacing
 from rulewood._runtime.errors import InputError, option, warn
 from rulewood._runtime.job import Job
-from rulewood._transactions.baskets import BLOCK_SIZE, Baskets
-from rulewood._transactions.block import Block
 from rulewood._transactions.catalogue import Catalogue
-from rulewood._transactions.index import BlockIndex
+from rulewood._transactions.index import BLOCK_SIZE, Baskets, Block, BlockIndex
 from rulewood._transactions.index_file import MappedTransactions, open_index, release_pages
 from rulewood._transactions.sets import Sets
 from rulewood._transactions.storage.blocks import CheckedBlock
