@@ -14,8 +14,7 @@ import pytest
 
 import rulewood as rw
 from rulewood._results import header as stored
-from rulewood._results import writing as text_files
-from rulewood._results import writing as workbook
+from rulewood._results import writing
 from rulewood._results.writing import write_csv, write_table
 from tests.results.tables import (
     AWKWARD,
@@ -87,8 +86,8 @@ class TestRoundTrip:
             np.testing.assert_array_equal(read[name], itemsets[name])
 
     def test_in_several_parts(self, tmp_path, suffix, monkeypatch):
-        monkeypatch.setattr(stored, "_ROWS_AT_ONCE", 7)
-        monkeypatch.setattr(text_files, "_NANOSECONDS_PER_ROW", 1e9)
+        monkeypatch.setattr(writing, "_ROWS_AT_ONCE", 7)
+        monkeypatch.setattr(writing, "_NANOSECONDS_PER_ROW", 1e9)
         assert_same(again(random_rules(30), tmp_path / f"r.{suffix}"), random_rules(30))
 
     def test_the_first_version_stays_readable(self, suffix):
@@ -115,13 +114,15 @@ class TestHeader:
     def test_origin(self, tmp_path, suffix):
         origin = replace(MINED, counted_on="abc", group_columns=("store",))
         rules = rules_on(["ab"], [("a", "b")], origin, store=["north"])
-        assert again(rules, tmp_path / f"r.{suffix}")._patterns.origin == replace(origin, counted_on=None)
+        assert again(rules, tmp_path / f"r.{suffix}")._patterns.origin == replace(
+            origin, counted_on=None, came_with_counts=True
+        )
 
     def test_a_newer_version_is_refused(self, tmp_path, suffix, monkeypatch):
         with monkeypatch.context() as patch:
-            patch.setattr(stored, "VERSION", 3)
+            patch.setattr(stored, "VERSION", 4)
             shop_rules().write(tmp_path / f"r.{suffix}")
-        with pytest.raises(rw.InputError, match="version 3.*Upgrade"):
+        with pytest.raises(rw.InputError, match="version 4.*Upgrade"):
             rw.read_rules(tmp_path / f"r.{suffix}")
 
 
@@ -179,7 +180,7 @@ def test_plain_tables(tmp_path):
     assert json.loads((tmp_path / "t.json").read_text()) == table.to_pylist()
     assert pq.read_table(tmp_path / "t.parquet").to_pylist() == table.to_pylist()
     assert rw.read_table(tmp_path / "t.xlsx")["mean"].to_pylist() == [1.5, 2]
-    with pytest.raises(rw.InputError, match="only rules and itemsets"):
+    with pytest.raises(rw.InputError, match="only rules, itemsets"):
         write_table(table, tmp_path / "t.html")
 
 
@@ -188,7 +189,7 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
     path.write_text("old")
     with pytest.raises(rw.LimitError, match="row 4, column 14 has 40,000 characters"):
         shop_rules(note=["", "", "", "x" * 40_000]).write(path)
-    monkeypatch.setattr(workbook, "MAX_ROWS", len(AWKWARD) - 1)
+    monkeypatch.setattr(writing, "MAX_ROWS", len(AWKWARD) - 1)
     with pytest.raises(rw.LimitError, match="parquet"):
         awkward_rules().write(path)
     assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("r.xlsx", "old")]

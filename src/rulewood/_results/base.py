@@ -1,5 +1,6 @@
-"""What `Rules` and `Itemsets` share: columns, selection, sorting and export."""
+"""What every result table has: columns, selection, sorting, export and pickling."""
 
+import json
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -14,14 +15,19 @@ import pyarrow.compute as pc
 from rulewood._io.frames import given_column
 from rulewood._io.numbering import widen_half_floats
 from rulewood._results.display import as_html, as_text
-from rulewood._results.header import ITEM_COUNTS
-from rulewood._results.notation import plain
-from rulewood._results.patterns import Patterns
+from rulewood._results.header import (
+    HEADER_KEY,
+    ITEM_COUNTS,
+    header_text,
+    parsed_header,
+    without_unused_values,
+)
+from rulewood._results.notation import list_offsets, plain
+from rulewood._results.patterns import ADJUSTED, Patterns, described, joined_patterns
 from rulewood._results.writing import write_table
 from rulewood._runtime.arrays import Array, Bools, Counts, Floats, contiguous, frozen, row_mask
-from rulewood._runtime.errors import InputError, unknown_name
+from rulewood._runtime.errors import InputError, option, unknown_name
 from rulewood._runtime.optional_imports import require
-from rulewood._runtime.pickling import stamped, unstamped
 from rulewood._transactions.countable import Countable
 from rulewood._transactions.sets import Sets
 from rulewood._transactions.vocabulary import Item, Vocabulary
@@ -30,6 +36,7 @@ from rulewood._transactions.vocabulary import Item, Vocabulary
 class PatternTable(ABC):
     """An immutable table of patterns and their integer counts; measures are computed when asked for."""
 
+    _NOUN: ClassVar[str]
     _SIDES: ClassVar[tuple[str, ...]]
     _LABELS: ClassVar[tuple[str, ...]]  # a column for each side, where items have labels
     _USUAL_COLUMNS: ClassVar[tuple[str, ...]]
@@ -116,7 +123,7 @@ class PatternTable(ABC):
 
         Returns
         -------
-        Rules or Itemsets
+        Rules, Itemsets or Segments
             The same rows in that order.
 
         Examples
@@ -145,7 +152,7 @@ class PatternTable(ABC):
 
         Returns
         -------
-        Rules or Itemsets
+        Rules, Itemsets or Segments
             The same rows.
 
         Examples
@@ -157,8 +164,8 @@ class PatternTable(ABC):
         'phi'
         """
         for name in names:
-            if not isinstance(name, str) or (name not in self._MEASURES and name not in self._counts):
-                raise unknown_name("measure", name, self._MEASURES)
+            if not isinstance(name, str) or name not in (*self._MEASURES, *self.columns):
+                raise self._unknown("measure", name, self._MEASURES)
         new = (name for name in dict.fromkeys(names) if name not in self.columns)
         return self._with(replace(self._patterns, measures=(*self._patterns.measures, *new)))
 
@@ -172,7 +179,7 @@ class PatternTable(ABC):
 
         Returns
         -------
-        Rules or Itemsets
+        Rules, Itemsets or Segments
             The same rows. Your columns ride along through every later call.
 
         Examples
@@ -302,8 +309,13 @@ class PatternTable(ABC):
         if name in self._counts or name in self._MEASURES:
             return pa.array(self[name])
         if name not in self._patterns.added:
-            raise unknown_name("column or measure", name, dict.fromkeys([*self.columns, *self._MEASURES]))
+            raise self._unknown("column or measure", name, dict.fromkeys([*self.columns, *self._MEASURES]))
         return self._patterns.added[name]
+
+    def _unknown(self, kind: str, name: object, choices: Iterable[str]) -> InputError:
+        if name in ADJUSTED and self._NOUN == "rule":
+            return InputError(f"these rules have no {name} yet. Assess them with {option('adjust')} first.")
+        return unknown_name(kind, name, choices)
 
     def _sort_key(self, name: object) -> pa.Array:
         if name in self._SIDES:
@@ -362,11 +374,67 @@ class PatternTable(ABC):
         names = vocabulary.distinct_names(np.arange(len(vocabulary), dtype=np.int32))
         return table._with(replace(table._patterns, vocabulary=Vocabulary(names, vocabulary.catalogue)))
 
-    def __getstate__(self) -> dict[str, Any]:
-        return stamped(vars(self._compacted()))
+    @classmethod
+    def _joined(cls, tables: Sequence[Self]) -> Self:
+        """For `concat`."""
+        if strangers := [type(table).__name__ for table in tables if type(table) is not cls]:
+            raise InputError(f"concat joins tables of one kind, but got {cls.__name__} and {strangers[0]}.")
+        tables = [table._compacted() for table in tables]
+        patterns = joined_patterns([table._patterns for table in tables])
+        counts = {name: np.concatenate([table[name] for table in tables]) for name in tables[0]._counts}
+        if len(sizes := np.unique(counts.get("n", []))) == 1:
+            counts["n"] = sizes[0]
+        return cls._of(patterns, counts)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(unstamped(state))
+    def __getstate__(self) -> bytes:
+        """An Arrow stream with a file's header and columns, less the measures that the counts give."""
+        table = self._compacted()
+        patterns, vocabulary = table._patterns, table._patterns.vocabulary
+        items = pa.table({"item": vocabulary.labels, **table._item_columns()})
+        if table._label_columns:
+            items = items.append_column("label", vocabulary.catalogue.labels)
+        coded = (pa.LargeListArray.from_arrays(side.offsets, side.codes) for side in patterns.sides)
+        counts = {name: table[name] for name, values in table._counts.items() if values.strides != (0,)}
+        rows = {**dict(zip(table._SIDES, coded, strict=True)), **counts, **patterns.added, **table._given()}
+        shared = {name: int(values[:1].sum()) for name, values in table._counts.items() if name not in counts}
+        about = {"measures": patterns.measures, "counts": list(counts), "shared": shared}
+        metadata = {HEADER_KEY: header_text(table, for_pickle=True), "layout": json.dumps(about)}
+        sink = pa.BufferOutputStream()
+        for part in (without_unused_values(pa.table(rows, metadata=metadata)), items):
+            with pa.ipc.new_stream(sink, part.schema) as writer:
+                writer.write_table(part)
+        return bytes(sink.getvalue())
+
+    def __setstate__(self, state: bytes | dict[str, Any]) -> None:
+        if isinstance(state, dict):  # releases 0.1 and 0.2 pickled the fields
+            vars(self).update({name: state[name] for name in state.keys() - {"_rulewood_pickle_version"}})
+            return
+        source = pa.BufferReader(state)
+        stream = pa.ipc.open_stream(source)
+        header = parsed_header(stream.schema.metadata[HEADER_KEY.encode()], "this pickle", of_pickle=True)
+        about = json.loads(stream.schema.metadata[b"layout"])
+        rows, items = _arrays(stream.read_all()), _arrays(pa.ipc.open_stream(source).read_all())
+        lists = [rows.pop(name) for name in self._SIDES]
+        sides = tuple(Sets(list_offsets(side), np.asarray(side.flatten())) for side in lists)
+        counts = {**{name: np.asarray(rows.pop(name)) for name in about["counts"]}, **about["shared"]}
+        vocabulary = Vocabulary(items.pop("item"))
+        vocabulary = described(vocabulary, items.pop("label", None), header.marks(vocabulary))
+        added = {name: cells for name, cells in rows.items() if name not in self._MEASURES}
+        measures, computed = tuple(about["measures"]), header.computed or frozenset()
+        self._patterns = Patterns(vocabulary, sides, added, measures, header.origin, computed)
+        self._counts = self._of(self._patterns, counts)._counts
+        self._restore(items, {name: np.asarray(rows[name]) for name in rows.keys() - added.keys()})
+
+    def _item_columns(self) -> dict[str, Array]:
+        """What a pickle must hold of each item."""
+        return {}
+
+    def _given(self) -> Mapping[str, Floats]:
+        """The measures that the counts cannot give."""
+        return {}
+
+    def _restore(self, items: Mapping[str, pa.Array], given: Mapping[str, Floats]) -> None:  # noqa: B027
+        """Takes back what the two methods above gave."""
 
     def _file_only_columns(self) -> dict[str, pa.Array]:
         return {}
@@ -387,6 +455,10 @@ class PatternTable(ABC):
 
     def _with_origin(self, **fields: Any) -> Self:
         return self._with(replace(self._patterns, origin=replace(self._patterns.origin, **fields)))
+
+
+def _arrays(table: pa.Table) -> dict[str, pa.Array]:
+    return dict(zip(table.column_names, map(contiguous, table.columns), strict=True))
 
 
 def _making_room(added: Mapping[str, pa.Array], names: Collection[str]) -> dict[str, pa.Array]:

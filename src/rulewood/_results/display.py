@@ -80,8 +80,7 @@ def print_table(table: ResultTable | pa.Table, stream: TextIO, *, max_rows: int 
 
 
 def caption(table: ResultTable) -> str:
-    noun = type(table).__name__.lower()
-    return f"{len(table):,} {noun[:-1] if len(table) == 1 else noun}"
+    return f"{len(table):,} {table._NOUN}{'' if len(table) == 1 else 's'}"
 
 
 def _heading(table: ResultTable) -> str:

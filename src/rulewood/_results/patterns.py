@@ -1,17 +1,24 @@
 """Rules or itemsets before they are counted: their items, the columns that ride along, and their origin."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from rulewood._io.numbering import in_one_type
 from rulewood._results.measures import ITEMSET_MEASURES, RULE_MEASURES
-from rulewood._runtime.arrays import Codes, Counts
+from rulewood._runtime.arrays import Bools, Codes, Counts, contiguous
+from rulewood._runtime.errors import InputError
+from rulewood._transactions.catalogue import Catalogue
 from rulewood._transactions.countable import Countable
 from rulewood._transactions.sets import Sets
-from rulewood._transactions.vocabulary import Vocabulary
+from rulewood._transactions.vocabulary import Vocabulary, merge_vocabularies
+
+MARKS = ("absent", "later")  # the flags of a catalogue that change what an item means
+ADJUSTED = ("expected_count", "adjusted_lift", "adjusted_leverage")
 
 # Each family is added by one call. Its first name marks it, so a user's own `verdict` is not mistaken.
 _COMPUTED_FAMILIES = (
@@ -20,14 +27,14 @@ _COMPUTED_FAMILIES = (
     ("generalized_lift", "partition"),
     ("test_p_value",),
     ("test_log10_p_value",),
-    ("p_adjusted",),
+    ("p_adjusted", "explained_by"),
     ("permutation_p_value",),
-    ("change_p_value", "confidence_before", "verdict"),
-    *((f"{measure}_low", f"{measure}_high") for measure in {*RULE_MEASURES, *ITEMSET_MEASURES}),
+    ("change_p_value", "confidence_before", "lift_before", "adjusted_lift_before", "verdict"),
+    *((f"{measure}_low", f"{measure}_high") for measure in {*RULE_MEASURES, *ITEMSET_MEASURES, *ADJUSTED}),
 )
 # Names that a user may well choose, so they count as computed only all together.
 _WHOLE_FAMILIES = (
-    ("expected_count", "adjusted_lift", "adjusted_leverage"),
+    ADJUSTED,
     ("basket_value", "items_value", "consequent_value"),
     ("weighted_support", "weighted_confidence", "weighted_lift"),
 )
@@ -63,6 +70,12 @@ class Origin:
     remark: str | None = None  # a sentence for the reader, such as why nothing was found
     sorted_by: str | None = None  # the first key of the last sort; a later selection may have undone it
     n_transactions: int | None = field(default=None, compare=False)  # so that an empty table can tell
+    came_with_counts: bool = False  # from a file or frame with counts or measures, so probably of a search
+
+    @property
+    def is_mined(self) -> bool:
+        """Whether the patterns were chosen by their counts, which a correction must allow for."""
+        return self.came_with_counts or self.mined_on is not None
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Pickles of 0.1 have one `group_column`, and none of the later fields."""
@@ -72,7 +85,10 @@ class Origin:
 
 @dataclass(frozen=True, eq=False)
 class Patterns:
-    """`sides` is (antecedents, consequents) or (itemsets,), each tidy and coded by `vocabulary`."""
+    """`sides` is (antecedents, consequents) or (itemsets,), each tidy and coded by `vocabulary`.
+
+    Segments have no sides, and all their columns are `added`.
+    """
 
     vocabulary: Vocabulary
     sides: tuple[Sets, ...]
@@ -86,18 +102,23 @@ class Patterns:
         vars(self).update({"computed": computed_columns(state["added"]), **state})
 
     def __len__(self) -> int:
-        return len(self.sides[0])
+        return len(self.sides[0] if self.sides else next(iter(self.added.values())))
 
     def take(self, positions: Counts) -> "Patterns":
         sides = tuple(side.take(positions) for side in self.sides)
         added = {name: column.take(positions) for name, column in self.added.items()}
         return replace(self, sides=sides, added=added)
 
-    def compacted(self) -> tuple["Patterns", Codes]:
-        """Under a vocabulary of only the items in use; and the old code of each."""
+    def uses(self) -> Bools:
+        """For each item, whether a pattern holds it."""
         is_used = np.zeros(len(self.vocabulary), bool)
         for side in self.sides:
             is_used[side.codes] = True
+        return is_used
+
+    def compacted(self) -> tuple["Patterns", Codes]:
+        """Under a vocabulary of only the items in use; and the old code of each."""
+        is_used = self.uses()
         used = np.flatnonzero(is_used).astype(np.int32)
         if len(used) == len(is_used):
             return self, used
@@ -129,3 +150,67 @@ class Patterns:
             ),
             computed=self.computed if current else frozenset(),
         )
+
+
+def described(vocabulary: Vocabulary, labels: pa.Array | None, marks: Mapping[str, Bools]) -> Vocabulary:
+    """With all that a result needs of a catalogue: each item's label, and which are `absent` or `later`."""
+    attributes = None if labels is None else pa.table({"label": labels})
+    flags: dict[str, Any] = {**marks, "transforms": tuple(marks)}
+    return Vocabulary(vocabulary.labels, Catalogue(attributes, None if labels is None else "label", **flags))
+
+
+def joined_patterns(parts: Sequence[Patterns]) -> Patterns:
+    """One part after another. A column that a part lacks is missing there."""
+    vocabulary = _joined_vocabulary([part.vocabulary for part in parts])
+    recoded = [[side.recoded(vocabulary.codes_of(part.vocabulary)) for side in part.sides] for part in parts]
+    computed = frozenset().union(*(part.computed for part in parts))
+    added = {}
+    for name, like in {name: cells for part in parts for name, cells in part.added.items()}.items():
+        gap = np.nan if name in computed and pa.types.is_floating(like.type) else None
+        gap = pa.scalar(gap, like.type)
+        chunks = [part.added[name] if name in part.added else pa.repeat(gap, len(part)) for part in parts]
+        added[name] = contiguous(in_one_type(chunks))
+    return Patterns(
+        vocabulary,
+        tuple(Sets.joined(sides) for sides in zip(*recoded, strict=True)),
+        added,
+        tuple(dict.fromkeys(name for part in parts for name in part.measures)),
+        _joined_origin(parts),
+        computed,
+    )
+
+
+def _joined_vocabulary(parts: Sequence[Vocabulary]) -> Vocabulary:
+    if all(part is parts[0] for part in parts):
+        return parts[0]
+    merged = merge_vocabularies(parts)
+    catalogues = [part.catalogue.take(part.codes_of(merged)) for part in parts]
+    labels = [each.labels for each in catalogues if each.labels is not None]
+    marks = {
+        mark: np.logical_or.reduce(flags)
+        for mark in MARKS
+        if (flags := [getattr(each, mark) for each in catalogues if getattr(each, mark) is not None])
+    }
+    return described(merged, pc.coalesce(*labels) if labels else None, marks)
+
+
+def _joined_origin(parts: Sequence[Patterns]) -> Origin:
+    """What is true of every part."""
+    first, *others = origins = [part.origin for part in parts]
+    if any(other.group_columns != first.group_columns for other in others):
+        raise InputError("these tables are not grouped by the same columns. Assess them with one group_by.")
+    shared = {
+        name: value for name, value in vars(first).items() if all(vars(o)[name] == value for o in others)
+    }
+    settings = first.settings.items()
+    origin = replace(
+        Origin(**shared),
+        settings={
+            name: value for name, value in settings if all(o.settings.get(name) == value for o in others)
+        },
+        sorted_by=None,
+        came_with_counts=any(origin.is_mined for origin in origins),
+    )
+    # Columns that were computed in different ways are computed anew by the next call that needs them.
+    ways = [(part.computed, part.computed and part.origin.settings) for part in parts]
+    return origin if ways.count(ways[0]) == len(ways) else replace(origin, counted_on=None, grouped_on=None)

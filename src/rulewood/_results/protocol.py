@@ -1,4 +1,4 @@
-"""What exporters need of `Rules` and `Itemsets`, which import them and so cannot be imported here."""
+"""What exporters need of the result tables, which import them and so cannot be imported here."""
 
 from collections.abc import Mapping
 from typing import Any, ClassVar, Protocol, Self, TypeAlias
@@ -11,6 +11,7 @@ from rulewood._transactions.sets import Sets
 
 
 class ResultTable(Protocol):
+    _NOUN: ClassVar[str]
     _SIDES: ClassVar[tuple[str, ...]]
     _MEASURES: ClassVar[Mapping[str, str]]
     _patterns: Patterns
@@ -40,7 +41,3 @@ class ResultTable(Protocol):
 
 
 Table: TypeAlias = ResultTable | pa.Table
-
-
-def holds_rules(table: ResultTable) -> bool:
-    return len(table._SIDES) == 2

@@ -1,6 +1,8 @@
-"""The tables of rules and of itemsets."""
+"""The tables of rules, itemsets and segments."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -8,10 +10,10 @@ import pyarrow as pa
 from rulewood._results.base import PatternTable
 from rulewood._results.header import ITEM_COUNTS
 from rulewood._results.measures import ITEMSET_MEASURES, RULE_MEASURES, itemset_measure, rule_measure
-from rulewood._results.patterns import Patterns
-from rulewood._runtime.arrays import Counts, Floats
+from rulewood._results.patterns import Origin, Patterns
+from rulewood._runtime.arrays import Array, Counts, Floats
 from rulewood._runtime.errors import InputError
-from rulewood._transactions.vocabulary import Item
+from rulewood._transactions.vocabulary import Item, Vocabulary
 
 Items = Item | Iterable[Item]
 
@@ -35,6 +37,7 @@ class Rules(PatternTable):
 
     __module__ = "rulewood"
 
+    _NOUN = "rule"
     _SIDES = ("antecedent", "consequent")
     _LABELS = ("antecedent_labels", "consequent_labels")
     _USUAL_COLUMNS = (
@@ -137,6 +140,7 @@ class Itemsets(PatternTable):
 
     __module__ = "rulewood"
 
+    _NOUN = "itemset"
     _SIDES = ("items",)
     _LABELS = ("item_labels",)
     _USUAL_COLUMNS = ("items", "count", "support", "lift", "n")
@@ -180,6 +184,35 @@ class Itemsets(PatternTable):
         table._item_counts = None if self._item_counts is None else self._item_counts[used]
         return table
 
+    @classmethod
+    def _joined(cls, tables: Sequence["Itemsets"]) -> "Itemsets":
+        table = super()._joined(tables)
+        vocabulary = table._patterns.vocabulary
+        table._item_counts, table._given_measures = np.zeros(len(vocabulary), np.int64), {}
+        parts = [part._compacted() for part in tables]
+        counted = [(vocabulary.codes_of(part._patterns.vocabulary), part._item_counts) for part in parts]
+        for codes, counts in counted:
+            table._item_counts[codes] = -1 if counts is None else counts
+        if not all(np.array_equal(table._item_counts[codes], counts) for codes, counts in counted):  # type: ignore[arg-type]
+            known = [
+                cls._MEASURES if part._item_counts is not None else part._given_measures for part in parts
+            ]
+            names = [name for name in cls._MEASURES if all(name in each for each in known)]
+            table._item_counts = None
+            table._given_measures = {name: np.concatenate([part[name] for part in parts]) for name in names}
+            measures = tuple(name for name in table._patterns.measures if name in names)
+            table._patterns = replace(table._patterns, measures=measures)
+        return table
+
+    def _item_columns(self) -> dict[str, Array]:
+        return {} if self._item_counts is None else {"count": self._item_counts}
+
+    def _given(self) -> Mapping[str, Floats]:
+        return self._given_measures
+
+    def _restore(self, items: Mapping[str, pa.Array], given: Mapping[str, Floats]) -> None:
+        self._item_counts, self._given_measures = np.asarray(items["count"]) if items else None, given
+
     def _file_only_columns(self) -> dict[str, pa.Array]:
         if self._item_counts is None:
             return {}
@@ -207,3 +240,56 @@ class Itemsets(PatternTable):
         2
         """
         return self[self._holding(items, self._SIDES)]
+
+
+class SegmentTable(PatternTable):
+    """What `Segments` are as a table. They hold no items, and every column is stored.
+
+    The hidden column `definition` has each row's conditions as JSON, for the subclass to apply and write as
+    SQL. `origin.settings` has the `target` (a name or None), `positive` (None for a mean), and the options.
+    """
+
+    _NOUN = "segment"
+    _SIDES = _LABELS = ()
+    _USUAL_COLUMNS = (
+        *("conditions", "count", "share", "mean", "mean_low", "mean_high", "overall_mean", "lift", "excess"),
+        *("p_adjusted", "definition"),
+    )
+    _MEASURES: Mapping[str, str] = {}  # type: ignore[misc]
+
+    @classmethod
+    def _from_columns(cls, columns: Mapping[str, Any], origin: Origin) -> Self:
+        """`columns` has the usual ones, then any others. `origin.n_transactions` counts the data's rows."""
+        kinds = {"conditions": pa.string(), "definition": pa.string(), "count": pa.int64()}
+        usual = {
+            name: pa.array(columns[name]).cast(kinds.get(name, pa.float64())) for name in cls._USUAL_COLUMNS
+        }
+        others = {name: cells for name, cells in columns.items() if name not in usual}
+        vocabulary = Vocabulary(pa.array([], pa.string()))
+        return cls._of(Patterns(vocabulary, (), usual | others, (), origin, frozenset(usual)), {})
+
+    @classmethod
+    def _of(cls, patterns: Patterns, counts: Mapping[str, Counts | int]) -> Self:
+        self = object.__new__(cls)
+        self._patterns, self._counts = patterns, {}
+        return self
+
+    @classmethod
+    def _joined(cls, tables: Sequence[Self]) -> Self:
+        table = super()._joined(tables)
+        if {"target", "positive"} & (
+            tables[0]._patterns.origin.settings.keys() - table._patterns.origin.settings
+        ):
+            raise InputError("these segments have different targets, so their means cannot share a table.")
+        return table
+
+    @property
+    def columns(self) -> list[str]:  # numpydoc ignore=EX01
+        """The names of the columns."""
+        return [name for name in self._patterns.added if name != "definition"]
+
+    def _measure(self, name: str) -> Floats:
+        raise KeyError(name)
+
+    def _file_only_columns(self) -> dict[str, pa.Array]:
+        return {"definition": self._patterns.added["definition"]}

@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rulewood._results.header import HEADER_KEY, Table, header_text, parts_of, stored_columns
+from rulewood._results.header import HEADER_KEY, Table, header_text, stored_columns, without_unused_values
 from rulewood._results.notation import (
     as_large_text,
     concatenated,
@@ -52,6 +52,11 @@ def write_table(table: Table, path: str | os.PathLike[str], *, title: str | None
             (partial(_write_report, title=title) if writer is _write_report else writer)(table, stream)
 
 
+def parts_of(table: Table) -> Iterator[Table]:
+    """At least one, and each small enough to turn into text at once."""
+    return (table[start : start + _ROWS_AT_ONCE] for start in range(0, max(len(table), 1), _ROWS_AT_ONCE))
+
+
 def _write_parquet(table: Table, stream: BinaryIO) -> None:
     import pyarrow.parquet as pq
 
@@ -60,14 +65,16 @@ def _write_parquet(table: Table, stream: BinaryIO) -> None:
         schema = schema.with_metadata({HEADER_KEY: header_text(table)})
     with pq.ParquetWriter(stream, schema) as writer:
         for part in parts_of(table):
-            writer.write_table(stored_columns(part).cast(schema))
+            writer.write_table(without_unused_values(stored_columns(part)).cast(schema))
 
 
 def _write_report(table: Table, stream: BinaryIO, title: str | None = None) -> None:
     from rulewood._results.report.page import report_page
 
     if isinstance(table, pa.Table):
-        raise InputError("only rules and itemsets make an .html report. Write this table as .csv or .xlsx.")
+        raise InputError(
+            "only rules, itemsets and segments make an .html report. Write this table as .csv or .xlsx."
+        )
     stream.write(report_page(table, title).encode())
 
 
@@ -81,6 +88,7 @@ _GUARDED = f"'*(?:{_FORMULA}|{_CONVERTED})"
 # Any separator is quoted, whichever the file has, since a spreadsheet may take another.
 _NEEDS_QUOTES = r'[",;|\t\r\n]|^\s|\s$'
 _NANOSECONDS_PER_ROW = 1_000
+_ROWS_AT_ONCE = 1 << 16
 
 
 def write_csv(table: Table, stream: BinaryIO, sep: str = ",") -> None:

@@ -38,6 +38,7 @@ _FOREIGN_MEASURES = frozenset(
     lambda leastcontradiction lic mutualinformation ralambondrainy rld stdlift varyingliaison
     transidenticaltoitemsets""".split()  # noqa: SIM905
 )
+_NOT_FLOATS = ("partition", "verdict", "distinct_count", "explained_by", "conditions", "definition")
 _ROW_NAMES = ("", "column_1", "Unnamed: 0")
 _ANY_NUMBER = re.compile(r"[-+]?([\d.,'\s]+(e[-+]?\d+)?\s*%?|inf(inity)?)|nan?|", re.IGNORECASE)
 # A column becomes numbers only where that loses nothing: `007` and an id of 20 digits stay text.
@@ -97,7 +98,7 @@ def typed_columns(
             column = _converted(column, pa.list_(pa.list_(pa.string())), cells.place)
         elif cells.untyped:
             column = _guessed(column, cells)
-        if name in computed and name not in ("partition", "verdict", "distinct_count"):
+        if name in computed and name not in _NOT_FLOATS:
             column = _with_nan(column, cells.place)
         columns[name] = column
     return columns

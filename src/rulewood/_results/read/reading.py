@@ -1,6 +1,6 @@
 """Rules and itemsets from every form in which a caller may give them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,8 +11,9 @@ import pyarrow.compute as pc
 from rulewood._io import Cells, ReadOptions, find_column
 from rulewood._io.cells import folded
 from rulewood._results.base import PatternTable
+from rulewood._results.header import Header
 from rulewood._results.notation import Place, exact_text, excerpt
-from rulewood._results.patterns import Patterns, computed_columns
+from rulewood._results.patterns import Origin, Patterns, computed_columns, described
 from rulewood._results.read import sources
 from rulewood._results.read.columns import (
     is_foreign,
@@ -34,10 +35,9 @@ from rulewood._results.read.items import (
     sides_of_spelled,
 )
 from rulewood._results.read.sources import Listed, Tabled, opened
-from rulewood._results.tables import Itemsets, Rules
+from rulewood._results.tables import Itemsets, Rules, SegmentTable
 from rulewood._runtime.errors import InputError, near_matches
 from rulewood._runtime.job import Job
-from rulewood._transactions.catalogue import Catalogue
 from rulewood._transactions.countable import Countable
 from rulewood._transactions.sets import Sets
 from rulewood._transactions.vocabulary import Vocabulary
@@ -52,6 +52,7 @@ class Parsed:
     measured: Cells  # the counts and measures that came with them
     rest: Mapping[str, Any] = field(default_factory=dict)  # the other fields of `Patterns`
     labels: Sequence[pa.Array] = ()  # for each side, the labels of its items
+    header: Header = field(default_factory=Header)
     has_integer_items: bool = False
     never_quoted: bool = False  # written by a tool that leaves a separator within an item unquoted
     is_bare_text: bool = False  # lines of a file, with no braces to show that they are in the notation
@@ -74,13 +75,14 @@ class Parsed:
         vocabulary = patterns.vocabulary
         if self.has_integer_items:
             vocabulary = vocabulary.typed_like(Vocabulary(pa.array([], pa.int64())))
-        if self.labels and db is None:
-            vocabulary = _labelled(vocabulary, sides, self.labels)
+        if db is None:
+            labels = _item_labels(vocabulary, sides, self.labels) if self.labels else None
+            vocabulary = described(vocabulary, labels, self.header.marks(vocabulary))
         return replace(patterns, vocabulary=vocabulary, **self.rest)
 
 
 def parse(source: Any, kind: type[PatternTable], options: ReadOptions, job: Job | None) -> Parsed:
-    noun = kind.__name__.lower()
+    noun = f"{kind._NOUN}s"
     if isinstance(source, PatternTable):
         raise InputError(f"this call takes {noun}, but it was given {type(source).__name__.lower()}.")
     try:
@@ -97,7 +99,8 @@ def _parsed_list(listed: Listed, n_sides: int) -> Parsed:
     if isinstance(lines, list) and lines and all(isinstance(line, str) for line in lines):
         lines = pa.array(lines, pa.large_string())
     if not isinstance(lines, list) and (spelled := printed_patterns(lines, n_sides, listed.place)):
-        return Parsed(sides_of_spelled(spelled), spelled.place, unmeasured, never_quoted=True)
+        mined = {"origin": Origin(came_with_counts=True)}
+        return Parsed(sides_of_spelled(spelled), spelled.place, unmeasured, mined, never_quoted=True)
     sides = _listed_sides(replace(listed, rows=lines), n_sides)
     _refuse_blank_itemsets(listed, sides)
     is_bare_text = listed.is_text_file and not pc.match_substring(lines, "{").true_count
@@ -131,7 +134,7 @@ def _parsed_table(source: Tabled, kind: type[PatternTable]) -> Parsed:
     sides = [side for column in columns for side in _listed_sides(column, len(kind._SIDES) // len(names))]
     _refuse_blank_itemsets(columns[0], sides)
     measured, own = sorted_columns(cells.table, kind, names)
-    is_ours = "n" in measured
+    is_ours, foreign = "n" in measured, is_foreign(cells.table)
     labels = label_lists(cells, kind._LABELS, sides) if is_ours and own.keys() >= {*kind._LABELS} else []
     own = {name: given for name, given in own.items() if not (labels and name in kind._LABELS)}
     if header.computed is not None:
@@ -144,21 +147,20 @@ def _parsed_table(source: Tabled, kind: type[PatternTable]) -> Parsed:
         "measures": tuple(
             name for name in measured if name in kind._MEASURES and name not in kind._USUAL_COLUMNS
         ),
-        "origin": replace(header.origin, group_columns=groups),
+        "origin": replace(header.origin, group_columns=groups, came_with_counts=bool(measured) or foreign),
         "computed": computed,
     }
     counts = replace(cells, table=pa.table({name: cells.table[given] for name, given in measured.items()}))
     has_integer_items = header.types.get(kind._SIDES[0]) == pa.int64()
-    return Parsed(sides, place, counts, rest, labels, has_integer_items, is_foreign(cells.table))
+    return Parsed(sides, place, counts, rest, labels, header, has_integer_items, foreign)
 
 
-def _labelled(vocabulary: Vocabulary, sides: Sequence[Side], labels: Sequence[pa.Array]) -> Vocabulary:
+def _item_labels(vocabulary: Vocabulary, sides: Sequence[Side], labels: Sequence[pa.Array]) -> pa.Array:
     codes = np.concatenate([side.coded_by(vocabulary).codes for side in sides])
     # The extra last place takes the labels of blank items.
     source_of_item = np.zeros(len(vocabulary) + 1, np.int64)
     source_of_item[codes] = np.arange(len(codes))
-    attributes = pa.table({"label": pa.concat_arrays(labels).take(source_of_item[:-1])})
-    return Vocabulary(vocabulary.labels, Catalogue(attributes, "label"))
+    return pa.concat_arrays(labels).take(source_of_item[:-1])
 
 
 def _item_columns(source: Tabled, kind: type[PatternTable]) -> list[str]:
@@ -291,6 +293,20 @@ def read_itemsets(
         options = ReadOptions(sep, encoding, sheet, header=header, skip_rows=skip_rows)
         given = parse(source, Itemsets, options, job)
     return itemsets_with_counts(given.patterns(None), given.measured, given.sides[0])
+
+
+def saved_table(path: str, segments: Callable[[], type[SegmentTable]]) -> PatternTable:
+    """The table that `write` put in a JSON file. `segments` gives that class, from a higher layer."""
+    source = opened(path, _DEFAULTS, "tables", None)
+    kind = source.header.table if isinstance(source, Tabled) else None
+    if not isinstance(source, Tabled) or kind != "segments":
+        return read_itemsets(path) if kind == "itemsets" else read_rules(path)
+    names, header = source.cells.table.column_names, source.header
+    columns = typed_columns(source.cells, {name: name for name in names}, header.types, header.computed or ())
+    try:
+        return segments()._from_columns(columns, header.origin)
+    except (KeyError, pa.ArrowException) as error:
+        raise InputError(f"{path} is damaged ({error}). Write the segments again.") from None
 
 
 def given_rules(

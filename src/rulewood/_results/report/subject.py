@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from rulewood._results.notation import exact_text
-from rulewood._results.protocol import ResultTable, holds_rules
+from rulewood._results.protocol import ResultTable
 from rulewood._runtime.arrays import Array, Counts, numpy_codes
 from rulewood._transactions.vocabulary import Vocabulary
 
@@ -18,9 +18,9 @@ class Subject:
         table = table._compacted()
         patterns = table._patterns
         self.table, self.origin = table, patterns.origin
-        self.is_rules = holds_rules(table)
+        self.is_rules = table._NOUN == "rule"
         self.vocabulary = patterns.vocabulary
-        self.noun = "rule" if self.is_rules else "itemset"
+        self.noun = table._NOUN
         self.computed = patterns.computed & patterns.added.keys()
         self.groups = [name for name in self.origin.group_columns if name in patterns.added]
         self.user_columns = [name for name in patterns.added if name not in {*self.computed, *self.groups}]
