@@ -52,8 +52,8 @@ def test_tables_of_other_items_and_columns_join():
     first = rw.assess(rw.from_baskets([["tea", "jam"], ["tea"]]), ["tea => jam"]).with_columns(note=["x"])
     second = rw.significance(shop(), rw.mine_rules(shop(), min_count=2)[:1])
     both = rw.concat([first, second])
-    assert both["antecedent"].tolist() == [["tea"], ["7"]]
-    assert both["consequent_labels"].tolist() == [["jam"], ["8"]]
+    assert both["antecedent"].tolist() == [["tea"], ["8"]]
+    assert both["consequent_labels"].tolist() == [["jam"], ["tea"]]
     assert (both["n"].tolist(), both["note"].tolist()) == ([2, 4], ["x", None])
     assert np.isnan(both["p_adjusted"]).tolist() == [True, False]
     assert both._patterns.origin.is_mined

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import rulewood as rw
+from rulewood._results import header
 from rulewood._runtime import pickling
 
 
@@ -57,6 +58,7 @@ def test_a_few_rows_pickle_without_the_catalogue():
 def test_a_later_releases_pickle_is_refused(db, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(pickling, "VERSION", pickling.VERSION + 1)
+        patch.setattr(header, "VERSION", header.VERSION + 1)
         pickles = [pickle.dumps(thing) for thing in (db, rw.assess(db, ["a => b"]))]
     for pickled in pickles:
         with pytest.raises(rw.InputError, match="Upgrade"):

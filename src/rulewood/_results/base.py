@@ -163,8 +163,9 @@ class PatternTable(ABC):
         >>> rules.with_measures("phi").columns[-1]
         'phi'
         """
+        adjusted = self._patterns.computed.intersection(ADJUSTED)
         for name in names:
-            if not isinstance(name, str) or name not in (*self._MEASURES, *self.columns):
+            if not isinstance(name, str) or name not in (*self._MEASURES, *self._counts, *adjusted):
                 raise self._unknown("measure", name, self._MEASURES)
         new = (name for name in dict.fromkeys(names) if name not in self.columns)
         return self._with(replace(self._patterns, measures=(*self._patterns.measures, *new)))

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol, Self, TypeVar, overload
 
 import numpy as np
 import pyarrow as pa
@@ -33,14 +33,34 @@ from rulewood._transactions.transactions import Transactions
 from rulewood._transactions.vocabulary import Vocabulary, merge_vocabularies
 
 
+class _Joinable(Protocol):
+    """A result table, which this layer cannot import."""
+
+    @classmethod
+    def _joined(cls, tables: Sequence[Self]) -> Self: ...
+
+
+_Table = TypeVar("_Table", bound=_Joinable)
+
+
+@overload
 def concat(
     parts: Iterable[Transactions | str | os.PathLike[str]],
     *,
     out: str | os.PathLike[str] | None = None,
     n_jobs: int | None = None,
     progress: bool | None = None,
-) -> Transactions:
-    """Join transactions or saved indexes, in order, without reading their sources again.
+) -> Transactions: ...
+@overload
+def concat(parts: Iterable[_Table]) -> _Table: ...
+def concat(
+    parts: Iterable[Any],
+    *,
+    out: str | os.PathLike[str] | None = None,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+) -> Any:
+    """Join transactions or saved indexes, in order, without reading their sources again; or result tables.
 
     Positional ids are renumbered. Items, ids and kept columns that are integers in one part and text in
     another become text. Where product tables disagree about an item, the later part's value counts.
@@ -48,7 +68,8 @@ def concat(
     Parameters
     ----------
     parts : list of Transactions or paths
-        What to join. A path names a saved index.
+        What to join. A path names a saved index. Or tables of one kind, such as `Rules`: each row keeps its
+        counts, and a column that a table lacks is missing there.
     out : path, optional
         Write the result as an index, in bounded memory, and open it from there. It may be one of the parts:
         the old file stays whole until the new one is complete.
@@ -60,7 +81,7 @@ def concat(
     Returns
     -------
     Transactions
-        The transactions of every part, in order; with `out`, opened from that file.
+        The transactions of every part, in order; with `out`, opened from that file. Tables give a table.
 
     Raises
     ------
@@ -76,6 +97,11 @@ def concat(
     >>> len(db), db.items
     (3, ['jam', 'milk', 'tea'])
     """
+    parts = list(parts) if isinstance(parts, Iterator) else parts
+    if isinstance(parts, list | tuple) and parts and hasattr(parts[0], "_joined"):
+        if out is not None:
+            raise InputError(f"{option('out')} saves an index. Save a joined table with its write method.")
+        return parts[0]._joined(parts)
     with Job("joining", n_jobs, progress) as job:
         if out is None:
             return _in_memory(_contents(open_parts(parts), job, copy=True))
