@@ -9,6 +9,7 @@ from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.utils.estimator_checks import check_estimator
 
 import rulewood as rw
+from tests.estimators.test_weights import NOT_REPEATS, whole_weights
 from tests.trees.data import folds, mixed_table, public_table
 
 BOTH = pytest.mark.parametrize("leaves", ["linear", "mean"])
@@ -127,16 +128,6 @@ def test_the_target_may_be_shifted_and_scaled(leaves, scale, shift):
 
 
 @BOTH
-def test_a_weight_is_a_repeat_count(leaves):
-    table, _, y = mixed_table(1, 500, missing=0.05)
-    weights = np.random.default_rng(0).integers(4, size=500)
-    rows = np.repeat(np.arange(500), weights)
-    weighted, repeated = (rw.ModelTreeRegressor(leaves=leaves) for _ in range(2))
-    assert weighted.fit(table, y, weights).get_n_leaves() > 1
-    assert weighted.predict(table) == pytest.approx(repeated.fit(table.take(rows), y[rows]).predict(table))
-
-
-@BOTH
 def test_ids_are_passed_over(leaves):
     x = np.random.default_rng(0).random(300)
     X, y = (
@@ -203,9 +194,10 @@ def test_a_bad_parameter_is_named(bad):
 
 
 @pytest.mark.slow
+@whole_weights
 @BOTH
 def test_scikit_learns_checks(leaves):
-    check_estimator(rw.ModelTreeRegressor(leaves=leaves), on_skip=None)
+    check_estimator(rw.ModelTreeRegressor(leaves=leaves), on_skip=None, expected_failed_checks=NOT_REPEATS)
 
 
 @pytest.mark.slow

@@ -16,6 +16,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import rulewood as rw
+from tests.estimators.test_weights import NOT_REPEATS, whole_weights
 from tests.trees.data import mixed_table
 
 MODELS = [rw.TreeClassifier(), rw.TreeClassifier(trials=3), rw.RuleSetClassifier()]
@@ -30,7 +31,8 @@ def rare_class(n_rows, seed):
 
 
 @pytest.mark.slow
-@parametrize_with_checks(MODELS)
+@whole_weights
+@parametrize_with_checks(MODELS, expected_failed_checks=lambda _: NOT_REPEATS)
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
@@ -48,15 +50,6 @@ def test_saving_pickling_and_threads_change_nothing(model, weighted, tmp_path):
         assert other.to_text() == model.to_text()
         assert np.array_equal(other.predict_proba(X), model.predict_proba(X))
         assert other.to_rules().to_arrow()["count"] == model.to_rules(X, y).to_arrow()["count"]
-
-
-@each_model
-def test_a_whole_weight_is_a_repeat_count(model):
-    X, y, _ = mixed_table(8, 400, missing=0.1)
-    weights = np.random.default_rng(0).integers(0, 4, 400)
-    repeats = np.repeat(np.arange(400), weights)
-    weighted, repeated = clone(model).fit(X, y, weights), clone(model).fit(X.take(repeats), y[repeats])
-    assert weighted.predict_proba(X) == pytest.approx(repeated.predict_proba(X))
 
 
 @each_model
@@ -78,6 +71,7 @@ def test_costs_give_the_least_expected_cost(model):
 
 
 @each_model
+@whole_weights
 def test_class_weight_is_scikit_learns(model):
     (X, y), (X_new, y_new) = rare_class(3000, 0), rare_class(3000, 1)
     for class_weight in ("balanced", {"yes": 3}):

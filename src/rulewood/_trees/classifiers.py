@@ -14,7 +14,7 @@ from rulewood._runtime.errors import InputError, LimitError, option
 from rulewood._runtime.job import Job
 from rulewood._runtime.validation import check_number
 from rulewood._trees.binning import bin_count
-from rulewood._trees.dataset import Dataset
+from rulewood._trees.dataset import Dataset, product, to_effective_size
 from rulewood._trees.fitting import grow_model, with_short_thresholds
 from rulewood._trees.growing import WEIGHT_STEP, Recipe
 from rulewood._trees.models import Committee, Model, Tree, softmax
@@ -123,20 +123,12 @@ def unstressed(probabilities: Floats, data: Dataset) -> Floats:
 
 
 def reweighted(data: Dataset, factors: Floats | None) -> Floats | None:
-    """The weights to grow on: the data's, times `factors`.
-
-    Whole weights are repeat counts. Other weights only stress some rows, and add no evidence, so they
-    are scaled to the effective sample size. All are rounded so that histograms subtract exactly.
-    """
-    counts = data.weights
-    if counts is not None and (counts != np.floor(counts)).any():
-        shares = counts / counts.max() * (1 if factors is None else factors)
-        return _rounded(shares * min(shares.sum() / (shares * shares).sum(), counts.sum() / shares.sum()))
-    if factors is None:
-        return counts
-    shares = factors if counts is None else counts * factors
-    rounded = _rounded(factors * (shares.sum() / (shares * factors).sum()))
-    return rounded if counts is None else rounded * counts
+    """The weights to grow on: the data's, stressed by `factors`. They are rounded, to subtract exactly."""
+    importance = product(data.importance, factors)
+    if importance is None:
+        return data.counts
+    steps = np.maximum(np.rint(to_effective_size(importance, data.counts) / WEIGHT_STEP), 1)
+    return product(steps * WEIGHT_STEP, data.counts)
 
 
 def recounted(model: Model, data: Dataset, reached: Counts) -> Model:
@@ -156,10 +148,6 @@ def recounted(model: Model, data: Dataset, reached: Counts) -> Model:
         cell_weights=cells,
     )
     return replace(model, tree=tree)
-
-
-def _rounded(weights: Floats) -> Floats:
-    return np.asarray(np.maximum(np.rint(weights / WEIGHT_STEP), 1) * WEIGHT_STEP)
 
 
 def two_way_recipe(confidence: object, least: object) -> Recipe:

@@ -4,8 +4,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from rulewood._runtime.arrays import Array
-from rulewood._runtime.errors import LimitError
+from rulewood._runtime.arrays import Array, Floats
+from rulewood._runtime.errors import InputError, LimitError, option, warn
 from rulewood._runtime.job import Job
 from rulewood._trees.binning import MOST_BINS, OpenScale, Scale, Scaler, Targets, bin_table
 from rulewood._trees.features import Feature, chosen_categorical, learn_feature, screen_columns
@@ -23,6 +23,7 @@ from rulewood._trees.inputs import (
 from rulewood._trees.models import Schema
 
 MOST_ROWS = 2**31 - 2
+_MOST_COUNT = 1e15  # of all rows together; a float holds every whole number up to here
 # ID3 and SDR cut between two values and C4.5 at one. The recommended trees also cut dates and ordered
 # categories, and pass over ids.
 Style = Literal["midpoints", "values", "recommended"]
@@ -33,6 +34,7 @@ class Dataset:
 
     `arrays` has each column's numbers (NaN where missing) or codes (-1), and `bins` has them row by row.
     `targets` are numbers, or positions in `classes`. No tree splits on a column that is not `usable`.
+    A row stands for `counts` rows, each of weight `importance`; `weights` is their product. None is all ones.
     """
 
     def __init__(
@@ -49,6 +51,7 @@ class Dataset:
         exact_rows: int = MOST_BINS,
         class_weight: object = None,
         costs: object = None,
+        counts: Any = None,
     ) -> None:
         inputs = read_inputs(X)
         check_fit_inputs(inputs)
@@ -57,20 +60,28 @@ class Dataset:
                 f"X has {inputs.n_rows:,} rows, and a tree takes {MOST_ROWS:,}. Fit on a sample."
             )
         name, target = read_target(y, inputs.n_rows)
-        weights = read_weights(sample_weight, inputs.n_rows)
+        recommended = style == "recommended"
+        importance = _read_importance(sample_weight, inputs.n_rows, recommended)
+        counts = _read_counts(counts, inputs.n_rows)
+        weights = product(importance, counts)
         if weights is not None and not (present := weights > 0).all():
+            if not present.any():
+                raise InputError(f"every row has 0 in {option('sample_weight')} or in {option('counts')}.")
             inputs, target, weights = inputs.filtered(present), filtered(target, present), weights[present]
+            importance, counts = (None if each is None else each[present] for each in (importance, counts))
         self.classes: Array | None
         self.targets: Array
         self.classes, self.targets = (None, encode_numbers(target)) if regression else encode_classes(target)
         if class_weight is not None and self.classes is not None:
             # A class of weight 0 keeps its rows and its column of probabilities, but sways nothing.
             factors = class_factors(class_weight, self.classes, self.targets, weights)
-            by_row = np.maximum(factors, 1e-9 * factors.max())[self.targets]
-            weights = by_row if weights is None else by_row * weights
-        self.n_rows, self.weights = inputs.n_rows, weights
+            importance = product(importance, np.maximum(factors, 1e-9 * factors.max())[self.targets])
+        if recommended and importance is not None:
+            importance = to_effective_size(importance, counts)
+        self.n_rows = inputs.n_rows
+        self.importance, self.counts = _unless_ones(importance), _unless_ones(counts)
+        self.weights = weights = product(self.importance, self.counts)
 
-        recommended = style == "recommended"
         chosen = chosen_categorical(inputs, categorical)
         scaler = Scaler(self.n_rows, max_bins, weights, style == "values", exact_rows)
 
@@ -81,7 +92,7 @@ class Dataset:
         cost = 20.0 * self.n_rows * len(inputs.names)
         self.features, arrays, scales = zip(*job.map(learn, range(len(inputs.names)), cost=cost), strict=True)
         self.arrays: list[Array] = list(arrays)
-        self.usable = screen_columns(self.features, self.arrays, chosen, recommended)
+        self.usable = screen_columns(self.features, self.arrays, chosen, recommended, self.counts)
         # To the kernels, a column that is passed over is one value throughout.
         constant = np.broadcast_to(np.int8(0), self.n_rows)
         open_scales = [scale if usable else 1 for scale, usable in zip(scales, self.usable, strict=True)]
@@ -99,3 +110,51 @@ class Dataset:
     @property
     def n_classes(self) -> int:
         return 0 if self.classes is None else len(self.classes)
+
+
+def product(first: Floats | None, second: Floats | None) -> Floats | None:
+    """None stands for all ones."""
+    return second if first is None else first if second is None else first * second
+
+
+def to_effective_size(importance: Floats, counts: Floats | None) -> Floats:
+    """Scaled to sum to Kish's effective sample size, as stressing some rows adds no evidence."""
+    # Single precision drops the rounding error by which multiples of the same weights differ.
+    shares = np.maximum(importance / importance.max(), 1e-30).astype(np.float32).astype(np.float64)
+    totals = shares if counts is None else shares * counts
+    return np.asarray(shares * (totals.sum() / (totals * shares).sum()))
+
+
+def _read_importance(sample_weight: Any, n_rows: int, rescaled_later: bool) -> Floats | None:
+    weights = read_weights(sample_weight, n_rows)
+    if weights is None:
+        return None
+    if rescaled_later and weights.max() > 1 and (weights == np.floor(weights)).all():
+        warn(
+            f"{option('sample_weight')} holds whole numbers, which are taken as importances: their scale "
+            f"changes nothing. If they say how often each row is repeated, give them as {option('counts')}."
+        )
+    if not rescaled_later and abs(weights.sum() - 1) < 1e-6:
+        # A distribution, as AdaBoost gives, would be one row in all.
+        weights = weights * (n_rows / weights.sum())
+        if np.allclose(weights, whole := np.rint(weights), rtol=1e-9, atol=0):
+            return np.asarray(whole)
+    return weights
+
+
+def _read_counts(given: Any, n_rows: int) -> Floats | None:
+    counts = read_weights(given, n_rows, "counts")
+    if counts is None:
+        return None
+    if (bad := np.flatnonzero(counts != np.floor(counts))).size:
+        raise InputError(
+            f"{option('counts')} must hold whole numbers, but at position {bad[0]} it is {counts[bad[0]]}. "
+            f"Give importances as {option('sample_weight')}."
+        )
+    if counts.sum() > _MOST_COUNT:
+        raise LimitError(f"{option('counts')} sums to {counts.sum():g}, and a tree takes {_MOST_COUNT:g}.")
+    return counts
+
+
+def _unless_ones(weights: Floats | None) -> Floats | None:
+    return None if weights is None or (weights == 1).all() else weights

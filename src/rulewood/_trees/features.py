@@ -15,7 +15,7 @@ from rulewood._columns import kinds
 from rulewood._columns.conditions import number_text
 from rulewood._io import as_arrow, find_column
 from rulewood._io.frames import Column, is_sequence
-from rulewood._runtime.arrays import Array, Bools
+from rulewood._runtime.arrays import Array, Bools, Floats
 from rulewood._runtime.errors import InputError, by_interface, option, warn
 from rulewood._trees.inputs import Inputs
 
@@ -205,13 +205,17 @@ _ID_NAME = re.compile(
 
 
 def screen_columns(
-    features: Sequence[Feature], arrays: Sequence[Array], chosen: set[int], passes_over_ids: bool
+    features: Sequence[Feature],
+    arrays: Sequence[Array],
+    chosen: set[int],
+    passes_over_ids: bool,
+    counts: Floats | None = None,
 ) -> Bools:
     """Which columns a tree may split on. Those `chosen` as categorical are taken as meant, unless ids."""
     usable = np.ones(len(features), bool)
     found: dict[str, list[str]] = {}
     for at, (feature, array) in enumerate(zip(features, arrays, strict=True)):
-        is_id = _is_id(feature, array)
+        is_id = _is_id(feature, array, counts)
         usable[at] = not (is_id and passes_over_ids)
         if problem := _problem(feature, is_id, at in chosen, passes_over_ids):
             found.setdefault(problem, []).append(repr(feature.name))
@@ -246,13 +250,14 @@ def _mostly(pattern: re.Pattern[str], labels: Sequence[str]) -> bool:
     return len(labels) >= _LEAST_VALUES and sum(map(bool, map(pattern.fullmatch, read))) >= 0.9 * len(read)
 
 
-def _is_id(feature: Feature, array: Array) -> bool:
+def _is_id(feature: Feature, array: Array, counts: Floats | None) -> bool:
     if feature.ordered or feature.dated:
         return False
     if not feature.numeric:
         n_values = len(feature.labels)
-        return n_values >= _LEAST_VALUES and n_values >= 0.9 * int(np.count_nonzero(array >= 0))
-    if len(array) < _LEAST_VALUES or not _ID_NAME.fullmatch(feature.name):
+        n_known = np.count_nonzero(array >= 0) if counts is None else counts[array >= 0].sum()
+        return bool(n_values >= max(_LEAST_VALUES, 0.9 * n_known))
+    if counts is not None or len(array) < _LEAST_VALUES or not _ID_NAME.fullmatch(feature.name):
         return False
     first = array[:100_000]
     return bool((first == np.floor(first)).all()) and len(np.unique(first)) == len(first)

@@ -47,9 +47,9 @@ def grow_model(
 
 def training_counts(model: Model, data: Dataset, job: Job) -> LeafCounts:
     """What `to_rules` counts, for a model whose nodes hold the data's own targets and weights."""
-    if data.weights is None and not (model.shares_missing and data.has_missing):
+    if data.importance is None and not (model.shares_missing and data.has_missing):
         return counts_from_nodes(model)
-    return count_leaves(model, Walk.of_dataset(model, data, job).nodes(), data.targets)
+    return count_leaves(model, Walk.of_dataset(model, data, job).nodes(), data.targets, data.counts)
 
 
 def with_short_thresholds(model: Model, data: Dataset, job: Job) -> Model:

@@ -175,32 +175,27 @@ def encode_numbers(column: Column) -> Floats:
     return column.astype(np.float64, copy=False)
 
 
-def read_weights(sample_weight: Any, n_rows: int) -> Floats | None:
-    """None stands for a weight of 1 on every row."""
-    if sample_weight is None:
+def read_weights(given: Any, n_rows: int, name: str = "sample_weight") -> Floats | None:
+    """A number for each row, from 0 up, or None if none is given."""
+    if given is None:
         return None
     try:
-        weights = np.asarray(sample_weight, dtype=np.float64)
+        weights = np.asarray(given, dtype=np.float64)
     except (TypeError, ValueError, OverflowError):
-        raise InputError("sample_weight must hold numbers.") from None
+        raise InputError(f"{option(name)} must hold numbers.") from None
     if weights.shape not in ((), (n_rows,)):
         raise InputError(
-            f"X has {n_rows:,} rows but sample_weight has shape {weights.shape}. Give one a row."
+            f"X has {n_rows:,} rows but {option(name)} has shape {weights.shape}. Give one a row."
         )
     weights = np.ascontiguousarray(np.broadcast_to(weights, n_rows))
     if (bad := np.flatnonzero(~((weights >= 0) & (weights <= _MOST_WEIGHT)))).size:
         raise InputError(
-            f"sample_weight must be from 0 to {_MOST_WEIGHT:g}, but at position {bad[0]} "
+            f"{option(name)} must be from 0 to {_MOST_WEIGHT:g}, but at position {bad[0]} "
             f"it is {weights[bad[0]]}."
         )
     if not weights.any():
-        raise InputError("sample_weight is zero on every row, which leaves nothing to learn from.")
-    if abs(weights.sum() - 1) < 1e-6:
-        # A distribution, as AdaBoost gives. Taken as repeat counts, it would be one row in all.
-        weights = weights * (n_rows / weights.sum())
-        if np.allclose(weights, whole := np.rint(weights), rtol=1e-9, atol=0):
-            weights = whole
-    return None if (weights == 1).all() else weights
+        raise InputError(f"{option(name)} is zero on every row, which leaves nothing to learn from.")
+    return weights
 
 
 def _named_column(y: Any) -> tuple[str | None, Column]:

@@ -8,7 +8,7 @@ import pyarrow as pa
 from rulewood._columns.conditions import equals
 from rulewood._results.patterns import Patterns
 from rulewood._results.tables import Rules
-from rulewood._runtime.arrays import Array, Counts
+from rulewood._runtime.arrays import Array, Counts, Floats
 from rulewood._transactions.sets import Sets
 from rulewood._transactions.vocabulary import encode_items
 from rulewood._trees.models import Committee, LeafCounts, Model, RuleList, paths
@@ -28,21 +28,25 @@ def counts_from_nodes(model: Model) -> LeafCounts:
     return LeafCounts(int(tree.weight[0]), tree.weight[leaves].astype(np.int64), measures)
 
 
-def count_leaves(model: Model, reached: Counts, targets: Array) -> LeafCounts:
+def count_leaves(model: Model, reached: Counts, targets: Array, repeats: Floats | None = None) -> LeafCounts:
     """Count rows by the node they reached. A target is a number, or a class's position (-1: other)."""
     tree = model.tree
-    count = np.bincount(reached, minlength=len(tree))
-    first: Array
+
+    def sum_by_node(values: Array) -> Array:
+        return np.bincount(reached, values if repeats is None else values * repeats, len(tree))
+
+    count = np.bincount(reached, repeats, len(tree)).astype(np.int64)
     if model.classes is None:
         with np.errstate(invalid="ignore", over="ignore"):
             deviations = targets - tree.mean[reached]
-            shift = np.bincount(reached, deviations, len(tree)) / count
-            variance = np.bincount(reached, (deviations - shift[reached]) ** 2, len(tree)) / count
+            shift = sum_by_node(deviations) / count
+            variance = sum_by_node((deviations - shift[reached]) ** 2) / count
         first, second = tree.mean + shift, np.sqrt(variance)
     else:
-        first = np.bincount(reached[targets == model.labels[reached]], minlength=len(tree))
-        second = np.bincount(targets.astype(np.intp) + 1, minlength=len(model.classes) + 1)[model.labels + 1]
-    return LeafCounts(len(reached), count[tree.is_leaf], (first[tree.is_leaf], second[tree.is_leaf]))
+        first = sum_by_node(targets == model.labels[reached]).astype(np.int64)
+        totals = np.bincount(targets.astype(np.intp) + 1, repeats, len(model.classes) + 1)
+        second = totals[model.labels + 1].astype(np.int64)
+    return LeafCounts(int(count.sum()), count[tree.is_leaf], (first[tree.is_leaf], second[tree.is_leaf]))
 
 
 def leaf_rules(model: Model | Committee | RuleList, counts: LeafCounts) -> Rules | pa.Table:

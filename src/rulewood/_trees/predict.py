@@ -171,21 +171,24 @@ def first_met(
     return first
 
 
-def count_rules(model: RuleList, array_of: Callable[[int], Array], targets: Array, job: Job) -> LeafCounts:
+def count_rules(
+    model: RuleList, array_of: Callable[[int], Array], targets: Array, job: Job, repeats: Floats | None = None
+) -> LeafCounts:
     """The rows that meet each rule, whatever comes before it. A target is a class's position, or -1."""
     labels = model.labels[:-1]
 
     def count(rows: slice, matches: Iterator[Bools]) -> list[tuple[Any, Any]]:
         of_class = cache(lambda label: targets[rows] == label)
+        total = np.count_nonzero if repeats is None else repeats[rows].dot
         return [
-            (np.count_nonzero(met), np.count_nonzero(met & of_class(label)))
+            (total(met), total(met & of_class(label)))
             for met, label in zip(matches, labels.tolist(), strict=False)
         ]
 
     parts = _by_chunks(count, model.rules, array_of, len(targets), job)
     met, right = np.array(parts, np.int64).reshape(len(parts), len(labels), 2).sum(axis=0).T
-    totals = np.bincount(targets.astype(np.intp) + 1, minlength=len(model.class_labels) + 1)
-    return LeafCounts(len(targets), met, (right, totals[labels + 1]))
+    totals = np.bincount(targets.astype(np.intp) + 1, repeats, len(model.class_labels) + 1).astype(np.int64)
+    return LeafCounts(int(totals.sum()), met, (right, totals[labels + 1]))
 
 
 def _by_chunks(

@@ -183,7 +183,7 @@ class Estimator(Exports):
     def predict(self, X: Any) -> Array:
         raise NotImplementedError
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, counts: Any = None) -> Self:
         """Learn the model.
 
         Parameters
@@ -193,8 +193,12 @@ class Estimator(Exports):
         y : array or column
             A target for each row. None may be missing or infinite.
         sample_weight : array, optional
-            A repeat count for each row; 0 leaves it out. Weights that sum to 1 are rescaled to the number
-            of rows.
+            How much each row matters; 0 leaves it out. `TreeClassifier`, `RuleSetClassifier` and
+            `ModelTreeRegressor` scale the weights to sum to their effective sample size, so their scale
+            changes nothing. The textbook trees count a weight of 2 as two rows, and rescale only weights
+            that sum to 1.
+        counts : array of whole numbers, optional
+            How many times each row occurs, as in a frequency table; 0 leaves it out.
 
         Returns
         -------
@@ -224,6 +228,7 @@ class Estimator(Exports):
                 exact_rows=self._exact_rows(),
                 class_weight=getattr(self, "class_weight", None),
                 costs=getattr(self, "costs", None),
+                counts=counts,
             )
             return self._adopt(*self._fit(data, job))
 

@@ -334,7 +334,7 @@ class RuleSetClassifier(Classifier):
     def _fit(self, data: Dataset, job: Job) -> tuple[Any, LeafCounts]:
         most = None if self.max_rules is None else min(int(self.max_rules), 2**31)
         model = fit_rules(data, replace(self._recipe(), max_depth=self._depth_limit()), most, job)
-        return model, count_rules(model, data.arrays.__getitem__, data.targets, job)
+        return model, count_rules(model, data.arrays.__getitem__, data.targets, job, data.counts)
 
 
 _LEAF_WEIGHTS = {"linear": 20, "mean": 4}

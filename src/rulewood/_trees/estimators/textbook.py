@@ -192,8 +192,8 @@ class SDRRegressor(RegressorMixin, BaseTree):
         self.max_bins = max_bins
         self.n_jobs = n_jobs
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        tree = super().fit(X, y, sample_weight)._model.tree
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, counts: Any = None) -> Self:
+        tree = super().fit(X, y, sample_weight, counts=counts)._model.tree
         std, size = float(tree.impurity[0]), abs(float(tree.mean[0]))
         if 0 < std < self.min_cv * size:
             warn(
