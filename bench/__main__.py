@@ -40,7 +40,7 @@ def main() -> int:
             if re.search(options.only, workload.name):
                 input_file.write_bytes(pickle.dumps(workload.make()))
                 measured = {
-                    name: measure(name, contender, input_file, workload.patience)
+                    name: measure(contender, input_file, workload.patience)
                     for name, contender in workload.contenders.items()
                     if name == OURS or re.search(options.peers, name)
                 }

@@ -4,7 +4,6 @@ from pathlib import Path
 
 from bench.catalogue import all_workloads
 from bench.data import find_data
-from bench.workload import RELEASED
 
 
 def pytest_addoption(parser):
@@ -17,6 +16,5 @@ def pytest_generate_tests(metafunc):
     scratch = Path(tempfile.mkdtemp())
     config.add_cleanup(lambda: shutil.rmtree(scratch))
     workloads = all_workloads(find_data(config.getoption("data"), scratch, config.getoption("scale")))
-    # One process cannot import two versions of rulewood.
-    cases = [(workload, name) for workload in workloads for name in workload.contenders if name != RELEASED]
+    cases = [(workload, name) for workload in workloads for name in workload.contenders]
     metafunc.parametrize(("workload", "name"), cases, ids=[f"{case.name}: {name}" for case, name in cases])

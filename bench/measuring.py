@@ -12,14 +12,12 @@ from importlib import import_module
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NamedTuple
-from unittest.mock import patch
 
 import pyarrow as pa
 
 import rulewood as rw
 from bench.catalogue import MODULES
-from bench.released import released_path
-from bench.workload import RELEASED, Run
+from bench.workload import Run
 
 # No contender's first call should be charged for an import.
 _PRELOADED = "bench.preload"
@@ -34,14 +32,12 @@ class Measurement(NamedTuple):
     failure: str = ""
 
 
-def measure(name: str, contender: Callable[[Any], Run], input_file: Path, timeout: float) -> Measurement:
-    context: Any = multiprocessing.get_context("spawn" if name == RELEASED else "forkserver")
+def measure(contender: Callable[[Any], Run], input_file: Path, timeout: float) -> Measurement:
+    context: Any = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload([_PRELOADED, *MODULES])
     receiver, sender = context.Pipe(duplex=False)
     child = context.Process(target=_child, args=(contender, input_file, sender))
-    # A spawned child inherits this path, and nothing that is already imported.
-    with patch.object(sys, "path", [str(released_path()), *sys.path] if name == RELEASED else sys.path):
-        child.start()
+    child.start()
     sender.close()
     try:
         message = receiver.recv()

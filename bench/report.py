@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import rulewood as rw
 from bench.measuring import Measurement
-from bench.workload import OURS, RELEASED, Workload
+from bench.workload import OURS, Workload
 
 _MODULES = (
     "numpy",
@@ -27,7 +27,7 @@ _MODULES = (
 # These stand beside another way of calling rulewood, not beside another tool.
 _OWN_VARIANTS = (
     *("one thread", "held as Rules", "plain assess", "reading the CSV", "mine_rules and sort", "rebuilding"),
-    *("the same as CSV", RELEASED),
+    *("the same as CSV",),
 )
 
 HEADER = (

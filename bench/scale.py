@@ -1,6 +1,6 @@
 """Indexes generated logs in bounded memory and appends to them, then compares Dask workers with threads.
 
-python -m bench.scale --rows 200_000_000 --cluster-rows 0 --released
+python -m bench.scale --rows 200_000_000 --cluster-rows 0
 python -m bench.scale --rows 10_000_000 50_000_000 --cluster-rows 0 --format csv --keep --in-order
 """
 
@@ -15,13 +15,11 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import numpy as np
 
 import rulewood as rw
 from bench.generated_log import ROWS_PER_ORDER, Log, popular_items
-from bench.released import released_path
 
 
 def main() -> None:
@@ -32,7 +30,6 @@ def main() -> None:
     parser.add_argument("--text", action="store_true", help="ids and items are text, not integers")
     parser.add_argument("--keep", action="store_true", help="keep a store, a customer and a time per order")
     parser.add_argument("--in-order", action="store_true", help="each transaction's rows are together")
-    parser.add_argument("--released", action="store_true", help="index with release 0.1 too, and compare")
     parser.add_argument("--folder", help="for the logs and indexes; needs up to 150 bytes a row")
     args = parser.parse_args()
     shape = Log(0, ["store", "customer", "time"] if args.keep else [], not args.in_order, args.text)
@@ -56,19 +53,12 @@ def _steps(log: Log, folder: Path, args: argparse.Namespace) -> Iterator[tuple[s
     _in_child(later.write, [week])
     seconds, megabytes, n = _in_child(_measured, _index, history, index, log.kept)
     yield "index", seconds, megabytes
-    seconds, megabytes, counts = _in_child(_measured, _assess, index)
+    seconds, megabytes, _ = _in_child(_measured, _assess, index)
     yield "assess", seconds, megabytes
     seconds, megabytes, n_added = _in_child(_measured, _append, week, index, log.kept)
     yield "read 1% more and append it", seconds, megabytes
     if len(rw.load(index)) != n + n_added:
         raise SystemExit("the appended index has the wrong length")
-    if args.released:
-        index.unlink()
-        with patch.object(sys, "path", [str(released_path()), *sys.path]):
-            seconds, megabytes, _ = _in_child(_measured, _index, history, index, log.kept)
-        yield "index, release 0.1", seconds, megabytes
-        if _assess(index) != counts:
-            raise SystemExit("release 0.1 counts otherwise")
 
 
 def _in_child(function: Callable[..., Any], *arguments: object) -> Any:

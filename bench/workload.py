@@ -7,8 +7,6 @@ from typing import Any, NamedTuple
 
 PATIENCE = 600
 OURS = "rulewood"
-# A contender of this name imports that release as `rulewood`, so its module must use only public names.
-RELEASED = "rulewood 0.1"
 
 
 class Run(NamedTuple):

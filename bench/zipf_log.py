@@ -43,7 +43,9 @@ def batches(rows: int) -> Iterator[pa.Table]:
         trips = np.repeat(np.arange(n, dtype=np.uint32), 1 + rng.poisson(appetites))
         places = rng.integers(len(drawn), size=len(trips), dtype=np.uint32)
         habits = np.flatnonzero(rng.random(len(trips), np.float32) < _SHARE_OF_FAVOURITES)
-        places[habits] = _hashed(customers[trips[habits]] * np.int64(_FAVOURITES) + places[habits] % _FAVOURITES)
+        places[habits] = _hashed(
+            customers[trips[habits]] * np.int64(_FAVOURITES) + places[habits] % _FAVOURITES
+        )
         trips, items = _distinct(trips, drawn[places])
         gains = np.flatnonzero(brings[items] >= 0)
         gains = gains[rng.random(len(gains)) < GAIN]

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 import rulewood as rw
 from bench.data import Data, drawn_itemsets, enlarged, read_matrix
-from bench.workload import OURS, RELEASED, Run, Workload
+from bench.workload import OURS, Run, Workload
 
 _COUNTS = ("count", "antecedent_count", "consequent_count")
 _SUMS = ("count", "basket_value", "items_value", "consequent_value")
@@ -84,7 +84,7 @@ def workloads(data: Data) -> Iterator[Workload]:
         ("distinct", "10,000 rules", data.size(10_000), {"distinct": "card"}),
         ("100,000 groups", "1,000 rules", data.size(1_000), {"group_by": "card"}),
     ):
-        contenders: dict[str, Any] = dict.fromkeys((OURS, RELEASED), partial(_grouped, options=options))
+        contenders: dict[str, Any] = {OURS: partial(_grouped, options=options)}
         yield Workload(family, case, partial(_shop, data, n_rules), contenders, patience=60)
     pairs = partial(_shop, data, data.size(10_000), 2)
     contenders = {OURS: partial(_ours, columns=_COUNTS), "DuckDB": partial(_duckdb, query=_COUNTS_QUERY)}

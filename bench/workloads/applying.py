@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 
 import rulewood as rw
 from bench.data import Data, drawn_itemsets, enlarged, read_matrix
-from bench.workload import OURS, RELEASED, Run, Workload
+from bench.workload import OURS, Run, Workload
 
 _WINDOW = timedelta(days=30)
 
@@ -131,13 +131,10 @@ def workloads(data: Data) -> Iterator[Workload]:
         ("500 calls of one basket", 500, False),
     ):
         recommending = partial(_recommending, n_baskets=n_baskets)
-        contenders = {
-            OURS: partial(recommending, in_bulk=in_bulk),
-            RELEASED: partial(recommending, in_bulk=False),
-        }
+        contenders = {OURS: partial(recommending, in_bulk=in_bulk)}
         yield Workload("recommend", case, partial(_baskets, data, 88_000), contenders)
     next_ones = {OURS: _our_next, "Polars rolling": _polars_next, "Polars join": _polars_join}
     yield Workload("with_next", "30 days, 150,000 trips", partial(_dated_log, data), next_ones)
     for call in ("assess", "tidset", "containing"):
-        contenders = dict.fromkeys([OURS, RELEASED], partial(_one_rule, call=call))
+        contenders = {OURS: partial(_one_rule, call=call)}
         yield Workload("one rule among 670,000 items", call, partial(_catalogue, data), contenders)

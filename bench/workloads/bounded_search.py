@@ -6,12 +6,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 import rulewood as rw
 from bench.data import Data, read_lists
-from bench.workload import OURS, RELEASED, Run, Workload
+from bench.workload import OURS, Run, Workload
 
 _HOPELESS = 6  # seconds, where the other contender ends in a LimitError or takes minutes
 
@@ -28,34 +26,6 @@ def _answer(rules: Any) -> tuple[int, int]:
 def _search(task: Task) -> Run:
     db, search = task.load(), rw.top_rules if "k" in task.options else rw.mine_rules
     return Run(lambda: search(db, **task.options), _answer)
-
-
-def _from_generators(task: Task) -> Run:
-    """Every generator with every consequent, assessed, and then filtered by improvement."""
-    db, options = task.load(), task.options
-    support = {name: options[name] for name in ("min_count", "min_support") if name in options}
-
-    def search() -> Any:
-        generators = rw.mine_itemsets(db, kind="generators", **support).to_arrow()["items"].combine_chunks()
-        members, owners = (
-            generators.flatten().cast(pa.string()),
-            np.asarray(generators.value_parent_indices()),
-        )
-        items = rw.mine_itemsets(db, max_size=1, **support)["items"]
-        found = []
-        for item in options.get("consequent_items") or [item for (item,) in items]:
-            holders = owners[np.asarray(pc.equal(members, str(item)))]
-            antecedents = generators.take(np.delete(np.arange(len(generators)), holders))
-            consequents = pa.repeat(pa.scalar([item]), len(antecedents))
-            rules = rw.assess(db, pa.table({"antecedent": antecedents, "consequent": consequents}))
-            frequent = (rules["count"] >= options.get("min_count", 0)) & (
-                rules["support"] >= options.get("min_support", 0)
-            )
-            rules = rw.improvement(db, rules[frequent])
-            found.append(_answer(rules[rules["improvement"] > 0]))
-        return found
-
-    return Run(search, lambda found: tuple(np.sum(found, axis=0).tolist()))
 
 
 def _mine_and_sort(task: Task, column: str) -> Run:
@@ -97,16 +67,15 @@ def _rows(data: Data) -> Iterator[tuple[str, str, Task, dict[str, Any], float]]:
     def task(path: Path, **options: Any) -> Task:
         return Task(partial(_read, path), options)
 
-    released, generators = {RELEASED: _search}, {RELEASED: _from_generators}
     full, sparse = data.scale == 1, data.file("retail", "sparse")
     if path := data.files.get("mushroom"):
         options: dict[str, Any] = {"min_count": 80 if full else 2_000, "non_redundant": True}
-        yield "non-redundant rules", "mushroom", task(path, **options), generators, 15
+        yield "non-redundant rules", "mushroom", task(path, **options), {}, 15
         yield (
             "non-redundant rules",
             "mushroom, classes",
             task(path, consequent_items=[1, 2], **options),
-            generators,
+            {},
             15,
         )
     if path := data.files.get("connect"):
@@ -115,16 +84,16 @@ def _rows(data: Data) -> Iterator[tuple[str, str, Task, dict[str, Any], float]]:
             "non-redundant rules",
             "connect",
             task(path, min_support=support, non_redundant=True),
-            generators,
+            {},
             15,
         )
-        yield "top rules", "connect, 6 items", task(path, k=100, max_size=6 if full else 3), released, 15
+        yield "top rules", "connect, 6 items", task(path, k=100, max_size=6 if full else 3), {}, 15
     if path := data.files.get("chess"):
         yield (
             "rules by lift",
             "chess",
             task(path, min_support=0.3 if full else 0.7, min_lift=4),
-            released,
+            {},
             _HOPELESS,
         )
 
@@ -132,20 +101,20 @@ def _rows(data: Data) -> Iterator[tuple[str, str, Task, dict[str, Any], float]]:
         "top rules",
         "five weak pairs",
         Task(partial(_weak_pairs, max(data.size(400), 60)), {"k": 10}),
-        released,
+        {},
         60,
     )
     partners = task(sparse, k=100_000, max_per_consequent=3, min_count=1 if full else 100)
-    yield "top rules", f"{sparse.stem}, 3 per consequent", partners, released, _HOPELESS
+    yield "top rules", f"{sparse.stem}, 3 per consequent", partners, {}, _HOPELESS
     for case, options in (
         ("confidence 0.8", {"k": 100, "min_confidence": 0.8}),
         ("any consequent", {"k": 1_000, "max_consequent": None}),
         ("a long list", {"k": data.size(100_000)}),
     ):
-        yield "top rules", f"{sparse.stem}, {case}", task(sparse, **options), released, 15
+        yield "top rules", f"{sparse.stem}, {case}", task(sparse, **options), {}, 15
     by_lift = {"k": 10, "rank_by": "lift", "min_count": 5}
     long_orders = Task(partial(_with_long_orders, sparse, data.size(300)), by_lift)
-    yield "top rules", f"{sparse.stem} and long orders, by lift", long_orders, released, _HOPELESS
+    yield "top rules", f"{sparse.stem} and long orders, by lift", long_orders, {}, _HOPELESS
 
     options = {"k": 100, "max_size": 3, "min_count": 5 if full else 100}
     for column, ranked in (

@@ -13,7 +13,7 @@ from pyarrow import csv
 
 import rulewood as rw
 from bench.data import Data
-from bench.workload import OURS, RELEASED, Run, Workload
+from bench.workload import OURS, Run, Workload
 
 # Reads the table, then fits or scores for each line on its input. The last fifth is held out.
 _C50 = """
@@ -103,8 +103,6 @@ def workloads(data: Data) -> Iterator[Workload]:
             "untuned classifier", f"{kind}, {rows:,} rows", make, contenders, _as_good, patience=60
         )
     half_missing = partial(_wide_category, data.size(100_000), data.size(10_000), 0.5)
-    yield Workload(
-        "C4.5", "10,000 values, half missing", half_missing, {OURS: _c45, RELEASED: _c45}, patience=60
-    )
+    yield Workload("C4.5", "10,000 values, half missing", half_missing, {OURS: _c45}, patience=60)
     wide = partial(_wide_category, data.size(400_000), data.size(96_500), 0)
-    yield Workload("predict", "one row, 95,000 values", wide, {OURS: _one_row, RELEASED: _one_row})
+    yield Workload("predict", "one row, 95,000 values", wide, {OURS: _one_row})

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 import rulewood as rw
 from bench.data import Data
 from bench.generated_log import ROWS_PER_ORDER, Log
-from bench.workload import OURS, RELEASED, Run, Workload
+from bench.workload import OURS, Run, Workload
 
 _Input = tuple[Path, list[str]]
 _COLUMNS: dict[str, Any] = {"transaction": "order", "item": "item"}
@@ -89,15 +89,13 @@ def workloads(data: Data) -> Iterator[Workload]:
         ("a date, shuffled", Log(rows, with_day)),
         ("a time per order", Log(rows, with_time, shuffled=False)),
     ):
-        contenders: dict[str, Any] = {OURS: _in_memory, "polars": _polars, RELEASED: _in_memory}
+        contenders: dict[str, Any] = {OURS: _in_memory, "polars": _polars}
         yield Workload("5M-row CSV log, three kept columns", case, partial(_written, log, csv), contenders)
     for case, log, path in (
         ("5M rows of CSV, a time per order", Log(rows, with_time, shuffled=False), csv),
         ("20M rows of Parquet, shuffled", Log(4 * rows), data.scratch / "log.parquet"),
     ):
-        yield Workload(
-            "log to index file", case, partial(_written, log, path), {OURS: _to_file, RELEASED: _to_file}
-        )
+        yield Workload("log to index file", case, partial(_written, log, path), {OURS: _to_file})
     make = partial(_history_and_week, 4 * rows, data.scratch)
     yield Workload(
         "growing index", "1% more than 20M rows", make, {OURS: _appending, "rebuilding": _rebuilding}
