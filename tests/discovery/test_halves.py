@@ -11,7 +11,7 @@ from rulewood._assessment.strata import Adjustment, check_adjust
 from rulewood._runtime.job import Job
 from rulewood._search.discovery import screening
 from rulewood._search.discovery.halves import customers_of, split
-from rulewood._search.item_limits import ItemLimits
+from rulewood._search.queries import ItemLimits
 from tests.assessment.shops import of_matrix
 
 N, N_ITEMS = 900, 7

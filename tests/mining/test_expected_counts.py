@@ -8,9 +8,8 @@ import pytest
 import rulewood as rw
 from rulewood._assessment.strata import check_adjust
 from rulewood._runtime.job import Job
-from rulewood._search.ranking import expected_counts
-from rulewood._search.ranking.expected_counts import ExpectedCounts
-from rulewood._search.rule_table import RuleColumns
+from rulewood._search import candidates as expected_counts
+from rulewood._search.candidates import ExpectedCounts, RuleColumns
 from tests.mining.enumeration import rule_rows
 
 ADJUSTS = [["basket_size"], ["store"], ["basket_size", "store", "customer"]]

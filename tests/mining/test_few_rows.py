@@ -8,8 +8,10 @@ import numpy as np
 import pytest
 
 import rulewood as rw
+from rulewood._search import frequent as few_rows
+from rulewood._search import frequent as scheduling
+from rulewood._search import frequent as search
 from rulewood._search import limits
-from rulewood._search.frequent import few_rows, scheduling, search
 from tests.mining import enumeration
 from tests.mining.enumeration import itemset_rows
 

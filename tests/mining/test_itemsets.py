@@ -6,7 +6,7 @@ import pytest
 
 import rulewood as rw
 from rulewood._kernels import dispatch
-from rulewood._search.frequent import search
+from rulewood._search import frequent as search
 from rulewood._transactions.index import Block, BlockIndex
 from tests.brute import SIX, as_sets, letters
 from tests.mining import enumeration

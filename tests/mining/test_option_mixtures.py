@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 import rulewood as rw
-from rulewood._search import rule_search
-from rulewood._search.ranking import expected_counts, negative_pairs, top_k_search
+from rulewood._search import candidates as expected_counts
+from rulewood._search import negative_pairs, rule_search
+from rulewood._search import top_k as top_k_search
 from tests.mining import enumeration
 from tests.mining.enumeration import rule_rows
 from tests.mining.shops import VALUE_COLUMNS, first_places, shop_of, shop_options

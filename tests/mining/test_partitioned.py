@@ -5,7 +5,7 @@ import pytest
 
 import rulewood as rw
 from rulewood._runtime.job import Job
-from rulewood._search.frequent import partitioned
+from rulewood._search import itemsets as partitioned
 from rulewood._transactions.countable import Countable
 from tests.mining import enumeration
 from tests.mining.enumeration import KINDS, itemset_rows, random_options, rule_rows

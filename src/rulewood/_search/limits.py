@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from rulewood._kernels.mining.budget import Budget, Exceeded
+from rulewood._kernels.mining.nodes import Budget, Exceeded
 from rulewood._runtime.errors import LimitError, by_interface, option
 from rulewood._runtime.free_memory import free_bytes
 from rulewood._runtime.job import Job

@@ -4,15 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rulewood._kernels.mining.rules import RuleBatch
+from rulewood._kernels.mining.splitting import RuleBatch
 from rulewood._runtime.arrays import Bools
 from rulewood._runtime.job import Job
-from rulewood._search.frequent.closed_maximal import hashed, spans
-from rulewood._search.frequent.partitioned import find_itemsets
-from rulewood._search.frequent.query import ANY_SIZE, Frequent, ItemsetQuery
+from rulewood._search.candidates import RuleColumns
+from rulewood._search.frequent import hashed, spans
+from rulewood._search.itemsets import find_itemsets
 from rulewood._search.limits import BYTES_PER_HASHED_SET, check_memory, intermediate, new_budget
-from rulewood._search.rule_query import RuleQuery
-from rulewood._search.rule_table import RuleColumns
+from rulewood._search.queries import ANY_SIZE, Frequent, ItemsetQuery, RuleQuery
 from rulewood._transactions.countable import Countable
 from rulewood._transactions.sets import Sets
 

@@ -6,13 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from rulewood._kernels.mining.budget import Exceeded
+from rulewood._kernels.mining.nodes import Exceeded
 from rulewood._results.tables import Rules
 from rulewood._runtime.errors import by_interface, option
 from rulewood._runtime.job import Job
-from rulewood._search.empty_results import why_no_rule
-from rulewood._search.frequent.query import least_count
-from rulewood._search.item_limits import Items
+from rulewood._search.candidates import RuleColumns, as_table, has_enough_lift, passes_the_rest
 from rulewood._search.limits import (
     MAX_RESULTS,
     IntermediateExceeded,
@@ -20,12 +18,11 @@ from rulewood._search.limits import (
     new_budget,
     working_limit,
 )
-from rulewood._search.ranking.top_k_ranking import Cutoffs
-from rulewood._search.rule_checks import has_enough_lift, passes_the_rest
-from rulewood._search.rule_query import RuleQuery
+from rulewood._search.queries import Items, RuleQuery, least_count
+from rulewood._search.ranking import Cutoffs
 from rulewood._search.rule_search import RuleSearch, Span
 from rulewood._search.rule_splitting import Splitter
-from rulewood._search.rule_table import RuleColumns, as_table
+from rulewood._search.top_k import why_no_rule
 from rulewood._transactions.countable import Countable, check_countable
 
 _FEW_ITEMSETS = 1_000_000

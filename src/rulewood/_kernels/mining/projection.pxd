@@ -1,28 +1,38 @@
 """Counts what goes with one item of a node, and gives the child its rows, whichever form they take."""
 
-from libc.stdint cimport int32_t, int64_t
-from libc.stdlib cimport free
+from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdlib cimport free, qsort
 
-from rulewood._kernels.dispatch cimport active_simd
+from rulewood._kernels.bits cimport lowest_bit
+from rulewood._kernels.dispatch cimport Simd, active_simd
 from rulewood._kernels.memory cimport allocate
-from rulewood._kernels.mining.budget cimport Account
-from rulewood._kernels.mining.groups cimport inherit_groups
-from rulewood._kernels.mining.intersection cimport (
-    Intersector,
-    count_by_intersection,
-    sort_rarest_first,
-    store_intersections,
-)
-from rulewood._kernels.mining.merging cimport Merger, release_merger, shorten_bitsets
-from rulewood._kernels.mining.node cimport Node, lists_are_cheaper
-from rulewood._kernels.mining.occurrence_lists cimport (
+from rulewood._kernels.mining.nodes cimport (
+    Account,
     Delivery,
+    Item,
+    Merger,
+    Node,
+    Occurrence,
+    Scratch,
     count_by_delivery,
     deliver_bitsets,
     deliver_lists,
+    lists_are_cheaper,
     prepare_delivery,
     release_delivery,
+    release_merger,
+    reserve,
+    shorten_bitsets,
 )
+
+
+cdef struct Intersector:
+    Account *account
+    const Simd *simd
+    int32_t min_count
+    bint whole_rows  # the items before the pivot are wanted too
+    int32_t *numbers  # scratch, with room for every item
+    Scratch common
 
 
 cdef struct Projector:
@@ -78,3 +88,172 @@ cdef inline int project(
     if node.n_items > 8:
         shorten_bitsets(&projector.merger, node, projector.delivery.min_count, levels)
     return 0
+
+
+cdef inline Py_ssize_t _copy_frequent(
+    Item *out, const Item *items, const int32_t *counts, Py_ssize_t start, Py_ssize_t end, int32_t min_count
+) noexcept nogil:
+    """Marks 64 counts at a time, so that a rare item costs no store."""
+    cdef Py_ssize_t at, n = 0
+    cdef uint64_t frequent
+    while start < end:
+        frequent = 0
+        for at in range(min(end, start + 64) - 1, start - 1, -1):
+            frequent = 2 * frequent + (counts[at] >= min_count)
+        while frequent:
+            at = start + lowest_bit(frequent)
+            out[n] = Item(items[at].rank, counts[at], at)
+            n += 1
+            frequent &= frequent - 1
+        start += 64
+    return n
+
+
+cdef inline int count_by_intersection(
+    Intersector *intersector, const Node *parent, Py_ssize_t at, Node *node
+) except -1 nogil:
+    """Fills `node.items` with what is frequent beside the parent's item `at`."""
+    cdef Py_ssize_t first = 0 if intersector.whole_rows else at + 1
+    cdef size_t words = parent.shape.words
+    cdef int32_t *counts = intersector.numbers
+    cdef int32_t min_count = intersector.min_count
+    cdef Item *items = <Item *>reserve(intersector.account, &node.item_memory, parent.n_items * sizeof(Item))
+    intersector.simd.weigh_and_many(
+        counts + first, parent.bits + at * words, parent.bits + first * words, parent.n_items - first, &parent.shape
+    )
+    node.n_passed = _copy_frequent(items, parent.items, counts, first, at, min_count)
+    node.n_items = node.n_passed + _copy_frequent(
+        items + node.n_passed, parent.items, counts, at + 1, parent.n_items, min_count
+    )
+    node.items = items
+    return 0
+
+
+cdef inline int store_intersections(
+    Intersector *intersector, const Node *parent, Py_ssize_t at, Node *node
+) except -1 nogil:
+    cdef size_t words = parent.shape.words
+    cdef Py_ssize_t i
+    node.as_lists, node.shape, node.groups = False, parent.shape, parent.groups
+    node.items_at_merge, node.count_at_merge = parent.items_at_merge, parent.count_at_merge
+    node.bits = <uint64_t *>reserve(intersector.account, &node.bit_memory, node.n_items * words * 8)
+    for i in range(node.n_items):
+        intersector.numbers[i] = node.items[i].place
+    intersector.simd.store_and_many(
+        node.bits, parent.bits + at * words, parent.bits, intersector.numbers, node.n_items, words
+    )
+    return 0
+
+
+cdef inline int32_t count_with_all(Intersector *intersector, const Node *node, bint *maximal) except -1 nogil:
+    """The count of the node's itemset with all its two or more extensions, or 0 if that is not frequent."""
+    cdef const Simd *simd = intersector.simd
+    cdef size_t words = node.shape.words
+    cdef uint64_t *common = <uint64_t *>reserve(intersector.account, &intersector.common, words * 8)
+    cdef const uint64_t *so_far = node.bits + node.n_passed * words
+    cdef int32_t count = 0
+    cdef Py_ssize_t at
+    for at in range(node.n_passed + 1, node.n_items):
+        simd.weigh_and_many(&count, so_far, node.bits + at * words, 1, &node.shape)
+        if count < intersector.min_count:
+            return 0
+        simd.store_and(common, so_far, node.bits + at * words, words)
+        so_far = common
+    simd.weigh_and_many(intersector.numbers, common, node.bits, node.n_passed, &node.shape)
+    maximal[0] = True
+    for at in range(node.n_passed):
+        maximal[0] &= intersector.numbers[at] < intersector.min_count
+    return count
+
+
+cdef inline int _compare_items(const void *a, const void *b) noexcept nogil:
+    cdef const Item *first = <const Item *>a
+    cdef const Item *second = <const Item *>b
+    return first.count - second.count if first.count != second.count else first.rank - second.rank
+
+
+cdef inline void sort_rarest_first(Node *node) noexcept nogil:
+    """Rare items then get the many extensions and common ones the few, which keeps the search small."""
+    cdef Item *items = node.items + node.n_passed
+    cdef Py_ssize_t done, at, n = node.n_items - node.n_passed
+    cdef Item item
+    if n > 100:
+        qsort(items, n, sizeof(Item), _compare_items)
+        return
+    for done in range(1, n):
+        item, at = items[done], done
+        while at > 0 and items[at - 1].count > item.count:
+            items[at] = items[at - 1]
+            at -= 1
+        items[at] = item
+
+
+cdef struct GroupCounter:
+    int64_t needed
+    int64_t *seen  # by group + 1: the last round that met it
+    int64_t round
+
+
+cdef inline bint _is_new(GroupCounter *counter, int32_t group) noexcept nogil:
+    cdef bint new = counter.seen[group + 1] != counter.round
+    counter.seen[group + 1] = counter.round
+    return new
+
+
+cdef inline bint has_enough_groups(GroupCounter *counter, const Node *node, Py_ssize_t at) noexcept nogil:
+    cdef int64_t missing = counter.needed
+    cdef Py_ssize_t i
+    cdef uint64_t bits
+    counter.round += 1
+    counter.seen[0] = counter.round  # a row without a group adds none
+    if node.as_lists:
+        for i in range(node.items[at].count):
+            missing -= _is_new(counter, node.groups[node.occurrences[node.items[at].place + i].row])
+            if not missing:
+                return True
+        return False
+    for i in range(<Py_ssize_t>node.shape.words):
+        bits = node.bits[at * node.shape.words + i]
+        while bits:
+            missing -= _is_new(counter, node.groups[64 * i + lowest_bit(bits)])
+            if not missing:
+                return True
+            bits &= bits - 1
+    return False
+
+
+cdef inline int inherit_groups(Account *account, const Node *parent, Py_ssize_t at, Node *node) except -1 nogil:
+    """The groups of the rows in which a parent of lists holds its item `at`."""
+    cdef const Occurrence *occurrences = parent.occurrences + parent.items[at].place
+    cdef int32_t *groups = <int32_t *>reserve(account, &node.group_memory, node.count * sizeof(int32_t))
+    cdef Py_ssize_t row
+    for row in range(node.count):
+        groups[row] = parent.groups[occurrences[row].row]
+    node.groups = groups
+    return 0
+
+
+cdef struct Ancestry:
+    const int64_t *offsets  # by code; NULL without a hierarchy
+    const int32_t *ancestors
+
+
+cdef inline Ancestry ancestry_of(ancestors) except *:
+    """Of `Sets` or None, which the caller keeps alive."""
+    if ancestors is None:
+        return Ancestry(NULL, NULL)
+    cdef const int64_t[::1] offsets = ancestors.offsets
+    cdef const int32_t[::1] codes = ancestors.codes
+    return Ancestry(&offsets[0], &codes[0])
+
+
+cdef inline bint _is_above(const Ancestry *ancestry, int32_t above, int32_t code) noexcept nogil:
+    cdef int64_t at
+    for at in range(ancestry.offsets[code], ancestry.offsets[code + 1]):
+        if ancestry.ancestors[at] == above:
+            return True
+    return False
+
+
+cdef inline bint are_related(const Ancestry *ancestry, int32_t first, int32_t second) noexcept nogil:
+    return ancestry.offsets != NULL and (_is_above(ancestry, first, second) or _is_above(ancestry, second, first))

@@ -8,7 +8,7 @@ The search over rows has no path. It logs whole sets: a step with the size and t
 
 from libc.stdint cimport int32_t, int64_t
 
-from rulewood._kernels.mining.budget cimport Account, Scratch, reserve
+from rulewood._kernels.mining.nodes cimport PAST_MEMORY, PAST_RESULTS, Account, Scratch, charge, halt, reserve
 
 
 cdef struct Step:
@@ -44,13 +44,45 @@ cdef struct Log:
     Py_ssize_t largest  # of any finding without its perfect extensions
 
 
-cdef class ResultLog:
-    cdef Log log
+cdef inline int settle(Log *log) except -1 nogil:
+    """Brings the current segment and the shared account up to date."""
+    if log.segment == NULL:
+        return 0
+    cdef int64_t n_sets = log.unpaid_sets, n_codes = log.unpaid_codes
+    log.unpaid_sets = log.unpaid_codes = 0
+    log.segment.n_steps = log.n_steps - log.segment.first_step
+    log.segment.n_sets += n_sets
+    log.segment.n_codes += n_codes
+    return charge(log.account, n_sets, n_sets * log.bytes_per_set + n_codes * sizeof(int32_t))
 
 
-cdef int start_segment(Log *log, int64_t order) except -1 nogil
-cdef int count_subsets(Log *log, Py_ssize_t size, Py_ssize_t n_optional, Py_ssize_t room) except -1 nogil
-cdef int settle(Log *log) except -1 nogil
+cdef inline int start_segment(Log *log, int64_t order) except -1 nogil:
+    settle(log)
+    if log.segment == NULL or log.segment.n_steps:
+        log.n_segments += 1
+        log.segment = <Segment *>reserve(log.account, &log.segments, log.n_segments * sizeof(Segment))
+        log.segment += log.n_segments - 1
+    log.segment[0] = Segment(order, NULL, log.n_steps, 0, 0, 0)
+    log.n_written = 0
+    return 0
+
+
+cdef inline int count_subsets(Log *log, Py_ssize_t size, Py_ssize_t n_optional, Py_ssize_t room) except -1 nogil:
+    """Counts the itemsets made by adding from 1 to `room` of the optional items."""
+    cdef int64_t added, ways = 1
+    cdef int64_t countless = <int64_t>1 << 40  # no machine holds as many, and sums of such cannot overflow
+    if n_optional <= min(room, 30):
+        ways <<= n_optional
+        log.unpaid_sets += ways - 1
+        log.unpaid_codes += (ways - 1) * size + ways // 2 * n_optional
+        return 0
+    for added in range(1, min(room, n_optional) + 1):
+        if <double>ways * (n_optional - added + 1) > <double>countless * added:
+            halt(log.account, PAST_RESULTS if log.account.max_results < countless else PAST_MEMORY)
+        ways = ways * (n_optional - added + 1) // added
+        log.unpaid_sets += ways
+        log.unpaid_codes += ways * (size + added)
+    return 0
 
 
 cdef inline void cut_path(Log *log, Py_ssize_t length) noexcept nogil:

@@ -14,7 +14,7 @@ from rulewood._runtime.arrays import Array, Bools, Codes, Floats
 from rulewood._runtime.job import Job
 from rulewood._search.discovery.halves import Half, as_sets
 from rulewood._search.discovery.screening import LEAST_COUNT, screen
-from rulewood._search.item_limits import ItemLimits
+from rulewood._search.queries import ItemLimits
 from rulewood._transactions.sets import distinct_sets
 
 # A rule is strong if Benjamini and Hochberg's procedure passes it at this share of false rules.

@@ -17,7 +17,7 @@ from rulewood._runtime.validation import check_integer, check_number
 from rulewood._search.discovery.candidates import CandidateSearch
 from rulewood._search.discovery.halves import MAX_SIZE, Half, as_sets, check_fits, customers_of, split
 from rulewood._search.discovery.remarks import remark_on
-from rulewood._search.item_limits import ItemLimits, Items
+from rulewood._search.queries import ItemLimits, Items
 from rulewood._transactions.sets import Sets, distinct_sets
 from rulewood._transactions.transactions import Transactions, check_local
 

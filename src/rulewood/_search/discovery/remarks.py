@@ -8,7 +8,7 @@ import numpy as np
 from rulewood._runtime.arrays import Floats
 from rulewood._runtime.errors import by_interface, option
 from rulewood._search.discovery.screening import LEAST_COUNT
-from rulewood._search.item_limits import ItemLimits
+from rulewood._search.queries import ItemLimits
 from rulewood._transactions.groups import Grouping
 from rulewood._transactions.transactions import Transactions
 

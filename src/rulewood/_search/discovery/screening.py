@@ -10,7 +10,7 @@ from rulewood._kernels.stats.screening import PAIR, Screen
 from rulewood._runtime.arrays import Array, Codes, Counts, Floats
 from rulewood._runtime.job import Job
 from rulewood._search.discovery.halves import Half, as_sets
-from rulewood._search.item_limits import ItemLimits
+from rulewood._search.queries import ItemLimits
 from rulewood._transactions.sets import Sets, distinct_sets, spans
 
 LEAST_COUNT = 3

@@ -2,8 +2,8 @@
 
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
-from rulewood._kernels.mining.ancestry cimport Ancestry, are_related
-from rulewood._kernels.mining.budget cimport Scratch
+from rulewood._kernels.mining.projection cimport Ancestry, are_related
+from rulewood._kernels.mining.nodes cimport Scratch
 
 
 cdef enum:

@@ -9,9 +9,9 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.stdlib cimport free
 from libc.string cimport memset
 
-from rulewood._kernels.mining.budget cimport Account, Scratch, reserve
-from rulewood._kernels.mining.intersection cimport Intersector
-from rulewood._kernels.mining.node cimport Item, Node
+from rulewood._kernels.mining.nodes cimport Account, Scratch, reserve
+from rulewood._kernels.mining.projection cimport Intersector
+from rulewood._kernels.mining.nodes cimport Item, Node
 from rulewood._kernels.mining.rule_search.bounds cimport CONFIDENCE, LEVERAGE, LIFT, Limits, cutoff_of
 from rulewood._kernels.mining.rule_search.frame cimport FOLLOWS, Role
 

@@ -2,7 +2,7 @@
 
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t
 
-from rulewood._kernels.mining.node cimport Item, Node
+from rulewood._kernels.mining.nodes cimport Item, Node
 from rulewood._kernels.mining.rule_search.bounds cimport Limits, compare_at_best, keep_largest
 from rulewood._kernels.mining.rule_search.frame cimport EXTENDS, FOLLOWS, WIDENS, Frame, Role, parts_beside
 from rulewood._kernels.mining.rule_search.rows cimport RowScanner, value_with

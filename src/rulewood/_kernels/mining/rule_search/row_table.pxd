@@ -9,8 +9,8 @@ from libc.stdlib cimport free
 from libc.string cimport memset
 
 from rulewood._kernels.bits cimport bit_count, lowest_bit
-from rulewood._kernels.mining.budget cimport Account, Scratch, reserve
-from rulewood._kernels.mining.node cimport Node
+from rulewood._kernels.mining.nodes cimport Account, Scratch, reserve
+from rulewood._kernels.mining.nodes cimport Node
 
 
 cdef enum:

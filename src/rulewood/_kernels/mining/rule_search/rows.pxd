@@ -1,7 +1,7 @@
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
-from rulewood._kernels.mining.budget cimport Account, Scratch
-from rulewood._kernels.mining.node cimport Node
+from rulewood._kernels.mining.nodes cimport Account, Scratch
+from rulewood._kernels.mining.nodes cimport Node
 
 
 cdef class RowScanner:

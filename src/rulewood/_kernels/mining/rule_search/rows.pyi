@@ -2,7 +2,7 @@ from typing import Any
 
 from typing_extensions import disjoint_base
 
-from rulewood._kernels.mining.budget import Budget
+from rulewood._kernels.mining.nodes import Budget
 
 @disjoint_base
 class RowScanner:

@@ -6,7 +6,7 @@ from libc.stdint cimport uint64_t
 from libc.stdlib cimport free
 
 from rulewood._kernels.bits cimport lowest_bit
-from rulewood._kernels.mining.budget cimport Budget, reserve
+from rulewood._kernels.mining.nodes cimport Budget, reserve
 
 cdef enum:
     FEW_ROWS = 64

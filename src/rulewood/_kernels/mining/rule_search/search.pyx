@@ -13,8 +13,8 @@ from libc.stdlib cimport free
 
 from rulewood._kernels.bits cimport fetch_add, stopped
 from rulewood._kernels.memory cimport allocate
-from rulewood._kernels.mining.budget cimport PAST_DEPTH, Account, charge, halt, poll, reserve
-from rulewood._kernels.mining.node cimport Item, Node, release_node
+from rulewood._kernels.mining.nodes cimport MAX_DEPTH, PAST_DEPTH, Account, charge, halt, poll, reserve
+from rulewood._kernels.mining.nodes cimport Item, Node, release_node
 from rulewood._kernels.mining.projection cimport (
     Projector,
     count_items,
@@ -51,9 +51,6 @@ from rulewood._kernels.mining.rule_search.roles cimport (
 )
 from rulewood._kernels.mining.rule_search.rows cimport RowScanner, value_with
 from rulewood._kernels.mining.rule_search.stage cimport Stage
-
-cdef enum:
-    MAX_DEPTH = 1000
 
 
 @cython.final

@@ -1,6 +1,6 @@
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
-from rulewood._kernels.mining.root cimport Root
+from rulewood._kernels.mining.nodes cimport Root
 from rulewood._kernels.mining.rule_search.frame cimport Frame, Relations
 
 

@@ -2,7 +2,7 @@ from typing import Any
 
 from typing_extensions import disjoint_base
 
-from rulewood._kernels.mining.root import Root
+from rulewood._kernels.mining.nodes import Root
 from rulewood._runtime.arrays import Bools, Codes
 
 @disjoint_base

@@ -4,8 +4,8 @@ import numpy as np
 
 from libc.stdlib cimport free
 
-from rulewood._kernels.mining.ancestry cimport ancestry_of
-from rulewood._kernels.mining.budget cimport reserve
+from rulewood._kernels.mining.projection cimport ancestry_of
+from rulewood._kernels.mining.nodes cimport reserve
 from rulewood._kernels.mining.rule_search.frame cimport EXTENDS, FOLLOWS, Role
 
 

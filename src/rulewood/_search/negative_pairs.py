@@ -11,10 +11,10 @@ import numpy as np
 from rulewood._assessment.strata import group_keys
 from rulewood._runtime.arrays import Bools, Counts, Floats
 from rulewood._runtime.job import Job
+from rulewood._search.candidates import RuleColumns
 from rulewood._search.limits import IntermediateExceeded, working_limit
-from rulewood._search.ranking.top_k_ranking import Ranking
-from rulewood._search.rule_query import RuleQuery
-from rulewood._search.rule_table import RuleColumns
+from rulewood._search.queries import RuleQuery
+from rulewood._search.ranking import Ranking
 from rulewood._transactions.countable import Countable
 from rulewood._transactions.sets import Sets
 

@@ -8,8 +8,55 @@ Items go by rank, their place in the root's order.
 from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.stdlib cimport free
 
+from rulewood._kernels.bits cimport stopped
 from rulewood._kernels.dispatch cimport Shape
-from rulewood._kernels.mining.budget cimport Scratch
+
+
+cdef enum:
+    PAST_RESULTS = 1
+    PAST_MEMORY
+    PAST_DEPTH
+
+cdef enum:
+    MAX_DEPTH = 1000
+
+
+cdef struct Account:
+    const int32_t *stop
+    int32_t halted  # why, once any thread has passed a limit
+    int64_t max_results
+    int64_t max_bytes
+    void *budget
+    char gap[64]  # keeps the flags, which every step reads, off the cache line of the totals
+    int64_t results
+    int64_t bytes
+
+
+cdef struct Scratch:
+    void *data
+    size_t capacity
+
+
+cdef class Budget:
+    cdef Account account
+    cdef object _stop
+    cdef object _free_bytes
+
+
+cdef int halt(Account *account, int32_t reason) except -1 nogil
+cdef int charge(Account *account, int64_t results, int64_t n_bytes) except -1 nogil
+cdef void *grow(Account *account, Scratch *buffer, size_t n_bytes) except NULL nogil
+
+
+cdef inline int poll(Account *account) except -1 nogil:
+    if stopped(account.stop) or stopped(&account.halted):
+        halt(account, account.halted)
+    return 0
+
+
+cdef inline void *reserve(Account *account, Scratch *buffer, size_t n_bytes) except NULL nogil:
+    """The buffer's memory, with its contents kept and room for at least this much."""
+    return buffer.data if n_bytes < buffer.capacity else grow(account, buffer, n_bytes)
 
 
 cdef struct Item:
@@ -82,3 +129,39 @@ cdef inline bint lists_are_cheaper(const Node *node) noexcept nogil:
     cdef double pairs = n_open * (n_open / 2 + node.n_passed)
     cdef double cells = entries * (entries / 2 + passed_entries) / node.count
     return 100 * n_open + 15 * entries + 5 * cells < pairs * (node.count // 64 + 3)
+
+
+cdef class Root:
+    cdef Node node
+    cdef Budget budget
+    cdef list _arrays
+    cdef void *_allocate(self, Py_ssize_t n_bytes, bint zeroed) except NULL
+
+
+cdef struct Delivery:
+    Account *account
+    int32_t min_count
+    int32_t end_mark  # one more than the last rank
+    bint whole_rows  # the items before the pivot are wanted too
+    int32_t *tally  # by rank; all 0 between calls, as `slots` is
+    int32_t *slots
+    int32_t *frequent
+    Scratch gathered
+    Py_ssize_t n_gathered
+    Scratch cursors
+
+
+cdef int prepare_delivery(Delivery *delivery) except -1 nogil
+cdef void release_delivery(Delivery *delivery) noexcept nogil
+cdef int count_by_delivery(Delivery *delivery, const Node *parent, Py_ssize_t at, Node *node) except -1 nogil
+cdef int deliver_lists(Delivery *delivery, Node *node) except -1 nogil
+cdef int deliver_bitsets(Delivery *delivery, Node *node) except -1 nogil
+
+
+cdef struct Merger:
+    Account *account
+    Scratch tiles, rows, weights, table
+
+
+cdef void release_merger(Merger *merger) noexcept nogil
+cdef int shorten_bitsets(Merger *merger, Node *node, int32_t min_count, Py_ssize_t levels) except -1 nogil

@@ -1,15 +1,11 @@
-"""Turns the logs of a finished search into itemsets, each written once, straight into its final place."""
-
-import numpy as np
+"""Turns the steps of a finished search's log into itemsets, each written once, straight into its final place."""
 
 from libc.stdint cimport int32_t, int64_t
-from libc.stdlib cimport free, qsort
 from libc.string cimport memcpy
 
 from rulewood._kernels.bits cimport stopped
-from rulewood._kernels.dispatch cimport Simd, active_simd
-from rulewood._kernels.memory cimport allocate
-from rulewood._kernels.mining.result_log cimport ResultLog, Segment, Step, steps_of_whole_set
+from rulewood._kernels.dispatch cimport Simd
+from rulewood._kernels.mining.result_log cimport Segment, Step, steps_of_whole_set
 from rulewood._kernels.sorting cimport sort_codes
 
 
@@ -31,12 +27,9 @@ cdef extern from "subsets_avx2.h" nogil:
     bint rw_has_avx2(const Simd *simd)
     void rw_expand_avx2(const rw_segment *segment, int longest)
 
-rw_prepare_avx2()
-
 
 cdef enum:
     STRIDE = 16
-    HUGE_PAGE = 1 << 21
 
 
 cdef struct Writer:
@@ -52,96 +45,6 @@ cdef struct Writer:
     const int32_t *stop
 
 
-cdef int _compare_segments(const void *a, const void *b) noexcept nogil:
-    cdef int64_t first = (<const Segment *>a).order, second = (<const Segment *>b).order
-    return (first > second) - (first < second)
-
-
-cdef _empty(Py_ssize_t size, dtype):
-    """A large array lies on whole huge pages, as the small pages at its ends would take most of the faults."""
-    cdef Py_ssize_t width = np.dtype(dtype).itemsize
-    if size * width < HUGE_PAGE:
-        return np.empty(size, dtype)
-    padded = np.empty(size + 2 * HUGE_PAGE // width, dtype)
-    return padded[-padded.ctypes.data % HUGE_PAGE // width :][:size]
-
-
-cdef class Expansion:
-    """The arrays are complete once `write` has run on every part.
-
-    With `closures`, no entry is optional and a path may be very long.
-    """
-
-    cdef list _logs
-    cdef Segment *_segments
-    cdef Py_ssize_t _n_segments, _longest, _largest, _max_size
-    cdef bint _closures, _whole_sets
-    cdef readonly object offsets, codes, counts
-
-    def __init__(self, list logs not None, Py_ssize_t max_size, bint closures):
-        cdef ResultLog results
-        cdef Segment *segment
-        cdef Py_ssize_t at, n_segments = 0, n_sets = 0, n_codes = 0
-        self._logs, self._max_size, self._closures = logs, max_size, closures
-        for results in logs:
-            n_segments += results.log.n_segments
-        self._segments = segment = <Segment *>allocate(n_segments, sizeof(Segment))
-        for results in logs:
-            self._whole_sets |= results.log.whole_sets
-            self._longest = max(self._longest, results.log.longest)
-            self._largest = max(self._largest, results.log.largest)
-            for at in range(results.log.n_segments):
-                segment[0] = (<Segment *>results.log.segments.data)[at]
-                segment.steps = <const Step *>results.log.steps.data + segment.first_step
-                n_sets += segment.n_sets
-                n_codes += segment.n_codes
-                segment += 1
-        self._n_segments = n_segments
-        qsort(self._segments, n_segments, sizeof(Segment), _compare_segments)
-        self.offsets, self.counts = _empty(n_sets + 1, np.int64), _empty(n_sets, np.int64)
-        self.codes = _empty(n_codes, np.int32)
-        self.offsets[0] = 0
-
-    def __dealloc__(self):
-        free(self._segments)
-
-    def write(self, Py_ssize_t part, Py_ssize_t n_parts, const int32_t[::1] stop not None):
-        """Write the segments that start in this share of the codes."""
-        cdef int64_t[::1] offsets = self.offsets, counts = self.counts
-        cdef int32_t[::1] codes = self.codes
-        cdef Py_ssize_t n_sorted = 0 if self._closures else (self._largest + 1) * (self._largest + 1)
-        cdef int32_t[::1] scratch = np.zeros(2 * self._longest + 1 + n_sorted, np.int32)
-        cdef int64_t low = codes.shape[0] * part // n_parts, high = codes.shape[0] * (part + 1) // n_parts
-        cdef int64_t n_sets = 0, n_codes = 0
-        cdef const Segment *segment
-        cdef Py_ssize_t at
-        cdef Writer writer
-        cdef rw_segment for_vectors
-        cdef bint in_vectors = rw_has_avx2(active_simd()) and self._longest <= min(self._max_size, RW_LONGEST_PATH)
-        with nogil:
-            for at in range(self._n_segments):
-                segment = &self._segments[at]
-                if low <= n_codes < high:
-                    writer = Writer(
-                        &offsets[n_sets + 1], &counts[n_sets], &codes[n_codes], n_codes,
-                        n_codes + segment.n_codes, 0, self._max_size, &scratch[0], 0, &stop[0],
-                    )
-                    if self._whole_sets:
-                        _write_whole_sets(&writer, segment)
-                    elif in_vectors:
-                        for_vectors = rw_segment(
-                            <const int32_t *>segment.steps, segment.n_steps, &codes[0], n_codes,
-                            max(writer.last_code, high), writer.ends, writer.counts, writer.stop,
-                        )
-                        rw_expand_avx2(&for_vectors, self._longest)
-                    elif self._closures:
-                        _write_closures(&writer, segment, &scratch[0])
-                    else:
-                        _write_subsets(&writer, segment, &scratch[self._longest], self._longest, self._largest)
-                n_sets += segment.n_sets
-                n_codes += segment.n_codes
-
-
 cdef inline void _advance(Writer *writer, Py_ssize_t size) noexcept nogil:
     writer.codes += size
     writer.n_codes += size
@@ -150,7 +53,7 @@ cdef inline void _advance(Writer *writer, Py_ssize_t size) noexcept nogil:
     writer.counts += 1
 
 
-cdef void _write_whole_sets(Writer *writer, const Segment *segment) noexcept nogil:
+cdef inline void write_whole_sets(Writer *writer, const Segment *segment) noexcept nogil:
     cdef const Step *step = segment.steps
     while step < segment.steps + segment.n_steps and not stopped(writer.stop):
         writer.count = step.count
@@ -159,7 +62,7 @@ cdef void _write_whole_sets(Writer *writer, const Segment *segment) noexcept nog
         step += steps_of_whole_set(step.position)
 
 
-cdef void _write_closures(Writer *writer, const Segment *segment, int32_t *path) noexcept nogil:
+cdef inline void write_closures(Writer *writer, const Segment *segment, int32_t *path) noexcept nogil:
     cdef Py_ssize_t at
     cdef Step step
     for at in range(segment.n_steps):
@@ -194,7 +97,7 @@ cdef inline void _copy(int32_t *out, const int32_t *codes, Py_ssize_t size, bint
         memcpy(out, codes, size * sizeof(int32_t))
 
 
-cdef void _add_all_subsets(Writer *writer, const int32_t *fixed, Py_ssize_t n_fixed) noexcept nogil:
+cdef inline void _add_all_subsets(Writer *writer, const int32_t *fixed, Py_ssize_t n_fixed) noexcept nogil:
     """Follows the itemset just written with its unions with optional items, each of which doubles them.
 
     Taken in falling order, an item has the same place in every set, so a set is two copies and no search.
@@ -226,7 +129,7 @@ cdef void _add_all_subsets(Writer *writer, const int32_t *fixed, Py_ssize_t n_fi
     writer[0] = local
 
 
-cdef void _add_small_subsets(
+cdef inline void _add_small_subsets(
     Writer *writer, const int32_t *codes, Py_ssize_t size, Py_ssize_t first
 ) noexcept nogil:
     """The same, where `max_size` leaves out some of them."""
@@ -240,7 +143,7 @@ cdef void _add_small_subsets(
             _add_small_subsets(writer, extended, size + 1, at + 1)
 
 
-cdef void _write_subsets(
+cdef inline void write_subsets(
     Writer *writer, const Segment *segment, int32_t *sizes, Py_ssize_t longest, Py_ssize_t largest
 ) noexcept nogil:
     """`sizes[p]` counts the fixed items before position p; after it comes each prefix of those, sorted."""

@@ -7,12 +7,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rulewood._kernels.mining.budget import Exceeded
+from rulewood._kernels.mining.nodes import Exceeded
 from rulewood._kernels.mining.rule_search.places import give_places
 from rulewood._runtime.arrays import Bools, Codes, Counts, Floats, arrow_integers, numpy_codes
 from rulewood._runtime.job import Job
+from rulewood._search.candidates import RuleColumns
 from rulewood._search.limits import check_memory
-from rulewood._search.rule_table import RuleColumns
 from rulewood._transactions.sets import Sets
 
 _BYTES_PER_SORTED_RULE = 400

@@ -1,1 +1,0 @@
-# Other kernels cimport this module; it has no names for Python.

@@ -1,1 +1,0 @@
-"""The search for closed and maximal itemsets over sets of transactions."""

@@ -1,1 +1,0 @@
-"""The search for frequent itemsets, on one index or on several partitions."""

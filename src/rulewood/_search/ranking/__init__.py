@@ -1,1 +1,0 @@
-"""Ranks rules, and steers the search for the best of them."""
