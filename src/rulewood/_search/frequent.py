@@ -34,8 +34,7 @@ from rulewood._search.limits import (
     working_limit,
 )
 from rulewood._search.queries import Frequent, ItemsetQuery
-from rulewood._transactions.block import Block
-from rulewood._transactions.index import BlockIndex
+from rulewood._transactions.index import Block, BlockIndex
 from rulewood._transactions.sets import Sets
 
 # The cost of the search is unknown beforehand, so data this small is first tried on the calling thread.
