@@ -8,10 +8,8 @@ import numpy as np
 import pytest
 
 import rulewood as rw
-from rulewood._search import frequent as few_rows
-from rulewood._search import frequent as scheduling
-from rulewood._search import frequent as search
-from rulewood._search import limits
+from rulewood._search import frequent, limits
+from rulewood._search.frequent import first_to_finish
 from tests.mining import enumeration
 from tests.mining.enumeration import itemset_rows
 
@@ -22,18 +20,18 @@ SEARCHES = ("rows", "items", "both")
 @pytest.fixture
 def use(monkeypatch):
     """Leaves one search alone in the race, and has it pause often."""
-    monkeypatch.setattr(few_rows, "_LEAST_ITEMS", 0)
-    monkeypatch.setattr(scheduling, "_TURN_NANOSECONDS", 3e4)
+    monkeypatch.setattr(frequent, "_LEAST_ITEMS", 0)
+    monkeypatch.setattr(frequent, "_TURN_NANOSECONDS", 3e4)
 
     def choose(name):
         runners = {"rows": slice(1), "items": slice(1, 2), "both": slice(2)}[name]
 
         def race(searches, job, try_here):
             races.append(name)
-            return scheduling.first_to_finish(searches[runners], job, try_here=try_here)
+            return first_to_finish(searches[runners], job, try_here=try_here)
 
         races = []
-        monkeypatch.setattr(search, "first_to_finish", race)
+        monkeypatch.setattr(frequent, "first_to_finish", race)
         return races
 
     return choose
