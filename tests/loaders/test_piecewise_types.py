@@ -7,7 +7,8 @@ import pyarrow as pa
 import pytest
 
 import rulewood as rw
-from rulewood._io import Cells, type_columns
+from rulewood._io import Cells
+from rulewood._io.typer import type_columns
 from rulewood._loaders.log import piecewise_types
 from rulewood._loaders.log.piecewise_types import ColumnTypes, join_samples, sample_columns
 from rulewood._loaders.log.runs import run_starts

@@ -18,11 +18,11 @@ ROWS = [
     ["drink", "price", "sold", "day"],
     ["thé", "2.5", "1200", "2024-01-05"],
     ["milk, hot", "-0.25", "?", "2024-02-17"],
-    ["NA", "", "7", "2024-03-01"],
+    ["Na", "", "7", "2024-03-01"],
 ]
 DAYS = [datetime.date(2024, 1, 5), datetime.date(2024, 2, 17), datetime.date(2024, 3, 1)]
 TABLE = pa.table(
-    {"drink": ["thé", "milk, hot", "NA"], "price": [2.5, -0.25, None], "sold": [1200, None, 7], "day": DAYS}
+    {"drink": ["thé", "milk, hot", "Na"], "price": [2.5, -0.25, None], "sold": [1200, None, 7], "day": DAYS}
 )
 SHEET = [TABLE.column_names, *(list(row.values()) for row in TABLE.to_pylist())]
 

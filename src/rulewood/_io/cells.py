@@ -1,13 +1,16 @@
-"""Rows as they were read, with the file and line of each for messages."""
+"""What every reader shares: cells with their places, column names, and the options."""
 
 import unicodedata
 from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from numbers import Integral
+from numbers import Integral, Real
+from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from rulewood._io.spellings import date_regex
 from rulewood._runtime.arrays import Array, Codes
 from rulewood._runtime.errors import InputError, option, unknown_name
 from rulewood._runtime.validation import check_integer
@@ -22,13 +25,26 @@ class Cells:
     `place(row)` names a row of `table` for a message: "orders.csv, line 12".
     `untyped` says that the rows came from a text file or a sheet, so that every cell is text as it was
     typed, but for padding outside quotes, and null where empty. Parquet files and frames keep their types.
-    `sep` is the separator of a text file.
+    A quoted "NA" keeps a space after it, which tells it from R's missing value.
+    `sep` is the separator of a text file, and `decimal` the mark that its first rows show.
     """
 
     table: pa.Table
     place: Place
     untyped: bool = False
     sep: str | None = None
+    decimal: str | None = None
+
+
+def cells_as_typed(cells: Cells) -> pa.Table:
+    """The table with its text as it was typed, to be written out again."""
+    columns = [
+        pc.replace_substring_regex(column, "^NA $", "NA")
+        if cells.untyped and column.type == pa.string()
+        else column
+        for column in cells.table.columns
+    ]
+    return pa.Table.from_arrays(columns, cells.table.column_names)
 
 
 # Reads one batch. Finding the batches of a source is cheap and in order; reading them is for threads.
@@ -141,6 +157,18 @@ def checked_separator(name: str, sep: object) -> str | None:
     return _SPELLED.get(sep) or sep.strip(" ") or " "
 
 
+def _checked_missing(missing: object) -> tuple[str, ...] | None:
+    if missing is None:
+        return None
+    words = list(missing) if isinstance(missing, list | tuple | set | frozenset) else [missing]
+    for word in words:
+        if not (
+            word.isprintable() if isinstance(word, str) else isinstance(word, Real) and abs(word) < 1e300
+        ):
+            raise InputError(f"{option('missing')} must list spellings, such as 'NA', not {shown(word)}.")
+    return tuple(map(tidy_name, words))
+
+
 @dataclass(frozen=True)
 class ReadOptions:
     """The options that every reader shares, checked."""
@@ -152,6 +180,8 @@ class ReadOptions:
     _: KW_ONLY
     header: bool | None = None
     skip_rows: int = 0
+    date_format: str | None = None
+    missing: Any = None  # a tuple of text, or None, once checked
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "sep", checked_separator("sep", self.sep))
@@ -174,6 +204,11 @@ class ReadOptions:
                 "header, give skip_rows."
             )
         object.__setattr__(self, "skip_rows", check_integer("skip_rows", self.skip_rows, least=0))
+        if self.date_format is not None:
+            if not isinstance(self.date_format, str):
+                raise InputError(f"{option('date_format')} must be text, not {shown(self.date_format)}.")
+            date_regex(self.date_format)
+        object.__setattr__(self, "missing", _checked_missing(self.missing))
 
     def refuse_line_options(self, what: str) -> None:
         """For a source that has no lines, such as a frame, where these options would do nothing."""

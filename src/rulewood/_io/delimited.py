@@ -16,6 +16,7 @@ from rulewood._io.sniff import (
     advice_on_header,
     find_header,
     heading_records,
+    shown_mark,
     warn_if_unsure,
     without_headers,
     without_total,
@@ -46,7 +47,10 @@ class Layout:
         self._model = "the header" if header.position >= 0 else "the first row"
         self._labels = [position for name, position in picked if name in request.labels]
         self._least, self._most = header.width, len(header.cells)
-        self._sep = sep
+        self._sep, self._decimal = (
+            sep,
+            shown_mark(rows[header.position + 1 :]) if sep not in (",", None) else None,
+        )
 
     def cells(self, records: TextRows, *, last: bool) -> Cells:
         """`last` says that the records end the table."""
@@ -72,7 +76,7 @@ class Layout:
         buffers = [None if array is None else pa.py_buffer(array) for array in gathered]
         taken, n = pa.Array.from_buffers(pa.string(), n_cells, buffers), n_cells // max(len(self.names), 1)
         table = pa.Table.from_arrays([taken.slice(at * n, n) for at in range(len(self.names))], self.names)
-        return without_headers(Cells(table, place, True, self._sep), self._headings)
+        return without_headers(Cells(table, place, True, self._sep, self._decimal), self._headings)
 
     def _check_lengths(self, records: TextRows) -> None:
         offsets, text_offsets = records.offsets, records.text_offsets()

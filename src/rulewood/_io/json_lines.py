@@ -11,12 +11,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rulewood._io.cells import Cells, Numbered, Request, Task, folded, stand_in_name
+from rulewood._io.cells import Cells, Numbered, ReadOptions, Request, Task, folded, stand_in_name
+from rulewood._io.column_types import type_columns
 from rulewood._io.files import OpenFile
 from rulewood._io.frames import column_name, column_to_arrow
 from rulewood._io.numbering import clean_text, distinct, values_of
 from rulewood._io.tokenize import TextBlock, TextFile
-from rulewood._io.typer import type_columns, warn_of_text_dates, with_iso_dates
+from rulewood._io.typer import warn_of_text_dates, with_iso_dates
 from rulewood._runtime.errors import InputError
 
 # Arrow recurses through nested values without a limit.
@@ -64,7 +65,7 @@ def _picked(cells: Cells, picked: list[tuple[str, str]], labels: Collection[str]
         column = stored.get(key, pa.chunked_array([pa.nulls(len(cells.table))]))
         if column.type == _MIXED:
             mixed = Cells(pa.table({name: column.cast(pa.string())}), cells.place, name not in labels, ",")
-            column = type_columns(mixed).column(0)
+            column = type_columns(mixed, ReadOptions()).column(0)
         elif column.type == pa.string() and name not in labels:  # JSON writes dates as text
             values, codes = distinct(column)
             column = values_of(with_iso_dates(clean_text(values)), codes)

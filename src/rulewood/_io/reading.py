@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice
 from operator import call
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 import pyarrow as pa
 
 from rulewood._io.arff import arff_tasks
 from rulewood._io.cells import Cells, Places, ReadOptions, Request, Task, folded, stand_in_name
+from rulewood._io.column_types import type_columns
 from rulewood._io.delimited import text_tasks
 from rulewood._io.files import list_files, open_file, partition_values
 from rulewood._io.frames import frame_places, frame_tasks, frame_to_arrow, is_frame
@@ -20,8 +21,7 @@ from rulewood._io.numbering import in_one_type
 from rulewood._io.parquet import parquet_tasks
 from rulewood._io.sheets import sheet_tasks
 from rulewood._io.tokenize import TextFile
-from rulewood._io.typer import type_columns
-from rulewood._runtime.errors import InputError
+from rulewood._runtime.errors import InputError, diverted
 from rulewood._runtime.job import Job
 
 Result = TypeVar("Result")
@@ -35,15 +35,17 @@ def read_table(
     sheet: int | str = 0,
     header: bool | None = None,
     skip_rows: int = 0,
-    decimal: str | None = None,
+    decimal: Literal[".", ","] | None = None,
+    date_format: str | None = None,
+    missing: str | Sequence[str] | None = None,
     n_jobs: int | None = None,
     progress: bool | None = None,
 ) -> pa.Table:
     """Read a table as the typed `pyarrow.Table` that `from_table` and the trees use.
 
-    Columns of a text file or a sheet become integers, floats, dates, timestamps or trimmed text, and an
-    empty cell or ``?`` is null. Codes with leading zeros stay text. Parquet, ARFF and JSON Lines files keep
-    their own types.
+    Columns of a text file or a sheet become integers, floats, dates, timestamps or trimmed text, and a
+    missing cell is null. Codes with leading zeros stay text. Parquet, ARFF and JSON Lines files keep their
+    own types.
 
     Parameters
     ----------
@@ -63,6 +65,11 @@ def read_table(
         The lines to pass over at the top of each file.
     decimal : {".", ","}, optional
         The decimal mark. By default it is found from the numbers.
+    date_format : str, optional
+        A `strptime` pattern, such as ``%d/%m/%Y``, for dates that could be read two ways.
+    missing : list of str, optional
+        The spellings of a missing cell, besides an empty one. By default ``?``, ``\\N``, and ``NA`` without
+        quotes.
     n_jobs : int, optional
         The number of threads; by default, one for each core.
     progress : bool, optional
@@ -92,7 +99,16 @@ def read_table(
     {'drink': ['tea', 'milk'], 'price': [2.5, None]}
     """
     with Job("reading", n_jobs, progress) as job:
-        options = ReadOptions(sep, encoding, sheet, decimal, header=header, skip_rows=skip_rows)
+        options = ReadOptions(
+            sep,
+            encoding,
+            sheet,
+            decimal,
+            header=header,
+            skip_rows=skip_rows,
+            date_format=date_format,
+            missing=missing,
+        )
         return load_table(path, options, job=job)
 
 
@@ -100,7 +116,7 @@ def load_table(
     source: object, options: ReadOptions, *, hints: Sequence[str] = (), job: Job | None = None
 ) -> pa.Table:
     """The typed table of a path or a frame."""
-    return type_columns(read_cells(source, options, hints=hints, job=job), decimal=options.decimal, job=job)
+    return type_columns(read_cells(source, options, hints=hints, job=job), options, job=job)
 
 
 def read_cells(
@@ -122,7 +138,24 @@ def read_cells(
         unnamed = (at for at, name in enumerate(table.column_names) if name == stand_in_name(at))
         if empty := {at for at in unnamed if table.column(at).null_count == len(table)}:
             table = table.select([at for at in range(table.num_columns) if at not in empty])
-    return Cells(table, places, any(batch.untyped for batch in batches), batches[0].sep)
+    return replace(batches[0], table=table, place=places, untyped=any(batch.untyped for batch in batches))
+
+
+def read_header(source: object, options: ReadOptions) -> list[str]:
+    """The names of the first file's columns, or of a frame's. No row is converted, and nothing is said."""
+    names: list[str] = []
+
+    class Asking(Request):
+        def pick(self, found: Sequence[str], place: str) -> list[tuple[str, int]]:
+            names.extend(found)
+            return []
+
+    silent = diverted.set([])
+    try:
+        next(request_tasks(source, Asking(options, ())))
+    finally:
+        diverted.reset(silent)
+    return names
 
 
 def _joined(tables: list[pa.Table]) -> pa.Table:

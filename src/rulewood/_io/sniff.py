@@ -5,20 +5,21 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import dropwhile, pairwise
+from itertools import dropwhile, islice, pairwise
 
 import numpy as np
 import pyarrow.compute as pc
 
 from rulewood._io.cells import Cells, Chosen, Numbered, folded, stand_in_name, tidy_name
+from rulewood._io.spellings import NO_VALUE
 from rulewood._io.tokenize import TextRows
-from rulewood._io.typer import NO_VALUE
 from rulewood._runtime.arrays import contiguous
 from rulewood._runtime.errors import option, warn
 
 Row = list[str]
 
 _NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*(?:[eE][-+]?\d+)?")
+_NUMBERS = re.compile(r"(?:(?:[-\d.,?]++|NA)\n?)*+")
 _DATE = re.compile(r"\d{1,4}[-./]\d\d?[-./]\d{1,4}(?:[T ].*)?|\d\d?:\d\d.*")
 _NO_VALUE = re.compile(rf"{NO_VALUE}|\?|nan|NaN|")
 # A wide table is judged by this many columns at each end.
@@ -110,6 +111,14 @@ def _is_alike(cell: str, column: list[str]) -> bool:
 def _as_long(cell: str, column: list[str]) -> bool:
     """The first of ids in order may lie outside the range of the few below it."""
     return len(set(column)) == 1 and len(cell) == len(column[0]) > 2
+
+
+def shown_mark(body: Sequence[Row]) -> str | None:
+    """The one decimal mark that the numbers show: one column's 1,5 tells what another's 1.234 means."""
+    columns = ["\n".join(filter(None, column)) for column in islice(zip(*body, strict=False), 1000)]
+    numbers = "\n".join(column for column in columns if _NUMBERS.fullmatch(column))
+    marks = set(re.findall(r"(?m)^-?\d+([.,])(?:\d\d?|\d{4,}|(?<=\b0.)\d{3})$", numbers))
+    return marks.pop() if len(marks) == 1 else None
 
 
 def shape(cell: str) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rulewood._io import Cells, type_columns
+from rulewood._io import Cells, ReadOptions, type_columns
 from rulewood._io.numbering import distinct, values_of
 from rulewood._io.typer import Spellings
 from rulewood._runtime.job import Job
@@ -26,7 +26,7 @@ def typed_for(model: Any, cells: Cells, decimal: str | None, job: Job) -> pa.Tab
             if not set(known[field.name]).isdisjoint(clean.to_pylist()):
                 # type_columns passes over large strings.
                 table = table.set_column(at, field.name, values_of(clean, codes).cast(pa.large_string()))
-    return type_columns(replace(cells, table=table), decimal=decimal, job=job)
+    return type_columns(replace(cells, table=table), ReadOptions(decimal=decimal), job=job)
 
 
 def probability_columns(model: Any, table: pa.Table) -> dict[str, Any]:

@@ -130,6 +130,11 @@ cdef inline Py_ssize_t copy_quoted(const uint8_t *inside, Py_ssize_t size, uint8
     return length
 
 
+cdef inline bint is_na(const uint8_t *text, Py_ssize_t size) noexcept nogil:
+    """R writes the text NA in quotes, and a missing value without. A space after the first keeps them apart."""
+    return size == 2 and text[0] == c"N" and text[1] == c"A"
+
+
 def split(
     const uint8_t[::1] data not None,
     uint8_t sep,
@@ -165,6 +170,9 @@ def split(
                     bad_line = line if bad_line < 0 else bad_line
                     break
                 used += copy_quoted(source + at + 1, closing - at - 1, out + used)
+                if is_na(source + at + 1, closing - at - 1):
+                    out[used] = SPACE
+                    used += 1
                 length, at = closing - at, closing + 1
                 while scan.roles[source[at]] == PADS:
                     at += 1
@@ -365,6 +373,11 @@ cdef Py_ssize_t copy_column(
                 start += 1
             if start < end and data[start] == QUOTE:
                 start, end = start + 1, end - 1
+                if is_na(data + start, end - start):
+                    memcpy(out + used, b"NA ", 3)
+                    used += 3
+                    offsets[line + 1] = <int32_t>used
+                    continue
         if end - start <= STRIDE and start + STRIDE <= size:
             memcpy(out + used, data + start, STRIDE)
         else:
@@ -499,3 +512,106 @@ def classify(const uint8_t[::1] data not None, const int32_t[::1] offsets not No
     with nogil:
         for i in range(kinds.shape[0]):
             kinds[i] = kind_of(text + offsets[i], offsets[i + 1] - offsets[i])
+
+
+# The kinds of cell that Arrow can cast. _io/spellings.py has the same bits, and describes them.
+cdef enum:
+    IF_POINT = 1
+    IF_COMMA = 2
+    HAS_POINT = 4
+    HAS_COMMA = 8
+    IS_FLOAT = 16
+    IS_DATE = 32
+    HAS_TIME = 64
+    HAS_ZONE = 128
+    NANOSECONDS = 256
+    NOT_PLAIN = 512
+
+
+cdef inline int two_digits(const uint8_t *text) noexcept nogil:
+    """Their value, or one that is too large for any part of a date."""
+    cdef uint8_t tens = text[0] - 48, ones = text[1] - 48
+    return 10 * tens + ones if tens < 10 and ones < 10 else 100
+
+
+cdef inline int32_t iso_date_kind(const uint8_t *text, Py_ssize_t size) noexcept nogil:
+    """For text that starts with four digits and a dash, and has at least ten bytes."""
+    cdef int year = 100 * two_digits(text) + two_digits(text + 2)
+    cdef int month = two_digits(text + 5), day = two_digits(text + 8), last = 30 + (month + month // 8) % 2
+    cdef int32_t kind = IS_DATE | HAS_TIME
+    cdef Py_ssize_t at = 16
+    if month == 2:
+        last = 28 + (year % 4 == 0 and (year % 100 != 0 or year % 400 == 0))
+    if not (year and text[7] == c"-" and 1 <= month <= 12 and 1 <= day <= last):
+        return NOT_PLAIN
+    if size == 10:
+        return IS_DATE
+    if size < 16 or text[10] not in b"T " or text[13] != c":" or two_digits(text + 11) > 23 or two_digits(text + 14) > 59:
+        return NOT_PLAIN
+    if size >= 19 and text[16] == c":" and two_digits(text + 17) < 60:
+        at = skip_digits(text, 20, size) if size > 20 and text[19] == c"." else 19
+        if at == 20 or at > 29:
+            return NOT_PLAIN
+        kind |= NANOSECONDS * (at > 26)
+    if at == size:
+        return kind
+    if size - at == 1 and text[at] == c"Z":
+        return kind | HAS_ZONE
+    if text[at] in b"+-" and (size - at == 3 or size - at == 5 or (size - at == 6 and text[at + 3] == c":")):
+        if two_digits(text + at + 1) < 24 and two_digits(text + size - 2) < 60:
+            return kind | HAS_ZONE
+    return NOT_PLAIN
+
+
+cdef inline int32_t plain_kind(const uint8_t *text, Py_ssize_t size) noexcept nogil:
+    if size == 0:
+        return 0
+    cdef Py_ssize_t start = text[0] == c"-", at = skip_digits(text, start, size), whole = at - start, end
+    if whole > 18 or (whole > 1 and text[start] == c"0"):
+        return iso_date_kind(text, size) if at == whole == 4 and size >= 10 and text[4] == c"-" else NOT_PLAIN
+    if at == size:
+        return IF_POINT | IF_COMMA if whole else NOT_PLAIN
+    if text[at] != c"." and text[at] != c",":
+        if at == whole == 4 and size >= 10 and text[4] == c"-":
+            return iso_date_kind(text, size)
+        if whole and is_exponent(text, at, size) or size == start + 3 and memcmp(text + start, b"inf", 3) == 0:
+            return IF_POINT | IF_COMMA | IS_FLOAT
+        return NOT_PLAIN
+    end = skip_digits(text, at + 1, size)
+    if end == at + 1 or (end < size and not is_exponent(text, end, size)):
+        return NOT_PLAIN
+    cdef int32_t kind = IF_POINT | HAS_POINT if text[at] == c"." else IF_COMMA | HAS_COMMA
+    if end < size:
+        return kind | IS_FLOAT
+    # In 1.234 and 1,234 the mark may also set off the thousands.
+    return kind | IF_POINT | IF_COMMA if end == at + 4 and 1 <= whole <= 3 and text[start] != c"0" else kind
+
+
+def plain_kinds(const uint8_t[::1] data not None, const int32_t[::1] offsets not None):
+    """The kind of each cell, from the buffers of an Arrow array of text."""
+    kinds = np.empty(offsets.shape[0] - 1, np.int32)
+    cdef int32_t[::1] out = kinds
+    cdef const uint8_t *text = &data[0]
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(out.shape[0]):
+            out[i] = plain_kind(text + offsets[i], offsets[i + 1] - offsets[i])
+    return kinds
+
+
+def tally(const int32_t[::1] codes not None, Py_ssize_t n_rows, Py_ssize_t n_kinds):
+    """For columns of `n_rows` laid end to end: the first position of each code in each column, and its count."""
+    firsts = np.empty(min(n_rows, n_kinds) * (codes.shape[0] // n_rows), np.int64)
+    counts = np.zeros(len(firsts), np.int32)
+    cdef int64_t[::1] first = firsts, entries = np.full(n_kinds, -1, np.int64)
+    cdef int32_t[::1] count = counts
+    cdef Py_ssize_t column, i, used = 0, before
+    with nogil:
+        for column in range(codes.shape[0] // n_rows):
+            before = used
+            for i in range(column * n_rows, (column + 1) * n_rows):
+                if entries[codes[i]] < before:
+                    entries[codes[i]], first[used] = used, i
+                    used += 1
+                count[entries[codes[i]]] += 1
+    return firsts[:used], counts[:used]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from functools import cache
 
-from rulewood._io.typer import NO_VALUE
+from rulewood._io.spellings import NO_VALUE
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _BRACKETED = re.compile(

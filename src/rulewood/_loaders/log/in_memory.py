@@ -47,7 +47,7 @@ def read_into_memory(log: LogSource, job: Job) -> Transactions:
         findings.untyped and bool(log.keep),
         findings.sep,
     )
-    attributes = type_columns(cells, decimal=log.options.decimal, job=job)
+    attributes = type_columns(cells, log.options, job=job)
     all_values = np.concatenate(values) if values else None
     del values
     index = index_runs(owners, lengths, codes, all_values, len(ids), len(vocabulary), job)

@@ -39,7 +39,9 @@ def with_item_table(
     except InputError as error:
         raise InputError(f"the product table's id column {item!r}: {error}") from None
     # A label stays as it was typed, so that 1.50 is not shown as 1.5.
-    typed = type_columns(replace(cells, table=cells.table.drop_columns([*{item, label} - {None}])), job=job)
+    typed = type_columns(
+        replace(cells, table=cells.table.drop_columns([*{item, label} - {None}])), options, job=job
+    )
     columns = {
         name: _label_column(cells.table[name], name) if name == label else _plain(typed[name])
         for name in names

@@ -1,0 +1,425 @@
+"""The one typer: columns of text to numbers, dates and clean text.
+
+A `Survey` counts the kinds of cell in each column. Surveys of batches add up, and a column's type follows
+from its counts alone. So it is the same whole or in batches, and whichever other columns are read.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cache, reduce
+from itertools import accumulate
+from operator import or_
+from typing import NamedTuple, TypeVar
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from rulewood._io import spellings as kind
+from rulewood._io.cells import Cells, Place, ReadOptions
+from rulewood._io.numbering import clean_text, distinct, values_of
+from rulewood._kernels.text import tokenize as kernel
+from rulewood._runtime.arrays import Floats, arrow_integers, contiguous
+from rulewood._runtime.errors import InputError, option, warn
+from rulewood._runtime.job import Job
+
+Part = TypeVar("Part")
+Result = TypeVar("Result")
+
+# Short columns are laid end to end up to this size, because a table may be thousands wide.
+_CELLS_AT_ONCE = 1 << 16
+_NANOSECONDS_PER_CELL = 30
+_MOST_WARNINGS = 20
+_MARK_NAMES = {".": "point", ",": "comma"}
+_NO_VALUE = kind.MISSING | kind.PLACEHOLDER
+_ANY_DATE = reduce(or_, kind.DATE_FORMATS, kind.GIVEN_DATE)
+_AMBIGUOUS = "may be a fraction or a number in the thousands"
+_AS_TEXT = "so the column is read as text"
+
+
+@dataclass(frozen=True, eq=False)
+class ColumnType:
+    """How to read a column. `seen` has the bits of all its kinds, and `absent` those that are null."""
+
+    arrow: pa.DataType
+    seen: int
+    absent: int = _NO_VALUE
+    spelling: str = "."  # the decimal mark, or the pattern of dates
+    unread_dates: str | None = None  # for text that looks like dates, how to make it dates
+
+    def convert(self, cells: pa.Array, options: ReadOptions) -> pa.Array:
+        if self.seen & self.absent:
+            kinds, codes = kind.cell_kinds(cells, options.missing, None)
+            present = ((kinds > 0) & (kinds & self.absent == 0))[codes]
+            cells = pc.if_else(kind.arrow_flags(present), cells, pa.nulls(1, cells.type)[0])
+        if self.arrow == pa.string():
+            return clean_text(cells) if self.seen & kind.UNTIDY else cells
+        grouped = self.seen & (kind.HAS_POINT if self.spelling == "," else kind.HAS_COMMA)
+        if grouped or self.seen & (kind.OTHER | kind.UNTIDY):
+            values, codes = distinct(cells)
+            plain = kind.plain_numbers if self.spelling in _MARK_NAMES else kind.plain_dates
+            return values_of(plain(clean_text(values), self.spelling).cast(self.arrow), codes)
+        return (pc.replace_substring(cells, ",", ".") if self.spelling == "," else cells).cast(self.arrow)
+
+
+@dataclass(frozen=True)
+class ColumnTypes:
+    """The types that a survey decided."""
+
+    columns: dict[str, ColumnType]
+    options: ReadOptions
+
+    def convert(self, table: pa.Table, job: Job | None = None) -> pa.Table:
+        """Any of the rows and columns that were surveyed. Safe on any thread."""
+        if not self.columns:
+            return table
+        return pa.Table.from_batches(_map(self._converted, _batches(table), table, job))
+
+    def _converted(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        columns, names, n = batch.columns, batch.schema.names, len(batch)
+        alike = defaultdict(list)
+        for position in _text_positions(batch):
+            if own := self.columns.get(names[position]):
+                alike[own].append(position)
+        for own, positions in alike.items():
+            for group, cells in _end_to_end(columns, positions):
+                try:
+                    typed = own.convert(cells, self.options)
+                except pa.ArrowInvalid as error:  # as for the year 9999 beside nanoseconds
+                    name = names[group[0]]
+                    raise InputError(f"column {name!r} cannot be read as {own.arrow} ({error}).") from None
+                for at, position in enumerate(group):
+                    # A copy, because a pickled slice takes its whole buffer along.
+                    columns[position] = pa.concat_arrays([typed.slice(at * n, n)]) if group[1:] else typed
+        return pa.RecordBatch.from_arrays(columns, names)
+
+
+class _Example(NamedTuple):
+    texts: pa.Array
+    position: int
+    place: Place
+    row: int
+
+    @property
+    def text(self) -> str:
+        return f"{self.texts[self.position].as_py().strip()!r:.60}"
+
+    def __str__(self) -> str:
+        return f"{self.text} ({self.place(self.row)})"
+
+
+@dataclass(frozen=True)
+class Survey:
+    """For each column of text, the cells of each kind: their number, and the first of them."""
+
+    options: ReadOptions = field(default_factory=ReadOptions)
+    sep: str | None = None
+    decimal: str | None = None
+    untyped: bool = False
+    counts: dict[str, dict[int, int]] = field(default_factory=dict)
+    examples: dict[tuple[str, int], _Example] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, cells: Cells, options: ReadOptions, job: Job | None = None) -> "Survey":
+        """The text of a typed source stays as it is, but for what `date_format` and `missing` say."""
+        if not cells.untyped:
+            if not (options.date_format or options.missing):
+                return cls()
+            options = replace(options, missing=options.missing or ())
+        empty, batches = cls(options, cells.sep, cells.decimal, cells.untyped), _batches(cells.table)
+        parts = list(zip(batches, accumulate(map(len, batches), initial=0), strict=False))
+        surveys = _map(lambda part: empty._of_batch(*part, cells.place), parts, cells.table, job)
+        return sum(surveys[1:], surveys[0])
+
+    def _of_batch(self, batch: pa.RecordBatch, top: int, place: Place) -> "Survey":
+        names, n, positions = batch.schema.names, len(batch), _text_positions(batch)
+        counts: dict[str, dict[int, int]] = {names[position]: {} for position in positions}
+        examples = {}
+        for group, cells in _end_to_end(batch.columns, positions if n else []):
+            kinds, codes = kind.cell_kinds(cells, self.options.missing, self.options.date_format)
+            firsts, times = kernel.tally(codes, n, len(kinds))
+            texts = cells.take(arrow_integers(firsts))
+            found = zip(firsts.tolist(), kinds[codes[firsts]].tolist(), times.tolist(), strict=True)
+            for at, (first, own, count) in enumerate(found):
+                if own:
+                    name = names[group[first // n]]
+                    counts[name][own], examples[name, own] = (
+                        count,
+                        _Example(texts, at, place, top + first % n),
+                    )
+        return replace(self, counts=counts, examples=examples)
+
+    def __add__(self, later: "Survey") -> "Survey":
+        if not self.counts:
+            return later
+        counts = dict(self.counts)
+        for name, own in later.counts.items():
+            before = counts.get(name, {})
+            counts[name] = before | {each: before.get(each, 0) + count for each, count in own.items()}
+        marks = {"sep": self.sep or later.sep, "decimal": self.decimal or later.decimal}
+        base = self if self.untyped or not later.untyped else later
+        return replace(base, **marks, counts=counts, examples=later.examples | self.examples)
+
+    def types(self, *, as_text: Collection[str] = (), literal_na: Collection[str] = ()) -> ColumnTypes:
+        """Warns of what is in doubt. Columns `as_text` stay text, and so does NA in those of `literal_na`."""
+
+        @cache
+        def decided(
+            counts: tuple[tuple[int, int], ...], text: bool, na: bool
+        ) -> tuple[ColumnType, _Doubt | None]:
+            column = _Column(dict(counts), self)
+            return (None if text else column.typed()) or column.text(na), column.doubt
+
+        columns, doubtful = {}, []
+        for name, counts in self.counts.items():
+            columns[name], doubt = decided(tuple(counts.items()), name in as_text, name in literal_na)
+            if doubt is not None:
+                doubtful.append(name)
+                if len(doubtful) <= _MOST_WARNINGS:
+                    cell = self.examples[name, doubt.kind]
+                    warn(f"{cell.place(cell.row)}, column {name!r}: {cell.text} {doubt.remark}")
+        if more := doubtful[_MOST_WARNINGS:]:
+            warn(
+                f"{len(more):,} more columns have such cells: {', '.join(more[:50])}"
+                f"{'...' * (len(more) > 50)}."
+            )
+        return ColumnTypes(columns, self.options)
+
+    def check_numbers(self) -> None:
+        """Holds the batches of `read_numbers` to one decimal mark and one currency."""
+        for name, counts in self.counts.items():
+            column = _Column(counts, self)
+            mark = column.mark()
+            misread = column.ambiguous
+            if mark is not None:
+                self._refuse_others(name, column, mark)
+                misread = [each for each in misread if not each & kind.READ_AS[mark]]
+            if misread:
+                raise self._refusal(name, misread[0], f"{_AMBIGUOUS}. {_name_the_mark()}")
+            if words := column.having(kind.PLACEHOLDER | kind.NAN):
+                cell = self.examples[name, words[0]]
+                warn(f"{cell} in the value column {name!r} is read as missing, which counts as 0.")
+
+    def _refuse_others(self, name: str, column: "_Column", mark: str) -> None:
+        for each in (each for each in column.values if not each & kind.FITS[mark]):
+            if not each & kind.NUMBER:
+                advice = f"empty the cell to count it as 0, or leave the row out with {option('where')}"
+                raise self._refusal(name, each, f"is not a number. Correct it, {advice}.")
+            witness = next((own for own in column.values if own & kind.NUMBER == kind.FITS[mark]), 0)
+            given = self.options.decimal
+            other = (
+                f"{option('decimal', given)} is given" if given else f"{self.examples[name, witness]} is not"
+            )
+            written = f"is written for a decimal {_MARK_NAMES[',.'[mark == ',']]}"
+            raise self._refusal(name, each, f"{written}, but {other}. Use one mark throughout.")
+        if len(currencies := column.currencies()) > 1:
+            one, two = (self.examples[name, each] for each in currencies[:2])
+            raise InputError(
+                f"the value column {name!r} mixes currencies: {one} and {two}. Convert them to one, or "
+                f"choose the rows of one with {option('where')}."
+            )
+
+    def _refusal(self, name: str, own: int, what: str) -> InputError:
+        cell = self.examples[name, own]
+        return InputError(f"{cell.place(cell.row)}: {cell.text} in the value column {name!r} {what}")
+
+
+def type_columns(
+    cells: Cells,
+    options: ReadOptions,
+    *,
+    job: Job | None = None,
+    as_text: Collection[str] = (),
+    literal_na: Collection[str] = (),
+) -> pa.Table:
+    """The table with each untyped column as integers, floats, dates, timestamps or clean text."""
+    types = Survey.of(cells, options, job).types(as_text=as_text, literal_na=literal_na)
+    return types.convert(cells.table, job)
+
+
+def read_numbers(cells: Cells, options: ReadOptions) -> tuple[Floats, Survey]:
+    """A batch of one column of text that must be numbers; NaN where missing. Follow with `check_numbers`."""
+    survey = Survey.of(replace(cells, untyped=True), replace(options, date_format=None))
+    ((name, counts),) = survey.counts.items()
+    column = _Column(counts, survey)
+    mark = column.mark() or ("," if any(each & kind.HAS_COMMA for each in column.ambiguous) else ".")
+    survey._refuse_others(name, column, mark)
+    typed = ColumnType(pa.float64(), column.seen, spelling=mark).convert(contiguous(cells.table[0]), options)
+    read_as = kind.READ_AS[mark]
+    return typed.to_numpy(zero_copy_only=False), replace(
+        survey,
+        counts={name: {each | read_as: count for each, count in counts.items()}},
+        examples={(name, each | read_as): cell for (_, each), cell in survey.examples.items()},
+    )
+
+
+def clean_cells(cells: pa.Array, options: ReadOptions) -> pa.Array:
+    """As a column of text is read: trimmed, and null where missing."""
+    return ColumnType(pa.string(), ~0, kind.MISSING | kind.NA).convert(cells, options)
+
+
+class _Doubt(NamedTuple):
+    """What to say of the first cell of this kind."""
+
+    kind: int
+    remark: str
+
+
+class _Column:
+    """Decides one column's type from the number of its cells of each kind."""
+
+    def __init__(self, counts: dict[int, int], survey: Survey) -> None:
+        self._counts, self._survey = counts, survey
+        self.seen = reduce(or_, counts, 0)
+        self.values = [each for each in counts if not each & (_NO_VALUE | kind.NAN)]
+        either = (each for each in self.values if each & kind.NUMBER == kind.NUMBER)
+        self.ambiguous = [each for each in either if each & (kind.HAS_POINT | kind.HAS_COMMA)]
+        self.doubt: _Doubt | None = None
+        self._unread_dates: str | None = None
+
+    def having(self, bits: int, among: Collection[int] | None = None) -> list[int]:
+        return [each for each in (self._counts if among is None else among) if each & bits]
+
+    def currencies(self) -> list[int]:
+        """A kind for each."""
+        by_sign = {each >> kind.CURRENCY_SHIFT: each for each in self.values}
+        return [each for sign, each in by_sign.items() if sign]
+
+    def mark(self) -> str | None:
+        """The decimal mark, or None if nothing settles it."""
+        survey = self._survey
+        shown = {
+            ".,"[each & kind.NUMBER == kind.COMMA]: self._values_with(each & kind.NUMBER)
+            for each in self.values
+            if each & kind.NUMBER in (kind.POINT, kind.COMMA)
+        }
+        if survey.options.decimal or shown:
+            return survey.options.decimal or max(shown, key=shown.__getitem__)
+        if not self.ambiguous or survey.sep == ",":
+            return "."
+        # A point is taken at its word, but in the files of places that write a decimal comma.
+        plain = survey.sep != ";" and not self.having(kind.HAS_COMMA, self.ambiguous)
+        return survey.decimal or ("." if plain else None)
+
+    def text(self, literal_na: bool) -> ColumnType:
+        if not literal_na and (na := self.having(kind.NA)) and self.doubt is None:
+            advice = f"If it is a value, give {option('missing', ['?'])}."
+            self._remark(na, f"is read as missing ({_cells(self._count(na))} in all). {advice}")
+        absent = kind.MISSING | (0 if literal_na else kind.NA)
+        return ColumnType(pa.string(), self.seen, absent, unread_dates=self._unread_dates)
+
+    def typed(self) -> ColumnType | None:
+        """None for text."""
+        given, numbers = self._values_with(kind.GIVEN_DATE), self._values_with(kind.NUMBER)
+        if given and (given == self._count(self.values) or numbers < self._count(self.values)):
+            return self._dates({kind.GIVEN_DATE: self._survey.options.date_format or ""})
+        if not self._survey.untyped:
+            return None
+        return self._dates(kind.DATE_FORMATS) if self._values_with(_ANY_DATE) > numbers else self._numbers()
+
+    def _numbers(self) -> ColumnType | None:
+        mark = self.mark()
+        others = [each for each in self.values if not each & kind.FITS[mark or "."]]
+        if others and others == self.having(kind.HAS_UNIT, others):
+            advice = "Write numbers as in -12.5, and put their unit in the column's name."
+            self._remark(others, f"is not a plain number, {_AS_TEXT}, and each value is a category. {advice}")
+        elif others and others == self.having(kind.NUMBER, others):
+            self._remark(others, f"has another decimal mark, {_AS_TEXT}. Use one mark throughout.")
+        if self.seen & kind.CODE or not self._all_are(others, "number"):
+            return None
+        if mark is None:
+            self.doubt = _Doubt(self.ambiguous[0], f"{_AMBIGUOUS}, {_AS_TEXT}. {_name_the_mark()}")
+            return None
+        if currencies := self.currencies()[1:]:
+            self.doubt = _Doubt(currencies[0], f"is in another currency, {_AS_TEXT}. Convert them to one.")
+            return None
+        if mark == self._survey.sep == "," and not self._survey.options.decimal:
+            advice = f"If so, give {option('decimal', ',')}; if it is text, {option('decimal', '.')}."
+            self._remark(self.having(kind.HAS_COMMA), f"is taken to have a decimal comma. {advice}")
+        whole = not self.seen & (kind.FLOAT | kind.HAS[mark])
+        if whole and self.seen & kind.LONG:  # these are codes, whose last digits a float would lose
+            self.doubt = None
+            return None
+        return ColumnType(pa.int64() if whole else pa.float64(), self.seen, spelling=mark)
+
+    def _dates(self, patterns: dict[int, str]) -> ColumnType | None:
+        most = max(map(self._values_with, patterns))
+        best = [bit for bit in patterns if self._values_with(bit) == most]
+        pattern, good = patterns[best[0]], self.having(best[0], self.values)
+        mostly = 2 * self._values_with(_ANY_DATE) > self._count(self.values)
+        if best[0] != kind.GIVEN_DATE and (best[1:] or "%y" in pattern):
+            if mostly:
+                self._unread_dates = f"Give {' or '.join(option('date_format', patterns[b]) for b in best)}."
+                why = "has a year of two digits" if "%y" in pattern else "may have the day or the month first"
+                self._remark(good, f"{why}, {_AS_TEXT}. {self._unread_dates}")
+            return None
+        zone = kind.ZONE * (2 * self._count(self.having(kind.ZONE, good)) > most)
+        others = [each for each in self.values if each not in good or each & kind.ZONE != zone]
+        if not self._all_are(others, "date"):
+            if mostly and others:
+                self._unread_dates = "Correct or empty the cells that are not dates in one form."
+                self._remark(others, f"is not a date like the others, {_AS_TEXT}. {self._unread_dates}")
+            return None
+        arrow = pa.timestamp("ns" if self.seen & kind.NANOSECONDS else "us", "UTC" if zone else None)
+        seen = self.seen & ~(kind.HAS_POINT | kind.HAS_COMMA)
+        return ColumnType(arrow if seen & kind.TIME else pa.date32(), seen, _NO_VALUE | kind.NAN, pattern)
+
+    def _all_are(self, others: list[int], what: str) -> bool:
+        """Whether there are values, and no `others` among them. Says so if a few others spoil the column."""
+        n_others = self._count(others)
+        n_good = self._count(self.values) - n_others
+        if others and (4 * n_others <= n_good or n_others == 1 < n_good):
+            self._remark(
+                others,
+                f"is not a {what}, {_AS_TEXT}, though {n_good:,} of its {_cells(n_good + n_others)} are "
+                f"{what}s. Correct or empty the others to get {what}s, or name them in {option('missing')}.",
+            )
+        # "none" beside a few numbers is a category.
+        if others or n_good <= self._count(self.having(kind.NONE)):
+            return False
+        if words := self.having(kind.PLACEHOLDER):
+            self._remark(
+                words, f"is read as missing, in a column of {what}s ({_cells(self._count(words))} in all)."
+            )
+        return True
+
+    def _values_with(self, bits: int) -> int:
+        return self._count(self.having(bits, self.values))
+
+    def _count(self, kinds: list[int]) -> int:
+        return sum(map(self._counts.__getitem__, kinds))
+
+    def _remark(self, kinds: list[int], remark: str) -> None:
+        self.doubt = self.doubt or _Doubt(kinds[0], remark)
+
+
+def _name_the_mark() -> str:
+    return f"Give {option('decimal', ',')} or {option('decimal', '.')}."
+
+
+def _cells(count: int) -> str:
+    return f"{count:,} cell{'s' * (count != 1)}"
+
+
+def _batches(table: pa.Table) -> list[pa.RecordBatch]:
+    batches = [batch for batch in table.to_batches(4 * _CELLS_AT_ONCE) if len(batch)]
+    return batches or [pa.RecordBatch.from_arrays(list(map(contiguous, table.columns)), table.column_names)]
+
+
+def _text_positions(batch: pa.RecordBatch) -> list[int]:
+    text = pa.string().id
+    return [position for position, own in enumerate(batch.schema.types) if own.id == text]
+
+
+def _end_to_end(columns: list[pa.Array], positions: list[int]) -> Iterator[tuple[list[int], pa.Array]]:
+    """Groups of these columns, with their cells as one array."""
+    step = max(1, _CELLS_AT_ONCE // max(len(columns[0]), 1)) if positions else 1
+    for start in range(0, len(positions), step):
+        group = positions[start : start + step]
+        yield group, pa.concat_arrays([columns[at] for at in group]) if group[1:] else columns[group[0]]
+
+
+def _map(work: Callable[[Part], Result], parts: list[Part], table: pa.Table, job: Job | None) -> list[Result]:
+    if job is None or len(parts) == 1:
+        return list(map(work, parts))
+    return job.map(work, parts, cost=_NANOSECONDS_PER_CELL * len(table) * table.num_columns)
