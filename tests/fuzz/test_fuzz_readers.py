@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 import rulewood as rw
-from rulewood._loaders.baskets.printed_lists import parse_list
+from rulewood._io.printed_lists import parse_list
 from tests.fuzz.mutations import mutated, run_cases
 from tests.tables.test_formats import ARFF
 

@@ -9,7 +9,7 @@ import pytest
 
 import rulewood as rw
 from rulewood._io import tokenize
-from rulewood._loaders.baskets.printed_lists import parse_list
+from rulewood._io.printed_lists import parse_list
 from tests.tables.saved import TABLE_SPELLINGS, baskets_of, in_order, save, save_workbook
 
 ROWS = [

@@ -23,9 +23,9 @@ from rulewood._io.frames import (
     library_of,
 )
 from rulewood._io.numbering import Numbering
+from rulewood._io.printed_lists import are_printed_lists, parse_list
 from rulewood._kernels.text.labels import number_baskets
 from rulewood._loaders.baskets.options import BasketOptions, Baskets
-from rulewood._loaders.baskets.printed_lists import are_printed_lists, parse_list
 from rulewood._runtime.arrays import Array
 from rulewood._runtime.errors import InputError, by_interface, option
 from rulewood._transactions.vocabulary import encode_items

@@ -11,8 +11,8 @@ from functools import cached_property
 from itertools import chain, groupby, islice, pairwise, zip_longest
 from typing import NamedTuple
 
+from rulewood._io.printed_lists import are_printed_lists
 from rulewood._io.sniff import Row, chance_of_new_value, is_number_or_date, reach, shape
-from rulewood._loaders.baskets.printed_lists import are_printed_lists
 
 _MOST_COLUMNS = 40
 _ID_AND_ITEM = re.compile(r"([A-Za-z]{0,12}\d+)(?::.*(?=:))? ?([,;|\t: ])\s*(.+)")

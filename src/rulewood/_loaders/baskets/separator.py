@@ -5,9 +5,9 @@ from collections import Counter
 
 from rulewood._io.delimited import SEPARATORS
 from rulewood._io.files import suffix_of
+from rulewood._io.printed_lists import are_printed_lists
 from rulewood._io.tokenize import TextBlock, TextFile
 from rulewood._loaders.baskets.options import as_typed
-from rulewood._loaders.baskets.printed_lists import are_printed_lists
 from rulewood._loaders.baskets.sample_checks import Sample
 from rulewood._runtime.errors import InputError, warn
 
