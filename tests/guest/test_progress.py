@@ -3,7 +3,8 @@ import sys
 
 import pytest
 
-from rulewood._runtime import job, progress
+from rulewood._runtime import job
+from rulewood._runtime import job as progress
 from tests.guest.calls import CALLS, answer, from_log, log
 
 

@@ -4,7 +4,7 @@ import time
 import pytest
 
 import rulewood as rw
-from rulewood._runtime import progress
+from rulewood._runtime import job as progress
 from rulewood._runtime.atomic_write import replacing
 from rulewood._runtime.job import Job
 

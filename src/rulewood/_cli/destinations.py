@@ -59,7 +59,7 @@ def save_plot(path: str, kind: str, subject: object, **options: Any) -> None:
 
 
 def _picture(path: str) -> str:
-    from rulewood._runtime.optional_imports import require
+    from rulewood._runtime.errors import require
 
     try:
         require("matplotlib", extra="plot")

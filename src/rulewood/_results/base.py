@@ -26,8 +26,7 @@ from rulewood._results.notation import list_offsets, plain
 from rulewood._results.patterns import ADJUSTED, Patterns, described, joined_patterns
 from rulewood._results.writing import write_table
 from rulewood._runtime.arrays import Array, Bools, Counts, Floats, contiguous, frozen, row_mask
-from rulewood._runtime.errors import InputError, option, unknown_name
-from rulewood._runtime.optional_imports import require
+from rulewood._runtime.errors import InputError, option, require, unknown_name
 from rulewood._transactions.countable import Countable
 from rulewood._transactions.sets import Sets
 from rulewood._transactions.vocabulary import Item, Vocabulary

@@ -1,13 +1,12 @@
 """The errors and the warning that users see."""
 
-import csv
 import difflib
+import importlib
 import inspect
-import io
-import shlex
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable
 from contextvars import ContextVar
+from types import ModuleType
 
 
 class InputError(ValueError):
@@ -59,29 +58,19 @@ class RulewoodWarning(UserWarning):
 
 # Set on a cluster's worker, which gathers warnings for its client.
 diverted: ContextVar[list[str] | None] = ContextVar("diverted", default=None)
-# Set by the command line: the running command's flag for each Python keyword.
-command_flags: ContextVar[Mapping[str, str] | None] = ContextVar("command_flags", default=None)
+# Set by the command line: how the running command spells an option, or None where it has no such flag.
+spelling: ContextVar[Callable[[str, object], str | None] | None] = ContextVar("spelling", default=None)
 
 
 def by_interface(python: str, command_line: str) -> str:
     """The words for whichever of the two the user is using."""
-    return python if command_flags.get() is None else command_line
+    return python if spelling.get() is None else command_line
 
 
 def option(name: str, value: object = ...) -> str:
-    """An option as this user would type it: `sep=';'` in Python, `--sep ';'` on the command line."""
-    flag = (command_flags.get() or {}).get(name)
-    if flag is None:
-        return name if value is ... else f"{name}={value!r}"
-    if value is ... or value is True:
-        return flag
-    if value is False:
-        return f"--no-{flag[2:]}"
-    line = io.StringIO()
-    csv.writer(line, lineterminator="").writerow(value if isinstance(value, list | tuple) else [])
-    text = (line.getvalue() or str(value)).replace("\t", r"\t").replace("\n", r"\n")
-    # argparse would take a value that starts with a dash for a flag.
-    return f"{flag}{'=' if text.startswith('-') else ' '}{shlex.quote(text)}"
+    """A keyword, or a call, as this user would type it: `sep=';'` in Python, `--sep ";"` as a flag."""
+    spell = spelling.get()
+    return (spell and spell(name, value)) or (name if value is ... else f"{name}={value!r}")
 
 
 def warn(message: str) -> None:
@@ -111,3 +100,16 @@ def unknown_name(kind: str, name: object, candidates: Iterable[object], *, place
         more = f" and {len(names) - 50:,} more" if len(names) > 50 else ""
         message += f" The choices are {', '.join(names[:50])}{more}."
     return InputError(message)
+
+
+def require(module: str, *, extra: str) -> ModuleType:
+    """Import `module`, or say which extra brings it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        package = module.partition(".")[0]
+        raise ImportError(
+            f"this needs {package}, which comes with rulewood's '{extra}' extra. Install it with: "
+            f"pip install {package}, or from rulewood's folder: pip install \".[{extra}]\"",
+            name=package,
+        ) from error

@@ -1,6 +1,8 @@
 """The threads, the stop flag and the progress bar of one public call."""
 
 import math
+import sys
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -8,12 +10,54 @@ from contextvars import copy_context
 from functools import cached_property
 from itertools import islice
 from numbers import Integral
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from rulewood._runtime.errors import InputError, option
-from rulewood._runtime.progress import Progress
+from rulewood._runtime.free_memory import usable_cores
+
+_QUIET_SECONDS = 1.0
+
+
+def _someone_is_watching() -> bool:
+    in_notebook = "ipykernel" in sys.modules
+    return in_notebook or (sys.stderr is not None and sys.stderr.isatty())
+
+
+class Progress:
+    """A bar on standard error that appears once the call has run for a second.
+
+    `wanted` is the caller's `progress`: None shows it on a terminal or in a notebook, True anywhere.
+    """
+
+    def __init__(self, label: str, wanted: bool | None) -> None:
+        self._label = label
+        self._wanted = wanted
+        self._started = time.monotonic()
+        self._bar: Any = None
+
+    def show(self, done: int, total: int | None) -> None:
+        if self._bar is None:
+            if self._wanted is False or time.monotonic() - self._started < _QUIET_SECONDS:
+                return
+            if self._wanted is None and not _someone_is_watching():
+                self._wanted = False
+                return
+            from tqdm.std import tqdm
+
+            self._bar = tqdm(
+                desc=self._label, total=total, initial=done, leave=False, unit="step", miniters=0
+            )
+        if total != self._bar.total or done < self._bar.n:
+            self._bar.total = total
+            self._bar.reset()
+        self._bar.update(done - self._bar.n)
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -56,9 +100,7 @@ class Job:
         """A negative `n_jobs` counts back from the cores that a CPU quota leaves, as in scikit-learn."""
         if self._n_jobs > 0:
             return self._n_jobs
-        from joblib import cpu_count
-
-        return max(1, int(cpu_count()) + 1 + self._n_jobs)
+        return max(1, usable_cores() + 1 + self._n_jobs)
 
     def __enter__(self) -> Self:
         return self

@@ -8,7 +8,7 @@ leave that in place.
 
 import typing as _typing
 
-from rulewood._runtime.optional_imports import require as _require
+from rulewood._runtime.errors import require as _require
 
 if not _typing.TYPE_CHECKING:
     _require("distributed", extra="dask")

@@ -21,9 +21,8 @@ from rulewood._loaders.log.ids import key_hashes
 from rulewood._loaders.log.piecewise_types import ColumnTypes, Samples, join_samples, sample_columns
 from rulewood._loaders.log.source import Findings, LogSource
 from rulewood._runtime.arrays import Codes, contiguous
-from rulewood._runtime.errors import InputError
+from rulewood._runtime.errors import InputError, require
 from rulewood._runtime.job import Job
-from rulewood._runtime.optional_imports import require
 from rulewood._transactions.aggregate import Partition
 from rulewood._transactions.vocabulary import Item, Vocabulary, merge_vocabularies
 from rulewood.distributed._tasks import chosen_client, gathered, partition_count, read_pieces, shipped

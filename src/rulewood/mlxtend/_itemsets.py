@@ -9,9 +9,8 @@ import numpy as np
 from rulewood._kernels.index.blocks import to_lists
 from rulewood._loaders.onehot import from_onehot
 from rulewood._runtime.arrays import Bools, Counts, Floats
-from rulewood._runtime.errors import InputError
+from rulewood._runtime.errors import InputError, require
 from rulewood._runtime.job import Job
-from rulewood._runtime.optional_imports import require
 from rulewood._search.itemsets import mine_itemsets
 from rulewood._transactions.sets import Sets
 

@@ -9,8 +9,7 @@ from rulewood._results.base import PatternTable
 from rulewood._results.notation import is_number, printable, shortened
 from rulewood._results.tables import Rules
 from rulewood._runtime.arrays import Counts, Floats
-from rulewood._runtime.errors import InputError
-from rulewood._runtime.optional_imports import require
+from rulewood._runtime.errors import InputError, require
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
