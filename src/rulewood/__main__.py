@@ -1,6 +1,4 @@
-import sys
-
-from rulewood._cli import main
+from rulewood._cli import script
 
 if __name__ == "__main__":
-    sys.exit(main())
+    script()

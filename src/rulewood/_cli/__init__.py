@@ -1,87 +1,136 @@
-"""The `rulewood` command. Each family of commands is a module with a `register(commands)`.
+"""The `rulewood` command: finding the one that is asked for, and how it ends."""
 
-These modules import nothing heavy until a command runs, so that help and refusals come at once.
-"""
-
+import errno
+import gc
 import io
 import os
+import signal
 import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import ExitStack
+from pkgutil import resolve_name
+from typing import NoReturn
 
-from rulewood._cli.commands import assessment, discover, housekeeping, matching, mining, trees
-from rulewood._cli.messages import say
-from rulewood._cli.parser import Parser
-from rulewood._runtime.errors import InputError, RulewoodWarning, command_flags
+from rulewood._cli.flags import Command, say
+from rulewood._runtime.errors import InputError, RulewoodWarning, near_matches
 from rulewood._version import __version__
+
+# Each command's function, which is imported only when it runs, and its summary.
+COMMANDS = {
+    "discover": ("rules:discover", "find the rules that are true, and say what explains the others"),
+    "tree": ("trees:tree", "grow a decision tree, and test it on rows held out"),
+    "predict": ("trees:predict", "apply a saved tree to a table"),
+    "rules": ("rules:rules", "find association rules: all above a support, or the best K"),
+    "itemsets": ("rules:itemsets", "find the frequent itemsets"),
+    "assess": ("rules:assess", "count given rules on the data, and give their measures"),
+    "lift": ("rules:lift", "count given itemsets, and give the least lift over all ways to split each"),
+    "compare": ("rules:compare", "tell whether rules got weaker, got stronger or held"),
+    "recommend": ("rules:recommend", "give each transaction the best items that it lacks"),
+    "matches": ("rules:matches", "list the transactions that hold each rule, or just miss it"),
+    "index": ("rules:index", "save the data as an index, which every command opens at once"),
+    "info": ("rules:info", "show the version, and the instruction sets that this CPU can use"),
+}
+_HELP = """\
+usage: rulewood COMMAND [options]
+
+Exact association rules and decision trees.
+
+commands:
+{commands}
+
+examples:
+  rulewood discover orders.csv -o report.html
+  rulewood rules baskets.csv --top 20
+  rulewood tree deliveries.csv --target late
+
+rulewood COMMAND --help lists a command's options, and rulewood --version gives the version."""
 
 _NO_MEMORY, _BAD_INPUT, _INTERRUPTED = 1, 2, 130
 
-_EXAMPLES = """\
-examples:
-  rulewood discover orders.csv --transaction order_id --item product --customer customer
-  rulewood rules baskets.csv --min-support 0.01 --min-confidence 0.5 -o report.html
-  rulewood assess orders.csv rules.txt --transaction order_id --item product
-  rulewood tree deliveries.csv --target late
 
-rulewood COMMAND --help lists a command's options."""
+def script() -> NoReturn:
+    """Run a command as the whole process, which may then set what a library must leave alone."""
+    for name in ("SIGTERM", "SIGHUP", "SIGBREAK"):
+        if (number := getattr(signal, name, None)) and signal.getsignal(number) == signal.SIG_DFL:
+            # Leaving by an exception removes temporary files.
+            signal.signal(number, lambda number, _: sys.exit(128 + number))
+    gc.set_threshold(100_000)  # importing makes many objects, and no garbage
+    if sys.argv[1:] and sys.argv[1] in COMMANDS:
+        _keep_pandas_from_arrow()
+    status = main()
+    gc.freeze()  # nothing is gained by collecting on the way out
+    sys.exit(status)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
     _prepare_output()
-    try:
-        status = _run(sys.argv[1:] if argv is None else list(argv))
-        sys.stdout.flush()
-        return status
-    except BrokenPipeError:
-        _discard_output()
-        return 0
-    except KeyboardInterrupt:
-        return _INTERRUPTED
-    except MemoryError:
-        say("error: out of memory. Ask for fewer results, or save a large log with `rulewood index` first.")
-        return _NO_MEMORY
-    except OSError as error:
-        say(f"error: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}")
-        _discard_output()
-        return _BAD_INPUT
-
-
-def build_parser() -> Parser:
-    description = "Exact association rules and decision trees."
-    parser = Parser(prog="rulewood", description=description, epilog=_EXAMPLES)
-    parser.add_argument("--version", action="version", version=f"rulewood {__version__}")
-    for family in (discover, assessment, mining, matching, trees, housekeeping):
-        family.register(parser.commands)
-    return parser
-
-
-def _run(argv: list[str]) -> int:
-    try:
-        command, args = build_parser().parse_command(argv)
-    except SystemExit as leaving:
-        return int(leaving.code or 0)
-    outside = command_flags.set(command.flags)
-    with warnings.catch_warnings():
-        warnings.simplefilter("default", RulewoodWarning)
-        warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
+    # This closes last, when no traceback holds an index open: Windows cannot remove one that is.
+    with ExitStack() as cleanup:
         try:
-            args.run(args)
+            _run(sys.argv[1:] if argv is None else list(argv), cleanup)
+            sys.stdout.flush()
+            return 0
+        except SystemExit as leaving:
+            return int(leaving.code or 0)
+        except KeyboardInterrupt:
+            return _INTERRUPTED
         except (InputError, ImportError) as error:
             say(f"error: {error}")
             return _BAD_INPUT
-        finally:
-            command_flags.reset(outside)
-    return 0
+        except MemoryError:
+            say("error: out of memory. Ask for fewer results, or save a large log with rulewood index first.")
+            return _NO_MEMORY
+        except OSError as error:
+            _discard_output()
+            if _is_closed_pipe(error):
+                return 0
+            say(f"error: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}")
+            return _BAD_INPUT
+
+
+def _run(argv: list[str], cleanup: ExitStack) -> None:
+    name, *words = argv or ["--help"]
+    if name in ("-h", "--help"):
+        listed = (f"  {name:<11}{summary}" for name, (_, summary) in COMMANDS.items())
+        return print(_HELP.format(commands="\n".join(listed)))
+    if name == "--version":
+        return print(f"rulewood {__version__}")
+    if name not in COMMANDS:
+        near = "".join(f" (did you mean {match}?)" for match in near_matches(name, COMMANDS)[:1])
+        raise InputError(f"there is no command {name}{near}. It comes first; see rulewood --help.")
+    path, summary = COMMANDS[name]
+    run = resolve_name(f"{__name__}.{path}")
+    command = Command(name, summary, run.__doc__ or "", words, cleanup)
+    with warnings.catch_warnings(action="default", category=RulewoodWarning), command.spelling():
+        warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
+        run(command)
+
+
+def _keep_pandas_from_arrow() -> None:
+    """pyarrow looks for pandas once, at its first conversion, and importing it takes longer than a small job."""
+    if "pandas" not in sys.modules:
+        import pyarrow as pa
+
+        sys.modules["pandas"] = None  # type: ignore[assignment]
+        pa.array([0])
+        del sys.modules["pandas"]
 
 
 def _prepare_output() -> None:
-    """Neither a closed standard output nor an item that it cannot encode should end a command."""
-    if sys.stdout is None:
-        sys.stdout = io.TextIOWrapper(io.FileIO(os.devnull, "w"), "utf-8")
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+    """A file or a pipe gets UTF-8 on every system. A terminal gets escapes for what it cannot show."""
+    for name in ("stdout", "stderr"):
+        if (stream := getattr(sys, name)) is None:
+            setattr(sys, name, io.TextIOWrapper(io.FileIO(os.devnull, "w"), "utf-8", "backslashreplace"))
+        elif isinstance(stream, io.TextIOWrapper):
+            chosen = stream.isatty() or "PYTHONIOENCODING" in os.environ
+            stream.reconfigure(encoding=None if chosen else "utf-8", errors="backslashreplace")
+
+
+def _is_closed_pipe(error: OSError) -> bool:
+    on_windows = sys.platform == "win32" and error.errno == errno.EINVAL and error.filename is None
+    return on_windows or isinstance(error, BrokenPipeError)
 
 
 def _discard_output() -> None:

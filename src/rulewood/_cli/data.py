@@ -1,249 +1,293 @@
-"""DATA: the transactions that a command works on, in any of their shapes."""
+"""DATA: the transactions that a command works on, in any of their shapes, and the files that it reads beside."""
 
-import argparse
+import gc
 import os
-import warnings
-from collections.abc import Callable, Sequence
+import re
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from datetime import timedelta
-from itertools import chain
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
 
 import rulewood as rw
-from rulewood._cli.options import (
-    add_file_options,
-    file_options,
-    flag_of,
-    given,
-    job_options,
-    names,
-    number_or_name,
-    refuse_without,
-)
-from rulewood._cli.parser import Args, Parser
-from rulewood._cli.transforms import NAMING_KEPT_COLUMNS, add_transform_options, transformed
+from rulewood._cli.flags import FILE_OPTIONS, Call, Command, Result, say
+from rulewood._io import ReadOptions, rereadable
+from rulewood._io.cells import folded
+from rulewood._io.files import DATA_SUFFIXES, PARQUET_SUFFIXES, files_read
+from rulewood._loaders.column_names import find_log_columns
+from rulewood._loaders.log.where import Comparisons, passes, warn_none_passes
+from rulewood._results.base import PatternTable
+from rulewood._results.notation import printable
+from rulewood._results.read.reading import Parsed, parse
+from rulewood._runtime import tuning
 from rulewood._runtime.errors import InputError
+from rulewood._transactions.index_file import is_index
+from rulewood._transactions.transactions import Transactions
 
-if TYPE_CHECKING:
-    from rulewood._loaders.log.where import Comparisons
-    from rulewood._transactions.transactions import Transactions
+DATA = "Files, a folder, saved indexes, or - for standard input. A log with a row per item, or a basket a line."
 
-_NAMING_KEPT = ("group_by", "distinct", "cluster", "adjust", "weight", "customer", *NAMING_KEPT_COLUMNS)
-_BASKET_OPTIONS = ("column", "item_sep", "id_column", "keep_blank")
 _LOG = "a log (--transaction COL --item COL)"
+_SHAPES: dict[Call, str] = {
+    rw.from_log: _LOG,
+    rw.from_baskets: "baskets",
+    rw.from_onehot: "--onehot",
+    rw.from_table: "--table",
+}
+# In the one order in which all of them go together, each with the flags that it needs.
+_TRANSFORMS: dict[Call, tuple[str, ...]] = {
+    Transactions.with_items: ("item_table",),
+    Transactions.roll_up: ("roll_up",),
+    Transactions.with_absent: ("absent",),
+    Transactions.with_next: ("next_by", "next_time"),
+}
+# A log keeps the columns that these flags name, without --keep.
+_NAMING_KEPT = ("group_by", "distinct", "cluster", "adjust", "weight", "customer", "next_by", "next_time")
+_UNITS = {
+    "seconds": "s|secs?|seconds?",
+    "minutes": "mins?|minutes?",
+    "hours": "h|hours?",
+    "days": "d|days?",
+    "weeks": "w|weeks?",
+}
 
 
-def add_data_argument(parser: Parser) -> None:
-    parser.add_argument(
-        "data", nargs="+", metavar="DATA", help="files, a folder, saved indexes, or - for stdin"
-    )
-    add_shape_options(parser)
+def add_flags(command: Command) -> None:
+    command.offer("logs", rw.from_log, out=None)
+    command.offer("baskets", rw.from_baskets)
+    command.flag("other shapes", "onehot", bool, "DATA has a yes/no column for each item.", False)
+    command.offer("other shapes", rw.from_onehot)
+    command.flag("other shapes", "table", bool, "DATA has a record a row, giving items like colour=red.", False)
+    command.offer("other shapes", rw.from_table)
+    own = {name: f"item_{name}" for name in ("sheet", "header", "skip_rows")}
+    command.offer("items", Transactions.with_items, source="item_table", item="item_id", **own)
+    command.offer("items", Transactions.roll_up, columns="roll_up")
+    command.offer("items", Transactions.with_absent, items="absent")
+    later = {name: f"next_{name}" for name in ("by", "time", "within", "new_only")}
+    command.offer("later trips", Transactions.with_next, **later)
+    reword = command.reword
+    reword("transaction", "COL", "A log's column of ids, or several as a,b. Found by itself if plainly named.")
+    reword("item", "COL", "A log's column of items. Found by itself if plainly named.")
+    reword("item_table", "FILE", "A table with a row per item, and its attributes.")
+    reword("roll_up", "COL", "Use the values of this item attribute as the items.")
+    reword("absent", "A,B", "Add the item !A to each transaction without A.")
+    reword("next_within", "SPAN", "Such as 30d, 2w, 12h or a number; by default the next trip only.", _span)
+    reword("bins", "BINS", "How to cut numbers: mdl, a number of bins, or COL=CUT,CUT for each column.", _bins)
+    meaning = 'Only what passes, such as "amount > 0". OP is =, !=, <, <=, > or >=; repeat the flag for "and".'
+    reword("where", '"COL OP VALUE"', meaning, Comparisons.parse)
+    command.checks.append(partial(_check, command))
 
 
-def add_shape_options(parser: Parser) -> None:
-    group = parser.add_argument_group("shape of the data (default: a basket a line, or a saved index)")
-    shapes = group.add_mutually_exclusive_group()
-    shapes.add_argument(
-        "--transaction",
-        type=names,
-        action="extend",
-        metavar="COL",
-        help="a log with a row per item bought: its id column, or several as a,b",
-    )
-    group.add_argument("--item", metavar="COL", help="the log's item column")
-    group.add_argument(
-        "--keep", type=names, action="extend", metavar="A,B", help="further columns of the log"
-    )
-    group.add_argument("--value", metavar="COL", help="the log's amount for each row, such as the price paid")
-    group.add_argument(
-        "--decimal",
-        choices=[".", ","],
-        metavar="MARK",
-        help="a log's or table's decimal mark, . or , (default: found)",
-    )
-    group.add_argument(
-        "--where",
-        action="append",
-        metavar="'COL OP VALUE'",
-        help="only the log's rows, or the index's transactions, that pass; OP is =, !=, <, <=, > or >=",
-    )
-    group.add_argument("--column", metavar="COL", help="the column whose cell holds a whole basket")
-    group.add_argument("--item-sep", metavar="SEP", help="what joins the items in such a cell")
-    group.add_argument(
-        "--id-column",
-        type=names,
-        action="extend",
-        metavar="COL",
-        help="a column of the baskets that holds no items, or several as a,b",
-    )
-    group.add_argument(
-        "--keep-blank", action="store_true", default=None, help="a blank line is an empty basket"
-    )
-    group.add_argument("--drop-items", type=names, action="extend", metavar="A,B", help="items to leave out")
-    shapes.add_argument("--onehot", action="store_true", help="a table with a yes/no column per item")
-    group.add_argument(
-        "--items", type=names, action="extend", metavar="A,B", help="the one-hot columns to use"
-    )
-    shapes.add_argument("--table", action="store_true", help="a record a row, with items like colour=red")
-    group.add_argument("--target", metavar="COL", help="the table's class column")
-    group.add_argument(
-        "--bins",
-        type=_bins,
-        action="append",
-        help="how to cut the table's numbers: mdl, a number of bins, or COL=CUT,CUT once per column",
-    )
-    add_file_options(parser)
-    add_transform_options(parser)
+def read(command: Command, *, context: bool = False, bounded: bool = False) -> Transactions:
+    """DATA, transformed. With `bounded`, a large log is indexed in a temporary file and not in memory."""
+    sources = command.files["DATA"]
+    refuse_reading_flags(command, sources)
+    out = temporary_file(command) if bounded and _is_large(sources) else None
+    return transformed(command, joined(command, sources, command.given.get("where"), context=context, out=out))
 
 
-def read_data(sources: Sequence[str], args: Args, **overrides: Any) -> "Transactions":
-    """`overrides` are further keywords for the call that reads this shape."""
-    return transformed(_read_shape(sources, args, **overrides), args)
+def joined(
+    command: Command,
+    sources: Sequence[str],
+    where: Comparisons | None,
+    *,
+    spared: Sequence[str] = (),
+    like: str | None = None,
+    out: str | None = None,
+    **overrides: Any,
+) -> Transactions:
+    """The sources as one. Files are read as the first index was, or as `like`. `where` spares `spared`.
 
-
-def wants_transforms(args: Args) -> bool:
-    transforms = Parser()
-    add_transform_options(transforms)
-    return any(getattr(args, name) != default for name, default in vars(transforms.parse_args([])).items())
-
-
-def _read_shape(sources: Sequence[str], args: Args, **overrides: Any) -> "Transactions":
-    _check_shape(args)
-    if are_indexes(sources):
-        return _read_indexes(sources, args, **overrides)
-    source = sources[0] if len(sources) == 1 else list(sources)
-    options = {**file_options(args), **job_options(args), **given(args, "drop_items", "decimal"), **overrides}
-    if args.transaction:
-        ids = args.transaction[0] if len(args.transaction) == 1 else args.transaction
-        options |= {
-            **given(args, "value"),
-            "keep": _kept_columns(args),
-            "where": _comparisons(args),
-        }
-        return rw.from_log(source, transaction=ids, item=args.item, **options)
-    refuse_without(f"{_LOG} or the saved index of one", args, "where", *_named_columns(args))
-    if args.onehot:
-        return rw.from_onehot(source, **given(args, "items"), **options)
-    if args.table:
-        return rw.from_table(source, target=args.target, **{"bins": _merged(args.bins), **options})
-    return rw.from_baskets(source, **given(args, *_BASKET_OPTIONS), **options)
-
-
-def are_indexes(sources: Sequence[str]) -> bool:
-    from rulewood._transactions.index_file import is_index
-
-    saved = {path: path != "-" and is_index(path) for path in sources}
-    if len(set(saved.values())) > 1:
-        index, other = max(saved, key=saved.__getitem__), min(saved, key=saved.__getitem__)
-        fault = "is not" if other == "-" or os.path.exists(other) else "does not exist"
-        raise InputError(
-            f"{index} is a saved index, but {other} {fault}. To join data to an index, save it with "
-            "rulewood index first."
-        )
-    return any(saved.values())
-
-
-def _read_indexes(sources: Sequence[str], args: Args, out: str | None = None) -> "Transactions":
-    if args.transaction or args.onehot or args.table:
-        raise InputError(
-            f"{sources[0]} is a saved index, which has its shape. Give it without those options."
-        )
-    refuse_without("data that is not yet a saved index", args, "drop_items", *_BASKET_OPTIONS)
-    where = _comparisons(args)
-    db = rw.concat(sources, out=out, **job_options(args)) if len(sources) > 1 or out else rw.load(sources[0])
-    if where is None:
-        return db
-    if not db._kept_names:
-        raise InputError(
-            f"--where filters an index by its kept columns, but {sources[0]} has none. Index with --keep."
-        )
-    from rulewood._loaders.log.where import passes, warn_none_passes
-
-    tested = [position for _, position in where.columns(db._kept_names, f"the kept columns of {sources[0]}")]
-    passing = passes(where, db.attributes.select(tested))
-    if not passing.any():
+    With `out`, the index is written there: that of a log, or a join, in bounded memory.
+    """
+    saved = indexes(sources)
+    files = [path for path in sources if path not in saved]
+    parts: list[Any] = [
+        path if where is None or path in spared else filtered(command, rw.load(path), where, path)
+        for path in saved
+    ]
+    if files:
+        # A transaction may span files, so they are one part.
+        target = out and (temporary_file(command, out) if saved else out)
+        part = _read_files(command, files, where, saved[0] if saved else like, target, **overrides)
+        parts.insert(list(sources).index(files[0]), part)
+    elif where is not None and not any(len(part) for part in parts if not isinstance(part, str)):
         warn_none_passes(where)
-    return db.filter(passing, **job_options(args))
+    if len(parts) > 1 or (saved and out):
+        return described(rw.concat(parts, out=out, **command.chosen("n_jobs", "progress")))
+    return described(rw.load(parts[0]) if isinstance(parts[0], str) else parts[0])
 
 
-def rehearse(work: Callable[["Transactions"], object], args: Args) -> None:
-    """Do a command's work on no transactions, so that the library refuses a bad option before a long read."""
-    import pyarrow as pa
+def indexes(sources: Iterable[str]) -> list[str]:
+    return [path for path in sources if path != "-" and is_index(path)]
 
-    _check_shape(args)
-    _comparisons(args)
-    # An index opens at once, and may have values and item attributes that no flag shows.
-    if are_indexes(args.data if "data" in args else [args.before]):
-        return
-    if args.item_table is not None and not os.path.isfile(args.item_table):
-        return  # A pipe can be read only once.
-    kept = _kept_columns(args)
-    transaction, item, value = (
-        name + "_" * max(map(len, kept), default=0) for name in ("id", "item", "value")
-    )
-    empty = {transaction: pa.nulls(0, pa.string()), item: pa.nulls(0, pa.string())}
-    empty |= dict.fromkeys([value, *kept], pa.nulls(0, pa.float64()))
-    if isinstance(args.next_within, timedelta) and args.next_time in kept:
-        empty[args.next_time] = pa.nulls(0, pa.timestamp("us"))
-    with warnings.catch_warnings(action="ignore"):
-        db = rw.from_log(
-            pa.table(empty), transaction=transaction, item=item, keep=kept, value=args.value and value
+
+def filtered(command: Command, db: Transactions, where: Comparisons, name: str) -> Transactions:
+    if not db._kept_names:
+        raise InputError(f"a condition filters an index by its kept columns, but {name} has none. Use --keep.")
+    tested = [position for _, position in where.columns(db._kept_names, f"the kept columns of {name}")]
+    return db.filter(passes(where, db.attributes.select(tested)), **command.chosen("n_jobs", "progress"))
+
+
+def described(db: Transactions) -> Transactions:
+    """On a terminal, say what was read, so that a misread shows."""
+    if sys.stderr.isatty():
+        counts, labels = db._item_counts, db._vocabulary.labels
+        commonest = np.argsort(-counts, kind="stable")[:3].tolist()
+        listed = ", ".join(f"{printable(str(labels[at].as_py())):.40} ({counts[at]:,})" for at in commonest)
+        say(f"read {len(db):,} transactions of {len(counts):,} items{listed and '; the commonest: '}{listed}.")
+    return db
+
+
+def refuse_reading_flags(command: Command, sources: Sequence[str]) -> None:
+    """Where every source is a saved index, a flag on how to read one would do nothing."""
+    if len(indexes(sources)) == len(sources):
+        harmless = {*FILE_OPTIONS, "where", "keep", "context", "n_jobs", "progress"}
+        needed = f"data that is still to be read, but {sources[0]} is a saved index"
+        command.refuse(command.flags_of(*_SHAPES) - harmless | {"onehot", "table"}, needed)
+
+
+def wants_transforms(command: Command) -> bool:
+    return any(command.chosen(*needed) for needed in _TRANSFORMS.values())
+
+
+def transformed(command: Command, db: Transactions) -> Transactions:
+    for transform, needed in _TRANSFORMS.items():
+        if command.chosen(*needed):
+            options = command.options(transform)
+            shared = command.flags_of(transform).intersection(FILE_OPTIONS)
+            likely = {name: options.pop(name) for name in command.chosen(*shared)}
+            with command.spelling(transform):
+                db = _with_likely_options(partial(transform, db, **options), likely)
+    return db
+
+
+def patterns(command: Command, argument: str, kind: type[PatternTable]) -> Parsed:
+    """The rules or itemsets of this argument. They are parsed before DATA, so that a fault shows at once."""
+    (path,) = command.files[argument]
+    if path == "-" or os.path.exists(path):
+        path = command.files[argument][0] = rereadable(path)
+    # Lines passed over in the wrong file would be rules lost without a word, so those flags do not apply.
+    with command.job("reading") as reading:
+        return _with_likely_options(
+            lambda **likely: parse(path, kind, ReadOptions(**likely), reading),
+            command.chosen("sep", "encoding", "sheet"),
         )
-        work(transformed(db, args))
 
 
-def _check_shape(args: Args) -> None:
-    if (args.transaction is None) != (args.item is None):
-        raise InputError(f"a log needs {flag_of('item' if args.transaction else 'transaction')} COL as well.")
-    if not args.transaction:
-        refuse_without(_LOG, args, "keep", "value")
-    if not (args.transaction or args.table):
-        refuse_without(f"{_LOG} or --table", args, "decimal")
-    if not args.onehot:
-        refuse_without("--onehot", args, "items")
-    if args.table:
-        refuse_without("baskets, a log or --onehot", args, "drop_items")
-    else:
-        refuse_without("--table", args, "target", "bins")
-    if args.transaction or args.onehot or args.table:
-        refuse_without("baskets, and not with --transaction, --onehot or --table", args, *_BASKET_OPTIONS)
+def temporary_file(command: Command, beside: str | None = None) -> str:
+    """A path that is removed when the command ends, however it does."""
+    parent = beside and os.path.dirname(os.path.realpath(beside))
+    folder = TemporaryDirectory(prefix=".rulewood" if beside else "rulewood", dir=parent, ignore_cleanup_errors=True)
+    command.cleanup.enter_context(folder)
+    command.cleanup.callback(gc.collect)  # Windows removes no file that is still mapped
+    return os.path.join(folder.name, "index.rwi")
 
 
-def _comparisons(args: Args) -> "Comparisons | None":
-    from rulewood._loaders.log.where import Comparisons
-
-    return Comparisons.parse(args.where) if args.where else None
-
-
-def _kept_columns(args: Args) -> list[str]:
-    from rulewood._io.cells import folded
-
-    wanted = chain(args.keep or (), *_named_columns(args).values())
-    return list({folded(name): name for name in wanted}.values())
+def _check(command: Command) -> None:
+    command.job("checking")
+    command.refuse_together("transaction", "onehot", "table")
+    for transform, needed in _TRANSFORMS.items():
+        if len(command.chosen(*needed)) < len(needed):
+            own = command.flags_of(transform) - command.flags_of(*_SHAPES)
+            command.refuse(own, " and ".join(command.flags[name].shown(with_value=True)[0] for name in needed))
 
 
-def _named_columns(args: Args) -> dict[str, list[str]]:
-    """The kept columns that each flag names; a log keeps them without --keep."""
-    named = {}
-    for flag, value in given(args, *_NAMING_KEPT).items():
-        listed = [value] if isinstance(value, str) else value or ()
-        if columns := [name for name in listed if (flag, name) != ("adjust", "basket_size")]:
-            named[flag] = columns
-    return named
+def _read_files(
+    command: Command,
+    files: list[str],
+    where: Comparisons | None,
+    like: str | None,
+    out: str | None,
+    *,
+    context: bool,
+    **overrides: Any,
+) -> Transactions:
+    given = command.given
+    shape: Call = rw.from_onehot if given.get("onehot") else rw.from_table if given.get("table") else rw.from_baskets
+    log: dict[str, Any] = {}
+    if shape is rw.from_baskets and not command.chosen(*command.flags_of(shape) - command.flags_of(rw.from_log)):
+        log = (_log_options(rw.load(like)) if like else {}) | command.options(rw.from_log)
+        if not {"transaction", "item"} <= log.keys():
+            files = [rereadable(path) if path == "-" or os.path.exists(path) else path for path in files]
+            log = _plain_columns(command, files[0]) | log
+    if log.keys() & {"transaction", "item"} or command.chosen("transaction", "item"):
+        shape = rw.from_log
+    command.refuse_unused([shape], _SHAPES)
+    source = files[0] if len(files) == 1 else files
+    named = {flag: [name for name in command.listed(flag) if not _is_no_column(flag, name)] for flag in _NAMING_KEPT}
+    if shape is not rw.from_log:
+        command.refuse([*filter(named.get, named), "before", "after"], f"{_LOG} or the saved index of one")
+        db = command.call(shape, source, **overrides)
+        if out:
+            db.save(out, **command.chosen("progress"))
+        return db
+    for name in {"transaction", "item"} - log.keys():
+        raise InputError(f"a log needs --{name} COL as well.")
+    keep = [log["keep"]] if isinstance(log.get("keep"), str) else log.get("keep", ())
+    kept = {folded(name): name for listed in (keep, *named.values()) for name in listed}
+    defaults = {} if context else {"context": False}
+    return rw.from_log(source, **defaults | log | {"keep": list(kept.values()), "where": where, "out": out})
 
 
-def _bins(text: str) -> int | str | dict[str, list[float]]:
-    column, equals, cuts = text.rpartition("=")
-    if not equals:
-        return number_or_name(text)
-    try:
-        return {column: [float(cut) for cut in cuts.split(",") if cut.strip()]}
-    except ValueError:
-        raise argparse.ArgumentTypeError(f"cuts are numbers, as in {column}=2.5,7, not {cuts!r}") from None
+def _is_no_column(flag: str, name: str) -> bool:
+    return flag == "adjust" and name in ("basket_size", "auto")
 
 
-def _merged(bins: list[Any] | None) -> Any:
-    if bins is None or len(bins) == 1:
-        return bins and bins[0]
-    if not all(isinstance(cuts, dict) for cuts in bins):
-        raise InputError("--bins can be given again only as COL=CUT,CUT, once per column.")
-    return {column: cuts for one in bins for column, cuts in one.items()}
+def _log_options(index: Transactions) -> dict[str, Any]:
+    return {"keep": index._kept_names}
+
+
+def _plain_columns(command: Command, path: str) -> dict[str, str]:
+    """The columns that no flag names, if the header plainly does."""
+    exists = path == "-" or os.path.exists(path)
+    columns = exists and find_log_columns(path, ReadOptions(**command.chosen(*FILE_OPTIONS)))
+    named = dict(zip(("transaction", "item"), columns or (), strict=False))
+    if guessed := {name: column for name, column in named.items() if name not in command.given}:
+        say(f"reading a log, with {' '.join(command.flags[name].typed(guessed[name]) for name in guessed)}.")
+    return guessed
+
+
+def _is_large(sources: Sequence[str]) -> bool:
+    def weight(path: str) -> float:
+        is_plain = path.lower().endswith(DATA_SUFFIXES) and not path.lower().endswith(PARQUET_SUFFIXES)
+        return os.path.getsize(path) / (tuning.LARGE_TEXT_BYTES if is_plain else tuning.LARGE_PACKED_BYTES)
+
+    if len(sources) == 1 and indexes(sources):
+        return False
+    return sum(map(weight, filter(os.path.isfile, files_read(sources)))) > 1
+
+
+def _with_likely_options(read: Callable[..., Result], options: dict[str, Any]) -> Result:
+    """The file options may be meant for DATA alone, beside a file that needs none."""
+    for likely in (options | {"encoding": "utf-8"}, {}) if options else ():
+        with suppress(InputError):
+            return read(**likely)
+    return read(**options)
+
+
+def _span(texts: list[str]) -> timedelta | float:
+    text = texts[-1].strip().lower()
+    for unit, spellings in _UNITS.items():
+        if match := re.fullmatch(rf"(\d{{1,8}}(?:\.\d+)?) ?(?:{spellings})", text):
+            return timedelta(**{unit: float(match[1])})
+    with suppress(ValueError):
+        return int(text) if text.isdecimal() else float(text)
+    raise ValueError(f"takes a number, or a span such as 30d, 2w, 12h or 90min, not {text!r}")
+
+
+def _bins(texts: list[str]) -> int | str | dict[str, list[float]]:
+    if len(texts) == 1 and "=" not in texts[0]:
+        return int(texts[0]) if texts[0].isdecimal() else texts[0]
+    bins = {}
+    for column, equals, cuts in (text.rpartition("=") for text in texts):
+        if not equals:
+            raise ValueError("can be given again only as COL=CUT,CUT, once per column")
+        try:
+            bins[column] = [float(cut) for cut in cuts.split(",") if cut.strip()]
+        except ValueError:
+            raise ValueError(f"has {cuts!r}, but cuts are numbers, as in {column}=2.5,7") from None
+    return bins

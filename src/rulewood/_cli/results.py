@@ -1,120 +1,154 @@
-"""How a result is arranged, and where it goes."""
+"""How a result is arranged, and where it goes. The files to write are checked before any work."""
 
+import os
 import sys
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from difflib import get_close_matches
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
 
-from rulewood._cli.destinations import add_plot_option, save_plot, writable
-from rulewood._cli.options import given, names, refuse_without
-from rulewood._cli.parser import Args, Options, Parser
-from rulewood._runtime.atomic_write import refuse_overwriting
-from rulewood._runtime.errors import InputError
+import rulewood as rw
+from rulewood._cli.flags import Command, say
+from rulewood._io.files import files_read, would_be_read
+from rulewood._results.display import print_table
+from rulewood._results.writing import SUFFIXES, write_csv, write_table
+from rulewood._runtime.atomic_write import check_target, refuse_overwriting, replacing
+from rulewood._runtime.errors import InputError, require, unknown_name
 
-if TYPE_CHECKING:
-    from rulewood._results.base import PatternTable
-    from rulewood._results.tables import Rules
-
-Table = TypeVar("Table", bound="PatternTable")
-
+_PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 _AXES = {"x": "support", "y": "confidence", "color": "lift"}
 
 
-def add_output_option(options: Options) -> None:
-    options.add_argument(
-        "-o",
-        "--output",
-        type=_table_file,
-        action="append",
-        metavar="FILE",
-        help="a .csv, .tsv, .parquet, .json, .xlsx or .html file; may be repeated (default: standard output)",
-    )
+def add_file_flag(command: Command, name: str, help: str, suffixes: Collection[str] = ()) -> None:
+    """A flag that names one file to write."""
+    command.flag("results", name, str, help)
+    command.reword(name, "FILE", help, lambda paths: _writable(paths[-1], suffixes))
 
 
-def add_itemset_result_options(parser: Parser) -> None:
-    add_plot_option(_add_result_options(parser), "the most frequent items")
+def add_plot_flag(command: Command, what: str) -> None:
+    add_file_flag(command, "plot", f"Draw {what} in a .png, .svg, .pdf or .jpg file.", _PICTURES)
 
 
-def add_rule_result_options(parser: Parser) -> None:
-    group = _add_result_options(parser)
-    add_plot_option(group, "the rules")
-    group.add_argument("--plot-kind", choices=["scatter", "graph", "matrix"], help="(default: scatter)")
+def add_output_flags(command: Command) -> None:
+    """-o for a table. Every command that writes a file checks it against those that it reads."""
+    help = f"Write {', '.join(SUFFIXES[:-1])} or an .html report; may be repeated. By default the rows are printed."
+    command.flag("results", "output", list[str], help)
+    command.reword("output", "FILE", help, lambda paths: [p if p == "-" else _writable(p, SUFFIXES) for p in paths])
+    command.flag("results", "title", str, "The heading of an .html report.").metavar = "TEXT"
+    command.checks += [partial(check_files, command), partial(_check_title, command)]
+
+
+def add_table_flags(command: Command, plotted: str) -> None:
+    """Those of a result that sorts, such as itemsets."""
+    add_output_flags(command)
+    command.flag("results", "measures", list[str], "Further measures to show.")
+    command.flag("results", "sort", list[str], "Measures or columns to sort by, highest first.").metavar = "A,B"
+    command.flag("results", "ascending", bool, "Sort lowest first.", False)
+    add_plot_flag(command, plotted)
+    command.checks.append(partial(_check_arrangement, command))
+
+
+def add_rule_flags(command: Command) -> None:
+    add_table_flags(command, "the rules")
+    command.flag("results", "plot_kind", Literal["scatter", "graph", "matrix"], "The picture.", "scatter")
     for axis, default in _AXES.items():
-        group.add_argument(f"--plot-{axis}", metavar="MEASURE", help=f"of the scatter (default: {default})")
+        command.flag("results", f"plot_{axis}", str, f"The scatter's {axis}.", default).metavar = "MEASURE"
 
 
-def check_files(args: Args, data: list[str], *others: str) -> None:
-    """Refuse to write over the data, or to read standard input twice."""
-    refuse_overwriting(
-        [*data, *given(args, "item_table").values()], [*(args.output or ()), *given(args, "plot").values()]
-    )
-    if not any(path.lower().endswith(".html") for path in args.output or ()):
-        refuse_without("-o FILE.html", args, "title")
-    if [*data, *others].count("-") > 1:
+def check_files(command: Command, appended: Collection[str] = ()) -> None:
+    """No output may replace an input, or lie where the next run would read it. `appended` may be replaced."""
+    sources = [path for paths in command.files.values() for path in paths] + command.listed("item_table")
+    outputs = [path for name in ("output", "plot", "sql") for path in command.listed(name) if path != "-"]
+    if sources.count("-") > 1:
         raise InputError("standard input can be read only once, so only one file may be given as -.")
+    for folder in filter(os.path.isdir, sources):
+        for path in (path for path in outputs if would_be_read(path, folder)):
+            raise InputError(f"{path} lies among the data of {folder}, which it would change. Write it elsewhere.")
+    inputs = [path for path in files_read(sources) if path not in appended]
+    refuse_overwriting(inputs, outputs)
+    with suppress(OSError):  # Standard output need not be a file.
+        printed = os.fstat(sys.stdout.fileno())
+        for path in (path for path in filter(os.path.isfile, inputs) if os.path.samestat(os.stat(path), printed)):
+            raise InputError(f"standard output goes to {path}, which is read as data. Write it elsewhere.")
 
 
-def arranged(table: Table, args: Args) -> Table:
-    table = table.with_measures(*args.measures or ())
-    if not args.sort:
-        refuse_without("--sort", args, "ascending")
-        return table
-    return table.sort(args.sort, descending=not args.ascending)
+def refuse_misspelt_measures(command: Command, measures: Collection[str], columns: Iterable[str] = ()) -> None:
+    """Before a long read. Which columns the result has is not known yet, so only a near miss is refused."""
+    known = {*measures, *columns, *command.listed("group_by")}
+    for flag in ("measures", "sort", *(f"plot_{axis}" for axis in _AXES)):
+        for name in command.listed(flag):
+            if name not in known and "_" not in name and get_close_matches(name, measures, cutoff=0.8):
+                raise unknown_name("measure", name, measures, place=command.flags[flag].word)
 
 
-def arranged_rules(rules: "Rules", args: Args) -> "Rules":
-    """As `arranged`; also refuses plot options that do not suit these rules."""
-    axes = [f"plot_{axis}" for axis in _AXES]
-    if not args.plot:
-        refuse_without("--plot FILE", args, "plot_kind", *axes)
-    if args.plot_kind not in (None, "scatter"):
-        refuse_without("--plot-kind scatter", args, *axes)
-    for name in given(args, *axes).values():
-        rules[:0][name]
-    return arranged(rules, args)
+def arranged(command: Command, table: Any) -> Any:
+    """With the measures and the order asked for. What the result has to say of itself is said."""
+    if remark := table._patterns.origin.remark:
+        say(remark)
+    table = table.with_measures(*command.listed("measures"))
+    by = command.listed("sort")
+    return table.sort(by, descending=not command.given.get("ascending")) if by else table
 
 
-def deliver(table: Any, args: Args) -> None:
-    """Write rules, itemsets or an Arrow table to the files named by -o, else to standard output."""
-    from rulewood._results.display import print_table
-    from rulewood._results.writing import write_csv, write_table
-
-    for path in args.output or ["-"]:
+def deliver(command: Command, table: Any, as_text: Any = None) -> None:
+    """Write the files that -o names, or else print. `as_text` takes the table's place in CSV and on screen."""
+    as_text = table if as_text is None else as_text
+    # Files come first, because a closed pipe ends the command.
+    for path in sorted(command.listed("output") or ["-"], key=lambda path: path == "-"):
         if path != "-":
-            write_table(table, path, **given(args, "title"))
+            is_text = path.lower().endswith((".csv", ".tsv"))
+            write_table(as_text if is_text else table, path, **command.chosen("title"))
         elif sys.stdout.isatty():
-            print_table(table, sys.stdout)
+            print_table(as_text, sys.stdout)
         else:
-            write_csv(table, sys.stdout.buffer)
+            write_csv(as_text, sys.stdout.buffer)
 
 
-def deliver_rules(rules: "Rules", args: Args) -> None:
-    # The picture comes first, because a closed pipe ends the command.
-    if args.plot:
-        axes = {axis: name for axis in _AXES if (name := getattr(args, f"plot_{axis}"))}
-        save_plot(args.plot, args.plot_kind or "scatter", rules, **axes)
-    deliver(rules, args)
+def deliver_rules(command: Command, rules: rw.Rules) -> None:
+    rules = arranged(command, rules)
+    axes = {axis: name for axis in _AXES if (name := command.given.get(f"plot_{axis}"))}
+    save_plot(command, command.given.get("plot_kind", "scatter"), rules, **axes)
+    deliver(command, rules)
 
 
-def deliver_itemsets(itemsets: "PatternTable", db: object, args: Args) -> None:
-    if args.plot:
-        save_plot(args.plot, "item_frequency", db)
-    deliver(itemsets, args)
+def save_plot(command: Command, kind: str, subject: object, **options: Any) -> None:
+    """Draw `rulewood.plot.<kind>(subject)`, if --plot names a file."""
+    if path := command.given.get("plot"):
+        import matplotlib.pyplot as plt
+
+        plt.switch_backend("agg")
+        figure = getattr(rw.plot, kind)(subject, **options).figure
+        try:
+            with replacing(path) as draft:
+                figure.savefig(draft, format=Path(path).suffix[1:].lower(), dpi=150, bbox_inches="tight")
+        finally:
+            plt.close(figure)
 
 
-def _add_result_options(parser: Parser) -> Options:
-    group = parser.add_argument_group("results")
-    add_output_option(group)
-    group.add_argument("--title", metavar="TEXT", help="the heading of an .html report")
-    group.add_argument(
-        "--measures", type=names, action="extend", metavar="A,B", help="further measures to show"
-    )
-    group.add_argument(
-        "--sort", type=names, metavar="A,B", help="measures or columns to sort by, highest first"
-    )
-    group.add_argument("--ascending", action="store_const", const=True, help="sort lowest first")
-    return group
+def _writable(path: str, suffixes: Collection[str]) -> str:
+    if path == "-":
+        raise ValueError("needs a file, not standard output")
+    if suffixes and Path(path).suffix.lower() not in suffixes:
+        raise ValueError(f"cannot write {path}: its name must end in one of {', '.join(suffixes)}")
+    if not os.access(folder := check_target(path).parent, os.W_OK):
+        raise InputError(f"cannot write {path}: there is no permission to write in {folder}.")
+    if suffixes is _PICTURES:
+        require("matplotlib", extra="plot")
+    return path
 
 
-def _table_file(path: str) -> str:
-    from rulewood._results.writing import SUFFIXES
+def _check_title(command: Command) -> None:
+    if not any(path.lower().endswith(".html") for path in command.listed("output")):
+        command.refuse(["title"], "-o FILE.html")
 
-    return path if path == "-" else writable(*SUFFIXES)(path)
+
+def _check_arrangement(command: Command) -> None:
+    axes = [f"plot_{axis}" for axis in _AXES]
+    if "sort" not in command.given:
+        command.refuse(["ascending"], "--sort")
+    if "plot" not in command.given:
+        command.refuse(["plot_kind", *axes], "--plot FILE")
+    if command.given.get("plot_kind", "scatter") != "scatter":
+        command.refuse(axes, "--plot-kind scatter")

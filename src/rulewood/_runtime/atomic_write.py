@@ -17,7 +17,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
 
     What a killed write leaves behind is removed by the next write to the same path.
     """
-    target = _checked_target(path)
+    target = check_target(path)
     try:
         draft, held = _claim_draft(target)
     except OSError as error:
@@ -39,16 +39,19 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
 def refuse_overwriting(
     inputs: Iterable[str | os.PathLike[str]], outputs: Iterable[str | os.PathLike[str] | None]
 ) -> None:
+    """However the paths are spelt or linked. The input "-" is the file behind standard input."""
     named = [path for path in outputs if path]
     if len(set(map(os.path.realpath, named))) < len(named):
         raise InputError("two results would be written to one file. Give each a name of its own.")
     existing = list(filter(os.path.exists, named))
-    for source in filter(os.path.exists, inputs):
-        if any(os.path.samefile(source, path) for path in existing):
-            raise InputError(f"{source} is being read, and would be overwritten. Write another file.")
+    for source in inputs if existing else ():
+        with suppress(OSError):  # It may not exist, or standard input may be no file.
+            read = os.fstat(sys.stdin.fileno()) if source == "-" else os.stat(source)
+            for path in (path for path in existing if os.path.samestat(read, os.stat(path))):
+                raise InputError(f"{path} is being read, and would be overwritten. Write another file.")
 
 
-def _checked_target(path: str | os.PathLike[str]) -> Path:
+def check_target(path: str | os.PathLike[str]) -> Path:
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"expected the path of a file to write, not {type(path).__name__}.")
     target = Path(os.path.realpath(path))
