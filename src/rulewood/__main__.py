@@ -1,4 +1,6 @@
-from rulewood._cli import script
+import sys
+
+from rulewood._cli import main
 
 if __name__ == "__main__":
-    script()
+    sys.exit(main())

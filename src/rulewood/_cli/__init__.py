@@ -1,5 +1,6 @@
 """The `rulewood` command: finding the one that is asked for, and how it ends."""
 
+import atexit
 import errno
 import gc
 import io
@@ -10,7 +11,6 @@ import warnings
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pkgutil import resolve_name
-from typing import NoReturn
 
 from rulewood._cli.flags import Command, say
 from rulewood._runtime.errors import InputError, RulewoodWarning, near_matches
@@ -49,26 +49,14 @@ rulewood COMMAND --help lists a command's options, and rulewood --version gives 
 _NO_MEMORY, _BAD_INPUT, _INTERRUPTED = 1, 2, 130
 
 
-def script() -> NoReturn:
-    """Run a command as the whole process, which may then set what a library must leave alone."""
-    for name in ("SIGTERM", "SIGHUP", "SIGBREAK"):
-        if (number := getattr(signal, name, None)) and signal.getsignal(number) == signal.SIG_DFL:
-            # Leaving by an exception removes temporary files.
-            signal.signal(number, lambda number, _: sys.exit(128 + number))
-    gc.set_threshold(100_000)  # importing makes many objects, and no garbage
-    if sys.argv[1:] and sys.argv[1] in COMMANDS:
-        _keep_pandas_from_arrow()
-    status = main()
-    gc.freeze()  # nothing is gained by collecting on the way out
-    sys.exit(status)
-
-
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run one command, and return its exit status."""
+    """Run one command, and return its exit status. Without `argv` it takes itself for the whole process."""
     _prepare_output()
     # This closes last, when no traceback holds an index open: Windows cannot remove one that is.
     with ExitStack() as cleanup:
         try:
+            if argv is None:
+                _prepare_process()
             _run(sys.argv[1:] if argv is None else list(argv), cleanup)
             sys.stdout.flush()
             return 0
@@ -108,11 +96,18 @@ def _run(argv: list[str], cleanup: ExitStack) -> None:
         run(command)
 
 
-def _keep_pandas_from_arrow() -> None:
-    """pyarrow looks for pandas once, at its first conversion, and importing it takes longer than a small job."""
-    if "pandas" not in sys.modules:
+def _prepare_process() -> None:
+    for name in ("SIGTERM", "SIGHUP", "SIGBREAK"):
+        if (number := getattr(signal, name, None)) and signal.getsignal(number) == signal.SIG_DFL:
+            # Leaving by an exception removes temporary files.
+            signal.signal(number, lambda number, _: sys.exit(128 + number))
+    # Importing makes many objects and no garbage, and nothing is gained by collecting on the way out.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    if sys.argv[1:] and sys.argv[1] in COMMANDS and "pandas" not in sys.modules:
         import pyarrow as pa
 
+        # pyarrow looks for pandas once, at its first conversion. That import takes longer than a small job.
         sys.modules["pandas"] = None  # type: ignore[assignment]
         pa.array([0])
         del sys.modules["pandas"]
