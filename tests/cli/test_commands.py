@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import re
 import shlex
 import sys
 from pathlib import Path
@@ -10,7 +11,7 @@ import pyarrow.compute as pc
 import pytest
 
 import rulewood as rw
-from rulewood._cli import build_parser
+from rulewood._cli import COMMANDS
 
 pytestmark = pytest.mark.usefixtures("examples")
 
@@ -192,14 +193,18 @@ def test_info(run):
     assert lines == {**rw.info(), "simd_available": ", ".join(rw.info()["simd_available"])}
 
 
-@pytest.mark.parametrize("command", ["assess", "lift", "itemsets", "rules", "index"])
+@pytest.mark.parametrize("command", [name for name in COMMANDS if name != "info"])
+@pytest.mark.slow
 def test_the_examples_in_the_help_run(run, command):
-    week = {"order_id": ["new"], "product": ["tea"], "store": ["north"], "customer": ["new"]}
-    rw.from_log(week, transaction="order_id", item="product", keep=["store", "customer"]).save(
-        "this_week.rwi"
-    )
-    lines = build_parser().commands.choices[command].epilog.splitlines()[1:]
-    assert [run(*shlex.split(line)[1:]).status for line in lines] == [0] * max(len(lines), 2)
+    header, first = Path("orders.csv").read_text().splitlines()[:2]
+    Path("this_week.csv").write_text(f"{header}\n9{first}\n")
+    if command == "predict":
+        run("tree", "deliveries.csv", "--target", "late", "-o", "late.json")
+    lines = re.findall(r"(?m)^  rulewood (.*)", run(command, "--help").out)
+    assert len(lines) >= 2
+    for line in lines:
+        outcome = run(*shlex.split(line))
+        assert outcome.status == 0, (line, outcome.err)
 
 
 @pytest.mark.parametrize("rules", ["written.csv", "written.xlsx", "typed.csv"])

@@ -81,7 +81,7 @@ def test_an_index_is_saved_with_its_transforms(indexed, examples):
         "--absent milk",
     ],
 )
-def test_a_rehearsal_refuses_nothing_that_works(command, options):
+def test_transforms_go_with_a_search(command, options):
     outcome = command(f"rules {LOG} --top 3 {options}")
     assert (outcome.status, outcome.err) == (0, "")
 
@@ -103,8 +103,7 @@ def test_the_advice_on_returns_works(command):
         (f"{LOG} --where amount", "COL OP VALUE"),
         ("b.rwi --drop-items a", "--drop-items applies only"),
         ("b.rwi --where a=1", "has none"),
-        ("b.rwi baskets.csv", "save it with rulewood index first"),
-        ("b.rwi c.rwi", "c.rwi does not exist"),
+        ("b.rwi c.rwi", "c.rwi: there is no such file"),
     ],
 )
 def test_refusals(command, line, message):

@@ -7,9 +7,9 @@ LOG = 'order,item,"store, region",week\n1,a,N,1\n1,b,N,1\n2,a,S,1\n'
 
 
 @pytest.mark.parametrize(
-    ("typed", "ending"), [("store, region", 'n,"store, region"'), ('"store, region",week', 'region",week')]
+    ("typed", "ending"), [('"store, region"', 'n,"store, region"'), ('"store, region",week', 'region",week')]
 )
-def test_a_comma_parts_columns_unless_it_is_in_a_name(tmp_path, capfd, typed, ending):
+def test_a_comma_parts_columns_unless_it_is_quoted(tmp_path, capfd, typed, ending):
     (tmp_path / "log.csv").write_text(LOG)
     shape = ["--transaction", "order", "--item", "item", "--group-by", typed]
     assert main(["assess", str(tmp_path / "log.csv"), "a => b", *shape]) == 0

@@ -35,7 +35,6 @@ def assert_refused(outcome, message):
         ("rules absent.csv --min-support 0.1 --min-count 3", "not allowed with"),
         ("rules absent.csv --min-count 3 --rank-by lift", "--rank-by applies only with --top"),
         ("rules absent.csv --top 0", "--top must be"),
-        ("rules absent.csv --top 5 --rank-by lift", "--min-support"),
         ("rules absent.csv --top 5 --n-jobs 0", "--n-jobs must be"),
         ("rules absent.csv --top 5 --sort lifts", "Did you mean 'lift'"),
         ("rules absent.csv --top 5 --measures zang", "Did you mean 'zhang'"),
@@ -57,12 +56,11 @@ def assert_refused(outcome, message):
         ("assess absent.csv rules.txt --correction best", "--correction must be"),
         ("assess absent.csv rules.txt --seed 1", "only with --intervals"),
         ("assess absent.csv rules.txt --group-by store", "only with a log"),
-        (f"assess absent.csv rules.txt {LOG} --group-by store --improvement", "--group-by"),
         ("assess absent.csv lost.txt", "lost.txt"),
         ("assess - -", "only once"),
         ("compare absent.csv absent.csv rules.txt --alpha 2", "--alpha must be"),
         ("index absent.csv -o .", "folder"),
-        ("mine absent.csv", "invalid choice"),
+        ("mine absent.csv", "there is no command mine"),
     ],
 )
 def test_bad_options_are_refused_before_the_data_is_read(run, command, message):
@@ -73,6 +71,8 @@ def test_bad_options_are_refused_before_the_data_is_read(run, command, message):
     ("command", "message"),
     [
         ("rules absent.csv --top 5", "absent.csv"),
+        ("rules baskets.csv --top 5 --rank-by lift", "--min-support"),
+        (f"assess orders.csv rules.txt {LOG} --group-by store --improvement", "--group-by"),
         ("rules orders.csv --top 5 --transaction order --item product", "Did you mean 'order_id'"),
         ("rules baskets.csv --min-count 1 --max-results 10", "--max-size"),
         ("rules baskets.csv --top 5 --encoding klingon", "klingon"),
@@ -87,16 +87,9 @@ def test_bad_input_is_one_message(run, command, message):
     assert_refused(run(*shlex.split(command)), message)
 
 
-def test_an_index_takes_no_shape_and_no_company(run):
+def test_an_index_takes_no_shape(run):
     rw.from_baskets("baskets.csv").save("b.rwi")
     assert_refused(run("rules", "b.rwi", "--top", 5, "--onehot"), "saved index")
-    assert_refused(run("rules", "baskets.csv", "b.rwi", "--top", 5), "rulewood index first")
-
-
-def test_a_log_read_as_baskets_is_noticed(run):
-    said = run("rules", "orders.csv", "--top", 5).err
-    assert "--transaction" in said
-    assert "--item" in said
 
 
 def test_a_missing_extra_is_named(run, monkeypatch):
@@ -166,16 +159,29 @@ def test_output_that_is_closed_or_cannot_encode_an_item(monkeypatch):
     assert rb"th\xe9" in terminal.buffer.getvalue()
 
 
-def test_help_loads_nothing_heavy():
-    program = (
-        "import sys; sys.argv = ['rulewood', 'rules', '--help']\n"
-        "from rulewood._cli import main; main(); print('loaded', *sys.modules)"
-    )
-    help_text, _, loaded = subprocess.check_output([sys.executable, "-c", program], text=True).partition(
-        "loaded "
-    )
-    assert "examples:" in help_text
-    assert not {"numpy", "pyarrow", "sklearn", "matplotlib"} & set(loaded.split())
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("line", "also"),
+    [
+        ("--help", {"numpy", "pyarrow"}),
+        ("discover orders.csv", set()),
+        ("tree deliveries.csv --target late", set()),
+    ],
+)
+def test_a_command_loads_nothing_heavy_that_it_does_not_need(line, also):
+    program = "import sys; from rulewood._cli import main; print('loaded', main(), *sys.modules)"
+    printed = subprocess.check_output([sys.executable, "-c", program, *line.split()], text=True)
+    status, *loaded = printed.rpartition("loaded ")[2].split()
+    assert status == "0"
+    assert not {"pandas", "joblib", "scipy", "sklearn", "matplotlib", *also} & set(loaded)
+
+
+@pytest.mark.slow
+def test_a_pipe_gets_utf8_whatever_the_locale():
+    Path("t.csv").write_text("city,y\n" + "Łódź,a\nOslo,b\n" * 9, encoding="utf-8")
+    command = [*COMMAND, "tree", "t.csv", "--target", "y", "--dialect", "sqlite"]
+    environment = {**os.environ, "LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    assert "'Łódź'".encode() in subprocess.check_output(command, env=environment)
 
 
 @pytest.mark.slow

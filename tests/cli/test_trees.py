@@ -1,5 +1,7 @@
 import csv
 import io
+import re
+import sys
 
 import numpy as np
 import pytest
@@ -7,7 +9,7 @@ import xlsxwriter
 
 import rulewood as rw
 from rulewood._cli import main
-from rulewood._cli.commands.tree_rows import held_out
+from rulewood._cli.tree_rows import held_out
 
 TABLE = "sky,heat,play,hours\n" + "sun,20,yes,9\nsun,31,no,1\nrain,?,yes,5\nrain,NA,yes,5\n" * 5 + "fog,9,,\n"
 
@@ -52,7 +54,7 @@ def test_regression_reports_its_error(run):
     [
         ("--target plays", "Did you mean 'play'"),
         ("--target play --features play,sky", "cannot be a feature"),
-        ("--target play --algorithm id3 --group-values", "--group-values is for --algorithm c45"),
+        ("--target play --algorithm id3 --group-values", "--group-values applies only with --algorithm c45"),
         ("--target play --algorithm sdr", "needs numbers"),
         ("--target play --test-size 1", "--test-size must be below 1"),
         ("--target play -o t.csv", "overwritten"),
@@ -80,7 +82,9 @@ def test_student_grades_from_a_workbook(run, shared):
         for at, name in enumerate(table.column_names):
             sheet.write_column(0, at, [name, *table[name].to_pylist()])
     features = "--features sex,guardian,studytime,paid"
-    status, out, _ = run(f"tree grades.xlsx --target G3 {features} --group-values --plot tree.png")
+    status, out, _ = run(
+        f"tree grades.xlsx --target G3 {features} --algorithm c45 --group-values --plot tree.png"
+    )
     assert status == 0
     assert "C45Classifier for G3, grown on 454 rows" in out
     matrix = [line.split() for line in out.partition("actual \\ predicted")[2].splitlines()]
@@ -103,7 +107,7 @@ def test_text_stays_text_in_a_file_where_it_looks_like_something_else(run, tmp_p
     (tmp_path / "some.csv").write_text("code,y\n" + lines)
     run("tree all.csv --target y --algorithm id3 --test-size 0 -o m.json")
     _, out, err = run("predict m.json some.csv")
-    assert out.split()[1:] == [f"{cells[0]},1.0,1.0", f"{cells[1].strip('?')},1,1"]
+    assert out.split()[1:] == [f"{cells[0]},1.0,1.0", f"{cells[1]},1,1"]
     assert "(2 of 2)" in err
 
 
@@ -129,10 +133,61 @@ def test_the_baseline_and_recall_unmask_a_tree_that_always_says_no(run, late):
     _, out, _ = run(f"{late} --max-depth 0")
     assert "accuracy 80.0% (48 of 60); majority baseline 80.0% (always no)" in out
     assert "recall: no 100.0%, yes 0.0%" in out
-    assert out.startswith("C45Classifier")
-    assert "--algorithm tree" in out
-    assert "--algorithm" not in run(f"{late} --algorithm c45")[1]
-    assert "--algorithm model" in run("tree late.csv --target minutes")[1]
+
+
+def test_the_target_chooses_the_algorithm_and_no_flag_does(run, late):
+    assert run(late)[1].startswith("TreeClassifier")
+    assert run("tree late.csv --target minutes")[1].startswith("ModelTreeRegressor")
+    status, _, err = run("tree late.csv --target minutes --pruning-confidence 0.1")
+    assert status == 2
+    assert "--pruning-confidence applies only with --algorithm tree or rules or c45, not model" in err
+
+
+def test_counts_stand_for_repeated_rows(run, tmp_path):
+    rows = {"sun,no": 60, "sun,yes": 5, "rain,yes": 30, "rain,no": 4, "fog,no": 0}
+    (tmp_path / "few.csv").write_text("sky,late,n\n" + "".join(f"{row},{n}\n" for row, n in rows.items()))
+    (tmp_path / "all.csv").write_text("sky,late\n" + "".join(f"{row}\n" * n for row, n in rows.items()))
+    counted = "tree few.csv --target late --counts n"
+    assert run(f"{counted} --test-size 0") == run("tree all.csv --target late --test-size 0")
+    assert (
+        "On 99 rows, by 5-fold cross-validation: accuracy 90.9% (90 of 99)" in run(f"{counted} --folds 5")[1]
+    )
+    grown, tested = map(int, re.search(r"(?s)grown on (\d+).*On (\d+) test", run(counted)[1]).groups())
+    assert grown + tested == 99
+    assert 15 < tested < 45
+    assert "needs whole numbers" in run("tree few.csv --target late --counts sky")[2]
+
+
+def test_sql_for_the_probability_of_a_class(run, late):
+    out = run(f"{late} --dialect sqlite --probability-of yes -o m.json")[1]
+    assert rw.load("m.json").to_sql(dialect="sqlite", probability_of="yes") in out
+
+
+def test_columns_are_copied_as_they_were_typed(run, late, tmp_path):
+    lines = [
+        "sky,km,phone,version,code,n,x",
+        "sun,1.50,+4917012345,1.10,12E3,7,-1e5",
+        "rain,3,+49 170,1.2,007,8,-.5",
+    ]
+    (tmp_path / "new.csv").write_text("\n".join(lines))
+    run(f"{late} -o m.json")
+    assert [line.rpartition(",")[0] for line in run("predict m.json new.csv")[1].splitlines()] == lines
+    run("predict m.json new.csv -o out.parquet")
+    first = list(rw.read_table("out.parquet").to_pylist()[0].values())
+    assert first[:-1] == ["sun", 1.5, "+4917012345", "1.10", "12E3", 7, "-1e5"]
+
+
+def test_labels_that_are_no_class_of_the_model_are_not_scored_in_silence(run, late, tmp_path):
+    (tmp_path / "new.csv").write_text("sky,km,late\nsun,8,no.\nrain,3,yes.\n")
+    run(f"{late} -o m.json")
+    err = run("predict m.json new.csv")[2]
+    assert "in 2 of 2 rows, late is no class of the model, such as 'no.' (did you mean 'no'?)" in err
+    assert "accuracy" not in err
+
+
+def test_a_terminal_is_told_the_kind_of_each_column(run, late, monkeypatch):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    assert run(late)[2] == "rulewood: read 200 rows; categories: sky, late; numbers: km, minutes.\n"
 
 
 @pytest.mark.parametrize(
@@ -160,7 +215,7 @@ def test_the_recommended_classifiers(run, late, options, name, parameters):
 
 
 def test_folds_test_on_rows_that_the_tree_did_not_see(run, late):
-    command = "tree late.csv --target km --features minutes --min-cv 0 --min-samples-split 2"
+    command = "tree late.csv --target km --features minutes --algorithm sdr --min-cv 0 --min-samples-split 2"
     assert "RMSE 0 " in run(f"{command} --test-size 0")[1]
     assert float(run(f"{command} --folds 3")[1].partition("RMSE ")[2].split()[0]) > 1
 
@@ -176,7 +231,7 @@ def test_a_model_tree_with_its_sql_and_equations(run, tmp_path):
 def test_a_shared_row_is_explained_in_one_cell(run, tmp_path):
     (tmp_path / "s.csv").write_text("x,y\n" + "p,y\n" * 3 + "q,n\n" * 2)
     (tmp_path / "new.csv").write_text("x,z\np,1\n,2\n")
-    run("tree s.csv --target y --no-prune --test-size 0 -o m.json")
+    run("tree s.csv --target y --algorithm c45 --no-prune --test-size 0 -o m.json")
     rows = csv.DictReader(io.StringIO(run("predict m.json new.csv --explain")[1]))
     assert [row["conditions"] for row in rows] == ["x=p", "60% y: x=p; 40% n: x=q"]
 
@@ -184,7 +239,7 @@ def test_a_shared_row_is_explained_in_one_cell(run, tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ("--algorithm c45 --trials 3", "--trials is for --algorithm tree, not c45"),
+        ("--algorithm c45 --trials 3", "--trials applies only with --algorithm tree, not c45"),
         ("--class-weight yess=2", "Did you mean 'yes'"),
         ("--class-weight yes", "CLASS=WEIGHT"),
         ("--costs yes=2", "TRUE:PREDICTED=COST"),
@@ -192,7 +247,8 @@ def test_a_shared_row_is_explained_in_one_cell(run, tmp_path):
         ("--folds 201", "number of rows"),
         ("--folds 3 --test-size 0.2", "not allowed with"),
         ("--algorithm rules --gains", "single tree"),
-        ("--sql late.csv", "overwritten"),
+        ("--sql late.csv --dialect sqlite", "overwritten"),
+        ("--sql late.sql", "--sql applies only with --dialect"),
     ],
 )
 def test_bad_options_of_the_recommended_algorithms(run, late, options, message):

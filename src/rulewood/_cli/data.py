@@ -28,7 +28,9 @@ from rulewood._runtime.errors import InputError
 from rulewood._transactions.index_file import is_index
 from rulewood._transactions.transactions import Transactions
 
-DATA = "Files, a folder, saved indexes, or - for standard input. A log with a row per item, or a basket a line."
+DATA = (
+    "Files, a folder, saved indexes, or - for standard input. A log with a row per item, or a basket a line."
+)
 
 _LOG = "a log (--transaction COL --item COL)"
 _SHAPES: dict[Call, str] = {
@@ -60,7 +62,9 @@ def add_flags(command: Command) -> None:
     command.offer("baskets", rw.from_baskets)
     command.flag("other shapes", "onehot", bool, "DATA has a yes/no column for each item.", False)
     command.offer("other shapes", rw.from_onehot)
-    command.flag("other shapes", "table", bool, "DATA has a record a row, giving items like colour=red.", False)
+    command.flag(
+        "other shapes", "table", bool, "DATA has a record a row, giving items like colour=red.", False
+    )
     command.offer("other shapes", rw.from_table)
     own = {name: f"item_{name}" for name in ("sheet", "header", "skip_rows")}
     command.offer("items", Transactions.with_items, source="item_table", item="item_id", **own)
@@ -69,14 +73,20 @@ def add_flags(command: Command) -> None:
     later = {name: f"next_{name}" for name in ("by", "time", "within", "new_only")}
     command.offer("later trips", Transactions.with_next, **later)
     reword = command.reword
-    reword("transaction", "COL", "A log's column of ids, or several as a,b. Found by itself if plainly named.")
+    reword(
+        "transaction", "COL", "A log's column of ids, or several as a,b. Found by itself if plainly named."
+    )
     reword("item", "COL", "A log's column of items. Found by itself if plainly named.")
     reword("item_table", "FILE", "A table with a row per item, and its attributes.")
     reword("roll_up", "COL", "Use the values of this item attribute as the items.")
     reword("absent", "A,B", "Add the item !A to each transaction without A.")
     reword("next_within", "SPAN", "Such as 30d, 2w, 12h or a number; by default the next trip only.", _span)
-    reword("bins", "BINS", "How to cut numbers: mdl, a number of bins, or COL=CUT,CUT for each column.", _bins)
-    meaning = 'Only what passes, such as "amount > 0". OP is =, !=, <, <=, > or >=; repeat the flag for "and".'
+    reword(
+        "bins", "BINS", "How to cut numbers: mdl, a number of bins, or COL=CUT,CUT for each column.", _bins
+    )
+    meaning = (
+        'Only what passes, such as "amount > 0". OP is =, !=, <, <=, > or >=; repeat the flag for "and".'
+    )
     reword("where", '"COL OP VALUE"', meaning, Comparisons.parse)
     command.checks.append(partial(_check, command))
 
@@ -86,7 +96,9 @@ def read(command: Command, *, context: bool = False, bounded: bool = False) -> T
     sources = command.files["DATA"]
     refuse_reading_flags(command, sources)
     out = temporary_file(command) if bounded and _is_large(sources) else None
-    return transformed(command, joined(command, sources, command.given.get("where"), context=context, out=out))
+    return transformed(
+        command, joined(command, sources, command.given.get("where"), context=context, out=out)
+    )
 
 
 def joined(
@@ -127,7 +139,9 @@ def indexes(sources: Iterable[str]) -> list[str]:
 
 def filtered(command: Command, db: Transactions, where: Comparisons, name: str) -> Transactions:
     if not db._kept_names:
-        raise InputError(f"a condition filters an index by its kept columns, but {name} has none. Use --keep.")
+        raise InputError(
+            f"a condition filters an index by its kept columns, but {name} has none. Use --keep."
+        )
     tested = [position for _, position in where.columns(db._kept_names, f"the kept columns of {name}")]
     return db.filter(passes(where, db.attributes.select(tested)), **command.chosen("n_jobs", "progress"))
 
@@ -138,7 +152,9 @@ def described(db: Transactions) -> Transactions:
         counts, labels = db._item_counts, db._vocabulary.labels
         commonest = np.argsort(-counts, kind="stable")[:3].tolist()
         listed = ", ".join(f"{printable(str(labels[at].as_py())):.40} ({counts[at]:,})" for at in commonest)
-        say(f"read {len(db):,} transactions of {len(counts):,} items{listed and '; the commonest: '}{listed}.")
+        say(
+            f"read {len(db):,} transactions of {len(counts):,} items{listed and '; the commonest: '}{listed}."
+        )
     return db
 
 
@@ -181,7 +197,9 @@ def patterns(command: Command, argument: str, kind: type[PatternTable]) -> Parse
 def temporary_file(command: Command, beside: str | None = None) -> str:
     """A path that is removed when the command ends, however it does."""
     parent = beside and os.path.dirname(os.path.realpath(beside))
-    folder = TemporaryDirectory(prefix=".rulewood" if beside else "rulewood", dir=parent, ignore_cleanup_errors=True)
+    folder = TemporaryDirectory(
+        prefix=".rulewood" if beside else "rulewood", dir=parent, ignore_cleanup_errors=True
+    )
     command.cleanup.enter_context(folder)
     command.cleanup.callback(gc.collect)  # Windows removes no file that is still mapped
     return os.path.join(folder.name, "index.rwi")
@@ -193,7 +211,9 @@ def _check(command: Command) -> None:
     for transform, needed in _TRANSFORMS.items():
         if len(command.chosen(*needed)) < len(needed):
             own = command.flags_of(transform) - command.flags_of(*_SHAPES)
-            command.refuse(own, " and ".join(command.flags[name].shown(with_value=True)[0] for name in needed))
+            command.refuse(
+                own, " and ".join(command.flags[name].shown(with_value=True)[0] for name in needed)
+            )
 
 
 def _read_files(
@@ -207,9 +227,13 @@ def _read_files(
     **overrides: Any,
 ) -> Transactions:
     given = command.given
-    shape: Call = rw.from_onehot if given.get("onehot") else rw.from_table if given.get("table") else rw.from_baskets
+    shape: Call = (
+        rw.from_onehot if given.get("onehot") else rw.from_table if given.get("table") else rw.from_baskets
+    )
     log: dict[str, Any] = {}
-    if shape is rw.from_baskets and not command.chosen(*command.flags_of(shape) - command.flags_of(rw.from_log)):
+    if shape is rw.from_baskets and not command.chosen(
+        *command.flags_of(shape) - command.flags_of(rw.from_log)
+    ):
         log = (_log_options(rw.load(like)) if like else {}) | command.options(rw.from_log)
         if not {"transaction", "item"} <= log.keys():
             files = [rereadable(path) if path == "-" or os.path.exists(path) else path for path in files]
@@ -218,7 +242,10 @@ def _read_files(
         shape = rw.from_log
     command.refuse_unused([shape], _SHAPES)
     source = files[0] if len(files) == 1 else files
-    named = {flag: [name for name in command.listed(flag) if not _is_no_column(flag, name)] for flag in _NAMING_KEPT}
+    named = {
+        flag: [name for name in command.listed(flag) if not _is_no_column(flag, name)]
+        for flag in _NAMING_KEPT
+    }
     if shape is not rw.from_log:
         command.refuse([*filter(named.get, named), "before", "after"], f"{_LOG} or the saved index of one")
         db = command.call(shape, source, **overrides)

@@ -143,7 +143,9 @@ class Flag:
             return self.negation if value is False else self.word
         if isinstance(value, Mapping):
             return " ".join(self.typed(f"{key}={_joined(entry)}") for key, entry in value.items())
-        text = "none" if value is None else _joined([value] if list in self.kinds and _is_one(value) else value)
+        text = (
+            "none" if value is None else _joined([value] if list in self.kinds and _is_one(value) else value)
+        )
         text = text.replace("\t", r"\t").replace("\n", r"\n")
         if re.search(r'["$`%]|!(?!=)', text):
             text = "'" + text.replace("'", r"'\''") + "'"
@@ -207,7 +209,9 @@ class Command:
             if name := renamed.get(keyword, keyword if is_option else None):
                 self._offered[call][keyword] = name
                 default = None if parameter.default is parameter.empty else parameter.default
-                self.flag(_GROUPS.get(name, group), name, parameter.annotation, described.get(keyword, ""), default)
+                self.flag(
+                    _GROUPS.get(name, group), name, parameter.annotation, described.get(keyword, ""), default
+                )
 
     def reword(self, name: str, metavar: str, help: str, parse: Parse | None = None) -> None:
         """For an option that the command line takes in another form than Python does."""
@@ -275,7 +279,9 @@ class Command:
     def refuse_unused(self, used: Iterable[Call], others: Mapping[Call, str]) -> None:
         """Refuse a flag that only calls which are not made take. `others` says what brings each about."""
         for name in self.flags_of(*others) - self.flags_of(*used):
-            self.refuse([name], " or ".join(how for call, how in others.items() if name in self.flags_of(call)))
+            self.refuse(
+                [name], " or ".join(how for call, how in others.items() if name in self.flags_of(call))
+            )
 
     def refuse_together(self, *names: str) -> None:
         if len(words := [self.flags[name].word for name in self.chosen(*names)]) > 1:
@@ -302,7 +308,9 @@ class Command:
         for name, flag in self.flags.items():
             add = partial(parser.add_argument, dest=name)
             words = ("--" + name.replace("_", "-"), *_OTHER_SPELLINGS.get(name, ()))
-            add(*words, action="append") if flag.takes_value else add(*words, action="append_const", const=True)
+            add(*words, action="append") if flag.takes_value else add(
+                *words, action="append_const", const=True
+            )
             if bool in flag.kinds:
                 add(flag.negation, action="append_const", const=False)
         return parser
@@ -313,7 +321,9 @@ class Command:
 
         def entry(head: str, text: str) -> str:
             first, rest = f"  {head:<22}  ", " " * 26
-            return textwrap.fill(text, width, initial_indent=first, subsequent_indent=rest, break_on_hyphens=False)
+            return textwrap.fill(
+                text, width, initial_indent=first, subsequent_indent=rest, break_on_hyphens=False
+            )
 
         def described(flag: Flag) -> str:
             return entry(", ".join(flag.shown(with_value=True)), self._explained(flag, in_full=in_full))
@@ -323,7 +333,9 @@ class Command:
         lines += [self._about, "", *(entry(name.rstrip("."), text) for name, text in self._arguments.items())]
         lines += [described(self.flags[name]) for name in main]
         groups: dict[str, list[Flag]] = {}
-        for flag in sorted(self.flags.values(), key=lambda flag: (flag.name in _GROUPS, flag.group == "running")):
+        for flag in sorted(
+            self.flags.values(), key=lambda flag: (flag.name in _GROUPS, flag.group == "running")
+        ):
             if flag.name not in main:
                 groups.setdefault(flag.group, []).append(flag)
         if groups and not in_full:
@@ -332,7 +344,9 @@ class Command:
             if in_full:
                 lines += ["", f"{group}:", *map(described, flags)]
             else:
-                lines.append(entry(group, " ".join(word for f in flags for word in f.shown(with_value=False))))
+                lines.append(
+                    entry(group, " ".join(word for f in flags for word in f.shown(with_value=False)))
+                )
         return "\n".join(lines).rstrip()
 
     def _explained(self, flag: Flag, *, in_full: bool) -> str:
@@ -341,7 +355,10 @@ class Command:
 
         text = re.sub(r"`+([^`]+)`+", as_flag, flag.help if in_full else _first_sentence(flag.help))
         text = re.sub(r"\bNone\b", "none", text)
-        if any(str(choice) not in text for choice in filter(None, flag.choices)) and not flag.kinds & {str, list}:
+        if any(str(choice) not in text for choice in filter(None, flag.choices)) and not flag.kinds & {
+            str,
+            list,
+        }:
             text += f" One of: {' '.join(filter(None, flag.choices))}."
         if flag.default not in (None, ()) and not isinstance(flag.default, bool):
             text += f" (default: {flag.default})"

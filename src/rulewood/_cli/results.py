@@ -35,7 +35,9 @@ def add_output_flags(command: Command) -> None:
     """-o for a table. Every command that writes a file checks it against those that it reads."""
     help = f"Write {', '.join(SUFFIXES[:-1])} or an .html report; may be repeated. By default the rows are printed."
     command.flag("results", "output", list[str], help)
-    command.reword("output", "FILE", help, lambda paths: [p if p == "-" else _writable(p, SUFFIXES) for p in paths])
+    command.reword(
+        "output", "FILE", help, lambda paths: [p if p == "-" else _writable(p, SUFFIXES) for p in paths]
+    )
     command.flag("results", "title", str, "The heading of an .html report.").metavar = "TEXT"
     command.checks += [partial(check_files, command), partial(_check_title, command)]
 
@@ -44,7 +46,9 @@ def add_table_flags(command: Command, plotted: str) -> None:
     """Those of a result that sorts, such as itemsets."""
     add_output_flags(command)
     command.flag("results", "measures", list[str], "Further measures to show.")
-    command.flag("results", "sort", list[str], "Measures or columns to sort by, highest first.").metavar = "A,B"
+    command.flag(
+        "results", "sort", list[str], "Measures or columns to sort by, highest first."
+    ).metavar = "A,B"
     command.flag("results", "ascending", bool, "Sort lowest first.", False)
     add_plot_flag(command, plotted)
     command.checks.append(partial(_check_arrangement, command))
@@ -65,16 +69,22 @@ def check_files(command: Command, appended: Collection[str] = ()) -> None:
         raise InputError("standard input can be read only once, so only one file may be given as -.")
     for folder in filter(os.path.isdir, sources):
         for path in (path for path in outputs if would_be_read(path, folder)):
-            raise InputError(f"{path} lies among the data of {folder}, which it would change. Write it elsewhere.")
+            raise InputError(
+                f"{path} lies among the data of {folder}, which it would change. Write it elsewhere."
+            )
     inputs = [path for path in files_read(sources) if path not in appended]
     refuse_overwriting(inputs, outputs)
     with suppress(OSError):  # Standard output need not be a file.
         printed = os.fstat(sys.stdout.fileno())
-        for path in (path for path in filter(os.path.isfile, inputs) if os.path.samestat(os.stat(path), printed)):
+        for path in (
+            path for path in filter(os.path.isfile, inputs) if os.path.samestat(os.stat(path), printed)
+        ):
             raise InputError(f"standard output goes to {path}, which is read as data. Write it elsewhere.")
 
 
-def refuse_misspelt_measures(command: Command, measures: Collection[str], columns: Iterable[str] = ()) -> None:
+def refuse_misspelt_measures(
+    command: Command, measures: Collection[str], columns: Iterable[str] = ()
+) -> None:
     """Before a long read. Which columns the result has is not known yet, so only a near miss is refused."""
     known = {*measures, *columns, *command.listed("group_by")}
     for flag in ("measures", "sort", *(f"plot_{axis}" for axis in _AXES)):

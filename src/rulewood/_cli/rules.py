@@ -70,8 +70,8 @@ def rules(command: Command) -> None:
 
 def itemsets(command: Command) -> None:
     """examples:
-      rulewood itemsets baskets.csv --min-support 0.05 --sort count
-      rulewood itemsets baskets.csv --min-count 20 --kind closed -o itemsets.parquet
+    rulewood itemsets baskets.csv --min-support 0.05 --sort count
+    rulewood itemsets baskets.csv --min-count 20 --kind closed -o itemsets.parquet
     """
     command.argument("DATA...", data.DATA)
     command.offer("search", rw.mine_itemsets)
@@ -87,9 +87,9 @@ def itemsets(command: Command) -> None:
 
 def assess(command: Command) -> None:
     """examples:
-      rulewood assess baskets.csv rules.txt --measures kulczynski --sort lift
-      rulewood assess baskets.csv rules.txt --significance --intervals -o report.html
-      rulewood assess orders.csv rules.txt --group-by store --value amount
+    rulewood assess baskets.csv rules.txt --measures kulczynski --sort lift
+    rulewood assess baskets.csv rules.txt --significance --intervals -o report.html
+    rulewood assess orders.csv rules.txt --group-by store --value amount
     """
     command.argument("DATA...", data.DATA)
     command.argument("RULES", _RULES)
@@ -111,8 +111,8 @@ def assess(command: Command) -> None:
 
 def lift(command: Command) -> None:
     """examples:
-      rulewood lift baskets.csv itemsets.txt
-      rulewood lift baskets.csv itemsets.txt -q 3 --sort generalized_lift
+    rulewood lift baskets.csv itemsets.txt
+    rulewood lift baskets.csv itemsets.txt -q 3 --sort generalized_lift
     """
     command.argument("DATA...", data.DATA)
     command.argument("ITEMSETS", "A file with a set like {a, b} on each line, or a table of itemsets.")
@@ -138,7 +138,9 @@ def compare(command: Command) -> None:
     command.offer("comparing", rw.compare)
     for name, side in (("before", "A"), ("after", "B")):
         command.flag("comparing", name, str, "")
-        command.reword(name, '"COL OP VALUE"', f"A condition as for --where, on {side} alone.", Comparisons.parse)
+        command.reword(
+            name, '"COL OP VALUE"', f"A condition as for --where, on {side} alone.", Comparisons.parse
+        )
     data.add_flags(command)
     results.add_rule_flags(command)
     command.parse("before", "after", "measure", "output", *_LOG)
@@ -148,9 +150,9 @@ def compare(command: Command) -> None:
 
 def recommend(command: Command) -> None:
     """examples:
-      rulewood rules baskets.csv --min-support 0.01 --max-size 2 -o pairs.parquet
-      rulewood recommend pairs.parquet baskets.csv -k 3 -o offers.csv
-      rulewood recommend pairs.parquet baskets.csv --evaluate
+    rulewood rules baskets.csv --min-support 0.01 --max-size 2 -o pairs.parquet
+    rulewood recommend pairs.parquet baskets.csv -k 3 -o offers.csv
+    rulewood recommend pairs.parquet baskets.csv --evaluate
     """
     command.argument("RULES", "A table of rules with their counts, as -o writes one.")
     command.argument("DATA...", data.DATA)
@@ -173,8 +175,8 @@ def recommend(command: Command) -> None:
 
 def matches(command: Command) -> None:
     """examples:
-      rulewood matches baskets.csv rules.txt
-      rulewood matches orders.csv rules.txt --transaction customer --item product --part missed -o targets.xlsx
+    rulewood matches baskets.csv rules.txt
+    rulewood matches orders.csv rules.txt --transaction customer --item product --part missed -o targets.xlsx
     """
     from rulewood._assessment.matches import listed_matches
 
@@ -218,7 +220,9 @@ def index(command: Command) -> None:
         _refuse_losses(command, alone=len(appended) == len(sources))
     join = partial(data.joined, command, sources, command.given.get("where"), spared=appended, context=True)
     if data.wants_transforms(command):
-        data.transformed(command, join(out=data.temporary_file(command, out))).save(out, **command.chosen("progress"))
+        data.transformed(command, join(out=data.temporary_file(command, out))).save(
+            out, **command.chosen("progress")
+        )
     else:
         join(out=out)
     db = rw.load(out)
@@ -246,9 +250,13 @@ def _asked_statistics(command: Command, call: Call) -> list[Call]:
         statistic
         for statistic, name in statistics.items()
         if command.given.get(name)
-        or command.chosen(*command.flags_of(statistic) - command.flags_of(call, *statistics.keys() - {statistic}))
+        or command.chosen(
+            *command.flags_of(statistic) - command.flags_of(call, *statistics.keys() - {statistic})
+        )
     ]
-    command.refuse_unused([call, *asked], {each: command.flags[name].word for each, name in statistics.items()})
+    command.refuse_unused(
+        [call, *asked], {each: command.flags[name].word for each, name in statistics.items()}
+    )
     return asked
 
 

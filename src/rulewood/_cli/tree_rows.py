@@ -42,7 +42,9 @@ class Labelled:
         if not (chosen := chosen or [name for name in table.column_names if name not in roles]):
             raise InputError(f"the table has no column but the target, {target!r}.")
         if kinds.is_numeric(table[target].type) and (rows := np.isinf(kinds.numbers(table[target]))).any():
-            raise InputError(f"{target!r} is infinite in row {rows.argmax() + 1:,} of the data. Empty that cell.")
+            raise InputError(
+                f"{target!r} is infinite in row {rows.argmax() + 1:,} of the data. Empty that cell."
+            )
         repeats = _repeats(table, found("counts", counts)) if counts else None
         every = cls(table.select(chosen), table.select([target]), repeats)
         if not len(labelled := every.part(every.repeats * ~missing_targets(table[target]))):
@@ -93,7 +95,9 @@ class Labelled:
             yield self.part(repeats - held), self.part(held)
 
     def _strata(self, stratified: bool) -> Array:
-        return kinds.categories(self.y.column(0), "y").codes if stratified else np.zeros(len(self.y), np.int32)
+        return (
+            kinds.categories(self.y.column(0), "y").codes if stratified else np.zeros(len(self.y), np.int32)
+        )
 
 
 def held_out(strata: Array, share: float, seed: int) -> Bools:
@@ -129,7 +133,9 @@ class Scores:
         """Each row is predicted by a model like the fitted one, grown without the row's fold."""
         # The fit on all rows has given the same warnings.
         with warnings.catch_warnings(action="ignore", category=RulewoodWarning):
-            parts = [cls.of(training.fit(type(model)(**model._parameters())), test) for training, test in folds]
+            parts = [
+                cls.of(training.fit(type(model)(**model._parameters())), test) for training, test in folds
+            ]
         return cls(
             model,
             np.concatenate([part.predicted for part in parts]),
@@ -159,7 +165,9 @@ class Scores:
         """Each class's recall, and the confusion matrix: a line for each actual class."""
         labels = [printable(label) for label in self.model._model.class_labels]
         if (n := len(labels)) > _MOST_LISTED_CLASSES:
-            return f"Recall and the confusion matrix are not shown for more than {_MOST_LISTED_CLASSES} classes."
+            return (
+                f"Recall and the confusion matrix are not shown for more than {_MOST_LISTED_CLASSES} classes."
+            )
         true, guessed, repeats = self._known()
         counts = np.bincount(true * n + guessed, repeats, n * n).astype(np.int64).reshape(n, n).tolist()
         recalls = [f"{labels[at]} {row[at] / sum(row):.1%}" for at, row in enumerate(counts) if any(row)]

@@ -40,7 +40,9 @@ def tree(command: Command) -> None:
       rulewood tree deliveries.csv --target minutes --sql minutes.sql --dialect duckdb
     """
     _add_tree_flags(command)
-    command.parse("target", "features", "algorithm", "max_depth", "folds", "output", "plot", required=["target"])
+    command.parse(
+        "target", "features", "algorithm", "max_depth", "folds", "output", "plot", required=["target"]
+    )
     _check_tree_flags(command)
     given, table = command.given, described(command.call(rw.read_table, *command.files["TABLE"]))
     rows = Labelled.of(table, given["target"], command.listed("features"), given.get("counts"))
@@ -113,12 +115,20 @@ def described(table: pa.Table) -> pa.Table:
     if sys.stderr.isatty():
         columns: dict[str, list[str]] = {}
         for name, kind in zip(table.column_names, table.schema.types, strict=True):
-            word = "numbers" if kinds.is_numeric(kind) else "times" if pa.types.is_temporal(kind) else "categories"
+            word = (
+                "numbers"
+                if kinds.is_numeric(kind)
+                else "times"
+                if pa.types.is_temporal(kind)
+                else "categories"
+            )
             columns.setdefault(word, []).append(printable(name))
         parts = [f"read {len(table):,} rows"]
         for word, listed in columns.items():
             more = len(listed[_MOST_NAMED_COLUMNS:])
-            parts.append(f"{word}: {', '.join(listed[:_MOST_NAMED_COLUMNS])}{f' and {more:,} more' if more else ''}")
+            parts.append(
+                f"{word}: {', '.join(listed[:_MOST_NAMED_COLUMNS])}{f' and {more:,} more' if more else ''}"
+            )
         say(f"{'; '.join(parts)}.")
     return table
 
@@ -129,7 +139,9 @@ def _add_tree_flags(command: Command) -> None:
     flag("columns", "target", str, "The column to predict.")
     flag("columns", "features", list[str], "The columns to use; by default all others.")
     flag("columns", "counts", str, "A column that says how often each row occurs, as in a frequency table.")
-    algorithms = "By default tree for classes and model for numbers; rules gives a list of rules; id3, c45 and sdr"
+    algorithms = (
+        "By default tree for classes and model for numbers; rules gives a list of rules; id3, c45 and sdr"
+    )
     flag("growing", "algorithm", Literal[tuple(ALGORITHMS)], f"{algorithms} are the textbook trees.")
     for name, learner in ALGORITHMS.items():
         command.offer("growing" if name == "tree" else f"--algorithm {name}", learner)
@@ -159,7 +171,9 @@ def _check_tree_flags(command: Command) -> None:
         raise InputError("--test-size must be below 1, or no row is left to train on.")
     if "dialect" not in given:
         dialects = ", ".join(command.flags["dialect"].choices)
-        command.refuse(["sql", "probability_of"], f"--dialect, since databases differ. Give one of {dialects}")
+        command.refuse(
+            ["sql", "probability_of"], f"--dialect, since databases differ. Give one of {dialects}"
+        )
     if given.get("algorithm") == "rules" or given.get("trials", 1) > 1:
         command.refuse(["gains"], "a single tree, not a committee or a list of rules")
 
@@ -175,7 +189,9 @@ def _learner(command: Command, rows: Labelled) -> Any:
     if options.get("class_weight") == ["balanced"]:
         options["class_weight"] = "balanced"
     elif "class_weight" in options:
-        entries = _numbered(options["class_weight"], "--class-weight", "CLASS=WEIGHT, such as yes=5, or balanced")
+        entries = _numbered(
+            options["class_weight"], "--class-weight", "CLASS=WEIGHT, such as yes=5, or balanced"
+        )
         classes = _classes(rows)
         options["class_weight"] = {_class(key, classes, "--class-weight"): weight for key, weight in entries}
     if "costs" in options:
@@ -259,10 +275,14 @@ def _say_score(model: Any, table: pa.Table, predicted: Array) -> None:
     with suppress(InputError):
         actual = table[find_column(table.column_names, model._model.target)]
         actual = actual.filter(known := ~missing_targets(actual))
-        strange = actual[:0] if model._model.classes is None else actual.filter(model._class_positions(actual) < 0)
+        strange = (
+            actual[:0] if model._model.classes is None else actual.filter(model._class_positions(actual) < 0)
+        )
         if len(strange):
             label = value_label(strange[0].as_py())
-            near = "".join(f" (did you mean {m!r}?)" for m in near_matches(label, model._model.class_labels)[:1])
+            near = "".join(
+                f" (did you mean {m!r}?)" for m in near_matches(label, model._model.class_labels)[:1]
+            )
             warn(
                 f"in {len(strange):,} of {len(actual):,} rows, {model._model.target} is no class of the model, "
                 f"such as {label!r}{near}. No prediction can match those."
@@ -286,7 +306,10 @@ def _explanations(model: Any, table: pa.Table) -> dict[str, Any]:
         texts = pc.if_else(alone, texts, pc.binary_join_element_wise(percents, "% ", labels, ": ", texts, ""))
         lists = pa.LargeListArray.from_arrays(starts, texts.cast(pa.large_string()).combine_chunks())
         texts = pc.binary_join(lists, pa.scalar("; ", pa.large_string()))
-    return {"conditions": texts, **({"equation": parts["equation"]} if "equation" in parts.column_names else {})}
+    return {
+        "conditions": texts,
+        **({"equation": parts["equation"]} if "equation" in parts.column_names else {}),
+    }
 
 
 def _with_columns(table: pa.Table, added: dict[str, Any]) -> pa.Table:

@@ -7,9 +7,11 @@ import re
 import sys
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 from typing import Any, Literal, NoReturn
 from urllib.parse import unquote
 
@@ -217,6 +219,25 @@ def list_files(source: Any) -> list[str]:
     return files
 
 
+def files_read(paths: Iterable[str]) -> list[str]:
+    """As `list_files`, but it says nothing, and leaves any fault for the reader to find."""
+    return [
+        file for path in paths for file in (_data_among(_candidates(path)) if os.path.isdir(path) else [path])
+    ]
+
+
+def would_be_read(path: str, folder: str) -> bool:
+    """Whether a file written to `path` would be among the data of `folder`, or of a folder that it links to."""
+    found, target = _candidates(folder), Path(os.path.realpath(path))
+    homes = [os.stat(home) for home in {folder, *map(os.path.dirname, found)}]
+    for level in (target, *target.parents[:-1]):
+        if _MARKER.match(level.name):
+            return False
+        if any(map(partial(os.path.samestat, level.parent.stat()), homes)):
+            return not _NO_DATA.fullmatch(target.name) and str(target) in _data_among([*found, str(target)])
+    return False
+
+
 def rereadable(path: str) -> str:
     """A path that can be read more than once: standard input and pipes are taken into memory."""
     if path != "-" and (os.path.isfile(path) or os.path.isdir(path)):
@@ -238,8 +259,7 @@ def _data_files(folder: str) -> list[str]:
     inside = os.path.abspath(folder)
     while re.fullmatch(r"data|.*=.*|\d+", os.path.basename(inside)):  # a part of a table
         _refuse_table_format(inside := os.path.dirname(inside))
-    found = sorted(path for path in _walk(folder) if not _NO_DATA.fullmatch(os.path.basename(path)))
-    files = list(filter(_is_parquet, found)) or list(filter(_is_data, found))
+    files = _data_among(found := _candidates(folder))
     if not files:
         others = f" To read {_some(found, folder)}, give {_their_paths()}." if found else ""
         raise InputError(f"{folder}: this folder holds no Parquet, CSV, text or xlsx file.{others}")
@@ -255,6 +275,14 @@ def _data_files(folder: str) -> list[str]:
             f"To choose the files yourself, give {_their_paths()}."
         )
     return with_partition_values(files, folder)
+
+
+def _candidates(folder: str) -> list[str]:
+    return sorted(path for path in _walk(folder) if not _NO_DATA.fullmatch(os.path.basename(path)))
+
+
+def _data_among(paths: list[str]) -> list[str]:
+    return list(filter(_is_parquet, paths)) or list(filter(_is_data, paths))
 
 
 def _walk(folder: str) -> Iterator[str]:

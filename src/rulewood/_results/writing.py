@@ -80,7 +80,7 @@ def _write_report(table: Table, stream: BinaryIO, title: str | None = None) -> N
 
 # A spreadsheet runs a cell that starts so, unless it is a mere number or sign; an apostrophe keeps it text.
 _FORMULA = r"\s*[-+=@]"
-_HARMLESS = r"^[-+]*$|^[-+]?\d+(\.\d+)?$"
+_HARMLESS = r"^[-+]*$|^[-+]?[.,]?\d[\d., ]*([eE][-+]?\d+)?%?$"
 # The report's download also guards what a spreadsheet would turn into a number or a date (see csv.js).
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _CONVERTED = rf"(?i)[ .(]*\d[\d .,:/%)e+-]*({_MONTH}[\d ,/-]*)?$|{_MONTH}[ /-]?\d[\d ,/-]*$"

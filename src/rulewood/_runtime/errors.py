@@ -110,6 +110,6 @@ def require(module: str, *, extra: str) -> ModuleType:
         package = module.partition(".")[0]
         raise ImportError(
             f"this needs {package}, which comes with rulewood's '{extra}' extra. Install it with: "
-            f"pip install {package}, or from rulewood's folder: pip install \".[{extra}]\"",
+            f'pip install {package}, or from rulewood\'s folder: pip install ".[{extra}]"',
             name=package,
         ) from error

@@ -103,4 +103,6 @@ def _cgroups(controller: str) -> Iterator[tuple[Path, int]]:
     for controllers, group in re.findall(r"(?m)^\d+:(.*?):/(.*)$", _text(_ROOT / "proc/self/cgroup")):
         if not controllers or controller in controllers.split(","):
             mount = _ROOT / "sys/fs/cgroup" / (controller if controllers else "")
-            yield from ((mount / level, 1 if controllers else 2) for level in (Path(group), *Path(group).parents))
+            yield from (
+                (mount / level, 1 if controllers else 2) for level in (Path(group), *Path(group).parents)
+            )
