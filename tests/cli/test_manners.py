@@ -109,7 +109,7 @@ def test_failures_outside_the_input(run, monkeypatch, failure, status, said):
     def fail(*_, **__):
         raise failure
 
-    monkeypatch.setattr(rw, "from_baskets", fail)
+    monkeypatch.setattr("rulewood._cli.data.read", fail)
     outcome = run("rules", "baskets.csv", "--top", 5)
     assert (outcome.status, outcome.err.strip().partition(". ")[0]) == (status, said)
 

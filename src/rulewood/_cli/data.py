@@ -1,4 +1,4 @@
-"""DATA: the transactions that a command works on, in any of their shapes, and the files that it reads beside."""
+"""DATA: the transactions that a command works on, in any of their shapes, and the files beside them."""
 
 import gc
 import os
@@ -256,7 +256,7 @@ def _read_files(
         raise InputError(f"a log needs --{name} COL as well.")
     keep = [log["keep"]] if isinstance(log.get("keep"), str) else log.get("keep", ())
     kept = {folded(name): name for listed in (keep, *named.values()) for name in listed}
-    defaults = {} if context else {"context": False}
+    defaults = {} if context or "context" not in command.flags else {"context": False}
     return rw.from_log(source, **defaults | log | {"keep": list(kept.values()), "where": where, "out": out})
 
 

@@ -5,6 +5,7 @@ import csv
 import inspect
 import io
 import re
+import shlex
 import shutil
 import sys
 import textwrap
@@ -138,21 +139,17 @@ class Flag:
         raise ValueError(f"must be {' or '.join(allowed)}, not {last!r}")
 
     def typed(self, value: object = ...) -> str:
-        """The flag with this value, in a form that every shell reads alike where there is one."""
+        """The flag with this value, as one would type it."""
         if value is ... or isinstance(value, bool):
             return self.negation if value is False else self.word
         if isinstance(value, Mapping):
-            return " ".join(self.typed(f"{key}={_joined(entry)}") for key, entry in value.items())
-        text = (
-            "none" if value is None else _joined([value] if list in self.kinds and _is_one(value) else value)
-        )
-        text = text.replace("\t", r"\t").replace("\n", r"\n")
-        if re.search(r'["$`%]|!(?!=)', text):
-            text = "'" + text.replace("'", r"'\''") + "'"
-        elif not re.fullmatch(r"[\w.,:=+/@-]+", text):
-            text = f'"{text}"'
+            texts = [f"{key}={_joined(entry)}" for key, entry in value.items()]
+        elif list in self.kinds and value is not None:
+            texts = [_joined([value] if _is_one(value) else value)]
+        else:
+            texts = ["none" if value is None else _joined(value)]
         # argparse would take a value that starts with a dash for a flag.
-        return f"{self.word}{'=' if text.lstrip(chr(34)).startswith('-') else ' '}{text}"
+        return " ".join(f"{self.word}{'=' if text.startswith('-') else ' '}{_quoted(text)}" for text in texts)
 
     def _in_range(self, number: float) -> float:
         if self.name in _SHARES and not 0 <= number <= 1:
@@ -383,6 +380,14 @@ def _first_sentence(text: str) -> str:
 
 def _is_one(value: object) -> bool:
     return isinstance(value, str) or not isinstance(value, Iterable)
+
+
+def _quoted(text: str) -> str:
+    """In double quotes, which every shell reads, unless a shell would expand what is in them."""
+    text = text.replace("\t", r"\t").replace("\n", r"\n")
+    if re.search(r'["$`]|!(?!=)|\\$', text):
+        return shlex.quote(text)
+    return text if re.fullmatch(r"[\w.,:=+/-]+", text) else f'"{text}"'
 
 
 def _joined(value: Any) -> str:

@@ -33,7 +33,7 @@ def add_plot_flag(command: Command, what: str) -> None:
 
 def add_output_flags(command: Command) -> None:
     """-o for a table. Every command that writes a file checks it against those that it reads."""
-    help = f"Write {', '.join(SUFFIXES[:-1])} or an .html report; may be repeated. By default the rows are printed."
+    help = f"Write {', '.join(SUFFIXES[:-1])} or an .html report, instead of printing; may be repeated."
     command.flag("results", "output", list[str], help)
     command.reword(
         "output", "FILE", help, lambda paths: [p if p == "-" else _writable(p, SUFFIXES) for p in paths]
@@ -103,7 +103,7 @@ def arranged(command: Command, table: Any) -> Any:
 
 
 def deliver(command: Command, table: Any, as_text: Any = None) -> None:
-    """Write the files that -o names, or else print. `as_text` takes the table's place in CSV and on screen."""
+    """Write the files that -o names, or else print. `as_text` stands for the table in CSV and on screen."""
     as_text = table if as_text is None else as_text
     # Files come first, because a closed pipe ends the command.
     for path in sorted(command.listed("output") or ["-"], key=lambda path: path == "-"):

@@ -129,7 +129,7 @@ def compare(command: Command) -> None:
     """A and B may differ in form, or be one source that --before and --after divide.
 
     examples:
-      rulewood compare orders.csv orders.csv rules.txt --before "date < 2025-07-01" --after "date >= 2025-07-01"
+      rulewood compare orders.csv orders.csv rules.txt --before "date<2025-07-01" --after "date>=2025-07-01"
       rulewood compare orders.csv orders.csv rules.txt --before "store = north" --after "store != north"
     """
     command.argument("A", "A file, a folder or a saved index.")
@@ -143,7 +143,7 @@ def compare(command: Command) -> None:
         )
     data.add_flags(command)
     results.add_rule_flags(command)
-    command.parse("before", "after", "measure", "output", *_LOG)
+    command.parse("before", "after", "output", *_LOG)
     given = _given_rules(command)
     results.deliver_rules(command, command.call(rw.compare, *_sides(command), given))
 
@@ -199,8 +199,8 @@ def matches(command: Command) -> None:
 
 
 def index(command: Command) -> None:
-    """A log of any size is indexed in bounded memory. Indexes and new data are joined in order, and the result
-    may replace one of those indexes, which then loses nothing: --where applies only to what is added.
+    """A log of any size is indexed in bounded memory. Indexes and new data are joined in order.
+    The result may replace one of those indexes, which loses nothing: --where applies to what is added.
 
     examples:
       rulewood index orders.csv --keep store,customer,date -o orders.rwi

@@ -23,7 +23,7 @@ _LONGEST_HEADINGS = 60
 
 @dataclass(frozen=True)
 class Labelled:
-    """Rows that all have a target. `y` is a table of one column; `counts`, if any, says how often each occurs."""
+    """Rows that all have a target. `y` is a table of one column; `counts` says how often each occurs."""
 
     X: pa.Table
     y: pa.Table
@@ -75,7 +75,7 @@ class Labelled:
         return model.fit(self.X, self.y, **({} if self.counts is None else {"counts": self.counts}))
 
     def split(self, share: float, seed: int, stratified: bool) -> tuple["Labelled", "Labelled"]:
-        """The training rows and the test rows. The repeats of a row are divided as if each had its own line."""
+        """The training rows and the test rows. A row's repeats are divided as if each had its own line."""
         if self.counts is None:
             held: Array = held_out(self._strata(stratified), share, seed)
         else:
@@ -83,7 +83,7 @@ class Labelled:
         return self.part(self.repeats - held), self.part(held)
 
     def folds(self, n_folds: int, seed: int, stratified: bool) -> Iterator[tuple["Labelled", "Labelled"]]:
-        """As `split`, for each fold. Rows are dealt out in turn, class by class, so a rare one is no obstacle."""
+        """As `split`, for each fold. Rows go to the folds in turn, class by class, so a rare class is spread."""
         if check_integer("folds", n_folds, least=2) > len(self):
             raise InputError(f"{option('folds')} must be at most the number of rows, {len(self):,}.")
         order = np.lexsort((np.random.default_rng(seed).random(len(self.y)), self._strata(stratified)))
@@ -134,7 +134,7 @@ class Scores:
         # The fit on all rows has given the same warnings.
         with warnings.catch_warnings(action="ignore", category=RulewoodWarning):
             parts = [
-                cls.of(training.fit(type(model)(**model._parameters())), test) for training, test in folds
+                cls.of(training.fit(type(model)(**model.get_params())), test) for training, test in folds
             ]
         return cls(
             model,
@@ -182,7 +182,7 @@ class Scores:
         return "\n".join([f"Each class's recall: {', '.join(recalls)}", "", "Confusion matrix", *matrix])
 
     def _known(self) -> tuple[Array, Array, Counts]:
-        """The positions of the actual and the predicted class, and the repeats, where the model has the class."""
+        """Where the model has the actual class: its position, that of the prediction, and the repeats."""
         true, guessed = map(self.model._class_positions, (self.actual, pa.array(self.predicted)))
         return true[true >= 0].astype(np.int64), guessed[true >= 0], self.repeats[true >= 0]
 

@@ -66,7 +66,7 @@ def tree(command: Command) -> None:
         with replacing(given["sql"]) as draft:
             draft.write_bytes(f"{sql}\n".encode())
     results.save_plot(command, "tree", model)
-    print(f"{model._name} for {printable(target)}, grown on {len(training):,} rows: {_size(model)}")
+    print(f"{type(model).__name__} for {printable(target)}, grown on {len(training):,} rows: {_size(model)}")
     print(f"\n{model.to_text()}")
     if given.get("gains"):
         _print_section("Scores of the candidate splits", model.split_table())
@@ -284,8 +284,8 @@ def _say_score(model: Any, table: pa.Table, predicted: Array) -> None:
                 f" (did you mean {m!r}?)" for m in near_matches(label, model._model.class_labels)[:1]
             )
             warn(
-                f"in {len(strange):,} of {len(actual):,} rows, {model._model.target} is no class of the model, "
-                f"such as {label!r}{near}. No prediction can match those."
+                f"in {len(strange):,} of {len(actual):,} rows, {model._model.target} is no class of the "
+                f"model, such as {label!r}{near}. No prediction can match those."
             )
         if len(strange) < len(actual):
             scores = Scores(model, predicted[known], actual, np.ones(len(actual), np.int64))

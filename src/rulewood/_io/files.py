@@ -227,7 +227,7 @@ def files_read(paths: Iterable[str]) -> list[str]:
 
 
 def would_be_read(path: str, folder: str) -> bool:
-    """Whether a file written to `path` would be among the data of `folder`, or of a folder that it links to."""
+    """Whether a file written to `path` would be among the data of `folder`, with the folders it links to."""
     found, target = _candidates(folder), Path(os.path.realpath(path))
     homes = [os.stat(home) for home in {folder, *map(os.path.dirname, found)}]
     for level in (target, *target.parents[:-1]):
