@@ -45,10 +45,9 @@ def test_the_help_is_short_and_the_full_help_explains_every_flag(run, command, m
     monkeypatch.setenv("COLUMNS", "100")
     short, full = run(command, "--help").out, run(command, "--help-all").out
     assert len(short.partition("more options")[0].splitlines()) <= 26
-    explained = re.findall(r"(?m)^  (-.*?)  +\S", full)
-    assert set(re.findall(r"--[\w-]+", short)) - {"--help-all"} <= set(
-        re.findall(r"--[\w-]+", " ".join(explained))
-    )
+    listed = re.findall(r"--[\w-]+", short.partition("explains:")[2])
+    explained = " ".join(re.findall(r"(?m)^  (-.*?)  +\S", full))
+    assert set(listed) <= set(re.findall(r"--[\w-]+", explained))
     assert "`" not in full
 
 

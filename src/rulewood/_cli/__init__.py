@@ -104,13 +104,19 @@ def _prepare_process() -> None:
     # Importing makes many objects and no garbage, and nothing is gained by collecting on the way out.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
-    if sys.argv[1:] and sys.argv[1] in COMMANDS and "pandas" not in sys.modules:
+    if sys.argv[1:] and sys.argv[1] in COMMANDS:
         import pyarrow as pa
 
         # pyarrow looks for pandas once, at its first conversion. That import takes longer than a small job.
-        sys.modules["pandas"] = None  # type: ignore[assignment]
+        sys.meta_path.insert(0, hider := _WithoutPandas())
         pa.array([0])
-        del sys.modules["pandas"]
+        sys.meta_path.remove(hider)
+
+
+class _WithoutPandas:
+    def find_spec(self, name: str, *_: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name=name)
 
 
 def _prepare_output() -> None:

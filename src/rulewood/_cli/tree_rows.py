@@ -83,7 +83,7 @@ class Labelled:
         return self.part(self.repeats - held), self.part(held)
 
     def folds(self, n_folds: int, seed: int, stratified: bool) -> Iterator[tuple["Labelled", "Labelled"]]:
-        """As `split`, for each fold. Rows go to the folds in turn, class by class, so a rare class is spread."""
+        """As `split`, for each fold. Rows go to the folds in turn, class by class."""
         if check_integer("folds", n_folds, least=2) > len(self):
             raise InputError(f"{option('folds')} must be at most the number of rows, {len(self):,}.")
         order = np.lexsort((np.random.default_rng(seed).random(len(self.y)), self._strata(stratified)))
