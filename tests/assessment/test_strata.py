@@ -27,18 +27,23 @@ def by_hand(matrix, kept, rule, adjust, *, among=(), less=False):
     antecedent, consequent = rule
     columns = {**kept, "basket_size": np.delete(matrix, antecedent, axis=1).sum(axis=1)}
     names = [adjust] if isinstance(adjust, str) else adjust
-    n, x, y, count = Counter(), Counter(), Counter(), 0
+    n, x, y, both = Counter(), Counter(), Counter(), Counter()
     for row in np.flatnonzero(matrix[:, list(among)].all(axis=1)):
         stratum = tuple(columns[name][row] for name in names)
         left, right = bool(matrix[row, antecedent].all()), bool(matrix[row, consequent].all())
         n[stratum] += 1
         x[stratum] += left
         y[stratum] += right
-        count += left and right
-    chances = np.ones(1)
+        both[stratum] += left and right
+    chances, count = np.ones(1), both.total()
     for s in n:
         chances = np.convolve(chances, np.exp(hypergeom._logpmf(np.arange(x[s] + 1), n[s], y[s], x[s])))
-    return sum(x[s] * y[s] / n[s] for s in n), (chances[: count + 1] if less else chances[count:]).sum()
+    compared = [s for s in n if n[s] > 1]
+    observed = sum(both[s] for s in compared)
+    expected = sum((x[s] * y[s] - both[s]) / (n[s] - 1) for s in compared)
+    if count:
+        expected = expected * count / observed if observed else expected or np.nan
+    return expected, (chances[: count + 1] if less else chances[count:]).sum()
 
 
 def worst_by_hand(matrix, kept, rule, adjust, less=False):

@@ -95,7 +95,12 @@ class Shop:
             values = {**trip, "basket_size": len(set(counted) - set(x))}
             strata[tuple(values[name] for name in adjust)].append(trip)
         shops = [replace(self, trips=trips) for trips in strata.values()]
-        return sum(Fraction(len(shop.holding(x)) * len(shop.holding(y)), len(shop.trips)) for shop in shops)
+        tables = [[len(shop.holding(items)) for items in ([*x, *y], x, y, [])] for shop in shops]
+        observed, count = sum(both for both, *_, n in tables if n > 1), len(self.holding([*x, *y]))
+        expected = sum(Fraction(left * right - both, n - 1) for both, left, right, n in tables if n > 1)
+        if not count:
+            return expected
+        return expected * Fraction(count, observed) if observed else expected or float("nan")
 
     def columns(self, x, y, *, values, adjust=None, weight=None, distinct=None):
         held = self.holding([*x, *y])

@@ -9,7 +9,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rulewood._assessment.strata import Adjustment, check_adjust, expected_counts, with_adjusted
+from rulewood._assessment.strata import (
+    ADJUSTED_COLUMNS,
+    Adjustment,
+    check_adjust,
+    compared,
+    with_adjusted,
+    with_comparison,
+)
 from rulewood._results.patterns import Patterns
 from rulewood._results.read.reading import given_itemsets, given_rules
 from rulewood._results.tables import Itemsets, Rules
@@ -209,7 +216,6 @@ def _kept_column(db: Countable, keyword: str, name: object) -> str:
 
 VALUE_COLUMNS = ("basket_value", "items_value", "consequent_value")
 WEIGHTED_COLUMNS = ("weighted_support", "weighted_confidence", "weighted_lift")
-ADJUSTED_COLUMNS = ("expected_count", "adjusted_lift", "adjusted_leverage")
 MAX_GROUPED_ROWS = 200_000_000
 
 _ROWS_PER_BATCH = 1 << 22
@@ -305,7 +311,7 @@ def grouped_rules(
     count_type = np.min_scalar_type(-1 - int(by.n.max(initial=0)))  # the narrowest signed one
     # Adjusting also widens four counts for a moment.
     _check_size(
-        rules, by, 4 * count_type.itemsize + 8 * len(extras.names) + (0 if adjustment is None else 56), job
+        rules, by, 4 * count_type.itemsize + 8 * len(extras.names) + (0 if adjustment is None else 80), job
     )
     written = [*extras.names, *(() if adjustment is None else ADJUSTED_COLUMNS)]
     keys = _key_columns(by, len(rules), written)
@@ -340,8 +346,8 @@ def grouped_rules(
         table = table._with_computed(db, columns)
     if adjustment is None:
         return table
-    expected = expected_counts(db, sides.antecedents, sides.consequents, adjustment, job, by)
-    return with_adjusted(db, table, adjustment, job, expected.reshape(-1))
+    comparison = compared(db, sides.antecedents, sides.consequents, adjustment, job, by)
+    return with_comparison(db, table, adjustment, comparison)
 
 
 def _check_size(rules: Patterns, by: Grouping, bytes_per_row: int, job: Job) -> None:

@@ -12,11 +12,12 @@ from rulewood._assessment.assess import count_with_and_without, own_groups, rule
 from rulewood._assessment.corrections import CORRECTIONS, NumberOfTests, corrected, search_space
 from rulewood._assessment.strata import (
     Adjustment,
+    Comparison,
     check_adjust,
     in_threads,
-    no_bases,
+    rule_tables,
     strata_tables,
-    with_adjusted,
+    with_comparison,
 )
 from rulewood._kernels.stats.hypergeometric import tails
 from rulewood._results.patterns import Search
@@ -96,8 +97,8 @@ def significance(
         test = _Test(db, table, adjustment, alternative == "less", *own_groups(db, table, job), job)
         tests = _number_of_tests(db, table, n_tests, 1 if test.by is None else len(test.by))
         if adjustment is not None:
-            expected, log_p = test.in_strata(adjustment, with_tails=against == "independence")
-            table, p = with_adjusted(db, table, adjustment, job, expected), np.exp(log_p)
+            comparison, log_p = test.in_strata(adjustment, with_tails=against == "independence")
+            table, p = with_comparison(db, table, adjustment, comparison), np.exp(log_p)
         if against == "generalizations":
             p, log_p = test.against_generalizations()
         elif adjustment is None:
@@ -153,16 +154,15 @@ class _Test:
         p, _, log_p = in_threads(tails, [x - count, x, n - y, n] if self.less else [count, x, y, n], self.job)
         return p, log_p
 
-    def in_strata(self, adjustment: Adjustment, *, with_tails: bool) -> tuple[Floats, Floats]:
-        """The expected counts, and if asked for the log p-values against independence."""
+    def in_strata(self, adjustment: Adjustment, *, with_tails: bool) -> tuple[Comparison, Floats]:
+        """The comparison, and if asked for the log p-values against independence."""
         count = self.table._four_counts()[0]
-        expected, log_p = np.zeros(len(count)), np.zeros(len(count))
-        sides = self._recoded(no_bases(len(count)), *self.table._patterns.sides)
-        for span, tables in strata_tables(self.db, sides, adjustment, self.job, self.by, self.groups):
-            expected[span] = tables.expected_by_rule()
+        sums, log_p = np.zeros((2, len(count))), np.zeros(len(count))
+        for span, tables in rule_tables(self.db, self.table, adjustment, self.job, self.by, self.groups):
+            sums[:, span] = tables.comparison()
             if with_tails:
                 log_p[span] = tables.log_p_values(count[span], self.job, less=self.less)
-        return expected, log_p
+        return Comparison(*sums), log_p
 
     def against_generalizations(self) -> tuple[Floats, Floats]:
         antecedents, consequents = self.table._patterns.sides

@@ -1,7 +1,8 @@
 """`adjust=`: comparing transactions only with those of the same basket size, store or period."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from statistics import NormalDist
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,13 +12,14 @@ from rulewood._kernels.stats import combinatorics as kernel
 from rulewood._kernels.stats.hypergeometric import log_tails
 from rulewood._results.tables import Rules
 from rulewood._runtime.arrays import Bools, Codes, Counts, Floats
-from rulewood._runtime.errors import InputError, LimitError, by_interface, option, unknown_name
+from rulewood._runtime.errors import InputError, LimitError, option, unknown_name
 from rulewood._runtime.job import Job
 from rulewood._transactions.countable import Countable
 from rulewood._transactions.groups import Grouping
 from rulewood._transactions.sets import Sets, spans
 
 BASKET_SIZE = "basket_size"
+ADJUSTED_COLUMNS = ("expected_count", "adjusted_lift", "adjusted_leverage")
 # An antecedent of k items has 2 ** k subsets, each counted with and without the consequent.
 MAX_ANTECEDENT = 16
 
@@ -70,28 +72,98 @@ def _kept_column(db: Countable, name: str) -> str:
         return find_column(db._kept_names, name)
     except InputError:
         unknown = unknown_name("kept column", name, [BASKET_SIZE, *db._kept_names], place=option("adjust"))
-        keep = by_interface("from_log(keep=...)", "--keep")
+        keep = option("keep")
         raise InputError(f"{unknown} To keep another column of a log, name it in {keep}.") from None
 
 
+class Comparison(NamedTuple):
+    """How often the antecedent's transactions hold the consequent, beside the others of their strata.
+
+    A transaction is no part of its own expectation, so small strata do not pull the ratio towards 1.
+    """
+
+    observed: Floats  # the count, in strata of two or more
+    expected: Floats  # what the others of those strata lead one to expect
+
+    def columns(self, count: Counts, n: Counts | int) -> dict[str, Floats]:
+        with np.errstate(invalid="ignore", divide="ignore"):
+            lift = self.observed / self.expected
+            expected = np.where(self.observed > 0, self.expected * (count / self.observed), self.expected)
+            expected[np.isnan(lift) & (count > 0)] = np.nan
+            return dict(zip(ADJUSTED_COLUMNS, (expected, lift, (count - expected) / n), strict=True))
+
+
 class Tables(NamedTuple):
-    """The margins of 2 x 2 tables. Rule i has `offsets[i]:offsets[i + 1]`: the strata of its antecedent."""
+    """2 x 2 tables. Rule i has `offsets[i]:offsets[i + 1]`: the strata of its antecedent."""
 
     offsets: Counts
     groups: Codes  # the group of the `by` in which each stratum lies, or 0
     antecedent_count: Counts
     consequent_count: Counts
     n: Counts
+    together: Counts  # the count of both sides
 
     def owners(self) -> Counts:
         return np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets))
 
-    def expected(self) -> Floats:
-        """Of each stratum."""
-        return self.antecedent_count * self.consequent_count.astype(np.float64) / self.n
+    def by_rule(self, terms: Floats) -> Floats:
+        """The sums of a term for each stratum."""
+        sums, filled = np.zeros(len(self.offsets) - 1), np.diff(self.offsets) > 0
+        sums[filled] = np.add.reduceat(terms, self.offsets[:-1][filled])
+        return sums
 
     def expected_by_rule(self) -> Floats:
-        return np.bincount(self.owners(), self.expected(), len(self.offsets) - 1).astype(np.float64)
+        """The mean of the count under the conditional test's null hypothesis."""
+        return self.by_rule(self.antecedent_count * (self.consequent_count / self.n))
+
+    def terms(self) -> Comparison:
+        """Of each stratum. One of a single transaction adds nothing to either."""
+        _, _, x, y, n, both = self
+        return Comparison(
+            np.where(n > 1, both, 0.0), (x * y.astype(np.float64) - both) / np.maximum(n - 1, 1)
+        )
+
+    def comparison(self) -> Comparison:
+        return Comparison(*map(self.by_rule, self.terms()))
+
+    def variance(self, of_observed: float, of_expected: Floats | float) -> Floats:
+        """Of `of_observed * observed - of_expected * expected`, by leaving out one transaction at a time."""
+        _, _, x, y, n, both = self
+        weight = np.repeat(np.broadcast_to(of_expected, len(self.offsets) - 1), np.diff(self.offsets))
+        step = weight / np.maximum(n - 2, 1)
+        # How a transaction with both sides, or only one, changes the sum, beside one with neither.
+        changes = of_observed - step * (x + y - 2), -step * y, -step * x
+        sizes = both, x - both, y - both
+        first = sum(size * change for size, change in zip(sizes, changes, strict=True))
+        second = sum(size * change**2 for size, change in zip(sizes, changes, strict=True))
+        # Two transactions leave none to compare with, so theirs is the square of the sum itself.
+        of_two = (of_observed * both - weight * (x * y - both)) ** 2
+        of_more = np.maximum(n * second - first**2, 0) / np.maximum(n - 1, 1)
+        return self.by_rule(np.select([n > 2, n == 2], [of_more, of_two]))
+
+    def lift_variance(self) -> Floats:
+        """Of `observed`, with the doubt in `expected` counted in. A Poisson count's would be `observed`."""
+        observed, expected = self.comparison()
+        lift = np.divide(observed, expected, out=np.zeros(len(observed)), where=expected > 0)
+        return np.where(lift > 0, self.variance(1, lift), observed)
+
+    def interval(self, measure: str, count: Counts, n: Counts, z: Floats | float) -> tuple[Floats, Floats]:
+        """The lows and highs of an adjusted column, `z` standard errors away."""
+        comparison = observed, expected = self.comparison()
+        value = comparison.columns(count, n)[measure]
+        with np.errstate(invalid="ignore", divide="ignore"):
+            if measure == "adjusted_leverage":
+                margin = z * np.sqrt(self.variance(1, 1)) * np.where(observed > 0, count / observed, 1) / n
+                return value - margin, value + margin
+            if measure == "expected_count":
+                factor = _score_factor(z * np.sqrt(self.variance(0, 1)) / expected)
+                return np.where(expected > 0, [value / factor, value * factor], value)
+            factor = _score_factor(z * np.sqrt(self.lift_variance()) / observed)
+            # An infinite lift takes its low end from the test's expectation, which is never 0.
+            low = np.where(expected > 0, value, observed / self.expected_by_rule()) / factor
+            return np.where(observed > 0, low, value), np.where(
+                observed > 0, value * factor, value + z * z / expected
+            )
 
     def log_tails(self, counts: Counts, stop: Codes) -> Floats:
         """The log of the chance that each rule's count is at least this."""
@@ -99,7 +171,7 @@ class Tables(NamedTuple):
 
     def log_p_values(self, counts: Counts, job: Job, *, less: bool) -> Floats:
         """Of the conditional test. Too few with the consequent is too many without it."""
-        offsets, _, x, y, n = self
+        offsets, _, x, y, n, _ = self
         if less:
             counts, y = np.diff(np.concatenate([[0], np.cumsum(x)])[offsets]) - counts, n - y
 
@@ -108,6 +180,11 @@ class Tables(NamedTuple):
 
         tasks = spans(np.diff(offsets) + 1, _STRATA_PER_TASK)
         return np.concatenate([np.empty(0), *job.map(of_span, tasks, cost=len(n) * _NANOSECONDS_PER_STRATUM)])
+
+
+def _score_factor(relative_margin: Floats) -> Floats:
+    """The factor between an estimate and either end of its score interval, as for a Poisson count."""
+    return np.exp(2 * np.arcsinh(relative_margin / 2))
 
 
 def strata_tables(
@@ -138,7 +215,7 @@ def strata_tables(
     stops = np.full(len(own), len(outer)) if own_groups is None else np.searchsorted(outer, own + 1)
 
     cells_per_set = np.minimum(_most_transactions(db, sides), len(grouping))
-    costs = (2 << n_counted) * (cells_per_set + bases.sizes + tested.sizes + consequents.sizes + 16)
+    costs = (1 + (2 << n_counted)) * (cells_per_set + bases.sizes + tested.sizes + consequents.sizes + 16)
 
     def tables(span: slice) -> Tables:
         flags = is_counted[tested.offsets[span.start] : tested.offsets[span.stop]].view(np.uint8)
@@ -191,43 +268,82 @@ def no_bases(n_rules: int) -> Sets:
     return Sets(np.zeros(n_rules + 1, np.int64), np.empty(0, np.int32))
 
 
-def expected_counts(
+def rule_tables(
+    db: Countable,
+    table: Rules,
+    adjustment: Adjustment,
+    job: Job,
+    by: Grouping | None = None,
+    own_groups: Counts | None = None,
+) -> Iterator[tuple[slice, Tables]]:
+    """The `strata_tables` of each rule's whole antecedent."""
+    codes = db._vocabulary.codes_of(table._patterns.vocabulary)
+    sides = no_bases(len(table)), *(side.recoded(codes) for side in table._patterns.sides)
+    return strata_tables(db, sides, adjustment, job, by, own_groups)
+
+
+def compared(
     db: Countable,
     antecedents: Sets,
     consequents: Sets,
     adjustment: Adjustment,
     job: Job,
     by: Grouping | None = None,
-) -> Floats:
-    """The count of each rule if its sides were independent within strata: (rules,), or (rules, groups)."""
+) -> Comparison:
+    """Of each rule; or with `by`, of each rule's every group."""
     n_groups = 1 if by is None else len(by)
-    expected = np.zeros((len(antecedents), n_groups))
+    sums = np.zeros((2, len(antecedents), n_groups))
     sides = (no_bases(len(antecedents)), antecedents, consequents)
     for span, tables in strata_tables(db, sides, adjustment, job, by):
+        if by is None:
+            sums[:, span, 0] = tables.comparison()
+            continue
         places = tables.owners() * n_groups + tables.groups
-        expected[span].reshape(-1)[:] = np.bincount(places, tables.expected(), expected[span].size)
-    return expected[:, 0] if by is None else expected
+        for total, terms in zip(sums[:, span], tables.terms(), strict=True):
+            total.flat = np.bincount(places, terms, total.size)
+    return Comparison(*sums.reshape(2, -1))
+
+
+def expected_counts(
+    db: Countable, antecedents: Sets, consequents: Sets, adjustment: Adjustment, job: Job
+) -> Floats:
+    count = db._count(antecedents.sorted().union(consequents.sorted()), job)
+    return compared(db, antecedents, consequents, adjustment, job).columns(count, 1)["expected_count"]
 
 
 def adjusted_columns(count: Counts, expected: Floats, n: Counts | int) -> dict[str, Floats]:
-    with np.errstate(invalid="ignore", divide="ignore"):
-        return {
-            "expected_count": expected,
-            "adjusted_lift": count / expected,
-            "adjusted_leverage": (count - expected) / n,
-        }
+    return Comparison(count.astype(np.float64), expected).columns(count, n)
+
+
+def normal_quantile(level: float) -> float:
+    """How many standard errors a two-sided interval reaches."""
+    return -NormalDist().inv_cdf((1 - level) / 2)
 
 
 def with_adjusted(
-    db: Countable, table: Rules, adjustment: Adjustment | None, job: Job, expected: Floats | None = None
+    db: Countable, table: Rules, adjustment: Adjustment | None, job: Job, *, level: float | None = None
 ) -> Rules:
-    """`table`, counted on `db`, with the three adjusted columns. A grouped table must be given `expected`."""
+    """`table`, counted on all of `db`, with the adjusted columns; and with `level`, the lift's interval."""
     if adjustment is None:
         return table
-    if expected is None:
-        codes = db._vocabulary.codes_of(table._patterns.vocabulary)
-        antecedents, consequents = (side.recoded(codes) for side in table._patterns.sides)
-        expected = expected_counts(db, antecedents, consequents, adjustment, job)
     count, _, _, n = table._four_counts()
-    settings = {**table._patterns.origin.settings, "adjust": adjustment.names}
-    return table._with_computed(db, adjusted_columns(count, expected, n))._with_origin(settings=settings)
+    sums, bounds = np.zeros((2, 2, len(table)))
+    for span, tables in rule_tables(db, table, adjustment, job):
+        sums[:, span] = tables.comparison()
+        if level is not None:
+            bounds[:, span] = tables.interval("adjusted_lift", count[span], n[span], normal_quantile(level))
+    table = with_comparison(db, table, adjustment, Comparison(*sums))
+    if level is None:
+        return table
+    return table._with_computed(db, {"adjusted_lift_low": bounds[0], "adjusted_lift_high": bounds[1]})
+
+
+def with_comparison(db: Countable, table: Rules, adjustment: Adjustment, comparison: Comparison) -> Rules:
+    """`table` with the three adjusted columns, and without their intervals if those were of other strata."""
+    patterns, (count, _, _, n) = table._patterns, table._four_counts()
+    if patterns.origin.settings.get("adjust") != adjustment.names:
+        stale = patterns.computed & {f"{name}_{end}" for name in ADJUSTED_COLUMNS for end in ("low", "high")}
+        added = {name: cells for name, cells in patterns.added.items() if name not in stale}
+        table = table._with(replace(patterns, added=added, computed=patterns.computed - stale))
+    settings = {**patterns.origin.settings, "adjust": adjustment.names}
+    return table._with_computed(db, comparison.columns(count, n))._with_origin(settings=settings)

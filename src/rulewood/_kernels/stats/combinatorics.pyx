@@ -35,33 +35,28 @@ cdef inline Py_ssize_t append(
 def sets_to_count(bases, tested, consequents, const uint8_t[::1] is_counted not None, const int64_t[::1] n_counted):
     """The offsets and codes of each rule's sets, in the order in which `margins` reads them.
 
-    They are the antecedent, then for each subset of the counted tested items: it with the base, and that with
-    the consequent. `is_counted` has a flag for each code of `tested`, and `n_counted` their sum for each rule.
+    They are the antecedent, and then each subset of the counted tested items with the base. Each is followed by
+    itself with the consequent. `is_counted` has a flag for each code of `tested`, and `n_counted` their sums.
     """
     cdef const int64_t[::1] base_at = bases.offsets, tested_at = tested.offsets, then_at = consequents.offsets
     cdef const int32_t[::1] base = bases.codes, items = tested.codes, then = consequents.codes
-    n_sets = 1 + (2 << np.asarray(n_counted))
+    n_sets = 2 + (2 << np.asarray(n_counted))
     offsets = np.zeros(n_sets.sum() + 1, np.int64)
     codes = np.empty((n_sets * (bases.sizes + tested.sizes + consequents.sizes)).sum(), np.int32)
     cdef int64_t[::1] ends = offsets
     cdef int32_t[::1] out = codes
     cdef Py_ssize_t row, at, start, done = 0, filled = 0
-    cdef uint32_t mask, rest
+    cdef int32_t mask, rest
     with nogil:
         for row in range(n_counted.shape[0]):
-            filled = append(&out[0], filled, &base[0], base_at[row], base_at[row + 1])
-            filled = append(&out[0], filled, &items[0], tested_at[row], tested_at[row + 1])
-            done += 1
-            ends[done] = filled
-            for mask in range(<uint32_t>1 << n_counted[row]):
+            for mask in range(-1, 1 << n_counted[row]):
                 start, rest = filled, mask
                 filled = append(&out[0], filled, &base[0], base_at[row], base_at[row + 1])
                 for at in range(tested_at[row], tested_at[row + 1]):
-                    if is_counted[at]:
-                        if rest & 1:
-                            out[filled] = items[at]
-                            filled += 1
-                        rest >>= 1
+                    if mask < 0 or is_counted[at] & rest:
+                        out[filled] = items[at]
+                        filled += 1
+                    rest >>= is_counted[at]
                 ends[done + 1] = filled
                 filled = append(&out[0], filled, &out[0], start, filled)
                 filled = append(&out[0], filled, &then[0], then_at[row], then_at[row + 1])
@@ -101,7 +96,7 @@ def margins(
 
     `cells` counts the `sets_to_count` by group. A group's key is one more than that of the group whose baskets
     are one item smaller. Returns the rules' offsets, and for each stratum the group of its antecedents and
-    three rows: the counts of the antecedent, the consequent and all transactions.
+    four rows: the counts of the antecedent, the consequent, all transactions and the whole rule.
     """
     cdef const int64_t[::1] starts = cells.starts, stops = cells.stops, counts = cells.counts
     cdef const int32_t[::1] groups = cells.groups
@@ -114,8 +109,8 @@ def margins(
             firsts[row] = first_from(&groups[0], starts[own], stops[own], first_groups[row])
             size = first_from(&groups[0], firsts[row], stops[own], group_stops[row]) - firsts[row]
             ends[row + 1] = ends[row] + size
-            own += 1 + (2 << n_counted[row])
-    strata, totals = np.empty(ends[n], np.int32), np.zeros((3, ends[n]), np.int64)
+            own += 2 + (2 << n_counted[row])
+    strata, totals = np.empty(ends[n], np.int32), np.zeros((4, ends[n]), np.int64)
     cdef int32_t[::1] group_of = strata
     cdef int64_t[:, ::1] out = totals
     cdef int64_t *sums
@@ -128,6 +123,12 @@ def margins(
             for at in range(ends[row], ends[row + 1]):
                 group_of[at] = groups[firsts[row] + at - ends[row]]
                 out[0, at] = counts[firsts[row] + at - ends[row]]
+            own += 1
+            place = starts[own]
+            for at in range(ends[row], ends[row + 1]):
+                place = first_from(&groups[0], place, stops[own], group_of[at])
+                if place < stops[own] and groups[place] == group_of[at]:
+                    out[3, at] = counts[place]
             for counted in range(2 << n_counted[row]):
                 own += 1
                 size, sums, place = bit_count(counted >> 1), &out[2 - (counted & 1), 0], starts[own]

@@ -137,7 +137,7 @@ class Half:
         count, p, offsets, margins = tester.run(
             as_sets(bases), as_sets(rules[:, :-1]), consequents, within, job.stop
         )
-        return count, p, Tables(offsets, np.zeros(len(margins), np.int32), *margins.T)
+        return count, p, Tables(offsets, np.zeros(len(margins), np.int32), *margins.T, np.empty(0, np.int64))
 
 
 def customers_of(db: Transactions, column: str | None) -> Codes:
