@@ -10,6 +10,8 @@ import pandas as pd
 import pytest
 
 import rulewood as rw
+from rulewood._io import ReadOptions
+from rulewood._loaders.column_names import find_log_columns
 from tests.loaders.advice import follow_in_python, follow_in_shell
 from tests.tables.saved import in_order, lines, save, save_workbook
 
@@ -105,6 +107,17 @@ FORMS = {
         for word in ("nan", "NA", "None", "none", "0", "-")
     },
     "log": lambda b: lines([["order", "item"], *long(b)]),
+    "log with a column of lists": lambda b: lines(
+        [
+            ["order_id", "item_name", "extras"],
+            *([*row, f"[{', '.join(WORDS[: n % 4])}]"] for n, row in enumerate(long(b))),
+        ],
+        "\t",
+    ),
+    "log with notes, no header": lambda b: lines(
+        [[*row, "gift" * (n % 3 == 0)] for n, row in enumerate(long(b))]
+    ),
+    "single quotes": lambda b: lines(b, cell="'{}'".format),
     "log, other names": lambda b: lines([["Ware", "Bon"], *(row[::-1] for row in long(b))], ";"),
     "log, no header": lambda b: lines(long(b)),
     "log, no header, times": lambda b: lines(
@@ -147,6 +160,13 @@ NUMBER_FORMS = {
     "utilities": lambda b: "".join(
         f"{' '.join(each)}:{len(each)}:{' '.join('1' * len(each))}\n" for each in b
     ),
+    "comments": lambda b: (
+        "% made by hand, in 2024\n#1\n"
+        + lines(b[:25], " ", cell=str)
+        + "@ more\n"
+        + lines(b[25:], " ", cell=str)
+    ),
+    "named sequences": lambda b: "@CONVERTED_FROM_TEXT\n" + "".join(f"<1> {' '.join(x)} -1  -2\n" for x in b),
     "sequences": lambda b: "".join(f"{' -1 '.join(each)} -1 -2\n" for each in b),
 }
 
@@ -358,3 +378,56 @@ def test_aligned_numbers_before_a_tab(tmp_path):
     path = save(tmp_path, '18.0   8   307.0\t"red van"\n15.0   4   97.00\t"old bus"\n', "cars.data")
     row = rw.read_table(path, header=False).to_pylist()[1]
     assert list(row.values()) == [15, 4, 97, "old bus"]
+
+
+def with_quantities(baskets, write):
+    return [
+        [cell for at, item in enumerate(each) for cell in write(item, str(1 + (n + at) % 3))]
+        for n, each in enumerate(baskets)
+    ]
+
+
+UNREADABLE = {
+    "item, count": lambda b: lines(with_quantities(b, lambda item, count: (item, count))),
+    "id, count, item": lambda b: lines(numbered(with_quantities(b, lambda item, count: (count, item)))),
+    "kinds of row": lambda b: "".join(
+        f"H,{n},2024-01-05,north\n" + "".join(f"D,{item},1\n" for item in each) for n, each in enumerate(b)
+    ),
+}
+
+
+@pytest.mark.parametrize("form", UNREADABLE)
+@pytest.mark.parametrize("items", [WORDS, list(map(str, range(100, 140)))])
+@pytest.mark.parametrize("options", [{}, {"id_column": "column_1"}])
+def test_what_no_option_reads_is_refused_without_advice(tmp_path, form, items, options):
+    path = save(tmp_path, UNREADABLE[form](draw(items, 20)))
+    with pytest.raises(rw.InputError, match="No option reads this"):
+        rw.from_baskets(path, **options)
+    with pytest.warns(rw.RulewoodWarning, match="No option reads this"):
+        rw.from_baskets(path, sep=",")
+
+
+def test_items_that_end_in_a_quantity(tmp_path):
+    content = lines(with_quantities(draw(WORDS, 20), lambda item, count: [f"{item}:{count}"]))
+    with pytest.warns(rw.RulewoodWarning, match="ends in a quantity"):
+        rw.from_baskets(save(tmp_path, content))
+
+
+def test_a_log_is_still_a_log_once_a_column_of_lists_is_named(tmp_path):
+    path = save(tmp_path, FORMS["log with a column of lists"](draw(WORDS, 12)))
+    with pytest.warns(rw.RulewoodWarning, match="transaction='order_id', item='item_name'"):
+        rw.from_baskets(path, column="extras")
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        ("order_id,product,product_category,customer_id", ("order_id", "product")),
+        ("Invoice No;Description;Price", ("Invoice No", "Description")),
+        ("InvoiceNo,StockCode,Description", None),
+        ("order,items", None),
+        ("tea,jam", None),
+    ],
+)
+def test_a_header_may_plainly_name_a_log(tmp_path, names, expected):
+    assert find_log_columns(save(tmp_path, names + "\n"), ReadOptions()) == expected

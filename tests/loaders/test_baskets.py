@@ -74,7 +74,7 @@ def test_a_log_is_refused(tmp_path, header):
         (",0,1\n0,tea,jam\n1,tea,\n", "id_column='column_1'"),
         ("['tea', 'jam']\n['tea']\n", "brackets around baskets"),
         ("tea,jam\n1,0\n1,1\n", "from_onehot"),
-        ("Sales report\n\ntea,jam\ntea\njam\n", "line 1 .*If it is a title"),
+        ("Sales report\n\ntea,jam\ntea\njam\n", "line 1 .*looks like a title. Give skip_rows=2"),
         ('"tea,jam"\n"tea,egg"\n"jam"\n', "item_sep=','"),
     ],
 )

@@ -126,3 +126,21 @@ def test_refusals(source, items, message):
 def test_a_first_column_of_distinct_numbers_is_ids():
     with pytest.warns(rw.RulewoodWarning, match="'Kunde' seems to hold ids"):
         assert rw.from_onehot({"Kunde": range(900, 600, -10), "tea": [1] * 30}).items == ["tea"]
+
+
+def test_measurements_are_no_items(tmp_path):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.integers(2, size=(30, 3)), columns=["tea", "jam", "egg"])
+    frame["age"] = rng.integers(18, 30, 30)
+    frame["spend"] = [0, *rng.integers(5, 90, 29)]
+    for source in (frame, save(tmp_path, frame.to_csv(index=False))):
+        with pytest.warns(rw.RulewoodWarning) as caught:
+            assert rw.from_onehot(source).items == ["egg", "jam", "spend", "tea"]
+        assert "'age' seems to hold measurements, and is left out" in str(caught[0].message)
+        assert "Give drop_items=['spend']" in str(caught[1].message)
+        assert rw.from_onehot(source, drop_items=["age", "spend"]).items == ["egg", "jam", "tea"]
+
+
+def test_a_table_of_quantities_keeps_its_commonest_item():
+    counts = np.random.default_rng(0).poisson([9, 2, 1, 1, 0.5], (40, 5))
+    assert len(rw.from_onehot(pd.DataFrame(counts)).items) == 5

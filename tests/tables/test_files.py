@@ -232,3 +232,29 @@ def test_times_in_utc(tmp_path):
 def test_short_years_get_a_warning(tmp_path, day):
     with pytest.warns(rw.RulewoodWarning, match="year of two digits"):
         assert rw.read_table(save(tmp_path, f"n,day\n1,{day}\n"))["day"].to_pylist() == [day]
+
+
+def test_a_hidden_sheet_is_read_only_by_name(tmp_path):
+    path = save_workbook(tmp_path, {"Lists": [["a", "b"], ["x", 1]], "Sales": SHEET})
+    book = openpyxl.load_workbook(path)
+    book["Lists"].sheet_state, book.active = "hidden", 1
+    book.save(path)
+    assert rw.read_table(path) == TABLE
+    assert rw.read_table(path, sheet="Lists").column_names == ["a", "b"]
+
+
+def test_a_file_given_twice_is_refused(tmp_path):
+    path = save(tmp_path, lines(ROWS), "sales/a.csv")
+    (tmp_path / "link.csv").hardlink_to(path)
+    for again in (path, path.parent, path.parent / "../sales/a.csv", tmp_path / "link.csv"):
+        for read in (rw.read_table, rw.from_baskets):
+            with pytest.raises(rw.InputError, match="given twice"):
+                read([path, again])
+
+
+def test_cells_in_single_quotes(tmp_path):
+    path = save(tmp_path, "band,grade,note\n'20-29','1','Joe''s, hot'\n'10-19',2,12\" pizza\n")
+    expected = {"band": ["20-29", "10-19"], "grade": [1, 2], "note": ["Joe's, hot", '12" pizza']}
+    assert rw.read_table(path).to_pydict() == expected
+    path = save(tmp_path, "town,n\n's-Hertogenbosch,1\n't Zandt,2\n")
+    assert rw.read_table(path)["town"].to_pylist() == ["'s-Hertogenbosch", "'t Zandt"]

@@ -83,8 +83,8 @@ def test_files_that_are_passed_over_are_named(tmp_path):
 def test_a_file_beside_its_compressed_copy(tmp_path):
     save(tmp_path, "n\n1", "a.csv")
     save(tmp_path, bz2.compress(b"n\n1"), "a.csv.bz2")
-    with pytest.warns(rw.RulewoodWarning, match="compressed copy"):
-        assert numbers(tmp_path) == [1, 1]
+    with pytest.raises(rw.InputError, match="compressed copy"):
+        numbers(tmp_path)
 
 
 def test_the_index_that_dask_stores_is_no_column(tmp_path):

@@ -3,13 +3,16 @@ import datetime
 import io
 import json
 import sys
+from decimal import Decimal
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import rulewood as rw
 from rulewood._io import arff as arff_reader
 from rulewood._io import tokenize
+from tests.loaders.advice import follow_in_python
 from tests.tables.saved import baskets_of, in_order, save
 
 PACKERS = {"bz2": bz2.compress, "zst": lambda data: pa.compress(data, "zstd", asbytes=True)}
@@ -81,6 +84,7 @@ def test_sparse_arff_that_cannot_say_no(tmp_path):
         ("tea, 9", "rum, 9", "line 11: 'rum' is not one of the values"),
         ("-1e1", "ten", "line 13: 'ten' is not the number"),
         (",?,x", ",x", "line 13: expected values for 6 attributes"),
+        ("2024-01-31", "2024-02-30", "line 11: '2024-02-30' is not the date"),
         ("3 2}", "9 2}", "line 14: expected values"),
         ("note string", "note relational", "line 8: the type 'relational'"),
         ("@data", "", "line 11: expected @attribute"),
@@ -153,14 +157,59 @@ def test_a_named_key_may_come_late(tmp_path):
     assert db.attributes["store"].to_pylist() == [None, "north"]
 
 
+def test_dates_of_json_lines_that_stay_text_get_advice(tmp_path):
+    path = save(tmp_path, '{"day": "31.01.2024"}\n{"day": "01.02.2024"}\n', "a.jsonl")
+    table, messages = follow_in_python(path, "read_table")
+    assert "column 'day': '31.01.2024' looks like a date" in messages[0]
+    assert table["day"].to_pylist() == [datetime.date(2024, 1, 31), datetime.date(2024, 2, 1)]
+
+
 @pytest.mark.parametrize(
-    ("name", "content"),
+    ("declared", "cell", "expected"),
     [
-        ("a.jsonl", '{"day": "31.01.2024"}\n{"day": "01.02.2024"}\n'),
-        ("a.arff", "@relation r\n@attribute day date dd.MM.yyyy\n@data\n31.01.2024\n01.02.2024\n"),
+        ("dd.MM.yyyy", "01.02.2024", datetime.date(2024, 2, 1)),
+        ("yyyy-dd-MM", "2024-01-02", datetime.date(2024, 2, 1)),
+        ('"M/d/yy h:mm a" % US', "'1/2/24 3:04 PM'", datetime.datetime(2024, 1, 2, 15, 4)),
+        ("\"yyyyMMdd'T'HHmmss.SSS\"", "20240102T030405.250", datetime.datetime(2024, 1, 2, 3, 4, 5, 250_000)),
+        ("", "2024-01-02T03:04:05", datetime.datetime(2024, 1, 2, 3, 4, 5)),
+        ("HH:mm", "10:30", "10:30"),
     ],
 )
-def test_dates_that_stay_text_get_a_warning(tmp_path, name, content):
-    (path := tmp_path / name).write_text(content)
-    with pytest.warns(rw.RulewoodWarning, match="column 'day': '31.01.2024' looks like a date"):
-        assert rw.read_table(path)["day"].to_pylist() == ["31.01.2024", "01.02.2024"]
+def test_arff_dates_follow_their_declared_format(tmp_path, declared, cell, expected):
+    path = save(tmp_path, f"@relation r\n@attribute day date {declared}\n@data\n{cell}\n?\n", "a.arff")
+    assert rw.read_table(path)["day"].to_pylist() == [expected, None]
+
+
+@pytest.mark.parametrize("between", ["\t", " ", " \t ", ",\t"])
+def test_arff_with_blanks_between_values(tmp_path, between):
+    content = "@relation r\n@attribute a {x|'y, z'}\n@attribute n real\n@data\nx|1\n'y, z'|?\n"
+    table = rw.read_table(save(tmp_path, content.replace("|", between), "a.arff"))
+    assert table.to_pydict() == {"a": ["x", "y, z"], "n": [1, None]}
+
+
+def test_a_far_timestamp_of_spark(tmp_path):
+    times = [datetime.datetime(9999, 12, 31), datetime.datetime(1500, 1, 1, 0, 0, 0, 7)]
+    pq.write_table(pa.table({"at": times}), tmp_path / "a.parquet", use_deprecated_int96_timestamps=True)
+    assert rw.read_table(tmp_path / "a.parquet")["at"].to_pylist() == times
+
+
+@pytest.mark.parametrize("kind", ["decimal32", "decimal64", "binary_view"])
+def test_newer_types_of_arrow(kind):
+    if not hasattr(pa, kind):
+        pytest.skip(f"this pyarrow has no {kind}")
+    cells = [b"a", b"b", None] if "binary" in kind else [Decimal("1.5"), Decimal("2.5"), None]
+    column = pa.array(cells, getattr(pa, kind)(*(() if "binary" in kind else (5, 1))))
+    db = rw.from_log(
+        pa.table({"t": [1, 2, 3], "i": list("xyx"), "k": column}), transaction="t", item="i", keep="k"
+    )
+    assert db.attributes["k"].to_pylist() == cells
+
+
+def test_an_empty_value_in_a_folder_name_is_missing(tmp_path):
+    for number, folder in enumerate(["s=", "s=7"]):
+        (tmp_path / folder).mkdir()
+        pq.write_table(pa.table({"n": [number]}), tmp_path / folder / "a.parquet")
+    assert sorted(map(str, rw.read_table(tmp_path).to_pylist())) == [
+        "{'n': 0, 's': None}",
+        "{'n': 1, 's': 7}",
+    ]

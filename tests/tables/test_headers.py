@@ -82,3 +82,45 @@ def test_lines_keep_their_numbers_below_skipped_ones(tmp_path):
         rw.read_table(save(tmp_path, "x\ny\n1,2\n3\n"), skip_rows=2, header=False, sep=",")
     with pytest.raises(rw.InputError, match="empty below the lines that skip_rows"):
         rw.read_table(save(tmp_path, "x\ny\n"), skip_rows=5)
+
+
+POTS = [[["gloss", "matt"][n % 2], f"{1 + n % 7}.5", str(n % 3), ["no", "yes"][n % 5 < 2]] for n in range(30)]
+
+
+@pytest.mark.parametrize(
+    "below",
+    [
+        [["", "kg", "-", ""]],
+        [["text", "kg", "count", "yes/no"]],
+        [["d", "c", "c", "d"], ["", "", "", "class"]],
+        [["Which glaze?", "How heavy?", "How often?", "Cracked?"], ["{QID1}", "{QID2}", "{QID3}", "{QID4}"]],
+    ],
+)
+@pytest.mark.parametrize("header", [None, True])
+def test_rows_between_the_header_and_the_data(tmp_path, below, header):
+    names = ["glaze", "weight", "firings", "cracked"]
+    expected = rw.read_table(save(tmp_path, lines([names, *POTS])))
+    for path in (
+        save(tmp_path, lines([names, *below, *POTS])),
+        save_workbook(tmp_path, {"s": [names, *below, *POTS]}),
+    ):
+        with pytest.warns(rw.RulewoodWarning, match="not data, and is left out"):
+            assert rw.read_table(path, header=header) == expected
+
+
+@pytest.mark.filterwarnings("ignore:.*is not a number|.*read as missing")
+@pytest.mark.parametrize("first", ["ann,unknown,7", "ann,-,-", "ann,,", "ann,NA,NA", ",,5"])
+def test_an_odd_first_row_is_still_data(tmp_path, first):
+    rows = [
+        [f"{a}{b}", str(20 + n), str(n % 9)]
+        for n, (a, b) in enumerate(zip("bcdfghjklm", "aeiouaeiou", strict=True))
+    ]
+    assert len(rw.read_table(save(tmp_path, f"name,age,n\n{first}\n{lines(rows)}"))) == 11
+
+
+def test_a_first_row_of_rare_values_can_be_kept(tmp_path):
+    path = save(tmp_path, lines([list("abc"), ["u", "v", "w"], *[["x", "y", "z"], ["p", "q", "r"]] * 20]))
+    with pytest.warns(rw.RulewoodWarning, match="If it is data, give header=True"):
+        assert len(rw.read_table(path)) == 40
+    with pytest.warns(rw.RulewoodWarning, match="is read as data"):
+        assert len(rw.read_table(path, header=True)) == 41

@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, groupby, islice
@@ -16,16 +17,22 @@ from rulewood._io.cells import Cells, Numbered, Request, Task
 from rulewood._io.files import OpenFile
 from rulewood._io.frames import column_to_arrow
 from rulewood._io.numbering import values_of
+from rulewood._io.spellings import DATE, POINT, cast_if_plain, date_regex, fit, plain_dates, plain_kinds
 from rulewood._io.tokenize import TextFile
-from rulewood._io.typer import INTEGER, cell_kinds, first_failure, warn_of_text_dates, with_iso_dates
 from rulewood._runtime.errors import InputError, warn
 
 _CELLS_AT_ONCE = 1 << 22
 _MOST_ROWS_AT_ONCE = 1 << 15
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
-_ATTRIBUTE = re.compile(rf"(?i)@attribute\s+({_QUOTED}|[^\s{{]++)\s*(\{{.*\}}|\w+).*")
+_ATTRIBUTE = re.compile(rf"(?i)@attribute\s+({_QUOTED}|[^\s{{]++)\s*(\{{.*\}}|\w+)\s*(.*)")
 _BEFORE_COMMENT = re.compile(rf"""(?:[^%'"]++|{_QUOTED}|['"])*+""")
 _NUMERIC = ("numeric", "real", "integer")
+_BETWEEN_VALUES = re.compile(rf"({_QUOTED})|\s*,\s*|\s+")
+_FIRST_COMMA = re.compile(rf"""(?:[^,'"]++|{_QUOTED})*+,""")
+_NUMBER = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|(?i:inf|infinity|nan))"
+# Java's letters for the parts of a date, longest first, as `strptime` has them.
+_DATE_LETTERS = {"yyy": "%Y", "yy": "%y", "y": "%Y", "MMM": "%b", "M": "%m", "d": "%d", "H": "%H", "h": "%I"}
+_DATE_LETTERS |= {"m": "%M", "s": "%S", "S": "%f", "a": "%p", "E": "%a", "z": "%z", "Z": "%z", "X": "%z"}
 
 
 @dataclass(frozen=True)
@@ -35,6 +42,7 @@ class _Attribute:
     name: str
     kind: str
     values: tuple[str | None, ...] = ()
+    date_format: str | None = None
 
     @property
     def omitted(self) -> str | None:
@@ -69,12 +77,10 @@ def arff_tasks(file: OpenFile, request: Request) -> Iterator[Task]:
     picked = request.pick([attribute.name for attribute in attributes], file.name)
     rows = _rows(lines, attributes)
     step = max(1, min(_MOST_ROWS_AT_ONCE, _CELLS_AT_ONCE // len(attributes)))
-    dated = {name for name, at in picked if attributes[at].kind == "date" and name not in request.labels}
     while True:
         batch = list(islice(rows, step))
         place = Numbered(f"{file.name}, line", 0, np.array([number for number, _ in batch], np.int32))
-        yield partial(_cells, [row for _, row in batch], attributes, picked, place, dated)
-        dated = set()  # one warning is enough
+        yield partial(_cells, [row for _, row in batch], attributes, picked, place)
         if len(batch) < step:
             return
 
@@ -89,7 +95,10 @@ def _attributes(lines: _Lines) -> Iterator[_Attribute]:
             (name,) = _values(declared[1], 1, lines) if declared[1][0] in "'\"" else (declared[1],)
             if kind.startswith("{"):
                 yield _Attribute(name or "", "nominal", _declared_values(declared[2][1:-1].strip(), lines))
-            elif kind in (*_NUMERIC, "date", "string"):
+            elif kind == "date":
+                pattern = _date_format(declared[3])
+                yield _Attribute(name or "", "date" if pattern else "string", (), pattern)
+            elif kind in (*_NUMERIC, "string"):
                 yield _Attribute(name or "", "numeric" if kind in _NUMERIC else kind)
             else:
                 raise lines.error(
@@ -100,7 +109,31 @@ def _attributes(lines: _Lines) -> Iterator[_Attribute]:
     raise lines.error("the file ends before its line @data. If it was cut off, copy it again.")
 
 
+def _date_format(declared: str) -> str | None:
+    """None if the pattern names no day in the calendar, as "HH:mm" does not."""
+
+    def translated(part: re.Match[str]) -> str:
+        known = (directive for letters, directive in _DATE_LETTERS.items() if part[0].startswith(letters))
+        return next(known, "%?") if part[1] else part[0].strip("'")
+
+    quoted = re.fullmatch(_QUOTED, declared)
+    java = declared[1:-1].replace("\\'", "'") if quoted else declared
+    pattern = re.sub(r"([A-Za-z])\1*|'[^']*'", translated, java) or "%Y-%m-%d"
+    with suppress(InputError):
+        return date_regex(pattern) and pattern
+    return None
+
+
+def _with_commas(line: str) -> str:
+    """Weka takes tabs or spaces between values too."""
+    if line.startswith("{"):
+        return line.replace("\t", " ")
+    commas = "\t" not in line and _FIRST_COMMA.match(line)
+    return line if commas else _BETWEEN_VALUES.sub(lambda part: part[1] or ",", line)
+
+
 def _declared_values(text: str, lines: _Lines) -> tuple[str | None, ...]:
+    text = _with_commas(text)
     return tuple(_values(text, re.sub(_QUOTED, "", text).count(",") + 1, lines)) if text else ()
 
 
@@ -130,7 +163,7 @@ def _decoded(rows: Iterator[str], width: int, lines: _Lines, *, sparse: bool) ->
 def _rows(lines: _Lines, attributes: list[_Attribute]) -> Iterator[tuple[int, Any]]:
     """Each row's line, and its cells: a list, or a dict by position if the row is sparse."""
     for sparse, run in groupby(lines.remaining, lambda line: line.startswith("{")):
-        for row in _decoded(run, len(attributes), lines, sparse=sparse):
+        for row in _decoded(map(_with_commas, run), len(attributes), lines, sparse=sparse):
             yield lines.number, row
 
 
@@ -139,7 +172,6 @@ def _cells(
     attributes: list[_Attribute],
     picked: list[tuple[str, int]],
     place: Numbered,
-    dated: set[str],
 ) -> Cells:
     texts = [attribute.omitted for attribute in attributes]
     # The position in `texts` of each cell, so that what sparse rows leave out is never spelled out.
@@ -150,11 +182,9 @@ def _cells(
         texts += row.values() if sparse else row
     values = column_to_arrow(texts, "values").cast(pa.string()).chunk(0)
     columns = []
-    for name, position in picked:
+    for _, position in picked:
         attribute, own = attributes[position], positions[position]
         columns.append(_typed(values_of(values, own), attribute, place))
-        if name in dated:
-            warn_of_text_dates(columns[-1], name, place, declared=True)
         if (
             len(attribute.values) == 1
             and (own == position).any()
@@ -180,9 +210,15 @@ def _typed(text: pa.Array, attribute: _Attribute, place: Numbered) -> pa.Array:
         )
         if declared.false_count:
             raise refusal(pc.index(declared, False).as_py(), "not one of the values")
+    if attribute.date_format:
+        dates = pc.coalesce(plain_dates(text, attribute.date_format), text)
+        if (wrong := (plain_kinds(dates) & DATE == 0) & fit(text, ".+")).any():
+            raise refusal(int(wrong.argmax()), "not the date")
+        return cast_if_plain(dates, DATE)
     if attribute.kind != "numeric":
-        return with_iso_dates(text) if attribute.kind == "date" else text
-    try:
-        return text.cast(pa.int64() if (cell_kinds(text) <= INTEGER).all() else pa.float64())
-    except pa.ArrowInvalid:
-        raise refusal(first_failure(text, pa.float64()), "not the number") from None
+        return text
+    if (numbers := cast_if_plain(text, POINT)).type != pa.string():
+        return numbers
+    if (wrong := fit(text, ".*") & ~fit(text, _NUMBER)).any():
+        raise refusal(int(wrong.argmax()), "not the number")
+    return text.cast(pa.int64() if text.null_count == len(text) else pa.float64())

@@ -360,9 +360,8 @@ class _Column:
                 self._unread_dates = "Correct or empty the cells that are not dates in one form."
                 self._remark(others, f"is not a date like the others, {_AS_TEXT}. {self._unread_dates}")
             return None
-        arrow = pa.timestamp("ns" if self.seen & kind.NANOSECONDS else "us", "UTC" if zone else None)
         seen = self.seen & ~(kind.HAS_POINT | kind.HAS_COMMA)
-        return ColumnType(arrow if seen & kind.TIME else pa.date32(), seen, _NO_VALUE | kind.NAN, pattern)
+        return ColumnType(kind.date_type(seen), seen, _NO_VALUE | kind.NAN, pattern)
 
     def _all_are(self, others: list[int], what: str) -> bool:
         """Whether there are values, and no `others` among them. Says so if a few others spoil the column."""

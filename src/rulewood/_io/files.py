@@ -1,4 +1,4 @@
-"""Opening one file: a local path taken literally, or "-" for standard input. Its compression and format."""
+"""The files that a source stands for, and opening each: its compression, format and folders' values."""
 
 import gzip
 import io
@@ -17,8 +17,8 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
-from rulewood._io.typer import DecimalMarks, PlainColumns
-from rulewood._runtime.errors import InputError, by_interface, warn
+from rulewood._io.spellings import cast_if_plain
+from rulewood._runtime.errors import InputError, warn
 
 PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
 _JSON_LINES_SUFFIXES = (".jsonl", ".ndjson")
@@ -97,9 +97,7 @@ class OpenFile:
         if start.startswith(_SAVED_INDEX):
             raise InputError(
                 f"{self.name} is a saved index, which holds transactions and no rows. "
-                + by_interface(
-                    "Open it with rulewood.load.", "Give its path as DATA, with no options on its shape."
-                )
+                "Give it to a command with no options on its shape, or open it with rulewood.load."
             )
         if start.startswith(b"PAR1\x15") or suffix in PARQUET_SUFFIXES:
             return "parquet"
@@ -167,7 +165,7 @@ def with_partition_values(paths: list[str], folder: str) -> list[str]:
 
 def _levels(path: str) -> dict[str, str]:
     pairs = (level.partition("=") for level in os.path.dirname(path).split(os.sep))
-    return {_unquoted(name): _unquoted(value) for name, _, value in pairs if value}
+    return {_unquoted(name): _unquoted(value) for name, equals, value in pairs if name and equals}
 
 
 def _unquoted(text: str) -> str:
@@ -178,13 +176,12 @@ def _typed(texts: list[str]) -> dict[str, pa.Scalar]:
     # Arrow writes nine decimals for the seconds.
     plain = [text.removesuffix("000") if len(text) == 29 and text[19] == "." else text for text in texts]
     column, trimmed = (
-        pa.array([None if text == _NULL else text for text in form], pa.string()) for form in (texts, plain)
+        pa.array([None if text in ("", _NULL) else text for text in form], pa.string())
+        for form in (texts, plain)
     )
-    _, typed = next(PlainColumns([trimmed]).typed(DecimalMarks(".", None, None)), (0, column))
-    # Versions 1.1 and 1.10 are not one number, and "?" is not missing.
-    if len(typed.unique()) < len(column) or typed.null_count > column.null_count:
-        typed = column
-    return dict(zip(texts, typed, strict=True))
+    typed = cast_if_plain(trimmed)
+    # Versions 1.1 and 1.10 are not one number.
+    return dict(zip(texts, column if len(typed.unique()) < len(column.unique()) else typed, strict=True))
 
 
 # Spark, Excel and macOS leave markers and locks beside the data.
@@ -216,6 +213,7 @@ def list_files(source: Any) -> list[str]:
             hint = " Paths are taken literally: no URLs, patterns or ~." if set(path) & set("*~:") else ""
             raise InputError(f"{path[:500]}: there is no such file.{hint}")
         files += _data_files(path) if os.path.isdir(path) and path != "-" else [path]
+    _refuse_repeats(files)
     return files
 
 
@@ -236,6 +234,17 @@ def would_be_read(path: str, folder: str) -> bool:
         if any(map(partial(os.path.samestat, level.parent.stat()), homes)):
             return not _NO_DATA.fullmatch(target.name) and str(target) in _data_among([*found, str(target)])
     return False
+
+
+def _refuse_repeats(files: list[str]) -> None:
+    """However their paths are spelt."""
+    seen: dict[object, int] = {}
+    for position, path in enumerate(files if files[1:] else ()):
+        status = os.stat(path) if path != "-" and os.path.exists(path) else None
+        identity = (status.st_dev, status.st_ino) if status and status.st_ino else os.path.realpath(path)
+        if (first := seen.setdefault(identity, position)) != position:
+            also = "" if files[first] == path else f", also as {files[first]}"
+            raise InputError(f"{path} is given twice{also}, so its rows would count twice. Give it once.")
 
 
 def rereadable(path: str) -> str:
@@ -261,18 +270,18 @@ def _data_files(folder: str) -> list[str]:
         _refuse_table_format(inside := os.path.dirname(inside))
     files = _data_among(found := _candidates(folder))
     if not files:
-        others = f" To read {_some(found, folder)}, give {_their_paths()}." if found else ""
+        others = f" To read {_some(found, folder)}, give a list of their paths." if found else ""
         raise InputError(f"{folder}: this folder holds no Parquet, CSV, text or xlsx file.{others}")
     if skipped := sorted(set(found).difference(files)):
         warn(
             f"{folder}: {len(files):,} of {len(found):,} files are read, but not {_some(skipped, folder)}. "
-            f"To choose the files yourself, give {_their_paths()}."
+            f"To choose the files yourself, give a list of their paths."
         )
     stems = Counter(map(without_compression, files))
     if twins := [path for path in files if stems[without_compression(path)] > 1]:
-        warn(
-            f"{folder}: {_some(twins, folder)} are all read, though one may be a compressed copy of another. "
-            f"To choose the files yourself, give {_their_paths()}."
+        raise InputError(
+            f"{folder}: of {_some(twins, folder)}, one may be a compressed copy of another, and count twice. "
+            f"To choose the files yourself, give a list of their paths."
         )
     return with_partition_values(files, folder)
 
@@ -325,14 +334,10 @@ def _refuse_table_format(folder: str) -> None:
         name = "Iceberg"
     else:
         return
-    export = "export its current rows to plain Parquet files"
     raise InputError(
         f"{folder} holds a table in the {name} format, whose files include rows that were deleted or "
-        "rewritten. "
-        + by_interface(
-            f"Pass its current rows as a frame, such as {_CURRENT_ROWS[name]}, or {export}.",
-            f"First {export}.",
-        )
+        "rewritten. Export it to plain Parquet files or, in Python, pass its current rows as a frame, such "
+        f"as {_CURRENT_ROWS[name]}."
     )
 
 
@@ -354,7 +359,3 @@ def _is_data(path: str) -> bool:
 def _some(paths: list[str], folder: str) -> str:
     more = f" and {len(paths) - 5:,} more" if len(paths) > 5 else ""
     return ", ".join(os.path.relpath(path, folder) for path in paths[:5]) + more
-
-
-def _their_paths() -> str:
-    return by_interface("a list of their paths", "their paths")

@@ -1,4 +1,4 @@
-"""One column in memory (pandas, Polars, NumPy, Arrow or Python values) to NumPy or Arrow."""
+"""Frames and columns in memory to Arrow or NumPy. No frame library is imported here."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set, Sized
 from functools import partial
@@ -149,12 +149,19 @@ def _unconvertible(values: Any, name: str, error: Exception) -> InputError:
 
 
 def with_plain_text(column: pa.Array | pa.ChunkedArray) -> pa.ChunkedArray:
-    """Text as the type `string`: Arrow has three layouts, and not all of its functions take all of them."""
+    """Text as the type `string`: Arrow has several layouts, and not all of its functions take all of them.
+
+    For the same reason, narrow decimals are widened.
+    """
     column = column if isinstance(column, pa.ChunkedArray) else pa.chunked_array([column])
     kind = column.type
     if kind in _OTHER_TEXT_TYPES:
         pieces = [piece for chunk in column.chunks for piece in _within_offsets(chunk)]
         return pa.chunked_array([piece.cast(pa.string()) for piece in pieces], pa.string())
+    if kind == pa.binary_view():
+        return column.cast(pa.binary())
+    if pa.types.is_decimal(kind) and kind.bit_width < 128:
+        return column.cast(pa.decimal128(kind.precision, kind.scale))
     if pa.types.is_dictionary(kind) and kind.value_type in _OTHER_TEXT_TYPES:
         return column.cast(pa.dictionary(pa.int32(), pa.string(), kind.ordered))
     return column

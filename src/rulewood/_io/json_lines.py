@@ -1,7 +1,7 @@
 """JSON Lines: an object a line, whose keys are columns, or an array a line, which is one column of lists."""
 
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import chain
@@ -11,14 +11,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rulewood._io.cells import Cells, Numbered, ReadOptions, Request, Task, folded, stand_in_name
+from rulewood._io.cells import Cells, Numbered, Place, Request, Task, folded, stand_in_name
 from rulewood._io.column_types import type_columns
 from rulewood._io.files import OpenFile
 from rulewood._io.frames import column_name, column_to_arrow
 from rulewood._io.numbering import clean_text, distinct, values_of
+from rulewood._io.spellings import DATE, DATE_FORMATS, cast_if_plain, cell_kinds
 from rulewood._io.tokenize import TextBlock, TextFile
-from rulewood._io.typer import warn_of_text_dates, with_iso_dates
-from rulewood._runtime.errors import InputError
+from rulewood._runtime.errors import InputError, option, warn
 
 # Arrow recurses through nested values without a limit.
 _MOST_BRACKETS = 500
@@ -46,31 +46,51 @@ def json_lines_tasks(file: OpenFile, request: Request) -> Iterator[Task]:
     names = list(request.columns or ()) if empty else names
     picked = [(name, names[position]) for name, position in request.pick(names, where)]
     for name, key in picked:
-        if name not in request.labels and key in first[0].table.column_names:
-            warn_of_text_dates(first[0].table[key], name, first[0].place)
+        if (
+            name not in request.labels
+            and key in first[0].table.column_names
+            and not request.options.date_format
+        ):
+            _warn_of_text_dates(first[0].table[key], name, first[0].place)
     for cells in first:
-        yield partial(_picked, cells, picked, request.labels)
+        yield partial(_picked, cells, picked, request)
     for block in blocks:
-        yield partial(_parsed_and_picked, block, picked, request.labels)
+        yield partial(_parsed_and_picked, block, picked, request)
 
 
-def _parsed_and_picked(block: TextBlock, picked: list[tuple[str, str]], labels: Collection[str]) -> Cells:
-    return _picked(_parsed(block), picked, labels)
+def _parsed_and_picked(block: TextBlock, picked: list[tuple[str, str]], request: Request) -> Cells:
+    return _picked(_parsed(block), picked, request)
 
 
-def _picked(cells: Cells, picked: list[tuple[str, str]], labels: Collection[str]) -> Cells:
+def _picked(cells: Cells, picked: list[tuple[str, str]], request: Request) -> Cells:
     stored = dict(zip(cells.table.column_names, cells.table.columns, strict=True))
     columns = []
     for name, key in picked:
         column = stored.get(key, pa.chunked_array([pa.nulls(len(cells.table))]))
         if column.type == _MIXED:
-            mixed = Cells(pa.table({name: column.cast(pa.string())}), cells.place, name not in labels, ",")
-            column = type_columns(mixed, ReadOptions()).column(0)
-        elif column.type == pa.string() and name not in labels:  # JSON writes dates as text
+            mixed = Cells(
+                pa.table({name: column.cast(pa.string())}), cells.place, name not in request.labels, ","
+            )
+            column = type_columns(mixed, request.options).column(0)
+        elif column.type == pa.string() and name not in request.labels:  # JSON writes dates as text
             values, codes = distinct(column)
-            column = values_of(with_iso_dates(clean_text(values)), codes)
+            column = values_of(cast_if_plain(clean_text(values), DATE), codes)
         columns.append(column)
     return Cells(pa.Table.from_arrays(columns, [name for name, _ in picked]), cells.place)
+
+
+def _warn_of_text_dates(column: pa.ChunkedArray, name: str, place: Place) -> None:
+    """This format is typed batch by batch, where day and month cannot be told apart safely."""
+    if column.type != pa.string() or not len(cells := column[:50].combine_chunks().drop_null()):
+        return
+    kinds, codes = cell_kinds(cells, None, None)
+    shared = np.bitwise_and.reduce(kinds[codes])
+    patterns = [option("date_format", pattern) for bit, pattern in DATE_FORMATS.items() if shared & bit]
+    if patterns and cast_if_plain(clean_text(cells), DATE).type == pa.string():
+        warn(
+            f"{place(pc.index(column, cells[0]).as_py())}, column {name!r}: {cells[0].as_py()!r:.60} looks "
+            f"like a date, but is read as text. Give {' or '.join(patterns)}."
+        )
 
 
 def _parsed(block: TextBlock) -> Cells:

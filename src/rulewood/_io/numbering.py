@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from rulewood._kernels.text import labels
 from rulewood._runtime.arrays import Codes, arrow_integers, contiguous, raw_values
-from rulewood._runtime.errors import InputError, LimitError, by_interface
+from rulewood._runtime.errors import InputError, LimitError, option
 from rulewood._runtime.job import Job
 
 
@@ -167,10 +167,7 @@ class Numbering:
         if pa.types.is_nested(kind):
             raise InputError(
                 f"column {self._name!r} holds {kind}, where single values are needed. "
-                + by_interface(
-                    "A column of lists of items is for from_baskets.",
-                    "For lists of items, give --column alone.",
-                )
+                f"A column of lists of items is read as baskets, with {option('column')}."
             )
         if kind == pa.bool_():
             return self._number(column.cast(pa.int8()), codes, firsts)

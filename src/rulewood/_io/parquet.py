@@ -72,7 +72,12 @@ class _Reader:
         try:
             with pa.OSFile(self.name) if self.content is None else pa.BufferReader(self.content) as source:
                 yield pq.ParquetFile(
-                    source, metadata=self.metadata, read_dictionary=self.encoded, pre_buffer=False, **options
+                    source,
+                    metadata=self.metadata,
+                    read_dictionary=self.encoded,
+                    pre_buffer=False,
+                    coerce_int96_timestamp_unit="us",  # nanoseconds would wrap round in the year 2262
+                    **options,
                 )
         except MemoryError:
             raise

@@ -14,14 +14,14 @@ from rulewood._io.arff import arff_tasks
 from rulewood._io.cells import Cells, Places, ReadOptions, Request, Task, folded, stand_in_name
 from rulewood._io.column_types import type_columns
 from rulewood._io.delimited import text_tasks
-from rulewood._io.files import list_files, open_file, partition_values
+from rulewood._io.files import OpenFile, list_files, open_file, partition_values
 from rulewood._io.frames import frame_places, frame_tasks, frame_to_arrow, is_frame
 from rulewood._io.json_lines import json_lines_tasks
 from rulewood._io.numbering import in_one_type
 from rulewood._io.parquet import parquet_tasks
 from rulewood._io.sheets import sheet_tasks
 from rulewood._io.tokenize import TextFile
-from rulewood._runtime.errors import InputError, diverted
+from rulewood._runtime.errors import InputError, silenced
 from rulewood._runtime.job import Job
 
 Result = TypeVar("Result")
@@ -57,7 +57,7 @@ def read_table(
     encoding : str, default "utf-8"
         The encoding of a text file.
     sheet : int or str, default 0
-        The name of a workbook's sheet, or its position from 0.
+        The name of a workbook's sheet, or its position from 0 among the visible ones.
     header : bool, optional
         True if the first row names the columns. False if none does: they are then ``column_1``,
         ``column_2`` and so on. By default the header is found, below any titles.
@@ -150,11 +150,8 @@ def read_header(source: object, options: ReadOptions) -> list[str]:
             names.extend(found)
             return []
 
-    silent = diverted.set([])
-    try:
+    with silenced():
         next(request_tasks(source, Asking(options, ())))
-    finally:
-        diverted.reset(silent)
     return names
 
 
@@ -195,17 +192,20 @@ def run_tasks(tasks: Iterator[Callable[[], Result]], job: Job | None) -> Iterato
 def _file_tasks(source: object, request: Request) -> Iterator[Task]:
     for path in list_files(source):
         with open_file(path) as file:
-            match file.format():
-                case "parquet":
-                    yield from parquet_tasks(file, request, partition_values(path))
-                case "workbook":
-                    yield from sheet_tasks(file, request)
-                case "arff":
-                    yield from arff_tasks(file, request)
-                case "jsonl":
-                    yield from json_lines_tasks(file, request)
-                case "text":
-                    yield from text_tasks(TextFile(file, request.options), request)
+            yield from table_tasks(file, request, partition_values(path))
+
+
+def table_tasks(file: OpenFile, request: Request, partition: dict[str, pa.Scalar]) -> Iterator[Task]:
+    match file.format():
+        case "parquet":
+            return parquet_tasks(file, request, partition)
+        case "workbook":
+            return sheet_tasks(file, request)
+        case "arff":
+            return arff_tasks(file, request)
+        case "jsonl":
+            return json_lines_tasks(file, request)
+    return text_tasks(TextFile(file, request.options), request)
 
 
 def aligned(batches: Iterable[Cells]) -> Iterator[Cells]:

@@ -15,7 +15,7 @@ import pyarrow as pa
 from rulewood._io.cells import Numbered, ReadOptions, Request, Task
 from rulewood._io.delimited import Layout
 from rulewood._io.files import OpenFile
-from rulewood._io.sniff import SAMPLE_ROWS, find_header, heading_records
+from rulewood._io.header import SAMPLE_ROWS, find_header
 from rulewood._io.tokenize import TextRows
 from rulewood._runtime.errors import InputError, LimitError, option, unknown_name, warn
 
@@ -34,21 +34,19 @@ def sheet_tasks(file: OpenFile, request: Request) -> Iterator[Task]:
         raise InputError(f"{records.place.label.removesuffix(', row')}: the sheet is empty.{choices}")
     rows = records.rows(SAMPLE_ROWS)
     header = find_header(rows, request.hints, request.options.header)
-    top = max(header.position, 0)
-    place = records.place(top)
+    place = records.place(max(header.position, 0))
     try:
         layout = Layout(header, rows, records.place, request)
     except InputError as error:
         raise type(error)(f"{error}{choices}") from None
     if others and request.options.sheet == 0 and header.width == 1 and not header.hints_found:
         warn(f"{place}: the first sheet has one column, and may be notes.{choices}")
-    body = records.after(top + heading_records(records, rows, header))
-    yield partial(layout.cells, body, last=True)
+    yield partial(layout.cells, records.after(layout.first_row), last=True)
 
 
 def read_sheet(file: OpenFile, options: ReadOptions) -> tuple[TextRows, list[str]]:
-    """The rows that are not blank, all of one length, and the names of the other sheets."""
-    from python_calamine import CalamineError, CalamineWorkbook
+    """The rows that are not blank, all of one length, and the names of the other visible sheets."""
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     data = io.BytesIO(file.read())
     try:
@@ -56,7 +54,8 @@ def read_sheet(file: OpenFile, options: ReadOptions) -> tuple[TextRows, list[str
             _check_size(data, file.name)
         data.seek(0)
         book = CalamineWorkbook.from_filelike(data)
-        name = _find_sheet(book.sheet_names, options.sheet, file.name)
+        visible = [each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible]
+        name = _find_sheet(book.sheet_names, visible or book.sheet_names, options.sheet, file.name)
         content = book.get_sheet_by_name(name)
         values = content.to_python()
     except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError) as error:
@@ -70,16 +69,17 @@ def read_sheet(file: OpenFile, options: ReadOptions) -> tuple[TextRows, list[str
     cells = pa.array([cell for step in steps for cell in rows[step]], pa.string())
     offsets = np.arange(len(steps) + 1, dtype=np.int32) * (len(values[0]) if values else 0)
     place = Numbered(f"{file.name}, sheet {name!r}, row", top + 1, steps)
-    return TextRows(cells, offsets, place), [other for other in book.sheet_names if other != name]
+    return TextRows(cells, offsets, place), [other for other in visible if other != name]
 
 
-def _find_sheet(names: list[str], sheet: int | str, place: str) -> str:
+def _find_sheet(names: list[str], visible: list[str], sheet: int | str, place: str) -> str:
+    """Positions count the tabs that the user sees."""
     for name in names:
         if isinstance(sheet, str) and name.strip().casefold() == sheet.strip().casefold():
             return name
-    if str(sheet).isdecimal() and int(sheet) < len(names):
-        return names[int(sheet)]
-    raise unknown_name("sheet", sheet, names, place=place)
+    if str(sheet).isdecimal() and int(sheet) < len(visible):
+        return visible[int(sheet)]
+    raise unknown_name("sheet", sheet, visible, place=place)
 
 
 def _as_text(value: Any) -> str:

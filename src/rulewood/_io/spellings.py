@@ -6,6 +6,7 @@ rest: 1.234,5 or ($3.00), 31.01.2024 or 1/31/2024 9:30 PM, n/a.
 
 import re
 import zlib
+from contextlib import suppress
 from functools import cache
 
 import numpy as np
@@ -96,6 +97,24 @@ def plain_kinds(cells: pa.Array) -> Codes:
     """OTHER for all that Arrow cannot cast."""
     kinds = kernel.plain_kinds(*text_buffers(cells))
     return kinds * _flags(cells.is_valid()) if cells.null_count else kinds  # a null may have text behind it
+
+
+def date_type(seen: int) -> pa.DataType:
+    """For dates whose kinds have these bits."""
+    times = pa.timestamp("ns" if seen & NANOSECONDS else "us", "UTC" if seen & ZONE else None)
+    return times if seen & TIME else pa.date32()
+
+
+def cast_if_plain(text: pa.Array, wanted: int = POINT | DATE) -> pa.Array:
+    """Numbers or dates, if all the cells are written as programs write them; else the text."""
+    kinds = plain_kinds(text)
+    kinds = kinds[kinds > 0]
+    shared, seen = int(np.bitwise_and.reduce(kinds)) & wanted, int(np.bitwise_or.reduce(kinds))
+    if shared and seen:
+        with suppress(pa.ArrowInvalid):  # as for times with a zone and without one
+            numbers = pa.float64() if seen & (HAS_POINT | FLOAT) else pa.int64()
+            return text.cast(date_type(seen) if shared & DATE else numbers)
+    return text
 
 
 def _spelled_kinds(raw: pa.Array, missing: tuple[str, ...] | None, date_format: str | None) -> Counts:

@@ -1,9 +1,10 @@
-"""Rows of text cells, from the lines of a text file or from a sheet."""
+"""Text files as UTF-8, whole or in blocks of whole records, and those records as rows of cells."""
 
 import codecs
 import re
+from bisect import bisect_right
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, pairwise
 
 import numpy as np
@@ -12,7 +13,6 @@ import pyarrow as pa
 from rulewood._io.cells import Numbered, ReadOptions
 from rulewood._io.files import OpenFile, list_files, open_file, suffix_of
 from rulewood._kernels.text import tokenize
-from rulewood._kernels.text.tokenize import whole_records
 from rulewood._runtime.arrays import Codes
 from rulewood._runtime.errors import InputError, LimitError, option
 
@@ -45,6 +45,10 @@ class TextRows:
         place = Numbered(label, first + count) if steps is None else Numbered(label, first, steps[count:])
         return TextRows(self.cells, self.offsets[count:], place)
 
+    def below(self, line: int) -> "TextRows":
+        """Those that start below this line."""
+        return self.after(bisect_right(range(len(self)), line, key=self.place.number))
+
     def rows(self, count: int) -> list[list[str]]:
         """The first `count`, as Python lists."""
         bounds = self.offsets[: count + 1].tolist()
@@ -64,6 +68,7 @@ class TextBlock:
     data: bytes | memoryview
     first: int = 1
     last: bool = True
+    quote: str = '"'
 
     def decode(self) -> str:
         try:
@@ -71,6 +76,13 @@ class TextBlock:
         except UnicodeDecodeError as error:
             line = self.first + len(LINE_END.findall(self.data[: error.start]))
             raise undecodable(f"{self.name}, line {line}", "UTF-8") from None
+
+    def below(self, line: int) -> "TextBlock":
+        if (count := line + 1 - self.first) <= 0:
+            return self
+        return replace(
+            self, data=b"".join(bytes(self.data).splitlines(True)[count:]) or b"\n", first=line + 1
+        )
 
     def check_encoding(self) -> None:
         if np.frombuffer(self.data, np.uint8).max() > 127:
@@ -82,7 +94,9 @@ class TextBlock:
         self.check_encoding()
         text = np.empty(size, np.uint8)
         cell_offsets, offsets, steps = (np.empty(size, np.int32) for _ in range(3))
-        count, bad_line = tokenize.split(self.data, ord(sep), text, cell_offsets, offsets, steps, keep_blank)
+        count, bad_line = tokenize.split(
+            self.data, ord(sep), ord(self.quote), text, cell_offsets, offsets, steps, keep_blank
+        )
         cells = pa.StringArray.from_buffers(offsets[count], pa.py_buffer(cell_offsets), pa.py_buffer(text))
         one_a_line = count == 0 or steps[count - 1] == count - 1
         place = Numbered(f"{self.name}, line", self.first, None if one_a_line else steps[:count].copy())
@@ -108,6 +122,8 @@ _UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 # Text that was copied from Markdown.
 _OPENING_FENCE = re.compile(rb"```\w* *[\r\n]")
 _CLOSING_FENCE = re.compile(rb"(?<=[\r\n])```\s*\Z")
+# A cell that opens with a quote. The group is empty unless it is a whole cell in single quotes.
+_QUOTED_CELL = re.compile(rb"""(?:^|[,;|\t\r\n]) *+(?:('(?:[^'\r\n]|'')*+')(?= *(?:[,;|\t\r\n]|$))|['"])""")
 _OTHER_FORMATS = re.compile(r"\.(?:json|xml|html|feather|arrow|avro|orc|xz|lz4|7z|pdf|rds)")
 
 
@@ -180,7 +196,7 @@ class TextFile:
             self.skip_lines(1)
             self.head = _CLOSING_FENCE.sub(b"", self.head)
             self._chunks = (_CLOSING_FENCE.sub(b"", chunk) for chunk in self._chunks)
-        self.sep = options.sep
+        self.sep, self.quote = options.sep, _quote_of(self.head)
         if declared := re.match(rb'"?sep=([!-~\t])"?[,;\t]*(?=[\r\n])', self.head):
             self.sep = self.sep or declared[1].decode()
             self.skip_lines(1)
@@ -210,15 +226,16 @@ class TextFile:
             self._check_length(end - line.start())
             if count + 1 >= lines or (count >= _HEAD_LINES and end > BLOCK_BYTES // 8):
                 break
-        return TextBlock(self.name, self.head[:end] + b"\n", self._line)
+        return TextBlock(self.name, self.head[:end] + b"\n", self._line, quote=self.quote)
 
     def blocks(self, sep: str, size: int = 0) -> Iterator[TextBlock]:
         """Blocks of whole records, of at least `size` bytes but for the last."""
-        return self._blocks(lambda data: whole_records(data, ord(sep)), size)
+        return self._blocks(lambda data: tokenize.whole_records(data, ord(sep), ord(self.quote)), size)
 
     def line_blocks(self) -> Iterator[TextBlock]:
         """Blocks of whole lines, for a format in which no quote spans lines."""
-        return self._blocks(lambda data: whole_records(data.replace(b'"', b"'"), ord("\n")), 0)
+        no_quote = 0xFF  # UTF-8 never has this byte
+        return self._blocks(lambda data: tokenize.whole_records(data, ord("\n"), no_quote), 0)
 
     def _blocks(self, find_end: Callable[[bytes], tuple[int, int]], size: int) -> Iterator[TextBlock]:
         chunks: list[bytes] = []
@@ -228,14 +245,18 @@ class TextFile:
                 pending = b"".join(chunks)
                 end, lines = find_end(pending)
                 if end:
-                    yield TextBlock(self.name, memoryview(pending)[:end], self._line, last=False)
+                    yield TextBlock(self.name, memoryview(pending)[:end], self._line, False, self.quote)
                     pending, self._line = pending[end:], self._line + lines
                 self._check_length(len(pending))
                 chunks = [pending]
             chunks.append(chunk)
         pending = b"".join(chunks)
         yield TextBlock(
-            self.name, pending if pending.endswith((b"\n", b"\r")) else pending + b"\n", self._line
+            self.name,
+            pending if pending.endswith((b"\n", b"\r")) else pending + b"\n",
+            self._line,
+            True,
+            self.quote,
         )
 
     def _check_length(self, size: int) -> None:
@@ -244,6 +265,13 @@ class TextFile:
                 f"{self.name}, line {self._line}: the record is longer than the limit of "
                 f"{MAX_LINE_BYTES >> 20} MiB. Look for an unclosed quote, or for missing line ends."
             )
+
+
+def _quote_of(head: bytes) -> str:
+    """A single quote if the first lines put cells in those, and close each at its cell's end."""
+    start = head[: 1 << 14].rpartition(b"\n")[0] or head[: 1 << 14]
+    cells = _QUOTED_CELL.findall(start) if b"'" in start else []
+    return "'" if len(cells) > 1 and all(cells) else '"'
 
 
 def _has_lines(data: bytes) -> bool:

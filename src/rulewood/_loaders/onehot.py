@@ -1,9 +1,9 @@
 """Transactions from a table or a matrix with a column for each item."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import chain, islice
 from numbers import Integral
 from typing import Any
 
@@ -19,6 +19,7 @@ from rulewood._io.frames import (
     frame_height,
     frame_places,
     integer_text,
+    is_sequence,
     library_of,
 )
 from rulewood._io.numbering import distinct, recoded, widen_half_floats
@@ -26,14 +27,21 @@ from rulewood._io.reading import aligned, stream_request
 from rulewood._loaders.column_names import ID_NAME
 from rulewood._loaders.items import checked_drop_items, warn_of_placeholders, without_items
 from rulewood._runtime.arrays import Array
-from rulewood._runtime.errors import InputError, by_interface, option, warn
+from rulewood._runtime.errors import InputError, option, warn
 from rulewood._runtime.job import Job
 from rulewood._transactions.index import BlockIndex
 from rulewood._transactions.transactions import Transactions
 from rulewood._transactions.vocabulary import Item, Vocabulary, encode_items, item_array
 
 _CELLS_AT_ONCE = 1 << 22
+_JUDGED_ROWS, _JUDGED_COLUMNS = 100, 20
 _SPARSE_NO = ("False", "0", "0.0", "nan", "<NA>")
+# Excel writes TRUE and FALSE in its user's language.
+_TRUE = ("true", "wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar")
+_FALSE = ("false", "falsch", "faux", "falso", "onwaar")
+_YES = {"1", *_TRUE, "t", "yes", "y", "x", "✓", "✔"}
+_NO = {"0", *_FALSE, "f", "no", "n", "", "?", "-", "na", "nan", "<na>"}
+_NUMBER = re.compile(r"\+?[0-9]+(?:[.,][0-9]*)?(?:e[-+]?[0-9]+)?")
 
 
 def from_onehot(
@@ -70,7 +78,7 @@ def from_onehot(
     encoding : str, default "utf-8"
         The encoding of a text file.
     sheet : int or str, default 0
-        The name of a workbook's sheet, or its position from 0.
+        The name of a workbook's sheet, or its position from 0 among the visible ones.
     header : bool, optional
         True if the first row names the columns. False if none does: they are then ``column_1``,
         ``column_2`` and so on. By default the header is found, below any titles.
@@ -94,7 +102,7 @@ def from_onehot(
     Warns
     -----
     RulewoodWarning
-        A column seems to hold ids; it is left out.
+        A column seems to hold ids or measurements. If it never says no, it is left out.
 
     Examples
     --------
@@ -110,13 +118,13 @@ def from_onehot(
         if is_frame(source) or _is_matrix(source):
             options.refuse_line_options("a table in memory")
         if is_frame(source):
-            entries = _of_frame(source, wanted)
+            entries = _of_frame(source, wanted, dropped)
         elif _is_matrix(source):
             entries = _of_matrix(source, wanted)
         else:
             names = None if wanted is None else list(map(str, wanted))
             batches = stream_request(source, Request(options, names, hints=names or ()), job)
-            entries = _of_batches(aligned(batches), wanted, header)
+            entries = _of_batches(aligned(batches), wanted, header, dropped)
         return entries.indexed(dropped, job)
 
 
@@ -182,7 +190,7 @@ def _dense(source: Any) -> Any:
         raise InputError("the rows differ in length. For lists of items, use from_baskets.") from None
 
 
-def _of_frame(frame: Any, items: list[Item] | None) -> _Entries:
+def _of_frame(frame: Any, items: list[Item] | None, dropped: Vocabulary) -> _Entries:
     """A column at a time, so that a sparse frame is never held dense."""
     columns = [(_as_item(label), cells) for label, cells in frame_columns(frame)]
     n = frame_height(frame, columns)
@@ -191,7 +199,9 @@ def _of_frame(frame: Any, items: list[Item] | None) -> _Entries:
         picked = request.pick([str(label) for label, _ in columns], "the frame")
         columns = [(item, columns[position][1]) for item, (_, position) in zip(items, picked, strict=True)]
     else:
-        columns = [column for at, column in enumerate(columns) if not holds_ids(*column, at, "the frame")]
+        labels = [label for label, _ in columns]
+        used = _item_positions(labels, lambda at: _first_cells(columns[at][1]), dropped, "the frame")
+        columns = [columns[at] for at in used]
     entries = _Entries([label for label, _ in columns], n)
     for position, (label, values) in enumerate(columns):
         entries.add(_rows_that_hold(str(label), values), position)
@@ -213,11 +223,11 @@ def _rows_that_hold(name: str, values: Any) -> Array:
     return held_cells(column_to_arrow(values, name), lambda at: f"{place(at)}, column {name!r}")
 
 
-def _of_batches(batches: Iterator[Cells], items: list[Item] | None, header: bool | None) -> _Entries:
+def _of_batches(
+    batches: Iterator[Cells], items: list[Item] | None, header: bool | None, dropped: Vocabulary
+) -> _Entries:
     first = next(batches)
-    used = [
-        at for at in range(first.table.num_columns) if items is not None or _is_item_column(first, at, header)
-    ]
+    used = _file_positions(first, header, dropped) if items is None else list(range(len(items)))
     entries = _Entries(items or [first.table.field(at).name for at in used])
     for batch in chain([first], batches):
         top, entries.n = entries.n, entries.n + len(batch.table)
@@ -238,48 +248,80 @@ def _held_in(table: pa.Table, place: Place) -> tuple[Array, Array]:
     )
 
 
-def _is_item_column(batch: Cells, position: int, header: bool | None) -> bool:
-    name, cells = batch.table.field(position).name, batch.table.column(position)
-    if batch.untyped and header is not False and name == stand_in_name(position):  # row names, or nothing
-        return position > 0 and cells.null_count < len(cells)
-    return not len(cells) or not holds_ids(name, cells, position, batch.place(0))
-
-
-_ID_ROWS = 100
-
-
-def holds_ids(label: object, values: Any, position: int, place: str) -> bool:
-    """Numbered ids would pass for counts, and so for an item that every transaction holds."""
-    name = str(label)
-    named = ID_NAME.fullmatch(name.strip()) or name == "Unnamed: 0"
-    if not named and position:
-        return False
-    cells = [str(cell) for cell in column_to_arrow(values, name)[:_ID_ROWS].to_pylist()]
-    if named:
-        seem_ids = 1 < len(cells) == len(set(cells)) and not all(map(is_flag, cells))
+def _file_positions(batch: Cells, header: bool | None, dropped: Vocabulary) -> list[int]:
+    table, names = batch.table, batch.table.column_names
+    unnamed = [at for at, name in enumerate(names) if name == stand_in_name(at)]
+    if batch.untyped and header is not False:  # row names, or nothing
+        unused = {at for at in unnamed if not at or table.column(at).null_count == len(table)}
     else:
-        numbers = len(cells) > 5 and all(map(str.isdecimal, cells))
-        seem_ids = numbers and (
-            20 < len(cells) == len(set(cells)) or cells == _counting_from(cells[0], len(cells))
-        )
-    if seem_ids:
+        unused = set()
+
+    def first_cells(at: int) -> list[str]:
+        return [] if at in unused else list(map(str, table.column(at)[:_JUDGED_ROWS].to_pylist()))
+
+    positions = _item_positions(names, first_cells, dropped, batch.place(0) if len(table) else "")
+    return [at for at in positions if at not in unused]
+
+
+def _item_positions(
+    labels: Sequence[object], first_cells: Callable[[int], list[str]], dropped: Vocabulary, place: str
+) -> list[int]:
+    """Ids and measurements would pass for counts, and so for items that nearly every transaction holds.
+
+    The columns at each end are judged by their first cells.
+    """
+    unwanted = set(map(str, dropped.items))
+    positions = [at for at, label in enumerate(labels) if str(label).strip() not in unwanted]
+    judged = {at: first_cells(at) for at in positions[:_JUDGED_COLUMNS] + positions[-_JUDGED_COLUMNS:]}
+    counts = {at: [cell for cell in cells if not _says_flag(cell)] for at, cells in judged.items()}
+    ids = [at for at, cells in judged.items() if _are_ids(cells, counts[at], str(labels[at]), first=not at)]
+    large = [
+        at
+        for at, cells in counts.items()
+        if at not in ids and len(set(cells)) > 2 and 2 * len(cells) > len(judged[at]) > 5
+    ]
+    # In a table of quantities, large ones are no sign.
+    others = [not counts[at] for at in judged if at not in ids and at not in large]
+    large = [at for at in large if all(map(_NUMBER.fullmatch, counts[at]))] * (
+        4 * sum(others) > 3 * len(others)
+    )
+    left_out = ids + [at for at in large if len(counts[at]) == len(judged[at])]
+    for at in sorted(left_out):
         warn(
-            f"{place}: column {name!r} seems to hold ids, and is left out. To choose the columns yourself, "
-            f"name them in {option('items')}."
+            f"{place}: column {str(labels[at])!r} seems to hold {'ids' if at in ids else 'measurements'}, "
+            f"and is left out. To choose the columns yourself, name them in {option('items')}."
         )
-    return seem_ids
+    if kept := [str(labels[at]) for at in large if at not in left_out]:
+        warn(
+            f"{place}: column {kept[0]!r} is read as an item, but seems to hold measurements. Give "
+            f"{option('drop_items', [*dropped.items, *kept])}, or name the items in {option('items')}."
+        )
+    return [at for at in positions if at not in left_out]
 
 
-def _counting_from(start: str, count: int) -> list[str]:
-    return [str(int(start[:18]) + step).zfill(len(start)) for step in range(count)]
+def _are_ids(cells: list[str], counts: list[str], name: str, *, first: bool) -> bool:
+    """`counts` are those of the `cells` that are no yes or no."""
+    if not counts or len(set(cells)) < len(cells):
+        return False
+    if ID_NAME.fullmatch(name.strip()) or name == "Unnamed: 0":
+        return len(cells) > 1
+    numbers = [int(cell) for cell in cells if cell.isdecimal() and len(cell) < 19]
+    counting = len(cells) > 5 and numbers == list(range(min(numbers, default=0), max(numbers, default=0) + 1))
+    return first and (len(cells) > 20 or (counting and len(numbers) == len(cells)))
 
 
-# Excel writes TRUE and FALSE in its user's language.
-_TRUE = ("true", "wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar")
-_FALSE = ("false", "falsch", "faux", "falso", "onwaar")
-_YES = {"1", *_TRUE, "t", "yes", "y", "x", "✓", "✔"}
-_NO = {"0", *_FALSE, "f", "no", "n", "", "?", "-", "na", "nan", "<na>"}
-_NUMBER = re.compile(r"\+?[0-9]+(?:[.,][0-9]*)?(?:e[-+]?[0-9]+)?")
+def _first_cells(values: Any) -> list[str]:
+    """Nothing for a column that can only say yes or no."""
+    if (
+        not is_sequence(values)
+        or "bool" in str(getattr(values, "dtype", getattr(values, "type", ""))).lower()
+    ):
+        return []
+    return [integer_text(cell) for cell in islice(values, _JUDGED_ROWS)]
+
+
+def _says_flag(cell: str) -> bool:
+    return cell == "None" or is_flag(cell.removesuffix(".0"))
 
 
 def is_flag(text: str) -> bool:
@@ -328,5 +370,5 @@ def _no_flag(place: str, value: object) -> InputError:
     return InputError(
         f"{place}: {value!r:.60} is no yes, no or count. Correct it, or name the columns of items in "
         f"{option('items')}. For columns of categories or measurements, use "
-        f"{by_interface('from_table', '--table')}."
+        f"{option('from_table')}."
     )

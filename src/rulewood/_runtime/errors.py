@@ -4,7 +4,8 @@ import difflib
 import importlib
 import inspect
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from types import ModuleType
 
@@ -82,6 +83,24 @@ def warn(message: str) -> None:
     while frame is not None and frame.f_globals.get("__name__", "").partition(".")[0] == "rulewood":
         frame, level = frame.f_back, level + 1
     warnings.warn(message, RulewoodWarning, stacklevel=level)
+
+
+@contextmanager
+def silenced() -> Iterator[None]:
+    """For a trial, whose warnings are not for the user."""
+    before = diverted.set([])
+    try:
+        yield
+    finally:
+        diverted.reset(before)
+
+
+def as_typed(call: str | None = None, **values: object) -> str:
+    """Several options, and the reader that takes them, as this user would type them. None is left out."""
+    typed = [option(name, value) for name, value in values.items() if value is not None]
+    if spelling.get() is not None:  # a log and baskets need no flag but their options
+        return " ".join([option(call), *typed] if call in ("from_table", "from_onehot") else typed)
+    return f"{call}({', '.join(['source', *typed])})" if call else ", ".join(typed)
 
 
 def near_matches(name: object, candidates: Iterable[object]) -> list[str]:

@@ -1,9 +1,10 @@
 from rulewood._runtime.arrays import Array, Codes, Counts
 
-def whole_records(data: bytes | memoryview, sep: int) -> tuple[int, int]: ...
+def whole_records(data: bytes | memoryview, sep: int, quote: int) -> tuple[int, int]: ...
 def split(
     data: bytes | memoryview,
     sep: int,
+    quote: int,
     text: Array,
     cell_offsets: Codes,
     record_offsets: Codes,

@@ -4,9 +4,11 @@ pyarrow's parser will not do: it refuses the ragged lines of baskets, knows no l
 lets an unclosed quote in the last column swallow the rest of the file.
 """
 
-from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint16_t, uint64_t, uint8_t
-from libc.string cimport memchr, memcmp, memcpy, memset
 import numpy as np
+
+from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint16_t, uint64_t
+from libc.string cimport memchr, memcmp, memcpy, memset
+
 from rulewood._kernels.bits cimport lowest_bit
 from rulewood._kernels.text.words cimport load_word
 
@@ -31,12 +33,13 @@ cdef struct Scanner:
     const uint8_t *data
     Py_ssize_t size
     uint8_t sep
+    uint8_t quote
     uint8_t roles[256]
 
 
-cdef Scanner scanner(const uint8_t[::1] data, uint8_t sep) noexcept nogil:
+cdef Scanner scanner(const uint8_t[::1] data, uint8_t sep, uint8_t quote) noexcept nogil:
     cdef Scanner scan
-    scan.data, scan.size, scan.sep = &data[0], data.shape[0], sep
+    scan.data, scan.size, scan.sep, scan.quote = &data[0], data.shape[0], sep, quote
     memset(scan.roles, 0, 256)
     scan.roles[0] = scan.roles[TAB] = scan.roles[SPACE] = scan.roles[END_OF_DOS_FILE] = PADS
     scan.roles[sep] = ENDS_CELL
@@ -47,7 +50,7 @@ cdef Scanner scanner(const uint8_t[::1] data, uint8_t sep) noexcept nogil:
 
 
 cdef inline Py_ssize_t next_quote(const Scanner *scan, Py_ssize_t at) noexcept nogil:
-    cdef const uint8_t *found = <const uint8_t *>memchr(scan.data + at, QUOTE, scan.size - at)
+    cdef const uint8_t *found = <const uint8_t *>memchr(scan.data + at, scan.quote, scan.size - at)
     return scan.size if found == NULL else found - scan.data
 
 
@@ -60,7 +63,7 @@ cdef inline bint starts_cell(const Scanner *scan, Py_ssize_t at) noexcept nogil:
 cdef inline Py_ssize_t closing_quote(const Scanner *scan, Py_ssize_t opening) noexcept nogil:
     """Its position, or the size of the data if the quote stays open."""
     cdef Py_ssize_t at = next_quote(scan, opening + 1)
-    while at + 1 < scan.size and scan.data[at + 1] == QUOTE:
+    while at + 1 < scan.size and scan.data[at + 1] == scan.quote:
         at = next_quote(scan, at + 2)
     return at
 
@@ -77,23 +80,21 @@ cdef int32_t count_lines(const uint8_t *data, Py_ssize_t size) noexcept nogil:
     return lines + (size > 0 and (data[size - 1] == LF or data[size - 1] == CR))
 
 
-def whole_records(const uint8_t[::1] data not None, uint8_t sep):
+def whole_records(const uint8_t[::1] data not None, uint8_t sep, uint8_t quote):
     """The bytes and the lines taken by the records that certainly end within `data`."""
-    cdef Scanner scan = scanner(data, sep)
-    cdef Py_ssize_t at = 0, end = 0, quote, i
+    cdef Scanner scan = scanner(data, sep, quote)
+    cdef Py_ssize_t at = 0, end = 0, opening, i
     cdef int32_t lines
     with nogil:
         if scan.size and scan.data[scan.size - 1] == CR:  # its line feed may be still to come
             scan.size -= 1
         while at < scan.size:
-            quote = next_quote(&scan, at)
-            for i in range(quote, at, -1):
+            opening = next_quote(&scan, at)
+            for i in range(opening, at, -1):
                 if scan.roles[scan.data[i - 1]] & ENDS_LINE:
                     end = i
                     break
-            if quote < scan.size and starts_cell(&scan, quote):
-                quote = closing_quote(&scan, quote)
-            at = quote + 1
+            at = 1 + (closing_quote(&scan, opening) if opening < scan.size and starts_cell(&scan, opening) else opening)
         lines = count_lines(scan.data, end)
     return end, lines
 
@@ -121,12 +122,12 @@ cdef inline Py_ssize_t copy_plain(const Scanner *scan, Py_ssize_t at, uint8_t *o
     return at - start
 
 
-cdef inline Py_ssize_t copy_quoted(const uint8_t *inside, Py_ssize_t size, uint8_t *out) noexcept nogil:
+cdef inline Py_ssize_t copy_quoted(const uint8_t *inside, Py_ssize_t size, uint8_t quote, uint8_t *out) noexcept nogil:
     cdef Py_ssize_t at = 0, length = 0
     while at < size:
         out[length] = inside[at]
         length += 1
-        at += 1 + (inside[at] == QUOTE)
+        at += 1 + (inside[at] == quote)
     return length
 
 
@@ -138,6 +139,7 @@ cdef inline bint is_na(const uint8_t *text, Py_ssize_t size) noexcept nogil:
 def split(
     const uint8_t[::1] data not None,
     uint8_t sep,
+    uint8_t quote,
     uint8_t[::1] text not None,
     int32_t[::1] cell_offsets not None,
     int32_t[::1] record_offsets not None,
@@ -150,7 +152,7 @@ def split(
     Padding outside quotes is dropped, and so are records without any text, unless `keep_blank`. Gives the
     number of records, and the line of the first quote that is not closed at the end of its cell, or -1.
     """
-    cdef Scanner scan = scanner(data, sep)
+    cdef Scanner scan = scanner(data, sep, quote)
     cdef const uint8_t *source = scan.data
     cdef uint8_t *out = &text[0]
     cdef Py_ssize_t at = 0, used = 0, cells = 0, records = 0, floor, closing, length
@@ -163,13 +165,13 @@ def split(
         while at < scan.size:
             while scan.roles[source[at]] & PADS:
                 at += 1
-            quoted = source[at] == QUOTE
+            quoted = source[at] == quote
             if quoted:
                 closing = closing_quote(&scan, at)
                 if closing == scan.size:
                     bad_line = line if bad_line < 0 else bad_line
                     break
-                used += copy_quoted(source + at + 1, closing - at - 1, out + used)
+                used += copy_quoted(source + at + 1, closing - at - 1, quote, out + used)
                 if is_na(source + at + 1, closing - at - 1):
                     out[used] = SPACE
                     used += 1

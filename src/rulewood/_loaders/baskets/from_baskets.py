@@ -13,7 +13,7 @@ from rulewood._io.numbering import Numbering
 from rulewood._io.reading import run_tasks
 from rulewood._kernels.text.labels import recode
 from rulewood._loaders.baskets.checks import warn_of_joined_items
-from rulewood._loaders.baskets.in_files import BasketFiles
+from rulewood._loaders.baskets.in_files import basket_tasks
 from rulewood._loaders.baskets.in_memory import baskets_in_memory
 from rulewood._loaders.baskets.options import BasketOptions, Baskets
 from rulewood._loaders.items import (
@@ -76,7 +76,7 @@ def from_baskets(
     encoding : str, default "utf-8"
         The encoding of a text file.
     sheet : int or str, default 0
-        The name of a workbook's sheet, or its position from 0.
+        The name of a workbook's sheet, or its position from 0 among the visible ones.
     header : bool, optional
         Whether the first row names the columns. By default only headings such as "Item 1, Item 2, Item 3"
         are taken for a header.
@@ -95,8 +95,8 @@ def from_baskets(
     Raises
     ------
     InputError
-        The source is a log (see `from_log`), a quote is not closed, the separator is in doubt, or an item is
-        neither text nor an integer.
+        The file is plainly no basket a line (for a log, see `from_log`), a quote is not closed, the separator
+        is in doubt, or an item is neither text nor an integer.
 
     Warns
     -----
@@ -115,13 +115,11 @@ def from_baskets(
     """
     read = ReadOptions(sep, encoding, sheet, header=header, skip_rows=skip_rows)
     dropped = checked_drop_items(drop_items)
-    ids = (
-        tuple(id_column) if isinstance(id_column, list | tuple) else () if id_column is None else (id_column,)
-    )
-    options = BasketOptions(read, column, item_sep, ids, keep_blank, tuple(map(str, dropped.items)))
+    options = BasketOptions(read, column, item_sep, keep_blank=keep_blank)
+    options = options.changed(id_column=id_column, drop_items=map(str, dropped.items))
     with Job("reading", n_jobs, progress) as job:
         if in_files := _names_files(source, options.item_sep or sep):
-            parts = list(run_tasks(BasketFiles(source, options).tasks(), job))
+            parts = list(run_tasks(basket_tasks(source, options), job))
         else:
             read.refuse_line_options("baskets in memory")
             parts = [baskets_in_memory(source, options)]
@@ -133,7 +131,7 @@ def from_baskets(
             warn_of_rounded_codes(vocabulary)
         elif not (sep or item_sep):
             warn_of_joined_items(vocabulary, index.item_counts, len(index))
-        return Transactions._of(vocabulary, index, ids=_distinct_ids(parts) if ids else None)
+        return Transactions._of(vocabulary, index, ids=_distinct_ids(parts) if options.id_columns else None)
 
 
 def _names_files(source: Any, sep: str | None) -> bool:

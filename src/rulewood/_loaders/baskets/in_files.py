@@ -1,119 +1,83 @@
 """Baskets in files of any format, as tasks that read a batch each."""
 
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from itertools import islice
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
-from rulewood._io import list_files
-from rulewood._io.arff import arff_tasks
-from rulewood._io.cells import Numbered, Request, Task, folded, stand_in_name
-from rulewood._io.delimited import table_start
-from rulewood._io.files import OpenFile, open_file
-from rulewood._io.json_lines import json_lines_tasks
-from rulewood._io.parquet import parquet_tasks
+from rulewood._io.cells import Numbered, Request, Task
+from rulewood._io.files import OpenFile, list_files, open_file
+from rulewood._io.reading import table_tasks
 from rulewood._io.sheets import read_sheet
+from rulewood._io.sniff import SEPARATORS
 from rulewood._io.tokenize import TextBlock, TextFile, TextRows
-from rulewood._loaders.baskets.advice import FirstRows
+from rulewood._loaders.baskets.checks import check_reading
 from rulewood._loaders.baskets.in_memory import baskets_in_memory
+from rulewood._loaders.baskets.layout import SAMPLE_LINES, FileStart, RowLayout
 from rulewood._loaders.baskets.options import BasketOptions, Baskets
-from rulewood._loaders.baskets.row_layout import RowLayout, implies_header
-from rulewood._loaders.baskets.separator import LINE, basket_separator, column_separator, skip_comments
-from rulewood._loaders.baskets.spmf import is_spmf, named, spmf_blocks
-from rulewood._runtime.errors import InputError, option, warn
+from rulewood._runtime.errors import InputError, option
 
 BasketTask = Callable[[], Baskets]
 
-_SAMPLE_ROWS = 200
-_SAMPLE_CELLS = 3_000
-_TITLE_LINES = 20
 _CHECKED_FILES = 50
-_PLAIN = RowLayout(None, (), None, 0, None, None)
-_TYPED_READERS: dict[str, Callable[[OpenFile, Request], Iterator[Task]]] = {
-    "parquet": lambda file, request: parquet_tasks(file, request, {}),
-    "arff": arff_tasks,
-    "jsonl": json_lines_tasks,
-}
+_SPMF_LINE = re.compile(rb"(?<![^\r\n])[ \t]*+[^\s@#%][^\r\n]*")
+_NUMBERS = re.compile(rb"(?:(?:-?\d++|<\d+>)(?:\s+|$))+")
+# Items, their total utility, the utility of each, and perhaps a period.
+_WITH_UTILITIES = re.compile(rb"([\d ]+):-?[\d.]+:([-\d. ]+)(?::\d+)?")
+_SPMF_EXTRAS = re.compile(rb"(?<![^\r\n])[@#%][^\r\n]*(?:\r\n?|\n)|<\d+>")
+_SPMF_NAME = re.compile(r"(?<![^\r\n])@ITEM=(\d+)=([^\r\n]*)")
 
 
-class BasketFiles:
-    """The files of one call. They are checked until one gets a warning, since the others are alike."""
+class _Checker:
+    """Checks the files of one call until one gets a warning, since the others are alike."""
 
-    def __init__(self, source: Any, options: BasketOptions) -> None:
-        self._paths, self._options, self._checks_left = list_files(source), options, _CHECKED_FILES
+    def __init__(self, options: BasketOptions) -> None:
+        self.options, self._checks_left = options, _CHECKED_FILES
 
-    def tasks(self) -> Iterator[BasketTask]:
-        for path in self._paths:
-            with open_file(path) as file:
-                match file.format():
-                    case "text":
-                        yield from self._of_text(TextFile(file, self._options.read))
-                    case "workbook":
-                        yield self._of_sheet(file)
-                    case typed:
-                        yield from self._of_typed(file, _TYPED_READERS[typed])
+    def layout(self, start: FileStart) -> tuple[RowLayout, int | None]:
+        """With the line of the header, if there is one."""
+        if (reading := start.read(self.options)) is None:
+            return RowLayout(None, (), None, 0, start.sep or ",", None), None
+        if self._checks_left:
+            self._checks_left = self._checks_left - 1 if check_reading(reading) else 0
+        header = reading.layout.header
+        return reading.layout, header and reading.records.place.number(header.position)
 
-    def _of_typed(
-        self, file: OpenFile, reader: Callable[[OpenFile, Request], Iterator[Task]]
-    ) -> Iterator[BasketTask]:
-        options = self._options
-        columns = None if options.column is None else options.named_columns
-        for task in reader(file, Request(options.read, columns, labels=options.named_columns)):
-            yield partial(_of_table, task, options)
 
-    def _of_sheet(self, file: OpenFile) -> BasketTask:
-        options = self._options
-        records, _ = read_sheet(file, options.read)
-        layout = self._layout(records, None)
-        top = options.read.skip_rows + 1
-        if layout.header is not None:
-            records, top = records.after(layout.header.position), records.place.number(layout.header.position)
-        return partial(layout.baskets, _with_blank_rows(records, top) if options.keep_blank else records)
+def basket_tasks(source: Any, options: BasketOptions) -> Iterator[BasketTask]:
+    checker = _Checker(options)
+    for path in list_files(source):
+        with open_file(path) as file:
+            if file.format() == "text":
+                yield from _text_tasks(TextFile(file, options.read), checker)
+            elif file.format() == "workbook":
+                yield _sheet_task(file, checker)
+            else:
+                columns = None if options.column is None else options.named_columns
+                for task in table_tasks(
+                    file, Request(options.read, columns, labels=options.named_columns), {}
+                ):
+                    yield partial(_of_table, task, options)
 
-    def _of_text(self, file: TextFile) -> Iterator[BasketTask]:
-        options = self._options
-        skip_comments(file)
-        if not options.named_columns and options.item_sep is None and is_spmf(file):
-            if options.read.header:
-                raise InputError(f"{file.name}: SPMF's files have no header. Leave out {option('header')}.")
-            for block, names in spmf_blocks(file):
-                yield partial(_of_spmf_block, block, names, options.keep_blank)
-            return
-        sep = file.sep or self._separator(file)
-        sample = file.sample(_SAMPLE_ROWS).try_split(sep)[0]
-        layout = self._layout(sample, sep)
-        if layout.header is not None:
-            file.skip_to(sample.place.number(layout.header.position))
-        for block in file.blocks(sep) if file.head else ():
-            yield partial(_of_block, block, sep, layout, options.keep_blank)
 
-    def _separator(self, file: TextFile) -> str:
-        options = self._options
-        if not options.in_one_cell:
-            return basket_separator(file)
-        lines = [folded(row[0]) for row in file.sample(_TITLE_LINES).try_split(LINE)[0].rows(_TITLE_LINES)]
-        if options.column is not None and folded(options.column) in lines:
-            return LINE
-        if implies_header(options) and lines:
-            return table_start(file, Request(options.read, hints=options.named_columns)).sep
-        several = bool(options.id_columns) or options.column not in (None, stand_in_name(0))
-        return column_separator(file, options.item_sep, several=several)
+def _of_table(task: Task, options: BasketOptions) -> Baskets:
+    cells = task()
+    if not cells.table.num_columns:
+        return baskets_in_memory([], BasketOptions(options.read))
+    return baskets_in_memory(cells.table, options, cells.place)
 
-    def _layout(self, records: TextRows, sep: str | None) -> RowLayout:
-        if not len(records):
-            return _PLAIN
-        count = int(records.offsets.searchsorted(_SAMPLE_CELLS))
-        rows = records.rows(min(max(count, 25), _SAMPLE_ROWS))
-        layout = RowLayout.of(rows, records.place, sep, self._options)
-        if layout.basket_position is None and self._checks_left:
-            self._checks_left -= 1
-            if doubt := FirstRows(
-                rows, records.place, sep, self._options, layout.header, layout.id_positions
-            ).doubt():
-                self._checks_left = 0
-                warn(doubt)
-        return layout
+
+def _sheet_task(file: OpenFile, checker: _Checker) -> BasketTask:
+    records, _ = read_sheet(file, checker.options.read)
+    layout, header_line = checker.layout(FileStart(file.name, records))
+    top = header_line or checker.options.read.skip_rows + 1
+    records = records.below(top - 1)
+    return partial(layout.baskets, _with_blank_rows(records, top) if checker.options.keep_blank else records)
 
 
 def _with_blank_rows(records: TextRows, top: int) -> TextRows:
@@ -124,17 +88,64 @@ def _with_blank_rows(records: TextRows, top: int) -> TextRows:
     return TextRows(records.cells, sizes.cumsum(dtype=np.int32), Numbered(records.place.label, top))
 
 
-def _of_table(task: Task, options: BasketOptions) -> Baskets:
-    cells = task()
-    if not cells.table.num_columns:
-        return baskets_in_memory([], BasketOptions(options.read))
-    return baskets_in_memory(cells.table, options, cells.place)
+def _text_tasks(file: TextFile, checker: _Checker) -> Iterator[BasketTask]:
+    while re.match(rb"#[ \t][^\r\n]*[\r\n]", file.head):  # without the space, # may begin an item
+        file.skip_lines(1)
+    sample, spmf = file.sample(SAMPLE_LINES), _Spmf.of(file, checker.options)
+    head = file.head if spmf is None else spmf.plain(file.head)
+    present = tuple(sep for sep in SEPARATORS if sep.encode() in head)
+    if spmf is not None:
+        sample = replace(sample, data=spmf.plain(sample.data) or b"\n")
+    declared = file.sep or (" " if spmf and (spmf.named or spmf.utilities) else None)
+    layout, header_line = checker.layout(FileStart(file.name, sample, declared, present))
+    if header_line:
+        file.skip_to(header_line)
+    sep, names = layout.sep or ",", {}
+    blocks: Iterable[TextBlock] = (file.line_blocks() if spmf else file.blocks(sep)) if file.head else ()
+    if spmf and spmf.named:  # the names may stand anywhere
+        blocks = list(blocks)
+        names = {number: name for block in blocks for number, name in _SPMF_NAME.findall(block.decode())}
+
+    def read(block: TextBlock) -> Baskets:
+        block = replace(block, data=spmf.plain(block.data)) if spmf else block
+        baskets = layout.baskets(block.split(sep, keep_blank=checker.options.keep_blank))
+        if not names:
+            return baskets
+        labels = [names.get(label, label) for label in baskets.labels.to_pylist()]
+        return baskets._replace(labels=pa.array(labels, pa.string()))
+
+    return (partial(read, block) for block in blocks)
 
 
-def _of_block(block: TextBlock, sep: str, layout: RowLayout, keep_blank: bool) -> Baskets:
-    return layout.baskets(block.split(sep, keep_blank=keep_blank))
+class _Spmf(NamedTuple):
+    """FIMI's lines of numbers, to which SPMF adds comments, items' names, times and utilities."""
 
+    named: bool
+    utilities: bool
 
-def _of_spmf_block(block: TextBlock, names: dict[str, str], keep_blank: bool) -> Baskets:
-    baskets = _of_block(block, " ", _PLAIN, keep_blank)
-    return baskets._replace(labels=named(baskets.labels, names))
+    @classmethod
+    def of(cls, file: TextFile, options: BasketOptions) -> "_Spmf | None":
+        """None for any other file. Sequences are refused."""
+        if file.sep not in (None, " ") or options.in_one_cell or options.read.header:
+            return None
+        lines = [line[0].strip() for line in islice(_SPMF_LINE.finditer(file.head), 20)]
+        parts = list(map(_WITH_UTILITIES.fullmatch, lines))
+        sizes = [
+            len(part[1].split()) for part in parts if part and len(part[1].split()) == len(part[2].split())
+        ]
+        utilities = len(sizes) == len(lines) and max(sizes, default=0) > 1  # 10:15:30 is a time
+        named = re.search(rb"@(?:ITEM=\d+=|CONVERTED_FROM_)", file.head[: 1 << 16]) is not None
+        numbers = bool(lines) and all(map(_NUMBERS.fullmatch, lines))
+        if numbers and all(line.endswith(b"-2") for line in lines) and not {"-1", "-2"} <= {*options.dropped}:
+            raise InputError(
+                f"{file.name} holds SPMF's sequences, in which -1 ends an itemset. To read each as one "
+                f"basket, give {option('drop_items', [*options.dropped, '-1', '-2'])}."
+            )
+        return cls(named, utilities) if named or utilities or (numbers and b'"' not in file.head) else None
+
+    def plain(self, lines: bytes | memoryview) -> bytes:
+        """With nothing but the items."""
+        data = bytes(lines)
+        if any(mark in data for mark in b"@#%<"):
+            data = _SPMF_EXTRAS.sub(b"", data)
+        return re.sub(rb":[^\r\n]*", b"", data) if self.utilities else data

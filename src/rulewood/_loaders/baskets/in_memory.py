@@ -27,7 +27,7 @@ from rulewood._io.printed_lists import are_printed_lists, parse_list
 from rulewood._kernels.text.labels import number_baskets
 from rulewood._loaders.baskets.options import BasketOptions, Baskets
 from rulewood._runtime.arrays import Array
-from rulewood._runtime.errors import InputError, by_interface, option
+from rulewood._runtime.errors import InputError, option
 from rulewood._transactions.vocabulary import encode_items
 
 _MISSING_TYPES = ("NoneType", "NAType", "NaTType")
@@ -112,15 +112,10 @@ def _basket_columns(columns: dict[str, Any], options: BasketOptions, sep: str | 
     if options.id_columns and columns:
         return columns
     raise InputError(
-        "this table has no column of lists. "
-        + by_interface(
-            "Read a row per transaction and item with from_log, a column per item with from_onehot, and "
-            "records with from_table. If a cell holds a whole basket, give column and item_sep. If each row "
-            "is a basket, give id_column, or pass the rows: frame.values, or a dict's values().",
-            "Read a row per transaction and item with --transaction COL --item COL, a column per item with "
-            "--onehot, and records with --table. If a cell holds a whole basket, give --column and "
-            "--item-sep.",
-        )
+        f"this table has no column of lists. Read a row per transaction and item with {option('from_log')}, "
+        f"a column per item with {option('from_onehot')}, and records with {option('from_table')}. If a cell "
+        f"holds a whole basket, give {option('column')} and {option('item_sep')}. If each row is a basket, "
+        f"give {option('id_column')} or, in Python, pass the rows: frame.values, or a dict's values()."
     )
 
 

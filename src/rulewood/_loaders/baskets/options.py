@@ -1,7 +1,7 @@
 """The options of `from_baskets`, and what each of its readers gives."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +10,8 @@ from rulewood._io import ReadOptions
 from rulewood._io.cells import checked_separator, shown
 from rulewood._io.frames import column_name
 from rulewood._runtime.arrays import Array, Codes
-from rulewood._runtime.errors import InputError, by_interface, option
+from rulewood._runtime.errors import InputError, option
+from rulewood._runtime.validation import check_flag
 
 
 class Baskets(NamedTuple):
@@ -40,8 +41,7 @@ class BasketOptions:
         object.__setattr__(self, "id_columns", tuple(_checked_name("id_column", n) for n in self.id_columns))
         if self.column in self.id_columns:
             raise InputError(f"{option('column')} and {option('id_column')} cannot be the same column.")
-        if not isinstance(self.keep_blank, bool | np.bool_):
-            raise InputError(f"keep_blank must be True or False, not {shown(self.keep_blank)}.")
+        check_flag("keep_blank", self.keep_blank)
 
     @property
     def named_columns(self) -> list[str]:
@@ -51,6 +51,16 @@ class BasketOptions:
     def in_one_cell(self) -> bool:
         """Whether a file's row has its whole basket in one cell."""
         return self.column is not None or self.item_sep is not None
+
+    def changed(self, **changes: Any) -> "BasketOptions":
+        """With these keywords of `from_baskets`, but for those that are None."""
+        own = {name: value for name, value in changes.items() if value is not None}
+        read = replace(
+            self.read, **{name: own.pop(name) for name in ("sep", "header", "skip_rows") if name in own}
+        )
+        ids, dropped = own.pop("id_column", self.id_columns), own.pop("drop_items", self.dropped)
+        ids = tuple(ids) if isinstance(ids, list | tuple) else (ids,)
+        return replace(self, read=read, id_columns=ids, dropped=tuple(dropped), **own)
 
     def cell_separator(self) -> str | None:
         """What splits a cell of a source that has no separator between columns."""
@@ -67,9 +77,3 @@ def _checked_name(of_option: str, name: object) -> str:
     if isinstance(name, bool) or not isinstance(name, str | int | np.integer):
         raise InputError(f"{option(of_option)} takes the name of one column, not {shown(name)}.")
     return column_name(name)
-
-
-def as_typed(**values: object) -> str:
-    """Options as the user would type them, to be quoted in advice. Those that are None are left out."""
-    typed = [option(name, value) for name, value in values.items() if value is not None]
-    return by_interface(", ", " ").join(typed)

@@ -2,25 +2,106 @@
 
 import re
 from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from rulewood._io.cells import Numbered, Request, folded, stand_in_name
+from rulewood._io.header import Header, Row, advice_on_header, find_header, reach
 from rulewood._io.numbering import distinct, values_of
-from rulewood._io.sniff import Header, Row, advice_on_header, find_header, reach, weigh
-from rulewood._io.tokenize import TextRows
+from rulewood._io.printed_lists import are_printed_lists
+from rulewood._io.sniff import LINE, SEPARATORS, sniff_baskets, sniff_table
+from rulewood._io.tokenize import TextBlock, TextRows
 from rulewood._loaders.baskets.in_memory import baskets_of_column
-from rulewood._loaders.baskets.options import BasketOptions, Baskets, as_typed
-from rulewood._loaders.baskets.sample_checks import Sample
-from rulewood._loaders.baskets.suspected_header import read_as_basket
+from rulewood._loaders.baskets.options import BasketOptions, Baskets
+from rulewood._loaders.baskets.sample import Sample
 from rulewood._loaders.column_names import BASKET_NAME
 from rulewood._runtime.arrays import Array
-from rulewood._runtime.errors import InputError, option, warn
+from rulewood._runtime.errors import InputError, as_typed, option, silenced, warn
 
-_NUMBERED_HEADING = re.compile(r"(\D*)(\d{1,9})")
+SAMPLE_LINES = 300
+_SAMPLE_ROWS = 200
+_SAMPLE_CELLS = 3_000
 _TITLE_ROWS = 20
+_NUMBERED_HEADING = re.compile(r"(\D*)(\d{1,9})")
+
+
+@dataclass(frozen=True)
+class FileStart:
+    """The first lines of a text file, or a sheet's rows, to be read under any options.
+
+    `sep` is the separator that the file declares, and `present` are those that occur in its first chunk.
+    """
+
+    name: str
+    sample: TextBlock | TextRows
+    sep: str | None = None
+    present: tuple[str, ...] = ()
+
+    def read(self, options: BasketOptions) -> "Reading | None":
+        """None if there is no row."""
+        records, sep, rivals = self.sample.below(options.read.skip_rows), None, []
+        if isinstance(records, TextBlock):
+            given = options.read.sep or self.sep
+            sep, *rivals = [given] if given else self._separators(records, options)
+            records = records.try_split(sep)[0]
+        count = min(max(int(records.offsets.searchsorted(_SAMPLE_CELLS)), 25), _SAMPLE_ROWS)
+        if not (rows := records.rows(count)):
+            return None
+        layout = RowLayout.of(rows, records.place, sep, options)
+        first = replace(records, offsets=records.offsets[: len(rows) + 1])
+        return Reading(self, options, first, rows, layout, rivals[0] if rivals else None)
+
+    def _separators(self, sample: TextBlock, options: BasketOptions) -> list[str]:
+        if not options.in_one_cell:
+            return sniff_baskets(sample, self.present)
+        lines = [row[0] for row in sample.try_split(LINE)[0].rows(SAMPLE_LINES)]
+        if not lines or (options.column and folded(options.column) in map(folded, lines[:_TITLE_ROWS])):
+            return [LINE]
+        if implies_header(options):
+            return [sniff_table(sample, None, Request(options.read, hints=options.named_columns)).sep]
+        several = bool(options.id_columns) or options.column not in (None, stand_in_name(0))
+        if not several and are_printed_lists(lines[1:] or lines, options.item_sep):
+            return [LINE]
+        for sep in sorted(SEPARATORS, key=lambda sep: sep == options.item_sep):
+            records, bad_line = sample.try_split(sep)
+            rows = records.rows(SAMPLE_LINES)
+            if sep == options.item_sep and not several:
+                if any(sep in cell for row in rows for cell in row):  # in quotes
+                    return [sep]
+            elif bad_line is None and len({*map(len, rows)}) == 1 and len(rows[0]) > 1:
+                return [sep]
+        return sniff_baskets(sample, self.present) if several else [LINE]
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The first rows of a file under some options. `rival` is a separator that fits as well."""
+
+    start: FileStart
+    options: BasketOptions
+    records: TextRows
+    rows: list[Row]
+    layout: "RowLayout"
+    rival: str | None
+
+    def baskets(self) -> list[Row]:
+        header = self.layout.header
+        labels, sizes, codes, _ = self.layout.baskets(self.records.after(header.position if header else 0))
+        items = [(item or "").strip() for item in values_of(labels.cast(pa.string()), codes).to_pylist()]
+        return [items[start:stop] for start, stop in pairwise(accumulate(sizes.tolist(), initial=0))]
+
+    def retry(self, changes: dict[str, Any]) -> "Reading | None":
+        """Quietly, with more options. None if they are refused."""
+        try:
+            with silenced():
+                trial = self.start.read(self.options.changed(**changes))
+                return trial if trial and (trial.layout.basket_position is None or trial.baskets()) else None
+        except InputError:
+            return None
 
 
 def implies_header(options: BasketOptions) -> bool:
@@ -69,7 +150,7 @@ class RowLayout:
                 raise InputError(
                     f"{top}: the file has several columns ({', '.join(rows[0][:6]):.80}). Name the one with "
                     f"the baskets in {option('column')}; without a header they are column_1, column_2 and so "
-                    f"on. If each line is one basket, give {as_typed(sep=options.item_sep)} alone."
+                    f"on. If each line is one basket, give {option('sep', options.item_sep)} alone."
                 )
             basket_position = others[0] if others else len(id_positions) or 1
         return cls(header, id_positions, basket_position, width, sep, options.item_sep)
@@ -83,14 +164,14 @@ class RowLayout:
             cells = self._basket_cells(records, self.basket_position).filter(wanted)
             found = baskets_of_column(cells, self.item_sep, lambda row: records.place(int(rows[row])))
             return found._replace(ids=ids)
-        cells, sizes = records.cells[records.offsets[0] :], ends - starts
+        cells, sizes = records.cells[records.offsets[0] : records.offsets[-1]], ends - starts
         if ids is not None or not wanted.all():
             items = wanted.repeat(sizes)
             for position in self.id_positions:
                 has_id = ends - starts > position
                 items[starts[has_id] + position - records.offsets[0]] = False
                 sizes = sizes - has_id
-            cells, sizes = cells[: len(items)].filter(items), sizes[wanted]
+            cells, sizes = cells.filter(items), sizes[wanted]
         labels, codes = distinct(cells)
         return Baskets(labels, sizes, codes, ids)
 
@@ -144,7 +225,7 @@ def _header(rows: list[Row], place: Numbered, options: BasketOptions) -> Header 
     if options.read.header is False or len(rows) < 2:
         return None
     if options.in_one_cell:
-        return _header_above_whole_baskets(rows, place)
+        return _header_above_whole_baskets(rows)
     if not any(_NUMBERED_HEADING.fullmatch(cell.strip()) for row in rows[:_TITLE_ROWS] for cell in row[2:3]):
         return None
     header = find_header(rows, (), rows[0][0].isdigit() or None)
@@ -161,17 +242,12 @@ def _header(rows: list[Row], place: Numbered, options: BasketOptions) -> Header 
     return None
 
 
-def _header_above_whole_baskets(rows: list[Row], place: Numbered) -> Header | None:
+def _header_above_whole_baskets(rows: list[Row]) -> Header | None:
+    """A name such as "items" that does not come back, or the "0" that pandas calls a Series."""
     first, body = list(filter(None, rows[0])), Sample(rows[1:])
-    if first == ["0"] and not "".join(body.pieces).replace(" ", "").isdigit():  # pandas' name for a Series
-        return find_header(rows, (), True)
-    if not body.is_new(first) or any(re.search(r"[,;|\[{]|^[\d ]+$", cell) for cell in first):
-        return None
-    if any(map(BASKET_NAME.fullmatch, first)):
-        return find_header(rows, (), True)
-    if body.chance_of(first) < 0.1 or weigh(rows[0], rows[1:]).chance == 0:
-        warn(read_as_basket(f"{place(0)} ({', '.join(first[:6]):.80})", f"Give {option('header', True)}."))
-    return None
+    series = first == ["0"] and not "".join(body.pieces).replace(" ", "").isdigit()
+    named = any(map(BASKET_NAME.fullmatch, first)) and body.new_words(first) == first
+    return find_header(rows, (), True) if series or named else None
 
 
 def _are_numbered_headings(names: list[str], body: list[Row]) -> bool:
