@@ -198,3 +198,76 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
 def test_an_unknown_extension_lists_the_formats(tmp_path):
     with pytest.raises(rw.InputError, match=".csv, .tsv, .parquet, .json, .xlsx, .html"):
         shop_rules().write(tmp_path / "r.xls")
+
+
+@pytest.mark.parametrize("name", ["cost {EUR}", "a => b", "{x}"])
+def test_a_column_may_be_named_like_a_pattern(tmp_path, name):
+    for table in (
+        shop_rules(**{name: [1, 2, 3, 4]}),
+        partitioned("abc").with_columns(**{name: [1, 2, 3, 4][:3]}),
+    ):
+        assert_same(again(table, tmp_path / "r.csv"), table)
+
+
+def by_store():
+    db = rw.from_baskets([["a", "b"]] * 70 + [["a"]] * 60).with_columns(
+        store=["north"] * 20 + ["south"] * 110
+    )
+    return rw.assess(db, ["a => b", "b => a"], group_by="store")
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        lambda: random_rules(3),
+        lambda: rw.assess(rw.from_baskets([["a"], ["b"]] * 60), ["a => b", "b => a"]),
+        by_store,
+        lambda: shop_rules(confidence_before=[0.5] * 4, change_p_value=[1.0] * 4, verdict=["held"] * 4),
+        lambda: partitioned("abc"),
+    ],
+)
+def test_a_csv_file_that_stops_within_its_last_row_is_refused(tmp_path, table):
+    text, path = csv_text(table()).rstrip("\n"), tmp_path / "r.csv"
+    read = rw.read_rules if isinstance(table(), rw.Rules) else rw.read_itemsets
+    for end in range(text.rindex("\n") + 2, len(text)):
+        path.write_text(text[:end])
+        with pytest.raises(rw.InputError):
+            read(path)
+    path.write_text(text)
+    assert_same(read(path), table())
+
+
+def test_a_cut_shows_without_the_counts_and_among_several_files(tmp_path):
+    text = csv_text(shop_rules(p_adjusted=[2.5e-10] * 4))
+    (tmp_path / "whole.csv").write_text(text)
+    for lost in (2, 3, 4, 5, 8):
+        (tmp_path / "cut.csv").write_text(text[: -1 - lost])
+        for source in (tmp_path / "cut.csv", [tmp_path / "cut.csv", tmp_path / "whole.csv"]):
+            with pytest.raises(rw.InputError, match="line 5: .*cut short"):
+                rw.assess(rw.from_baskets([list("abcdq")]), source)
+
+
+def test_a_result_replaces_another_result_but_no_input(tmp_path):
+    data, typed, result = (tmp_path / name for name in ("data.csv", "typed.csv", "result.csv"))
+    data.write_text("a,b\na\n")
+    typed.write_text("# mine\na => b\n")
+    rules = rw.assess(rw.from_baskets(data), typed)
+    for path in (data, typed, tmp_path / ".." / tmp_path.name / "data.csv"):
+        with pytest.raises(rw.InputError, match="was read as input"):
+            rules.write(path)
+    assert data.read_text() == "a,b\na\n"
+    result.write_text(csv_text(rules))
+    rw.read_rules(result).with_columns(note=["x"]).write(result)
+    assert rw.read_table(result)["note"].to_pylist() == ["x"]
+    assert_same(again(rules, result), rules)
+
+
+@pytest.mark.parametrize("suffix", FORMATS)
+def test_rules_that_come_with_counts_are_known_to_be_mined(tmp_path, suffix):
+    db = rw.from_baskets([["a", "b"]])
+    typed = rw.assess(db, ["a => b"])
+    typed.write(tmp_path / f"r.{suffix}")
+    assert not typed._patterns.origin.is_mined
+    assert not rw.assess(db, {"rule": ["a => b"], "note": [1]})._patterns.origin.is_mined
+    for source in (tmp_path / f"r.{suffix}", typed.to_arrow(), {"rules": ["{a} => {b}"], "support": [0.5]}):
+        assert rw.assess(db, source)._patterns.origin.is_mined

@@ -139,3 +139,66 @@ def test_the_rules_are_not_written_over(tmp_path, command):
     files = [data, rules] if command == "matches" else [rules, data]
     assert main([command, *map(str, files), "-o", str(rules)])
     assert rules.read_bytes() == before
+
+
+def through(table, tmp_path, suffix):
+    if suffix is None:
+        return table
+    table.write(tmp_path / f"rules.{suffix}")
+    return rw.read_rules(tmp_path / f"rules.{suffix}")
+
+
+def offered(table, transaction):
+    return table["recommended_item"][table["transaction"] == transaction].tolist()
+
+
+@pytest.mark.parametrize("suffix", [None, "parquet", "csv"])
+def test_a_transaction_gets_only_the_rules_of_its_group(tmp_path, suffix):
+    baskets, db, rules = shop(1, 40)
+    stores = ["north", "south", None, "new"] * 10
+    db = db.with_columns(store=stores, week=[1] * 20 + [2] * 20)
+    old = db.filter(np.array(stores) != "new")
+    table = through(rw.assess(old, rules[:60], group_by=["store", "week"]), tmp_path, suffix)
+    found, hits = rw.recommend(table, db, k=2), []
+    for at, basket in enumerate(baskets):
+        own = table[(table["store"] == stores[at]) & (table["week"] == 1 + at // 20)]
+        assert offered(found, at) == rw.recommend(own, basket, k=2)["recommended_item"].tolist()
+        trials = basket if len(basket) > 1 else []
+        hits += [str(i) in map(str, rw.recommend(own, {*basket} - {i})["recommended_item"]) for i in trials]
+    assert len(found) > 20
+    assert rw.evaluate_recommendations(table, db)["hit_rate"] == np.mean(hits)
+    for nowhere in ([0], rw.from_baskets(baskets)):
+        with pytest.raises(rw.InputError, match="for each store and week"):
+            rw.recommend(table, nowhere)
+
+
+@pytest.mark.parametrize("suffix", [None, "json", "csv"])
+def test_an_absence_is_a_condition_and_never_an_offer(tmp_path, suffix):
+    baskets = [list(map(str, basket)) for basket in shop(2, 40)[0]]
+    plain = rw.from_baskets(baskets)
+    db = plain.with_absent(["0", "1", "2"])
+    rules = through(rw.mine_rules(db, min_count=4, max_size=3), tmp_path, suffix)
+    rows = sorted(zip(-rules["confidence"], rules["antecedent"], rules["consequent"], strict=True))
+
+    def best(basket):
+        held = {*basket, *(f"!{item}" for item in "012" if item not in basket)}
+        return next((-s for s, x, (y,) in rows if {*x} <= held and y not in held and y[0] != "!"), None)
+
+    for data in (db, plain):
+        found = rw.recommend(rules, data, k=1)
+        assert found["confidence"].tolist() == [best(basket) for basket in baskets if best(basket)]
+        assert not any(item.startswith("!") for item in found["recommended_item"])
+    trials = [(item, {*basket} - {item}) for basket in baskets if len(basket) > 1 for item in basket]
+    hits = [item in rw.recommend(rules, rest, k=2)["recommended_item"] for item, rest in trials]
+    figures = rw.evaluate_recommendations(rules, db, k=2)
+    assert figures == rw.evaluate_recommendations(rules, plain, k=2)
+    assert (figures["trials"], figures["hit_rate"]) == (len(trials), np.mean(hits))
+
+
+def test_a_hidden_item_takes_its_ancestor_along():
+    db = rw.from_baskets([["milk", "tea"], ["milk", "cream", "tea"]])
+    db = db.with_items({"item": ["milk", "cream", "tea"], "aisle": ["dairy", "dairy", "hot"]}).roll_up(
+        "aisle", keep_items=True
+    )
+    figures = rw.evaluate_recommendations(rw.assess(db, ["aisle=dairy => milk"]), db)
+    assert (figures["trials"], figures["hit_rate"]) == (5, 1 / 5)

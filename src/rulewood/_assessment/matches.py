@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -29,7 +29,7 @@ def matches(
     db: Transactions,
     rules: Any,
     *,
-    part: str = "rule",
+    part: Literal["rule", "antecedent", "missed"] = "rule",
     n_jobs: int | None = None,
     progress: bool | None = None,
 ) -> "csr_array":

@@ -1,16 +1,20 @@
 """Recommendations from rules, and how often they are right."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from rulewood._io import is_frame
 from rulewood._kernels.baskets import Recommender
+from rulewood._results.notation import exact_text, plain
+from rulewood._results.patterns import numbered_rows
 from rulewood._results.tables import Rules
-from rulewood._runtime.arrays import Codes, Counts
+from rulewood._runtime.arrays import Bools, Codes, Counts
 from rulewood._runtime.errors import InputError, option, warn
 from rulewood._runtime.free_memory import require_memory
 from rulewood._runtime.job import Job
@@ -18,7 +22,7 @@ from rulewood._runtime.validation import check_integer
 from rulewood._transactions.countable import Countable
 from rulewood._transactions.sets import Sets
 from rulewood._transactions.transactions import Transactions, check_local
-from rulewood._transactions.vocabulary import Item
+from rulewood._transactions.vocabulary import Item, Vocabulary, encode_items, item_array
 
 _OFFERS_PER_TASK = 1 << 20
 _BASKETS_PER_TASK = 1 << 12
@@ -31,12 +35,17 @@ _INDEXES: "WeakKeyDictionary[Rules, dict[str, Offers]]" = WeakKeyDictionary()
 
 
 class Offers(NamedTuple):
-    """Best first: offer i is of the item `items[i]`, by the rule at `rows[i]`."""
+    """Best first: offer i is of the item `items[i]`, by the rule at `rows[i]`.
+
+    A group is one more item, coded after the vocabulary's, which its rules ask for and its baskets hold.
+    """
 
     rows: Counts
     items: Codes
     n_offered: int  # distinct items
     recommender: Recommender
+    groups: dict[str, pa.Array]  # each group's value in each group column; empty without groups
+    absent: Codes  # the items such as `!milk` that antecedents hold
 
 
 def recommend(
@@ -52,6 +61,9 @@ def recommend(
 
     A rule matches if the basket holds its whole antecedent; items that no rule knows are ignored. The first
     call on a table indexes it, so keep the table between requests.
+
+    An absent item such as `!milk` holds in every basket without milk, and is never recommended. Of a table
+    with `group_by`, a transaction gets only the rules of its own group.
 
     Parameters
     ----------
@@ -86,7 +98,7 @@ def recommend(
     ['oat', 'oat', 'jam']
     """
     k = check_integer("k", k, least=1)
-    offers = offers_of(rules, rank_by)
+    offers = _offers_of(rules, rank_by)
     k, vocabulary = min(k, offers.n_offered), rules._patterns.vocabulary
     with Job("recommending", n_jobs, progress) as job:
         if isinstance(basket, Countable):
@@ -100,12 +112,11 @@ def recommend(
         elif not isinstance(basket, list | Mapping) and is_frame(basket):
             raise InputError("a basket is a list of items. Read a frame with from_log or from_baskets first.")
         else:
-            codes = vocabulary.find(basket, warn_unknown=False)
-            codes = codes[codes >= 0]
-            best, columns = (
-                Sets(*offers.recommender.best_offers(np.array([0, len(codes)]), codes, k, job.stop)),
-                {},
-            )
+            _check_one_group(offers, "a list of items is in no group. Give transactions that keep it")
+            meant = _meanings(vocabulary, offers, encode_items(item_array(basket))[0]).codes
+            meant = np.append(meant, np.int32(len(vocabulary))) if offers.groups else meant
+            whole = np.array([0, 1]), np.zeros(1, np.int32), Sets(np.array([0, len(meant)]), meant)
+            best, columns = Sets(*offers.recommender.best_offers(*whole, k, job.stop)), {}
     items: pa.Array = vocabulary.labels.take(offers.items[best.codes])
     table = rules._take(offers.rows[best.codes])._with_origin(sorted_by=None)
     return table._with_columns({"recommended_item": items, **columns})
@@ -123,7 +134,8 @@ def evaluate_recommendations(
     """Measure how often `recommend` finds an item that was hidden from its basket.
 
     Each item of each transaction of two or more items is hidden in turn. Use transactions that the rules
-    were not mined on: on the same ones the hit rate is too good.
+    were not mined on: on the same ones the hit rate is too good. Absent items and the ancestors from
+    `roll_up` follow the rest of the basket, and are no trials. After `with_next` only later items are hidden.
 
     Parameters
     ----------
@@ -155,37 +167,45 @@ def evaluate_recommendations(
     {'trials': 6, 'hit_rate': 1.0, 'popularity_hit_rate': 0.6666666666666666}
     """
     k = check_integer("k", k, least=1)
-    offers, db = offers_of(rules, rank_by), check_local(db, "evaluate_recommendations")
-    by_popularity = np.argsort(-db._item_counts, kind="stable")
-    ranks = np.argsort(by_popularity).astype(np.int32)
-    codes_in_rules = _codes_in_rules(rules, db)[by_popularity]
+    offers, db = _offers_of(rules, rank_by), check_local(db, "evaluate_recommendations")
+    bought, later = _bought(db._vocabulary), db._vocabulary.catalogue.later
+    tried = bought if later is None else bought & later
+    ranks = np.argsort(np.argsort(-db._item_counts * tried, kind="stable"))
+    meanings, groups = _meanings_in(db, rules, offers)
+    # Groups, whose codes follow those of the items, are neither hidden nor popular.
+    padding = np.full(len(meanings) - len(bought), -1)
+    wanted, ranks = (
+        np.append(np.where(tried, codes, -1), padding).astype(np.int32)
+        for codes in (rules._patterns.vocabulary.codes_of(db._vocabulary), ranks)
+    )
 
     with Job("evaluating", n_jobs, progress) as job:
 
         def tally(baskets: Sets) -> tuple[int, int, int]:
-            baskets = baskets.take(np.flatnonzero(baskets.sizes > 1)).tidied()
+            baskets = baskets.take(np.flatnonzero(baskets.sizes > 1 + (groups is not None)))
+            hidden = baskets.recoded(ranks).tidied()
             # The commoner items of the rest of the basket are passed over.
-            places = baskets.codes - (np.arange(len(baskets.codes)) - baskets.offsets[baskets.owners()])
-            known = baskets.recoded(codes_in_rules).tidied()
-            hits = offers.recommender.hits(known.offsets, known.codes, min(k, offers.n_offered), job.stop)
+            places = hidden.codes - (np.arange(len(hidden.codes)) - hidden.offsets[hidden.owners()])
+            given = baskets.offsets, baskets.codes, meanings, wanted
+            hits = offers.recommender.hits(*given, min(k, offers.n_offered), job.stop)
             return len(places), hits, int(np.count_nonzero(places < k))
 
-        tallies = job.stream(tally, _in_tasks(db, ranks, _BASKETS_PER_TASK), cost=10 * _cost(db))
+        tallies = job.stream(tally, _in_tasks(db, bought, groups, _BASKETS_PER_TASK), cost=10 * _cost(db))
         trials, hits, popular = map(sum, zip((0, 0, 0), *tallies, strict=True))
     rates = (hits / trials, popular / trials) if trials else (np.nan, np.nan)
     return {"trials": trials, "hit_rate": rates[0], "popularity_hit_rate": rates[1]}
 
 
 def _best_offers(rules: Rules, offers: Offers, db: Transactions, k: int, job: Job) -> Sets:
-    def best(baskets: Sets) -> Sets:
-        return Sets(*offers.recommender.best_offers(baskets.offsets, baskets.codes, k, job.stop))
+    meanings, groups = _meanings_in(db, rules, offers)
 
-    row_bytes = _BYTES_PER_ROW + sum(column.nbytes for column in rules._patterns.added.values()) / max(
-        len(rules), 1
-    )
-    tasks = _in_tasks(
-        db, _codes_in_rules(rules, db), max(1, min(_BASKETS_PER_TASK, _OFFERS_PER_TASK // max(k, 1)))
-    )
+    def best(baskets: Sets) -> Sets:
+        return Sets(*offers.recommender.best_offers(baskets.offsets, baskets.codes, meanings, k, job.stop))
+
+    added_bytes = sum(column.nbytes for column in rules._patterns.added.values())
+    row_bytes = _BYTES_PER_ROW + added_bytes / max(len(rules), 1)
+    known = meanings.sizes[: len(db._vocabulary)] > 0
+    tasks = _in_tasks(db, known, groups, max(1, min(_BASKETS_PER_TASK, _OFFERS_PER_TASK // max(k, 1))))
     parts, n_rows, next_check = [], 0, 0
     for part in job.stream(best, tasks, cost=_cost(db)):
         parts.append(part)
@@ -197,19 +217,83 @@ def _best_offers(rules: Rules, offers: Offers, db: Transactions, k: int, job: Jo
     return Sets.joined(parts)
 
 
-def _codes_in_rules(rules: Rules, db: Transactions) -> Codes:
-    codes = rules._patterns.vocabulary.codes_of(db._vocabulary)
-    if len(rules) and len(codes) and codes.max() < 0:
-        ours, theirs = (each.labels[0].as_py() for each in (rules._patterns.vocabulary, db._vocabulary))
+def _bought(items: Vocabulary) -> Bools:
+    """The items that a basket was not given by `with_absent`, or by `roll_up` above its own."""
+    catalogue = items.catalogue
+    bought = np.ones(len(items), bool) if catalogue.absent is None else ~catalogue.absent
+    if catalogue.ancestors is not None:
+        bought[catalogue.ancestors.codes] = False
+    return bought
+
+
+def _meanings(known: Vocabulary, offers: Offers, items: Vocabulary) -> Sets:
+    """For each of `items`, those of the rules that it decides: itself, its ancestors, and their absence."""
+    codes, catalogue = known.codes_of(items), items.catalogue
+    if not len(offers.absent) and catalogue.ancestors is None:
+        return Sets.singletons(codes).tidied()
+    codes = np.where(np.isin(codes, offers.absent), np.int32(-1), codes)
+    present = pc.utf8_slice_codeunits(known.texts.take(offers.absent), len("!"))
+    denied = np.append(offers.absent, np.int32(-1))[
+        np.asarray(pc.index_in(items.texts, present).fill_null(-1))
+    ]
+    implied = Sets.singletons(np.arange(len(items)))
+    if catalogue.ancestors is not None:
+        implied = implied.union(catalogue.ancestors)
+    return implied.recoded(codes).tidied().union(implied.recoded(denied).tidied())
+
+
+def _meanings_in(db: Transactions, rules: Rules, offers: Offers) -> tuple[Sets, Codes | None]:
+    """The meanings of the items and then of the groups; and the code of each transaction's group."""
+    known, items = rules._patterns.vocabulary, db._vocabulary
+    meanings = _meanings(known, offers, items)
+    if len(rules) and len(items) and not len(meanings.codes) and known.codes_of(items).max() < 0:
+        ours, theirs = (each.labels[0].as_py() for each in (known, items))
         warn(
             f"the rules and the transactions share no item: they have items such as {ours!r} and {theirs!r}."
         )
-    return codes
+    if not offers.groups:
+        return meanings, None
+    n_groups = len(next(iter(offers.groups.values())))
+    of_groups = Sets.singletons(np.append(len(known) + np.arange(n_groups), -1)).tidied()
+    groups = np.minimum(_groups_of(db, offers), n_groups)  # the last has no rules
+    return Sets.joined([meanings, of_groups]), (len(items) + groups).astype(np.int32)
 
 
-def _in_tasks(db: Transactions, new_codes: Codes, size: int) -> Iterable[Sets]:
+def _groups_of(db: Transactions, offers: Offers) -> Counts:
+    """Each transaction's position among the groups, or a number past them."""
+    kept, columns = db.attributes, []
+    for name, values in offers.groups.items():
+        name = name if name in kept.column_names else name.removesuffix("_group")
+        if name not in kept.column_names:
+            _check_one_group(
+                offers, f"the transactions do not keep it. Read them with {option('keep', [name])}"
+            )
+            return np.zeros(len(db), np.int64)
+        cells = plain(kept[name])
+        with suppress(pa.ArrowException):
+            cells = cells.cast(values.type)
+        if cells.type != values.type:
+            cells, values = exact_text(cells), exact_text(values)
+        columns.append(pa.concat_arrays([values, cells]))
+    return numbered_rows(columns)[len(values) :]
+
+
+def _check_one_group(offers: Offers, fault: str) -> None:
+    if any(len(values) > 1 for values in offers.groups.values()):
+        raise InputError(
+            f"these rules were counted for each {' and '.join(offers.groups)}, but {fault}; "
+            "or select the rules of one group."
+        )
+
+
+def _in_tasks(db: Transactions, wanted: Bools, groups: Codes | None, size: int) -> Iterator[Sets]:
+    """The baskets, with only the `wanted` items, and with their groups."""
+    codes, first = np.where(wanted, np.arange(len(wanted)), -1).astype(np.int32), 0
     for block in db._index.blocks:
-        baskets = block.baskets(new_codes)
+        baskets = block.baskets(codes)
+        if groups is not None:
+            baskets = baskets.union(Sets.singletons(groups[first : first + len(baskets)]))
+        first += len(baskets)
         yield from (baskets.slice(start, start + size) for start in range(0, len(baskets), size))
 
 
@@ -217,7 +301,7 @@ def _cost(db: Transactions) -> int:
     return _NANOSECONDS_PER_ENTRY * (len(db) + int(db._item_counts.sum()))
 
 
-def offers_of(rules: Rules, rank_by: str) -> Offers:
+def _offers_of(rules: Rules, rank_by: str) -> Offers:
     if not isinstance(rules, Rules):
         raise InputError(
             f"rules must be Rules, not {type(rules).__name__}. Use read_rules for a written table."
@@ -237,18 +321,53 @@ def _ranked_offers(rules: Rules, rank_by: str) -> Offers:
             f"{option('rank_by')} must name a measure or a column of numbers, and {rank_by!r} is neither."
         )
     antecedents, consequents = rules._patterns.sides
-    n_items = len(rules._patterns.vocabulary)
+    n_items, is_absent = len(rules._patterns.vocabulary), rules._patterns.vocabulary.catalogue.absent
+    is_absent = np.zeros(n_items, bool) if is_absent is None else is_absent
+    absent = np.unique(antecedents.codes[is_absent[antecedents.codes]])
+    if groups := {name: plain(rules._patterns.added[name]) for name in _group_columns(rules)}:
+        group_of_rule = numbered_rows(groups.values())
+        firsts = np.unique(group_of_rule, return_index=True)[1]
+        groups = {name: cells.take(firsts) for name, cells in groups.items()}
+        antecedents = antecedents.union(Sets.singletons(n_items + group_of_rule))
+        n_items += len(firsts)
     children, last_items, node_of_rule = _trie(antecedents, n_items)
     rows, items = consequents.owners(), consequents.codes
-    usable = ~np.isnan(scores)[rows]
+    usable = ~np.isnan(scores)[rows] & ~is_absent[items]
     rows, items = rows[usable], items[usable]
     ties = (node_of_rule, antecedents.sizes + consequents.sizes, -rules["count"])
     order = np.lexsort([items, *(key[rows] for key in (*ties, -scores.astype(np.float64)))])
     rows, items = rows[order], items[order]
     nodes = node_of_rule[rows]
     of_node = Sets.of_sizes(np.bincount(nodes, minlength=len(last_items)), np.argsort(nodes, kind="stable"))
-    recommender = Recommender(children, last_items, of_node.offsets, of_node.codes, items, n_items)
-    return Offers(rows, items, int(np.count_nonzero(np.bincount(items))), recommender)
+    recommender = Recommender(children, last_items, of_node.offsets, of_node.codes, items, absent, n_items)
+    return Offers(rows, items, int(np.count_nonzero(np.bincount(items))), recommender, groups, absent)
+
+
+def _group_columns(rules: Rules) -> list[str]:
+    """A CSV file or a frame does not say which they are, but its counts do."""
+    patterns, origin = rules._patterns, rules._patterns.origin
+    if not len(rules):
+        return []
+    if origin.group_columns or origin.counted_on or not origin.came_with_counts:
+        return list(origin.group_columns)
+    own = {
+        name: plain(cells)
+        for name, cells in patterns.added.items()
+        if name not in patterns.computed
+        and not (pa.types.is_nested(cells.type) or pa.types.is_floating(cells.type))
+    }
+    if not own:
+        return []
+
+    def kinds(*columns: pa.Array) -> int:
+        return int(numbered_rows(columns).max()) + 1
+
+    rule, n = pa.array(patterns.numbered()), pa.array(rules["n"])
+    if kinds(rule, *map(pa.array, rules._four_counts())) > kinds(rule):  # a rule was counted several times
+        return [name for name, cells in own.items() if kinds(rule, cells) > kinds(rule)]
+    return [
+        name for name, cells in own.items() if 1 < kinds(n) == kinds(cells) == kinds(cells, n) < len(rules)
+    ]
 
 
 def _trie(antecedents: Sets, n_items: int) -> tuple[Counts, Codes, Counts]:

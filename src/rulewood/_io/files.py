@@ -192,6 +192,7 @@ _NO_DATA = re.compile(
 )
 # How Hadoop, Hive, Spark and Dask name the parts of their output.
 _PART = re.compile(r"part-[\w.-]+|\d{6}_\d+|\d+\.part")
+_IS_INPUT: dict[tuple[int, ...] | None, bool] = {}
 _CURRENT_ROWS = {
     "Delta Lake": "deltalake.DeltaTable(path).to_pyarrow_table()",
     "Iceberg": "pyiceberg's table.scan().to_arrow()",
@@ -214,6 +215,8 @@ def list_files(source: Any) -> list[str]:
             raise InputError(f"{path[:500]}: there is no such file.{hint}")
         files += _data_files(path) if os.path.isdir(path) and path != "-" else [path]
     _refuse_repeats(files)
+    for identity in filter(None, map(_identity, files)):
+        _IS_INPUT.setdefault(identity, True)
     return files
 
 
@@ -245,6 +248,24 @@ def _refuse_repeats(files: list[str]) -> None:
         if (first := seen.setdefault(identity, position)) != position:
             also = "" if files[first] == path else f", also as {files[first]}"
             raise InputError(f"{path} is given twice{also}, so its rows would count twice. Give it once.")
+
+
+def is_input(path: str | os.PathLike[str]) -> bool:
+    """Whether this process read the file as it now is, under any name, and not as a result."""
+    return _IS_INPUT.get(_identity(path), False)
+
+
+def note_result(path: str | os.PathLike[str]) -> None:
+    """A result that is read back may still be written again."""
+    _IS_INPUT[_identity(path)] = False
+
+
+def _identity(path: str | os.PathLike[str]) -> tuple[int, ...] | None:
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return None
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
 
 
 def rereadable(path: str) -> str:

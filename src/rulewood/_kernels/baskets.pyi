@@ -11,10 +11,15 @@ class Recommender:
         offer_starts: Counts,
         offers: Codes,
         offered_items: Codes,
+        absent_items: Codes,
         n_items: int,
     ) -> None: ...
-    def best_offers(self, offsets: Counts, codes: Codes, k: int, stop: Codes) -> tuple[Counts, Codes]: ...
-    def hits(self, offsets: Counts, codes: Codes, k: int, stop: Codes) -> int: ...
+    def best_offers(
+        self, offsets: Counts, codes: Codes, meanings: Any, k: int, stop: Codes
+    ) -> tuple[Counts, Codes]: ...
+    def hits(
+        self, offsets: Counts, codes: Codes, meanings: Any, wanted: Codes, k: int, stop: Codes
+    ) -> int: ...
 
 def trips_with_later_items(
     trips: Any,

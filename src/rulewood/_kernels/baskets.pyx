@@ -13,21 +13,25 @@ cdef enum:
 cdef class Recommender:
     """Node v has the children `children[v]:children[v + 1]`, ascending by `last_items`; the root is node 0.
 
-    Its offers are `offers[offer_starts[v]:offer_starts[v + 1]]`, ascending. Offer i is of `offered_items[i]`.
+    Its offers are `offers[offer_starts[v]:offer_starts[v + 1]]`, ascending. Offer i is of `offered_items[i]`,
+    and its number is its rank: lower is better. Each of `absent_items` holds unless an entry of the basket denies it.
+
+    The `meanings` of a call are sets: for each code in the baskets, the items that it makes hold or denies.
     """
 
     cdef const int64_t[::1] children, offer_starts
-    cdef const int32_t[::1] last_items, offers, offered_items
+    cdef const int32_t[::1] last_items, offers, offered_items, absent_items
     cdef int32_t[::1] best_below, child_of_root
-    cdef uint8_t[::1] is_offered
+    cdef uint8_t[::1] is_offered, is_absent
 
-    def __init__(self, children, last_items, offer_starts, offers, offered_items, Py_ssize_t n_items):
+    def __init__(self, children, last_items, offer_starts, offers, offered_items, absent_items, Py_ssize_t n_items):
         cdef Py_ssize_t node, child
         self.children, self.last_items, self.offer_starts = children, last_items, offer_starts
-        self.offers, self.offered_items = offers, offered_items
+        self.offers, self.offered_items, self.absent_items = offers, offered_items, absent_items
         self.best_below = np.full(len(last_items), NO_OFFER, np.int32)
         self.child_of_root = np.zeros(n_items, np.int32)
         self.is_offered = np.bincount(offered_items, minlength=n_items).astype(bool).view(np.uint8)
+        self.is_absent = np.bincount(absent_items, minlength=n_items).astype(np.uint8)
         for node in range(self.last_items.shape[0] - 1, -1, -1):
             if self.offer_starts[node] < self.offer_starts[node + 1]:
                 self.best_below[node] = self.offers[self.offer_starts[node]]
@@ -40,11 +44,12 @@ cdef class Recommender:
         self,
         const int64_t[::1] offsets not None,
         const int32_t[::1] codes not None,
+        meanings,
         Py_ssize_t k,
         const int32_t[::1] stop not None,
     ):
         """Offsets and offers: for each basket the best offer of each of up to `k` items that it lacks, best first."""
-        cdef BasketSearch search = BasketSearch(self, k)
+        cdef BasketSearch search = BasketSearch(self, meanings, k)
         cdef Py_ssize_t row, at, filled = 0
         ends, found = np.zeros(offsets.shape[0], np.int64), np.empty((offsets.shape[0] - 1) * k, np.int32)
         cdef int64_t[::1] out_ends = ends
@@ -64,22 +69,24 @@ cdef class Recommender:
         self,
         const int64_t[::1] offsets not None,
         const int32_t[::1] codes not None,
+        meanings,
+        const int32_t[::1] wanted not None,
         Py_ssize_t k,
         const int32_t[::1] stop not None,
     ):
-        """How many entries of the baskets are among the `k` items offered to the rest of their basket."""
-        cdef BasketSearch search = BasketSearch(self, k)
+        """For how many entries the item `wanted[code]` is among the `k` offered to the rest of their basket."""
+        cdef BasketSearch search = BasketSearch(self, meanings, k)
         cdef Py_ssize_t row, entry, at, total = 0
         cdef int32_t item
         with nogil:
             for row in range(offsets.shape[0] - 1):
                 search.hold(&codes[offsets[row]], offsets[row + 1] - offsets[row])
                 for entry in range(offsets[row], offsets[row + 1]):
-                    item = codes[entry]
-                    if self.is_offered[item] and not stop[0]:
-                        search.held[item] = False
+                    item = wanted[codes[entry]]
+                    if item >= 0 and self.is_offered[item] and not stop[0]:
+                        search.change(codes[entry], -1)
                         search.run()
-                        search.held[item] = True
+                        search.change(codes[entry], 1)
                         for at in range(search.n_best):
                             total += self.offered_items[search.best[at]] == item
         return total
@@ -91,24 +98,43 @@ cdef class BasketSearch:
     """One thread's working memory."""
 
     cdef Recommender trie
-    cdef const int32_t *basket
-    cdef Py_ssize_t size, k, n_best
-    cdef uint8_t[::1] held
+    cdef const int64_t[::1] meaning_starts
+    cdef const int32_t[::1] meanings
+    cdef const int32_t *entries
+    cdef Py_ssize_t n_entries, size, k, n_best
+    cdef int32_t[::1] held  # above 0 for each item that holds
+    cdef int32_t[::1] basket  # `size` items, among which are all that hold
     cdef int32_t[::1] best, waiting
     cdef int32_t bound  # an offer must be below this to enter `best`
 
-    def __init__(self, Recommender trie, Py_ssize_t k):
-        self.trie, self.k = trie, k
-        self.held = np.zeros(trie.is_offered.shape[0], np.uint8)
+    def __init__(self, Recommender trie, meanings, Py_ssize_t k):
+        cdef Py_ssize_t at, n_items = trie.is_offered.shape[0]
+        self.trie, self.k, self.meaning_starts, self.meanings = trie, k, meanings.offsets, meanings.codes
+        self.held, self.basket = np.zeros(n_items, np.int32), np.empty(n_items, np.int32)
         self.best, self.waiting = np.empty(k + 1, np.int32), np.empty(trie.last_items.shape[0], np.int32)
+        for at in range(trie.absent_items.shape[0]):
+            self.basket[at] = trie.absent_items[at]
+            self.held[self.basket[at]] = 1
 
-    cdef void hold(self, const int32_t *basket, Py_ssize_t size) noexcept nogil:
+    cdef inline void change(self, int32_t code, int step) noexcept nogil:
+        """Puts an entry into the basket, or with -1 takes it out."""
         cdef Py_ssize_t at
-        for at in range(self.size):
-            self.held[self.basket[at]] = False
-        self.basket, self.size = basket, size
-        for at in range(size):
-            self.held[basket[at]] = True
+        for at in range(self.meaning_starts[code], self.meaning_starts[code + 1]):
+            self.held[self.meanings[at]] += -step if self.trie.is_absent[self.meanings[at]] else step
+
+    cdef void hold(self, const int32_t *entries, Py_ssize_t n_entries) noexcept nogil:
+        cdef Py_ssize_t entry, at
+        cdef int32_t item
+        for entry in range(self.n_entries):
+            self.change(self.entries[entry], -1)
+        self.entries, self.n_entries, self.size = entries, n_entries, self.trie.absent_items.shape[0]
+        for entry in range(n_entries):
+            for at in range(self.meaning_starts[entries[entry]], self.meaning_starts[entries[entry] + 1]):
+                item = self.meanings[at]
+                if not (self.held[item] or self.trie.is_absent[item]):
+                    self.basket[self.size] = item
+                    self.size += 1
+            self.change(entries[entry], 1)
 
     cdef void run(self) noexcept nogil:
         cdef Py_ssize_t n_waiting = 1, node, at, child, first, last
@@ -124,13 +150,13 @@ cdef class BasketSearch:
             first, last = self.trie.children[node], self.trie.children[node + 1]
             if node and last - first <= 8 * self.size:
                 for child in range(first, last):
-                    if self.held[last_items[child]]:
+                    if self.held[last_items[child]] > 0:
                         self.waiting[n_waiting] = <int32_t>child
                         n_waiting += 1
                 continue
             for at in range(self.size):
                 item = self.basket[at]
-                if self.held[item]:
+                if self.held[item] > 0:
                     child = find(last_items, first, last, item) if node else self.trie.child_of_root[item]
                     if child:
                         self.waiting[n_waiting] = <int32_t>child

@@ -270,7 +270,7 @@ class PatternTable(ABC):
         return self.to_arrow().__arrow_c_stream__(requested_schema)
 
     def write(self, path: str | os.PathLike[str], *, title: str | None = None) -> None:
-        """Write the table to a file. A failure leaves the old file.
+        """Write the table to a file. A failure leaves the old file; one that was read as data is refused.
 
         Parameters
         ----------

@@ -1,6 +1,6 @@
 """Rules or itemsets before they are counted: their items, the columns that ride along, and their origin."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -109,6 +109,10 @@ class Patterns:
         added = {name: column.take(positions) for name, column in self.added.items()}
         return replace(self, sides=sides, added=added)
 
+    def numbered(self) -> Counts:
+        """A number for each distinct pattern."""
+        return numbered_rows(side.as_bytes() for side in self.sides)
+
     def uses(self) -> Bools:
         """For each item, whether a pattern holds it."""
         is_used = np.zeros(len(self.vocabulary), bool)
@@ -150,6 +154,15 @@ class Patterns:
             ),
             computed=self.computed if current else frozenset(),
         )
+
+
+def numbered_rows(columns: Iterable[pa.Array]) -> Counts:
+    """Numbers the distinct rows from 0, in order of first appearance. A null is a value."""
+    numbers: Any = 0
+    for column in columns:
+        codes = np.asarray(column.dictionary_encode(null_encoding="encode").indices, np.int64)
+        numbers = np.asarray(pa.array(numbers * len(column) + codes).dictionary_encode().indices, np.int64)
+    return numbers
 
 
 def described(vocabulary: Vocabulary, labels: pa.Array | None, marks: Mapping[str, Bools]) -> Vocabulary:

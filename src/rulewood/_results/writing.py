@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from rulewood._io.files import is_input, note_result
 from rulewood._results.header import HEADER_KEY, Table, header_text, stored_columns, without_unused_values
 from rulewood._results.notation import (
     as_large_text,
@@ -48,8 +49,11 @@ def write_table(table: Table, path: str | os.PathLike[str], *, title: str | None
             raise InputError(
                 f"cannot tell what to write to {path}. End the name in one of {', '.join(SUFFIXES)}."
             )
+        if is_input(path):
+            raise InputError(f"{path} was read as input, and would be overwritten. Write another file.")
         with draft.open("wb") as stream:
             (partial(_write_report, title=title) if writer is _write_report else writer)(table, stream)
+    note_result(path)
 
 
 def parts_of(table: Table) -> Iterator[Table]:

@@ -28,7 +28,7 @@ from rulewood._results.read.items import Side
 from rulewood._results.tables import Itemsets, Rules
 from rulewood._results.writing import without_formula_guard
 from rulewood._runtime.arrays import Bools, Counts, Floats
-from rulewood._runtime.errors import InputError, by_interface
+from rulewood._runtime.errors import InputError
 from rulewood._transactions.sets import Sets
 
 # What mlxtend and arules call their measures, in lower case and with only the letters.
@@ -221,10 +221,9 @@ def _refuse(wrong: Bools, cells: Cells, reason: str) -> None:
 
 def _counts(cells: Cells, names: Sequence[str], counter: str) -> list[Counts]:
     if missing := [name for name in names if name not in cells.table.column_names]:
-        mend = by_interface(f"{counter}(db, source)", "rulewood assess DATA RULES -o FILE")
         raise InputError(
             f"the table lacks its counts ({', '.join(missing)}), so it cannot be read back. "
-            f"Count it on transactions instead, with {mend}."
+            f"Count it on transactions instead, with {counter}."
         )
     return [_whole_numbers(cells, name) for name in names]
 

@@ -1,5 +1,6 @@
 """Rules and itemsets from every form in which a caller may give them."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -10,6 +11,7 @@ import pyarrow.compute as pc
 
 from rulewood._io import Cells, ReadOptions, find_column
 from rulewood._io.cells import folded
+from rulewood._io.files import note_result
 from rulewood._results.base import PatternTable
 from rulewood._results.header import Header
 from rulewood._results.notation import Place, exact_text, excerpt
@@ -87,11 +89,16 @@ def parse(source: Any, kind: type[PatternTable], options: ReadOptions, job: Job 
         raise InputError(f"this call takes {noun}, but it was given {type(source).__name__.lower()}.")
     try:
         rows = opened(source, options, noun, job)
-        return _parsed_table(rows, kind) if isinstance(rows, Tabled) else _parsed_list(rows, len(kind._SIDES))
+        parsed = (
+            _parsed_table(rows, kind) if isinstance(rows, Tabled) else _parsed_list(rows, len(kind._SIDES))
+        )
     except UnicodeEncodeError as error:
         raise InputError(
             f"{excerpt(error.object)} is not valid Unicode. Decode it with the right encoding."
         ) from None
+    if isinstance(source, str | os.PathLike) and "n" in parsed.measured.table.column_names:
+        note_result(source)
+    return parsed
 
 
 def _parsed_list(listed: Listed, n_sides: int) -> Parsed:
@@ -232,10 +239,10 @@ def read_rules(
     >>> rw.read_rules("rules.parquet")["confidence"].tolist()
     [0.5]
     """
+    if isinstance(source, Rules):
+        return source
+    options = ReadOptions(sep, encoding, sheet, header=header, skip_rows=skip_rows)
     with Job("reading", n_jobs, progress) as job:
-        if isinstance(source, Rules):
-            return source
-        options = ReadOptions(sep, encoding, sheet, header=header, skip_rows=skip_rows)
         given = parse(source, Rules, options, job)
     return rules_with_counts(given.patterns(None), given.measured)
 
@@ -287,10 +294,10 @@ def read_itemsets(
     >>> rw.read_itemsets("itemsets.csv")["items"].tolist()
     [['tea']]
     """
+    if isinstance(source, Itemsets):
+        return source
+    options = ReadOptions(sep, encoding, sheet, header=header, skip_rows=skip_rows)
     with Job("reading", n_jobs, progress) as job:
-        if isinstance(source, Itemsets):
-            return source
-        options = ReadOptions(sep, encoding, sheet, header=header, skip_rows=skip_rows)
         given = parse(source, Itemsets, options, job)
     return itemsets_with_counts(given.patterns(None), given.measured, given.sides[0])
 

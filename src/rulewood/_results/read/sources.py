@@ -1,6 +1,7 @@
 """A caller's file, frame or list as rows, before anything is made of their items."""
 
 import json
+import math
 import os
 import re
 from collections.abc import Iterable, Mapping
@@ -28,6 +29,7 @@ from rulewood._io.files import DATA_SUFFIXES, suffix_of
 from rulewood._io.frames import frame_places, library_of
 from rulewood._results.header import HEADER_KEY, Header, parsed_header
 from rulewood._results.notation import ARROW, Place, excerpt
+from rulewood._results.patterns import computed_columns
 from rulewood._results.read.items import r_table
 from rulewood._runtime.errors import InputError, warn
 from rulewood._runtime.job import Job
@@ -70,6 +72,9 @@ def opened(source: Any, options: ReadOptions, noun: str, job: Job | None) -> Lis
     if isinstance(source, str | os.PathLike):
         return _file(os.fsdecode(source), options, job)
     if is_paths(source) and all(map(_is_data_file, source)):
+        for path in map(os.fsdecode, source):
+            if format_of(path) == "text" and (text := read_text(path, options))[-1:] not in "\r\n":
+                _refuse_cut_row(read_cells(path, options, hints=_HEADINGS, job=job), text)
         return Tabled(read_cells(source, options, hints=_HEADINGS, job=job), os.fsdecode(source[0]))
     if isinstance(source, pa.Array | pa.ChunkedArray):
         source = source.to_pylist()
@@ -130,9 +135,17 @@ def _frame(frame: Any, name: str, place: Place) -> Tabled:
 def _file(path: str, options: ReadOptions, job: Job | None) -> Listed | Tabled:
     path = rereadable(path)
     form = "folder" if os.path.isdir(path) else format_of(path)
-    if form == "text" and (rows := _text_file(path, options)) is not None:
+    if suffix_of(path) == ".html":
+        raise InputError(
+            f"{path} is a report, which is not read back. Write the table as .csv or .parquet too."
+        )
+    text = read_text(path, options) if form == "text" else None
+    if text is not None and (rows := _text_file(path, text, options)) is not None:
         return rows
+    text = text and text[-1]  # the rest is read again, as cells
     cells = read_cells(path, options, hints=_HEADINGS, job=job)
+    if text and text not in "\r\n":
+        _refuse_cut_row(cells, text)
     table = cells.table
     if form == "workbook" and table.num_columns == 1 and re.search(_PATTERN, first := table.column_names[0]):
         rows = pa.chunked_array([[first], *table[0].chunks], pa.string())
@@ -143,13 +156,42 @@ def _file(path: str, options: ReadOptions, job: Job | None) -> Listed | Tabled:
     return Tabled(cells, path, header=parsed_header(stated, path) if stated else Header())
 
 
-def _text_file(path: str, options: ReadOptions) -> Listed | Tabled | None:
-    """None where the file is a table of several columns."""
-    if suffix_of(path) == ".html":
+def _refuse_cut_row(cells: Cells, text: str) -> None:
+    """A result ends in a line break. An editor may have dropped it, so the last row must show the cut too."""
+    table, names = cells.table, cells.table.column_names
+    if not (len(table) and "count" in names and "support" in names):
+        return
+    (last,), name = table[-1:].to_pylist(), names[-1]
+    cell, above = last[name] or "", table[:-1]
+    whole = above[name].filter(pc.starts_with(above[name], cell))  # the cells of which this may be the start
+    is_start = len(whole) > 0 and cell not in whole.to_pylist()
+    if not cell:
+        is_cut = text[-1] not in (cells.sep, '"') or (above[name].null_count == 0 and len(above) > 0)
+    elif name == "n":
+        count, support, n = (_number(last[each]) for each in ("count", "support", "n"))
+        is_cut = count > 5 * support * n > 0 or n < count or (not count and is_start)
+    elif name in computed_columns(names) and not math.isnan(_number(cell[0])):
+        is_cut = math.isnan(_number(cell)) or (name.endswith(("p_value", "p_adjusted")) and _number(cell) > 1)
+    else:  # a verdict or the name of a group, which the rows with the same n repeat
+        same = above[name].filter(pc.equal(above["n"], last["n"])) if "n" in names else whole[:0]
+        is_cut = is_start and (name in computed_columns(names) or len(same.unique()) == 1)
+    if is_cut:
         raise InputError(
-            f"{path} is a report, which is not read back. Write the table as .csv or .parquet too."
+            f"{cells.place(len(table) - 1)}: the file stops in the middle of this row, so it was cut short. "
+            "Write or copy it again. If the row is whole, end it with a line break."
         )
-    text, name = read_text(path, options), "standard input" if path == "-" else path
+
+
+def _number(text: str | None) -> float:
+    try:
+        return float((text or "").replace(",", "."))
+    except ValueError:
+        return math.nan
+
+
+def _text_file(path: str, text: str, options: ReadOptions) -> Listed | Tabled | None:
+    """None where the file is a table of several columns."""
+    name = "standard input" if path == "-" else path
     if not text or text.isspace():
         warn(f"{name} is empty.")
         return Listed([], str)
@@ -158,12 +200,19 @@ def _text_file(path: str, options: ReadOptions) -> Listed | Tabled | None:
     if (table := r_table(text)) is not None:
         return Tabled(Cells(table, lambda row: f"{name}, row {row + 1}", untyped=True), name)
     # A header stands above the first line that gives a pattern.
-    start = re.split(rf"(?m)^(?!#).*(?:{{|{ARROW})", _with_line_feeds(text[:_HEADER_WITHIN]), maxsplit=1)[0]
-    if alone := re.search(rf'(?im)^[ "]*(?:{"|".join(RULE + ITEMS)})[ ",;|\t]*$', start):
-        return _lines(text, name, skip=start.count("\n", 0, alone.end()) + 1)
-    sep = f"[,;|\t{re.escape(options.sep or '')}]"
-    heading = rf'(?im)(?:^|{sep}|" )[ "]*(?:{"|".join(_HEADINGS)})(?:"| *(?:{sep}|$))'
-    return None if re.search(heading, start) else _lines(text, name)
+    separators = f'[,;|\t{re.escape(options.sep or "")}]|" '
+    for number, line in enumerate(_with_line_feeds(text[:_HEADER_WITHIN]).split("\n"), 1):
+        cells = [cell for cell in (cell.strip(' "').lower() for cell in re.split(separators, line)) if cell]
+        if len(cells) == 1 and cells[0] in RULE + ITEMS:
+            return _lines(text, name, skip=number)
+        # A column's name may hold a brace or an arrow too.
+        headings, is_rule = set(cells).intersection(_HEADINGS), re.search(ARROW, line)
+        known = len(headings) + len({"count", "support"}.intersection(cells))
+        if headings and not cells[0].startswith("{") and (known > 1 or not is_rule):
+            return None
+        if (is_rule or "{" in line) and not line.startswith("#"):
+            break
+    return _lines(text, name)
 
 
 def _with_line_feeds(text: str) -> str:

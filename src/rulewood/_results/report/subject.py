@@ -3,11 +3,11 @@
 from functools import cached_property
 
 import numpy as np
-import pyarrow as pa
 
 from rulewood._results.notation import exact_text
+from rulewood._results.patterns import numbered_rows
 from rulewood._results.protocol import ResultTable
-from rulewood._runtime.arrays import Array, Counts, numpy_codes
+from rulewood._runtime.arrays import Array, Counts
 from rulewood._transactions.vocabulary import Vocabulary
 
 CHANGED = ("weaker", "stronger")
@@ -38,11 +38,11 @@ class Subject:
     @cached_property
     def pattern_of_row(self) -> Counts:
         """A number for each distinct rule or itemset."""
-        return _combinations([side.as_bytes() for side in self.table._patterns.sides])
+        return self.table._patterns.numbered()
 
     @cached_property
     def group_of_row(self) -> Counts:
-        return _combinations([exact_text(self.table._arrow_column(name)) for name in self.groups])
+        return numbered_rows(exact_text(self.table._arrow_column(name)) for name in self.groups)
 
     @cached_property
     def n_patterns(self) -> int:
@@ -61,16 +61,6 @@ class Subject:
     @cached_property
     def confidence_change(self) -> Array:
         return np.asarray(self.table["confidence"] - self.table["confidence_before"])
-
-
-def _combinations(columns: list[pa.Array]) -> Counts:
-    """Numbers the distinct rows from 0, in order of first appearance."""
-    numbers = np.zeros(len(columns[0]), np.int64)
-    for column in columns:
-        codes = numpy_codes(column.dictionary_encode(null_encoding="encode").indices)
-        combined = pa.array(numbers * len(column) + codes)
-        numbers = numpy_codes(combined.dictionary_encode().indices).astype(np.int64)
-    return numbers
 
 
 _ABSENT, _LATER = "!", "next:"
