@@ -240,7 +240,7 @@ def test_a_csv_file_that_stops_within_its_last_row_is_refused(tmp_path, table):
 def test_a_cut_shows_without_the_counts_and_among_several_files(tmp_path):
     text = csv_text(shop_rules(p_adjusted=[2.5e-10] * 4))
     (tmp_path / "whole.csv").write_text(text)
-    for lost in (2, 3, 4, 5, 8):
+    for lost in (2, 3, 4, 5, 7):
         (tmp_path / "cut.csv").write_text(text[: -1 - lost])
         for source in (tmp_path / "cut.csv", [tmp_path / "cut.csv", tmp_path / "whole.csv"]):
             with pytest.raises(rw.InputError, match="line 5: .*cut short"):

@@ -88,7 +88,7 @@ def test_any_text_comes_back_as_it_was_spelled(monkeypatch):
     assert read(spelled_lists(pa.array(pairs)).to_pylist(), "partition") == pairs
 
 
-@pytest.mark.parametrize("form", ["itemset", "rule", "partition", "collection"])
+@pytest.mark.parametrize("form", ["itemset", "rule", "partition"])
 def test_any_text_is_read_or_refused(form):
     rng, outcomes = random.Random(1), set()
     for _ in range(1500):

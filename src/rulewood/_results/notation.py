@@ -15,7 +15,7 @@ from rulewood._runtime.errors import InputError
 from rulewood._transactions.sets import Sets
 
 Place = Callable[[int], str]
-Form = Literal["itemset", "rule", "partition", "collection", "list"]
+Form = Literal["itemset", "rule", "partition"]
 
 ARROW = "=>|->|⇒|→"
 
@@ -33,7 +33,6 @@ _FAULTS = {
     "no arrow": "is not a rule. Write it as {a, b} => {c}, or name the columns antecedent and consequent.",
     "arrow": f"has an arrow too many, or an item with an arrow in its name. {_HOW_TO_QUOTE}",
     "tail": "has text after the closing brace. Remove it, or give the file a header that names its columns.",
-    "literal": "holds something other than quoted text and whole numbers. Write the items as {a, b}.",
 }
 
 

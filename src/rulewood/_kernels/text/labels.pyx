@@ -565,72 +565,6 @@ cdef class Scanner:
             self.skip_spaces()
         return 0 if self.accept(b"}") else self.fail(b"unclosed")
 
-    cdef int literal(self) except -1 nogil:
-        """A string or an integer as Python prints it; quotes and escapes are kept."""
-        cdef int quote = self.peek(0)
-        if quote == c"'" or quote == c'"':
-            self.copy()
-            while self.peek(0) != quote:
-                if self.peek(0) == c"\\":
-                    self.copy()
-                if self.at == self.end:
-                    self.fail(b"quote")
-                self.copy()
-            self.copy()
-        else:
-            if quote == c"-":
-                self.copy()
-            if not c"0" <= self.peek(0) <= c"9":
-                self.fail(b"literal")
-            while c"0" <= self.peek(0) <= c"9":
-                self.copy()
-            # pandas holds integers as floats once one is missing.
-            if self.accept(b"."):
-                self.accept(b"0")
-                if c"0" <= self.peek(0) <= c"9":
-                    self.fail(b"literal")
-        self.end_item()
-        return 0
-
-    cdef int collection(self) except -1 nogil:
-        """A set, frozenset, list, tuple or array as Python prints it."""
-        cdef Py_ssize_t depth = 0
-        while True:
-            self.skip_spaces()
-            if self.at == self.end:
-                break
-            if self.accept(b"(") or self.accept(b"[") or self.accept(b"{"):
-                depth += 1
-            elif self.accept(b")") or self.accept(b"]") or self.accept(b"}"):
-                depth -= 1
-            elif not (
-                self.accept(b",") or self.accept(b"frozenset") or self.accept(b"set")
-                or self.accept(b"np.str_") or self.accept(b"np.int64") or self.accept(b"np.int32")
-                or self.accept(b"np.float64") or self.accept(b"np.float32")
-            ):
-                self.literal()
-        self.end_set()
-        return self.fail(b"unclosed") if depth else 0
-
-    cdef int printed_list(self) except -1 nogil:
-        """A list as DuckDB and Spark print it: `[oat, whole milk]`, with quotes only where they are needed."""
-        self.skip_spaces()
-        if self.accept(b"["):
-            while True:
-                self.skip_spaces()
-                if self.at >= self.end - 1:
-                    break
-                if self.peek(0) == c"'" or self.peek(0) == c'"':
-                    self.literal()
-                elif not self.accept(b","):
-                    while self.at < self.end - 1 and self.peek(0) != c",":
-                        self.copy()
-                    self.end_item()
-            if not self.accept(b"]"):
-                self.fail(b"unclosed")
-        self.end_set()
-        return 0
-
     cdef int finish(self) except -1 nogil:
         # A spreadsheet pads short rows with separators.
         while self.accept(b",") or self.accept(b";") or self.accept(b"|"):
@@ -643,12 +577,12 @@ cdef class Scanner:
 
 
 def parse(const uint8_t[::1] data not None, const int64_t[::1] offsets not None, str form not None):
-    """Reads each row `data[offsets[i]:offsets[i + 1]]` as an "itemset", "rule", "partition", "collection" or "list".
+    """Reads each row `data[offsets[i]:offsets[i + 1]]` as an "itemset", "rule" or "partition".
 
     Gives nested offsets, as Arrow has them: rows in sets, sets in items, items in bytes; the bytes; and the
     first row with an unquoted `!item`, or -1.
     """
-    cdef int kind = ("itemset", "rule", "partition", "collection", "list").index(form)
+    cdef int kind = ("itemset", "rule", "partition").index(form)
     cdef Py_ssize_t n_rows = offsets.shape[0] - 1, row
     bounds = np.asarray(offsets)
     if n_rows < 0 or bounds[0] < 0 or bounds[n_rows] > data.shape[0] or (np.diff(bounds) < 0).any():
@@ -670,12 +604,8 @@ def parse(const uint8_t[::1] data not None, const int64_t[::1] offsets not None,
                 scanner.itemset(False)
             elif kind == 1:
                 scanner.rule()
-            elif kind == 2:
-                scanner.partition()
-            elif kind == 3:
-                scanner.collection()
             else:
-                scanner.printed_list()
+                scanner.partition()
             scanner.finish()
             row_ends[row + 1] = scanner.n_sets
     nested = rows, sets[: scanner.n_sets + 1], items[: scanner.n_items + 1], spelled[: scanner.n_bytes]

@@ -5,7 +5,6 @@ import io
 import re
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any, NamedTuple
@@ -14,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from rulewood._io.printed_lists import parse_list
 from rulewood._kernels.text import labels as kernel
 from rulewood._results.notation import (
     Form,
@@ -130,7 +130,7 @@ _PYTHON_COLLECTION = (
     r"""|[\[(]\s*(-?\d+\.0?[,\s]*)+[\])]\s*$)"""
 )
 _BRACKETED = r"(?s)^\s*\[.*\]\s*$"
-_ESCAPE = re.compile(r"\\(x[0-9a-f]{2}|u(?!d[89a-f])[0-9a-f]{4}|U000[1-9a-f][0-9a-f]{4}|[\\'\"nrt])")
+_QUOTED_OR_CALLED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|(frozen)?set\(|np\.\w+\("""
 
 
 @dataclass(frozen=True)
@@ -244,16 +244,9 @@ def _side_of_texts(texts: pa.Array, place: Place) -> Side:
     # Python quotes an item that holds an apostrophe as the notation does, so such cells decide nothing.
     deciding = first.filter(pc.invert(pc.match_substring_regex(first, r"""^\s*\{"[^"]*'""")))
     is_python = pc.all(pc.match_substring_regex(deciding, _PYTHON_COLLECTION)).as_py()
-    if pc.all(pc.match_substring_regex(first, _BRACKETED)).as_py() and _all_bracketed(texts):
-        # DuckDB quotes only some items, so its first lists may pass for Python's.
-        with suppress(InputError):
-            if is_python:
-                return _side_of_literals(parsed(texts, "collection", place).flatten())
-        if not pc.match_substring(first, "np.").true_count:
-            lists = parsed(pc.utf8_trim_whitespace(texts), "list", place).flatten()
-            return replace(_side_of_literals(lists), joiner=",")
-    if is_python:
-        return _side_of_literals(parsed(texts, "collection", place).flatten())
+    is_bracketed = _all_bracketed(first) and _all_bracketed(texts)
+    if is_python or is_bracketed:
+        return _side_of_printed_lists(texts, place, may_be_bare=is_bracketed)
     return _side_of_notation(texts, "itemset", place)
 
 
@@ -261,16 +254,25 @@ def _all_bracketed(texts: pa.Array) -> bool:
     return bool(pc.all(pc.match_substring_regex(texts, rf"{_BRACKETED}|^\s*$")).as_py())
 
 
-def _side_of_literals(sets: pa.Array) -> Side:
-    literals = sets.flatten().dictionary_encode()
-    items = pa.array(map(_unquoted, literals.dictionary.to_pylist()), pa.string())
-    return _side_of_codes(items, Sets(list_offsets(sets), np.asarray(literals.indices)))
-
-
-def _unquoted(literal: str) -> str:
-    if literal[0] not in "'\"":
-        return literal
-    return _ESCAPE.sub(lambda escape: escape[0].encode().decode("unicode_escape"), literal[1:-1])
+def _side_of_printed_lists(texts: pa.Array, place: Place, *, may_be_bare: bool) -> Side:
+    """Python prints only quoted text and whole numbers. DuckDB and Spark leave most items bare."""
+    encoded = texts.fill_null("").dictionary_encode()
+    cells, rows = encoded.dictionary, np.asarray(encoded.indices)
+    rest = pc.replace_substring_regex(cells, _QUOTED_OR_CALLED, "")
+    is_literal = pc.match_substring_regex(rest, r"^([][(){},\s]|-?\d+(\.0?(\D|$))?)*$")
+    # pandas holds integers as floats once one is missing.
+    numbers = pc.and_not(is_literal, pc.match_substring_regex(cells, """['"]"""))
+    whole = pc.if_else(numbers, pc.replace_substring_regex(cells, r"(\d)\.0?", r"\1"), cells)
+    lists = pa.array([parse_list(cell, None) for cell in whole.to_pylist()], pa.large_list(pa.string()))
+    is_read = np.asarray(lists.is_valid()) & (may_be_bare or np.asarray(is_literal))
+    if not is_read.all():
+        row = int(is_read[rows].argmin())
+        raise InputError(
+            f"{place(row)}: {excerpt(texts[row].as_py())} is unfinished, or holds something other than "
+            "quoted text and whole numbers. Write the items as {a, b}."
+        )
+    side = side_of_column(lists, place)
+    return Side(side.vocabulary, side.sets.take(rows), "," if is_literal.false_count else None)
 
 
 def _side_of_codes(items: pa.Array, sets: Sets) -> Side:

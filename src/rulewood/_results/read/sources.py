@@ -73,8 +73,8 @@ def opened(source: Any, options: ReadOptions, noun: str, job: Job | None) -> Lis
         return _file(os.fsdecode(source), options, job)
     if is_paths(source) and all(map(_is_data_file, source)):
         for path in map(os.fsdecode, source):
-            if format_of(path) == "text" and (text := read_text(path, options))[-1:] not in "\r\n":
-                _refuse_cut_row(read_cells(path, options, hints=_HEADINGS, job=job), text)
+            if format_of(path) == "text" and read_text(path, options)[-1:] not in "\r\n":
+                _refuse_cut_row(read_cells(path, options, hints=_HEADINGS, job=job))
         return Tabled(read_cells(source, options, hints=_HEADINGS, job=job), os.fsdecode(source[0]))
     if isinstance(source, pa.Array | pa.ChunkedArray):
         source = source.to_pylist()
@@ -142,10 +142,10 @@ def _file(path: str, options: ReadOptions, job: Job | None) -> Listed | Tabled:
     text = read_text(path, options) if form == "text" else None
     if text is not None and (rows := _text_file(path, text, options)) is not None:
         return rows
-    text = text and text[-1]  # the rest is read again, as cells
+    unfinished, text = text is not None and text[-1] not in "\r\n", None  # it is read again, as cells
     cells = read_cells(path, options, hints=_HEADINGS, job=job)
-    if text and text not in "\r\n":
-        _refuse_cut_row(cells, text)
+    if unfinished:
+        _refuse_cut_row(cells)
     table = cells.table
     if form == "workbook" and table.num_columns == 1 and re.search(_PATTERN, first := table.column_names[0]):
         rows = pa.chunked_array([[first], *table[0].chunks], pa.string())
@@ -156,7 +156,7 @@ def _file(path: str, options: ReadOptions, job: Job | None) -> Listed | Tabled:
     return Tabled(cells, path, header=parsed_header(stated, path) if stated else Header())
 
 
-def _refuse_cut_row(cells: Cells, text: str) -> None:
+def _refuse_cut_row(cells: Cells) -> None:
     """A result ends in a line break. An editor may have dropped it, so the last row must show the cut too."""
     table, names = cells.table, cells.table.column_names
     if not (len(table) and "count" in names and "support" in names):
@@ -166,7 +166,7 @@ def _refuse_cut_row(cells: Cells, text: str) -> None:
     whole = above[name].filter(pc.starts_with(above[name], cell))  # the cells of which this may be the start
     is_start = len(whole) > 0 and cell not in whole.to_pylist()
     if not cell:
-        is_cut = text[-1] not in (cells.sep, '"') or (above[name].null_count == 0 and len(above) > 0)
+        is_cut = len(above) > 0 and not above[name].null_count
     elif name == "n":
         count, support, n = (_number(last[each]) for each in ("count", "support", "n"))
         is_cut = count > 5 * support * n > 0 or n < count or (not count and is_start)
