@@ -4,12 +4,13 @@ import re
 from decimal import Decimal, localcontext
 from fractions import Fraction
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 import pytest
 
 import rulewood as rw
-from rulewood._results.measures import itemset_measure, rule_measure
+from rulewood._results.measures import ItemsetMeasure, RuleMeasure, itemset_measure, rule_measure
 from tests.brute import as_sets, letters
 
 HYPERGEOMETRIC = {"p_value", "hyper_confidence", "hyper_lift"}
@@ -160,3 +161,8 @@ def test_the_docs_list_the_registries():
     page = (Path(__file__).parents[2] / "docs/measures.md").read_text(encoding="utf-8")
     listed = re.findall(r"^\| `(\w+)` \| (.*) \|$", page.replace("\\|", "|"), re.MULTILINE)
     assert listed == [*rw.RULE_MEASURES.items(), *rw.ITEMSET_MEASURES.items()]
+
+
+def test_the_types_name_every_measure():
+    assert get_args(RuleMeasure) == tuple(rw.RULE_MEASURES)
+    assert get_args(ItemsetMeasure) == tuple(rw.ITEMSET_MEASURES)

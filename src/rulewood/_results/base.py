@@ -22,6 +22,7 @@ from rulewood._results.header import (
     parsed_header,
     without_unused_values,
 )
+from rulewood._results.measures import AdjustedMeasure, ItemsetMeasure, RuleMeasure
 from rulewood._results.notation import list_offsets, plain
 from rulewood._results.patterns import ADJUSTED, Patterns, described, joined_patterns
 from rulewood._results.writing import write_table
@@ -141,7 +142,7 @@ class PatternTable(ABC):
         order = pc.sort_indices(keys, sort_keys=[(name, direction) for name in keys.column_names])
         return self._take(np.asarray(order).astype(np.int64))._with_origin(sorted_by=names[0])
 
-    def with_measures(self, *names: str) -> Self:
+    def with_measures(self, *names: RuleMeasure | ItemsetMeasure | AdjustedMeasure) -> Self:
         """Put more measures among the columns that are shown and exported.
 
         Parameters

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from types import MappingProxyType
+from typing import Literal
 
 import numpy as np
 
@@ -82,6 +83,18 @@ def _divergence(expected: Floats, excess: Floats) -> Floats:
 #
 # A formula is, where it can be, one division of whole numbers, so a fraction comes out as the nearest double.
 
+
+# For type checkers and the command line; a test holds them to the formulas below.
+RuleMeasure = Literal[
+    "support", "confidence", "lift", "leverage", "jaccard", "conviction", "odds_ratio", "coverage",
+    "added_value", "certainty", "chi_squared", "cosine", "confidence_difference", "p_value", "gini",
+    "hyper_confidence", "hyper_lift", "imbalance", "implication_index", "j_measure", "kappa", "kulczynski",
+    "laplace", "lerman", "max_confidence", "normalized_mutual_information", "phi", "relative_risk",
+    "rule_power_factor", "sebag", "yule_q", "yule_y", "counterexample", "confirmed_confidence",
+    "goodman_kruskal_lambda", "zhang",
+]  # fmt: skip
+ItemsetMeasure = Literal["support", "lift", "all_confidence", "cross_support_ratio"]
+AdjustedMeasure = Literal["expected_count", "adjusted_lift", "adjusted_leverage"]
 
 _ROWS_IN_CACHE = 1 << 14
 _COSTLY = ("p_value", "hyper_confidence", "hyper_lift")

@@ -2,14 +2,14 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from rulewood._io.numbering import in_one_type
-from rulewood._results.measures import ITEMSET_MEASURES, RULE_MEASURES
+from rulewood._results.measures import ITEMSET_MEASURES, RULE_MEASURES, AdjustedMeasure
 from rulewood._runtime.arrays import Bools, Codes, Counts, contiguous
 from rulewood._runtime.errors import InputError
 from rulewood._transactions.catalogue import Catalogue
@@ -18,7 +18,7 @@ from rulewood._transactions.sets import Sets
 from rulewood._transactions.vocabulary import Vocabulary, merge_vocabularies
 
 MARKS = ("absent", "later")  # the flags of a catalogue that change what an item means
-ADJUSTED = ("expected_count", "adjusted_lift", "adjusted_leverage")
+ADJUSTED: tuple[str, ...] = get_args(AdjustedMeasure)
 
 # Each family is added by one call. Its first name marks it, so a user's own `verdict` is not mistaken.
 _COMPUTED_FAMILIES = (
