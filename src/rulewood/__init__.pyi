@@ -39,10 +39,10 @@ from ._search.rules import mine_rules as mine_rules
 from ._search.top_k import top_rules as top_rules
 from ._transactions.transactions import Transactions as Transactions
 from ._transactions.transactions import tidset as tidset
-from ._trees.estimators.recommended import ModelTreeRegressor as ModelTreeRegressor
-from ._trees.estimators.recommended import RuleSetClassifier as RuleSetClassifier
-from ._trees.estimators.recommended import TreeClassifier as TreeClassifier
-from ._trees.estimators.textbook import C45Classifier as C45Classifier
-from ._trees.estimators.textbook import ID3Classifier as ID3Classifier
-from ._trees.estimators.textbook import SDRRegressor as SDRRegressor
+from ._trees.estimators.scikit_learn import C45Classifier as C45Classifier
+from ._trees.estimators.scikit_learn import ID3Classifier as ID3Classifier
+from ._trees.estimators.scikit_learn import ModelTreeRegressor as ModelTreeRegressor
+from ._trees.estimators.scikit_learn import RuleSetClassifier as RuleSetClassifier
+from ._trees.estimators.scikit_learn import SDRRegressor as SDRRegressor
+from ._trees.estimators.scikit_learn import TreeClassifier as TreeClassifier
 from ._version import __version__ as __version__

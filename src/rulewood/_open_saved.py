@@ -52,8 +52,9 @@ def load(path: str | os.PathLike[str]) -> Any:
         return open_index(path)
     if _JSON_OBJECT.match(head):
         from rulewood._trees.estimators.algorithms import load_model
+        from rulewood._trees.estimators.scikit_learn import ESTIMATORS
 
-        return load_model(path)
+        return load_model(path, ESTIMATORS)
     raise InputError(
         f"{os.fspath(path)} is {'not a saved index or model' if head else 'empty'}. For a file of rules use "
         "read_rules; for data use from_baskets, from_log, from_onehot or from_table."

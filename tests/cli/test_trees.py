@@ -225,7 +225,7 @@ def test_a_model_tree_with_its_sql_and_equations(run, tmp_path):
     _, out, _ = run("tree f.csv --target fare --algorithm model --sql f.sql --dialect sqlite -o m.json")
     assert "fare = 3 + 2*km" in out
     assert (tmp_path / "f.sql").read_text() == rw.load("m.json").to_sql(dialect="sqlite") + "\n"
-    assert run("predict m.json f.csv --explain")[1].splitlines()[1].endswith("fare = 3 + 2*km")
+    assert run("predict m.json f.csv --explain")[1].splitlines()[3].endswith("fare = 3 + 2*km")
 
 
 def test_a_shared_row_is_explained_in_one_cell(run, tmp_path):

@@ -1,6 +1,7 @@
 import copy
 import datetime
 import json
+import pickle
 import random
 from pathlib import Path
 
@@ -33,7 +34,7 @@ def saved(request, tmp_path):
         table = table.append_column("day", [np.datetime64("2024-01-01") + (numbers.round() % 3).astype(int)])
     model = ESTIMATORS[request.param]()
     model.fit(table, labels if hasattr(model, "predict_proba") else numbers).save(tmp_path / "model.json")
-    assert json.loads((tmp_path / "model.json").read_text())["version"] == (1 if textbook else 2)
+    assert json.loads((tmp_path / "model.json").read_text())["version"] == 2
     return model, table, tmp_path / "model.json"
 
 
@@ -50,6 +51,58 @@ def test_a_loaded_model_is_the_saved_one(saved):
     assert loaded.feature_names_in_.tolist() == table.column_names
     loaded.save(path)
     assert path.read_text() == text
+
+
+@pytest.mark.parametrize("name", ESTIMATORS)
+@pytest.mark.filterwarnings("ignore::rulewood.RulewoodWarning")
+def test_a_model_holds_no_value_of_a_column_that_it_does_not_use(name, tmp_path):
+    rows, y = np.arange(300), np.arange(300) % 3
+    X = {"plan": y, "city": [f"secret{row % 7}" for row in rows], "pay": 987_654_000 + rows % 11 * 2}
+    if name not in ("id3", "sdr", "c45"):
+        X["email"] = [f"secret{row}@example.com" for row in rows]
+    model = ESTIMATORS[name]().fit(X, y)
+    model.save(tmp_path / "model.json")
+    shown = [model.to_text(), model.to_sql(dialect="duckdb"), model.to_rules()]
+    for held in (tmp_path / "model.json").read_bytes(), pickle.dumps(model), pickle.dumps(shown):
+        assert b"secret" not in held
+        assert b"987654" not in held
+    assert np.array_equal(rw.load(tmp_path / "model.json").predict(X), model.predict(X))
+
+
+def test_a_pickle_names_no_private_class(saved):
+    model, table, _ = saved
+    pickled = pickle.dumps(model.set_params(n_jobs=1))
+    assert b"rulewood._" not in pickled
+    assert pickle.loads(pickled).explain(table) == model.explain(table)
+    assert pickle.loads(pickled).get_params() == model.get_params()
+
+
+class Shallow(rw.TreeClassifier):
+    def __init__(self, note=None):
+        super().__init__(max_depth=2)
+        self.note = note
+
+
+@pytest.mark.parametrize("y", [[b"a", b"\xff"], [datetime.timedelta(1), datetime.timedelta(2)]], ids=str)
+def test_a_pickle_keeps_what_json_cannot(y):
+    X = np.arange(20)[:, None]
+    assert pickle.loads(pickle.dumps(Shallow({1}))).note == {1}
+    model = Shallow(note={1}).fit(X, [y[0]] * 10 + [y[1]] * 10)
+    model.extra_ = range(3)
+    again = pickle.loads(pickle.dumps(model))
+    assert (type(again), again.note, again.extra_) == (Shallow, {1}, range(3))
+    assert again.predict([[0], [19]]).tolist() == y
+
+
+@pytest.mark.parametrize("name", ESTIMATORS)
+@pytest.mark.parametrize("scale", [1e-200, 1e200])
+@pytest.mark.filterwarnings("ignore::rulewood.RulewoodWarning")
+def test_a_model_of_extreme_numbers_can_be_unpickled(name, scale):
+    table, labels, numbers = mixed_table(0, 200, missing=0.1)
+    table = table.append_column("far", [np.where(labels, numbers * scale, np.inf)])
+    model, weights = ESTIMATORS[name](), np.exp(np.random.default_rng(0).normal(size=200) * 9)
+    model.fit(table, labels if hasattr(model, "predict_proba") else numbers * scale, weights)
+    assert np.array_equal(pickle.loads(pickle.dumps(model)).predict(table), model.predict(table))
 
 
 def test_dated_classes_may_be_the_keys_of_parameters(tmp_path):

@@ -77,7 +77,7 @@ def test_degenerate_tables_give_a_model_that_saves(leaves, X, y, tmp_path):
     rw.ModelTreeRegressor(leaves=leaves).fit(X, list(y)).save(tmp_path / "m.json")
     model = rw.load(tmp_path / "m.json")
     assert min(y) <= model.predict(X)[0] <= max(y)
-    assert all([model.to_text(), model.to_sql(), model.split_table().schema])
+    assert all([model.to_text(), model.to_sql(dialect="ansi"), model.split_table().schema])
 
 
 def test_a_slope_that_no_float_holds_is_refused():

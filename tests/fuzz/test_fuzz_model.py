@@ -44,7 +44,7 @@ def outcome_of(path, rows):
         model = rw.load(path)
         assert len(model.predict(rows)) == len(model.apply(rows)) == 60
         assert model.get_depth() < len(model.node_table())
-        assert all([model.to_text(), model.to_dot(), model.to_sql()])
+        assert all([model.to_text(), model.to_dot(), model.to_sql(dialect="ansi")])
         assert len(model.to_rules()) <= len(model.node_table())
         assert model.split_table().num_columns
         assert len(model.feature_importances_) == 2

@@ -1,4 +1,7 @@
-"""Real databases for the SQL tests. Each gives `select(table, expression)`, a value for each row.
+"""Real databases for the SQL tests.
+
+`select(table, expression)` gives a value for each row. `select.exported(columns, rows)` makes a table from
+SQL, and gives the database's own text export of it, and a function from an expression to its values there.
 
 The servers are started in a temporary folder and listen only on a socket there.
 """
@@ -8,11 +11,13 @@ import datetime
 import json
 import math
 import os
+import re
 import shutil
 import sqlite3
 import subprocess
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import duckdb
@@ -53,6 +58,17 @@ def sqlite():
             database.executemany(f"INSERT INTO t VALUES ({', '.join('?' * table.num_columns)})", rows)
             return [value for (value,) in database.execute(f"SELECT {expression} FROM t")]
 
+    def exported(columns, rows):
+        # SQLite's shell imports a file into a new table as text.
+        with contextlib.closing(sqlite3.connect(":memory:")) as database:
+            database.executescript(f"CREATE TABLE t ({columns}); INSERT INTO t VALUES {rows};")
+            found = database.execute("SELECT * FROM t")
+            names = [column[0] for column in found.description]
+            cells = [["" if cell is None else str(cell) for cell in row] for row in found]
+        text = "".join(",".join(row) + "\n" for row in [names, *cells])
+        return text, partial(select, pa.table(list(map(list, zip(*cells, strict=True))), names=names))
+
+    select.exported = exported
     yield select
 
 
@@ -64,6 +80,15 @@ def duck():
             database.register("t", table)
             return [value for (value,) in database.execute(f"SELECT {expression} FROM t").fetchall()]
 
+        def exported(columns, rows):
+            columns = re.sub(r"TIME\(\d\)", "TIME", columns)
+            database.execute(f"CREATE OR REPLACE TABLE own ({columns}); INSERT INTO own VALUES {rows}")
+            with tempfile.TemporaryDirectory() as folder:
+                database.table("own").write_csv(f"{folder}/own.csv")
+                text = Path(folder, "own.csv").read_text(encoding="utf-8")
+            return text, lambda sql: [row[0] for row in database.execute(f"SELECT {sql} FROM own").fetchall()]
+
+        select.exported = exported
         yield select
 
 
@@ -143,11 +168,17 @@ def postgresql():
                 ]
                 return json.loads(send("\n".join(script)))
 
+            def exported(columns, rows):
+                made = f"CREATE TEMP TABLE t ({columns}); INSERT INTO t VALUES {rows};"
+                text = send(f"{made} COPY t TO STDOUT CSV HEADER;")
+                return text, lambda sql: json.loads(send(f"{made} SELECT json_agg({sql}) FROM t;"))
+
+            select.exported = exported
             yield select
 
 
 @contextlib.contextmanager
-def mariadb():
+def mysql():
     def cell_text(cell):
         if cell is None or (isinstance(cell, float) and math.isnan(cell)):
             return "NULL"
@@ -157,21 +188,20 @@ def mariadb():
             f"_utf8mb4 X'{str(cell).encode().hex()}'" if isinstance(cell, str | datetime.date) else repr(cell)
         )
 
-    server, client = program("mariadbd", "/usr/sbin"), program("mariadb")
+    server = Path(program("mysqld", Path(__file__).parents[2] / "build/mysql/bin")).resolve()
+    if server.name != "mysqld":
+        pytest.skip("this mysqld is MariaDB")
+    client = program("mysql", server.parent)
     with tempfile.TemporaryDirectory() as folder:
         socket = ["--no-defaults", f"--socket={folder}/socket"]
-        server = [
-            server,
-            *socket,
-            f"--datadir={folder}",
-            "--skip-networking",
-            "--skip-grant-tables",
-            "--user=root",
-        ]
+        server = [server, *socket, f"--datadir={folder}/data", "--user=root", "--performance-schema=OFF"]
+        subprocess.run([*server, "--initialize-insecure"], check=True, capture_output=True)
+        server += ["--skip-networking", "--mysqlx=OFF", "--skip-log-bin"]
         client = [
             client,
             *socket,
             "--protocol=socket",
+            "--user=root",
             "-NB",
             "--binary-mode",
             "--default-character-set=utf8mb4",
@@ -192,9 +222,19 @@ def mariadb():
                 )
                 rows = ", ".join(f"({', '.join(map(cell_text, (at, *row)))})" for at, row in rows_of(table))
                 script = f"CREATE TEMPORARY TABLE d.t ({columns}); INSERT INTO d.t VALUES {rows};"
-                found = send(f"{script} SELECT HEX(JSON_ARRAY({expression})) FROM d.t ORDER BY position;")
+                return values(script, expression, "ORDER BY position")
+
+            def values(made, expression, order=""):
+                found = send(f"{made} SELECT HEX(JSON_ARRAY({expression})) FROM d.t {order};")
                 return [json.loads(bytes.fromhex(line))[0] for line in found.split()]
 
+            def exported(columns, rows):
+                made = f"CREATE TEMPORARY TABLE d.t ({columns}); INSERT INTO d.t VALUES {rows};"
+                header = "\t".join(column.split()[0] for column in columns.split(", "))
+                text = send(f"{made} SELECT * FROM d.t;").replace("NULL", "")
+                return f"{header}\n{text}", partial(values, made)
+
+            select.exported = exported
             yield select
 
 
@@ -219,4 +259,4 @@ def spark():
         yield select
 
 
-DATABASES = {"sqlite": sqlite, "duckdb": duck, "postgresql": postgresql, "mysql": mariadb, "spark": spark}
+DATABASES = {"sqlite": sqlite, "duckdb": duck, "postgresql": postgresql, "mysql": mysql, "spark": spark}

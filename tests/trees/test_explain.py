@@ -82,3 +82,10 @@ def test_c45s_parts_add_up_to_its_probabilities():
     at_leaves = ~np.isnan(totals[:, 0])
     assert at_leaves.sum() > 150
     assert totals[at_leaves] == pytest.approx(model.predict_proba(OTHER)[at_leaves])
+
+
+def test_a_capped_prediction_says_so():
+    model = rw.ModelTreeRegressor().fit({"km": [1, 2, 3, 4, 5, 6]}, [5, 7, 9, 11, 13, 15])
+    parts = model.explain({"km": [2.5, 1000, None, np.inf]})
+    assert parts["capped"].to_pylist() == [False, True, False, True]
+    assert parts["equation"].to_pylist()[:2] == ["target = 3 + 2*km", "target = 3 + 2*km, capped at 16"]

@@ -19,7 +19,7 @@ def in_sqlite(model, table):
     database.execute(f"CREATE TABLE t ({names})")
     rows = [tuple(row.values()) for row in table.to_pylist()]
     database.executemany(f"INSERT INTO t VALUES ({', '.join('?' * table.num_columns)})", rows)
-    found = [value for (value,) in database.execute(f"SELECT {model.to_sql()} FROM t")]
+    found = [value for (value,) in database.execute(f"SELECT {model.to_sql(dialect='ansi')} FROM t")]
     database.close()
     return found
 
@@ -34,15 +34,12 @@ MODELS = [
 
 @pytest.mark.parametrize("model", MODELS, ids=repr)
 @pytest.mark.parametrize("missing", [0, 0.1])
-def test_sql_predicts_what_the_node_reached_does(model, missing):
+def test_standard_sql_predicts_new_and_missing_values(model, missing):
     table, labels, numbers = mixed_table(6, 400, missing=missing)
     model.fit(table, numbers if isinstance(model, rw.SDRRegressor) else labels)
     other = mixed_table(7, 400, missing=0.1)[0]
     other = other.set_column(0, "few", pa.array(["a", "new", "b", "c"] * 100))
-    reached = model.node_table()["prediction"].to_numpy()[model.apply(other)]
-    assert in_sqlite(model, other) == pytest.approx(reached, rel=1e-15)
-    whole = other.drop_null() if isinstance(model, rw.C45Classifier) else other
-    assert in_sqlite(model, whole) == pytest.approx(model.predict(whole), rel=1e-15)
+    assert in_sqlite(model, other) == pytest.approx(model.predict(other), rel=1e-15)
 
 
 def test_sql_has_literals_of_each_type():
@@ -52,7 +49,9 @@ def test_sql_has_literals_of_each_type():
     y = np.array([0, 1, 1, 1, 0, 0, 0, 1], bool)
     model = rw.ID3Classifier(categorical=["code"]).fit(table, y)
     assert in_sqlite(model, table) == y.tolist()
-    assert duckdb.from_arrow(table).select(model.to_sql()).fetchall() == [(value,) for value in y]
+    assert duckdb.from_arrow(table).select(model.to_sql(dialect="ansi")).fetchall() == [
+        (value,) for value in y
+    ]
     assert in_sqlite(rw.ID3Classifier(max_depth=0).fit(table, list("aaaaabbb")), table) == ["a"] * 8
 
 
@@ -146,4 +145,4 @@ def test_sql_finds_midnight_however_it_is_written(spelling, tmp_path):
         model, pa.table({"day": [day.strftime(spelling) for day in days["day"].to_pylist()]})
     ) == [0, 1]
     for table in (days, days.cast(pa.schema({"day": pa.date32()}))):
-        assert duckdb.from_arrow(table).select(model.to_sql()).fetchall() == [(0,), (1,)]
+        assert duckdb.from_arrow(table).select(model.to_sql(dialect="ansi")).fetchall() == [(0,), (1,)]

@@ -143,7 +143,7 @@ def test_a_tree_thousands_of_levels_deep():
     assert len(model.to_rules()) == 3000
     assert model.to_text().count("\n") == 2 * 2999 - 1
     with pytest.raises(rw.LimitError, match="2,999 levels"):
-        model.to_sql()
+        model.to_sql(dialect="ansi")
 
 
 @pytest.mark.filterwarnings("ignore:column 'id'")

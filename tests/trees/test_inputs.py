@@ -84,3 +84,19 @@ def test_weights_that_sum_to_one_are_rescaled_to_the_rows():
     X, y = np.arange(49)[:, None], np.arange(49) > 20
     plain = rw.C45Classifier().fit(X, y)
     assert rw.C45Classifier().fit(X, y, np.full(49, 1 / 49)).node_table() == plain.node_table()
+
+
+def test_columns_that_are_taken_by_position_get_scikit_learns_warning():
+    X = {"a": Y, "b": np.arange(60)}
+    array = np.c_[X["b"], X["a"]]
+    with pytest.warns(
+        UserWarning, match="X does not have valid feature names, but TreeClassifier was fitted"
+    ):
+        rw.TreeClassifier().fit(X, Y).predict(array)
+    with pytest.warns(UserWarning, match="X has feature names, but TreeClassifier was fitted without"):
+        rw.TreeClassifier().fit(array, Y).predict(X)
+
+
+def test_a_blank_is_missing_unless_it_is_a_label():
+    model = rw.ID3Classifier().fit({"x": ["NA", "US", "US", "US", None, None]}, list("abbbcc"))
+    assert model.predict({"x": ["NA", "NA ", "?", "", None, "FR"]}).tolist() == list("aacccb")

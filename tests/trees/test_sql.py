@@ -4,6 +4,7 @@ import datetime
 import sqlite3
 from functools import cache
 
+import duckdb
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -89,6 +90,9 @@ def assert_same(database, model, table):
     expected = model.predict(table).tolist()
     close = expected if hasattr(model, "classes_") else pytest.approx(expected, rel=1e-9)
     assert select(table, model.to_sql(dialect=dialect)) == close
+    if hasattr(model, "classes_"):
+        chances = select(table, model.to_sql(dialect=dialect, probability_of=model.classes_[-1]))
+        assert chances == pytest.approx(model.predict_proba(table)[:, -1].tolist(), rel=1e-9)
 
 
 @pytest.mark.parametrize("name", ESTIMATORS)
@@ -99,7 +103,7 @@ def test_every_estimator(database, name):
     assert_same(database, fitted(name), table)
 
 
-@pytest.mark.parametrize("name", ["tree", "committee", "rules", "linear leaves"])
+@pytest.mark.parametrize("name", ["tree", "committee", "rules", "linear leaves", "c45"])
 def test_standard_sql_where_there_is_no_nan_and_no_case_folding(name):
     table = table_of(1, 300)[0].filter(
         ~pa.compute.field(TEXT).isin(["sun", "Sun"]) & ~pa.compute.field(NUMBER).is_nan()
@@ -154,6 +158,92 @@ def test_codes_booleans_and_infinities(database):
 def test_a_float32_that_prints_as_the_threshold_lies_above_it(database):
     model = rw.ID3Classifier().fit({"x": [2.4, 2.5]}, [0, 1])
     assert_same(database, model, pa.table({"x": np.float32([2.4, 2.45, 2.5])}))
+
+
+OWN_COLUMNS = {
+    "BOOLEAN": ["TRUE", "FALSE"],
+    "CHAR(6)": ["'ab'", "'abc'", "'abcdef'"],
+    "VARCHAR(9)": ["' a'", "'b  '", "'?'", "''", "'007'"],
+    "TIME(6)": ["'08:00:00'", "'08:00:00.5'", "'08:00:00.25'"],
+    "INTERVAL": ["'00:05:00'", "'1 day'", "'2 days 03:00:00.5'", "'30:00:00'"],
+    "TIMESTAMP(6)": ["'2024-03-01 08:00:00'", "'2024-03-01 08:00:00.0001'", "'2024-03-01 08:00:00.9996'"],
+    "DATE": ["'2024-02-28'", "'2024-02-29'", "'2024-03-01'"],
+    "DECIMAL(6,2)": ["-1.5", "9.25", "10", "100"],
+}
+
+
+@pytest.mark.parametrize("kind", OWN_COLUMNS)
+def test_a_model_of_the_databases_own_export_runs_there(database, kind, tmp_path):
+    dialect, select = database
+    if dialect == "spark" or (dialect, kind) == ("mysql", "INTERVAL"):
+        pytest.skip("no such table")
+    cells = [*OWN_COLUMNS[kind], "NULL"]
+    rows = ", ".join(f"({at % len(cells)}, {cell})" for at, cell in enumerate(cells * 8))
+    text, values_of = select.exported(f"y INTEGER, x {kind}", rows)
+    (tmp_path / "own.csv").write_text(text)
+    table = rw.read_table(tmp_path / "own.csv")
+    for model in (rw.ID3Classifier(), rw.TreeClassifier(), rw.C45Classifier()):
+        expected = model.fit(table.select(["x"]), table["y"]).predict(table).tolist()
+        assert len(set(expected)) > 1
+        assert values_of(model.to_sql(dialect=dialect)) == expected
+
+
+@pytest.mark.parametrize(
+    ("learnt", "kind", "cells"),
+    [
+        (["TRUE", "FALSE"], "BOOLEAN", ["TRUE", "FALSE"]),
+        (["t", "f"], "BOOLEAN", ["TRUE", "FALSE"]),
+        (["yes", "no"], "BOOLEAN", ["TRUE", "FALSE"]),
+        ([True, False], "BOOLEAN", ["TRUE", "FALSE"]),
+        (["ab    ", "abc   "], "CHAR(6)", ["'ab'", "'abc'"]),
+        ([datetime.time(8, 0, 0, 500_000), datetime.time(8)], "TIME(3)", ["'08:00:00.5'", "'08:00:00'"]),
+        (
+            [datetime.timedelta(minutes=5), datetime.timedelta(hours=30)],
+            "INTERVAL",
+            ["'00:05:00'", "'30:00:00'"],
+        ),
+        (
+            [datetime.timedelta(hours=-1), datetime.timedelta(hours=1)],
+            "INTERVAL",
+            ["'-01:00:00'", "'01:00:00'"],
+        ),
+    ],
+    ids=range(8),
+)
+def test_labels_match_however_the_database_spells_them(database, learnt, kind, cells):
+    dialect, select = database
+    if dialect == "spark":
+        pytest.skip("no such table")
+    kind = "TIME" if (dialect, kind) == ("mysql", "INTERVAL") else kind
+    model = rw.ID3Classifier().fit({"x": [*learnt, None, None]}, [0, 1, 2, 2])
+    _, values_of = select.exported(f"x {kind}", f"({cells[0]}), ({cells[1]}), (NULL)")
+    assert values_of(model.to_sql(dialect=dialect)) == [0, 1, 2]
+
+
+def test_a_model_of_duckdbs_own_frame_runs_there():
+    with duck() as select:
+        frame = duckdb.sql("SELECT to_hours(20 * (range % 4)) AS x, range % 4 AS y FROM range(12)")
+        table = pa.table(frame)
+        model = rw.ID3Classifier().fit(table.select(["x"]), table["y"])
+        assert select(table, model.to_sql(dialect="duckdb")) == table["y"].to_pylist()
+
+
+def test_more_classes_than_a_function_takes_arguments():
+    table = pa.table({"x": [*(f"v{at % 130}" for at in range(260)), None]})
+    model = rw.C45Classifier(prune=False).fit(table[:260], np.arange(260) % 130)
+    with DATABASES["sqlite"]() as select:
+        assert_same(("sqlite", select), model, table[:260])
+
+
+def test_a_probability_needs_a_class_and_sql_needs_a_dialect():
+    model = rw.ID3Classifier().fit({"x": [1, 2]}, [False, True])
+    assert model.to_sql(dialect="ansi", probability_of=False).endswith("ELSE 0.5e0\nEND")
+    with pytest.raises(rw.InputError, match="no class 'maybe'"):
+        model.to_sql(dialect="ansi", probability_of="maybe")
+    with pytest.raises(rw.InputError, match="predicts numbers"):
+        rw.SDRRegressor().fit({"x": [1, 2]}, [1, 2]).to_sql(dialect="ansi", probability_of=1)
+    with pytest.raises(TypeError, match="dialect"):
+        model.to_sql()
 
 
 def test_sqlite_names_a_column_that_is_absent():

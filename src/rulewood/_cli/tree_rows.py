@@ -134,7 +134,7 @@ class Scores:
         # The fit on all rows has given the same warnings.
         with warnings.catch_warnings(action="ignore", category=RulewoodWarning):
             parts = [
-                cls.of(training.fit(type(model)(**model.get_params())), test) for training, test in folds
+                cls.of(training.fit(type(model)(**model._parameters())), test) for training, test in folds
             ]
         return cls(
             model,

@@ -66,7 +66,7 @@ def tree(command: Command) -> None:
         with replacing(given["sql"]) as draft:
             draft.write_bytes(f"{sql}\n".encode())
     results.save_plot(command, "tree", model)
-    print(f"{type(model).__name__} for {printable(target)}, grown on {len(training):,} rows: {_size(model)}")
+    print(f"{model._name} for {printable(target)}, grown on {len(training):,} rows: {_size(model)}")
     print(f"\n{model.to_text()}")
     if given.get("gains"):
         _print_section("Scores of the candidate splits", model.split_table())

@@ -4,6 +4,7 @@ Integers, floats and decimals are numbers. Text, booleans, dates, times and dict
 (pandas' and Polars' categoricals, whatever they hold) are categories. Null and NaN are missing.
 """
 
+from datetime import timedelta
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -90,6 +91,13 @@ def _plain(column: Column) -> Column:
     """The column in a type that Arrow can hash and sort."""
     if pa.types.is_string_view(column.type) or pa.types.is_null(column.type):
         return column.cast(pa.large_string())
+    if column.type == pa.month_day_nano_interval():
+        # DuckDB's INTERVAL, in which a month is 30 days.
+        spans = (
+            each and timedelta(30 * each.months + each.days, microseconds=each.nanoseconds // 1000)
+            for each in column.to_pylist()
+        )
+        return pa.array(spans, pa.duration("us"))
     if pa.types.is_binary_view(column.type):
         return column.cast(pa.large_binary())
     return pa.array(numbers(column)) if pa.types.is_decimal(column.type) else widen_half_floats(column)

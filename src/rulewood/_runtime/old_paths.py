@@ -11,6 +11,8 @@ _MOVED = {
     "_patterns.patterns:Patterns": "rulewood._results.patterns:Patterns",
     "_patterns.patterns:Search": "rulewood._results.patterns:Search",
     "_trees.committee:Committee": "rulewood._trees.models:Committee",
+    "_trees.linear.equations:Equations": "rulewood._trees.models:Equations",
+    "_trees.linear.equations:LinearModel": "rulewood._trees.models:LinearModel",
     "_trees.rule_list:RuleList": "rulewood._trees.models:RuleList",
     "_trees.tree:Candidates": "rulewood._trees.models:Candidates",
     "_trees.tree:LeafCounts": "rulewood._trees.models:LeafCounts",

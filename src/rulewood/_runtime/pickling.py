@@ -4,7 +4,7 @@ from typing import Any
 
 from rulewood._runtime.errors import InputError
 
-VERSION = 2
+VERSION = 3
 _KEY = "_rulewood_pickle_version"
 
 

@@ -1,12 +1,12 @@
 """What a model knows of each column, and a column as the arrays that the kernels read."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
+from datetime import timedelta
 from functools import cached_property
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -16,13 +16,18 @@ from rulewood._columns.conditions import number_text
 from rulewood._io import as_arrow, find_column
 from rulewood._io.frames import Column, is_sequence
 from rulewood._runtime.arrays import Array, Bools, Floats
-from rulewood._runtime.errors import InputError, by_interface, option, warn
+from rulewood._runtime.errors import InputError, option, warn
 from rulewood._trees.inputs import Inputs
 
 # Dates that are cut in their order, as seconds since 1970.
 DATED_KINDS = ("day", "timestamp", "timestamp_utc")
 # Numbers and those dates are cut. The other kinds are categories: text, booleans, numeric codes or dates.
 KINDS = ("number", *DATED_KINDS, "text", "boolean", "code", "date")
+# How files and databases write true and false, in any case.
+TRUTHS = {"1": ("true", "t", "yes", "y", "1"), "0": ("false", "f", "no", "n", "0")}
+_BLANKS = ("", "?", "NA")
+# A time of day or a duration, as Python, pandas and databases write it.
+_CLOCK = re.compile(r"(?:(-?\d{1,8}) days?,? ?)?(?:([-+]?)(\d{1,9}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?)?")
 _PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
@@ -32,9 +37,6 @@ class Feature:
     kind: str
     labels: tuple[str, ...] = ()
     ordered: bool = False  # whether the labels are in an order that splits keep to
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @property
     def numeric(self) -> bool:
@@ -52,13 +54,47 @@ class Feature:
         return text.rstrip("0").removesuffix(".").removesuffix(" 00:00:00")
 
     @cached_property
-    def codes(self) -> dict[str, int]:
-        return {label: code for code, label in enumerate(self.labels)}
+    def trims(self) -> bool:
+        """Whether spaces around a value mean nothing: a database pads text, and reading a file trims it."""
+        return len({label.strip(" ") for label in self.labels}) == len(self.labels)
 
     @cached_property
-    def codes_by_meaning(self) -> dict[str, int]:
+    def codes(self) -> dict[str, int]:
+        """By label, trimmed if the feature `trims`."""
+        return {label.strip(" ") if self.trims else label: code for code, label in enumerate(self.labels)}
+
+    @property
+    def blanks(self) -> list[str]:
+        """The texts that are missing values, as they are in a file."""
+        return [blank for blank in _BLANKS if blank not in self.codes]
+
+    @cached_property
+    def holds_truths(self) -> bool:
+        return self._all_mean(TRUTHS.__contains__) and self.kind in ("text", "boolean")
+
+    @cached_property
+    def holds_clocks(self) -> bool:
+        return self._all_mean(lambda each: isinstance(each, timedelta))
+
+    def _all_mean(self, test: Callable[[object], bool]) -> bool:
+        return all(test(meaning(label)) for label in self.codes) and len(self.codes_by_meaning) == len(
+            self.codes
+        )
+
+    def code_of(self, label: str, retyped: bool) -> int:
+        """-1 for a missing value. A new one gets a code that no route has."""
+        label = label.strip(" ") if self.trims else label
+        if label in self.codes:
+            return self.codes[label]
+        if label in _BLANKS:
+            return -1
+        known = self.codes_by_meaning if retyped or self.holds_truths or self.holds_clocks else {}
+        return known.get(meaning(label) if known else label, self.missing_key + 1)
+
+    @cached_property
+    def codes_by_meaning(self) -> dict[str | timedelta, int]:
         """The same column may be text in one file ("1.0", "TRUE") and numbers or booleans in the next."""
-        return {_meaning(label): code for label, code in self.codes.items()}
+        return {meaning(label): code for label, code in self.codes.items()}
 
     @property
     def missing_key(self) -> int:
@@ -101,7 +137,7 @@ def learn_feature(
 
 
 def encode(feature: Feature, column: Column) -> Array:
-    """A column as `learn_feature` gave it in training. A new category gets a code that no route has."""
+    """A column as `learn_feature` gave it in training."""
     if feature.dated:
         return _seconds(_as_dates(feature, as_arrow(column)))
     if feature.numeric:
@@ -111,13 +147,8 @@ def encode(feature: Feature, column: Column) -> Array:
     labels = found.labels
     if tuple(labels) == feature.labels:
         return found.codes
-    unseen = feature.missing_key + 1
-    codes = [feature.codes.get(label, unseen) for label in labels]
-    if _category_kind(column.type) != feature.kind:
-        codes = [
-            feature.codes_by_meaning.get(_meaning(label), unseen) if code == unseen else code
-            for label, code in zip(labels, codes, strict=True)
-        ]
+    retyped = _category_kind(column.type) != feature.kind
+    codes = [feature.code_of(label, retyped) for label in labels]
     return np.array([*codes, -1], np.int32)[found.codes]
 
 
@@ -185,11 +216,17 @@ def _category_kind(kind: pa.DataType) -> str:
     return "code" if kinds.is_numeric(values) else "boolean" if pa.types.is_boolean(values) else "text"
 
 
-def _meaning(label: str) -> str:
+def meaning(label: str) -> str | timedelta:
+    """What all the spellings of a number, a truth value or a time have in common."""
+    if label and (clock := _CLOCK.fullmatch(label)):
+        days, sign, *parts = clock.groups("0")
+        hours, minutes, seconds = map(float, parts)
+        rest = timedelta(hours=hours, minutes=minutes, seconds=seconds)
+        return timedelta(days=int(days)) + (-rest if sign == "-" else rest)
     try:
         number = float(label)
     except ValueError:
-        return {"true": "1", "false": "0"}.get(label.casefold(), label)
+        return next((truth for truth, words in TRUTHS.items() if label.lower() in words), label)
     return number_text(number) if abs(number) < 2**53 else label
 
 
@@ -228,7 +265,7 @@ def screen_columns(
 def _problem(feature: Feature, is_id: bool, chosen: bool, passes_over_ids: bool) -> str | None:
     fate = "passes over" if is_id and passes_over_ids else "splits by value"
     if feature.kind == "date" and len(feature.labels) > 2 and not (chosen or passes_over_ids):
-        better = by_interface("TreeClassifier or ModelTreeRegressor", "--algorithm tree or model")
+        better = f"{option('TreeClassifier')} or {option('ModelTreeRegressor')}"
         return f"dates, which this tree splits by value. To cut them in order, use {better}."
     if feature.kind == "text" and not (chosen or feature.ordered):
         if _mostly(_NUMBER, feature.labels):

@@ -10,15 +10,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from scipy import sparse
-from sklearn.exceptions import DataConversionWarning
 
 from rulewood._columns import kinds
 from rulewood._columns.conditions import value_label
-from rulewood._io import as_column, frame_columns, frame_to_arrow, is_frame
+from rulewood._io import as_column, find_column, frame_columns, frame_to_arrow, is_frame
 from rulewood._io.frames import Column, frame_height
 from rulewood._runtime.arrays import Array, Bools, Floats
-from rulewood._runtime.errors import InputError, by_interface, option, unknown_name
+from rulewood._runtime.errors import InputError, option, unknown_name
 from rulewood._runtime.validation import check_number
 
 
@@ -31,6 +29,18 @@ class Inputs:
     named: bool
     n_rows: int
 
+    def select(self, names: list[str], place: str) -> list[Column]:
+        """The columns of these names, each found as `find_column` does and none taken twice."""
+        times, positions = Counter(self.names), {name: at for at, name in enumerate(self.names)}
+        found = [
+            positions[name if times[name] == 1 else find_column(self.names, name, place=place)]
+            for name in names
+        ]
+        if len(set(found)) < len(found):
+            absent = next(name for name in names if name not in self.names)
+            raise InputError(f"{place}: there is no column {absent!r}.")
+        return [self.columns[at] for at in found]
+
     def filtered(self, keep: Bools) -> "Inputs":
         columns = [filtered(column, keep) for column in self.columns]
         return Inputs(columns, self.names, self.named, int(keep.sum()))
@@ -41,7 +51,7 @@ def filtered(column: Column, keep: Bools) -> Column:
 
 
 def read_inputs(X: Any) -> Inputs:
-    if sparse.issparse(X):
+    if (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(X):
         raise InputError("X is sparse, and trees need dense data. Use X.toarray().")
     if (is_frame(X) or is_pandas(X)) and getattr(X, "ndim", 2) == 2:
         labelled = frame_columns(X)
@@ -157,7 +167,7 @@ def encode_classes(column: Column) -> tuple[Array, Array]:
     if classes.dtype.kind == "f" and (fractions := classes[classes != np.floor(classes)]).size:
         raise InputError(
             f"Unknown label type: continuous. y holds numbers such as {fractions[0]:g}, not classes. "
-            f"Use {by_interface('ModelTreeRegressor', '--algorithm model')}, or turn them into text."
+            f"Use {option('ModelTreeRegressor')}, or turn them into text."
         )
     return classes, labels
 
@@ -169,7 +179,7 @@ def encode_numbers(column: Column) -> Floats:
         except pa.ArrowException as error:
             raise InputError(
                 f"a regression tree needs numbers in y ({error}). "
-                f"For classes, use {by_interface('TreeClassifier', '--algorithm tree')}."
+                f"For classes, use {option('TreeClassifier')}."
             ) from None
         _refuse(~np.isfinite(column), "NaN or infinity")
     return column.astype(np.float64, copy=False)
@@ -212,6 +222,8 @@ def _named_column(y: Any) -> tuple[str | None, Column]:
         return table.column_names[0], table.column(0)
     array = as_array(y, "y")
     if array.ndim == 2 and array.shape[1] == 1:
+        from sklearn.exceptions import DataConversionWarning
+
         message = "A column-vector y was passed when a 1d array was expected. Use y.ravel()."
         warnings.warn(message, DataConversionWarning, stacklevel=4)
         array = array[:, 0]
@@ -270,6 +282,12 @@ def cost_matrix(costs: object, classes: Array) -> Floats:
             raise unknown_name("class", pair[true is not None], classes.tolist(), place=option("costs"))
         matrix[true, predicted] = check_number("costs", cost, most=_MOST)
     return matrix
+
+
+def class_position(name: object, classes: Array, place: str) -> int:
+    if (at := _position_finder(classes)(name)) is None:
+        raise unknown_name("class", name, classes.tolist(), place=option(place))
+    return at
 
 
 def _position_finder(classes: Array) -> Callable[[object], int | None]:

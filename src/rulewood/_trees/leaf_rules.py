@@ -11,7 +11,7 @@ from rulewood._results.tables import Rules
 from rulewood._runtime.arrays import Array, Counts, Floats
 from rulewood._transactions.sets import Sets
 from rulewood._transactions.vocabulary import encode_items
-from rulewood._trees.models import Committee, LeafCounts, Model, RuleList, paths
+from rulewood._trees.models import LeafCounts, Model, RuleList, Schema, paths, trees_of
 
 
 def counts_from_nodes(model: Model) -> LeafCounts:
@@ -49,12 +49,12 @@ def count_leaves(model: Model, reached: Counts, targets: Array, repeats: Floats 
     return LeafCounts(int(count.sum()), count[tree.is_leaf], (first[tree.is_leaf], second[tree.is_leaf]))
 
 
-def leaf_rules(model: Model | Committee | RuleList, counts: LeafCounts) -> Rules | pa.Table:
+def leaf_rules(model: Schema, counts: LeafCounts) -> Rules | pa.Table:
     """A rule for each leaf of each tree, or each rule of a list."""
     if isinstance(model, RuleList):
         listed, labels = [[condition.text for condition in rule] for rule in model.rules], model.labels[:-1]
     else:
-        trees = model.members if isinstance(model, Committee) else [model]
+        trees = trees_of(model)
         listed = [
             [condition.text for condition in path.values()]
             for each in trees

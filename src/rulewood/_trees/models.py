@@ -3,13 +3,13 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from rulewood._columns.conditions import value_label
-from rulewood._kernels.trees.walk import Walker
+from rulewood._kernels.trees.walk import NUMBER_KEY, Walker
 from rulewood._runtime.arrays import Array, Bools, Codes, Counts, Floats, gather_runs
 from rulewood._trees.conditions import Condition
 from rulewood._trees.features import Feature
@@ -139,9 +139,6 @@ class Schema:
     classes: Array | None
     costs: Floats | None = None  # by true class, then predicted class
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
-
     def header(self) -> dict[str, Any]:
         """The fields of the schema alone, as keywords for another model of the same data."""
         return {field.name: getattr(self, field.name) for field in fields(Schema)}
@@ -163,10 +160,6 @@ class Model(Schema):
     shares_missing: bool  # whether a missing value goes down every branch
     candidates: Callable[[], Candidates]  # put off, because there are many and few users look
     probabilities: Floats | None = None  # nodes by classes; None where they are the cells' plain shares
-
-    def __getstate__(self) -> dict[str, Any]:
-        # Until they are worked out, the candidates hold on to each column's sorted training values.
-        return {**super().__getstate__(), "candidates": partial(Candidates, *self.candidates())}
 
     @cached_property
     def labels(self) -> Array:
@@ -216,6 +209,64 @@ class Model(Schema):
         return totals / totals.sum() if totals.any() else totals
 
 
+class Term(NamedTuple):
+    """Adds `coefficient` where `condition` holds or, without one, for each unit of a number above `centre`.
+
+    The number is first held between `low` and `high`. A missing one adds nothing.
+    """
+
+    column: int
+    condition: Condition | None
+    coefficient: float
+    centre: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True, eq=False)
+class Equations:
+    """A node predicts its `level` plus its terms, held between its `floor` and its `ceiling`.
+
+    Its terms are `offsets[node]:offsets[node + 1]` of the arrays from `column` on: see `Term`.
+    """
+
+    level: Floats
+    floor: Floats
+    ceiling: Floats
+    residual_std: Floats
+    offsets: Counts
+    column: Codes
+    key: Codes  # a category's code, -1 for a missing category, NO_NUMBER_KEY or NUMBER_KEY
+    coefficient: Floats
+    centre: Floats
+    low: Floats
+    high: Floats
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LinearModel(Model):
+    equations: Equations
+    column_shares: Floats  # the feature importances
+
+    def terms(self, node: int) -> list[Term]:
+        held = self.equations
+        span = slice(held.offsets[node], held.offsets[node + 1])
+        arrays = (held.column, held.key, held.coefficient, held.centre, held.low, held.high)
+        return [
+            Term(column, self._condition(column, key), *numbers)
+            for column, key, *numbers in zip(*(array[span].tolist() for array in arrays), strict=True)
+        ]
+
+    def importances(self) -> Floats:
+        return self.column_shares.copy()
+
+    def _condition(self, column: int, key: int) -> Condition | None:
+        if key == NUMBER_KEY:
+            return None
+        feature = self.features[column]
+        return Condition(column, feature, "missing") if key < 0 else Condition(column, feature, "in", (key,))
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Committee(Schema):
     """A row's probabilities are the softmax of the sum, in order, of `votes[member][its node]`."""
@@ -259,6 +310,18 @@ class RuleList(Schema):
 def softmax(scores: Floats) -> Floats:
     odds = np.exp(scores - scores.max(axis=1, keepdims=True))
     return np.asarray(odds / odds.sum(axis=1, keepdims=True))
+
+
+def trees_of(model: Schema) -> tuple[Model, ...]:
+    return model.members if isinstance(model, Committee) else (model,) if isinstance(model, Model) else ()
+
+
+def used_columns(model: Schema) -> set[int]:
+    """The columns on which a prediction can depend."""
+    if isinstance(model, RuleList):
+        return {condition.column for rule in model.rules for condition in rule}
+    in_equations = model.equations.column.tolist() if isinstance(model, LinearModel) else []
+    return {*in_equations, *(column for each in trees_of(model) for column in each.used_columns)}
 
 
 def branch_conditions(model: Model) -> list[Condition]:

@@ -1,26 +1,72 @@
 """Sends rows through a fitted tree, committee or rule list."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, lru_cache, reduce
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from rulewood._io import find_column
-from rulewood._io.frames import Column
 from rulewood._kernels.trees.binning import Columns
+from rulewood._kernels.trees.walk import evaluate
 from rulewood._runtime.arrays import Array, Bools, Counts, Floats
-from rulewood._runtime.errors import InputError
+from rulewood._runtime.errors import InputError, warn
 from rulewood._runtime.job import Job
 from rulewood._trees.conditions import Condition
 from rulewood._trees.dataset import Dataset
 from rulewood._trees.features import encode
 from rulewood._trees.inputs import read_inputs
-from rulewood._trees.models import Committee, LeafCounts, Model, RuleList, Schema
+from rulewood._trees.models import (
+    Committee,
+    Equations,
+    LeafCounts,
+    LinearModel,
+    Model,
+    RuleList,
+    Schema,
+    softmax,
+    trees_of,
+)
 
 _TASK_ROWS = 1 << 16
 _TASK_PROBABILITIES = 1 << 20
+
+
+class Rows(NamedTuple):
+    """Rows to predict. `array_of(position)` gives a feature's numbers or codes."""
+
+    array_of: Callable[[int], Array]
+    n_rows: int
+
+
+def predictions(model: Schema, rows: Rows, job: Job) -> Array:
+    if isinstance(model, LinearModel):
+        return equation_values(model.equations, stops(model, rows, job), rows, job)
+    if isinstance(model, Model):
+        return Walk(model, *rows, job).predictions()
+    if isinstance(model, RuleList):
+        return np.asarray(model.predictions[stops(model, rows, job)])
+    assert isinstance(model, Committee)
+    assert model.classes is not None
+    votes = _summed_votes(model, rows, job)
+    return np.asarray(model.classes[model.decide(votes if model.costs is None else softmax(votes))])
+
+
+def probabilities(model: Schema, rows: Rows, job: Job) -> Floats:
+    if isinstance(model, Model):
+        return Walk(model, *rows, job).probabilities()
+    if isinstance(model, RuleList):
+        return np.asarray(model.probabilities[stops(model, rows, job)])
+    assert isinstance(model, Committee)
+    return softmax(_summed_votes(model, rows, job))
+
+
+def stops(model: Schema, rows: Rows, job: Job) -> Counts:
+    """The node where each row stops, or the first rule that it meets. A committee has a column a tree."""
+    if isinstance(model, Model):
+        return Walk(model, *rows, job).nodes()
+    if isinstance(model, RuleList):
+        return first_met(model.rules, *rows, job)
+    return np.stack([stops(member, rows, job) for member in trees_of(model)], axis=1)
 
 
 class Walk:
@@ -33,10 +79,6 @@ class Walk:
         steps = len(model.tree) if model.shares_missing else min(len(model.tree), 5_000)
         self._cost = n_rows * (100 + 0.03 * steps)
         self._columns = Columns(job.map(array_of, model.used_columns, cost=self._cost), n_rows)
-
-    @classmethod
-    def of(cls, model: Model, X: Any, job: Job, estimator: str) -> "Walk":
-        return cls(model, *encoded_columns(model, X, estimator), job)
 
     @classmethod
     def of_dataset(cls, model: Model, data: Dataset, job: Job) -> "Walk":
@@ -100,57 +142,50 @@ class Walk:
         return result
 
 
-def member_nodes(committee: Committee, X: Any, job: Job, estimator: str) -> list[Counts]:
-    """For each member, the node where each row stops."""
-    array_of, n_rows = encoded_columns(committee, X, estimator)
-    return [Walk(member, array_of, n_rows, job).nodes() for member in committee.members]
-
-
-def summed_votes(committee: Committee, X: Any, job: Job, estimator: str) -> Floats:
-    array_of, n_rows = encoded_columns(committee, X, estimator)
-    total = np.zeros((n_rows, len(committee.class_labels)))
+def _summed_votes(committee: Committee, rows: Rows, job: Job) -> Floats:
+    total = np.zeros((rows.n_rows, len(committee.class_labels)))
     for member, votes in zip(committee.members, committee.votes, strict=True):
-        total += votes.take(Walk(member, array_of, n_rows, job).nodes(), axis=0)
+        total += votes.take(stops(member, rows, job), axis=0)
     return total
 
 
-def first_rules(model: RuleList, X: Any, job: Job, estimator: str) -> Counts:
-    """The position of the first rule that each row meets; the number of rules if it meets none."""
-    return first_met(model.rules, *encoded_columns(model, X, estimator), job)
+def equation_values(equations: Equations, nodes: Counts, rows: Rows, job: Job) -> Floats:
+    """What the equation of each row's node gives."""
+    values = np.empty(rows.n_rows)
+    used, places = np.unique(equations.column, return_inverse=True)
+    cost = 5.0 * rows.n_rows * (len(used) + 1)
+    columns = Columns(job.map(rows.array_of, used.tolist(), cost=cost), rows.n_rows)
 
+    def work(start: int) -> None:
+        part = slice(start, start + _TASK_ROWS)
+        evaluate(equations, columns, places.astype(np.int32), start, nodes[part], values[part])
 
-def encoded_columns(model: Schema, X: Any, estimator: str) -> tuple[Callable[[int], Array], int]:
-    """A function from a feature's position to its numbers or codes in `X`, and the number of rows."""
-    columns, n_rows = _matched_columns(model, X, estimator)
-    return cache(lambda at: encode(model.features[at], columns[at])), n_rows
-
-
-def _matched_columns(model: Schema, X: Any, estimator: str) -> tuple[list[Column], int]:
-    """A column for each feature: by name where both sides have names, else by position."""
-    inputs = read_inputs(X)
-    names = [feature.name for feature in model.features]
-    # Names that are not text, such as pandas' 0, 1, 2, count only if they are the same ones.
-    by_name = inputs.named if model.named else not inputs.named and set(inputs.names) == set(names)
-    if by_name and inputs.names != names:
-        place = f"{estimator} needs every column that it was fitted on"
-        times, positions = Counter(inputs.names), {name: at for at, name in enumerate(inputs.names)}
-        found = [
-            positions[name if times[name] == 1 else find_column(inputs.names, name, place=place)]
-            for name in names
-        ]
-        if len(set(found)) < len(found):
-            absent = next(name for name in names if name not in inputs.names)
-            raise InputError(f"{place}: there is no column {absent!r}.")
-        return [inputs.columns[at] for at in found], inputs.n_rows
-    if len(inputs.columns) != len(names):
-        raise InputError(
-            f"X has {len(inputs.columns)} features, but {estimator} is expecting {len(names)} features "
-            "as input."
-        )
-    return inputs.columns, inputs.n_rows
+    job.map(work, range(0, rows.n_rows, _TASK_ROWS), cost=cost)
+    return values
 
 
 Result = TypeVar("Result")
+
+
+def matched_rows(model: Schema, X: Any, estimator: str) -> Rows:
+    """A column of `X` for each feature: by name where both sides have names, else by position."""
+    inputs = read_inputs(X)
+    names, columns = [feature.name for feature in model.features], inputs.columns
+    # Names that are not text, such as pandas' 0, 1, 2, count only if they are the same ones.
+    if inputs.named if model.named else not inputs.named and set(inputs.names) == set(names):
+        columns = inputs.select(names, "the model needs every column that it was fitted on")
+    elif len(columns) != len(names):
+        raise InputError(
+            f"X has {len(columns)} features, but {estimator} is expecting {len(names)} features as input."
+        )
+    elif model.named != inputs.named:
+        # In scikit-learn's words, which users' warning filters know.
+        has, fitted = ("does not have valid", "with") if model.named else ("has", "without")
+        warn(
+            f"X {has} feature names, but {estimator} was fitted {fitted} feature names, so its columns "
+            "are taken in their order."
+        )
+    return Rows(cache(lambda at: encode(model.features[at], columns[at])), inputs.n_rows)
 
 
 def first_met(

@@ -7,12 +7,12 @@ import numpy as np
 
 from rulewood._runtime.errors import InputError, warn
 from rulewood._runtime.validation import check_integer
+from rulewood._trees.estimators.base import Learner
 from rulewood.plot import _canvas as canvas
+from rulewood.plot._tree_boxes import Box, boxes_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-    from rulewood.plot._tree_boxes import Box
 
 # Lengths are in points.
 _LINE, _BORDER, _SPACE, _PADDING, _GAP, _MARGIN = 11.5, 2, 5, 6, 20, 8
@@ -49,17 +49,10 @@ def tree(model: Any, *, max_depth: int | None = None, ax: "Axes | None" = None) 
     >>> model = rw.ID3Classifier().fit({"heat": [20, 22, 30, 31]}, ["go", "go", "stay", "stay"])
     >>> rw.plot.tree(model).figure.savefig("tree.png")
     """
-    # These load scikit-learn, which the other pictures do without.
-    from sklearn.utils.validation import check_is_fitted
-
-    from rulewood._trees.estimators.base import Exports
-    from rulewood.plot._tree_boxes import boxes_of
-
-    if not isinstance(model, Exports):
+    if not isinstance(model, Learner):
         raise InputError(f"expected a fitted rulewood tree, not {type(model).__name__}.")
-    check_is_fitted(model)
     boxes, note = boxes_of(
-        model._model, None if max_depth is None else check_integer("max_depth", max_depth, least=0)
+        model._fitted(), None if max_depth is None else check_integer("max_depth", max_depth, least=0)
     )
     height = _stack(boxes) + _MARGIN + (_LINE + _BORDER if note else 0)
     widths = _level_widths(boxes)
@@ -72,11 +65,11 @@ def tree(model: Any, *, max_depth: int | None = None, ax: "Axes | None" = None) 
     return ax
 
 
-def _height(box: "Box") -> float:
+def _height(box: Box) -> float:
     return _LINE * len(box.lines) + 2 * _BORDER
 
 
-def _stack(boxes: list["Box"]) -> float:
+def _stack(boxes: list[Box]) -> float:
     """Gives each end its own row, in depth-first order, and centres each parent; returns the bottom."""
     bottom, waiting = float(_MARGIN), [boxes[0]]
     while waiting:
@@ -90,7 +83,7 @@ def _stack(boxes: list["Box"]) -> float:
     return bottom
 
 
-def _level_widths(boxes: list["Box"]) -> np.ndarray:
+def _level_widths(boxes: list[Box]) -> np.ndarray:
     measure = canvas.library("textpath").text_to_path.get_text_width_height_descent
     font = canvas.library("font_manager").FontProperties
     fonts = [font(size=canvas.FONT_SIZE, weight=weight) for weight in ("bold", "normal")]
@@ -121,7 +114,7 @@ def _fitted_axes(ax: "Axes | None", width: float, height: float) -> tuple["Axes"
     return ax, zoom * canvas.FONT_SIZE
 
 
-def _fills(boxes: list["Box"]) -> list[Any]:
+def _fills(boxes: list[Box]) -> list[Any]:
     from matplotlib import colormaps, colors
 
     classes = [
@@ -137,7 +130,7 @@ def _fills(boxes: list["Box"]) -> list[Any]:
     ]
 
 
-def _draw(ax: "Axes", box: "Box", span: tuple[float, float], fill: Any, font_size: float) -> None:
+def _draw(ax: "Axes", box: Box, span: tuple[float, float], fill: Any, font_size: float) -> None:
     left, width = span
     outline = {"boxstyle": "round,pad=0,rounding_size=4", "linewidth": 0.6, "edgecolor": "#8a90a0"}
     top = box.y - _height(box) / 2

@@ -7,8 +7,7 @@ import numpy as np
 from rulewood._runtime.arrays import Counts
 from rulewood._runtime.errors import InputError, option
 from rulewood._trees.export.text import class_weights, equation_parts, fit_counts, outcome
-from rulewood._trees.linear.equations import LinearModel
-from rulewood._trees.models import Committee, Model, RuleList, Schema, Tree, branch_conditions
+from rulewood._trees.models import Committee, LinearModel, Model, RuleList, Schema, Tree, branch_conditions
 from rulewood.plot import _canvas as canvas
 
 _MOST_ROWS = 150

@@ -1,187 +1,55 @@
-"""What the estimators share: fitting, predicting, showing and saving."""
+"""What the estimators share: fitting, predicting, showing and saving.
 
-import html
+A learner is an estimator without scikit-learn, which takes longer to import than most commands take to run.
+The public classes, in `scikit_learn.py`, add it.
+"""
+
+import inspect
 import os
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, Self, TypeVar
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import pyarrow as pa
-from sklearn.base import BaseEstimator, ClassifierMixin, is_regressor
-from sklearn.utils.validation import check_is_fitted
 
 from rulewood._io.frames import Column
 from rulewood._results.tables import Rules
-from rulewood._runtime.arrays import Array, Bools, Counts, Floats
+from rulewood._runtime.arrays import Array, Counts, Floats
+from rulewood._runtime.atomic_write import replacing
 from rulewood._runtime.errors import InputError, option
 from rulewood._runtime.job import Job
-from rulewood._runtime.pickling import stamped, unstamped
 from rulewood._runtime.validation import check_integer
 from rulewood._trees.binning import MOST_BINS
 from rulewood._trees.dataset import Dataset, Style
 from rulewood._trees.export import json_model, sql, tables, text
+from rulewood._trees.export.sql_dialects import Dialect
 from rulewood._trees.features import encode, learn_feature
 from rulewood._trees.fitting import grow_model, training_counts
 from rulewood._trees.growing import Recipe
 from rulewood._trees.inputs import encode_numbers, read_target, read_weights
 from rulewood._trees.leaf_rules import count_leaves, joined_counts, leaf_rules
-from rulewood._trees.models import Committee, LeafCounts, Model
-from rulewood._trees.predict import Walk, member_nodes
+from rulewood._trees.models import Committee, LeafCounts, LinearModel, Model, RuleList, Schema, trees_of
+from rulewood._trees.predict import Rows, count_rules, matched_rows, predictions, probabilities, stops
+
+Bins = int | Literal["auto"]
 
 
-class Exports(BaseEstimator):
-    n_jobs: int | None
-    _model: Any
-    _leaf_counts: LeafCounts
-
-    def explain(self, X: Any) -> pa.Table:
-        """Show the leaves or rules behind each row's prediction.
-
-        Parameters
-        ----------
-        X : frame, dict of columns or 2D array
-            Rows, as for `predict`.
-
-        Returns
-        -------
-        pyarrow.Table
-            A line for each leaf or rule that took part: `row` (its position in `X`), `conditions` (a list),
-            `weight` (a row's weights sum to 1) and that part's `prediction`. A row has several lines in a
-            committee, and where C4.5 meets a missing value. A tree with linear leaves adds `equation`.
-
-        Examples
-        --------
-        >>> import rulewood as rw
-        >>> model = rw.ID3Classifier().fit({"heat": [20, 22, 30, 31]}, ["go", "go", "stay", "stay"])
-        >>> model.explain({"heat": [35]}).to_pylist()
-        [{'row': 0, 'conditions': ['heat>26'], 'weight': 1.0, 'prediction': 'stay'}]
-        """
-        check_is_fitted(self)
-        with Job("explain", self.n_jobs) as job:
-            return tables.explain(self._model, X, job, type(self).__name__)
-
-    def to_text(self, *, max_depth: int | None = None) -> str:
-        """Write the model as lines of text.
-
-        Parameters
-        ----------
-        max_depth : int, optional
-            The most levels of a tree to show.
-
-        Returns
-        -------
-        str
-            A leaf or rule reads `yes (5/1)`: 5 training rows, 1 of them of another class. In regression it
-            reads `46.25 (4, std 3.49)`, or gives its equation with its rows and their RMSE.
-
-        Examples
-        --------
-        >>> import rulewood as rw
-        >>> model = rw.ID3Classifier().fit({"heat": [20, 22, 30, 31]}, ["go", "go", "stay", "stay"])
-        >>> print(model.to_text())
-        heat<=26: go (2)
-        heat>26: stay (2)
-        """
-        check_is_fitted(self)
-        depth = None if max_depth is None else check_integer("max_depth", max_depth, least=0)
-        return text.to_text(self._model, depth)
-
-    def to_dot(self) -> str:
-        """Write the model as a graph for Graphviz.
-
-        Returns
-        -------
-        str
-            The graph in the DOT language.
-
-        Examples
-        --------
-        >>> import rulewood as rw
-        >>> model = rw.ID3Classifier().fit({"heat": [20, 22, 30, 31]}, ["go", "go", "stay", "stay"])
-        >>> model.to_dot().splitlines()[-2]
-        '  0 -> 2 [label="heat>26"];'
-        """
-        check_is_fitted(self)
-        return text.to_dot(self._model)
-
-    def to_sql(self, *, dialect: str = "ansi") -> str:
-        """Write the model as one SQL expression that predicts as `predict` does.
-
-        Parameters
-        ----------
-        dialect : {"ansi", "sqlite", "duckdb", "postgresql", "mysql", "spark"}
-            The database. Name yours: `"ansi"` does not treat NaN as missing, compares text by the column's
-            collation, and stops a C4.5 row at the first node that finds its value missing.
-
-        Returns
-        -------
-        str
-            An expression over the columns that the model was fitted on, for a `SELECT`.
-
-        Raises
-        ------
-        LimitError
-            If a tree is more than 500 levels deep, or the text would pass 200 million characters.
-
-        Examples
-        --------
-        >>> import rulewood as rw
-        >>> model = rw.ID3Classifier().fit({"heat": [20, 22, 30, 31]}, ["go", "go", "stay", "stay"])
-        >>> print(model.to_sql(dialect="sqlite"))
-        CASE
-          WHEN `heat` <= 26.0 THEN 'go'
-          WHEN `heat` > 26.0 THEN 'stay'
-          ELSE 'go'
-        END
-        """
-        check_is_fitted(self)
-        return sql.to_sql(self._model, dialect)
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model as JSON, for `rulewood.load`.
-
-        Parameters
-        ----------
-        path : str or path
-            The file. If writing fails, a file that is already there is kept.
-
-        Examples
-        --------
-        >>> import rulewood as rw
-        >>> model = rw.ID3Classifier().fit({"heat": [20, 22, 30, 31]}, ["go", "go", "stay", "stay"])
-        >>> model.save("model.json")
-        >>> rw.load("model.json").predict({"heat": [35]}).tolist()
-        ['stay']
-        """
-        check_is_fitted(self)
-        json_model.write_model(path, type(self), self.get_params(), self._model, self._leaf_counts)
-
-    def __str__(self) -> str:
-        return f"{self!r}\n{text.preview(self._model)}" if hasattr(self, "_model") else repr(self)
-
-    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
-        if not hasattr(self, "_model"):
-            return dict(super()._repr_mimebundle_(**options))
-        return {"text/plain": str(self), "text/html": f"<pre>{html.escape(str(self))}</pre>"}
-
-
-class Estimator(Exports):
+class Learner:
     max_depth: int | None
     categorical: Any
-    max_bins: int | str
+    max_bins: Bins
     n_jobs: int | None
-    _style: Style = "midpoints"
+    _name: ClassVar[str]  # of the public class
+    _style: ClassVar[Style] = "midpoints"
 
     def _recipe(self) -> Recipe:
         """The estimator's own parameters, checked."""
         raise NotImplementedError
 
-    def _fit(self, data: Dataset, job: Job) -> tuple[Any, LeafCounts]:
-        raise NotImplementedError
-
-    def predict(self, X: Any) -> Array:
-        raise NotImplementedError
+    def _fit(self, data: Dataset, recipe: Recipe, job: Job) -> tuple[Schema, LeafCounts]:
+        model = grow_model(data, recipe, job)
+        return model, training_counts(model, data, job)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, counts: Any = None) -> Self:
         """Learn the model.
@@ -213,15 +81,14 @@ class Estimator(Exports):
         sky=sun: yes (2)
         """
         # A bad parameter is refused before the data is read.
-        self._recipe()
-        self._depth_limit()
+        recipe = replace(self._recipe(), max_depth=self._depth_limit())
         with Job("fit", self.n_jobs) as job:
             data = Dataset(
                 X,
                 y,
                 sample_weight,
                 job,
-                regression=is_regressor(self),
+                regression=recipe.regression,
                 style=self._style,
                 categorical=self.categorical,
                 max_bins=self._bin_limit(),
@@ -230,7 +97,214 @@ class Estimator(Exports):
                 costs=getattr(self, "costs", None),
                 counts=counts,
             )
-            return self._adopt(*self._fit(data, job))
+            return self._adopt(*self._fit(data, recipe, job))
+
+    def predict(self, X: Any) -> Array:
+        """Predict a class or a number for each row.
+
+        The class is the likeliest or, with `costs`, the one that should cost least. An equation's result is
+        held to the range of its leaf's training targets, widened by a tenth at each end. A value that a
+        node never saw gets that node's own prediction.
+
+        Parameters
+        ----------
+        X : frame, dict of columns or 2D array
+            Columns are matched by name if both `X` and the training data have names, and else by position.
+
+        Returns
+        -------
+        numpy.ndarray
+            A prediction for each row.
+
+        Examples
+        --------
+        >>> import rulewood as rw
+        >>> model = rw.ID3Classifier().fit({"km": [1, 2, 8, 9]}, ["near", "near", "far", "far"])
+        >>> model.predict({"km": [3, 7]}).tolist()
+        ['near', 'far']
+        """
+        with Job("predict", self.n_jobs) as job:
+            return predictions(self._fitted(), self._rows(X), job)
+
+    def apply(self, X: Any) -> Counts:
+        """Find where each row stops: at a leaf, at the first node with no branch for it, or at a rule.
+
+        Parameters
+        ----------
+        X : frame, dict of columns or 2D array
+            The rows.
+
+        Returns
+        -------
+        numpy.ndarray
+            Each row's `node` in `node_table()`. For a committee it has a column for each tree.
+            For a rule set it is the position in `to_rules()`, and the number of rules stands for the default.
+
+        Examples
+        --------
+        >>> import rulewood as rw
+        >>> model = rw.ID3Classifier().fit({"km": [1, 2, 8, 9]}, ["near", "near", "far", "far"])
+        >>> model.apply({"km": [3, 7, None]}).tolist()
+        [1, 2, 0]
+        """
+        with Job("predict", self.n_jobs) as job:
+            return stops(self._fitted(), self._rows(X), job)
+
+    def explain(self, X: Any) -> pa.Table:
+        """Show the leaves or rules behind each row's prediction.
+
+        Parameters
+        ----------
+        X : frame, dict of columns or 2D array
+            Rows, as for `predict`.
+
+        Returns
+        -------
+        pyarrow.Table
+            A line for each leaf or rule that took part: `row` (its position in `X`), `conditions` (a list),
+            `weight` (a row's weights sum to 1) and that part's `prediction`. A row has several lines in a
+            committee, and where C4.5 meets a missing value. Linear leaves add their `equation`, and
+            `capped`: whether a number, or the result, was held to the range that the leaf knows.
+
+        Examples
+        --------
+        >>> import rulewood as rw
+        >>> model = rw.ID3Classifier().fit({"heat": [20, 22, 30, 31]}, ["go", "go", "stay", "stay"])
+        >>> model.explain({"heat": [35]}).to_pylist()
+        [{'row': 0, 'conditions': ['heat>26'], 'weight': 1.0, 'prediction': 'stay'}]
+        """
+        with Job("predict", self.n_jobs) as job:
+            return tables.explain(self._fitted(), self._rows(X), job)
+
+    def to_rules(self, X: Any = None, y: Any = None) -> Rules | pa.Table:
+        """List a rule for each leaf, or a rule set's rules in their order, without the default.
+
+        Each counts the whole, unweighted rows that meet it, whether or not an earlier rule decides them.
+
+        Parameters
+        ----------
+        X : frame, dict of columns or 2D array, optional
+            Rows to count on; by default the training rows.
+        y : array or column, optional
+            Their targets.
+
+        Returns
+        -------
+        Rules or pyarrow.Table
+            `Rules` for a classifier; for a regressor, a table of `antecedent`, `count`, `mean` and `std`.
+            Linear leaves add their `equation`.
+
+        Examples
+        --------
+        >>> import rulewood as rw
+        >>> model = rw.ID3Classifier().fit({"km": [1, 2, 8]}, ["near", "near", "far"])
+        >>> model.to_rules()["count"].tolist()
+        [2, 1]
+        """
+        model = self._fitted()
+        if (X is None) != (y is None):
+            raise InputError("to_rules needs both X and y, or neither to count on the training rows.")
+        rules = leaf_rules(model, self._leaf_counts if X is None else self._counts_on(self._rows(X), y))
+        if isinstance(model, LinearModel) and isinstance(rules, pa.Table):
+            leaves = np.flatnonzero(model.tree.is_leaf).tolist()
+            return rules.append_column("equation", pa.array([text.equation_text(model, at) for at in leaves]))
+        return rules
+
+    def to_text(self, *, max_depth: int | None = None) -> str:
+        """Write the model as lines of text.
+
+        Parameters
+        ----------
+        max_depth : int, optional
+            The most levels of a tree to show.
+
+        Returns
+        -------
+        str
+            A leaf or rule reads `yes (5/1)`: 5 training rows, 1 of them of another class. In regression it
+            reads `46.25 (4, std 3.49)`, or gives its equation with its rows and their RMSE.
+
+        Examples
+        --------
+        >>> import rulewood as rw
+        >>> model = rw.ID3Classifier().fit({"heat": [20, 22, 30, 31]}, ["go", "go", "stay", "stay"])
+        >>> print(model.to_text())
+        heat<=26: go (2)
+        heat>26: stay (2)
+        """
+        depth = None if max_depth is None else check_integer("max_depth", max_depth, least=0)
+        return text.to_text(self._fitted(), depth)
+
+    def to_dot(self) -> str:
+        """Write the model as a graph for Graphviz.
+
+        Returns
+        -------
+        str
+            The graph in the DOT language.
+
+        Examples
+        --------
+        >>> import rulewood as rw
+        >>> model = rw.ID3Classifier().fit({"heat": [20, 22, 30, 31]}, ["go", "go", "stay", "stay"])
+        >>> model.to_dot().splitlines()[-2]
+        '  0 -> 2 [label="heat>26"];'
+        """
+        return text.to_dot(self._fitted())
+
+    def to_sql(self, *, dialect: Dialect, probability_of: Any = None) -> str:
+        """Write the model as one SQL expression that predicts as `predict` does.
+
+        Parameters
+        ----------
+        dialect : {"sqlite", "duckdb", "postgresql", "mysql", "spark", "ansi"}
+            The database. `"ansi"` is for any other that reads double quotes as names; it does not treat
+            NaN as missing, and compares text by the column's collation.
+        probability_of : class, optional
+            Give this class's probability, in place of the predicted class.
+
+        Returns
+        -------
+        str
+            An expression over the columns that the model uses, for a `SELECT`.
+
+        Raises
+        ------
+        LimitError
+            If a tree is more than 500 levels deep, or the text would pass 200 million characters.
+
+        Examples
+        --------
+        >>> import rulewood as rw
+        >>> model = rw.ID3Classifier().fit({"heat": [20, 22, 30, 31]}, ["go", "go", "stay", "stay"])
+        >>> print(model.to_sql(dialect="mysql", probability_of="go"))
+        CASE
+          WHEN `heat` <= 26.0e0 THEN 1.0e0
+          WHEN `heat` > 26.0e0 THEN 0.0e0
+          ELSE 0.5e0
+        END
+        """
+        return sql.to_sql(self._fitted(), dialect, probability_of)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as JSON, for `rulewood.load`. It holds no value of a column that it does not use.
+
+        Parameters
+        ----------
+        path : str or path
+            The file. If writing fails, a file that is already there is kept.
+
+        Examples
+        --------
+        >>> import rulewood as rw
+        >>> model = rw.ID3Classifier().fit({"heat": [20, 22, 30, 31]}, ["go", "go", "stay", "stay"])
+        >>> model.save("model.json")
+        >>> rw.load("model.json").predict({"heat": [35]}).tolist()
+        ['stay']
+        """
+        saved = json_model.model_text(self._name, self._parameters(), self._fitted(), self._leaf_counts)
+        with replacing(path) as draft:
+            draft.write_bytes(saved.encode())
 
     @property
     def feature_importances_(self) -> Floats:
@@ -247,21 +321,10 @@ class Estimator(Exports):
         """
         return np.asarray(self._fitted().importances())
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_model")
+    def _parameters(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = True
-        return tags
-
-    def __getstate__(self) -> dict[str, Any]:
-        return stamped(super().__getstate__())
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(unstamped(state))
-
-    def _adopt(self, model: Any, leaf_counts: LeafCounts) -> Self:
+    def _adopt(self, model: Schema, leaf_counts: LeafCounts) -> Self:
         self._model, self._leaf_counts = model, leaf_counts
         self.n_features_in_ = len(model.features)
         if model.named:
@@ -273,8 +336,20 @@ class Estimator(Exports):
         return self
 
     def _fitted(self) -> Any:
-        check_is_fitted(self)
         return self._model
+
+    def _rows(self, X: Any) -> Rows:
+        return matched_rows(self._fitted(), X, type(self).__name__)
+
+    def _counts_on(self, rows: Rows, y: Any) -> LeafCounts:
+        model, (_, target) = self._model, read_target(y, rows.n_rows)
+        targets = encode_numbers(target) if model.classes is None else self._class_positions(target)
+        with Job("count", self.n_jobs) as job:
+            if isinstance(model, RuleList):
+                return count_rules(model, rows.array_of, targets, job)
+            return joined_counts(
+                [count_leaves(each, stops(each, rows, job), targets) for each in trees_of(model)]
+            )
 
     def _class_positions(self, target: Column) -> Array:
         """Each target's place in `classes_`, or -1."""
@@ -283,9 +358,6 @@ class Estimator(Exports):
         positions = np.full(feature.missing_key + 2, -1)
         positions[codes] = np.arange(len(codes))
         return positions[encode(feature, target)]
-
-    def _hits(self, predicted: Array, actual: Column) -> Bools:
-        return np.asarray(self._class_positions(actual) == self._class_positions(pa.array(predicted)))
 
     def _depth_limit(self) -> int:
         if self.max_depth is None:
@@ -307,7 +379,32 @@ class Estimator(Exports):
         )
 
 
-class Classifier(ClassifierMixin, Estimator):
+class ClassLearner(Learner):
+    def predict_proba(self, X: Any) -> Floats:
+        """Estimate the probability of each class, from the training rows that stopped at the same place.
+
+        In `TreeClassifier` and `RuleSetClassifier` those of a small leaf or rule are smoothed.
+
+        Parameters
+        ----------
+        X : frame, dict of columns or 2D array
+            The rows.
+
+        Returns
+        -------
+        numpy.ndarray
+            A row for each row, and a column for each of `classes_`.
+
+        Examples
+        --------
+        >>> import rulewood as rw
+        >>> model = rw.ID3Classifier().fit({"sky": ["sun", "sun", "rain"]}, ["yes", "no", "no"])
+        >>> model.predict_proba({"sky": ["sun"]}).tolist()
+        [[0.5, 0.5]]
+        """
+        with Job("predict", self.n_jobs) as job:
+            return probabilities(self._fitted(), self._rows(X), job)
+
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Measure the accuracy.
 
@@ -335,73 +432,14 @@ class Classifier(ClassifierMixin, Estimator):
         predicted = self.predict(X)
         if not len(predicted):
             raise InputError("X has no rows to score.")
-        right = self._hits(predicted, read_target(y, len(predicted))[1])
+        right = self._class_positions(read_target(y, len(predicted))[1]) == self._class_positions(
+            pa.array(predicted)
+        )
         return float(np.average(right, weights=read_weights(sample_weight, len(right))))
 
 
-def wants_new_counts(X: Any, y: Any) -> bool:
-    """Whether `to_rules` was given rows to count on."""
-    if (X is None) != (y is None):
-        raise InputError("to_rules needs both X and y, or neither to count on the training rows.")
-    return X is not None
-
-
-Result = TypeVar("Result")
-
-
-class BaseTree(Estimator):
-    def _fit(self, data: Dataset, job: Job) -> tuple[Any, LeafCounts]:
-        model = grow_model(data, replace(self._recipe(), max_depth=self._depth_limit()), job)
-        return model, training_counts(model, data, job)
-
-    def predict(self, X: Any) -> Array:
-        """Predict a class or a number for each row.
-
-        A value that a node never saw gets that node's own prediction.
-
-        Parameters
-        ----------
-        X : frame, dict of columns or 2D array
-            Columns are matched by name if both `X` and the training data have names, and else by position.
-
-        Returns
-        -------
-        numpy.ndarray
-            A prediction for each row.
-
-        Examples
-        --------
-        >>> import rulewood as rw
-        >>> model = rw.ID3Classifier().fit({"km": [1, 2, 8, 9]}, ["near", "near", "far", "far"])
-        >>> model.predict({"km": [3, 7]}).tolist()
-        ['near', 'far']
-        """
-        return self._walk(X, Walk.predictions)
-
-    def apply(self, X: Any) -> Counts:
-        """Find the node where each row stops: a leaf, or the first node with no branch for its value.
-
-        Parameters
-        ----------
-        X : frame, dict of columns or 2D array
-            The rows.
-
-        Returns
-        -------
-        numpy.ndarray
-            Each row's `node` in `node_table()`. For a committee it has a column for each tree.
-
-        Examples
-        --------
-        >>> import rulewood as rw
-        >>> model = rw.ID3Classifier().fit({"km": [1, 2, 8, 9]}, ["near", "near", "far", "far"])
-        >>> model.apply({"km": [3, 7, None]}).tolist()
-        [1, 2, 0]
-        """
-        if not isinstance(model := self._fitted(), Committee):
-            return self._walk(X, Walk.nodes)
-        with Job("predict", self.n_jobs) as job:
-            return np.stack(member_nodes(model, X, job, type(self).__name__), axis=1)
+class NodeLearner(Learner):
+    """A learner of one tree or several, whose nodes can be listed."""
 
     def get_depth(self) -> int:
         """Count the splits on the longest path.
@@ -417,7 +455,7 @@ class BaseTree(Estimator):
         >>> rw.ID3Classifier().fit({"km": [1, 2, 3]}, ["a", "b", "c"]).get_depth()
         2
         """
-        return max(int(each.tree.depth.max()) for each in self._trees())
+        return max(int(each.tree.depth.max()) for each in trees_of(self._fitted()))
 
     def get_n_leaves(self) -> int:
         """Count the leaves. Each holds training rows: there are no empty ones.
@@ -433,7 +471,7 @@ class BaseTree(Estimator):
         >>> rw.ID3Classifier().fit({"km": [1, 2, 3]}, ["a", "b", "c"]).get_n_leaves()
         3
         """
-        return sum(int(each.tree.is_leaf.sum()) for each in self._trees())
+        return sum(int(each.tree.is_leaf.sum()) for each in trees_of(self._fitted()))
 
     def node_table(self) -> pa.Table:
         """List the nodes, the root first and each node before its branches.
@@ -473,40 +511,6 @@ class BaseTree(Estimator):
         """
         return self._table(tables.split_table)
 
-    def to_rules(self, X: Any = None, y: Any = None) -> Rules | pa.Table:
-        """List a rule for each leaf. It counts the whole, unweighted rows that meet every condition.
-
-        Parameters
-        ----------
-        X : frame, dict of columns or 2D array, optional
-            Rows to count on; by default the training rows.
-        y : array or column, optional
-            Their targets.
-
-        Returns
-        -------
-        Rules or pyarrow.Table
-            `Rules` for a classifier; for a regressor, a table of `antecedent`, `count`, `mean` and `std`.
-
-        Examples
-        --------
-        >>> import rulewood as rw
-        >>> model = rw.ID3Classifier().fit({"km": [1, 2, 8]}, ["near", "near", "far"])
-        >>> model.to_rules()["count"].tolist()
-        [2, 1]
-        """
-        model = self._fitted()
-        if not wants_new_counts(X, y):
-            return leaf_rules(model, self._leaf_counts)
-        reached = np.atleast_2d(self.apply(X).T)
-        _, target = read_target(y, reached.shape[1])
-        targets = encode_numbers(target) if model.classes is None else self._class_positions(target)
-        counts = [count_leaves(*pair, targets) for pair in zip(self._trees(), reached, strict=True)]
-        return leaf_rules(model, joined_counts(counts))
-
-    def _trees(self) -> tuple[Model, ...]:
-        return model.members if isinstance(model := self._fitted(), Committee) else (model,)
-
     def _table(self, make: Callable[[Model], pa.Table]) -> pa.Table:
         if not isinstance(model := self._fitted(), Committee):
             return make(model)
@@ -514,32 +518,3 @@ class BaseTree(Estimator):
         return pa.concat_tables(
             table.add_column(0, "tree", pa.array(np.full(len(table), at))) for at, table in enumerate(parts)
         )
-
-    def _walk(self, X: Any, collect: Callable[[Walk], Result]) -> Result:
-        model = self._fitted()
-        with Job("predict", self.n_jobs) as job:
-            return collect(Walk.of(model, X, job, type(self).__name__))
-
-
-class BaseClassifier(Classifier, BaseTree):
-    def predict_proba(self, X: Any) -> Floats:
-        """Give the share of each class among the training rows where each row stops.
-
-        Parameters
-        ----------
-        X : frame, dict of columns or 2D array
-            The rows.
-
-        Returns
-        -------
-        numpy.ndarray
-            A row for each row, and a column for each of `classes_`.
-
-        Examples
-        --------
-        >>> import rulewood as rw
-        >>> model = rw.ID3Classifier().fit({"sky": ["sun", "sun", "rain"]}, ["yes", "no", "no"])
-        >>> model.predict_proba({"sky": ["sun"]}).tolist()
-        [[0.5, 0.5]]
-        """
-        return self._walk(X, Walk.probabilities)

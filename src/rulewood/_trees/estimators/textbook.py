@@ -1,17 +1,19 @@
 """The three textbook estimators."""
 
-from typing import Any, Self
-
-from sklearn.base import RegressorMixin
+from typing import Any, Literal
 
 from rulewood._runtime.errors import option, warn
+from rulewood._runtime.job import Job
 from rulewood._runtime.validation import check_choice, check_flag, check_number
 from rulewood._trees.classifiers import checked_confidence
-from rulewood._trees.estimators.base import BaseClassifier, BaseTree
+from rulewood._trees.dataset import Dataset
+from rulewood._trees.estimators.base import Bins, ClassLearner, NodeLearner
+from rulewood._trees.fitting import grow_model, training_counts
 from rulewood._trees.growing import Recipe
+from rulewood._trees.models import LeafCounts, Schema
 
 
-class ID3Classifier(BaseClassifier):
+class ID3Learner(ClassLearner, NodeLearner):
     """A classification tree that splits by information gain, with a branch for each value of a category.
 
     A missing value is a branch of its own. Growth stops where no split gains anything, and nothing is pruned.
@@ -42,16 +44,16 @@ class ID3Classifier(BaseClassifier):
     sky is missing: stay (1)
     """
 
-    __module__ = "rulewood"
+    _name = "ID3Classifier"
 
     def __init__(
         self,
         *,
-        criterion: str = "gain",
+        criterion: Literal["gain", "gain_ratio"] = "gain",
         min_samples_leaf: float = 1,
         max_depth: int | None = None,
         categorical: Any = None,
-        max_bins: int | str = "auto",
+        max_bins: Bins = "auto",
         n_jobs: int | None = None,
     ) -> None:
         self.criterion = criterion
@@ -62,12 +64,12 @@ class ID3Classifier(BaseClassifier):
         self.n_jobs = n_jobs
 
     def _recipe(self) -> Recipe:
-        least = _least_weight("min_samples_leaf", self.min_samples_leaf)
+        least = check_number("min_samples_leaf", self.min_samples_leaf, strict=True)
         by_ratio = check_choice("criterion", self.criterion, ("gain", "gain_ratio")) == "gain_ratio"
         return Recipe(by_ratio=by_ratio, min_leaf=least, min_split=2 * least)
 
 
-class C45Classifier(BaseClassifier):
+class C45Learner(ClassLearner, NodeLearner):
     """C4.5 release 8: splits by gain ratio, then prunes by estimated errors.
 
     A row with a missing value goes down every branch, in proportion, in fitting and in predicting.
@@ -101,7 +103,7 @@ class C45Classifier(BaseClassifier):
     km>3: far (3)
     """
 
-    __module__ = "rulewood"
+    _name = "C45Classifier"
     _style = "values"
 
     def __init__(
@@ -113,7 +115,7 @@ class C45Classifier(BaseClassifier):
         group_values: bool = False,
         max_depth: int | None = None,
         categorical: Any = None,
-        max_bins: int | str = "auto",
+        max_bins: Bins = "auto",
         n_jobs: int | None = None,
     ) -> None:
         self.pruning_confidence = pruning_confidence
@@ -126,7 +128,7 @@ class C45Classifier(BaseClassifier):
         self.n_jobs = n_jobs
 
     def _recipe(self) -> Recipe:
-        least = _least_weight("min_samples_leaf", self.min_samples_leaf)
+        least = check_number("min_samples_leaf", self.min_samples_leaf, strict=True)
         confidence = checked_confidence(self.pruning_confidence)
         return Recipe(
             c45=True,
@@ -138,7 +140,7 @@ class C45Classifier(BaseClassifier):
         )
 
 
-class SDRRegressor(RegressorMixin, BaseTree):
+class SDRLearner(NodeLearner):
     """A regression tree that splits by standard deviation reduction, and predicts a leaf's mean.
 
     A category has a branch for each value, and a missing value is a branch of its own.
@@ -171,7 +173,7 @@ class SDRRegressor(RegressorMixin, BaseTree):
     km>5: 41 (2, std 1)
     """
 
-    __module__ = "rulewood"
+    _name = "SDRRegressor"
 
     def __init__(
         self,
@@ -181,7 +183,7 @@ class SDRRegressor(RegressorMixin, BaseTree):
         min_samples_leaf: float = 1,
         max_depth: int | None = None,
         categorical: Any = None,
-        max_bins: int | str = "auto",
+        max_bins: Bins = "auto",
         n_jobs: int | None = None,
     ) -> None:
         self.min_cv = min_cv
@@ -192,27 +194,21 @@ class SDRRegressor(RegressorMixin, BaseTree):
         self.max_bins = max_bins
         self.n_jobs = n_jobs
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, counts: Any = None) -> Self:
-        tree = super().fit(X, y, sample_weight, counts=counts)._model.tree
-        std, size = float(tree.impurity[0]), abs(float(tree.mean[0]))
+    def _fit(self, data: Dataset, recipe: Recipe, job: Job) -> tuple[Schema, LeafCounts]:
+        model = grow_model(data, recipe, job)
+        std, size = float(model.tree.impurity[0]), abs(float(model.tree.mean[0]))
         if 0 < std < self.min_cv * size:
             warn(
                 f"the tree is one leaf: the target's standard deviation is {std / size:.3g} of its mean, "
                 f"which is below {option('min_cv')} ({self.min_cv:g}). Lower it, or set it to 0."
             )
-        return self
-
-    fit.__doc__ = BaseTree.fit.__doc__
+        return model, training_counts(model, data, job)
 
     def _recipe(self) -> Recipe:
-        least = _least_weight("min_samples_leaf", self.min_samples_leaf)
+        least = check_number("min_samples_leaf", self.min_samples_leaf, strict=True)
         return Recipe(
             regression=True,
             min_leaf=least,
             min_split=max(2 * least, check_number("min_samples_split", self.min_samples_split)),
             min_cv=check_number("min_cv", self.min_cv),
         )
-
-
-def _least_weight(name: str, value: object) -> float:
-    return check_number(name, value, strict=True)

@@ -2,7 +2,6 @@
 
 import datetime
 import json
-import os
 from collections.abc import Iterable, Mapping
 from dataclasses import fields, replace
 from functools import partial
@@ -12,38 +11,48 @@ import numpy as np
 
 from rulewood._kernels.trees.walk import NO_NUMBER_KEY, NUMBER_KEY, preorder
 from rulewood._runtime.arrays import Array, Floats
-from rulewood._runtime.atomic_write import replacing
 from rulewood._runtime.errors import InputError
 from rulewood._trees.conditions import Condition
 from rulewood._trees.features import KINDS, Feature
-from rulewood._trees.linear.equations import Equations, LinearModel
-from rulewood._trees.models import Candidates, Committee, LeafCounts, Model, RuleList, Schema, Tree
+from rulewood._trees.models import (
+    Candidates,
+    Committee,
+    Equations,
+    LeafCounts,
+    LinearModel,
+    Model,
+    RuleList,
+    Schema,
+    Tree,
+    used_columns,
+)
 
 FORMAT = "rulewood-tree"
 VERSION = 2
-# These need nothing that the first version lacks, so release 0.1 can open their files.
-TEXTBOOK = ("ID3Classifier", "C45Classifier", "SDRRegressor")
+_TEXTBOOK = ("ID3Classifier", "C45Classifier", "SDRRegressor")
+# What reading a damaged document raises.
+DAMAGE = (ValueError, TypeError, LookupError, OverflowError, AttributeError, RecursionError)
+_RECOMMENDED = ("TreeClassifier", "RuleSetClassifier", "ModelTreeRegressor")
 
 
-def write_model(
-    path: str | os.PathLike[str],
-    estimator: type,
-    parameters: dict[str, Any],
-    model: Schema,
-    counts: LeafCounts,
-) -> None:
-    name = next(kind.__name__ for kind in estimator.__mro__ if kind.__module__ == "rulewood")
-    document = {
-        "format": FORMAT,
-        "version": 1 if name in TEXTBOOK else VERSION,
-        "estimator": name,
-        "parameters": {key: plain_parameter(value) for key, value in parameters.items() if key != "n_jobs"},
+def model_text(name: str, parameters: dict[str, Any] | None, model: Schema, counts: LeafCounts) -> str:
+    """Without `parameters` it is for a pickle, which keeps them and the classes itself."""
+    used = used_columns(model)
+    document: dict[str, Any] = {"format": FORMAT, "version": VERSION, "estimator": name}
+    if parameters is not None:
+        document |= {
+            "parameters": {key: plain_parameter(each) for key, each in parameters.items() if key != "n_jobs"},
+            "classes": None if model.classes is None else plain_classes(model.classes),
+        }
+    document |= {
         "target": model.target,
-        "classes": None if model.classes is None else plain_classes(model.classes),
         "named": model.named,
-        "features": [_feature_entry(feature) for feature in model.features],
+        "features": [
+            feature_entry(feature if at in used else replace(feature, labels=()))
+            for at, feature in enumerate(model.features)
+        ],
         **({} if model.costs is None else {"costs": listed(model.costs)}),
-        **_body(model),
+        **_body(model, list(used)),
         "leaves": {
             "n_rows": counts.n_rows,
             "count": listed(counts.count),
@@ -51,25 +60,26 @@ def write_model(
         },
     }
     parts = (f'"{key}":{json.dumps(value, separators=(",", ":"))}' for key, value in document.items())
-    text = "{" + ",\n".join(parts) + "}\n"
-    with replacing(path) as draft:
-        draft.write_text(text, encoding="ascii")
+    return "{" + ",\n".join(parts) + "}\n"
 
 
-def _body(model: Schema) -> dict[str, Any]:
+def _body(model: Schema, used: list[int]) -> dict[str, Any]:
     if isinstance(model, Committee):
         members = zip(model.members, model.votes, strict=True)
-        return {"members": [{**_body(member), "votes": listed(votes)} for member, votes in members]}
+        return {"members": [{**_body(member, used), "votes": listed(votes)} for member, votes in members]}
     if isinstance(model, RuleList):
         return {
-            "rules": [[_condition_entry(condition) for condition in rule] for rule in model.rules],
+            "rules": [[condition_entry(condition) for condition in rule] for rule in model.rules],
             "class_weights": listed(model.class_weights),
             "probabilities": listed(model.probabilities),
         }
     assert isinstance(model, Model)
+    found = model.candidates()
+    # A threshold is a training value, or lies beside one.
+    found = found._replace(threshold=np.where(np.isin(found.column, used), found.threshold, np.nan))
     body: dict[str, Any] = {
         "tree": _arrays(model.tree),
-        "candidates": {name: listed(values) for name, values in model.candidates()._asdict().items()},
+        "candidates": {name: listed(values) for name, values in found._asdict().items()},
     }
     if model.probabilities is not None:
         body["probabilities"] = listed(model.probabilities)
@@ -82,12 +92,12 @@ def _arrays(record: Any) -> dict[str, Any]:
     return {field.name: listed(getattr(record, field.name)) for field in fields(record)}
 
 
-def _feature_entry(feature: Feature) -> dict[str, Any]:
+def feature_entry(feature: Feature) -> dict[str, Any]:
     entry = {"name": feature.name, "kind": feature.kind, "labels": feature.labels}
     return {**entry, "ordered": True} if feature.ordered else entry
 
 
-def _condition_entry(condition: Condition) -> dict[str, Any]:
+def condition_entry(condition: Condition) -> dict[str, Any]:
     return {
         "column": int(condition.column),
         "operator": condition.operator,
@@ -99,9 +109,39 @@ def _condition_entry(condition: Condition) -> dict[str, Any]:
 _N_THRESHOLDS = {"<=": 1, ">": 1, "between": 2, "known": 0}
 
 
-def read_model(document: dict[str, Any]) -> tuple[Any, LeafCounts]:
+def read_model(
+    saved: str | bytes, source: str, classes: Array | None = None
+) -> tuple[str, dict[str, Any], Schema, LeafCounts]:
+    """The estimator's name, its parameters, and what it learnt. A pickle gives its own `classes`."""
+    try:
+        document = json.loads(saved)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{source} is not a saved model, or is damaged: it is not JSON ({error}).") from None
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise InputError(
+            f"{source} is JSON, but not a saved model. Rules are opened by read_rules, or by rulewood show."
+        )
+    version = document.get("version")
+    if type(version) is int and version > VERSION:
+        raise InputError(
+            f"{source} is in version {version} of the model format, which is newer than this rulewood's "
+            f"({VERSION}). Upgrade rulewood."
+        )
+    try:
+        require(type(version) is int and version >= 1, "version")
+        require(document["estimator"] in _TEXTBOOK + _RECOMMENDED, "estimator's name")
+        parameters = {name: read_parameter(value) for name, value in document.get("parameters", {}).items()}
+        return document["estimator"], parameters, *_learnt(document, classes)
+    except DAMAGE as error:
+        problem = f"{error} is absent" if isinstance(error, KeyError) else str(error).removesuffix(".")
+        raise InputError(f"{source} is a damaged model: {problem}. Save it again.") from None
+
+
+def _learnt(document: dict[str, Any], classes: Array | None) -> tuple[Schema, LeafCounts]:
     estimator = document["estimator"]
-    schema = _schema(document, regression=estimator.endswith("Regressor"))
+    if classes is None and estimator.endswith("Classifier"):
+        classes = read_classes(document["classes"])
+    schema = _schema(document, classes)
     model: Schema
     if estimator == "RuleSetClassifier":
         model = _rule_list(document, schema)
@@ -117,18 +157,18 @@ def read_model(document: dict[str, Any]) -> tuple[Any, LeafCounts]:
     return model, _leaf_counts(document["leaves"], n_leaves, regression=schema.classes is None)
 
 
-def _schema(document: dict[str, Any], regression: bool) -> Schema:
-    features = tuple(_feature(entry) for entry in document["features"])
+def _schema(document: dict[str, Any], classes: Array | None) -> Schema:
+    features = tuple(read_feature(entry) for entry in document["features"])
     require(0 < len(features) == len({feature.name for feature in features}), "features")
     require(isinstance(document["named"], bool), "names")
     [target] = read_texts([document["target"]], "names")
-    classes, costs = None if regression else read_classes(document["classes"]), None
+    costs = None
     if classes is not None and "costs" in document:
         costs = read_table(document["costs"], "costs", len(classes), len(classes), least=-1e300, most=1e300)
     return Schema(features=features, named=document["named"], target=target, classes=classes, costs=costs)
 
 
-def _feature(entry: dict[str, Any]) -> Feature:
+def read_feature(entry: dict[str, Any]) -> Feature:
     name, kind, labels, ordered = entry["name"], entry["kind"], entry["labels"], entry.get("ordered", False)
     feature = Feature(read_texts([name], "features")[0], kind, read_texts(labels, "features"), ordered)
     require(kind in KINDS and isinstance(ordered, bool) and not (feature.numeric and labels), "features")
@@ -145,7 +185,7 @@ def _probabilities(values: object, n_rows: int, schema: Schema) -> Floats:
 
 def _model(entry: dict[str, Any], schema: Schema, estimator: str) -> Model:
     shares_missing = estimator == "C45Classifier"
-    tree = read_tree(entry["tree"], schema, shares_missing, textbook=estimator in TEXTBOOK)
+    tree = read_tree(entry["tree"], schema, shares_missing, textbook=estimator in _TEXTBOOK)
     smoothed = estimator == "TreeClassifier"
     return Model(
         **schema.header(),
@@ -167,17 +207,19 @@ def _committee(entries: list[dict[str, Any]], schema: Schema) -> Committee:
 
 
 def _rule_list(document: dict[str, Any], schema: Schema) -> RuleList:
-    rules = tuple(tuple(_condition(entry, schema) for entry in rule) for rule in document["rules"])
+    rules = tuple(
+        tuple(read_condition(entry, schema.features) for entry in rule) for rule in document["rules"]
+    )
     require(all(rules), "rules")
     weights = read_table(document["class_weights"], "class weights", len(rules) + 1, len(schema.class_labels))
     probabilities = _probabilities(document["probabilities"], len(rules) + 1, schema)
     return RuleList(**schema.header(), rules=rules, class_weights=weights, probabilities=probabilities)
 
 
-def _condition(entry: dict[str, Any], schema: Schema) -> Condition:
+def read_condition(entry: dict[str, Any], features: tuple[Feature, ...]) -> Condition:
     column, operator, or_missing = entry["column"], entry["operator"], entry["or_missing"]
-    require(type(column) is int and 0 <= column < len(schema.features) and type(or_missing) is bool, "rules")
-    feature = schema.features[column]
+    require(type(column) is int and 0 <= column < len(features) and type(or_missing) is bool, "rules")
+    feature = features[column]
     if operator == "missing":
         return Condition(column, feature, operator)
     if not feature.numeric:

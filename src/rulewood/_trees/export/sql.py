@@ -1,19 +1,30 @@
-"""A model as one SQL expression."""
+"""A model as one SQL expression, and conditions as SQL."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from datetime import timedelta
 
 import numpy as np
 
 from rulewood._columns.conditions import value_label
-from rulewood._runtime.errors import LimitError, option
-from rulewood._runtime.validation import check_choice
+from rulewood._runtime.arrays import Floats
+from rulewood._runtime.errors import InputError, LimitError, option
 from rulewood._trees.conditions import Condition
-from rulewood._trees.export.sql_dialects import DIALECTS, Ansi
-from rulewood._trees.features import Feature
-from rulewood._trees.linear.equations import LinearModel, Term
-from rulewood._trees.models import Committee, Model, RuleList, Schema, branch_conditions, branches, paths
+from rulewood._trees.export.sql_dialects import Ansi, dialect_named
+from rulewood._trees.features import TRUTHS, Feature, meaning
+from rulewood._trees.inputs import class_position
+from rulewood._trees.models import (
+    Committee,
+    LinearModel,
+    Model,
+    RuleList,
+    Schema,
+    Term,
+    branch_conditions,
+    branches,
+    paths,
+)
 
 # SQLite refuses an expression more than 1,000 deep, and each level adds at most one AND.
 MOST_DEPTH = 500
@@ -24,29 +35,46 @@ _LONGEST_SUM = 50
 _MOST_NESTED = 10
 
 
-def to_sql(model: Schema, dialect: object) -> str:
-    sql = DIALECTS[str(check_choice("dialect", dialect, tuple(DIALECTS)))]
+def to_sql(model: Schema, dialect: object, probability_of: object) -> str:
+    sql, wanted = dialect_named(dialect), None
+    if probability_of is not None:
+        if model.classes is None:
+            raise InputError(f"{option('probability_of')} needs classes, but this model predicts numbers.")
+        wanted = class_position(probability_of, model.classes, "probability_of")
     if isinstance(model, Committee):
-        return _best_class(sql, model, _committee_scores(sql, model))
+        return _committee(sql, model, wanted)
+    assert isinstance(model, Model | RuleList)
+    results = _results(sql, model, wanted)
     if isinstance(model, RuleList):
-        results = [literal(sql, value) for value in model.predictions.tolist()]
-        return _case(
-            [(all_hold(sql, rule), result) for rule, result in zip(model.rules, results, strict=False)],
-            results[-1],
-        )
-    assert isinstance(model, Model)
-    tests = _node_tests(sql, model)
-    if isinstance(model, LinearModel):
-        results = [equation(sql, model, node) for node in range(len(model.tree))]
+        tests = [all_hold(sql, rule) for rule in model.rules]
+        whole = _case(list(zip(tests, results, strict=False)), results[-1])
+    elif model.shares_missing and len(model.tree) > 1:
+        leaves = [(test, results[at]) for at, test in _node_tests(sql, model) if model.tree.is_leaf[at]]
+        shares = _blended_shares(sql, model)
+        whole = _case(leaves, _best_class(sql, model, shares) if wanted is None else shares[wanted])
     else:
-        results = [literal(sql, value) for value in model.predictions.tolist()]
-    if model.shares_missing and len(model.tree) > 1 and dialect != "ansi":
-        leaves = [(test, results[node]) for node, test in tests if model.tree.is_leaf[node]]
-        return _case(leaves, _best_class(sql, model, _blended_shares(sql, model)))
-    is_leaf, parent = model.tree.is_leaf, model.tree.parent
-    cases = [(test, results[at]) for at, test in tests if is_leaf[at] or results[at] != results[parent[at]]]
-    whole = _case(cases, results[0])
-    return sql.as_double(whole) if model.classes is None else whole
+        is_leaf, parent = model.tree.is_leaf, model.tree.parent
+        cases = [
+            (test, results[at])
+            for at, test in _node_tests(sql, model)
+            if is_leaf[at] or results[at] != results[parent[at]]
+        ]
+        whole = _case(cases, results[0])
+    return sql.as_double(whole) if model.classes is None or wanted is not None else whole
+
+
+def _results(sql: Ansi, model: Model | RuleList, wanted: int | None) -> list[str]:
+    """What each node or rule gives: its prediction, or the probability of the `wanted` class."""
+    if isinstance(model, LinearModel):
+        return [_equation(sql, model, node) for node in range(len(model.tree))]
+    if wanted is None:
+        return [_literal(sql, value) for value in model.predictions.tolist()]
+    if model.probabilities is not None:
+        return list(map(sql.double, model.probabilities[:, wanted].tolist()))
+    assert isinstance(model, Model)
+    tree = model.tree
+    weights = np.bincount(tree.cell_nodes, tree.cell_weights * (tree.cell_labels == wanted), len(tree))
+    return list(map(sql.double, (weights / tree.weight).tolist()))
 
 
 def _case(cases: list[tuple[str, str]], otherwise: str) -> str:
@@ -69,7 +97,7 @@ def _node_tests(sql: Ansi, model: Model) -> list[tuple[int, str]]:
 def _best_class(sql: Ansi, model: Schema, scores: list[str]) -> str:
     """The class with the greatest score; the first, on a tie."""
     assert model.classes is not None
-    *classes, last = (literal(sql, value) for value in model.classes.tolist())
+    *classes, last = (_literal(sql, value) for value in model.classes.tolist())
     in_pairs = sql.compares_in_pairs(len(scores))
     _check_length(sum(map(len, scores)) * (len(classes) if in_pairs else 2))
     if in_pairs:
@@ -84,7 +112,7 @@ def _best_class(sql: Ansi, model: Schema, scores: list[str]) -> str:
 
 def _nested_case(sql: Ansi, model: Model) -> Callable[[list[str]], str]:
     """From each node's result to the tree. This is harder to read than the flat form, but far shorter."""
-    tests = ["", *(holds(sql, condition) for condition in branch_conditions(model))]
+    tests = ["", *(_holds(sql, condition) for condition in branch_conditions(model))]
     children = branches(model.tree)
 
     def flat(node: int, path: str, results: list[str]) -> Iterator[tuple[str, str]]:
@@ -102,24 +130,37 @@ def _nested_case(sql: Ansi, model: Model) -> Callable[[list[str]], str]:
     return nested
 
 
-def _committee_scores(sql: Ansi, model: Committee) -> list[str]:
-    n_classes, by_member, length = len(model.class_labels), [], 0
-    for member, votes in zip(model.members, model.votes, strict=True):
+def _committee(sql: Ansi, model: Committee, wanted: int | None) -> str:
+    n_classes, cases = len(model.class_labels), []
+    for member in model.members:
         _check_depth(member)
-        case = _nested_case(sql, member)
-        _check_length(length := length + n_classes * len(case(["0"] * len(votes))))
-        by_member.append([sql.as_double(case(list(map(sql.double, own)))) for own in votes.T.tolist()])
-    scores = [_sum(list(terms)) for terms in zip(*by_member, strict=True)]
+        cases.append(_nested_case(sql, member))
+    pairs = list(zip(cases, model.votes, strict=True))
+    _check_length(length := n_classes * sum(len(case(["0"] * len(votes))) for case, votes in pairs))
+
+    def by_member(value: Callable[[Floats], Floats]) -> list[str]:
+        return [sql.as_double(case(list(map(sql.double, value(votes).tolist())))) for case, votes in pairs]
+
+    def score(label: int) -> str:
+        return _sum(by_member(lambda votes: votes[:, label]))
+
+    def odds(label: int, against: int) -> str:
+        """The exponential of a difference of scores is a product, and not every database has EXP."""
+        return _sum(by_member(lambda votes: np.exp(votes[:, label] - votes[:, against])), "*")
+
+    labels = range(n_classes)
+    if wanted is not None:
+        return f"1e0 / {_sum(['1e0', *(odds(label, wanted) for label in labels if label != wanted)])}"
     if model.costs is None:
-        return scores
-    _check_length(n_classes * sum(map(len, scores)))
-    # The softmax's divisor is the same for every class, so the expected costs compare without it.
-    return [
-        _sum(
-            [f"{sql.double(-cost)} * EXP({score})" for cost, score in zip(costs, scores, strict=True) if cost]
-        )
+        return _best_class(sql, model, list(map(score, labels)))
+    _check_length(n_classes * length)
+    # The odds are the probabilities but for a common factor, so the expected costs compare alike.
+    chances = ["1e0", *(odds(label, 0) for label in labels[1:])]
+    gains = [
+        _sum([f"{sql.double(-cost)} * {chance}" for cost, chance in zip(costs, chances, strict=True) if cost])
         for costs in model.costs.T.tolist()
     ]
+    return _best_class(sql, model, gains)
 
 
 def _blended_shares(sql: Ansi, model: Model) -> list[str]:
@@ -136,26 +177,26 @@ def _blended_shares(sql: Ansi, model: Model) -> list[str]:
             continue
         sizes[node] += sizes[children[node]].sum()
         feature = model.features[tree.column[node]]
-        missing, parts = is_missing(sql, feature), {label: list[str]() for label in shares}
+        missing, parts = _is_missing(sql, feature), {label: list[str]() for label in shares}
         # The largest branch goes first, where its brackets take least of a parser's stack.
         for child in sorted(children[node], key=lambda child: -sizes[child]):
-            share, test = sql.double(weights[child] / weights[node]), holds(sql, conditions[child - 1])
+            share, test = sql.double(weights[child] / weights[node]), _holds(sql, conditions[child - 1])
             part = sql.as_double(f"CASE WHEN {missing} THEN {share} WHEN {test} THEN 1 ELSE 0 END")
             for label, below in sums.pop(child).items():
                 parts.setdefault(label, []).append(f"{below} * {part}")
         if not feature.numeric:
             keys = tuple(tree.route_keys[slice(*tree.route_offsets[node : node + 2])].tolist())
-            routed = holds(sql, replace(conditions[node], value=keys, or_missing=True))
+            routed = _holds(sql, replace(conditions[node], value=keys, or_missing=True))
             for label, share in shares.items():
                 parts[label].append(f"CASE WHEN {routed} THEN 0 ELSE {share} END")
         sums[node] = {label: _sum(own_parts) for label, own_parts in parts.items()}
     return [sums[0].get(label, "0") for label in range(len(model.class_labels))]
 
 
-def _sum(terms: list[str]) -> str:
+def _sum(terms: list[str], sign: str = "+") -> str:
     while len(terms) > _LONGEST_SUM:
-        terms = [_sum(terms[start : start + _LONGEST_SUM]) for start in range(0, len(terms), _LONGEST_SUM)]
-    return "(" + ("\n    + ".join(terms) or "0") + ")"
+        terms = [_sum(terms[at : at + _LONGEST_SUM], sign) for at in range(0, len(terms), _LONGEST_SUM)]
+    return "(" + (f"\n    {sign} ".join(terms) or "0") + ")"
 
 
 def _check_depth(model: Model) -> None:
@@ -175,12 +216,12 @@ def _check_length(n_characters: int) -> None:
 
 
 def all_hold(sql: Ansi, conditions: Iterable[Condition]) -> str:
-    return " AND ".join(holds(sql, condition) for condition in conditions)
+    return " AND ".join(_holds(sql, condition) for condition in conditions)
 
 
-def holds(sql: Ansi, condition: Condition) -> str:
+def _holds(sql: Ansi, condition: Condition) -> str:
     """True where the condition holds; elsewhere false or null."""
-    missing = is_missing(sql, condition.feature)
+    missing = _is_missing(sql, condition.feature)
     if condition.missing:
         return missing
     if condition.operator == "known":
@@ -190,13 +231,28 @@ def holds(sql: Ansi, condition: Condition) -> str:
     return f"({test} OR {missing})" if condition.or_missing else test
 
 
-def is_missing(sql: Ansi, feature: Feature) -> str:
-    name = sql.name(feature.name)
-    is_nan = sql.is_nan(name) if feature.kind in ("number", "code") else None
-    return f"({name} IS NULL OR {is_nan})" if is_nan else f"{name} IS NULL"
+def _is_missing(sql: Ansi, feature: Feature) -> str:
+    value = _value(sql, feature)
+    if _is_text(sql, feature) and feature.blanks:
+        return f"({sql.name(feature.name)} IS NULL OR {_among(value, map(sql.text, feature.blanks))})"
+    is_nan = sql.is_nan(value) if feature.kind in ("number", "code") else None
+    return f"({value} IS NULL OR {is_nan})" if is_nan else f"{value} IS NULL"
 
 
-def literal(sql: Ansi, value: object) -> str:
+def _is_text(sql: Ansi, feature: Feature) -> bool:
+    return feature.kind == "text" or (feature.kind == "boolean" and not sql.has_booleans)
+
+
+def _value(sql: Ansi, feature: Feature, *, lower: bool = False) -> str:
+    """The column in the form in which it is compared."""
+    column = sql.name(feature.name)
+    if _is_text(sql, feature):
+        text = f"TRIM({sql.as_text(column)})" if feature.trims else sql.as_text(column)
+        return sql.exactly(f"LOWER({text})" if lower else text)
+    return sql.instant(column) if feature.dated or feature.kind == "date" else sql.as_number(column)
+
+
+def _literal(sql: Ansi, value: object) -> str:
     if isinstance(value, bool):
         return "TRUE" if value else "FALSE"
     if isinstance(value, int | float):
@@ -204,7 +260,7 @@ def literal(sql: Ansi, value: object) -> str:
     return sql.text(value_label(value))
 
 
-def equation(sql: Ansi, model: LinearModel, node: int) -> str:
+def _equation(sql: Ansi, model: LinearModel, node: int) -> str:
     held = model.equations
     level, floor, ceiling = (float(values[node]) for values in (held.level, held.floor, held.ceiling))
     if not (terms := [_term(sql, model.features[term.column], term) for term in model.terms(node)]):
@@ -216,22 +272,20 @@ def equation(sql: Ansi, model: LinearModel, node: int) -> str:
 def _term(sql: Ansi, feature: Feature, term: Term) -> str:
     coefficient, centre, low, high = map(sql.double, term[2:])
     if term.condition is not None:
-        return f"CASE WHEN {holds(sql, term.condition)} THEN {coefficient} ELSE 0 END"
-    value = sql.name(feature.name)
-    if feature.dated:
-        value = sql.seconds(value, zoned=feature.kind == "timestamp_utc")
-    cases = f"WHEN {is_missing(sql, feature)} THEN 0 WHEN {value} < {low} THEN {low} - {centre}"
+        return f"CASE WHEN {_holds(sql, term.condition)} THEN {coefficient} ELSE 0 END"
+    column = sql.name(feature.name)
+    value = sql.seconds(column, feature.kind == "timestamp_utc") if feature.dated else sql.as_number(column)
+    cases = f"WHEN {_is_missing(sql, feature)} THEN 0 WHEN {value} < {low} THEN {low} - {centre}"
     cases += f" WHEN {value} > {high} THEN {high} - {centre} ELSE {value} - {centre}"
     return f"{coefficient} * CASE {cases} END"
 
 
 def _in_interval(sql: Ansi, condition: Condition) -> str:
     feature = condition.feature
-    name = sql.name(feature.name)
-    value = sql.instant(name) if feature.dated else name
+    value = _value(sql, feature)
     bounds = ((">", condition.above), ("<=", condition.up_to))
     tests = [f"{value} {sign} {_bound(sql, feature, bound)}" for sign, bound in bounds if bound is not None]
-    if condition.up_to is None and not feature.dated and (is_nan := sql.is_nan(name)):
+    if condition.up_to is None and not feature.dated and (is_nan := sql.is_nan(value)):
         tests.append(f"NOT {is_nan}")
     return " AND ".join(tests)
 
@@ -246,21 +300,27 @@ def _bound(sql: Ansi, feature: Feature, threshold: float) -> str:
 
 
 def _among_labels(sql: Ansi, condition: Condition) -> str:
-    kind, column, labels = condition.feature.kind, sql.name(condition.feature.name), condition.labels
-    if kind == "date":
-        column, values = (
-            sql.instant(column),
-            [value for label in labels for value in sql.times_equal_to(label)],
-        )
-    elif kind == "text":
-        column, values = sql.exact_text(column), [sql.text(label) for label in labels]
-    elif kind == "boolean":
-        values = [literal(sql, label == "True") for label in labels]
-    else:
+    feature = condition.feature
+    values = (value for label in condition.labels for value in _spellings(sql, feature, label))
+    return _among(_value(sql, feature, lower=feature.holds_truths), values)
+
+
+def _spellings(sql: Ansi, feature: Feature, label: str) -> list[str]:
+    """The literals that stand for a label. What was learnt as text may have a type in the database."""
+    if feature.kind == "date":
+        return sql.times_equal_to(label)
+    if feature.kind == "code":
         # A decimal literal takes the column's precision, in which a float32's 0.1 is the label's 0.1.
-        whole = [label.removeprefix("-").isdecimal() for label in labels]
-        values = [
-            label if is_whole else Ansi.number(sql, float(label))
-            for label, is_whole in zip(labels, whole, strict=True)
-        ]
-    return f"{column} = {values[0]}" if len(values) == 1 else f"{column} IN ({', '.join(values)})"
+        return [label if label.removeprefix("-").isdecimal() else Ansi.number(sql, float(label))]
+    if not _is_text(sql, feature):
+        return [_literal(sql, label == "True")]
+    meant = meaning(label := label.strip(" ") if feature.trims else label)
+    if feature.holds_truths:
+        return list(map(sql.text, TRUTHS[str(meant)]))
+    others = sql.clock_texts(meant) if feature.holds_clocks and isinstance(meant, timedelta) else []
+    return list(map(sql.text, [label, *others]))
+
+
+def _among(value: str, literals: Iterable[str]) -> str:
+    first, *others = dict.fromkeys(literals)
+    return f"{value} IN ({', '.join([first, *others])})" if others else f"{value} = {first}"

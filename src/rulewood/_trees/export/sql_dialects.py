@@ -3,8 +3,12 @@
 import datetime
 import math
 import sys
+from typing import Literal
 
 from rulewood._runtime.errors import InputError
+from rulewood._runtime.validation import check_choice
+
+Dialect = Literal["sqlite", "duckdb", "postgresql", "mysql", "spark", "ansi"]
 
 _MOST_COMPARED_IN_PAIRS = 8
 
@@ -14,6 +18,8 @@ class Ansi:
 
     quote = '"'
     infinity = "9e999"
+    has_booleans = True
+    fraction_digits: tuple[int, ...] = (0,)  # that a fraction of a second may be padded to
 
     def name(self, name: str) -> str:
         return self.quote + _without_nul(name).replace(self.quote, self.quote * 2) + self.quote
@@ -34,9 +40,30 @@ class Ansi:
     def as_double(self, result: str) -> str:
         return result
 
-    def exact_text(self, column: str) -> str:
-        """The column in a form in which case, accents and trailing spaces count."""
+    def as_number(self, column: str) -> str:
         return column
+
+    def as_text(self, column: str) -> str:
+        return f"CAST({column} AS VARCHAR(4000))"
+
+    def exactly(self, text: str) -> str:
+        """The text in a form in which case, accents and trailing spaces count."""
+        return text
+
+    def clock_texts(self, span: datetime.timedelta) -> list[str]:
+        """What a time of day or a duration may become when the database casts it to text."""
+        sign, span = "-" * (span.days < 0), abs(span)
+        hours, rest = divmod(span.seconds, 3600)
+        days, digits = f"{span.days} day{'s' * (span.days > 1)}", f"{span.microseconds:06}".rstrip("0")
+        starts = [f"{sign}{24 * span.days + hours:02}"]
+        texts = []
+        if span.days and not sign:
+            starts.append(f"{days} {hours:02}")
+            texts += [days] * (not span.seconds and not digits)
+        fractions = [f".{digits.ljust(width, '0')}".removesuffix(".") for width in self.fraction_digits]
+        return texts + [
+            f"{start}:{rest // 60:02}:{rest % 60:02}{end}" for start in starts for end in fractions
+        ]
 
     def is_nan(self, column: str) -> str | None:
         """None where there is no NaN. Where there is, it compares above every number."""
@@ -92,36 +119,56 @@ class Engine(Ansi):
 
 
 class Sqlite(Engine):
+    """A column may hold any type, and a CSV file is imported as text, with '' for a missing value."""
+
     # In double quotes, a name that is no column's is silently read as text.
     quote = "`"
+    has_booleans = False
+    fraction_digits = (0, 3, 6)
 
     def number(self, value: float) -> str:
         return Ansi.number(self, value)
 
-    def exact_text(self, column: str) -> str:
-        return f"{column} COLLATE BINARY"
+    def as_number(self, column: str) -> str:
+        return f"CASE {column} WHEN CAST({column} AS NUMERIC) THEN CAST({column} AS NUMERIC) END"
+
+    def as_text(self, column: str) -> str:
+        return f"CAST({column} AS TEXT)"
+
+    def exactly(self, text: str) -> str:
+        return f"{text} COLLATE BINARY"
 
     def instant(self, column: str) -> str:
-        return f"julianday({column})"
+        return self.seconds(column, zoned=False)
 
     def time(self, text: str, zoned: bool) -> str:
-        return self.instant(self.text(text))
+        moment = datetime.datetime.fromisoformat(text)
+        whole = moment.replace(microsecond=0, tzinfo=moment.tzinfo or datetime.UTC).timestamp()
+        return f"{whole + moment.microsecond / 1e6!r} /* {moment} */"
 
     def seconds(self, column: str, zoned: bool) -> str:
-        return f"(ROUND((julianday({column}) - 2440587.5) * 86400000) / 1e3)"
+        # julianday keeps only milliseconds, so the fraction comes from the text.
+        fraction = f"CAST(substr({column}, 20) AS REAL)"
+        return f"(ROUND((julianday({column}) - 2440587.5) * 86400 - {fraction}) + {fraction})"
 
     def held_between(self, value: str, low: str, high: str) -> str:
         return f"MIN(MAX({value}, {low}), {high})"
 
     def greatest(self, values: list[str]) -> str:
+        # A function takes at most 127 arguments.
+        while len(values) > 100:
+            values = [*values[100:], self.greatest(values[:100])]
         return f"MAX({', '.join(values)})"
 
 
 class DuckDB(Engine):
     infinity = "CAST('Infinity' AS DOUBLE)"
 
-    def exact_text(self, column: str) -> str:
-        return f'CAST({column} AS VARCHAR) COLLATE "binary"'
+    def as_text(self, column: str) -> str:
+        return f"CAST({column} AS VARCHAR)"
+
+    def exactly(self, text: str) -> str:
+        return f'({text} COLLATE "binary")'
 
     def is_nan(self, column: str) -> str | None:
         return f"isnan({column})"
@@ -143,8 +190,11 @@ class PostgreSQL(Engine):
     def as_double(self, result: str) -> str:
         return f"CAST({result} AS DOUBLE PRECISION)"
 
-    def exact_text(self, column: str) -> str:
-        return f'CAST({column} AS TEXT) COLLATE "C"'
+    def as_text(self, column: str) -> str:
+        return f"CAST({column} AS TEXT)"
+
+    def exactly(self, text: str) -> str:
+        return f'{text} COLLATE "C"'
 
     def is_nan(self, column: str) -> str | None:
         return f"({self.as_double(column)} = 'NaN')"
@@ -156,14 +206,19 @@ class PostgreSQL(Engine):
 class MySQL(Engine):
     quote = "`"
     infinity = repr(sys.float_info.max)
+    has_booleans = False
+    fraction_digits = tuple(range(7))
 
     def text(self, value: str) -> str:
         # Hexadecimal reads the same with and without NO_BACKSLASH_ESCAPES.
         plain = value.isprintable() and "\\" not in value
         return "_utf8mb4" + (super().text(value) if plain else f" X'{value.encode().hex()}'")
 
-    def exact_text(self, column: str) -> str:
-        return f"CAST(CONVERT({column} USING utf8mb4) AS BINARY)"
+    def as_text(self, column: str) -> str:
+        return f"CONVERT({column} USING utf8mb4)"
+
+    def exactly(self, text: str) -> str:
+        return f"CAST({text} AS BINARY)"
 
     def time(self, text: str, zoned: bool) -> str:
         if zoned:
@@ -189,8 +244,13 @@ class Spark(Engine):
         # Spark puts the value of a variable in place of ${name}, even between quotes.
         return "'" + value.replace("\\", "\\\\").replace("'", "\\'").replace("${", "\\u0024{") + "'"
 
-    def exact_text(self, column: str) -> str:
+    def as_text(self, column: str) -> str:
         return f"CAST({column} AS STRING)"
+
+    def clock_texts(self, span: datetime.timedelta) -> list[str]:
+        sign, days = "-" * (span.days < 0), abs(span).days
+        rest = super().clock_texts(abs(span) - datetime.timedelta(days))[0]
+        return [*super().clock_texts(span), f"INTERVAL '{sign}{days} {rest}' DAY TO SECOND"]
 
     def is_nan(self, column: str) -> str | None:
         return f"isnan({column})"
@@ -212,6 +272,10 @@ DIALECTS = {
     "mysql": MySQL(),
     "spark": Spark(),
 }
+
+
+def dialect_named(name: object) -> Ansi:
+    return DIALECTS[str(check_choice("dialect", name, tuple(DIALECTS)))]
 
 
 def _without_nul(text: str) -> str:

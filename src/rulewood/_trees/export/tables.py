@@ -1,40 +1,65 @@
 """A model's nodes, its candidate splits, and the parts behind each prediction, as tables."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from rulewood._runtime.arrays import Array, Counts, Floats
 from rulewood._runtime.errors import LimitError
 from rulewood._runtime.job import Job
 from rulewood._trees.conditions import Condition
 from rulewood._trees.export.text import equation_text
-from rulewood._trees.linear.equations import LinearModel, predict_linear
-from rulewood._trees.models import Committee, Model, RuleList, Schema, branch_conditions, branches, paths
-from rulewood._trees.predict import Walk, encoded_columns, first_rules, member_nodes
+from rulewood._trees.models import (
+    Committee,
+    LinearModel,
+    Model,
+    RuleList,
+    Schema,
+    branch_conditions,
+    branches,
+    paths,
+)
+from rulewood._trees.predict import (
+    Rows,
+    equation_values,
+    stops,
+)
 
 # One Arrow array holds at most 2 GB of text.
 _CHUNK_ROWS = 1 << 14
 
 
-def explain(model: Schema, X: Any, job: Job, estimator: str) -> pa.Table:
+def explain(model: Schema, rows: Rows, job: Job) -> pa.Table:
+    places = stops(model, rows, job)
     if isinstance(model, Committee):
-        return _explain_votes(model, np.stack(member_nodes(model, X, job, estimator), axis=1))
+        return _explain_votes(model, places)
     if isinstance(model, RuleList):
-        rules = first_rules(model, X, job, estimator)
-        return _table(_texts([*model.rules, ()]), rules, _take(pa.array(model.predictions), rules))
-    assert isinstance(model, Model)
-    array_of, n_rows = encoded_columns(model, X, estimator)
+        return _table(_texts([*model.rules, ()]), places, _take(pa.array(model.predictions), places))
     if isinstance(model, LinearModel):
-        nodes, predicted = predict_linear(model, array_of, n_rows, job)
-        equations = pa.array([equation_text(model, node) for node in range(len(model.tree))])
-        return _table(_paths(model), nodes, predicted).append_column("equation", _take(equations, nodes))
-    nodes, rows, weights = Walk(model, array_of, n_rows, job).nodes(), None, None
+        return _explain_equations(model, places, rows, job)
+    assert isinstance(model, Model)
+    owners, weights = None, None
     if model.shares_missing:
-        rows, nodes, weights = _shares(model, nodes, array_of)
-    return _table(_paths(model), nodes, _take(pa.array(model.predictions), nodes), rows, weights)
+        owners, places, weights = _shares(model, places, rows.array_of)
+    return _table(_paths(model), places, _take(pa.array(model.predictions), places), owners, weights)
+
+
+def _explain_equations(model: LinearModel, nodes: Counts, rows: Rows, job: Job) -> pa.Table:
+    held = model.equations
+    by_node, by_term = np.full(len(held.level), np.inf), np.full(len(held.column), np.inf)
+    unbounded = replace(held, floor=-by_node, ceiling=by_node, low=-by_term, high=by_term)
+    predicted = equation_values(held, nodes, rows, job)
+    capped = predicted != equation_values(unbounded, nodes, rows, job)
+    notes = np.full(len(nodes), "", object)
+    notes[capped] = [f", capped at {value:.6g}" for value in predicted[capped].tolist()]
+    equations = _take(pa.array([equation_text(model, node) for node in range(len(model.tree))]), nodes)
+    equations = pc.binary_join_element_wise(equations, pa.array(notes, pa.string()), "")
+    table = _table(_paths(model), nodes, predicted)
+    return table.append_column("equation", equations).append_column("capped", pa.array(capped))
 
 
 def _explain_votes(model: Committee, nodes: Counts) -> pa.Table:

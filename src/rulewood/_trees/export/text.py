@@ -5,8 +5,7 @@ import math
 from rulewood._columns.conditions import number_text
 from rulewood._results.notation import printable
 from rulewood._runtime.errors import InputError, option
-from rulewood._trees.linear.equations import LinearModel
-from rulewood._trees.models import Committee, Model, RuleList, Schema, branch_conditions
+from rulewood._trees.models import Committee, LinearModel, Model, RuleList, Schema, branch_conditions
 
 _PREVIEW_LINES = 100
 

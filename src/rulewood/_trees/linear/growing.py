@@ -14,10 +14,9 @@ from rulewood._trees.binning import Scale
 from rulewood._trees.dataset import Dataset
 from rulewood._trees.fitting import grow_model
 from rulewood._trees.growing import Recipe
-from rulewood._trees.linear.equations import Equations, LinearModel
 from rulewood._trees.linear.regression import Regression, Terms, regress, term_prices
 from rulewood._trees.linear.splitting import Proposal, Split, Splitter, leaves_to_make
-from rulewood._trees.models import Candidates, Model, Tree
+from rulewood._trees.models import Candidates, Equations, LinearModel, Model, Tree
 
 # An equation's inputs and result may pass the range of its training rows by these shares of that range.
 _INPUT_MARGIN, _OUTPUT_MARGIN = 0.5, 0.1
