@@ -1,5 +1,6 @@
 import datetime
 import os
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -9,7 +10,8 @@ import pytest
 import rulewood as rw
 from rulewood._loaders.concat import columns as repeated_ids
 from rulewood._loaders.concat import concat as blocks
-from rulewood._transactions.storage import writer as index_writer
+from rulewood._transactions.storage import file as index_writer
+from rulewood._transactions.vocabulary import Vocabulary
 from tests.guest.calls import in_a_new_process
 from tests.transactions.forging import places_of
 from tests.transactions.samples import contents, sample
@@ -95,7 +97,9 @@ def test_kept_columns_take_a_common_type_and_order(concat, first, second, expect
 
 
 def test_a_split_catalogue_comes_together_again(concat):
-    db = sample(described=True)
+    db = sample(described=True, context=True)
+    catalogue = replace(db._vocabulary.catalogue, later=None)
+    db = db._described_by(Vocabulary(db._vocabulary.labels, catalogue))
     first = np.arange(len(db)) < 100
     assert contents(concat([db.filter(first), db.filter(~first)])) == contents(db)
 

@@ -174,7 +174,7 @@ def test_an_item_may_be_called_total(tmp_path):
 
 
 def test_kept_columns_across_slices(monkeypatch):
-    monkeypatch.setattr("rulewood._loaders.log.kept_columns._ROWS_AT_ONCE", 2)
+    monkeypatch.setattr(frames, "BATCH_ROWS", 2)
     log = {"order": [1, 2, 3, 1, 2], "item": list("abcde"), "store": [None, "y", None, "x", "y"]}
     assert kept(read(log, keep="store"), "store") == {1: "x", 2: "y", 3: None}
     log["store"][4] = "z"

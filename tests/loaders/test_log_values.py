@@ -7,12 +7,13 @@ import pytest
 import rulewood as rw
 from rulewood._io import tokenize
 from rulewood._loaders.log import spill
+from rulewood._runtime import tuning
 from tests.transactions.samples import values_of
 
 
 @pytest.fixture(params=["memory", "out"])
 def read(request, tmp_path, monkeypatch):
-    monkeypatch.setattr(spill, "PART_BYTES", 20_000)
+    monkeypatch.setattr(tuning, "SPILL_PART_BYTES", 20_000)
     out = tmp_path / "index" if request.param == "out" else None
     return lambda source, **options: rw.from_log(
         source, **{"transaction": "order", "item": "item", "value": "paid", "out": out, **options}
@@ -42,7 +43,7 @@ def test_values_agree_with_a_plain_loop(read, monkeypatch):
         basket = expected.setdefault(row["order"], {})
         if row["item"] != 3:
             basket[row["item"]] = basket.get(row["item"], 0) + (row["paid"] or 0)
-    assert values_of(read(log.to_reader(3_000), drop_items=3)) == expected
+    assert values_of(read(log.to_reader(3_000), drop_items=3, returns="keep")) == expected
 
 
 @pytest.mark.parametrize(
@@ -62,14 +63,13 @@ def test_values_agree_with_a_plain_loop(read, monkeypatch):
     ],
 )
 def test_amounts_as_people_save_them(read, tmp_path, cells, sep, expected):
-    assert amounts(read(saved(tmp_path, cells, sep))) == expected
+    assert amounts(read(saved(tmp_path, cells, sep), returns="keep")) == expected
 
 
 @pytest.mark.parametrize(
     "cell",
     [
         "abc",
-        "n/a",
         "12%",
         "1.2.3",
         "inf",
@@ -122,7 +122,7 @@ def test_a_mark_that_shows_late_confirms_or_refuses(read, tmp_path, monkeypatch)
 
 def test_a_word_for_missing_is_zero_with_a_warning(read, tmp_path):
     with pytest.warns(rw.RulewoodWarning, match="'NA' .*line 3.* counts as 0"):
-        assert amounts(read(saved(tmp_path, ["1.5", "NA", "nan"]))) == [1.5, 0, 0]
+        assert amounts(read(saved(tmp_path, ["1.5", "NA", "nan", "n/a"]))) == [1.5, 0, 0, 0]
 
 
 @pytest.mark.parametrize(
@@ -145,6 +145,11 @@ def test_typed_columns(read, paid, expected):
 def test_typed_columns_that_are_refused(read, paid, message):
     with pytest.raises(rw.InputError, match=message):
         read({"order": [1, 2], "item": ["tea", "tea"], "paid": paid})
+
+
+def test_a_negative_value_alone_stays_with_a_message(read, tmp_path):
+    with pytest.warns(rw.RulewoodWarning, match="1 row has a negative 'paid' .*line 3.* counted"):
+        assert amounts(read(saved(tmp_path, ["2", "-3"]))) == [2, -3]
 
 
 def test_rows_without_an_id_and_an_empty_log(read):

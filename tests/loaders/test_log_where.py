@@ -10,7 +10,7 @@ import pytest
 
 import rulewood as rw
 from rulewood._io import tokenize
-from rulewood._loaders.log.where import Comparisons
+from rulewood._loaders.log.where import Where
 from tests.tables.saved import baskets_of, save
 from tests.transactions.samples import contents
 
@@ -58,6 +58,7 @@ def shop():
     ],
     ids=str,
 )
+@pytest.mark.filterwarnings("ignore:where cuts")
 def test_the_result_is_that_of_the_filtered_log(read, tmp_path, form, where, typed):
     source, options = shop(), {"keep": "day", "value": "Unit Price"}
     expected = contents(rw.from_log(source.filter(where), transaction="order", item="item", **options))
@@ -65,7 +66,7 @@ def test_the_result_is_that_of_the_filtered_log(read, tmp_path, form, where, typ
         write = pyarrow.csv.write_csv if form == "csv" else pyarrow.parquet.write_table
         write(source, source := tmp_path / f"log.{form}")
     assert contents(read(source, where=where, **options)) == expected
-    assert contents(read(source, where=Comparisons.parse(typed), **options)) == expected
+    assert contents(read(source, where=Where.parse(typed), **options)) == expected
 
 
 def test_a_late_cell_decides_the_type(read, tmp_path):
@@ -82,7 +83,7 @@ def test_amounts_with_a_currency_compare_as_numbers(read, tmp_path):
 
 def test_decimals_compare_with_integers(read):
     log = {"order": [1, 2], "item": [1, 1], "paid": pa.array(["0.10", "-3"]).cast(pa.decimal128(9, 2))}
-    for where in (pc.field("paid") > 0, Comparisons.parse(["paid = 0.1"])):
+    for where in (pc.field("paid") > 0, Where.parse(["paid = 0.1"])):
         assert read(log, where=where).ids.tolist() == [1]
 
 
@@ -107,8 +108,8 @@ def test_rows_that_fail_are_not_read(read, tmp_path):
         (pc.field("Quantity") + 1, "true or false for each row"),
         (pc.field(2) > 0, "must name its columns"),
         ("Quantity > 0", "must be a pyarrow.compute expression"),
-        (Comparisons.parse(["order > 1"]), "'order', which holds text"),
-        (Comparisons.parse(["Quantity = many"]), "cannot compare 'many'"),
+        (Where.parse(["order > 1"]), "'order', which holds text"),
+        (Where.parse(["Quantity = many"]), "cannot compare 'many'"),
     ],
 )
 def test_refusals(read, tmp_path, where, message):
@@ -119,7 +120,7 @@ def test_refusals(read, tmp_path, where, message):
 @pytest.mark.parametrize("text", ["Quantity", "> 0", "a <> 1", "a => 1", "a = = 1"])
 def test_a_comparison_that_is_not_one(text):
     with pytest.raises(rw.InputError, match="COL OP VALUE"):
-        Comparisons.parse([text])
+        Where.parse([text])
 
 
 @pytest.mark.parametrize("where", [pc.field("Quantity") > 5, pc.scalar(False)])
@@ -128,13 +129,15 @@ def test_no_row_passes(read, tmp_path, where):
         assert len(read(save(tmp_path, RETURNS), where=where)) == 0
 
 
-def test_returns_get_a_warning_whose_advice_works(read, tmp_path):
-    path = save(tmp_path, RETURNS)
+def test_returns_are_left_out_and_counted(read, tmp_path):
+    path = save(tmp_path, RETURNS + "2,cord,-1\n")
     for source in (path, pd.read_csv(path)):
-        with pytest.warns(rw.RulewoodWarning, match="2 rows have a negative 'Quantity'") as caught:
-            assert len(read(source)) == 3
-        advice = str(caught[0].message).rpartition("where=")[2].removesuffix(".")
-        assert baskets_of(read(source, where=eval(advice))) == {"1": {"glue", "tape"}, "2": {"glue"}}
+        for context in (True, False):
+            with pytest.warns(rw.RulewoodWarning, match="3 rows have a negative 'Quantity'.* left out"):
+                db = read(source, context=context)
+            assert (db.items, baskets_of(db)) == (["glue", "tape"], {"1": {"glue", "tape"}, "2": {"glue"}})
+        assert len(read(source, returns="keep")) == 3
+    path = save(tmp_path, RETURNS)
     assert len(read(path, where=pc.field("order") != "C3")) == 2
     assert len(read(path, where=pc.field("Quantity") < 0)) == 1
 

@@ -10,14 +10,15 @@ import pyarrow.parquet
 import pytest
 
 import rulewood as rw
-from rulewood._loaders.log import spill, streaming
+from rulewood._loaders.log import from_log, spill
+from rulewood._runtime import tuning
 from tests.guest.calls import in_a_new_process
 from tests.transactions.samples import contents
 
 
 @pytest.fixture(autouse=True)
 def small_parts(monkeypatch):
-    monkeypatch.setattr(spill, "PART_BYTES", 40_000)
+    monkeypatch.setattr(tuning, "SPILL_PART_BYTES", 40_000)
 
 
 def shuffled_log(n_rows=12_000, n_orders=2_000):
@@ -142,18 +143,19 @@ def test_calls_agree_on_blocks_of_uneven_size(tmp_path):
 @pytest.mark.parametrize("giant_share", [0, 0.9])
 def test_no_part_is_large_whatever_the_log(giant_share, tmp_path, monkeypatch):
     """Too many rows for one level of partitions; or most of them in one transaction."""
-    rng, sizes, index_rows = np.random.default_rng(0), [], streaming.index_rows
+    rng, sizes, index_part = np.random.default_rng(0), [], from_log.index_part
 
-    def recording(log, table, *arguments):
-        sizes.append(table.nbytes)
-        return index_rows(log, table, *arguments)
+    def recording(log, findings, tables, *arguments):
+        tables = list(tables)
+        sizes.append(sum(table.nbytes for table in tables))
+        return index_part(log, findings, tables, *arguments)
 
-    monkeypatch.setattr(streaming, "index_rows", recording)
+    monkeypatch.setattr(from_log, "index_part", recording)
     monkeypatch.setattr(spill, "_FAN_OUT", 4)
     orders = np.where(rng.random(90_000) < giant_share, 0, rng.integers(9_000, size=90_000))
     log = pa.table({"order": orders, "item": rng.integers(30, size=len(orders)), "store": orders % 5})
     streamed_and_checked(log, tmp_path, transaction="order", item="item", keep="store")
-    assert max(sizes) <= 4 * spill.PART_BYTES < log.nbytes / 10
+    assert max(sizes) <= 4 * tuning.SPILL_PART_BYTES < log.nbytes / 10
 
 
 @pytest.mark.parametrize(
@@ -200,7 +202,7 @@ def test_the_log_is_not_overwritten_by_its_index(tmp_path):
 
 def report_peak_memory(folder):
     """Arrow holds the rows, so its peak is exact where resident memory would be noisy."""
-    spill.PART_BYTES = 1 << 20
+    tuning.SPILL_PART_BYTES = 1 << 20
     rng, peaks = np.random.default_rng(0), []
     for n_batches in (20, 100):
         batches = (

@@ -10,6 +10,7 @@ from rulewood._runtime.job import Job
 from rulewood._transactions.catalogue import Catalogue
 from rulewood._transactions.index import BlockIndex
 from rulewood._transactions.sets import Sets
+from rulewood._transactions.storage.file import About
 from rulewood._transactions.transactions import Transactions
 from rulewood._transactions.vocabulary import Vocabulary, encode_items
 
@@ -26,10 +27,10 @@ CATALOGUE = Catalogue(
 )
 
 
-def sample(n=300, *, described=False):
+def sample(n=300, *, described=False, context=False):
     """Transaction t holds item i where t is a multiple of (i + 1) ** 2: some are bitsets and some lists.
 
-    If `described`, there are values and a catalogue too.
+    If `described`, there are values and a catalogue too. With `context`, all that the third format adds.
     """
     vocabulary, codes = encode_items(pa.array(ITEMS))
     rows, items = np.nonzero(np.arange(n)[:, None] % np.arange(1, 7) ** 2 == 0)
@@ -43,7 +44,15 @@ def sample(n=300, *, described=False):
         "day": pa.array([datetime.date(2024, 1, 1 + t % 28) for t in range(n)], pa.date32()),
     }
     ids = pa.array([f"T{t}" for t in range(n)], pa.string())
-    return Transactions._of(vocabulary, index, ids=ids, attributes=pa.table(kept), cuts={"x": [2.45, 4.75]})
+    about, others = About({"x": [2.45, 4.75]}), None
+    if context:
+        catalogue = dataclasses.replace(vocabulary.catalogue, targets=np.arange(6) < 2)
+        vocabulary, about = Vocabulary(vocabulary.labels, catalogue), about._replace(log={"item": "sku"})
+        cards = pa.array([t % 7 or None for t in range(n)], pa.uint32())
+        others = pa.table({"card": cards, "seen": kept["day"][::-1]})
+    return Transactions._of(
+        vocabulary, index, ids=ids, attributes=pa.table(kept), context=others, about=about
+    )
 
 
 def contents(db):
@@ -51,7 +60,8 @@ def contents(db):
     with Job("") as job:
         baskets = db._vocabulary.to_lists(db._index.baskets(job)).tolist()
     kept = db.attributes.to_pylist() or [None] * len(db)
-    rows = dict(zip(db.ids.tolist(), zip(baskets, kept, strict=True), strict=True))
+    context = [{}] * len(db) if db._context is None else db._context.to_pylist()
+    rows = dict(zip(db.ids.tolist(), zip(baskets, kept, context, strict=True), strict=True))
     assert len(rows) == len(db)
     values = values_of(db) if db._has_values else None
     return db.items, db._item_counts.tolist(), db.cuts, db.attributes.schema, rows, values, catalogue_of(db)

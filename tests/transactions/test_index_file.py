@@ -17,6 +17,7 @@ from tests.transactions.samples import catalogue_of, contents, sample, values_of
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "index_v1.rwi"
 SECOND = FIXTURE.with_name("index_v2.rwi")
+THIRD = FIXTURE.with_name("index_v3.rwi")
 
 
 @pytest.fixture
@@ -50,19 +51,19 @@ def test_the_first_format_still_opens():
 def test_the_second_format_still_opens():
     db = rw.load(SECOND)
     assert contents(db) == contents(sample(described=True))
-    assert None not in catalogue_of(db).values()
+    assert [name for name, field in catalogue_of(db).items() if field is None] == ["targets"]
     assert values_of(db)["T4"] == {"007": 4, "7": 4.125}
 
 
-def test_only_what_the_first_format_lacks_takes_the_second(tmp_path):
-    def saved(db):
-        db.save(tmp_path / "index")
-        return (tmp_path / "index").read_bytes()
+def test_the_third_format_still_opens():
+    db = rw.load(THIRD)
+    assert contents(db) == contents(sample(described=True, context=True))
+    assert db.context == ["store", "day", "card", "seen"]
 
-    plain, first = saved(sample()), FIXTURE.read_bytes()
-    assert (plain[:16], len(plain)) == (first[:16], len(first))
-    assert saved(rw.from_baskets([["a"]]).with_absent("a"))[8] == 2
-    assert saved(rw.from_log({"a": [1], "b": [2]}, transaction="a", item="b", value="b"))[8] == 2
+
+def test_only_the_newest_format_is_written(tmp_path):
+    sample().save(tmp_path / "index")
+    assert (tmp_path / "index").read_bytes()[8] == THIRD.read_bytes()[8] == 3
 
 
 @pytest.mark.parametrize(
@@ -134,8 +135,8 @@ def test_a_section_from_a_later_release_is_skipped(path):
 
 
 def test_a_newer_format_is_refused(path):
-    write_sections(path, sections_of(path.read_bytes()), version=3)
-    with pytest.raises(rw.InputError, match=r"version 3, which is newer.*Upgrade"):
+    write_sections(path, sections_of(path.read_bytes()), version=4)
+    with pytest.raises(rw.InputError, match=r"version 4, which is newer.*Upgrade"):
         rw.load(path)
 
 
@@ -226,6 +227,8 @@ def stream(**columns):
         {"about": b'{"kept": [], "cuts": {"x": ["1"]}}'},
         {"about": b"[" * 100_000},
         {"block_table": b"odd"},
+        {"about": b'{"kept": [], "cuts": {}, "context": ["a"]}', "context": stream(a=np.arange(300))},
+        {"about": b'{"kept": [], "cuts": {}, "log": []}'},
     ],
     ids=lambda changes: next(iter(changes)),
 )
@@ -293,7 +296,7 @@ def test_the_writer_records_offsets_past_four_gigabytes(path):
         file.seek(2**32 + 1)
         for name, data in parts.items():
             writer.add(name, [data])
-        writer.finish(version=1)
+        writer.finish()
     assert contents(rw.load(path)) == contents(sample())
     path.unlink()
 

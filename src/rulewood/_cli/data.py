@@ -19,7 +19,7 @@ from rulewood._io import ReadOptions, rereadable
 from rulewood._io.cells import folded
 from rulewood._io.files import DATA_SUFFIXES, PARQUET_SUFFIXES, files_read
 from rulewood._loaders.column_names import find_log_columns
-from rulewood._loaders.log.where import Comparisons, passes, warn_none_passes
+from rulewood._loaders.log.where import Where
 from rulewood._results.base import PatternTable
 from rulewood._results.notation import printable
 from rulewood._results.read.reading import Parsed, parse
@@ -87,7 +87,7 @@ def add_flags(command: Command) -> None:
     meaning = (
         'Only what passes, such as "amount > 0". OP is =, !=, <, <=, > or >=; repeat the flag for "and".'
     )
-    reword("where", '"COL OP VALUE"', meaning, Comparisons.parse)
+    reword("where", '"COL OP VALUE"', meaning, Where.parse)
     command.checks.append(partial(_check, command))
 
 
@@ -104,7 +104,7 @@ def read(command: Command, *, context: bool = False, bounded: bool = False) -> T
 def joined(
     command: Command,
     sources: Sequence[str],
-    where: Comparisons | None,
+    where: Where | None,
     *,
     spared: Sequence[str] = (),
     like: str | None = None,
@@ -127,7 +127,7 @@ def joined(
         part = _read_files(command, files, where, saved[0] if saved else like, target, **overrides)
         parts.insert(list(sources).index(files[0]), part)
     elif where is not None and not any(len(part) for part in parts if not isinstance(part, str)):
-        warn_none_passes(where)
+        where.warn_none_passes()
     if len(parts) > 1 or (saved and out):
         return described(rw.concat(parts, out=out, **command.chosen("n_jobs", "progress")))
     return described(rw.load(parts[0]) if isinstance(parts[0], str) else parts[0])
@@ -137,13 +137,14 @@ def indexes(sources: Iterable[str]) -> list[str]:
     return [path for path in sources if path != "-" and is_index(path)]
 
 
-def filtered(command: Command, db: Transactions, where: Comparisons, name: str) -> Transactions:
+def filtered(command: Command, db: Transactions, where: Where, name: str) -> Transactions:
     if not db._kept_names:
         raise InputError(
             f"a condition filters an index by its kept columns, but {name} has none. Use --keep."
         )
-    tested = [position for _, position in where.columns(db._kept_names, f"the kept columns of {name}")]
-    return db.filter(passes(where, db.attributes.select(tested)), **command.chosen("n_jobs", "progress"))
+    return db.filter(
+        where.passing(db.attributes, f"the kept columns of {name}"), **command.chosen("n_jobs", "progress")
+    )
 
 
 def described(db: Transactions) -> Transactions:
@@ -219,7 +220,7 @@ def _check(command: Command) -> None:
 def _read_files(
     command: Command,
     files: list[str],
-    where: Comparisons | None,
+    where: Where | None,
     like: str | None,
     out: str | None,
     *,
@@ -265,7 +266,7 @@ def _is_no_column(flag: str, name: str) -> bool:
 
 
 def _log_options(index: Transactions) -> dict[str, Any]:
-    return {"keep": index._kept_names}
+    return {**index._about.log, "keep": index._kept_names}
 
 
 def _plain_columns(command: Command, path: str) -> dict[str, str]:

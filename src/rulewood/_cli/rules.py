@@ -8,7 +8,7 @@ import pyarrow as pa
 import rulewood as rw
 from rulewood._cli import data, results
 from rulewood._cli.flags import Call, Command, say
-from rulewood._loaders.log.where import Comparisons, warn_none_passes
+from rulewood._loaders.log.where import Where
 from rulewood._results.read.columns import rules_with_counts
 from rulewood._results.read.reading import Parsed
 from rulewood._runtime.errors import InputError, warn
@@ -138,9 +138,7 @@ def compare(command: Command) -> None:
     command.offer("comparing", rw.compare)
     for name, side in (("before", "A"), ("after", "B")):
         command.flag("comparing", name, str, "")
-        command.reword(
-            name, '"COL OP VALUE"', f"A condition as for --where, on {side} alone.", Comparisons.parse
-        )
+        command.reword(name, '"COL OP VALUE"', f"A condition as for --where, on {side} alone.", Where.parse)
     data.add_flags(command)
     results.add_rule_flags(command)
     command.parse("before", "after", "output", *_LOG)
@@ -287,8 +285,8 @@ def _sides(command: Command) -> list[rw.Transactions]:
     opened = {real: rw.load(path) for real, path in saved.items()}
     sides: list[rw.Transactions] = []
     for path, name in zip(paths, ("before", "after"), strict=True):
-        parts = tuple(part for each in command.chosen("where", name).values() for part in each.parts)
-        where = Comparisons(parts) if parts else None
+        parts = tuple(part for each in command.chosen("where", name).values() for part in each.tests)
+        where = Where(parts) if parts else None
         if (db := opened.get(os.path.realpath(path))) is None:
             # Tables that were each cut by their own values would not have the same items.
             cut_alike = sides or list(opened.values())
@@ -297,7 +295,7 @@ def _sides(command: Command) -> list[rw.Transactions]:
         elif where is None:
             data.described(db)
         elif not len(db := data.described(data.filtered(command, db, where, path))):
-            warn_none_passes(where)
+            where.warn_none_passes()
         sides.append(db)
     return [data.transformed(command, db) for db in sides]
 

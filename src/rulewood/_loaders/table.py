@@ -21,10 +21,11 @@ from rulewood._runtime.arrays import Array
 from rulewood._runtime.errors import InputError, by_interface, option, warn
 from rulewood._runtime.job import Job
 from rulewood._runtime.validation import as_float, check_integer
+from rulewood._transactions.catalogue import Catalogue
 from rulewood._transactions.index import BlockIndex
 from rulewood._transactions.sets import Sets
 from rulewood._transactions.transactions import Transactions
-from rulewood._transactions.vocabulary import encode_items
+from rulewood._transactions.vocabulary import Vocabulary, encode_items
 
 _DEFAULT_BINS = 3
 _FEW_CLASSES = 20
@@ -120,7 +121,7 @@ def from_table(
         cost = _NANOSECONDS_PER_CELL * len(table) * len(others)
         found = job.map(lambda name: itemizer.items(name, classes), others, cost=cost)
         columns.update(zip(others, found, strict=True))
-        return _indexed({name: columns[name] for name in names}, len(table), job)
+        return _indexed({name: columns[name] for name in names}, target, len(table), job)
 
 
 class _Items(NamedTuple):
@@ -234,14 +235,17 @@ def _categorised(name: str, column: pa.ChunkedArray) -> _Items:
     return _Items(np.append(codes, np.int32(-1))[found.codes], [equals(name, str(v)) for v in values.items])
 
 
-def _indexed(columns: dict[str, _Items], n_rows: int, job: Job) -> Transactions:
+def _indexed(columns: dict[str, _Items], target: str | None, n_rows: int, job: Job) -> Transactions:
     labels = [label for column in columns.values() for label in column.labels]
     vocabulary, item_codes = encode_items(pa.array(labels, pa.string()))
     cells, start = np.empty((n_rows, len(columns)), np.int32), 0
-    for position, column in enumerate(columns.values()):
+    targets = np.zeros(len(vocabulary), bool)
+    for position, (name, column) in enumerate(columns.items()):
         own = item_codes[start : start + len(column.labels)]
+        targets[own] |= name == target
         cells[:, position] = np.append(own, np.int32(-1))[column.codes]
         start += len(own)
     baskets = Sets(np.arange(n_rows + 1, dtype=np.int64) * len(columns), cells.reshape(-1))
     cuts = {name: column.cuts for name, column in columns.items() if column.cuts is not None}
+    vocabulary = Vocabulary(vocabulary.labels, Catalogue(targets=targets))
     return Transactions._of(vocabulary, BlockIndex.from_baskets(baskets, len(vocabulary), job), cuts=cuts)

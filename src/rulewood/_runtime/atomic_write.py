@@ -1,14 +1,21 @@
 """Writing a file so that a failure leaves the old one."""
 
+import glob
 import os
 import shutil
 import sys
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from itertools import count
 from pathlib import Path
 from typing import BinaryIO
 
 from rulewood._runtime.errors import InputError
+
+_SECONDS_TO_WAIT = 60
+_locked: ContextVar[frozenset[Path]] = ContextVar("locked", default=frozenset())
 
 
 @contextmanager
@@ -29,11 +36,38 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
             if target.exists():
                 shutil.copymode(target, draft)
             _let_move(held)
-            draft.replace(target)
+            _move(draft, target)
         except BaseException:
             _let_move(held)
             draft.unlink(missing_ok=True)
             raise
+
+
+@contextmanager
+def locked(path: str | os.PathLike[str]) -> Iterator[None]:
+    """Wait until no other thread or process holds this lock on `path`. Its holder may take it again."""
+    target, deadline = check_target(path), time.monotonic() + _SECONDS_TO_WAIT
+    if target in _locked.get():
+        yield
+        return
+    lock = target.with_name(f".{target.name[:60]}.lock")
+    try:
+        while (held := _claimed(lock)) is None and time.monotonic() < deadline:
+            time.sleep(0.05)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}.") from None
+    if held is None:
+        raise InputError(
+            f"another call is writing {path}. Try again when it has ended; if none runs, delete {lock}."
+        )
+    before = _locked.set(_locked.get() | {target})
+    try:
+        yield
+    finally:
+        _locked.reset(before)
+        with held, suppress(OSError):  # On Windows the next holder may have taken it already.
+            _let_move(held)
+            lock.unlink()
 
 
 def refuse_overwriting(
@@ -64,17 +98,20 @@ def check_target(path: str | os.PathLike[str]) -> Path:
 
 def _claim_draft(target: Path) -> tuple[Path, BinaryIO]:
     """The first numbered draft that no living writer holds, and the open file that holds it."""
-    number = 0
-    while True:
-        draft = target.with_name(f".{target.name[:50]}.{number}.tmp")
-        with suppress(OSError):
-            _remove_if_abandoned(draft)
-        with suppress(FileExistsError):
-            held = draft.open("xb")
-            if _hold(held, draft):
-                return draft, held
-            held.close()
-        number += 1
+    drafts = (target.with_name(f".{target.name[:50]}.{number}.tmp") for number in count())
+    return next((draft, held) for draft in drafts if (held := _claimed(draft)))
+
+
+def _claimed(path: Path) -> BinaryIO | None:
+    """A new file that this process holds, unless a living one holds a file of that name."""
+    with suppress(OSError):
+        _remove_if_abandoned(path)
+    with suppress(FileExistsError):
+        held = path.open("xb")
+        if _hold(held, path):
+            return held
+        held.close()
+    return None
 
 
 if sys.platform == "win32":
@@ -86,11 +123,28 @@ if sys.platform == "win32":
     def _let_move(held: BinaryIO) -> None:
         held.close()
 
+    def _move(draft: Path, target: Path) -> None:
+        """A mapped index cannot be replaced, but it can step aside until its readers have gone."""
+        try:
+            draft.replace(target)
+        except PermissionError:
+            aside = target.replace(draft.with_suffix(f".{time.time_ns()}.old"))
+            try:
+                draft.replace(target)
+            except OSError:
+                aside.replace(target)
+                raise
+        for old in target.parent.glob(f".{glob.escape(target.name[:50])}.*.old"):
+            with suppress(OSError):
+                old.unlink()
+
     def _remove_if_abandoned(draft: Path) -> None:
         draft.unlink()
 
 else:
     import fcntl
+
+    _move = Path.replace
 
     def _hold(file: BinaryIO, draft: Path) -> bool:
         try:

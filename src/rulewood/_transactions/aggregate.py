@@ -25,6 +25,7 @@ from rulewood._kernels.index.blocks import distinct_codes
 from rulewood._kernels.index.count import count_block
 from rulewood._runtime.arrays import Array, Bools, Codes, Counts, Floats
 from rulewood._runtime.job import Job
+from rulewood._transactions.context import as_context
 from rulewood._transactions.groups import Grouping, group_rows, groups_of, weights_of
 from rulewood._transactions.index import BLOCK_SIZE, Baskets, Block, BlockIndex, BlockTask, Scan, plan_spans
 from rulewood._transactions.sets import Sets
@@ -322,6 +323,14 @@ class Partition:
     index: BlockIndex
     kept: pa.Table | None = None  # a row per transaction
     cache: Cache = field(default_factory=Cache)
+    others: pa.Table | None = None  # the columns of the context that are not kept
+
+    def context(self, name: str) -> pa.ChunkedArray:
+        """For each transaction a `uint32` hash of its value, or the `date32` of a time; null is missing."""
+        if self.others is not None and name in self.others.column_names:
+            return self.others[name]
+        assert self.kept is not None
+        return as_context(self.kept[name])
 
     def row_groups(self, columns: Sequence[str], counted: Bools | None, job: Job) -> tuple[Grouping, Codes]:
         """By these kept columns and, with `counted`, by the number of those items in the basket."""

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +11,9 @@ from rulewood._io import find_column
 from rulewood._runtime.arrays import Bools, Codes, contiguous, numpy_codes
 from rulewood._runtime.errors import InputError, by_interface
 from rulewood._transactions.sets import Sets
+
+# The fields that have a flag for each item.
+FLAGS = ("absent", "later", "targets")
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,13 +26,19 @@ class Catalogue:
     absent: Bools | None = None  # added by `with_absent`
     later: Bools | None = None  # added by `with_next`
     transforms: tuple[str, ...] = ()  # each call that changed the items, with its arguments
+    targets: Bools | None = None  # only for the records of `from_table`: the items of its target
 
     def __getstate__(self) -> dict[str, object]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @property
     def is_empty(self) -> bool:
-        return self.attributes is None and not self.transforms
+        return self.attributes is None and not self.transforms and self.targets is None
+
+    @property
+    def flags(self) -> dict[str, Any]:
+        """Those of `FLAGS` that are in use."""
+        return {name: flags for name in FLAGS if (flags := getattr(self, name)) is not None}
 
     @cached_property
     def labels(self) -> pa.Array | None:
@@ -81,8 +91,7 @@ class Catalogue:
             self,
             attributes=None if self.attributes is None else self.attributes.take(rows),
             ancestors=ancestors,
-            absent=None if self.absent is None else np.append(self.absent, False)[codes],
-            later=None if self.later is None else np.append(self.later, False)[codes],
+            **{name: np.append(flags, False)[codes] for name, flags in self.flags.items()},
         )
 
 

@@ -46,6 +46,25 @@ class Countable(ABC):
     def _kept_names(self) -> list[str]:
         return []
 
+    @property
+    def _context_names(self) -> list[str]:
+        return []
+
+    @property
+    def context(self) -> list[str]:
+        """The log's columns with one value per transaction, kept or not, which `discover` and `compare` use.
+
+        Of a column that is not kept, only a hash of each value is held, or for a time its day.
+
+        Examples
+        --------
+        >>> import rulewood as rw
+        >>> log = {"order": [8, 8, 9], "item": ["tea", "jam", "tea"], "store": ["north", "north", "south"]}
+        >>> rw.from_log(log, transaction="order", item="item").context
+        ['store']
+        """
+        return self._context_names
+
     @abstractmethod
     def _map_partitions(self, work: Callable[[BlockIndex, Job], Result], job: Job) -> list[Result]:
         """`work` on each partition, wherever that lives; so `work` and its result must pickle."""

@@ -1,8 +1,9 @@
 """Transactions on one machine: an index, with the labels, ids and kept columns that explain it."""
 
 import hashlib
+import io
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -19,11 +20,22 @@ from rulewood._runtime.job import Job
 from rulewood._runtime.pickling import stamped, unstamped
 from rulewood._transactions.aggregate import Partition, cache_of
 from rulewood._transactions.catalogue import Catalogue
+from rulewood._transactions.context import context_names
 from rulewood._transactions.countable import Countable, check_countable
 from rulewood._transactions.groups import Grouping, Groups, groups_of
 from rulewood._transactions.index import BlockIndex
 from rulewood._transactions.sets import Sets
-from rulewood._transactions.storage.writer import save_index
+from rulewood._transactions.storage.blocks import CheckedBlock, checked_blocks, gathered_blocks
+from rulewood._transactions.storage.file import (
+    TABLES,
+    About,
+    Contents,
+    IndexFile,
+    TableName,
+    new_index,
+    write_index,
+)
+from rulewood._transactions.storage.sections import SectionFile
 from rulewood._transactions.transforms.methods import ItemTransforms
 from rulewood._transactions.vocabulary import Item, Vocabulary
 
@@ -45,9 +57,8 @@ class Transactions(ItemTransforms, Countable):
     __module__ = "rulewood"
 
     _index: BlockIndex
-    _ids: pa.Array | pa.ChunkedArray | None
-    _attributes: pa.Table | None
-    _cuts: Mapping[str, Sequence[float]]
+    _about: About
+    _file: IndexFile | None = None  # from which the cached properties below are read, unless they were given
 
     def __init__(self) -> None:
         raise TypeError("make Transactions with from_baskets, from_log, from_onehot, from_table or load")
@@ -60,25 +71,87 @@ class Transactions(ItemTransforms, Countable):
         *,
         ids: pa.Array | pa.ChunkedArray | None = None,
         attributes: pa.Table | None = None,
+        context: pa.Table | None = None,
         cuts: Mapping[str, Sequence[float]] | None = None,
+        about: About | None = None,
     ) -> "Transactions":
-        """`ids` (a struct where several columns make the id) and `attributes` have a row per transaction."""
+        """`ids` (a struct where several columns make the id) and both tables have a row per transaction."""
         self = object.__new__(cls)
-        self._vocabulary, self._index, self._ids, self._cuts = vocabulary, index, ids, cuts or {}
-        self._attributes = attributes if attributes is not None and attributes.num_columns else None
+        self._vocabulary, self._index, self._ids = vocabulary, index, ids
+        self._attributes, self._context = (
+            table if table is not None and table.num_columns else None for table in (attributes, context)
+        )
+        self._about = about or About(cuts or {})
         return self
+
+    @classmethod
+    def _in_file(cls, file: IndexFile) -> "Transactions":
+        self = object.__new__(cls)
+        self._file, self._index, self._about = file, file.index, file.about
+        return self
+
+    @classmethod
+    def _in_memory(cls, contents: Contents) -> "Transactions":
+        index = gathered_blocks(contents.blocks, len(contents.vocabulary), contents.has_values)
+        ids, kept, context = (_whole(contents.tables[name]) for name in TABLES)
+        ids = None if ids is None else ids[0]
+        return cls._of(
+            contents.vocabulary, index, ids=ids, attributes=kept, context=context, about=contents.about
+        )
+
+    @cached_property
+    def _vocabulary(self) -> Vocabulary:  # type: ignore[override]
+        assert self._file is not None
+        return self._file.vocabulary()
+
+    @cached_property
+    def _ids(self) -> pa.Array | pa.ChunkedArray | None:
+        ids = _whole(self._pieces("ids"))
+        return None if ids is None else ids[0]
+
+    @cached_property
+    def _attributes(self) -> pa.Table | None:
+        return _whole(self._pieces("kept"))
+
+    @cached_property
+    def _context(self) -> pa.Table | None:
+        """The columns of the context that are not kept."""
+        return _whole(self._pieces("context"))
+
+    def _pieces(self, name: TableName) -> Iterator[pa.Table]:
+        """A table with a row per transaction, in pieces; no piece if there is no such table."""
+        if self._file is not None:
+            return self._file.pieces(name)
+        ids = None if self._ids is None else pa.table({"id": self._ids})
+        table = {"ids": ids, "kept": self._attributes, "context": self._context}[name]
+        return iter([] if table is None else [table])
+
+    def _contents(self) -> Contents:
+        tables = {name: self._pieces(name) for name in TABLES}
+        return Contents(self._vocabulary, checked_blocks(self._index), self._has_values, tables, self._about)
 
     def __len__(self) -> int:
         return len(self._index)
 
     def __getstate__(self) -> dict[str, Any]:
-        """Without what is cached."""
-        return stamped(
-            {name: getattr(self, name) for name in ("_vocabulary", "_index", "_ids", "_attributes", "_cuts")}
-        )
+        """The bytes of its index file. A large saved one travels as its path, to share its pages."""
+        if self._file is not None and (sections := self._file.sections).is_large and sections.is_in_place():
+            return stamped({"path": sections.path, "identity": sections.identity})
+        write_index(file := io.BytesIO(), self._contents())
+        return stamped({"file": file.getvalue()})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(unstamped(state))
+        match unstamped(state):
+            case {"path": path, "identity": identity}:
+                stored = self._in_file(IndexFile(SectionFile.reopened(path, identity)))
+            case {"file": data}:
+                stored = self._in_memory(self._in_file(IndexFile(SectionFile(data)))._contents())
+            case old:  # of 0.1 and 0.2
+                fields = {
+                    name: old[f"_{name}"] for name in ("vocabulary", "index", "ids", "attributes", "cuts")
+                }
+                stored = self._of(**fields)
+        vars(self).update(vars(stored))
 
     def __repr__(self) -> str:
         kept = f"; kept columns: {', '.join(self._kept_names)}" if self._kept_names else ""
@@ -113,7 +186,7 @@ class Transactions(ItemTransforms, Countable):
         >>> rw.from_table({"km": [1.5, 2.5, 7.5, 8.5]}, bins=2).cuts
         {'km': [5.0]}
         """
-        return {column: list(cuts) for column, cuts in self._cuts.items()}
+        return {column: list(cuts) for column, cuts in self._about.cuts.items()}
 
     @property
     def attributes(self) -> pa.Table:
@@ -187,12 +260,16 @@ class Transactions(ItemTransforms, Countable):
             # Names match in any case, so two that differ only so could not be told apart.
             same = next((old for old in kept if folded(old) == folded(name)), name)
             kept[same] = given_column(name, self._in_order(cells), len(self))
-        return Transactions._of(
-            self._vocabulary, self._index, ids=self._ids, attributes=pa.table(kept), cuts=self._cuts
-        )
+        context, given = self._context, set(map(folded, columns))
+        if context is not None:
+            context = context.select([name for name in context.column_names if folded(name) not in given])
+        parts = {"ids": self._ids, "attributes": pa.table(kept), "context": context}
+        return Transactions._of(self._vocabulary, self._index, about=self._about, **parts)
 
     def save(self, path: str | os.PathLike[str], *, progress: bool | None = None) -> None:
-        """Write an index that `rulewood.load` opens at once. A failed save leaves the old file.
+        """Write an index that `rulewood.load` opens at once.
+
+        It replaces no file but an index, and a failed save leaves the old one.
 
         Parameters
         ----------
@@ -208,20 +285,25 @@ class Transactions(ItemTransforms, Countable):
         >>> len(rw.load("shop.rwi"))
         2
         """
-        with Job("saving", 1, progress) as job:
-            save_index(
-                path,
-                self._vocabulary,
-                self._index,
-                ids=self._ids,
-                kept=self.attributes,
-                cuts=self._cuts,
-                job=job,
-            )
+        contents = self._contents()
+
+        def blocks() -> Iterator[CheckedBlock]:
+            for position, block in enumerate(contents.blocks):
+                job.report(position, len(self._index.blocks))
+                yield block
+
+        with Job("saving", 1, progress) as job, new_index(path) as file:
+            write_index(file, contents._replace(blocks=blocks()))
 
     @property
     def _kept_names(self) -> list[str]:
-        return list(self.attributes.column_names)
+        return list(self._file.names["kept"] if self._file else self.attributes.column_names)
+
+    @property
+    def _context_names(self) -> list[str]:
+        kept = next(self._pieces("kept"), None)
+        others = self._file.names["context"] if self._file else getattr(self._context, "column_names", [])
+        return context_names(None if kept is None else kept.schema, others)
 
     @property
     def _item_counts(self) -> Counts:
@@ -240,11 +322,14 @@ class Transactions(ItemTransforms, Countable):
         return context_fingerprint(self._attributes, self._index, self._vocabulary.catalogue)
 
     def _derived(self, vocabulary: Vocabulary, index: BlockIndex, keep: Bools | None = None) -> Any:
-        ids, attributes = self._ids, self._attributes
+        ids, tables = self._ids, [self._attributes, self._context]
         if keep is not None:
             ids = pa.array(np.flatnonzero(keep)) if ids is None else ids.filter(keep)
-            attributes = None if attributes is None else attributes.filter(keep)
-        return Transactions._of(vocabulary, index, ids=ids, attributes=attributes, cuts=self._cuts)
+            tables = [None if table is None else table.filter(keep) for table in tables]
+        about = self._about if keep is None else self._about._replace(parts=())
+        return Transactions._of(
+            vocabulary, index, ids=ids, attributes=tables[0], context=tables[1], about=about
+        )
 
     def _ids_at(self, rows: Counts) -> pa.Array:
         return pa.array(rows) if self._ids is None else contiguous(self._ids.take(rows))
@@ -261,7 +346,8 @@ class Transactions(ItemTransforms, Countable):
         needs_kept: bool = False,
     ) -> Result:
         # A saved index reads its kept columns only when they are asked for.
-        return work(Partition(self._index, self._attributes if needs_kept else None, cache_of(self)), job)
+        kept, others = (self._attributes, self._context) if needs_kept else (None, None)
+        return work(Partition(self._index, kept, cache_of(self), others), job)
 
     def _groups(self, column: str) -> Groups:
         return groups_of(self._attributes, column)
@@ -342,6 +428,11 @@ def tidset(
     with Job("searching", n_jobs, progress) as job:
         rows = db._index.rows_with(db._vocabulary.find(items), job)
     return rows if db._ids is None else _plain_ids(db._ids.take(rows))
+
+
+def _whole(pieces: Iterable[pa.Table]) -> pa.Table | None:
+    listed = list(pieces)
+    return pa.concat_tables(listed) if listed else None
 
 
 def _id_text(given: object) -> object:

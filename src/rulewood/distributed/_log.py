@@ -1,10 +1,9 @@
 """A log on a cluster: read each file, shuffle the rows by id, and index each partition."""
 
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
 from functools import partial, reduce
-from operator import add, call, itemgetter
-from typing import Any, NamedTuple
+from operator import add, attrgetter, call, itemgetter
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,16 +11,13 @@ import pyarrow.compute as pc
 from dask import delayed
 from distributed import Client, Future
 
-from rulewood._io import ReadOptions, frame_to_arrow
-from rulewood._io.numbering import in_one_type, recoded
-from rulewood._loaders.baskets.checks import warn_if_no_log
-from rulewood._loaders.items import warn_of_placeholders
-from rulewood._loaders.log.coded_rows import CodedRows, index_rows, row_by_row
-from rulewood._loaders.log.ids import key_hashes
-from rulewood._loaders.log.piecewise_types import ColumnTypes, Samples, join_samples, sample_columns
-from rulewood._loaders.log.source import Findings, LogSource
-from rulewood._runtime.arrays import Codes, contiguous
-from rulewood._runtime.errors import InputError, require
+from rulewood._io import frame_to_arrow
+from rulewood._loaders.log.from_log import check_items
+from rulewood._loaders.log.indexing import Conclusions, Indexed, index_part
+from rulewood._loaders.log.rows import NONE, id_hashes, in_types, row_by_row
+from rulewood._loaders.log.source import Findings, LogReader, LogSource
+from rulewood._loaders.log.spill import Spill
+from rulewood._runtime.errors import InputError, option, require
 from rulewood._runtime.job import Job
 from rulewood._transactions.aggregate import Partition
 from rulewood._transactions.vocabulary import Item, Vocabulary, merge_vocabularies
@@ -33,13 +29,13 @@ class _Summary(NamedTuple):
     """What the client learns of a piece of the log."""
 
     vocabulary: Vocabulary
-    first_cells: list[pa.Array]  # show the columns' types
     findings: Findings
+    files: list[str]
 
 
 class _Piece(NamedTuple):
     summary: _Summary
-    rows: pa.Table  # as `row_by_row` gives them, with the codes of the summary's vocabulary
+    tables: list[pa.Table]  # row by row, with the codes of the summary's vocabulary
 
 
 def from_log(
@@ -50,14 +46,18 @@ def from_log(
     client: Client | None = None,
     keep: str | Iterable[str] = (),
     value: str | None = None,
+    context: bool | str | Iterable[str] = True,
     where: pc.Expression | None = None,
+    returns: Literal["drop", "keep"] = "drop",
     drop_items: Item | Iterable[Item] = (),
     sep: str | None = None,
     encoding: str = "utf-8",
     sheet: int | str = 0,
     header: bool | None = None,
     skip_rows: int = 0,
-    decimal: str | None = None,
+    decimal: Literal[".", ","] | None = None,
+    date_format: str | None = None,
+    missing: str | Sequence[str] | None = None,
     n_jobs: int | None = None,
     progress: bool | None = None,
 ) -> ClusterTransactions:
@@ -80,11 +80,15 @@ def from_log(
         Columns with one value per transaction, for `group_by`, `adjust` and `weight`.
     value : str, optional
         A column with a number for each row, such as the amount paid.
+    context : bool or list of str, default True
+        The columns that `discover` and `compare` take into account, as in `rulewood.from_log`.
     where : pyarrow.compute.Expression, optional
         A condition that rows must pass. The columns of a text file are typed file by file for it.
+    returns : {"drop", "keep"}, default "drop"
+        Whether rows with a negative quantity are left out, or count as purchases.
     drop_items : item or list of items, optional
         Items to leave out. Their transactions remain.
-    sep, encoding, sheet, header, skip_rows, decimal : optional
+    sep, encoding, sheet, header, skip_rows, decimal, date_format, missing : optional
         How to read each file, as in `rulewood.from_log`.
     n_jobs : int, optional
         The threads that read a frame in memory. On workers, Dask decides.
@@ -105,99 +109,94 @@ def from_log(
     ...     len(rw.distributed.from_log(log, transaction="order", item="product"))
     2
     """
-    options = ReadOptions(sep, encoding, sheet, decimal, header=header, skip_rows=skip_rows)
-    log = LogSource.of(
-        None,
-        options,
-        transaction=transaction,
-        item=item,
-        keep=keep,
-        value=value,
-        where=where,
-        drop_items=drop_items,
-    )
+    log = LogSource.of(locals())
     client = chosen_client(client)
     with Job("reading", n_jobs, progress) as job:
         pieces = read_pieces(client, source, partial(_read, log), job)
         summaries = gathered(client.map(itemgetter(0), pieces, pure=False), job)
         findings = reduce(add, (each.findings for each in summaries))
-        findings.warn(log.where)
+        for name in findings.filled & findings.unfilled:
+            raise InputError(
+                f"on a cluster, {option('where')} looks at each file or partition alone, and {name!r} has "
+                "one value for every transaction in only some of them. Fill its empty cells, or read the "
+                "log on one machine."
+            )
         vocabulary = merge_vocabularies([each.vocabulary for each in summaries])
-        partitions = _partitions(client, log, pieces, summaries, vocabulary)
+        files = [path for each in summaries for path in each.files]
+        parts = _indexed_parts(client, log, pieces, findings, vocabulary, len(files) > 1)
         # From here on, Dask frees each piece once it is shuffled.
         del pieces
-        if log.keep and findings.untyped:
-            samples = reduce(join_samples, gathered(client.map(_sampled, partitions, pure=False), job))
-            types = shipped(client, ColumnTypes(samples, findings.sep, decimal))
-            partitions = client.map(_typed, partitions, types=types, pure=False)
-        db = ClusterTransactions(client, vocabulary, partitions, job)
-    warn_if_no_log(vocabulary, db._item_counts, len(db), log.transaction[0], log.item)
-    warn_of_placeholders(vocabulary, db._item_counts, log.drop_items)
+        evidence = reduce(add, gathered(client.map(attrgetter("evidence"), parts, pure=False), job))
+        decided = shipped(client, Conclusions.of(log, findings, evidence, files))
+        db = ClusterTransactions(
+            client, vocabulary, client.map(_finished, parts, decided=decided, pure=False), job
+        )
+    check_items(db, log)
     return db
 
 
 def _read(log: LogSource, source: Any, job: Job) -> _Piece:
-    rows = CodedRows(replace(log, source=source), job)
-    table = pa.concat_tables(row_by_row(log, each) for each in rows)
-    vocabulary, codes = rows.items()
-    # Unlike a slice, what is taken does not pickle with the whole column.
-    filled = (column.drop_null() for column in table.columns)
-    first_cells = [contiguous(cells.take(np.arange(min(1, len(cells))))) for cells in filled]
-    return _Piece(_Summary(vocabulary, first_cells, rows.findings), _recoded(log, table, codes))
+    reader = LogReader(log, source)
+    tables = [table for table, _ in reader.tables(Spill(None), job)]
+    vocabulary, codes = reader.items()
+    return _Piece(
+        _Summary(vocabulary, reader.findings, reader.files), [row_by_row(each, codes) for each in tables]
+    )
 
 
-def _recoded(log: LogSource, rows: pa.Table, codes: Codes) -> pa.Table:
-    item = len(log.transaction) + len(log.keep)
-    return rows.set_column(item, str(item), pa.array(recoded([rows.column(item).to_numpy()], codes)))
-
-
-def _partitions(
-    client: Client, log: LogSource, pieces: list[Future], summaries: list[_Summary], vocabulary: Vocabulary
+def _indexed_parts(
+    client: Client,
+    log: LogSource,
+    pieces: list[Future],
+    findings: Findings,
+    vocabulary: Vocabulary,
+    by_file: bool,
 ) -> list[Future]:
     dataframe = require("dask.dataframe", extra="dask")
-    columns = zip(*(each.first_cells for each in summaries), strict=True)
-    schema = pa.schema((str(at), in_one_type(samples).type) for at, samples in enumerate(columns))
-    as_frame = partial(_as_frame, log, schema, vocabulary)
-    task = shipped(client, as_frame)
-    frames = [client.submit(call, task, piece, pure=False) for piece in pieces]
-    no_rows = as_frame(_Piece(summaries[0], pa.Table.from_batches([], schema)))
-    whole = dataframe.from_delayed(frames, meta=no_rows, verify_meta=False)
-    n_partitions = partition_count(client, sum(each.findings.n_rows for each in summaries))
+    numbers = [f"context:{key}" for key, each in findings.candidates.items() if not each.unusable]
+    types = findings.types() | dict.fromkeys([*numbers, *["file"] * by_file, "item"], pa.int32())
+    schema = pa.schema(types | ({} if log.value is None else {"value": pa.float64()}))
+    task = shipped(client, partial(_as_frame, schema, vocabulary))
+    frames = [client.submit(call, task, piece, file, pure=False) for file, piece in enumerate(pieces)]
+    whole = dataframe.from_delayed(frames, meta=_with_hashes(schema.empty_table()), verify_meta=False)
+    n_partitions = partition_count(client, findings.n_rows)
     shuffled = whole.shuffle("hash", npartitions=n_partitions, ignore_index=True, shuffle_method="p2p")
-    indexed = delayed(partial(_indexed, log, schema, len(vocabulary)))
+    indexed = delayed(partial(_indexed, log, findings, schema, len(vocabulary)))
     # The graph does not keep `frames` alive, so it must be submitted while they are.
     return list(client.compute([indexed(frame) for frame in shuffled.to_delayed()]))
 
 
-def _as_frame(log: LogSource, schema: pa.Schema, vocabulary: Vocabulary, piece: _Piece) -> Any:
-    """Under one vocabulary and one schema, with a hash of the id: Dask hashes that far faster than text."""
+def _as_frame(schema: pa.Schema, vocabulary: Vocabulary, piece: _Piece, file: int) -> Any:
+    """Under one vocabulary and one schema."""
+    codes, tables = vocabulary.codes_of(piece.summary.vocabulary), []
+    for table in piece.tables:
+        table = row_by_row(table, codes)
+        for name in (name for name in schema.names if name not in table.column_names):
+            table = table.append_column(
+                name, pa.array(np.full(len(table), file if name == "file" else NONE, np.int32))
+            )
+        tables.append(_in_schema(table, schema))
+    return _with_hashes(pa.concat_tables(tables))
+
+
+def _in_schema(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    return in_types(table.select(schema.names), dict(zip(schema.names, schema.types, strict=True)))
+
+
+def _with_hashes(rows: pa.Table) -> Any:
+    """Dask hashes a number far faster than text."""
     import pandas as pd
 
-    rows = _in_schema(_recoded(log, piece.rows, vocabulary.codes_of(piece.summary.vocabulary)), schema)
-    frame = pd.DataFrame({name: pd.arrays.ArrowExtensionArray(rows[name]) for name in schema.names})
-    return frame.assign(hash=key_hashes(rows.columns[: len(log.transaction)]).astype(np.uint32))
+    frame = pd.DataFrame({name: pd.arrays.ArrowExtensionArray(rows[name]) for name in rows.column_names})
+    return frame.assign(hash=id_hashes(rows).astype(np.uint32))
 
 
-def _in_schema(rows: pa.Table, schema: pa.Schema) -> pa.Table:
-    try:
-        columns = [
-            cells.cast(kind) if cells.null_count < len(cells) else pa.nulls(len(cells), kind)
-            for cells, kind in zip(rows.columns, schema.types, strict=True)
-        ]
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
-        raise InputError(f"the files store a column in types that do not go together ({error}).") from None
-    return pa.table(columns, schema=schema)
+def _indexed(log: LogSource, findings: Findings, schema: pa.Schema, n_items: int, frame: Any) -> Indexed:
+    return index_part(log, findings, [_in_schema(frame_to_arrow(frame), schema)], None, n_items)
 
 
-def _indexed(log: LogSource, schema: pa.Schema, n_items: int, frame: Any) -> Partition:
-    rows = _in_schema(frame_to_arrow(frame.drop(columns="hash")), schema)
-    index, _, kept = index_rows(log, rows, None, n_items)
-    return Partition(index, kept if log.keep else None)
-
-
-def _sampled(partition: Partition) -> Samples:
-    return sample_columns(partition.kept)
-
-
-def _typed(partition: Partition, types: ColumnTypes) -> Partition:
-    return Partition(partition.index, types.convert(partition.kept))
+def _finished(part: Indexed, decided: Conclusions) -> Partition:
+    kept, others = decided.types.convert(part.kept), decided.context(part.hashes, len(part.ids))
+    return Partition(
+        part.tidsets, kept if kept.num_columns else None, others=others if others.num_columns else None
+    )

@@ -14,6 +14,7 @@ from rulewood._runtime.arrays import Counts
 from rulewood._runtime.errors import InputError
 from rulewood._runtime.job import Job
 from rulewood._transactions.aggregate import Partition, cache_of
+from rulewood._transactions.context import context_names
 from rulewood._transactions.countable import Countable, total
 from rulewood._transactions.index import BlockIndex
 from rulewood._transactions.transforms.methods import ItemAttributes
@@ -34,7 +35,8 @@ def _index_bytes(index: BlockIndex) -> int:
 
 @sizeof.register(Partition)
 def _partition_bytes(partition: Partition) -> int:
-    return _index_bytes(partition.index) + (0 if partition.kept is None else partition.kept.nbytes)
+    tables = [each for each in (partition.kept, partition.others) if each is not None]
+    return _index_bytes(partition.index) + sum(each.nbytes for each in tables)
 
 
 class Signature(NamedTuple):
@@ -48,12 +50,13 @@ class Signature(NamedTuple):
         return cls(len(index), zlib.crc32(index.item_counts.data))
 
 
-class _Summary(NamedTuple):
+class _PartitionSummary(NamedTuple):
     """What the client learns of a partition."""
 
     signature: Signature
     checksums: tuple[int, ...]
     kept_names: list[str]
+    context_names: list[str]
     has_values: bool
 
 
@@ -67,12 +70,12 @@ class ClusterTransactions(Countable, ItemAttributes):
         self._client, self._vocabulary, self._partitions = client, vocabulary, partitions
         summaries = gathered(client.map(_summary, partitions, pure=False), job)
         self._signatures: list[Signature] = [summary.signature for summary in summaries]
-        self._first: _Summary = summaries[0]
+        self._first: _PartitionSummary = summaries[0]
         self._totals = self._reduce(lambda part, _: part.index.item_counts, total, job)
         contents = [(summary.signature, summary.checksums) for summary in summaries]
         self._digest = hashlib.sha256(repr((vocabulary.items, contents)).encode()).hexdigest()
         # Reading again may deal the rows out differently, so only this very object has the same context.
-        self._context = uuid.uuid4().hex if self._kept_names or self._has_values else ""
+        self._token = uuid.uuid4().hex if self._kept_names or self._has_values else ""
 
     def __len__(self) -> int:
         return sum(signature.n for signature in self._signatures)
@@ -106,11 +109,15 @@ class ClusterTransactions(Countable, ItemAttributes):
 
     @property
     def _context_fingerprint(self) -> str:
-        return self._context
+        return self._token
 
     @property
     def _kept_names(self) -> list[str]:
         return self._first.kept_names
+
+    @property
+    def _context_names(self) -> list[str]:
+        return self._first.context_names
 
     @property
     def _has_values(self) -> bool:
@@ -118,7 +125,7 @@ class ClusterTransactions(Countable, ItemAttributes):
 
     def _described_by(self, vocabulary: Vocabulary) -> Self:
         described = copy.copy(self)
-        described._vocabulary, described._context = vocabulary, uuid.uuid4().hex
+        described._vocabulary, described._token = vocabulary, uuid.uuid4().hex
         return described
 
     def _map_partitions(self, work: Callable[[BlockIndex, Job], Result], job: Job) -> list[Result]:
@@ -152,10 +159,13 @@ def _as_partition(held: Partition | BlockIndex) -> Partition:
     return held if isinstance(held, Partition) else Partition(held, None, cache_of(held))
 
 
-def _summary(held: Partition | BlockIndex) -> _Summary:
+def _summary(held: Partition | BlockIndex) -> _PartitionSummary:
     part = _as_partition(held)
     names = [] if part.kept is None else part.kept.column_names
-    return _Summary(Signature.of(part.index), part.index.checksums, names, part.index.has_values)
+    context = context_names(getattr(part.kept, "schema", None), getattr(part.others, "column_names", []))
+    return _PartitionSummary(
+        Signature.of(part.index), part.index.checksums, names, context, part.index.has_values
+    )
 
 
 def _run(

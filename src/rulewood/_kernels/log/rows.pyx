@@ -1,11 +1,14 @@
 """Passes over a batch of a log's rows."""
 
-from libc.stdint cimport int32_t, uint8_t, uint64_t
-from libc.string cimport memcmp
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.string cimport memchr, memcmp
 
 from rulewood._kernels.bits cimport prefetch
 from rulewood._kernels.scramble cimport scrambled
 from rulewood._kernels.text.words cimport load_word
+
+cdef enum:
+    SEVERAL = -2
 
 
 def mark_changes(const uint8_t[::1] data not None, const int32_t[::1] offsets not None, uint8_t[::1] changed not None):
@@ -31,49 +34,90 @@ def mark_changes(const uint8_t[::1] data not None, const int32_t[::1] offsets no
                 changed[row] |= memcmp(text + start, text + start - length, length) != 0
 
 
-def choose_values(const int32_t[::1] owners not None, const int32_t[::1] codes not None, int32_t[::1] chosen not None):
-    """Gives each owner the first of its codes that is not -1. Returns the first row with another, or -1."""
-    cdef Py_ssize_t row, clash = -1
+def is_clean(const uint8_t[::1] data not None, const int32_t[::1] offsets not None):
+    """Whether all texts are ASCII, and none starts or ends with a blank."""
+    cdef Py_ssize_t at, n = offsets.shape[0] - 1
+    cdef uint8_t every = 0
+    cdef bint padded = False
+    with nogil:
+        for at in range(offsets[0], offsets[n]):
+            every |= data[at]
+        for at in range(n):
+            if offsets[at + 1] > offsets[at]:
+                padded |= (data[offsets[at]] <= 32) | (data[offsets[at + 1] - 1] <= 32)
+    return every < 128 and not padded
+
+
+def agree(const int32_t[::1] owners not None, const int32_t[::1] codes not None, int32_t[::1] chosen not None):
+    """Gives each owner the code of its rows, or -2 if they have several. -1 is no code, and is what `chosen` starts as."""
+    cdef Py_ssize_t row
     cdef int32_t held
     with nogil:
         for row in range(codes.shape[0]):
-            if row + 16 < codes.shape[0] and owners[row + 16] >= 0:
+            if row + 16 < codes.shape[0]:
                 prefetch(&chosen[owners[row + 16]])
-            if owners[row] | codes[row] < 0:
-                continue
             held = chosen[owners[row]]
-            if (held != codes[row]) & (held >= 0):
-                clash = row
-                break
-            chosen[owners[row]] = codes[row]
-    return clash
+            if codes[row] != -1:
+                chosen[owners[row]] = codes[row] if (held == -1) | (held == codes[row]) else SEVERAL
 
 
-cdef inline uint64_t digits_class(const uint8_t *digits, Py_ssize_t length) noexcept nogil:
-    """What typing can tell apart in a run of digits: its length, a leading zero, and the limits that it passes."""
-    cdef int value, limits = 0
-    if length <= 2:
-        value = digits[0] - 48 if length == 1 else 10 * (digits[0] - 48) + digits[1] - 48
-        limits = (value > 0) + (value > 12) + (value > 23) + (value > 31) + (value > 59)
-    elif length == 19:
-        limits = memcmp(digits, b"9223372036854775807", 19) > 0
-    return (length * 8 + limits) * 2 + (digits[0] == 48)
-
-
-def shapes(const uint8_t[::1] data not None, const int32_t[::1] offsets not None, uint64_t[::1] hashes not None):
-    """A hash of each text in which a run of digits counts only by its class, so that 14:05 and 16:07 agree."""
-    cdef Py_ssize_t row, at, start, end
-    cdef uint64_t state
+def fold_integers(const int64_t[::1] values not None, uint64_t[::1] hashes not None):
+    """Folds one more column into `hashes`."""
+    cdef Py_ssize_t row
     with nogil:
         for row in range(hashes.shape[0]):
-            at, end, state = offsets[row], offsets[row + 1], 0
-            while at < end:
-                start = at
-                while at < end and 48 <= data[at] <= 57:
-                    at += 1
-                if at > start:
-                    state = scrambled(state + 256 + digits_class(&data[start], at - start))
-                else:
-                    state = scrambled(state + data[at])
-                    at += 1
-            hashes[row] = state
+            hashes[row] = scrambled(hashes[row] + <uint64_t>values[row])
+
+
+def fold_texts(
+    const uint8_t[::1] data not None, const int32_t[::1] offsets not None, uint64_t[::1] hashes not None, bint loosely
+):
+    """As `fold_integers`, for which an integer's text counts as that integer. `loosely` cuts each to its gist."""
+    cdef Py_ssize_t row, length
+    cdef const uint8_t *text
+    with nogil:
+        for row in range(hashes.shape[0]):
+            text, length = &data[0] + offsets[row], offsets[row + 1] - offsets[row]
+            hashes[row] = scrambled(hashes[row] + as_number(text, gist(text, length) if loosely else length))
+
+
+cdef inline bint is_digit(uint8_t letter) noexcept nogil:
+    return <uint8_t>(letter - 48) < 10
+
+
+cdef inline uint64_t as_number(const uint8_t *text, Py_ssize_t length) noexcept nogil:
+    """The integer that the text spells in the plainest way, or else its FNV-1a hash."""
+    cdef Py_ssize_t first = length > 1 and text[0] == c"-", at = first
+    cdef uint64_t number = 0
+    if length - first <= 19 and (length == 1 or (length and text[first] != c"0")):
+        while at < length and is_digit(text[at]):
+            number = 10 * number + text[at] - 48
+            at += 1
+        if at == length:
+            return 0 - number if first else number
+    number = 0xCBF29CE484222325ULL
+    for at in range(length):
+        number = (number ^ text[at]) * 0x100000001B3ULL
+    return number
+
+
+cdef inline Py_ssize_t gist(const uint8_t *text, Py_ssize_t length) noexcept nogil:
+    """The length without the zeros that end a fraction, as in 2.50, or the time after a date."""
+    cdef Py_ssize_t at = length > 0 and text[0] == c"-"
+    cdef const uint8_t *colon = <const uint8_t *>memchr(text, c":", length) if length > 10 else NULL
+    if colon != NULL and colon - text > 7 and is_digit((colon - 1)[0]):
+        at = colon - text - 2 - is_digit((colon - 2)[0])
+        return at if text[at] == c" " or text[at] == c"T" else length
+    if length == 0 or text[length - 1] != c"0":
+        return length
+    while at < length and is_digit(text[at]):
+        at += 1
+    if at == 0 or at == length or text[at] != c".":
+        return length
+    cdef Py_ssize_t end = at
+    for at in range(at + 1, length):
+        if not is_digit(text[at]):
+            return length
+        if text[at] != c"0":
+            end = at + 1
+    return end

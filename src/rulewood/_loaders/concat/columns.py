@@ -1,7 +1,6 @@
-"""The parts of a `concat`, with their ids and columns in common types and in pieces."""
+"""The parts of a `concat`, with their ids, kept columns and context in common types and in pieces."""
 
-import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import accumulate
 from typing import NamedTuple, TypeVar
@@ -9,41 +8,26 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from rulewood._io import find_column
-from rulewood._io.cells import folded
-from rulewood._loaders.log.ids import key_hashes
+from rulewood._io.cells import find_column, folded
 from rulewood._runtime.arrays import Array, contiguous
-from rulewood._runtime.errors import InputError, option
+from rulewood._runtime.errors import InputError, option, warn
 from rulewood._runtime.job import Job
-from rulewood._transactions.index_file import is_index, open_index, stream_ids, stream_kept
-from rulewood._transactions.transactions import Transactions, check_local
+from rulewood._transactions.context import key_hashes
+from rulewood._transactions.transactions import Transactions
 
 Trait = TypeVar("Trait")
+# Gives one part's rows, in at least one table, each time it is called.
+Pieces = Callable[[], Iterator[pa.Table]]
+
+_ROWS_AT_ONCE = 1 << 20
+_HASHES_AT_ONCE = 1 << 24
+# Different ids share a hash so rarely that this many shared hashes include a shared id.
+_ENOUGH_SUSPECTS = 100
 
 
 class Part(NamedTuple):
     db: Transactions
     name: str  # for messages
-
-
-def open_parts(parts: object) -> list[Part]:
-    if isinstance(parts, str | bytes) or not isinstance(parts, Iterable):
-        raise InputError(f"concat takes a list of transactions or saved indexes, not {type(parts).__name__}.")
-    opened = [_opened(part, position) for position, part in enumerate(parts)]
-    if not opened:
-        raise InputError("concat needs at least one part.")
-    return opened
-
-
-def _opened(part: object, position: int) -> Part:
-    if not isinstance(part, str | os.PathLike):
-        return Part(check_local(part, "concat"), f"parts[{position}]")
-    if not is_index(part):
-        fault = "it is not a saved index" if os.path.exists(part) else "there is no such file"
-        raise InputError(
-            f"cannot join {os.fspath(part)}: {fault}. Read data with from_log or from_baskets first."
-        )
-    return Part(open_index(part), os.fspath(part))
 
 
 def refuse_differences(
@@ -58,65 +42,69 @@ def refuse_differences(
             raise InputError(f"{parts[0].name} {describe(first)}, but {part.name} {describe(own)}. {advice}")
 
 
-_ROWS_AT_ONCE = 1 << 20
+def joined_kept(parts: Sequence[Part]) -> Iterator[pa.Table]:
+    refuse_differences(
+        parts,
+        lambda db: sorted(map(folded, db._kept_names)),
+        lambda names: f"keeps {', '.join(map(repr, names)) or 'no columns'}",
+        f"Read all of them with the same {option('keep')}.",
+    )
+    if not parts[0].db._kept_names:
+        return iter([])
+    pieces = _in_common_types(
+        "the kept column {!r}", parts, [partial(part.db._pieces, "kept") for part in parts]
+    )
+    return (table for each in pieces for table in each())
 
-# Gives one part's rows, in at least one table, each time it is called.
-Pieces = Callable[[], Iterator[pa.Table]]
 
-
-class JoinedKept:
-    def __init__(self, parts: Sequence[Part]) -> None:
-        self.names = parts[0].db._kept_names
-        refuse_differences(
-            parts,
-            lambda db: sorted(map(folded, db._kept_names)),
-            lambda names: f"keeps {', '.join(map(repr, names)) or 'no columns'}",
-            f"Read all of them with the same {option('keep')}.",
+def joined_context(parts: Sequence[Part]) -> Iterator[pa.Table]:
+    """Every column of every part. A part that lacks one has it missing."""
+    fields: dict[str, pa.Field] = {}
+    schemas = [getattr(next(part.db._pieces("context"), None), "schema", []) for part in parts]
+    for field in (field for schema in schemas for field in schema):
+        first = fields.setdefault(folded(field.name), field)
+        fields[folded(field.name)] = first.with_type(field.type) if field.type == pa.date32() else first
+    for part, schema in zip(parts, schemas, strict=True):
+        for name in (field.name for field in schema if field.type != fields[folded(field.name)].type):
+            warn(
+                f"{name!r} holds dates in other parts, but none that could be read in {part.name}, so the "
+                f"context has it missing there. Read that part with {option('date_format')}."
+            )
+        own = (
+            part.db._pieces("context")
+            if schema
+            else (each.select([]) for each in _positions(0, len(part.db)))
         )
-        pieces = [partial(stream_kept, part.db) for part in parts]
-        self._pieces = _in_common_types("the kept column {!r}", parts, pieces) if self.names else []
+        for table in own if fields else ():
+            columns = {(folded(field.name), field.type): table[field.name] for field in table.schema}
+            yield pa.table(
+                {
+                    each.name: columns.get((key, each.type), pa.nulls(len(table), each.type))
+                    for key, each in fields.items()
+                }
+            )
 
-    def tables(self) -> Iterator[pa.Table]:
-        return (table for pieces in self._pieces for table in pieces())
 
-
-class JoinedIds:
+def joined_ids(parts: Sequence[Part], job: Job) -> Iterator[pa.Table]:
     """Where only some parts have ids, the others' transactions get their positions in the whole."""
+    parts = [part for part in parts if len(part.db)] or parts[:1]
+    if not any(has_ids(part.db) for part in parts):
+        return iter([])
+    refuse_differences(
+        parts,
+        lambda db: sorted(map(folded, _id_columns(next(db._pieces("ids"), None)))),
+        lambda names: f"has ids of {', '.join(map(repr, names)) if len(names) > 1 else 'one column'}",
+        f"Read all of them with the same {option('transaction')}.",
+    )
+    starts = accumulate((len(part.db) for part in parts), initial=0)
+    flat = [partial(_flat_ids, part.db, start) for part, start in zip(parts, starts, strict=False)]
+    pieces = _in_common_types("the id column {!r}", parts, flat)
+    _refuse_repeated_ids(parts, pieces, job)
+    return (_as_one_column(table) for each in pieces for table in each())
 
-    def __init__(self, parts: Sequence[Part]) -> None:
-        self._parts = [part for part in parts if len(part.db)] or parts[:1]
-        self._pieces: list[Pieces] = []
-        if all(next(stream_ids(part.db), None) is None for part in self._parts):
-            return
-        refuse_differences(
-            self._parts,
-            lambda db: sorted(map(folded, _id_columns(next(stream_ids(db), None)))),
-            lambda names: f"has ids of {', '.join(map(repr, names)) if len(names) > 1 else 'one column'}",
-            f"Read all of them with the same {option('transaction')}.",
-        )
-        starts = accumulate((len(part.db) for part in self._parts), initial=0)
-        pieces = [partial(_flat_ids, part, start) for part, start in zip(self._parts, starts, strict=False)]
-        self._pieces = _in_common_types("the id column {!r}", self._parts, pieces)
 
-    def refuse_repeats(self, job: Job) -> None:
-        if len(self._pieces) > 1:
-            refuse_repeated_ids(self._parts, self._pieces, job)
-
-    def tables(self) -> Iterator[pa.Table]:
-        for pieces in self._pieces:
-            for table in pieces():
-                several = table.num_columns > 1
-                yield (
-                    pa.table(
-                        {
-                            "id": pa.StructArray.from_arrays(
-                                [*map(contiguous, table.columns)], table.column_names
-                            )
-                        }
-                    )
-                    if several
-                    else table
-                )
+def has_ids(db: Transactions) -> bool:
+    return bool(db._file.names["ids"]) if db._file else db._ids is not None
 
 
 def _id_columns(ids: pa.Table | None) -> list[str]:
@@ -127,47 +115,47 @@ def _id_columns(ids: pa.Table | None) -> list[str]:
     )
 
 
-def _flat_ids(part: Part, start: int) -> Iterator[pa.Table]:
+def _flat_ids(db: Transactions, start: int) -> Iterator[pa.Table]:
     """With a column for each part of an id."""
-    table, stop = None, start + len(part.db)
-    for table in stream_ids(part.db):
+    for table in db._pieces("ids") if has_ids(db) else _positions(start, start + len(db)):
         for first in range(0, max(len(table), 1), _ROWS_AT_ONCE):
             yield table.slice(first, _ROWS_AT_ONCE).flatten().rename_columns(_id_columns(table))
-    for first in range(start, stop, _ROWS_AT_ONCE) if table is None else ():
+
+
+def _positions(start: int, stop: int) -> Iterator[pa.Table]:
+    for first in range(start, stop, _ROWS_AT_ONCE):
         yield pa.table({"id": np.arange(first, min(first + _ROWS_AT_ONCE, stop))})
+
+
+def _as_one_column(ids: pa.Table) -> pa.Table:
+    if ids.num_columns == 1:
+        return ids
+    return pa.table({"id": pa.StructArray.from_arrays([*map(contiguous, ids.columns)], ids.column_names)})
 
 
 def _in_common_types(what: str, parts: Sequence[Part], pieces: Sequence[Pieces]) -> list[Pieces]:
     """The same rows under the first part's column names."""
     schemas = [next(each()).schema for each in pieces]
-    fields = []
+    types = {}
     for name in schemas[0].names:
         own = [schema.field(find_column(schema.names, name)) for schema in schemas]
         kinds = {part.name: field.type for part, field in zip(parts, own, strict=True)}
         if len(set(kinds.values())) > 1:
             # An empty column of a text file is text, and says nothing of the type.
-            filled = [
-                part.name
+            filled = {
+                part.name: field.type
                 for part, field, each in zip(parts, own, pieces, strict=True)
-                if _has_cells(each, field.name)
-            ]
-            kinds = {owner: kinds[owner] for owner in filled or [parts[0].name]}
-        fields.append((name, common_type(what.format(name), kinds)))
+                if any(table[field.name].null_count < len(table) for table in each())
+            }
+            kinds = filled or {parts[0].name: own[0].type}
+        types[name] = common_type(what.format(name), kinds)
 
     def converted(own: Pieces) -> Iterator[pa.Table]:
         for table in own():
-            yield pa.table(
-                {
-                    name: as_type(table[find_column(table.column_names, name)], kind, name)
-                    for name, kind in fields
-                }
-            )
+            columns = {name: table[find_column(table.column_names, name)] for name in types}
+            yield pa.table({name: as_type(cells, types[name], name) for name, cells in columns.items()})
 
     return [partial(converted, each) for each in pieces]
-
-
-def _has_cells(pieces: Pieces, name: str) -> bool:
-    return any(table[name].null_count < len(table) for table in pieces())
 
 
 def common_type(what: str, by_part: Mapping[str, pa.DataType]) -> pa.DataType:
@@ -215,13 +203,11 @@ def as_type(cells: pa.ChunkedArray, kind: pa.DataType, name: str) -> pa.ChunkedA
         ) from None
 
 
-_HASHES_AT_ONCE = 1 << 24
-# Different ids share a hash so rarely that this many shared hashes include a shared id.
-_ENOUGH_SUSPECTS = 100
+def _refuse_repeated_ids(parts: Sequence[Part], pieces: Sequence[Pieces], job: Job) -> None:
+    """Holds the hashes of all parts but the largest, a range of them at a time, and streams that one past.
 
-
-def refuse_repeated_ids(parts: Sequence[Part], pieces: Sequence[Pieces], job: Job) -> None:
-    """Holds the hashes of all parts but the largest, a range of them at a time, and streams that one past."""
+    Within one part, ids differ already.
+    """
     largest = max(range(len(parts)), key=lambda at: len(parts[at].db))
     n_held = sum(len(part.db) for part in parts) - len(parts[largest].db)
     n_ranges = -(-n_held // _HASHES_AT_ONCE)

@@ -11,25 +11,25 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rulewood._loaders.concat.columns import (
-    JoinedIds,
-    JoinedKept,
     Part,
     as_type,
     common_type,
-    open_parts,
+    has_ids,
+    joined_context,
+    joined_ids,
+    joined_kept,
     refuse_differences,
 )
 from rulewood._runtime.arrays import Bools, Codes
-from rulewood._runtime.atomic_write import replacing
 from rulewood._runtime.errors import InputError, option, warn
 from rulewood._runtime.job import Job
-from rulewood._transactions.catalogue import Catalogue
-from rulewood._transactions.index import BLOCK_SIZE, Baskets, Block, BlockIndex
-from rulewood._transactions.index_file import MappedTransactions, open_index, release_pages
+from rulewood._transactions.catalogue import FLAGS, Catalogue
+from rulewood._transactions.index import BLOCK_SIZE, Baskets, Block
+from rulewood._transactions.index_file import is_index, open_index
 from rulewood._transactions.sets import Sets
 from rulewood._transactions.storage.blocks import CheckedBlock
-from rulewood._transactions.storage.writer import Contents, write_index
-from rulewood._transactions.transactions import Transactions
+from rulewood._transactions.storage.file import About, Contents, TableName, new_index, write_index
+from rulewood._transactions.transactions import Transactions, check_local
 from rulewood._transactions.vocabulary import Vocabulary, merge_vocabularies
 
 
@@ -72,7 +72,7 @@ def concat(
         counts, and a column that a table lacks is missing there.
     out : path, optional
         Write the result as an index, in bounded memory, and open it from there. It may be one of the parts:
-        the old file stays whole until the new one is complete.
+        the old file stays whole until the new one is complete, and appends to one index take turns.
     n_jobs : int, optional
         The number of threads; by default, one for each core.
     progress : bool, optional
@@ -86,7 +86,8 @@ def concat(
     Raises
     ------
     InputError
-        An id occurs twice, or the parts differ in kept columns, cuts or transforms, or in having values.
+        An id or a part occurs twice; a part had `with_next`; or the parts differ in kept columns, cuts or
+        transforms, or in having values.
 
     Examples
     --------
@@ -104,29 +105,85 @@ def concat(
         return parts[0]._joined(parts)
     with Job("joining", n_jobs, progress) as job:
         if out is None:
-            return _in_memory(_contents(open_parts(parts), job, copy=True))
-        with replacing(out) as draft:
-            write_index(draft, _contents(open_parts(parts), job, copy=False))
+            return Transactions._in_memory(_contents(_opened(parts), job, copy=True))
+        # Paths are opened under the lock, so that another append to the same index comes before or after.
+        with new_index(out) as file:
+            opened = _opened(parts)
+            _refuse_outdated(opened, out)
+            write_index(file, _contents(opened, job, copy=False))
     return open_index(out)
 
 
+def _opened(parts: object) -> list[Part]:
+    if isinstance(parts, str | bytes) or not isinstance(parts, Iterable):
+        raise InputError(f"concat takes a list of transactions or saved indexes, not {type(parts).__name__}.")
+    opened = []
+    for position, part in enumerate(parts):
+        if not isinstance(part, str | os.PathLike):
+            opened.append(Part(check_local(part, "concat"), f"parts[{position}]"))
+        elif is_index(part):
+            opened.append(Part(open_index(part, hold=False), os.fspath(part)))
+        else:
+            fault = "it is not a saved index" if os.path.exists(part) else "there is no such file"
+            raise InputError(
+                f"cannot join {os.fspath(part)}: {fault}. Read data with from_log or from_baskets first."
+            )
+    if not opened:
+        raise InputError("concat needs at least one part.")
+    return opened
+
+
+def _refuse_outdated(parts: Sequence[Part], out: str | os.PathLike[str]) -> None:
+    for db, name in parts:
+        file = db._file and db._file.sections
+        if file and file.path == os.path.realpath(out) and os.path.exists(out) and not file.is_in_place():
+            raise InputError(
+                f"{os.fspath(out)} was written again after {name} was loaded from it, and what it gained "
+                "would be lost. Give its path as the part."
+            )
+
+
 def _contents(parts: Sequence[Part], job: Job, *, copy: bool) -> Contents:
-    has_values = parts[0].db._has_values
+    """`copy` detaches the result from the parts' files."""
     refuse_differences(
         parts,
         lambda db: db._has_values,
         lambda has: f"has {'' if has else 'no '}values",
         f"Read all of them with the option {option('value')}, or none.",
     )
-    vocabulary, cuts, kept, ids = (
-        joined_vocabulary(parts),
-        _joined_cuts(parts),
-        JoinedKept(parts),
-        JoinedIds(parts),
+    vocabulary = _joined_vocabulary(parts)
+    log = next((db._about.log for db, _ in parts if db._about.log), {})
+    about = About(_joined_cuts(parts), log, _distinct_fingerprints(parts))
+    tables: dict[TableName, Iterator[pa.Table]] = {
+        "kept": joined_kept(parts),
+        "ids": joined_ids(parts, job),
+        "context": joined_context(parts),
+    }
+    if copy:
+        tables = {name: map(_copied, each) for name, each in tables.items()}
+    return Contents(
+        vocabulary, _joined_blocks(parts, vocabulary, job, copy), parts[0].db._has_values, tables, about
     )
-    ids.refuse_repeats(job)
-    blocks = joined_blocks(parts, vocabulary, job, copy=copy)
-    return Contents(vocabulary, blocks, ids.tables(), kept.tables(), kept.names, cuts, has_values)
+
+
+def _copied(table: pa.Table) -> pa.Table:
+    return pa.concat_tables([table[:1], table[1:]]).combine_chunks()
+
+
+def _distinct_fingerprints(parts: Sequence[Part]) -> list[str]:
+    """Of the parts without ids, and of those that went into them. Only so can one be known again."""
+    owners: dict[str, str] = {}
+    for db, name in parts:
+        # A single basket may well be bought on two days.
+        if len(db) > 1 and not has_ids(db):
+            for each in dict.fromkeys([*db._about.parts, db._fingerprint]):
+                if each in owners:
+                    raise InputError(
+                        f"{owners[each]} and {name} hold the same baskets, which would count twice. Give "
+                        "each part once."
+                    )
+                owners[each] = name
+    return list(owners)
 
 
 def _joined_cuts(parts: Sequence[Part]) -> Mapping[str, Sequence[float]]:
@@ -142,33 +199,13 @@ def _joined_cuts(parts: Sequence[Part]) -> Mapping[str, Sequence[float]]:
     return {column: own for column, (own, _) in cuts.items()}
 
 
-def _in_memory(contents: Contents) -> Transactions:
-    checked = list(contents.blocks)
-    blocks = [each.block for each in checked]
-    item_counts = np.zeros(len(contents.vocabulary), np.int64)
-    for block in blocks:
-        block.add_counts_to(item_counts)
-    index = BlockIndex(
-        blocks,
-        np.cumsum([0, *(block.size for block in blocks)], dtype=np.int64),
-        item_counts,
-        tuple(each.checksum for each in checked),
-        tuple(each.values_checksum for each in checked) if contents.has_values else None,
-    )
-    ids, kept = _whole(contents.ids), _whole(contents.kept)
-    return Transactions._of(
-        contents.vocabulary, index, ids=None if ids is None else ids[0], attributes=kept, cuts=contents.cuts
-    )
-
-
-def _whole(tables: Iterable[pa.Table]) -> pa.Table | None:
-    listed = list(tables)
-    if len(listed) == 1:  # joining would not copy it out of its file
-        listed = [listed[0][:1], listed[0][1:]]
-    return pa.concat_tables(listed).combine_chunks() if listed else None
-
-
-def joined_vocabulary(parts: Sequence[Part]) -> Vocabulary:
+def _joined_vocabulary(parts: Sequence[Part]) -> Vocabulary:
+    for db, name in parts if parts[1:] else ():
+        if db._vocabulary.catalogue.later is not None:
+            raise InputError(
+                f"{name} was transformed by with_next, and so knows nothing of the trips in other parts. "
+                "Join the parts as they were read, and then transform the whole."
+            )
     refuse_differences(
         parts,
         lambda db: db._vocabulary.catalogue.transforms,
@@ -188,18 +225,22 @@ def joined_vocabulary(parts: Sequence[Part]) -> Vocabulary:
         attributes=_joined_attributes(parts, catalogues, merged),
         label=next((each.label for each in reversed(catalogues) if each.label is not None), None),
         ancestors=reduce(Sets.union, ancestors) if ancestors else None,
-        absent=_joined_flags([each.absent for each in catalogues], codes, merged),
-        later=_joined_flags([each.later for each in catalogues], codes, merged),
         transforms=catalogues[0].transforms,
+        **{name: _joined_flags(name, catalogues, codes, merged) for name in FLAGS},
     )
     return Vocabulary(merged.labels, catalogue)
 
 
-def _joined_flags(flags: Sequence[Bools | None], codes: Sequence[Codes], merged: Vocabulary) -> Bools | None:
-    if flags[0] is None:
+def _joined_flags(
+    name: str, catalogues: Sequence[Catalogue], codes: Sequence[Codes], merged: Vocabulary
+) -> Bools | None:
+    flags = [
+        (each.flags[name], own) for each, own in zip(catalogues, codes, strict=True) if name in each.flags
+    ]
+    if not flags:
         return None
-    joined: Bools = np.logical_or.reduce(np.array(flags))
-    for own, own_codes in zip(flags, codes, strict=True):
+    joined: Bools = np.logical_or.reduce(np.array([each for each, _ in flags]))
+    for own, own_codes in flags if name != "targets" else ():
         if (clashes := (joined != own) & (own_codes >= 0)).any():
             raise InputError(
                 f"{merged.items[clashes.argmax()]!r} is an item of its own in one part, and was added by a "
@@ -258,24 +299,20 @@ class _Source(NamedTuple):
 _Neighbours = list[tuple[_Source, int]]
 
 
-def joined_blocks(
-    parts: Sequence[Part], vocabulary: Vocabulary, job: Job, *, copy: bool
+def _joined_blocks(
+    parts: Sequence[Part], vocabulary: Vocabulary, job: Job, copy: bool
 ) -> Iterator[CheckedBlock]:
-    """Small neighbours become one block; the others get new codes. `copy` detaches them from their files."""
+    """Small neighbours become one block; the others get new codes."""
 
     def joined(neighbours: _Neighbours) -> CheckedBlock:
         (source, position), *others = neighbours
         if others or not source.keeps_order:
             return _rebuilt(neighbours, len(vocabulary))
-        return _recoded(source, position, copy and isinstance(source.db, MappedTransactions))
+        return _recoded(source, position, copy and source.db._file is not None)
 
     groups = list(_neighbours_that_fit(parts, vocabulary))
     cost = 3 * sum(part.db._index.n_entries for part in parts)
-    for group, block in zip(groups, job.stream(joined, groups, cost=cost), strict=True):
-        yield block
-        for source, position in group:
-            if position == len(source.db._index.blocks) - 1:
-                release_pages(source.db)
+    yield from job.stream(joined, groups, cost=cost)
 
 
 def _neighbours_that_fit(parts: Sequence[Part], vocabulary: Vocabulary) -> Iterator[_Neighbours]:

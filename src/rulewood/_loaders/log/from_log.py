@@ -1,19 +1,33 @@
 """Transactions from a log, which has a row for each item of each transaction."""
 
 import os
-from collections.abc import Iterable
-from typing import Any
+import shutil
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, Literal
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
-from rulewood._io import ReadOptions
 from rulewood._loaders.baskets.checks import warn_if_no_log
 from rulewood._loaders.items import warn_of_placeholders, warn_of_rounded_codes
-from rulewood._loaders.log.in_memory import read_into_memory
-from rulewood._loaders.log.source import LogSource
+from rulewood._loaders.log.indexing import Conclusions, Gathering, PartFindings, index_part
+from rulewood._loaders.log.source import LogReader, LogSource
+from rulewood._loaders.log.spill import Fetch, Spill, drained, whole_transactions
+from rulewood._runtime import tuning
+from rulewood._runtime.atomic_write import refuse_overwriting
+from rulewood._runtime.errors import LimitError
 from rulewood._runtime.job import Job
+from rulewood._transactions.countable import Countable
+from rulewood._transactions.index_file import open_index
+from rulewood._transactions.storage.blocks import CheckedBlock, checked_blocks
+from rulewood._transactions.storage.file import TABLES, About, Contents, new_index, write_index
 from rulewood._transactions.transactions import Transactions
 from rulewood._transactions.vocabulary import Item
+
+# Each thread reads ahead by whole row groups or parts, so their number bounds the memory of `out`.
+_MOST_THREADS = 2
 
 
 def from_log(
@@ -23,7 +37,9 @@ def from_log(
     item: str,
     keep: str | Iterable[str] = (),
     value: str | None = None,
+    context: bool | str | Iterable[str] = True,
     where: pc.Expression | None = None,
+    returns: Literal["drop", "keep"] = "drop",
     drop_items: Item | Iterable[Item] = (),
     out: str | os.PathLike[str] | None = None,
     sep: str | None = None,
@@ -31,7 +47,9 @@ def from_log(
     sheet: int | str = 0,
     header: bool | None = None,
     skip_rows: int = 0,
-    decimal: str | None = None,
+    decimal: Literal[".", ","] | None = None,
+    date_format: str | None = None,
+    missing: str | Sequence[str] | None = None,
     n_jobs: int | None = None,
     progress: bool | None = None,
 ) -> Transactions:
@@ -54,9 +72,17 @@ def from_log(
     value : str, optional
         A column with a number for each row, such as the amount paid. A repeated item's values add up, and a
         missing one is 0. Rules then have `basket_value`, `items_value` and `consequent_value`.
+    context : bool or list of str, default True
+        The columns, such as the store, the customer or the time, that `discover` and `compare` take into
+        account. By default, each that has one value per transaction. Only a hash of each value is held, or
+        for a time its day.
     where : pyarrow.compute.Expression, optional
         A condition on any of the log's columns, typed as kept columns are. Rows for which it is false or
-        null are not read.
+        null are not read. A column with exactly one value in every transaction chooses whole transactions,
+        though some of their rows leave it empty. A bare date is a whole day in the column's own zone.
+    returns : {"drop", "keep"}, default "drop"
+        Whether rows with a negative quantity are left out, or count as purchases. The column is found by a
+        name such as `quantity` or `qty`; a `where` on it decides instead.
     drop_items : item or list of items, optional
         Items to leave out, with their values. Their transactions remain.
     out : path, optional
@@ -74,6 +100,11 @@ def from_log(
         Lines to pass over before anything else.
     decimal : {".", ","}, optional
         The decimal mark of numbers held as text. By default it is found from the numbers.
+    date_format : str, optional
+        A `strptime` pattern, such as ``%d/%m/%Y``, for dates that could be read two ways.
+    missing : list of str, optional
+        The spellings of a missing cell, besides an empty one. By default ``?``, ``\\N``, and ``NA`` without
+        quotes. Ids and items are missing only if empty.
     n_jobs : int, optional
         The number of threads; by default, one for each core.
     progress : bool, optional
@@ -87,14 +118,16 @@ def from_log(
     Raises
     ------
     InputError
-        A column is missing, a row is ragged, a value is not a number, or a kept column varies within a
-        transaction.
+        A column is missing, a row is ragged, a value is not a number, a kept column varies within a
+        transaction, or files overlap.
+    LimitError
+        The disk is too small for `out`.
 
     Warns
     -----
     RulewoodWarning
-        Rows have no transaction id and are left out; a quantity is negative; or an item looks like a
-        placeholder, such as `nan`.
+        Rows are left out as returns, or for having no transaction id; a value is negative; or an item looks
+        like a placeholder, such as `nan`.
 
     Examples
     --------
@@ -109,25 +142,108 @@ def from_log(
     >>> db.ids.tolist(), db.items
     ([1, 2], ['jam', 'tea'])
     """
-    options = ReadOptions(sep, encoding, sheet, decimal, header=header, skip_rows=skip_rows)
-    log = LogSource.of(
-        source,
-        options,
-        transaction=transaction,
-        item=item,
-        keep=keep,
-        value=value,
-        where=where,
-        drop_items=drop_items,
-    )
+    reader = LogReader(log := LogSource.of(locals()), source)
     with Job("reading", n_jobs, progress) as job:
-        if out is None:
-            db = read_into_memory(log, job)
-        else:
-            from rulewood._loaders.log.streaming import build_index
+        db = _in_memory(reader, job) if out is None else _on_disk(reader, out, job)
+    check_items(db, log)
+    return db
 
-            db = build_index(log, out, job)
+
+def check_items(db: Countable, log: LogSource) -> None:
     warn_if_no_log(db._vocabulary, db._item_counts, len(db), log.transaction[0], log.item)
     warn_of_placeholders(db._vocabulary, db._item_counts, log.drop_items)
     warn_of_rounded_codes(db._vocabulary)
-    return db
+
+
+def _in_memory(reader: LogReader, job: Job) -> Transactions:
+    """Threads read the next batches while this one numbers ids, items and kept values."""
+    log, gathering, n_rows = reader.log, Gathering(reader.log), reader.estimated_rows()
+    with Job("", job.threads, progress=False) as reading:
+        for table, place in reader.tables(
+            Spill(None), reading, lambda done: job.report(done, n_rows and max(done, n_rows))
+        ):
+            gathering.add(table, place)
+    vocabulary, codes = reader.items()
+    index, ids, kept, hashes, evidence = gathering.finish(reader.findings, codes, len(vocabulary), job)
+    decided = Conclusions.of(log, reader.findings, evidence, reader.files)
+    kept, context = decided.types.convert(kept, job), decided.context(hashes, len(ids))
+    return Transactions._of(
+        vocabulary, index, ids=ids, attributes=kept, context=context, about=About(log=log.keywords())
+    )
+
+
+def _on_disk(reader: LogReader, out: str | os.PathLike[str], job: Job) -> Transactions:
+    """The bar counts each row twice: once as it is read, and once as it is indexed."""
+    refuse_overwriting(reader.files, [out] if isinstance(out, str | os.PathLike) else [])
+    n_rows = reader.estimated_rows()
+    with (
+        new_index(out) as file,
+        Spill(Path(file.name).parent) as spill,
+        Job("", min(job.threads, _MOST_THREADS), progress=False) as working,
+    ):
+        tables = reader.tables(
+            spill, working, lambda done: job.report(done, n_rows and 2 * max(done, n_rows))
+        )
+        parts = whole_transactions(
+            _within_disk(reader, (table for table, _ in tables), n_rows, spill), spill, working
+        )
+        total = 2 * max(reader.n_read, n_rows or 0)
+        n_entries = max(reader.findings.n_rows, 1)
+
+        def report(indexed: int) -> None:
+            job.report(total // 2 + total // 2 * indexed // n_entries, total)
+
+        write_index(file, _contents(reader, parts, spill, working, report))
+    return open_index(out)
+
+
+def _within_disk(
+    reader: LogReader, tables: Iterator[pa.Table], n_rows: int | None, spill: Spill
+) -> Iterator[pa.Table]:
+    """Judges the whole log by its first table. How many rows will pass a `where` cannot be told."""
+    first = next(tables)
+    if n_rows and reader.findings.n_rows and not reader.log.where:
+        folder, in_runs = spill.folder or Path(), pa.types.is_list(first["item"].type)
+        per_row = (
+            first.nbytes
+            / reader.findings.n_rows
+            * (tuning.DISK_IN_ORDER if in_runs else tuning.DISK_SHUFFLED)
+        )
+        if (needed := per_row * n_rows) > (free := shutil.disk_usage(folder).free):
+            raise LimitError(
+                f"indexing about {n_rows:,} rows takes about {needed / 2**20:,.0f} MB of disk in {folder}, "
+                f"but {free / 2**20:,.0f} MB are free. Make room, or write the index to another disk."
+            )
+    yield first
+    yield from tables
+
+
+def _contents(
+    reader: LogReader,
+    parts: Iterator[Callable[[], Iterable[pa.Table]]],
+    spill: Spill,
+    job: Job,
+    report: Callable[[int], None],
+) -> Contents:
+    """The tables with a row per transaction follow the blocks in the file, so they wait in the spill."""
+    log, findings, (vocabulary, codes) = reader.log, reader.findings, reader.items()
+    waiting, sizes, decided = {name: deque[Fetch]() for name in TABLES}, deque[int](), list[Conclusions]()
+    # Files of their own, so that those of the rows go as soon as they are indexed.
+    spill.start_file()
+
+    def blocks() -> Iterator[CheckedBlock]:
+        evidence, n_entries = PartFindings(), 0
+        for part in job.stream(lambda part: index_part(log, findings, part(), codes, len(vocabulary)), parts):
+            evidence, n_entries = evidence + part.evidence, n_entries + part.tidsets.n_entries
+            sizes.append(len(part.ids))
+            for name, table in zip(TABLES, (pa.table({"id": part.ids}), part.kept, part.hashes), strict=True):
+                waiting[name].append(spill.store(table))
+            yield from checked_blocks(part.tidsets)
+            report(n_entries)
+        decided.append(Conclusions.of(log, findings, evidence, reader.files))
+
+    ids = (fetch() for fetch in drained(waiting["ids"]))
+    kept = job.stream(lambda fetch: decided[0].types.convert(fetch()), drained(waiting["kept"]))
+    context = (decided[0].context(fetch(), sizes.popleft()) for fetch in drained(waiting["context"]))
+    tables = dict(zip(TABLES, (ids, kept, context), strict=True))
+    return Contents(vocabulary, blocks(), log.value is not None, tables, About(log=log.keywords()))

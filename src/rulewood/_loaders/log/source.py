@@ -1,36 +1,153 @@
-"""A log's columns and their roles, and reading them batch by batch."""
+"""A log's columns and their roles, and reading them batch by batch into the tables of `rows`."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from rulewood._io.cells import Cells, Place, ReadOptions, Request, Task, folded
+from rulewood._io import format_of, is_frame, list_files
+from rulewood._io.cells import Cells, Chosen, Place, ReadOptions, Request, Task, find_columns, folded
+from rulewood._io.column_types import Survey, read_numbers
+from rulewood._io.files import without_compression
+from rulewood._io.numbering import Numbering, distinct, in_one_type
 from rulewood._io.reading import request_tasks, run_tasks
-from rulewood._loaders.items import checked_drop_items
-from rulewood._loaders.log.amounts import AmountReader, Amounts, parse_amounts
-from rulewood._loaders.log.returns import keeping_positive, negative_rows, quantity_column
-from rulewood._loaders.log.where import (
-    Condition,
-    Store,
-    checked_condition,
-    filtered_tasks,
-    hold_in_memory,
-    typed_for_condition,
-    warn_none_passes,
-)
-from rulewood._runtime.arrays import Bools, Floats
-from rulewood._runtime.errors import InputError, option, warn
+from rulewood._loaders.items import as_whole_numbers, checked_drop_items, without_items
+from rulewood._loaders.log.context import Candidate, clearly_varies, hashed
+from rulewood._loaders.log.rows import changes, clean_ids, decoded, with_entries
+from rulewood._loaders.log.spill import Spill
+from rulewood._loaders.log.where import RowFilter, Where, rows_at
+from rulewood._runtime import tuning
+from rulewood._runtime.arrays import Bools, Codes, Floats, arrow_integers, contiguous
+from rulewood._runtime.errors import InputError, diverted, option, warn
 from rulewood._runtime.job import Job
-from rulewood._transactions.vocabulary import Vocabulary
+from rulewood._runtime.validation import check_choice
+from rulewood._transactions.context import key_hashes
+from rulewood._transactions.vocabulary import Vocabulary, encode_items
 
-Result = TypeVar("Result")
+_QUANTITY = re.compile(
+    r"(?i)(?:^|[^a-z]|(?-i:(?<=[a-z])(?=[A-Z])))"
+    r"(?:quantity|quantities|qty|qnty|units|pieces|pcs|menge|anzahl"
+    r"|quantit[éeà]|qt[ée]|cantidad|quantidade|aantal|antal)"
+    r"(?:$|[^a-z]|(?-i:(?<=[a-z])(?=[A-Z])))"
+)
+_NEGATIVE = r"^(?:[-−]N|N-|\(N\))$".replace("N", r"[0.,]*[1-9][\d.,]*")
+# No sum of amounts below this overflows.
+_LARGEST_VALUE = 1e200
+# A column that the caller did not name is read as "\0ROLES:name": c for the context, q for the quantity.
+_UNNAMED = "\0"
+_FILE = "\0f:"
 
-# The reader's name for the quantity column starts with this, and that of a column of `where` does not.
-_WATCHED = "\0"
+
+@dataclass(frozen=True)
+class LogSource:
+    """The part that each column of a log plays, and how to read its files."""
+
+    transaction: tuple[str, ...]
+    item: str
+    keep: tuple[str, ...]
+    value: str | None
+    context: bool | tuple[str, ...]
+    where: Where | None
+    returns: str
+    drop_items: Vocabulary
+    options: ReadOptions
+
+    @classmethod
+    def of(cls, given: dict[str, Any]) -> "LogSource":
+        """From the arguments of `from_log` by name, which are checked here."""
+        options = ReadOptions(**{name: given[name] for name in asdict(ReadOptions())})
+        ids, items, keep, values = (
+            _names(name, given[name]) for name in ("transaction", "item", "keep", "value")
+        )
+        if not ids or len(items) != 1:
+            raise InputError(
+                f"for a log, {option('transaction')} must name at least one column, and {option('item')} one."
+            )
+        if items[0] in ids or (len(ids) == 1 and folded(items[0]) == folded(ids[0])):
+            raise InputError(f"{items[0]!r} cannot be both the transaction id and the item.")
+        if given["value"] is not None and len(values) != 1:
+            raise InputError(f"{option('value')} names one column, not {len(values)}.")
+        context = given["context"]
+        return cls(
+            ids,
+            items[0],
+            keep,
+            values[0] if values else None,
+            bool(context) if isinstance(context, bool | np.bool_) else _names("context", context),
+            Where.of(given["where"]),
+            check_choice("returns", given["returns"], ("drop", "keep")),
+            checked_drop_items(given["drop_items"]),
+            options,
+        )
+
+    @property
+    def named(self) -> tuple[str, ...]:
+        return (*self.transaction, self.item, *self.keep, *([] if self.value is None else [self.value]))
+
+    def keywords(self) -> dict[str, Any]:
+        """Those of `from_log` for more of the same log, as JSON gives them. A `where` is for one export."""
+        sheet = self.options.sheet
+        given = vars(self) | asdict(self.options) | {"drop_items": self.drop_items.items}
+        given["sheet"] = sheet if isinstance(sheet, str) else int(sheet)
+        del given["where"], given["options"]
+        return {name: list(each) if isinstance(each, tuple) else each for name, each in given.items()}
+
+
+def _names(name: str, value: object) -> tuple[str, ...]:
+    """Frames may label their columns with integers."""
+    several = isinstance(value, Iterable) and not isinstance(value, str | bytes)
+    names = [] if value is None else list(value) if several else [value]  # type: ignore[call-overload]
+    for each in names:
+        if isinstance(each, bool) or not isinstance(each, str | int | np.integer):
+            raise InputError(f"{option(name)} takes column names, not {each!r:.60}.")
+    return tuple(dict.fromkeys(map(str, names)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class _LogRequest(Request):
+    """After the named columns come those of `where`, and then the context's and the quantity's."""
+
+    log: LogSource
+    passed_over: frozenset[str] = frozenset()
+    encoded: set[str] = field(default_factory=set)
+
+    def is_optional(self, name: str) -> bool:
+        return name.startswith(_UNNAMED)
+
+    def pick(self, names: Sequence[str], place: str) -> list[tuple[str, int]]:
+        log, named = self.log, super().pick(names, place)
+        tested = log.where.columns(names, place) if log.where else []
+        roles = dict.fromkeys(self._context(names, [position for _, position in named], place), "c")
+        quantities = [position for position, name in enumerate(names) if _QUANTITY.search(name)]
+        quantity = min(quantities, key=lambda position: len(names[position]), default=None)
+        if (
+            log.returns == "drop"
+            and quantity is not None
+            and all(quantity != position for _, position in tested)
+        ):
+            roles[quantity] = roles.get(quantity, "") + "q"
+        others = [(f"{_UNNAMED}{role}:{names[position]}", position) for position, role in roles.items()]
+        self.encoded.update(name for name, position in others if roles[position] == "c")
+        return named + tested + others
+
+    def _context(self, names: Sequence[str], named: list[int], place: str) -> list[int]:
+        log, n_ids = self.log, len(self.log.transaction)
+        if log.context is True:
+            # A part of an id, such as the store beside a receipt's number, is context too.
+            chosen = [at for at in range(len(names)) if at not in named[n_ids * (n_ids > 1) :]]
+        else:
+            chosen = find_columns(names, log.context or (), place=place)
+        keys = {folded(names[position]): position for position in reversed(chosen)}
+        return sorted(
+            at for key, at in keys.items() if key not in self.passed_over | {*map(folded, log.keep)}
+        )
 
 
 @dataclass(frozen=True)
@@ -49,174 +166,298 @@ class RowCount:
     def __add__(self, later: "RowCount") -> "RowCount":
         return RowCount(self.count + later.count, self.first or later.first, self.column or later.column)
 
-    def described(self, what: str) -> str:
+    def warn(self, fault: str, then: str) -> None:
         if self.count == 1:
-            return f"1 row has {what} ({self.first})"
-        return f"{self.count:,} rows have {what} (the first: {self.first})"
+            warn(f"1 row has {fault} ({self.first}). It is {then}")
+        elif self.count:
+            warn(f"{self.count:,} rows have {fault} (the first: {self.first}). They are {then}")
 
 
 @dataclass(frozen=True)
-class LogBatch:
-    """Some rows of a log. `ids` and `items` are as stored, and `kept` is still text if `untyped`."""
-
-    ids: pa.Table
-    items: pa.ChunkedArray
-    kept: pa.Table
-    place: Place
-
-
-@dataclass
 class Findings:
-    """What reading a log has shown; complete once its batches have been drawn."""
+    """What reading some of a log has shown. Those of batches, or of a cluster's files, add up."""
 
     n_rows: int = 0
-    untyped: bool = False
-    sep: str | None = None
-    without_id: RowCount = field(default_factory=RowCount)
-    negative: RowCount = field(default_factory=RowCount)
+    text: tuple[bool, str | None, str | None] = (False, None, None)  # as `Cells` has them after its place
+    without_id: RowCount = RowCount()
+    returns: RowCount = RowCount()
+    losses: RowCount = RowCount()
+    # A cell of each type in which a column of the tables came, and whether it is filled.
+    samples: dict[tuple[str, pa.DataType, bool], pa.Array] = field(default_factory=dict)
+    candidates: dict[str, Candidate] = field(default_factory=dict)  # by folded name
+    filled: frozenset[str] = frozenset()  # these three as `RowFilter` has them
+    unfilled: frozenset[str] = frozenset()
+    n_cut: int = 0
 
     def __add__(self, later: "Findings") -> "Findings":
+        both = {
+            key: each + later.candidates[key]
+            for key, each in self.candidates.items()
+            if key in later.candidates
+        }
         return Findings(
             self.n_rows + later.n_rows,
-            self.untyped or later.untyped,
-            self.sep or later.sep,
+            self.text if self.text[0] else later.text,
             self.without_id + later.without_id,
-            self.negative + later.negative,
+            self.returns + later.returns,
+            self.losses + later.losses,
+            self.samples | later.samples,
+            self.candidates | later.candidates | both,
+            self.filled | later.filled,
+            self.unfilled | later.unfilled,
+            self.n_cut + later.n_cut,
         )
 
-    def warn(self, where: Condition | None) -> None:
-        if self.without_id.count:
-            verb = "It is" if self.without_id.count == 1 else "They are"
-            warn(f"{self.without_id.described('no transaction id')}. {verb} left out.")
-        if self.negative.count:
-            column = self.negative.column
+    def types(self) -> dict[str, pa.DataType]:
+        """The type that holds each id and kept column of every file."""
+        cells: dict[str, list[pa.Array]] = {}
+        for (name, *_), cell in self.samples.items():
+            cells.setdefault(name, []).append(cell)
+        return {name: in_one_type(each).type for name, each in cells.items()}
+
+    def warn(self, log: LogSource) -> None:
+        self.without_id.warn("no transaction id", "left out.")
+        keeping = option("returns", "keep")
+        self.returns.warn(
+            f"a negative {self.returns.column!r}",
+            f"left out, since a return is no purchase; {keeping} counts it as one.",
+        )
+        self.losses.warn(
+            f"a negative {log.value!r}",
+            "counted, since a sale can be a loss. If those are returns, leave them out with "
+            f"{option('where')}.",
+        )
+        if self.n_cut:
             warn(
-                f"{self.negative.described(f'a negative {column!r}')}, as returns have, but every row "
-                f"counts as a purchase. To leave returns out, {'add' if where else 'give'} "
-                f"{keeping_positive(column)}."
+                f"{option('where')} cuts {self.n_cut:,} transaction{'s' * (self.n_cut > 1)} short: rows "
+                f"with an empty {' or '.join(map(repr, sorted(self.unfilled)))} fail it. Only a column that "
+                "has exactly one value in every transaction chooses whole ones; to get those, fill it in."
             )
-        if where and not self.n_rows:
-            warn_none_passes(where)
+        if log.where and not self.n_rows:
+            log.where.warn_none_passes()
 
 
-@dataclass(frozen=True)
-class _LogRequest(Request):
-    """After the named columns come those of `where`, and then one of quantities if the log has it."""
+class _Batch(NamedTuple):
+    """What a thread makes of some rows; they lack only the codes of their items."""
 
-    where: Condition | None = None
-
-    def is_optional(self, name: str) -> bool:
-        return name.startswith(_WATCHED)
-
-    def pick(self, names: Sequence[str], place: str) -> list[tuple[str, int]]:
-        named = super().pick(names, place)
-        tested = self.where.columns(names, place) if self.where else []
-        quantity = quantity_column(names)
-        if quantity is None or quantity in (position for _, position in tested):
-            return named + tested
-        return [*named, *tested, (_WATCHED + names[quantity], quantity)]
+    columns: dict[str, pa.Array]
+    items: pa.ChunkedArray
+    values: Floats | None
+    lengths: Codes | None
+    place: Place  # of each run
+    amounts: Survey
+    findings: Findings
 
 
-@dataclass(frozen=True)
-class LogSource:
-    """A log, and the part that each named column plays."""
+class LogReader:
+    """Reads a log once. `findings` and `items` are complete when its tables have been drawn."""
 
-    source: object
-    transaction: tuple[str, ...]
-    item: str
-    keep: tuple[str, ...]
-    value: str | None
-    where: Condition | None
-    drop_items: Vocabulary
-    options: ReadOptions
+    def __init__(self, log: LogSource, source: Any) -> None:
+        self.log, self.findings, self.n_read = log, Findings(), 0
+        self.files: list[str] = [] if is_frame(source) else list_files(source)
+        self._sources, self._items = self.files or [source], Numbering(log.item)
+        self._bytes = sum(os.path.getsize(path) for path in self.files if os.path.isfile(path))
 
-    @classmethod
-    def of(
-        cls,
-        source: object,
-        options: ReadOptions,
-        *,
-        transaction: object,
-        item: object,
-        keep: object,
-        value: object,
-        where: object,
-        drop_items: Any,
-    ) -> "LogSource":
-        """From the arguments of `from_log`, which are checked here."""
-        ids, items, values = _names("transaction", transaction), _names("item", item), _names("value", value)
-        if not ids or len(items) != 1:
-            raise InputError(
-                f"for a log, {option('transaction')} must name at least one column, and {option('item')} one."
-            )
-        if items[0] in ids or (len(ids) == 1 and folded(items[0]) == folded(ids[0])):
-            raise InputError(f"{items[0]!r} cannot be both the transaction id and the item.")
-        if value is not None and len(values) != 1:
-            raise InputError(f"{option('value')} names one column, not {len(values)}.")
-        return cls(
-            source,
-            ids,
-            items[0],
-            _names("keep", keep),
-            values[0] if values else None,
-            checked_condition(where),
-            checked_drop_items(drop_items),
-            options,
-        )
+    def tables(
+        self, spill: Spill, job: Job, report: Callable[[int], None] = lambda _: None
+    ) -> Iterator[tuple[pa.Table, Place]]:
+        """At least one, with the place of each of its rows. `report` hears how many rows have been read."""
+        log, amounts = self.log, Survey()
+        tasks = self._tasks(self._request(), report)
+        if chooser := log.where and RowFilter(log.where, log.options, log.transaction, self._tested):
+            tasks = chooser.tasks(tasks, spill, job)
+        for batch in run_tasks((partial(self._batch, task) for task in tasks), job):
+            self.findings, amounts = self.findings + batch.findings, amounts + batch.amounts
+            codes = self._items.add(batch.items)
+            if spill.folder is not None and codes.max(initial=0) < 2**15:
+                codes = codes.astype(np.int16)
+            yield with_entries(batch.columns, codes, batch.values, batch.lengths), batch.place
+        amounts.check_numbers()
+        if chooser:
+            filled, unfilled = frozenset(chooser.filled), frozenset(chooser.unfilled)
+            self.findings += Findings(filled=filled, unfilled=unfilled, n_cut=chooser.n_cut)
 
-    def read(
-        self,
-        prepare: Callable[[LogBatch], Result],
-        findings: Findings,
-        job: Job,
-        store: Store = hold_in_memory,
-    ) -> Iterator[tuple[Result, Floats | None]]:
-        """`prepare` of each batch, run on the thread that read it, and its values. There is at least one."""
-        labels = (*self.transaction, self.item)
-        encoded = {self.item, *self.keep} - {*self.transaction, self.value}
-        request = _LogRequest(self.options, self._named, self._named, encoded, labels, where=self.where)
-        tasks = request_tasks(self.source, request)
-        if self.where:
-            typing = partial(typed_for_condition, self.value, self.options.decimal)
-            tasks = filtered_tasks(tasks, self.where, self._tested, typing, store, job)
-        reader = AmountReader(self.value or "", self.options.decimal)
-        for result, amounts, found in run_tasks((partial(self._batch, task, prepare) for task in tasks), job):
-            vars(findings).update(vars(findings + found))
-            yield result, None if amounts is None else reader.values(amounts, found.sep)
-        reader.finish()
+    def items(self) -> tuple[Vocabulary, Codes]:
+        """The vocabulary, and the final code for each of the tables' codes."""
+        return without_items(*encode_items(as_whole_numbers(self._items.values())), self.log.drop_items)
 
-    @property
-    def _named(self) -> tuple[str, ...]:
-        return (*self.transaction, self.item, *self.keep, *([] if self.value is None else [self.value]))
+    def estimated_rows(self) -> int | None:
+        """None where that cannot be told without reading, or is too small to matter."""
+        if not self.files:
+            source = self._sources[0]
+            return len(source) if isinstance(source, Sized) and not isinstance(source, dict) else None
+        with suppress(OSError, InputError, pa.ArrowException):
+            if self._bytes > tuning.LARGE_LOG_BYTES and all(map(os.path.isfile, self.files)):
+                rows = list(map(_rows_in, self.files))
+                return sum(rows) if all(each >= 0 for each in rows) else None
+        return None
+
+    def _request(self) -> _LogRequest:
+        log = self.log
+        encoded = {log.item, *log.keep} - {*log.transaction, log.value or ""}
+        labels = (*log.transaction, log.item)
+        request = _LogRequest(log.options, log.named, log.named, encoded=encoded, labels=labels, log=log)
+        if (
+            log.context is not True
+            or self._bytes <= tuning.LARGE_LOG_BYTES
+            or not os.path.isfile(self.files[0])
+        ):
+            return request
+        # A look at the first batch spares a large log the reading of its prices and descriptions.
+        silent = diverted.set([])
+        try:
+            cells = self._first_batch(request)
+        finally:
+            diverted.reset(silent)
+        passed_over = {}
+        if cells is not None:
+            owners = distinct(arrow_integers(key_hashes(self._ids(cells.table)[0])))[1]
+            for name, column in _with_role(cells.table, "c"):
+                hashes, candidate = hashed(name, column, None, log.options, cells.untyped)
+                if candidate.unusable or clearly_varies(owners, hashes):
+                    passed_over[folded(name)] = Candidate(name, unusable=True)
+        self.findings += Findings(candidates=passed_over)
+        return replace(request, passed_over=frozenset(passed_over))
+
+    def _first_batch(self, request: _LogRequest) -> Cells | None:
+        """Its first rows that have an id, unless no column could be context."""
+        task = next(request_tasks(self.files[0], request))
+        if request.encoded <= {self.log.item, *self.log.keep}:
+            return None
+        cells = task()
+        has_id = self._ids(table := cells.table[: 1 << 16])[1]
+        return replace(cells, table=table if has_id is None else table.filter(has_id))
+
+    def _tasks(self, request: Request, report: Callable[[int], None]) -> Iterator[Task]:
+        def read(task: Task, file: int) -> Cells:
+            cells = task()
+            self.n_read += len(cells.table)
+            if len(self._sources) == 1:
+                return cells
+            numbers = arrow_integers(np.full(len(cells.table), file, np.int32))
+            return replace(cells, table=cells.table.append_column(_FILE, numbers))
+
+        for file, source in enumerate(self._sources):
+            for task in request_tasks(source, request):
+                report(self.n_read)
+                yield partial(read, task, file)
 
     def _tested(self, cells: Cells) -> pa.Table:
         names = cells.table.column_names
-        return cells.table.select(range(len(self._named), len(names) - names[-1].startswith(_WATCHED)))
-
-    def _batch(
-        self, task: Task, prepare: Callable[[LogBatch], Result]
-    ) -> tuple[Result, Amounts | None, Findings]:
-        cells = task()
-        table, item = cells.table, len(self.transaction)
-        found = Findings(len(table), cells.untyped, cells.sep)
-        if (last := table.column_names[-1]).startswith(_WATCHED):
-            found.negative = RowCount.of(negative_rows(table.columns[-1]), cells.place, last[1:])
-        amounts = None
-        if self.value is not None:
-            amounts = parse_amounts(table.column(len(self._named) - 1), self.value, cells.place)
-        kept = table.select(range(item + 1, item + 1 + len(self.keep)))
-        return (
-            prepare(LogBatch(table.select(range(item)), table.column(item), kept, cells.place)),
-            amounts,
-            found,
+        return cells.table.select(
+            [at for at in range(len(self.log.named), len(names)) if not names[at].startswith(_UNNAMED)]
         )
 
+    def _ids(self, table: pa.Table) -> tuple[list[pa.Array], Bools | None]:
+        return clean_ids(dict(zip(self.log.transaction, table.columns, strict=False)))
 
-def _names(name: str, value: object) -> tuple[str, ...]:
-    """Frames may label their columns with integers."""
-    several = isinstance(value, Iterable) and not isinstance(value, str | bytes)
-    names = [] if value is None else list(value) if several else [value]  # type: ignore[call-overload]
-    for each in names:
-        if isinstance(each, bool) or not isinstance(each, str | int | np.integer):
-            raise InputError(f"{option(name)} takes column names, not {each!r:.60}.")
-    return tuple(dict.fromkeys(map(str, names)))
+    def _batch(self, task: Task) -> _Batch:
+        cells, returns = task(), RowCount()
+        for name, quantities in _with_role(cells.table, "q"):
+            returns = RowCount.of(negative := _negative(quantities), cells.place, name)
+            cells = rows_at(cells, np.flatnonzero(~negative)) if returns.count else cells
+        batch = self._in_runs(cells)
+        return batch._replace(findings=replace(batch.findings, returns=returns))
+
+    def _in_runs(self, cells: Cells) -> _Batch:
+        log, table, n_ids = self.log, cells.table, len(self.log.transaction)
+        own = {f"id:{name}": table.column(at) for at, name in enumerate(log.transaction)}
+        own |= {f"kept:{name}": table.column(n_ids + 1 + at) for at, name in enumerate(log.keep)}
+        columns, place, lengths = {name: contiguous(each) for name, each in own.items()}, cells.place, None
+        starts: Bools | None = changes(list(columns.values()))
+        if starts is not None and 2 * np.count_nonzero(starts) < len(table):
+            rows = np.flatnonzero(starts).astype(np.int32)
+            columns = {name: each.take(arrow_integers(rows)) for name, each in columns.items()}
+            place, lengths = Chosen(place, rows), np.diff(rows, append=np.int32(len(table)))
+        else:
+            starts = None
+        ids, has_id = clean_ids(dict(zip(log.transaction, columns.values(), strict=False)))
+        if has_id is not None:
+            has_id = has_id if lengths is None else has_id.repeat(lengths)
+            batch = self._in_runs(rows_at(cells, np.flatnonzero(has_id)))
+            return batch._replace(
+                findings=replace(batch.findings, without_id=RowCount.of(~has_id, cells.place))
+            )
+        columns |= zip(columns, ids, strict=False)
+        # Unlike a slice, what is taken holds on to no more than itself.
+        filled = {name: each.drop_null() if each.null_count else each for name, each in columns.items()}
+        firsts = {
+            name: decoded(each.take(arrow_integers(np.arange(min(1, len(each))))))
+            for name, each in filled.items()
+        }
+        samples, candidates = {(name, each.type, bool(len(each))): each for name, each in firsts.items()}, {}
+        for name, column in _with_role(table, "c"):
+            hashes, candidates[folded(name)] = hashed(name, column, starts, log.options, cells.untyped)
+            columns[f"context:{folded(name)}"] = arrow_integers(hashes)
+        for _, numbers in _with_role(table, "f"):
+            columns["file"] = numbers[: len(ids[0])]
+        values, amounts, losses = None, Survey(), RowCount()
+        if log.value is not None:
+            values, amounts = _amounts(replace(cells, table=table.select([len(log.named) - 1])), log.options)
+            if log.returns == "drop" and folded(log.value) not in map(
+                folded, self._tested(cells).column_names
+            ):
+                losses = RowCount.of(values < 0, cells.place)
+        text = cells.untyped, cells.sep, cells.decimal
+        findings = Findings(len(table), text, losses=losses, samples=samples, candidates=candidates)
+        return _Batch(columns, table.column(n_ids), values, lengths, place, amounts, findings)
+
+
+def _with_role(table: pa.Table, role: str) -> Iterator[tuple[str, pa.Array]]:
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        roles, _, own = name.partition(":")
+        if roles.startswith(_UNNAMED) and role in roles:
+            yield own, contiguous(column)
+
+
+def _rows_in(path: str) -> int:
+    """Exact for Parquet, judged from its start for plain text, and else -1."""
+    kind = format_of(path)
+    if kind == "parquet":
+        import pyarrow.parquet as pq
+
+        with pa.OSFile(path) as file:
+            return int(pq.read_metadata(file).num_rows)
+    if kind == "workbook" or without_compression(path) != path:
+        return -1
+    with open(path, "rb") as text:
+        start = text.read(1 << 20)
+    return os.path.getsize(path) * start.count(b"\n") // max(len(start), 1)
+
+
+def _negative(quantities: pa.Array) -> Bools:
+    quantities = decoded(quantities)
+    kind = quantities.type
+    if kind == pa.string():
+        negative = pc.binary_length(pc.ascii_trim(quantities, "0123456789., ")).cast(pa.bool_())
+        if negative.true_count:
+            negative = pc.match_substring_regex(quantities, _NEGATIVE)
+    elif pa.types.is_signed_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind):
+        negative = pc.less(quantities.cast(pa.float64(), safe=False), 0)
+    else:
+        return np.zeros(len(quantities), bool)
+    return np.asarray(negative.fill_null(False)) if negative.true_count else np.zeros(len(quantities), bool)
+
+
+def _amounts(cells: Cells, options: ReadOptions) -> tuple[Floats, Survey]:
+    """The one column of `cells` as numbers. A missing amount is 0."""
+    column, name, survey = contiguous(decoded(cells.table[0])), cells.table.column_names[0], Survey()
+    if column.null_count == len(column):
+        return np.zeros(len(column)), survey
+    if column.type == pa.string():
+        values, survey = read_numbers(replace(cells, table=pa.table({name: column})), options)
+    elif pa.types.is_decimal(column.type):  # Arrow's direct cast can miss the nearest float.
+        values = np.asarray(column.cast(pa.string()).cast(pa.float64()))
+    elif pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
+        values = np.asarray(column.cast(pa.float64(), safe=False))
+    else:
+        raise InputError(f"{option('value')} needs a column of numbers, but {name!r} holds {column.type}.")
+    if not (np.abs(values) <= _LARGEST_VALUE).all():
+        values = np.where(np.isnan(values), 0.0, values)
+        if (huge := np.abs(values) > _LARGEST_VALUE).any():
+            raise InputError(
+                f"{cells.place(row := int(huge.argmax()))}: {str(column[row])!r} in the value column "
+                f"{name!r} is not a number that can be added up. Correct it, or leave the row out with "
+                f"{option('where')}."
+            )
+    return values, survey

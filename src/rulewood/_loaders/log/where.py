@@ -1,144 +1,239 @@
-"""Conditions on columns: a `pyarrow.compute` expression, or the command line's `COL OP VALUE`."""
+"""The option `where`: a condition on columns, and leaving out the rows of a log that fail it."""
 
-import operator
 import re
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial, reduce
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rulewood._io import find_column
-from rulewood._io.cells import Cells, Chosen, Place, Task, find_columns, folded, tidy_name
+from rulewood._io.cells import Cells, Chosen, ReadOptions, Task, find_column, find_columns, tidy_name
+from rulewood._io.column_types import ColumnTypes, Survey
 from rulewood._io.expressions import evaluate
+from rulewood._io.numbering import distinct, in_one_type, values_of
 from rulewood._io.reading import run_tasks
-from rulewood._io.typer import Spellings, typed_spellings
-from rulewood._loaders.log.amounts import AmountReader, parse_amounts
-from rulewood._loaders.log.piecewise_types import ColumnTypes, Sample, Samples, join_samples, sample_columns
-from rulewood._runtime.arrays import Bools, contiguous
+from rulewood._loaders.log.context import DATE
+from rulewood._loaders.log.rows import agreed, changes, clean_ids, decoded
+from rulewood._loaders.log.spill import Fetch, Part, Regrouping, Spill, drained
+from rulewood._runtime.arrays import Array, Bools, Codes, arrow_integers, contiguous, raw_values
 from rulewood._runtime.errors import InputError, option, unknown_name, warn
 from rulewood._runtime.job import Job
+from rulewood._transactions.context import days_of, is_time, key_hashes, wall_clock
 
-_OPERATORS = {
-    "=": operator.eq,
-    "==": operator.eq,
-    "!=": operator.ne,
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
+_FUNCTIONS = {
+    "=": "equal",
+    "!=": "not_equal",
+    "<": "less",
+    "<=": "less_equal",
+    ">": "greater",
+    ">=": "greater_equal",
 }
 _COMPARISON = re.compile(
     r"""\s*("[^"]+"|'[^']+'|[^=<>]*?[^=<>!\s])\s*([!<>=]=|[=<>])\s*(?![=<>\s])(.*?)\s*""", re.S
 )
-_NUMBER = re.compile(r"[-+]?\d*\.?\d+")
+_DAY = r"\d{4}-\d\d-\d\d"
+_ARROW_ERRORS = (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError)
+# Ends the name of a column that has another's times as the file wrote them, without their offsets.
+_CLOCK = "\0clock"
 
 
-@dataclass(frozen=True)
-class Expression:
-    """The option `where` in Python."""
+class ColumnTest(NamedTuple):
+    """`COL OP VALUE`, whose value takes the type of its column."""
 
-    expression: pc.Expression
+    column: str
+    sign: str
+    value: str
 
     def __str__(self) -> str:
-        return str(self.expression)
-
-    def columns(self, names: Sequence[str], place: str) -> list[tuple[str, int]]:
-        """The name by which the condition knows each of its columns, and its position among `names`."""
-        # Arrow does not list an expression's fields, but prints each bare between brackets, commas or spaces.
-        text, used = f"({self})", []
-        for name in sorted(filter(None, names), key=len, reverse=True):
-            pattern = re.compile(rf"(?<=[( ]){re.escape(name)}(?=[ ,)])", re.IGNORECASE)
-            used += pattern.findall(text)
-            text = pattern.sub('""', text)
-        used = list(dict.fromkeys(used))
-        try:
-            evaluate(self.expression, pa.table({name: pa.nulls(0) for name in used}))
-        except pa.ArrowException as error:
-            if unknown := re.match(r"No match for FieldRef\.Name\((.*?)\) in ", str(error)):
-                raise unknown_name("column", unknown[1], names, place=place) from None
-        return list(zip(used, find_columns(names, used, place=place), strict=True))
-
-    def bound(self, schema: pa.Schema) -> pc.Expression:
-        return self.expression
+        return " ".join(self).strip()
 
 
 @dataclass(frozen=True)
-class Comparisons:
-    """The flag `--where`: comparisons that must all hold, with values that take their column's type."""
+class Where:
+    """Tests that must all hold: an expression from Python, or the comparisons of the command line."""
 
-    parts: tuple[tuple[str, str, str], ...]
+    tests: tuple[pc.Expression | ColumnTest, ...]
 
     @classmethod
-    def parse(cls, texts: Sequence[str]) -> "Comparisons":
-        parts = []
-        for text in texts:
-            if not (match := _COMPARISON.fullmatch(text)):
-                raise InputError(
-                    f"--where takes 'COL OP VALUE', such as 'quantity > 0', not {text!r}. OP is one of "
-                    "=, !=, <, <=, > and >=. Put quotes around the whole, to hide < and > from the shell."
-                )
-            parts.append((_unquoted(match[1]), match[2], _unquoted(match[3])))
-        return cls(tuple(parts))
-
-    def __str__(self) -> str:
-        return " and ".join(" ".join(part).strip() for part in self.parts)
-
-    def columns(self, names: Sequence[str], place: str) -> list[tuple[str, int]]:
-        positions = find_columns(names, [column for column, _, _ in self.parts], place=place)
-        return [(names[position], position) for position in dict.fromkeys(positions)]
-
-    def bound(self, schema: pa.Schema) -> pc.Expression:
-        """As an expression over columns of these types."""
-        fields = (schema.field(find_column(schema.names, column)) for column, _, _ in self.parts)
-        tests = (
-            _compared(field, sign, value) for field, (_, sign, value) in zip(fields, self.parts, strict=True)
-        )
-        return reduce(operator.and_, tests)
-
-
-Condition = Expression | Comparisons
-
-
-def checked_condition(where: object) -> Condition | None:
-    if isinstance(where, pc.Expression):
+    def of(cls, where: object) -> "Where | None":
+        if where is None or isinstance(where, Where):
+            return where
+        if not isinstance(where, pc.Expression):
+            raise InputError(
+                "where must be a pyarrow.compute expression, such as pc.field('quantity') > 0, not "
+                f"{where!r:.60}."
+            )
         if "FieldPath(" in str(where):
             raise InputError(
                 "where must name its columns. Those of a file with no header are column_1 and so on."
             )
-        return Expression(where)
-    if where is None or isinstance(where, Comparisons):
-        return where
-    raise InputError(
-        f"where must be a pyarrow.compute expression, such as pc.field('quantity') > 0, not {where!r:.60}."
-    )
+        return cls((where,))
+
+    @classmethod
+    def parse(cls, texts: Sequence[str]) -> Self:
+        tests = []
+        for text in texts:
+            if not (match := _COMPARISON.fullmatch(text)):
+                raise InputError(
+                    f'a condition is COL OP VALUE, such as "quantity > 0", not {text!r}. OP is one of =, '
+                    "!=, <, <=, > and >=. Put double quotes around the whole, to hide < and > from the shell."
+                )
+            tests.append(ColumnTest(_unquoted(match[1]), match[2].replace("==", "="), _unquoted(match[3])))
+        return cls(tuple(tests))
+
+    def __str__(self) -> str:
+        return " and ".join(map(str, self.tests))
+
+    def columns(self, names: Sequence[str], place: str) -> list[tuple[str, int]]:
+        """The name by which the condition knows each of its columns, and its position among `names`."""
+        used = list(dict.fromkeys(name for test in self.tests for name in _fields(test, names, place)))
+        return list(zip(used, find_columns(names, used, place=place), strict=True))
+
+    def naming_na(self, names: Sequence[str]) -> list[str]:
+        """Those of these columns in which NA is a value, since it is asked for."""
+        asking = " ".join(str(test) for test in self.tests if re.search(r'"NA"|= NA$', str(test))).casefold()
+        return [name for name in names if name.casefold() in asking]
+
+    def passing(self, kept: pa.Table, place: str) -> Bools:
+        """Which rows of an index's kept columns pass."""
+        tested = self.columns(kept.column_names, place)
+        return self.passes(pa.table({name: kept.column(position) for name, position in tested}), len(kept))
+
+    def passes(self, table: pa.Table, n_rows: int, advice: Mapping[str, str] = {}) -> Bools:
+        """`table` has the condition's columns. A row for which it is null fails.
+
+        `advice` says how to get dates from a column of text that looks like them.
+        """
+        columns = {name: contiguous(decoded(table[name])) for name in table.column_names}
+        passing = np.ones(n_rows, bool)
+        for test in self.tests if n_rows else ():
+            _refuse_ordering_dates(test, columns, advice)
+            try:
+                result = (
+                    _compared(test, columns)
+                    if isinstance(test, ColumnTest)
+                    else _evaluated(test, columns, n_rows)
+                )
+            except _ARROW_ERRORS as error:
+                types = ", ".join(
+                    f"{name!r} holds {cells.type}" for name, cells in columns.items() if _CLOCK not in name
+                )
+                reason = str(error).splitlines()[0]
+                raise InputError(
+                    f"{option('where')}: cannot evaluate {test}, since {types} ({reason})."
+                ) from None
+            if result.type not in (pa.bool_(), pa.null()):
+                raise InputError(
+                    f"{option('where')} must be true or false for each row, but {test} gives {result.type}."
+                )
+            passing &= np.asarray(contiguous(result).cast(pa.bool_()).fill_null(False))
+        return passing
+
+    def warn_none_passes(self) -> None:
+        warn(f"no row passes {option('where')}: {self}.")
 
 
 def _unquoted(text: str) -> str:
     return text[1:-1] if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"" else text
 
 
-def _compared(field: pa.Field, sign: str, value: str) -> pc.Expression:
-    column, kind = pc.field(field.name), getattr(field.type, "value_type", field.type)
-    is_order = sign[0] in "<>"
+def _fields(test: pc.Expression | ColumnTest, names: Sequence[str], place: str) -> list[str]:
+    if isinstance(test, ColumnTest):
+        return [find_column(names, test.column, place=place)]
+    # Arrow does not list an expression's fields, but prints each bare between brackets, commas or spaces.
+    text, used = f"({test})", []
+    for name in sorted(filter(None, names), key=len, reverse=True):
+        pattern = re.compile(rf"(?<=[( ]){re.escape(name)}(?=[ ,)])", re.IGNORECASE)
+        used += pattern.findall(text)
+        text = pattern.sub('""', text)
+    try:
+        evaluate(test, pa.table({name: pa.nulls(0) for name in used}))
+    except pa.ArrowException as error:
+        if unknown := re.match(r"No match for FieldRef\.Name\((.*?)\) in ", str(error)):
+            raise unknown_name("column", unknown[1], names, place=place) from None
+    return used
+
+
+def _refuse_ordering_dates(
+    test: pc.Expression | ColumnTest, columns: Mapping[str, pa.Array], advice: Mapping[str, str]
+) -> None:
+    """As text, only dates that are written as 2024-01-31 are in order."""
+    for name, cells in columns.items():
+        field = re.escape(name)
+        if cells.type == pa.string() and re.search(rf"(?i)(?:^|\(){field} [<>]|[<>]=? {field}\)", str(test)):
+            for cell in cells.drop_null()[:20].to_pylist():
+                if DATE.match(cell) and not re.match(_DAY, cell):
+                    mend = (
+                        advice.get(name)
+                        or f"Say how they are written with {option('date_format')} when the log is read."
+                    )
+                    raise InputError(
+                        f"{option('where')}: {name!r} holds text that looks like dates, such as {cell!r}, "
+                        f"and text is not in the order of time. {mend}"
+                    )
+
+
+def _clock(name: str, columns: Mapping[str, pa.Array]) -> pa.Array:
+    cells = columns.get(name + _CLOCK, columns[name])
+    return wall_clock(cells) if pa.types.is_timestamp(cells.type) else cells
+
+
+def _evaluated(test: pc.Expression, columns: Mapping[str, pa.Array], n_rows: int) -> pa.ChunkedArray:
+    """A time without a zone is on the column's own clock, and a bare date is a whole day of it."""
+    times = [
+        name for name, cells in columns.items() if pa.types.is_timestamp(cells.type) and _CLOCK not in name
+    ]
+    literals = re.findall(rf'(?<!"){_DAY}( [\d:.]+)?(Z)?', str(test))
+    forms: list[dict[str, pa.Array]] = []
+    if times and literals and not any(zone for _, zone in literals):
+        forms.append({name: _clock(name, columns) for name in times})
+        if len(times) == 1 and not any(time for time, _ in literals):
+            forms.insert(0, {times[0]: days_of(forms[0][times[0]])})
+    # A table with no column has no rows, for a constant to fill.
+    table = {**columns} or {"": pa.nulls(n_rows)}
+    for form in forms:
+        with suppress(*_ARROW_ERRORS):  # as where the expression also asks for the hour
+            return evaluate(test, pa.table(table | form))
+    return evaluate(test, pa.table(table))
+
+
+def _compared(test: ColumnTest, columns: Mapping[str, pa.Array]) -> pa.Array:
+    name, value, is_order = (
+        find_column(list(columns), test.column),
+        tidy_name(test.value),
+        test.sign[0] in "<>",
+    )
+    cells = columns[name]
     if not value and not is_order:
-        return column.is_valid() if sign == "!=" else column.is_null()
-    is_text = pa.types.is_string(kind) or pa.types.is_large_string(kind)
-    literal = None if is_text and is_order and _NUMBER.fullmatch(value) else _literal(tidy_name(value), kind)
-    if literal is None:
-        held = "text, which has no order by number" if is_text else kind
-        hint = " Write a date as in 2024-01-31, or 2024-01-31 09:30." if pa.types.is_temporal(kind) else ""
-        raise InputError(
-            f"{option('where')}: cannot compare {value!r} with {field.name!r}, which holds {held}.{hint}"
+        return cells.is_valid() if test.sign == "!=" else cells.is_null()
+    is_text = cells.type in (pa.string(), pa.large_string())
+    if re.fullmatch(_DAY, value) and (is_text or is_time(cells.type)):
+        cells = (
+            pc.replace_substring_regex(cells, f"^({_DAY})[T ].*", r"\1")
+            if is_text
+            else days_of(_clock(name, columns))
         )
-    if pa.types.is_timestamp(kind) and re.fullmatch(r"\d{4}-\d\d-\d\d", value):
-        # A bare date stands for its whole day.
-        return _OPERATORS[sign](column.cast(pa.date32(), safe=False), _literal(value, pa.date32()))
-    return _OPERATORS[sign](column, literal)
+    elif pa.types.is_timestamp(cells.type) and not re.search(r":.*[-+Z]", value):
+        cells = _clock(name, columns)
+    literal = (
+        None
+        if is_text and is_order and re.fullmatch(r"[-+]?\d*\.?\d+", value)
+        else _literal(value, cells.type)
+    )
+    if literal is None:
+        held = "text, which has no order by number" if is_text else cells.type
+        hint = (
+            " Write a date as in 2024-01-31, or 2024-01-31 09:30." if pa.types.is_temporal(cells.type) else ""
+        )
+        raise InputError(
+            f"{option('where')}: cannot compare {value!r} with {name!r}, which holds {held}.{hint}"
+        )
+    return pc.call_function(_FUNCTIONS[test.sign], [cells, literal])
 
 
 def _literal(value: str, kind: pa.DataType) -> Any:
@@ -146,117 +241,167 @@ def _literal(value: str, kind: pa.DataType) -> Any:
     kinds = [pa.string() if pa.types.is_null(kind) else kind]
     if pa.types.is_integer(kind) or pa.types.is_decimal(kind):
         kinds.append(pa.float64())
-    if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
-        kinds.append(pa.timestamp("us"))
+    if is_time(kind):
+        kinds.append(pa.timestamp("us", getattr(kind, "tz", None)))
     for each in kinds:
-        try:
-            literal = pa.scalar(value).cast(each)
-            zone = getattr(kind, "tz", None)
-            return pc.assume_timezone(literal, zone) if zone and each != kind else literal
-        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-            continue
+        with suppress(*_ARROW_ERRORS):
+            return pa.scalar(value).cast(each)
     return None
 
 
-# Puts a table aside, and gives the call that fetches it.
-Store = Callable[[pa.Table], Callable[[], pa.Table]]
-Conversion = Callable[[pa.Table, Place], pa.Table]
+class RowFilter:
+    """Leaves out the rows of a log that fail a condition.
 
-
-def hold_in_memory(table: pa.Table) -> Callable[[], pa.Table]:
-    return lambda: table
-
-
-def filtered_tasks(
-    tasks: Iterator[Task],
-    where: Condition,
-    columns: Callable[[Cells], pa.Table],
-    typing: Callable[[Samples, str | None], Conversion],
-    store: Store,
-    job: Job,
-) -> Iterator[Task]:
-    """Tasks that give only the rows that pass. `columns` picks those of the condition from a batch.
-
-    The last cell of a text column can decide its type, so text waits in the `store` until all is read.
+    Shops' exports fill an order's own columns in its first row only. So a column that has exactly one value
+    in every transaction is filled in before it is tested. That, and the type of a text column, take the whole
+    log to tell, so batches wait in the spill from the first that has text or an empty cell.
     """
 
-    def sampled(task: Task) -> tuple[Cells, Samples]:
+    def __init__(
+        self, where: Where, options: ReadOptions, ids: Sequence[str], tested: Callable[[Cells], pa.Table]
+    ) -> None:
+        """A batch starts with the columns `ids`, and `tested` picks those of the condition."""
+        self._where, self._options, self._ids, self._tested = where, options, ids, tested
+        self._types: ColumnTypes | None = None
+        self._fills: dict[str, tuple[Array, pa.Array]] = {}  # ascending hashes of ids, and their values
+        self.filled, self.unfilled = set[str](), set[str]()  # the columns with empty cells
+        self.n_cut = 0  # transactions that lose some rows by an empty cell, and keep others
+
+    def tasks(self, tasks: Iterator[Task], spill: Spill, job: Job) -> Iterator[Task]:
+        waiting, survey, varying = deque[tuple[Cells, Fetch]](), Survey(), set[str]()
+        passed: list[Callable[[], pa.Table]] = []
+        for cells, own in run_tasks((partial(self._surveyed, task) for task in tasks), job):
+            tested = self._tested(cells)
+            if waiting or own.counts or any(column.null_count for column in tested.columns):
+                survey += own
+                waiting.append((replace(cells, table=None), spill.store(cells.table)))
+                continue
+            # Should a later cell be empty, these rows bear on whether it is filled in.
+            if undecided := set(tested.column_names) - varying:
+                same_id = ~changes(cells.table.columns[: len(self._ids)])
+                varying |= {name for name in undecided if _differs(contiguous(tested[name]), same_id)}
+                passed.append(spill.store(self._by_id(cells)))
+            yield partial(self._passing, cells)
+        self._types = survey.types(literal_na=self._where.naming_na(list(survey.counts)))
+        batches = [partial(_fetched, *each) for each in waiting]
+        blank = set[str]().union(*job.stream(lambda batch: self._blank_columns(batch()), batches))
+        if blank:
+            runs = [*passed, *(lambda batch=batch: self._by_id(batch()) for batch in batches)]
+            self._decide(
+                blank, varying, Regrouping(spill, job).parts(job.stream(lambda fetch: fetch(), runs))
+            )
+            del runs
+        del passed, batches
+        for each in drained(waiting):
+            yield lambda each=each: self._passing(_fetched(*each))  # type: ignore[misc]
+
+    def _surveyed(self, task: Task) -> tuple[Cells, Survey]:
         cells = task()
-        return cells, sample_columns(columns(cells)) if cells.untyped else {}
+        return cells, Survey.of(replace(cells, table=self._tested(cells)), self._options)
 
-    def passing(cells: Cells, fetch: Callable[[], pa.Table], convert: Conversion | None) -> Cells:
-        cells = replace(cells, table=fetch())
-        tested = convert(columns(cells), cells.place) if convert and cells.untyped else columns(cells)
-        rows = np.flatnonzero(passes(where, tested))
-        return replace(cells, table=cells.table.take(rows), place=Chosen(cells.place, rows))
+    def _typed(self, cells: Cells) -> pa.Table:
+        raw = self._tested(cells)
+        table = self._types.convert(raw) if self._types and raw.num_columns else raw
+        for name in raw.column_names:
+            if raw[name].type == pa.string() and getattr(table[name].type, "tz", None):
+                table = table.append_column(
+                    name + _CLOCK, _as_written(contiguous(raw[name]), contiguous(table[name]))
+                )
+        return table
 
-    waiting, samples, sep = deque[partial[Cells]](), Samples(), None
-    for cells, sample in run_tasks((partial(sampled, task) for task in tasks), job):
-        if cells.untyped or waiting:
-            samples, sep = join_samples(samples, sample), cells.sep or sep
-            waiting.append(partial(passing, replace(cells, table=None), store(cells.table)))
-        else:
-            yield partial(passing, cells, hold_in_memory(cells.table), None)
-    convert = typing(samples, sep)
-    while waiting:
-        yield partial(waiting.popleft(), convert)
+    def _blank_columns(self, cells: Cells) -> set[str]:
+        table = self._typed(cells)
+        return {name for name in table.column_names if table[name].null_count}
 
+    def _hashes(self, cells: Cells) -> tuple[Array, Bools | None]:
+        ids, has_id = clean_ids(dict(zip(self._ids, cells.table.columns, strict=False)))
+        return key_hashes(ids), has_id
 
-def typed_for_condition(
-    value: str | None, decimal: str | None, samples: Samples, sep: str | None
-) -> Conversion:
-    """As kept columns are typed, except that a `value` column of amounts such as "$3.00" is numbers."""
-    marks = {
-        name: mark
-        for name, sample in samples.items()
-        if value is not None
-        and folded(name) == folded(value)
-        and (mark := _mark_of_decorated(sample, sep, decimal))
-    }
-    types = ColumnTypes({name: samples[name] for name in samples if name not in marks}, sep, decimal)
+    def _by_id(self, cells: Cells) -> pa.Table:
+        """The hash of the id and then the tested cells, once for adjacent rows that agree."""
+        hashes, has_id = self._hashes(cells)
+        table = self._typed(cells).add_column(0, "\0", arrow_integers(hashes))
+        table = table if has_id is None else table.filter(has_id)
+        return table.take(arrow_integers(np.flatnonzero(changes(table.columns))))
 
-    def convert(table: pa.Table, place: Place) -> pa.Table:
-        for name, mark in marks.items():
-            amounts = parse_amounts(table[name], name, place).by_mark[mark]
-            cells = pa.array(amounts, mask=np.asarray(contiguous(table[name]).is_null()))
-            table = table.set_column(table.column_names.index(name), name, cells)
-        return types.convert(table)
+    def _decide(self, blank: set[str], varying: set[str], parts: list[Part]) -> None:
+        fills: dict[str, list[tuple[Array, pa.Array]]] = {name: [] for name in blank - varying}
+        for hashes, owners, table in map(_by_transaction, parts if fills else ()):
+            for name in list(fills):
+                values, codes = distinct(table[name])
+                chosen, gaps = agreed(owners, codes, len(hashes)), np.unique(owners[codes < 0])
+                fills[name].append((hashes[gaps], values_of(values, chosen[gaps])))
+                if (chosen < 0).any():
+                    del fills[name]
+        for name, found in fills.items():
+            order = np.argsort(hashes := np.concatenate([each for each, _ in found]))
+            self._fills[name] = (
+                hashes[order],
+                contiguous(in_one_type([each for _, each in found])).take(order),
+            )
+        named = {name for name in blank if _CLOCK not in name}
+        self.filled, self.unfilled = named & set(fills), named - set(fills)
+        for hashes, owners, table in map(_by_transaction, parts if self.unfilled else ()):
+            passing = self._passes(self._filled_in(table, hashes[owners]), len(table))
+            empty = np.any([np.asarray(contiguous(table[name]).is_null()) for name in self.unfilled], axis=0)
+            self.n_cut += len(np.intersect1d(owners[passing], owners[empty & ~passing]))
 
-    return convert
+    def _filled_in(self, table: pa.Table, hashes: Array) -> pa.Table:
+        for name, (known, values) in self._fills.items():
+            if len(known) and name in table.column_names and table[name].null_count:
+                at = np.searchsorted(known, hashes).clip(max=len(known) - 1)
+                others = values_of(values, np.where(known[at] == hashes, at, -1).astype(np.int32))
+                both = in_one_type([contiguous(decoded(table[name])), others])
+                cells = pc.coalesce(both[: len(table)], both[len(table) :])
+                table = table.set_column(table.column_names.index(name), name, cells)
+        return table
 
-
-def _mark_of_decorated(sample: Sample, sep: str | None, decimal: str | None) -> str | None:
-    """The decimal mark, if the cells are amounts that would be typed as text."""
-    if typed_spellings([Spellings.of(sample.spellings, sample.rows)], sep, decimal)[0].type != pa.string():
-        return None
-    reader = AmountReader("", decimal)
-    try:
-        reader.values(parse_amounts(pa.chunked_array([sample.spellings]), "", str), sep)
-    except InputError:
-        return None
-    return reader.mark
-
-
-def warn_none_passes(where: Condition) -> None:
-    warn(f"no row passes {option('where')}: {where}.")
-
-
-def passes(where: Condition, table: pa.Table) -> Bools:
-    """A row for which the condition is null fails it."""
-    for position, field in enumerate(table.schema):
-        column = table.column(position)
-        if pa.types.is_dictionary(field.type):
-            table = table.set_column(position, field.name, column.cast(field.type.value_type))
-    if not len(table):
-        return np.zeros(0, bool)
-    try:
-        result = evaluate(where.bound(table.schema), table)
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError) as error:
-        types = ", ".join(f"{field.name!r} holds {field.type}" for field in table.schema)
-        reason = str(error).splitlines()[0]
-        raise InputError(f"{option('where')}: cannot evaluate {where}, since {types} ({reason}).") from None
-    if result.type not in (pa.bool_(), pa.null()):
-        raise InputError(
-            f"{option('where')} must be true or false for each row, but {where} gives {result.type}."
+    def _passes(self, table: pa.Table, n_rows: int) -> Bools:
+        types = self._types.columns if self._types else {}
+        return self._where.passes(
+            table, n_rows, {name: each.unread_dates or "" for name, each in types.items()}
         )
-    return np.asarray(contiguous(result).cast(pa.bool_()).fill_null(False))
+
+    def _passing(self, cells: Cells) -> Cells:
+        table = (
+            self._filled_in(self._typed(cells), self._hashes(cells)[0]) if self._fills else self._typed(cells)
+        )
+        return rows_at(cells, np.flatnonzero(self._passes(table, len(cells.table))))
+
+
+def rows_at(cells: Cells, rows: Array) -> Cells:
+    if len(rows) == len(cells.table):
+        return cells
+    return replace(cells, table=cells.table.take(arrow_integers(rows)), place=Chosen(cells.place, rows))
+
+
+def _fetched(cells: Cells, fetch: Fetch) -> Cells:
+    return replace(cells, table=fetch())
+
+
+def _differs(cells: pa.Array, same_id: Bools) -> bool:
+    """Whether some row surely has another value than the row before it, of the same transaction."""
+    rows = np.flatnonzero(same_id & changes([cells]))[:10].tolist()
+    return any(cells[row].as_py() != cells[row - 1].as_py() for row in rows)
+
+
+def _by_transaction(part: Part) -> tuple[Array, Codes, pa.Table]:
+    """The distinct hashes of ids, each row's position among them, and the tested columns."""
+    tables = list(part())
+    names = [name for name in tables[-1].column_names if all(name in each.column_names for each in tables)]
+    table = pa.table(
+        {name: in_one_type([contiguous(decoded(each[name])) for each in tables]) for name in names}
+    )
+    hashes, owners = distinct(table[0])
+    return raw_values(hashes, np.uint64), owners, table.remove_column(0)
+
+
+def _as_written(texts: pa.Array, times: pa.Array) -> pa.Array:
+    """The typer moves times with an offset to UTC, which may be another day."""
+    endings, codes = distinct(pc.utf8_slice_codeunits(pc.utf8_rtrim_whitespace(texts), -6))
+    matches = (re.search(r"([-+])(\d\d):?(\d\d)?$", each) for each in endings.to_pylist())
+    minutes = [
+        int(f"{each[1]}1") * (60 * int(each[2]) + int(each[3] or 0)) if each else 0 for each in matches
+    ]
+    offsets = np.array([*minutes, 0], "timedelta64[m]").astype(f"timedelta64[{times.type.unit}]")
+    return pc.add(wall_clock(times), pa.array(offsets[codes]))

@@ -32,6 +32,19 @@ def checked_blocks(index: BlockIndex) -> Iterator[CheckedBlock]:
         yield CheckedBlock(index.blocks[position], checksum, values_checksum)
 
 
+def gathered_blocks(blocks: Iterable[CheckedBlock], n_items: int, has_values: bool) -> BlockIndex:
+    checked, item_counts = list(blocks), np.zeros(n_items, np.int64)
+    for each in checked:
+        each.block.add_counts_to(item_counts)
+    return BlockIndex(
+        [each.block for each in checked],
+        np.cumsum([0, *(each.block.size for each in checked)], dtype=np.int64),
+        item_counts,
+        tuple(each.checksum for each in checked),
+        tuple(each.values_checksum for each in checked) if has_values else None,
+    )
+
+
 class Record(NamedTuple):
     """A row of the section `block_table`."""
 

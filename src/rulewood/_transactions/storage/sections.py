@@ -7,25 +7,48 @@ import io
 import mmap
 import os
 import struct
+import sys
+import weakref
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple, Self
+
+import pyarrow as pa
 
 from rulewood._runtime.errors import InputError
 
 # The high byte and the line ends show up a transfer in text mode, as in PNG.
 MAGIC = b"\x89RWI\r\n\x1a\n"
-VERSION = 2
+VERSION = 3
 ALIGNMENT = 64
 
 _HEADER = struct.Struct("<8sIIQ")  # magic, version, number of sections, offset of the directory
 _CHECKSUM = struct.Struct("<I")
 _ENTRY = struct.Struct("<24sQQI4x")
 _RESIDENT_BYTES = 64 << 20
-_FEW_BYTES = 1 << 20
 
 Bytes = bytes | memoryview
+
+
+def is_index(path: str | os.PathLike[str]) -> bool:
+    """Whether the file is, or was before some damage, a saved index. A pipe is left unread."""
+    if not (os.path.isfile(path) and os.access(path, os.R_OK)):
+        return False
+    with open(path, "rb") as file:
+        return file.read(4) == MAGIC[:4]
+
+
+def _open_movably(path: str, flags: int) -> int:
+    """Windows lets an open file be renamed only if each reader has allowed it."""
+    if sys.platform == "win32":
+        import _winapi
+        import msvcrt
+
+        share_all = 7  # FILE_SHARE_READ, FILE_SHARE_WRITE and FILE_SHARE_DELETE
+        handle = _winapi.CreateFile(path, _winapi.GENERIC_READ, share_all, 0, _winapi.OPEN_EXISTING, 0, 0)
+        return msvcrt.open_osfhandle(handle, flags)
+    return os.open(path, flags)
 
 
 class Section(NamedTuple):
@@ -65,8 +88,8 @@ class SectionWriter:
         with self.section(name, checksummed=checksummed) as sink:
             sink.writelines(chunks)
 
-    def finish(self, version: int) -> None:
-        header = _HEADER.pack(MAGIC, version, len(self._entries), self._align())
+    def finish(self) -> None:
+        header = _HEADER.pack(MAGIC, VERSION, len(self._entries), self._align())
         directory = b"".join(self._entries)
         self._file.write(directory)
         self._file.seek(0)
@@ -78,31 +101,47 @@ class SectionWriter:
 
 
 class SectionFile:
-    """A mapped file whose header and directory are checked; sections are checked as they are read."""
+    """A mapped file, or its bytes, whose directory is checked; sections are checked as they are read."""
 
-    def __init__(self, path: str) -> None:
-        self._name = path
-        self.path = os.path.realpath(path)
-        with open(path, "rb") as file:
-            self._opened = os.fstat(file.fileno())
-            if self._opened.st_size < ALIGNMENT:
-                raise self.damaged("it is cut short")
-            self._map = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        self._touched = 0
-        self._checked: set[str] = set()
-        self._sections = self._read_directory()
+    def __init__(self, source: str | bytes, *, hold: bool = True) -> None:
+        """Without `hold`, the file is mapped only while a view of it lives, and else takes no descriptor."""
+        self._touched, self._checked = 0, set[str]()
+        self._mapping: Callable[[], mmap.mmap | None] = lambda: None
+        if isinstance(source, bytes):
+            self.name, self.path, self._size = "the pickle", "", len(source)
+        else:
+            self.name, self.path, self._opened = source, os.path.realpath(source), os.stat(source)
+            self._size = self._opened.st_size
+        if self._size < ALIGNMENT:
+            raise self.damaged("it is cut short")
+        data: Any = source if isinstance(source, bytes) else self._mapped()
+        if isinstance(source, bytes) or (hold and self._size < _RESIDENT_BYTES // 64):
+            # A small file takes no descriptor either. Its copy is aligned, as a mapping is.
+            data, original = memoryview(pa.allocate_buffer(self._size)).cast("B"), data
+            data[:] = original
+        self._held = data if hold else None
+        self._sections = self._read_directory(data)
         # The directory holds every section's checksum, and so stands for the whole file.
-        self.identity: int = _CHECKSUM.unpack_from(self._map, _HEADER.size)[0]
+        self.identity: int = _CHECKSUM.unpack_from(data, _HEADER.size)[0]
+
+    @classmethod
+    def reopened(cls, path: str, identity: int) -> Self:
+        if not is_index(path) or (file := cls(path)).identity != identity:
+            raise InputError(
+                f"{path}: this index is missing or has changed. A large saved index is pickled as its path, "
+                "so the file must stay in place."
+            )
+        return file
 
     def __contains__(self, name: str) -> bool:
         return name in self._sections
 
     @property
     def is_large(self) -> bool:
-        return len(self._map) > _RESIDENT_BYTES
+        return bool(self.path) and self._size > _RESIDENT_BYTES
 
     def damaged(self, fault: str) -> InputError:
-        return InputError(f"{self._name}: this index is damaged ({fault}). Copy it again, or build it anew.")
+        return InputError(f"{self.name}: this index is damaged ({fault}). Copy it again, or build it anew.")
 
     def is_in_place(self) -> bool:
         """Whether the path still leads to this file. A save puts another file there, and leaves this one."""
@@ -115,46 +154,48 @@ class SectionFile:
 
     def read(self, name: str) -> Bytes:
         """A whole section, checked. A small one is copied, so that what is made of it outlives the file."""
-        whole = self.checked_view(name)
-        return whole if len(whole) > _RESIDENT_BYTES else bytes(whole)
-
-    def checked_view(self, name: str) -> memoryview:
         offset, length, expected = self.section(name)
+        whole = self.view(offset, length)
         if name not in self._checked:
-            checksum = 0
-            for chunk in self._chunks(offset, length):
-                checksum = zlib.crc32(chunk, checksum)
+            checksum, step = 0, _RESIDENT_BYTES // 4
+            for start in range(0, length, step):
+                self.will_touch(step)
+                checksum = zlib.crc32(whole[start : start + step], checksum)
             if checksum != expected:
                 raise self.damaged(f"the section {name!r} fails its checksum")
             self._checked.add(name)
-            if length > _FEW_BYTES:
-                self.release()
-        return self.view(offset, length)
+        return whole if len(whole) > _RESIDENT_BYTES else bytes(whole)
 
     def view(self, offset: int, length: int) -> memoryview:
         """Bytes that the caller is about to read, and must check."""
         self.will_touch(length)
-        return memoryview(self._map)[offset : offset + length]
+        return memoryview(self._held or self._mapped())[offset : offset + length]
 
     def will_touch(self, length: int) -> None:
         """Count bytes that are about to be read, so that only so many of them stay resident."""
-        self.check_unchanged()
+        # Reading a mapped file that was overwritten in place could crash the process.
+        now, data = self._status(), self._mapping()
+        rewritten = now is not None and now.st_mtime_ns != self._opened.st_mtime_ns
+        if rewritten or (data is not None and data.size() != self._size):
+            raise self._changed()
         self._touched += length
         if self._touched > _RESIDENT_BYTES and self.is_large:
-            self.release()
             self._touched = length
+            # The pages stay in the system's cache, and a thread that still needs one gets it back from there.
+            if data is not None and hasattr(mmap, "MADV_DONTNEED"):
+                data.madvise(mmap.MADV_DONTNEED)
 
-    def release(self) -> None:
-        """The pages stay in the system's cache, and a thread that still needs one gets it back from there."""
-        if hasattr(mmap, "MADV_DONTNEED"):
-            self._map.madvise(mmap.MADV_DONTNEED)
+    def _mapped(self) -> mmap.mmap:
+        if (data := self._mapping()) is None:
+            with open(self.path, "rb", opener=_open_movably) as file:
+                if not os.path.samestat(os.fstat(file.fileno()), self._opened):
+                    raise self._changed()
+                data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+            self._mapping = weakref.ref(data)
+        return data
 
-    def check_unchanged(self) -> None:
-        """Reading a mapped file that was overwritten in place could crash the process."""
-        now = self._status()
-        rewritten = now is not None and now.st_mtime_ns != self._opened.st_mtime_ns
-        if rewritten or self._map.size() != len(self._map):
-            raise InputError(f"{self._name}: the file has changed since it was opened. Load it again.")
+    def _changed(self) -> InputError:
+        return InputError(f"{self.name}: the file has changed since it was opened. Load it again.")
 
     def _status(self) -> os.stat_result | None:
         try:
@@ -163,26 +204,22 @@ class SectionFile:
             return None
         return now if os.path.samestat(now, self._opened) else None
 
-    def _chunks(self, offset: int, length: int) -> Iterator[memoryview]:
-        step, end = _RESIDENT_BYTES // 4, offset + length
-        return (self.view(start, min(step, end - start)) for start in range(offset, end, step))
-
-    def _read_directory(self) -> dict[str, Section]:
-        magic, version, n_sections, start = _HEADER.unpack_from(self._map)
+    def _read_directory(self, data: Any) -> dict[str, Section]:
+        magic, version, n_sections, start = _HEADER.unpack_from(data)
         if magic != MAGIC:
             raise self.damaged("its first bytes are wrong, as after a transfer in text mode")
         if version > VERSION:
             raise InputError(
-                f"{self._name}: this index has format version {version}, which is newer than this rulewood "
+                f"{self.name}: this index has format version {version}, which is newer than this rulewood "
                 f"reads ({VERSION}). Upgrade rulewood, or build the index anew."
             )
         expected = start + n_sections * _ENTRY.size
-        if expected != len(self._map):
-            kind = "is cut short" if expected > len(self._map) else "runs on past its end"
-            raise self.damaged(f"it {kind}: {len(self._map):,} bytes instead of {expected:,}")
-        directory = memoryview(self._map)[start:]
-        checksum = zlib.crc32(directory, zlib.crc32(self._map[: _HEADER.size]))
-        if version < 1 or (checksum,) != _CHECKSUM.unpack_from(self._map, _HEADER.size):
+        if expected != self._size:
+            kind = "is cut short" if expected > self._size else "runs on past its end"
+            raise self.damaged(f"it {kind}: {self._size:,} bytes instead of {expected:,}")
+        directory = memoryview(data)[start:]
+        checksum = zlib.crc32(directory, zlib.crc32(data[: _HEADER.size]))
+        if version < 1 or (checksum,) != _CHECKSUM.unpack_from(data, _HEADER.size):
             raise self.damaged("its directory fails its checksum")
         entries = _ENTRY.iter_unpack(directory)
         sections = {name.rstrip(b"\0").decode("latin-1"): Section(*rest) for name, *rest in entries}

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from rulewood._runtime.arrays import Bools, contiguous
-from rulewood._transactions.catalogue import NO_CATALOGUE, Catalogue
+from rulewood._transactions.catalogue import FLAGS, NO_CATALOGUE, Catalogue
 from rulewood._transactions.sets import Sets
-from rulewood._transactions.storage.sections import Bytes, SectionFile, SectionWriter
+from rulewood._transactions.storage.sections import SectionFile, SectionWriter
 from rulewood._transactions.vocabulary import Vocabulary, merge_vocabularies
 
 _ROWS_PER_BATCH = 1 << 20
@@ -18,15 +19,27 @@ _ROWS_PER_BATCH = 1 << 20
 _FEW_ROWS = 1 << 15
 
 
-def write_tables(writer: SectionWriter, name: str, tables: Iterable[pa.Table]) -> None:
-    """One Arrow IPC stream of them all, or no section if there are none."""
+def write_tables(writer: SectionWriter, name: str, tables: Iterable[pa.Table]) -> list[str]:
+    """One Arrow IPC stream of them all, or no section if there are none. Returns the columns' names."""
     rest = iter(tables)
     first = next(rest, None)
-    if first is None:
-        return
+    if first is None or not first.num_columns:
+        return []
     with writer.section(name) as sink, pa.ipc.new_stream(sink, first.schema) as stream:
         for table in _small_ones_joined(chain([first], rest)):
-            stream.write_table(table, _ROWS_PER_BATCH)
+            columns = [*map(_without_unused_values, table.columns)]
+            stream.write_table(pa.table(columns, schema=table.schema), _ROWS_PER_BATCH)
+    return list(first.column_names)
+
+
+def _without_unused_values(column: pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    """After a filter, a column of categories still lists those of the rows that are gone."""
+    if not pa.types.is_dictionary(column.type):
+        return column
+    cells = contiguous(column)
+    used = cells.indices.unique().drop_null().sort()
+    indices = pc.index_in(cells.indices, used).cast(cells.type.index_type)
+    return pa.DictionaryArray.from_arrays(indices, cells.dictionary.take(used), ordered=cells.type.ordered)
 
 
 def _small_ones_joined(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
@@ -43,22 +56,13 @@ def _joined(tables: list[pa.Table]) -> pa.Table:
     return tables[0] if len(tables) == 1 else pa.concat_tables(tables).combine_chunks()
 
 
-def read_table_section(file: SectionFile, name: str, n_rows: int, columns: Sequence[str]) -> pa.Table:
-    return pa.concat_tables(_batches(file, name, file.read(name), n_rows, columns))
+def _read_table(file: SectionFile, name: str, n_rows: int, columns: Sequence[str]) -> pa.Table:
+    return pa.concat_tables(stream_table(file, name, n_rows, columns))
 
 
-def stream_table_section(
-    file: SectionFile, name: str, n_rows: int, columns: Sequence[str]
-) -> Iterator[pa.Table]:
-    """As views of the file, of which little stays resident."""
-    yield from _batches(file, name, file.checked_view(name), n_rows, columns)
-    file.release()
-
-
-def _batches(
-    file: SectionFile, name: str, data: Bytes, n_rows: int, columns: Sequence[str]
-) -> Iterator[pa.Table]:
-    """The section's batches, checked, or one empty table."""
+def stream_table(file: SectionFile, name: str, n_rows: int, columns: Sequence[str]) -> Iterator[pa.Table]:
+    """The section's batches, checked, or one empty table. Little of a large one stays resident."""
+    data = file.read(name)
     seen = 0
     try:
         stream = pa.ipc.open_stream(pa.py_buffer(data))
@@ -81,7 +85,7 @@ def _batches(
 
 
 # The columns that the section `item_roles` may have; each is a field of the catalogue.
-_ROLE_TYPES = {"ancestors": pa.large_list(pa.int32()), "absent": pa.bool_(), "later": pa.bool_()}
+_ROLE_TYPES = {"ancestors": pa.large_list(pa.int32()), **dict.fromkeys(FLAGS, pa.bool_())}
 
 
 def describe_catalogue(catalogue: Catalogue) -> dict[str, Any]:
@@ -97,7 +101,7 @@ def describe_catalogue(catalogue: Catalogue) -> dict[str, Any]:
 def write_items(writer: SectionWriter, vocabulary: Vocabulary) -> None:
     write_tables(writer, "items", [pa.table({"item": vocabulary.labels})])
     attributes = vocabulary.catalogue.attributes
-    if attributes is not None and attributes.num_columns:
+    if attributes is not None:
         write_tables(writer, "item_attributes", [attributes])
     if roles := _roles(vocabulary.catalogue):
         write_tables(writer, "item_roles", [pa.table(roles)])
@@ -112,7 +116,7 @@ def _roles(catalogue: Catalogue) -> dict[str, pa.Array]:
 
 def read_items(file: SectionFile, n_items: int, description: object) -> Vocabulary:
     """`description` is what `describe_catalogue` gave, or None."""
-    labels = contiguous(read_table_section(file, "items", n_items, ["item"]).column(0))
+    labels = contiguous(_read_table(file, "items", n_items, ["item"]).column(0))
     sound = labels.type in (pa.int64(), pa.string()) and not labels.null_count
     if not (sound and merge_vocabularies([Vocabulary(labels)]).labels.equals(labels)):
         raise file.damaged("its items are malformed")
@@ -129,7 +133,7 @@ def _catalogue(file: SectionFile, n_items: int, description: object) -> Catalogu
         } if all(isinstance(text, str) for text in [*(names or ()), *role_names, *transforms]):
             attributes = None if names is None else pa.table({})
             if names:
-                attributes = read_table_section(file, "item_attributes", n_items, names)
+                attributes = _read_table(file, "item_attributes", n_items, names)
             roles = _read_roles(file, n_items, role_names) if role_names else {}
             catalogue = Catalogue(attributes, label, transforms=tuple(transforms), **roles)
             if len(set(names or ())) == len(names or ()) and (label is None or _has_labels(catalogue)):
@@ -146,9 +150,7 @@ def _has_labels(catalogue: Catalogue) -> bool:
 
 def _read_roles(file: SectionFile, n_items: int, names: list[str]) -> dict[str, Any]:
     roles: dict[str, Sets | Bools | None] = {}
-    for name, column in zip(
-        names, read_table_section(file, "item_roles", n_items, names).columns, strict=True
-    ):
+    for name, column in zip(names, _read_table(file, "item_roles", n_items, names).columns, strict=True):
         if name not in _ROLE_TYPES or column.type != _ROLE_TYPES[name] or column.null_count:
             roles[name] = None
         else:

@@ -71,11 +71,8 @@ def with_copies(vocabulary: Vocabulary, prefix: str, codes: Codes) -> Catalogue:
     if ancestors is not None and copies.ancestors is not None:
         shifted = Sets(copies.ancestors.offsets, copies.ancestors.codes + np.int32(len(vocabulary)))
         ancestors = Sets.joined([ancestors, shifted])
-    absent, later = (
-        None if marks is None else np.concatenate([marks, copied])
-        for marks, copied in ((old.absent, copies.absent), (old.later, copies.later))
-    )
-    return replace(old, attributes=attributes, ancestors=ancestors, absent=absent, later=later)
+    flags = {name: np.concatenate([own, copies.flags[name]]) for name, own in old.flags.items()}
+    return replace(old, attributes=attributes, ancestors=ancestors, **flags)
 
 
 def marking_added(marks: Bools | None, n_old: int, n_added: int) -> Bools:
@@ -210,7 +207,10 @@ def _catalogue_of(level: _Level, of_members: Catalogue) -> Catalogue:
         for name in attributes.column_names
         if attributes[name].null_count < len(attributes) or name == label or not len(attributes)
     ]
-    return Catalogue(attributes.select(shared), label, transforms=of_members.transforms)
+    targets = of_members.targets
+    if targets is not None:
+        targets = np.isin(np.arange(len(level.vocabulary)), level.parents[targets])
+    return Catalogue(attributes.select(shared), label, transforms=of_members.transforms, targets=targets)
 
 
 def _with_levels(
@@ -241,7 +241,8 @@ def _with_levels(
         above.append(shared)
     ancestors = Sets.of_sizes(np.full(firsts[-1], len(levels)), np.concatenate(above).ravel()).tidied()
     names = pa.concat_arrays([prefixed(f"{level.name}=", level.vocabulary.texts) for level in levels])
-    catalogue = replace(catalogue, attributes=pa.concat_tables(tables), ancestors=ancestors)
+    flags = {name: np.pad(own, (0, len(names))) for name, own in catalogue.flags.items()}
+    catalogue = replace(catalogue, attributes=pa.concat_tables(tables), ancestors=ancestors, **flags)
     vocabulary, codes = extended(vocabulary, names, catalogue)
     old_codes = np.arange(n_old, dtype=np.int32)
     replacements = Sets.singletons(old_codes).union(ancestors.slice(0, n_old)).recoded(codes)

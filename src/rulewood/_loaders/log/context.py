@@ -1,0 +1,183 @@
+"""A log's context: hashing its other columns, and choosing those with one value per transaction."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from rulewood._io.cells import Cells, ReadOptions
+from rulewood._io.column_types import type_columns
+from rulewood._io.numbering import clean_text, distinct, values_of
+from rulewood._kernels.log import rows as kernel
+from rulewood._loaders.log.rows import NONE, SEVERAL, agreed, changes, decoded, first_rows
+from rulewood._runtime.arrays import (
+    Bools,
+    Codes,
+    arrow_integers,
+    contiguous,
+    numpy_codes,
+    raw_values,
+    text_buffers,
+)
+from rulewood._runtime.errors import InputError, diverted, option
+from rulewood._transactions.context import as_hash_column, days_of, is_time, value_hashes
+
+# The date at the start of a cell: 2024-01-31, 31.01.24, 31 Jan 2024 or January 31, 2024.
+DATE = re.compile(
+    r"(?:\d{1,4}[-/.] ?\d\d?[-/.] ?|\d\d?\.?[- ][^\W\d]{3,9}\.?[- ]|[^\W\d]{3,9}\.? \d\d?,? )"
+    r"(?:\d{4}|\d\d?)(?=$|[T ,])"
+)
+# A few dirty rows do not lose the column.
+_MOST_DIRTY = 0.01
+# More than two centuries of days.
+_MOST_DATES = 100_000
+_NO_VALUE = ("?", "\\N", "NA", "<NA>", "N/A", "n/a", "#N/A", "NULL", "null", "NaN", "nan", "NaT")
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A column that may be context. `dates` has a spelling for each hash, if its cells look like dates."""
+
+    name: str
+    dates: Mapping[int, str] = field(default_factory=dict)
+    unusable: bool = False
+
+    def __add__(self, later: "Candidate") -> "Candidate":
+        is_news = len(self.dates) < _MOST_DATES and not later.dates.keys() <= self.dates.keys()
+        dates = {**later.dates, **self.dates} if is_news else self.dates
+        return Candidate(self.name, dates, self.unusable or later.unusable)
+
+
+def hashed(
+    name: str, cells: pa.Array, run_starts: Bools | None, options: ReadOptions, untyped: bool
+) -> tuple[Codes, Candidate]:
+    """The hash of each run's value, or `NONE` or `SEVERAL`. Without `run_starts`, each row is a run."""
+    n_runs = len(cells) if run_starts is None else np.count_nonzero(run_starts)
+    missing = ["", *((_NO_VALUE if untyped else ()) if options.missing is None else options.missing)]
+    try:
+        if run_starts is not None:
+            rows = np.flatnonzero(run_starts | changes([cells]))
+            cells = cells.take(arrow_integers(rows))
+        hashes = _hashes(cells, missing)
+        candidate = Candidate(name, _dates(cells, hashes, options))
+    except (pa.ArrowException, InputError, UnicodeError):  # lists, or text that is damaged
+        return np.full(n_runs, NONE, np.int32), Candidate(name, unusable=True)
+    if run_starts is not None and len(hashes) > n_runs:
+        hashes = agreed(np.cumsum(run_starts[rows], dtype=np.int32) - 1, hashes, n_runs)
+    return hashes, candidate
+
+
+def _hashes(cells: pa.Array, missing: list[str]) -> Codes:
+    if pa.types.is_dictionary(cells.type):
+        if len(cells) < len(cells.dictionary):
+            return _hashes(decoded(cells), missing)
+        return np.append(_hashes(cells.dictionary, missing), np.int32(NONE)).take(numpy_codes(cells.indices))
+    hashes, is_text = value_hashes(cells), cells.type == pa.string()
+    if not is_text and len(missing) == 1:
+        return hashes
+    absent = np.isin(hashes, value_hashes(_texts(missing)))
+    if is_text and not kernel.is_clean(*text_buffers(cells)):
+        spellings, codes = distinct(cells)
+        hashes = np.append(value_hashes(clean_text(spellings)), np.int32(NONE)).take(codes)
+    hashes[absent] = NONE
+    return hashes
+
+
+def _texts(words: list[str]) -> pa.Array:
+    """pyarrow's own conversion would import pandas."""
+    encoded = [word.encode() for word in words]
+    ends = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
+    return pa.StringArray.from_buffers(len(words), pa.py_buffer(ends), pa.py_buffer(b"".join(encoded)))
+
+
+def _dates(cells: pa.Array, hashes: Codes, options: ReadOptions) -> dict[int, str]:
+    """Whether 01/02 is in January can take the whole log to tell, so days stay text until then."""
+    kind = getattr(cells.type, "value_type", cells.type)
+    if kind != pa.string() and not is_time(kind):
+        return {}
+    filled = np.flatnonzero(hashes >= 0)
+    if kind == pa.string():
+        some = cells.take(arrow_integers(filled[:: len(filled) // 8 + 1])).to_pylist()
+        if not any(
+            DATE.match(cell.strip()) or (options.date_format and re.search(r"\d{4}", cell)) for cell in some
+        ):
+            return {}
+    rows = filled[first_rows(distinct(arrow_integers(hashes[filled]))[1])][:_MOST_DATES]
+    spellings = decoded(cells.take(arrow_integers(rows)))
+    spellings = days_of(spellings).cast(pa.string()) if is_time(kind) else spellings
+    return dict(zip(hashes[rows].tolist(), spellings.to_pylist(), strict=True))
+
+
+def clearly_varies(owners: Codes, hashes: Codes) -> bool:
+    """Whether the start of a log shows that a column, such as the price, belongs to single rows."""
+    sizes = np.bincount(owners)
+    n_varying = np.count_nonzero(agreed(owners, hashes, len(sizes)) == SEVERAL)
+    return bool(n_varying >= max(50, np.count_nonzero(sizes > 1) / 4))
+
+
+@dataclass(frozen=True)
+class ContextChoice:
+    """The candidates that count, each with its name and, for a time, the day of each hash."""
+
+    columns: Mapping[str, tuple[str, tuple[Codes, pa.Array] | None]]
+
+    @classmethod
+    def of(
+        cls,
+        candidates: Mapping[str, Candidate],
+        n: int,
+        filled: Counter[str],
+        varying: Counter[str],
+        options: ReadOptions,
+        *,
+        were_named: bool,
+    ) -> "ContextChoice":
+        """Of `n` transactions, so many have one value in each column, and so many several."""
+        columns = {}
+        for key, each in candidates.items():
+            counts = not each.unusable and varying[key] <= _MOST_DIRTY * n
+            if were_named and not counts:
+                fault = (
+                    "plain values"
+                    if each.unusable
+                    else f"one value in {varying[key]:,} of {n:,} transactions"
+                )
+                raise InputError(
+                    f"{option('context')} takes columns with one value per transaction, but {each.name!r} "
+                    f"does not hold {fault}. Leave it out."
+                )
+            if counts and (filled[key] or were_named):
+                columns[key] = each.name, _calendar(each.dates, options)
+        return cls(columns)
+
+    def table(self, hashes: Mapping[str, Codes], n: int) -> pa.Table:
+        """The context of `n` transactions. One with several values in a column has it missing."""
+        columns = {}
+        for key, (name, calendar) in self.columns.items():
+            own = np.maximum(hashes[key], NONE) if key in hashes else np.full(n, NONE, np.int32)
+            if calendar is None:
+                columns[name] = as_hash_column(own)
+                continue
+            (known, days), (found, codes) = calendar, distinct(arrow_integers(own))
+            at = np.searchsorted(known, wanted := raw_values(found, np.int32)).clip(max=len(known) - 1)
+            columns[name] = values_of(days, np.where(known[at] == wanted, at, NONE).astype(np.int32)[codes])
+        return pa.table(columns)
+
+
+def _calendar(dates: Mapping[int, str], options: ReadOptions) -> tuple[Codes, pa.Array] | None:
+    """Ascending hashes and their days. Dates that can be read two ways stay hashes, one for each day."""
+    days = {key: match[0] for key, text in dates.items() if (match := DATE.match(text.strip()))}
+    for spellings in [dates] * bool(options.date_format) + [days]:
+        if 2 * len(spellings) > len(dates) and len(dates) < _MOST_DATES:
+            keys, silent = sorted(spellings), diverted.set([])
+            try:
+                cells = Cells(pa.table({"": _texts([spellings[key] for key in keys])}), str, untyped=True)
+                typed = contiguous(type_columns(cells, options)[0])
+            finally:
+                diverted.reset(silent)
+            if is_time(typed.type):
+                return np.array(keys, np.int32), days_of(typed)
+    return None

@@ -1,0 +1,256 @@
+"""From a log's rows to transactions. In memory all rows are one part; on disk or a cluster there are many.
+
+Each part, which holds every row of its transactions, goes through a `Gathering`. What must be decided for the
+whole log, such as a kept column's type, is then decided from the sum of the parts' `PartFindings`.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from rulewood._io.cells import Cells, Place, Places
+from rulewood._io.column_types import ColumnTypes, Survey, clean_cells
+from rulewood._io.numbering import Numbering, clean_text, distinct, recoded, values_of
+from rulewood._loaders.log.context import ContextChoice
+from rulewood._loaders.log.rows import (
+    NONE,
+    SEVERAL,
+    IdNumbering,
+    agreed,
+    columns_of,
+    entries_of,
+    first_rows,
+    in_types,
+)
+from rulewood._loaders.log.source import Findings, LogSource
+from rulewood._runtime.arrays import Codes, Floats, arrow_integers, contiguous, raw_values
+from rulewood._runtime.errors import InputError, option
+from rulewood._runtime.job import Job
+from rulewood._transactions.context import key_hashes
+from rulewood._transactions.index import BlockIndex
+from rulewood._transactions.sets import Sets
+
+# Of a part's transactions that span files, so many are compared file with file.
+_MOST_COMPARED = 5_000
+# If rows went to files at random, a few transactions have the same rows in two of them by chance.
+_RECURRING_BY_CHANCE = 0.2
+
+
+@dataclass(frozen=True)
+class PartFindings:
+    """What some transactions show of their log."""
+
+    n: int = 0
+    kept: Survey = field(default_factory=Survey)
+    filled: Counter[str] = field(default_factory=Counter)  # by candidate for the context
+    varying: Counter[str] = field(default_factory=Counter)
+    n_spanning: int = 0  # transactions that have several rows in a file, and are in another too
+    n_recurring: int = 0  # those of them that have the same rows in each
+    example: tuple[object, int, int] | None = None  # the id of one, and two of its files
+
+    def __add__(self, later: "PartFindings") -> "PartFindings":
+        sums = {name: each + getattr(later, name) for name, each in vars(self).items() if name != "example"}
+        return PartFindings(**sums, example=self.example or later.example)
+
+
+class Indexed(NamedTuple):
+    tidsets: BlockIndex
+    ids: pa.Array
+    kept: pa.Table  # not yet typed
+    hashes: pa.Table  # of every candidate for the context
+    evidence: PartFindings
+
+
+class Conclusions(NamedTuple):
+    """What finishes the kept columns and the context of each part alike."""
+
+    types: ColumnTypes
+    choice: ContextChoice
+
+    @classmethod
+    def of(
+        cls, log: LogSource, findings: Findings, evidence: PartFindings, files: Sequence[str]
+    ) -> "Conclusions":
+        if evidence.example and evidence.n_recurring > _RECURRING_BY_CHANCE * evidence.n_spanning:
+            transaction, first, second = evidence.example
+            raise InputError(
+                f"{files[first]} and {files[second]} overlap: both hold the whole of transaction "
+                f"{transaction!r}, whose rows would count twice. Export periods that do not overlap. If ids "
+                f"are used again, add a column such as the date to {option('transaction')}."
+            )
+        findings.warn(log)
+        counts = evidence.n, evidence.filled, evidence.varying
+        choice = ContextChoice.of(
+            findings.candidates, *counts, log.options, were_named=log.context is not True
+        )
+        return cls(evidence.kept.types(literal_na=log.where.naming_na(log.keep) if log.where else ()), choice)
+
+    def context(self, hashes: pa.Table, n: int) -> pa.Table:
+        columns = {name: raw_values(contiguous(hashes[name]), np.int32) for name in hashes.column_names}
+        return self.choice.table(columns, n)
+
+
+def index_part(
+    log: LogSource, findings: Findings, tables: Iterable[pa.Table], codes: Codes | None, n_items: int
+) -> Indexed:
+    """On this thread. `codes` has the final code for each of the tables' codes."""
+    gathering, types = Gathering(log), findings.types()
+    for table in tables:
+        gathering.add(in_types(table, types))
+    with Job("", 1, progress=False) as job:
+        return gathering.finish(findings, codes, n_items, job)
+
+
+class Gathering:
+    """Takes the tables of a part one by one, and holds a code for each cell."""
+
+    def __init__(self, log: LogSource) -> None:
+        self._log, self._ids, self._places = log, IdNumbering(log.transaction), Places()
+        self._kept = {name: (Numbering(name), list[Codes]()) for name in log.keep}
+        self._hashes: dict[str, list[tuple[slice, Codes]]] = {}
+        self._files, self._codes, self._values = list[Codes](), list[Codes](), list[Floats]()
+        self._lengths, self._n_runs = list[tuple[slice, Codes]](), 0
+
+    def add(self, rows: pa.Table, place: Place | None = None) -> None:
+        span, self._n_runs = slice(self._n_runs, self._n_runs + len(rows)), self._n_runs + len(rows)
+        self._ids.add(columns_of(rows, "id").values())
+        for name, cells in columns_of(rows, "kept").items():
+            self._kept[name][1].append(self._kept[name][0].add(cells))
+        for name, cells in columns_of(rows, "context").items():
+            self._hashes.setdefault(name, []).append((span, raw_values(contiguous(cells), np.int32)))
+        if "file" in rows.column_names:
+            self._files.append(raw_values(contiguous(rows["file"]), np.int32))
+        codes, values, lengths = entries_of(rows)
+        self._codes.append(codes)
+        self._values += [] if values is None else [values]
+        self._lengths += [] if lengths is None else [(span, lengths)]
+        if place is not None:
+            self._places.add(place, len(rows))
+
+    def finish(self, findings: Findings, final_codes: Codes | None, n_items: int, job: Job) -> Indexed:
+        owners, ids = self._ids.finish(job)
+        n, options = len(ids), self._log.options
+        kept = pa.table(
+            {name: self._kept_column(name, owners, ids, findings.text[0]) for name in self._log.keep}
+        )
+        place = (
+            partial(_line_of, self._places, owners) if self._places.parts else partial(_transaction_at, ids)
+        )
+        survey = Survey.of(Cells(kept, place, *findings.text), options, job) if self._log.keep else Survey()
+
+        def per_transaction(name: str) -> Codes:
+            return agreed(owners, self._per_run(self._hashes[name], NONE), n)
+
+        names = list(self._hashes)
+        hashes = dict(
+            zip(names, job.map(per_transaction, names, cost=5 * len(owners) * len(names)), strict=True)
+        )
+        self._hashes.clear()
+        filled = Counter({name: int(np.count_nonzero(each >= 0)) for name, each in hashes.items()})
+        varying = Counter({name: int(np.count_nonzero(each == SEVERAL)) for name, each in hashes.items()})
+
+        codes, values = (
+            recoded(self._codes, final_codes, job),
+            np.concatenate(self._values) if self._values else None,
+        )
+        self._values.clear()
+        lengths = self._per_run(self._lengths, 1) if self._lengths else None
+        evidence = PartFindings(n, survey, filled, varying) + self._recurring(
+            owners, ids, lengths, codes, values
+        )
+        if lengths is not None and (owners[1:] >= owners[:-1]).all():
+            sizes = lengths if len(owners) == n else np.bincount(owners, lengths, n)
+            index = BlockIndex.from_baskets(
+                Sets.of_sizes(sizes.astype(np.int64), codes), n_items, job, values
+            )
+        else:
+            rows = owners if lengths is None else owners.repeat(lengths)
+            index = BlockIndex.from_entries(rows, codes, n, n_items, job, values)
+        return Indexed(
+            index,
+            ids,
+            kept,
+            pa.table({name: arrow_integers(each) for name, each in hashes.items()}),
+            evidence,
+        )
+
+    def _per_run(self, pieces: list[tuple[slice, Codes]], default: int) -> Codes:
+        whole = np.full(self._n_runs, default, np.int32)
+        for span, piece in pieces:
+            whole[span] = piece
+        return whole
+
+    def _kept_column(self, name: str, owners: Codes, ids: pa.Array, untyped: bool) -> pa.Array:
+        """Exports often fill it in one row of a transaction, so a missing cell is no other value."""
+        numbering, batches = self._kept[name]
+        if (spellings := numbering.values()).type == pa.string():
+            options = self._log.options
+            as_read = untyped or options.missing
+            values, new = distinct(clean_cells(spellings, options) if as_read else clean_text(spellings))
+        else:
+            as_read, (values, new) = False, numbering.settle()
+        spelt = recoded(batches, None)
+        codes = spelt if new is None or len(values) == len(spellings) else recoded([spelt], new)
+        chosen = agreed(owners, codes, len(ids))
+        if (chosen == SEVERAL).any():
+            rows = np.flatnonzero((owners == (owner := int((chosen == SEVERAL).argmax()))) & (codes != NONE))
+            earlier, later = rows[0], rows[(codes[rows] != codes[rows[0]]).argmax()]
+            here, there = (
+                (f"{self._places(later)}: ", f" ({self._places(earlier)})")
+                if self._places.parts
+                else ("", "")
+            )
+            raise InputError(
+                f"{here}the kept column {name!r} varies within transaction {ids[owner].as_py()!r}: it is "
+                f"'{values[codes[later]]}', but was '{values[codes[earlier]]}'{there}. Keep only columns "
+                "with one value per transaction. If ids are used again, add this column to the option "
+                f"{option('transaction')}. Give an amount for each row as {option('value', name)}."
+            )
+        if not as_read:
+            return values_of(values, chosen)
+        # The typer needs cells as they were spelt, those such as NA too.
+        if codes is not spelt:
+            filled = chosen >= 0
+            chosen[filled] = first_rows(new)[chosen[filled]]
+            words = np.flatnonzero((spelt != NONE) & ~filled[owners])
+            chosen[owners[words]] = spelt[words]
+        return values_of(spellings, chosen)
+
+    def _recurring(
+        self, owners: Codes, ids: pa.Array, lengths: Codes | None, codes: Codes, values: Floats | None
+    ) -> PartFindings:
+        """Compares the rows that a transaction has in each of its files, by the sum of their hashes."""
+        if not self._files:
+            return PartFindings()
+        files, n = recoded(self._files, None), len(ids)
+        spanning = np.zeros(n, bool)
+        spanning[np.flatnonzero(agreed(owners, files, n) == SEVERAL)[:_MOST_COMPARED]] = True
+        if not (runs := spanning[owners]).any():
+            return PartFindings()
+        pairs, pair_of = np.unique(owners[runs].astype(np.int64) << 32 | files[runs], return_inverse=True)
+        rows, pair_of = (
+            (runs, pair_of) if lengths is None else (runs.repeat(lengths), pair_of.repeat(lengths[runs]))
+        )
+        entries = [codes[rows], *([] if values is None else [values[rows].view(np.int64)])]
+        sums, owner_of = np.zeros(len(pairs), np.uint64), (pairs >> 32).astype(np.int32)
+        np.add.at(sums, pair_of, key_hashes([*map(arrow_integers, entries)]))
+        several = np.unique(owner_of[np.bincount(pair_of) > 1])
+        recurring = several[agreed(owner_of, (sums >> np.uint64(33)).astype(np.int32), n)[several] >= 0]
+        example = None
+        if len(recurring):
+            first, second, *_ = (pairs[owner_of == recurring[0]] & 0xFFFFFFFF).tolist()
+            example = ids[recurring[0]].as_py(), first, second
+        return PartFindings(n_spanning=len(several), n_recurring=len(recurring), example=example)
+
+
+def _line_of(places: Places, owners: Codes, transaction: int) -> str:
+    return places(int((owners == transaction).argmax()))
+
+
+def _transaction_at(ids: pa.Array, transaction: int) -> str:
+    return f"transaction {ids[transaction].as_py()!r}"
