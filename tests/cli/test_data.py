@@ -86,11 +86,11 @@ def test_transforms_go_with_a_search(command, options):
     assert (outcome.status, outcome.err) == (0, "")
 
 
-def test_the_advice_on_returns_works(command):
+def test_returns_are_left_out_unless_kept(command):
     Path("returns.csv").write_text("order,item,Units Sold\n1,glue,2\n2,glue,-2\n")
     line = "index returns.csv --transaction order --item item -o out.rwi"
-    advice = command(line).err.splitlines()[0].rpartition(" give ")[2].removesuffix(".")
-    assert command(f"{line} {advice}").err == "rulewood: saved 1 transactions of 1 items in out.rwi.\n"
+    assert "It is left out" in command(line).err
+    assert "saved 2 transactions" in command(f"{line} --returns keep").err
 
 
 @pytest.mark.parametrize(

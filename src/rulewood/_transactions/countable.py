@@ -92,6 +92,19 @@ class Countable(ABC):
         """
         return list(self._vocabulary.items)
 
+    @property
+    def item_counts(self) -> Counts:
+        """How many transactions hold each item, in the order of `items`.
+
+        Examples
+        --------
+        >>> import rulewood as rw
+        >>> db = rw.from_baskets([["tea", "jam"], ["tea"]])
+        >>> dict(zip(db.items, db.item_counts.tolist()))
+        {'jam': 1, 'tea': 2}
+        """
+        return self._item_counts.copy()
+
     def _count(self, sets: Sets, job: Job) -> Counts:
         """How many transactions hold each set of codes; a negative code is an item that none holds."""
         return self._reduce(lambda part, local_job: part.index.count(sets, local_job), total, job)
