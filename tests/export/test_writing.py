@@ -170,6 +170,23 @@ def test_a_sheet_has_numbers_and_text_but_no_formula(tmp_path):
     assert [(cell.data_type, cell.hyperlink) for cell in columns["note"]] == [("s", None)] * 4
 
 
+def test_a_sheet_has_number_formats_and_room_for_its_cells(tmp_path):
+    openpyxl = pytest.importorskip("openpyxl")
+    money = {
+        "basket_value": [1.0, 2, 3, 1234567890123.5],
+        "items_value": [1.0] * 4,
+        "consequent_value": [1.0] * 4,
+    }
+    shop_rules(p_adjusted=[1e-9] * 4, note=["", "", "", "x" * 30], **money).write(tmp_path / "r.xlsx")
+    sheet = openpyxl.load_workbook(tmp_path / "r.xlsx").active
+    cells = {column[0].value: column[1] for column in sheet.columns}
+    formats = {"count": "#,##0", "confidence": "0.00%", "lift": "#,##0.00", "basket_value": "#,##0.00"}
+    assert {name: cells[name].number_format for name in formats} == formats
+    assert "E+00" in cells["p_adjusted"].number_format
+    for name, text in (("basket_value", "1,234,567,890,123.50"), ("note", "x" * 30)):
+        assert sheet.column_dimensions[cells[name].column_letter].width > len(text)
+
+
 def test_plain_tables(tmp_path):
     table = pa.table(
         {"antecedent": [["x>1", "a, b"], []], "mean": [1.5, 2.0], "kind": pa.array("uv").dictionary_encode()}

@@ -225,6 +225,15 @@ MAX_CELL_LENGTH = 32_767
 
 _LONGEST_NUMBER = 10**15  # a spreadsheet keeps 15 digits
 _FIRST_DATE = datetime.date(1900, 3, 1)
+# For each kind of number, its format and the characters that this needs besides any thousands.
+_NUMBER_FORMATS = {
+    "count": ("#,##0", 1),
+    "money": ("#,##0.00", 4),
+    "times": ("#,##0.00", 4),
+    "number": ("#,##0.000", 5),
+    "share": ("0.00%", 8),
+    "chance": ("[<0.001]0.0E+00;0.000", 9),
+}
 _OTHER_FORMATS = "Write .csv or .parquet instead"
 
 
@@ -241,7 +250,8 @@ def write_workbook(table: Table, stream: BinaryIO) -> None:
 
     import xlsxwriter
 
-    sample = stored_columns(table[:200])
+    rows = np.arange(0, len(table), len(table) // 1000 + 1)
+    sample = table.take(rows) if isinstance(table, pa.Table) else stored_columns(table[rows])
     if len(table) > MAX_ROWS or sample.num_columns > MAX_COLUMNS:
         raise LimitError(
             f"a sheet holds {MAX_ROWS:,} rows of {MAX_COLUMNS:,} columns, but this table has {len(table):,} "
@@ -265,10 +275,22 @@ def write_workbook(table: Table, stream: BinaryIO) -> None:
 
 
 def _fill(book: Any, table: Table, sample: pa.Table) -> None:
-    sheet = book.add_worksheet(type(table).__name__.lower())
+    sheet = book.add_worksheet("table" if isinstance(table, pa.Table) else f"{table._NOUN}s")
     bold, date = book.add_format({"bold": True}), book.add_format({"num_format": "yyyy-mm-dd"})
+    kinds = _kinds_of_number(table)
     for at, name in enumerate(sample.column_names):
-        sheet.set_column(at, at, min(60, max(10, len(name) + 4, *map(len, short_text(sample[at])))))
+        # A cell with no format of its own takes its column's.
+        code, width = _NUMBER_FORMATS.get(kinds.get(name, ""), ("General", 0))
+        if code == "0.00%" and 0 < np.abs(table[name][table[name] != 0]).min(initial=1) < 0.001:
+            code, width = "0.0000%", 10
+        if "#,##" in code:  # a number that is too wide shows as ####
+            values = np.abs(np.asarray(table[name], np.float64))
+            width += len(f"{values[np.isfinite(values)].max(initial=0):,.0f}")
+        elif not width:
+            width = max([12 * is_number(sample[at].type), *map(len, short_text(sample[at]))])
+        sheet.set_column(
+            at, at, min(80, max(width, len(name) + 2) + 2), book.add_format({"num_format": code})
+        )
         _write_text(sheet, 0, at, name, bold)
     sheet.freeze_panes(1, 0)
     sheet.autofilter(0, 0, len(table), sample.num_columns - 1)
@@ -288,6 +310,16 @@ def _fill(book: Any, table: Table, sample: pa.Table) -> None:
                 sheet.write_datetime(row, at, cell, date)
             elif cell is not None:
                 _write_text(sheet, row, at, str(cell))
+
+
+def _kinds_of_number(table: Table) -> dict[str, str]:
+    """As the report shows each column."""
+    from rulewood._results.report.headings import headings
+    from rulewood._results.report.subject import Subject
+
+    if isinstance(table, pa.Table):
+        return {}
+    return {name: heading.format for name, heading in headings(Subject(table[:0]), table.columns).items()}
 
 
 def _cells(column: pa.ChunkedArray) -> list[Any]:

@@ -1,5 +1,6 @@
-"""Pictures of measures: rules as points, and items as bars."""
+"""Pictures of measures: rules as points, items as bars, and segments as intervals."""
 
+import textwrap
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,8 +9,10 @@ import pyarrow.compute as pc
 from rulewood._results.base import PatternTable
 from rulewood._results.display import caption
 from rulewood._results.notation import exact_text, is_number, spelled_items, spelled_sets
-from rulewood._results.tables import Itemsets, Rules
+from rulewood._results.report.headings import outcome
+from rulewood._results.tables import Itemsets, Rules, SegmentTable
 from rulewood._runtime.arrays import Counts, Floats
+from rulewood._runtime.errors import InputError
 from rulewood._runtime.validation import check_integer
 from rulewood._transactions.countable import Countable, check_countable
 from rulewood.plot import _canvas as canvas
@@ -27,7 +30,7 @@ _BESIDE: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1.01, 1), "fr
 
 
 def scatter(
-    rules: Rules | Itemsets,
+    rules: Rules | Itemsets | SegmentTable,
     *,
     x: str = "support",
     y: str = "confidence",
@@ -42,8 +45,8 @@ def scatter(
 
     Parameters
     ----------
-    rules : Rules or Itemsets
-        Itemsets need a `y` that they have.
+    rules : Rules, Itemsets or Segments
+        Itemsets need a `y` that they have. For segments, support is `share` and confidence is `mean`.
     x, y : str
         Measures or numeric columns.
     color : str, optional
@@ -63,7 +66,9 @@ def scatter(
     >>> db = rw.from_baskets([["tea", "jam"], ["tea", "oat"], ["tea"]])
     >>> rw.plot.scatter(rw.mine_rules(db, min_count=1)).figure.savefig("picture.png")
     """
-    table: PatternTable = rules if isinstance(rules, Itemsets) else canvas.check_rules(rules)
+    table: PatternTable = rules if isinstance(rules, PatternTable) else canvas.check_rules(rules)
+    if isinstance(table, SegmentTable):
+        x, y = ({"support": "share", "confidence": "mean"}.get(name, name) for name in (x, y))
     xs, ys = canvas.numbers(table, x), canvas.numbers(table, y)
     tones, legend = _colouring(table, color)
     ax = canvas.axes(ax, 7.5, 5)
@@ -211,4 +216,56 @@ def item_frequency(db: Countable, *, top: int = 20, ax: "Axes | None" = None) ->
     ax.set(xlabel="support", ylim=(len(codes) - 0.3, -0.7), xmargin=0.1)
     ax.spines[["top", "right"]].set_visible(False)
     canvas.title(ax, canvas.share_shown(len(codes), len(db._vocabulary), "items", "the most frequent"))
+    return ax
+
+
+def segments(found: SegmentTable, *, top: int = 20, ax: "Axes | None" = None) -> "Axes":
+    """Draw each segment's mean with its interval, against the mean of all rows.
+
+    Parameters
+    ----------
+    found : Segments
+        The segments.
+    top : int
+        How many to draw, from the first.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default, a new figure of the size that the labels need.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
+
+    Examples
+    --------
+    >>> import rulewood as rw
+    >>> trips = {"km": list(range(400)), "late": [km >= 300 or km % 10 == 0 for km in range(400)]}
+    >>> rw.plot.segments(rw.segments(trips, "late")).figure.savefig("picture.png")
+    """
+    if not isinstance(found, SegmentTable):
+        raise InputError(f"expected Segments, as segments gives, not {type(found).__name__}.")
+    shown, settings = found[: check_integer("top", top, least=1)], found._patterns.origin.settings
+    names = [textwrap.wrap(canvas.label(text, 150), 50) for text in shown["conditions"]]
+    ax = canvas.axes(ax, 9, 1.6 + len(shown) * (0.2 + 0.16 * max(map(len, names), default=1)))
+    places, means, overall = np.arange(len(shown)), shown["mean"], shown["overall_mean"]
+    colours = np.where(means >= overall, canvas.PALETTE[0], canvas.PALETTE[5]).tolist()
+    ax.hlines(places, shown["mean_low"], shown["mean_high"], colors=colours, linewidth=4, alpha=0.4)
+    ax.scatter(means, places, c=colours, zorder=3)
+    for mean in np.unique(overall):
+        ax.axvline(mean, color="#545b6b", linestyle="--", linewidth=1)
+    style = {"fontsize": canvas.FONT_SIZE, **canvas.AS_TYPED}
+    ax.set_yticks(places, ["\n".join(lines) for lines in names], **style)
+    sizes = ax.secondary_yaxis("right")
+    sizes.set_yticks(places, [f"{count:,} rows" for count in shown["count"]], **style)
+    sizes.tick_params(length=0)
+    sizes.spines[:].set_visible(False)
+    is_rate = settings.get("positive") is not None
+    if is_rate:
+        ax.xaxis.set_major_formatter(canvas.library("ticker").PercentFormatter(1))
+    measured = f"{'rate' if is_rate else 'mean'} of {canvas.label(outcome(settings))}"
+    ax.set_xlabel(f"{measured} (dashed: all rows)", **canvas.AS_TYPED)
+    ax.set_ylim(max(len(shown), 1) - 0.4, -0.6)
+    ax.grid(axis="x", color="#e4e6ec")
+    ax.spines[["top", "right"]].set_visible(False)
+    canvas.title(ax, canvas.share_shown(len(shown), len(found), "segments", "the first"))
     return ax

@@ -102,6 +102,17 @@ class Browser:
         x, y = round(x - target.size["width"] / 2), round(y - target.size["height"] / 2)
         ActionChains(self.driver, duration=0).move_to_element_with_offset(target, x, y).click().perform()
 
+    def double_click(self, selector):
+        from selenium.webdriver import ActionChains
+
+        ActionChains(self.driver, duration=0).double_click(self.find(selector)).perform()
+
+    def box(self, selector):
+        """Where the element is in the window."""
+        return self.run(
+            "return document.querySelector(arguments[0]).getBoundingClientRect().toJSON()", selector
+        )
+
     def choose(self, selector, value):
         from selenium.webdriver.support.select import Select
 
@@ -142,10 +153,12 @@ class Browser:
 
         def arrived():
             unfinished = [*self.folder.glob("*.part"), *self.folder.glob("*.crdownload")]
-            return not unfinished and [path for path in self.folder.glob("*s.csv") if path.stat().st_size]
+            return not unfinished and [path for path in self.folder.glob("*.csv") if path.stat().st_size]
 
         (path,) = self.wait(arrived)
-        return path.rename(self.folder / f"download{next(self._numbers)}.csv")
+        self.downloaded_as = path.name
+        (folder := self.folder / "downloads").mkdir(exist_ok=True)
+        return path.rename(folder / f"{next(self._numbers)}.csv")
 
     def downloaded_rows(self):
         return list(csv.DictReader(io.StringIO(self.download().read_bytes().decode("utf-8-sig"), newline="")))

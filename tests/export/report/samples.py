@@ -42,6 +42,26 @@ def by_store():
     return rw.assess(shop(), mined()[:750], group_by="store")
 
 
+@cache
+def chain(odd_store=None):
+    """300 rules in 40 stores of 30 to 420 baskets. They are alike, but in `odd_store` tea brings jam."""
+    rng = np.random.default_rng(0)
+    stores = np.repeat(np.arange(1, 41), np.arange(30, 430, 10))
+    held = rng.random((len(stores), len(PRODUCTS))) < rng.uniform(0.02, 0.3, (len(stores), 1))
+    held[:, 6] |= held[:, 5] & (rng.random(len(stores)) < 0.5)
+    held[:, 8] |= held[:, 7] & (stores == odd_store)
+    db = rw.from_baskets([np.array(PRODUCTS)[row].tolist() for row in held])
+    db = db.with_columns(store=[f"Store {number}" for number in stores])
+    return rw.assess(db, rw.mine_rules(db, min_count=5, max_size=3).sort("count")[:300], group_by="store")
+
+
+def unchanged():
+    """Small counts move a lot, but none by more than chance: a => b goes from 11 of 20 to 8 of 8."""
+    before = [["a", "b"]] * 11 + [["a"]] * 9 + [["c", "d"]] * 3 + [["e", "f"]] * 300 + [["e"]] * 100
+    after = [["a", "b"]] * 8 + [["c"]] * 2 + [["c", "d"], *[["e", "f"]] * 306, *[["e"]] * 94]
+    return rw.compare(rw.from_baskets(before), rw.from_baskets(after), ["c => d", "a => b", "e => f"])
+
+
 def with_catalogue(table, labels=None, **flags):
     """`labels` maps ids to labels, and each flag, `absent` or `later`, lists the ids that have it."""
     vocabulary = table._patterns.vocabulary

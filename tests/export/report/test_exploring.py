@@ -11,11 +11,13 @@ from rulewood._results.report import page as report
 from tests.export.report.samples import (
     assert_rows,
     by_store,
+    chain,
     compared,
     count_line,
     holds,
     mined,
     shop,
+    unchanged,
     with_catalogue,
 )
 from tests.results.tables import random_rules, rules_on, shop_rules
@@ -76,7 +78,9 @@ def test_items_are_whole_and_every_condition_holds(browser):
     either = holds(rules, "antecedent", "salt + pepper") | holds(rules, "consequent", "salt + pepper")
     assert page.go("item=salt%20+%20pepper").status == count_line(either)
     page.go(urlencode({"item": "salt + pepper", "consequent": "crème fraîche"}))
-    assert_rows(page, rules[either & holds(rules, "consequent", "crème fraîche")].sort("lift"))
+    found = rules[either & holds(rules, "consequent", "crème fraîche")].sort("lift")
+    is_exact = np.array([len(items) == 1 for items in found["antecedent"]])
+    assert_rows(page, found[np.argsort(~is_exact, kind="stable")])
 
     assert page.go("item=creme").status == count_line(np.zeros(len(rules)))
     assert page.text("#problems") == "No item in this report is called “creme”. Did you mean “crème fraîche”?"
@@ -111,8 +115,62 @@ def test_a_typed_percentage_is_exact(browser):
     page.choose("#add-range", "antecedent_count")
     page.type("[name=max_antecedent_count]", "5")
     assert page.cells("antecedent_count") == ["5"]
-    page.type("[name=min_count]", "many")
-    assert page.find("[name=min_count]").get_attribute("aria-invalid") == "true"
+
+
+def test_a_bound_shows_its_unit_and_says_what_it_made_of_the_text(browser):
+    page, box = browser.open(mined()), "[name=min_confidence]"
+
+    def typed(text):
+        page.type(box, Keys.BACKSPACE * 6 + text)
+        return page.view, "".join(page.texts(".hint"))
+
+    assert typed("0.6") == ("min_confidence=0.006", "That is 0.6%. For 60%, type 60.")
+    assert page.text(f"{box} + .unit") == "%"
+    assert typed(">60") == ("min_confidence=0.6", "")
+    view, hint = typed("60x")
+    assert (view, page.find(box).get_attribute("aria-invalid")) == ("min_confidence=0.6", "true")
+    assert hint.startswith("“60x” was not applied")
+    assert "at most" in typed("<60")[1]
+
+
+def test_a_word_never_stays_in_a_box(browser):
+    rules = mined()
+    page = browser.open(rules)
+    page.type("#consequent-picker", "butte" + Keys.TAB)
+    assert page.view == "consequent=butter"
+    page.type("#antecedent-picker", "tea")
+    with_both = rules.containing(antecedent="tea", consequent="butter")
+    assert page.texts("[role=option] .note") == [f"{len(with_both)} rules"]
+    page.click("h1")
+    page.type("#item-picker", "no such" + Keys.TAB)
+    assert page.status == f"{len(with_both)} of {len(rules):,} rules"
+    assert [page.find(f"#{key}-picker").get_property("value") for key in ("item", *rules._SIDES)] == [""] * 3
+    page.go("item=ham&item=tea&item=jam").double_click("#conditions button")
+    assert page.view == "item=tea&item=jam"
+
+
+def test_a_dot_is_named_where_it_is_and_the_chart_stays(browser):
+    rules = rules_on(["ab"] * 5 + ["cd"] * 9 + ["c"] * 9, [("a", "b")] + [("c", "d")] * 60)
+    page = browser.open(rules)
+    page.run("document.querySelector('canvas').scrollIntoView({block: 'center'})")
+    chart = page.box("canvas")
+    page.click_at("canvas", 62, 10)
+    assert (page.status, page.box("canvas")) == ("1 of 61 rules", chart)
+    assert page.text("#pointed") == "a → b Baskets: 5, How often: 100%"
+    assert chart["top"] < page.box("#pointed > div")["top"] < chart["top"] + 40
+
+
+def test_the_keyboard_reaches_the_chart_and_leaves_no_list_open(browser):
+    page = browser.open(rules_on(["ab"] * 5 + ["cd"] * 9 + ["c"] * 9, [("a", "b"), ("c", "d")]))
+    page.type("#download", Keys.TAB)
+    page.press(Keys.RIGHT, Keys.RIGHT)
+    assert page.text("#pointed").startswith("c → d")
+    page.press(Keys.ENTER)
+    assert page.cells("antecedent") == [["c"]]
+    page.type("#chooser summary", Keys.ENTER)
+    assert page.texts("#columns label")
+    page.press(Keys.TAB * 15)
+    assert not page.texts("#columns label")
 
 
 def test_undefined_values_are_last_and_meet_no_bound(browser):
@@ -194,6 +252,7 @@ def test_a_comparison(browser):
     changed = np.isin(table["verdict"], ["weaker", "stronger"])
     largest = table[changed][np.argsort(-abs(change[changed]), kind="stable")]
     assert len(largest) > 50
+    assert page.text(".conclusion").startswith(f"{len(largest)} of {len(table):,} rules changed")
     assert_rows(page, largest)
     before, after = largest["confidence_before"][0], largest["confidence"][0]
     assert page.cells("confidence_change")[0] == f"{100 * (after - before):+.1f} pts"
@@ -204,6 +263,17 @@ def test_a_comparison(browser):
     page.choose("[name=is_verdict]", "stronger")
     assert page.status == count_line(stronger)
     assert set(page.cells("verdict")) == {"stronger"}
+    page = browser.open(unchanged())
+    assert page.cells("antecedent") == [["e"], ["a"], ["c"]]
+    assert "held" not in page.cells("verdict")
+
+
+def test_one_rule_by_store_comes_first_with_its_stores_in_order(browser):
+    page = browser.open(chain(odd_store=17), "antecedent=tea&consequent=jam")
+    assert (page.cells("antecedent")[0], page.cells("consequent")[0]) == (["tea"], ["jam"])
+    stores = [f"Store {number}" for number in range(1, 41)]
+    assert page.cells("store")[:40] == page.texts("[name=is_store] option")[1:] == stores
+    assert page.cells("standing")[:40] == [""] * 16 + ["higher"] + [""] * 23
 
 
 def test_the_groups_of_a_rule_stay_together(browser):
@@ -256,13 +326,14 @@ def test_itemsets(browser):
 def test_labels_show_and_a_filter_names_either(browser):
     added = {"expected_count": [1.0] * 3, "adjusted_lift": [3.0, 2.0, 1.0], "adjusted_leverage": [0.0] * 3}
     added |= {"basket_value": [9e3] * 3, "items_value": [1234.5, 8.0, 0.0], "consequent_value": [1.0] * 3}
+    added |= {"adjusted_lift_low": [0.5] * 3, "adjusted_lift_high": [4.0] * 3}
     rules = rules_on([[1, 2, 3, 4]], [(1, 3), (2, 3), (4, 1)], **added)
     page = browser.open(with_catalogue(rules, {1: "Tea", 2: "Tea", 3: "Jam, red"}))
     assert page.cells("antecedent") == [["Tea (1)"], ["Tea (2)"], ["4"]]
     page.click("#chooser summary")
     page.click("#ids")
     assert page.cells("consequent")[0] == ["Jam, red 3"]
-    assert page.cells("adjusted_lift") == ["3.00×", "2.00×", "1.00×"]
+    assert page.cells("adjusted_lift") == [f"{lift}.00×0.50 to 4.00" for lift in (3, 2, 1)]
     assert page.cells("items_value") == ["1,234.50", "8.00", "0.00"]
     assert page.go("antecedent=Tea").status == "2 of 3 rules"
     assert page.go("antecedent=2").status == "1 of 3 rules"

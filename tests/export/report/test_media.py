@@ -1,5 +1,6 @@
 """The report on a phone, on paper, without scripts and as CSV; and the user's text in all of them."""
 
+import csv
 import datetime
 import re
 from collections import Counter
@@ -11,8 +12,8 @@ import pytest
 
 import rulewood as rw
 from rulewood._results.tables import Rules
-from tests.export.report.browser import PHONE
-from tests.export.report.samples import by_store, compared, mined
+from tests.export.report.browser import DESKTOP, PHONE
+from tests.export.report.samples import by_store, chain, compared, mined
 from tests.results.tables import AWKWARD, assert_same, awkward_rules, rules_on, shop_rules
 
 pytestmark = pytest.mark.slow
@@ -35,6 +36,39 @@ def test_the_download_is_the_filtered_table(browser):
     rows = page.downloaded_rows()
     for name in rules.columns[2:]:
         assert [float(row[name]) for row in rows] == expected[name].tolist()
+
+
+def test_the_download_is_named_after_the_report_and_suits_decimal_commas(browser):
+    rules = shop_rules(margin=[0.25, 1e-9, None, -3.5], price=[Decimal("2.50")] * 4).sort("count")
+    page = browser.open(rules, title="Spring: 1/2")
+    page.choose("#decimal", ",")
+    path = page.download()
+    assert page.downloaded_as == "Spring  1 2.csv"
+    header, first, *_ = csv.reader(path.read_text(encoding="utf-8-sig").splitlines(), delimiter=";")
+    assert [first[header.index(name)] for name in ("support", "margin", "price")] == ["0,375", "0,25", "2,50"]
+    again = rw.read_rules(path)
+    assert again.to_arrow()["margin"].equals(rules.to_arrow()["margin"])
+    assert again["count"].tolist() == rules["count"].tolist()
+    browser.open(rules).download()
+    assert page.downloaded_as == f"{page.path.stem}.csv"
+
+
+@pytest.mark.parametrize("size", [DESKTOP, PHONE])
+def test_a_rules_name_stays_in_view_among_its_stores(browser, size):
+    page = browser.open(chain(), size=size)
+    page.run("document.querySelector('tbody').rows[25].scrollIntoView()")
+    assert page.box("tbody")["top"] < -500
+    assert 0 <= page.box("tbody .item")["top"] < 120
+
+
+def test_paper_starts_at_the_rows_on_screen(browser):
+    rules = mined().sort("count")[:130]
+    page = browser.open(rules)
+    page.click("#next")
+    page.click("#next")
+    text = "".join(page.printed_pages())
+    assert "Rows 101–130 of 130 are printed" in " ".join(text.split())
+    assert re.findall(r"(\d+) +[\d.]+% +[\d.]+% +[\d.]+×", text) == list(map(str, rules["count"][100:]))
 
 
 def test_counts_whose_products_are_not_exact_in_a_double(browser):
@@ -109,8 +143,9 @@ def test_on_a_phone_a_rule_and_its_numbers_are_on_screen_together(browser):
         page = browser.open(table, view, size=PHONE)
         page.click("#more-filters summary")
         assert page.run(OUTSIDE_THE_WINDOW) == []
+        cells = page.texts("tbody:first-of-type :is(tr:first-child, .name + tr) td")
         n_columns = page.run("return document.querySelectorAll('th').length")
-        assert len(page.texts("tbody:first-of-type tr:first-child td")) == n_columns
+        assert len(cells) == n_columns - ("store" in table.columns)  # most groups have no standing to show
         assert page.find("tbody").size["height"] < PHONE[1]
 
 
@@ -123,7 +158,7 @@ def test_on_paper(browser):
         f"{len(expected)} of {len(rules):,} rules",
         "Also had: ham",
         "at least 50%",
-        "Sorted by Baskets",
+        "Sorted by “Baskets”",
     ):
         assert words in " ".join(first.split())
     lines = re.findall(r"(\d+) +[\d.]+% +([\d.]+%) +([\d.]+)×", "".join(pages))
@@ -149,6 +184,6 @@ def test_without_scripts_the_summary_and_the_leading_rules_show(browser):
     page = browser.open(rules, scripts=False, title="Spring")
     text = page.find("body").text
     assert text.split()[:3] == ["Spring", f"{len(rules):,}", "rules"]
-    assert re.findall(r"\((\d+) baskets\)", text) == [str(count) for count in rules["count"][:20]]
+    assert re.findall(r"(\d+) of \d+ baskets", text) == [str(count) for count in rules["count"][:20]]
     assert "with scripts on" in text
     assert "Download CSV" not in text

@@ -77,7 +77,7 @@ class Parsed:
         vocabulary = patterns.vocabulary
         if self.has_integer_items:
             vocabulary = vocabulary.typed_like(Vocabulary(pa.array([], pa.int64())))
-        if db is None:
+        if db is None and "n" in self.measured.table.column_names:
             labels = _item_labels(vocabulary, sides, self.labels) if self.labels else None
             vocabulary = described(vocabulary, labels, self.header.marks(vocabulary))
         return replace(patterns, vocabulary=vocabulary, **self.rest)

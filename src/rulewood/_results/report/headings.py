@@ -33,8 +33,30 @@ _SETTINGS = {
     "within": "Items share their {}",
     "weight": "Baskets weighted by {}",
     "kind": "Kind of itemset: {}",
+    "max_per_item": "At most {} for the same item",
+    "context": "Checked against {}",
+    "tolerance": "A large loss is more than {}",
+    "measure": "Compared by {}",
+    "max_conditions": "At most {} conditions",
+    "max_overlap": "Overlapping by at most {}",
+    "features": "Conditions on {}",
 }
-_SHARES = ("min_support", "min_confidence", "alpha")
+_SHARES = ("min_support", "min_confidence", "alpha", "tolerance", "max_overlap")
+_CHOICES = {
+    ("direction", "negative"): "Items that meet less often than expected",
+    ("direction", "higher"): "Higher than usual",
+    ("direction", "lower"): "Lower than usual",
+    ("direction", "both"): "Higher or lower than usual",
+    ("alternative", "less"): "Tested for avoidance",
+    ("explained", "drop"): "Without rules that something else explains",
+    ("explained", "keep"): "With rules that something else explains",
+}
+_MEASURED_BY = {
+    "leverage": "baskets beyond chance",
+    "value": "value beyond chance",
+    "lift": "times the usual rate",
+}
+_MEASURED_BY |= {"confidence": "how often they hold", "adjusted_lift": "times the usual rate, adjusted"}
 
 
 def counted(number: int, noun: str) -> str:
@@ -66,6 +88,18 @@ def rounded(value: float, digits: int = 2) -> str:
     return text.rstrip("0").rstrip(".") if decimals else text
 
 
+def times(ratio: float) -> str:
+    """As HTML."""
+    text = rounded(ratio, 3 if 0.95 <= ratio < 1.05 else 2)
+    return "about" if text == "1" else f"<strong>{text} times</strong>"
+
+
+def outcome(settings: Mapping[str, Any]) -> str:
+    """`late = yes` for a rate, `amount` for a mean."""
+    target, positive = settings.get("target") or "the target", settings.get("positive")
+    return str(target) if positive is None else f"{target} = {positive}"
+
+
 def allowances(settings: Mapping[str, Any]) -> str:
     """What the adjusted measures allow for, or nothing if that is not known."""
     adjust = settings.get("adjust") or []
@@ -84,10 +118,10 @@ def described_settings(settings: Mapping[str, Any]) -> list[tuple[str, str]]:
 
 
 def _described(name: str, value: Any) -> str:
-    if (name, value) == ("direction", "negative"):
-        return "Items that meet less often than expected"
-    if (name, value) == ("alternative", "less"):
-        return "Tested for avoidance"
+    if isinstance(value, str) and (name, value) in _CHOICES:
+        return _CHOICES[name, value]
+    if name in ("rank_by", "measure"):
+        value = _MEASURED_BY.get(value, value)
     if name in ("adjust", "test_adjust"):
         text = allowances({"adjust": value})
     elif name in _SHARES and isinstance(value, int | float):
@@ -102,8 +136,9 @@ def _described(name: str, value: Any) -> str:
     return _SETTINGS[name].format(text) if name in _SETTINGS else f"{name.replace('_', ' ')}: {text}"
 
 
-CHANGE = "confidence_change"
-
+# A verdict as the page words it. "Held" would be odd of a rule that went from 55% to 100% on a few baskets.
+VERDICTS = {"weaker": "weaker", "stronger": "stronger", "held": "no large loss"}
+VERDICTS |= {"inconclusive": "inconclusive", "no_evidence": "no evidence"}
 _MOST_FIRST_COLUMNS = 7
 _MOST_FIRST_USER_COLUMNS = 3
 
@@ -170,12 +205,27 @@ _COMPUTED = {
     "permutation_p_value": ("Matched by shuffling", "chance",
         "How often shuffled data, with the same basket sizes and item counts, did as well. "
         "It does not allow for the number of rows tested."),
-    "confidence_before": ("Before", "share", "How often the rule held in the earlier data."),
+    "explained_by": ("Explained by", "text",
+        "The column or item that accounts for the link, which is then no reason to act on it."),
     "change_p_value": ("Chance of such a change", "chance",
         "The chance of so large a change by accident, allowing for the number of rules."),
     "verdict": ("Verdict", "verdict",
-        "Weaker or stronger: the change is too large for chance. Held: the data rule out a large loss. "
-        "Inconclusive: too little data to tell. No evidence: one period never had the first items."),
+        "Weaker or stronger: the change is too large for chance. No large loss: the data show no change, and "
+        "rule out a large fall. Inconclusive: too little data to tell. No evidence: one period never had the "
+        "first items."),
+}
+_OF_SEGMENTS = {
+    "conditions": ("Rows where", "text", ""),
+    "count": ("Rows", "count", "The rows that meet every condition."),
+    "share": ("Of all rows", "share", ""),
+    "mean": ("{Mean}", "{format}", ""),
+    "mean_low": ("Low estimate", "{format}", "The lower end of the interval in which the true {mean} lies."),
+    "mean_high": ("High estimate", "{format}", "Its upper end."),
+    "overall_mean": ("In all rows", "{format}", "The {mean} in the whole table."),
+    "lift": ("Times the usual", "times", "The segment's {mean} over that of all rows."),
+    "excess": ("Excess", "number", "The segment's total, less what as many ordinary rows would give."),
+    "p_adjusted": ("Chance of a fluke", "chance",
+        "The p-value, allowing for the search. At {alpha} or below, chance is an unlikely explanation."),
 }
 # fmt: on
 
@@ -184,13 +234,11 @@ def headings(subject: Subject, names: list[str]) -> dict[str, Heading]:
     return {name: _heading(subject, name) for name in names}
 
 
-def plain_heading(subject: Subject, name: str) -> str:
-    return _heading(subject, name).label
-
-
-def change_column(subject: Subject) -> str:
-    """The name under which a comparison's change shows, which no column of the table has."""
-    name = CHANGE
+def derived_column(subject: Subject) -> str | None:
+    """The name of the column that the page adds: a comparison's change, or how a group stands."""
+    name = (
+        f"{subject.compared}_change" if subject.compared else "standing" if subject.compares_groups else None
+    )
     while name in subject.table.columns:
         name += "_"
     return name
@@ -199,23 +247,33 @@ def change_column(subject: Subject) -> str:
 def first_columns(subject: Subject) -> list[str]:
     """What was asked for goes before the usual columns, and few enough to be seen at once."""
     table = subject.table
-    if subject.is_comparison:
-        core = ["confidence_before", "confidence", change_column(subject), "verdict", "count"]
+    if subject.compared:
+        core = [f"{subject.compared}_before", subject.compared, derived_column(subject), "verdict"]
+        core += ["count", "antecedent_count"]
+    elif subject.compares_groups:
+        core = ["count", "antecedent_count", "confidence", derived_column(subject), subject.lift]
     else:
         core = ["count", "confidence", subject.lift] if subject.is_rules else ["count", "support", "lift"]
-    notable = ("items_value", "p_adjusted", "distinct_count", "weighted_confidence", "weighted_lift")
-    lesser = ("improvement", "generalized_lift", "permutation_p_value")
+    notable = ("explained_by", "items_value", "p_adjusted", "distinct_count", "weighted_confidence")
+    lesser = ("weighted_lift", "improvement", "generalized_lift", "permutation_p_value")
+    ends = [name for name in table.columns if name in subject.computed and name.endswith(("_low", "_high"))]
     extra = [
         *(name for name in notable if name in subject.computed),
         *table._patterns.measures,
-        *(name for name in table.columns if name in subject.computed and name.endswith(("_low", "_high"))),
+        *(name for name in ends if name not in interval_of(subject, "adjusted_lift")),
         *(name for name in lesser if name in subject.computed),
     ]
     users = subject.user_columns[:_MOST_FIRST_USER_COLUMNS]
     extra = [*extra[: max(_MOST_FIRST_COLUMNS - len(core) - len(users), 2)], *users]
-    if not extra and not subject.is_comparison:
+    if not extra and not derived_column(subject):
         core.insert(1, "support")
-    return list(dict.fromkeys([*table._SIDES, *subject.groups, *core, *extra]))
+    return list(dict.fromkeys(filter(None, [*table._SIDES, *subject.groups, *core, *extra])))
+
+
+def interval_of(subject: Subject, name: str) -> list[str]:
+    """The columns with the ends of a measure's interval, if the table has them."""
+    ends = [f"{name}_low", f"{name}_high"]
+    return ends if subject.computed.issuperset(ends) else []
 
 
 def _heading(subject: Subject, name: str) -> Heading:
@@ -225,11 +283,36 @@ def _heading(subject: Subject, name: str) -> Heading:
         )
     if name in subject.user_columns:
         return Heading(name, "given", "")
-    if subject.is_comparison and name == change_column(subject):
+    if subject.noun == "segment":
+        is_rate = subject.settings.get("positive") is not None
+        mean, kind = ("rate", "share") if is_rate else ("average", "number")
+        words = {"mean": mean, "Mean": mean.capitalize(), "format": kind, "alpha": subject.alpha}
+        return Heading(
+            *(text.format(**words) for text in _OF_SEGMENTS.get(name, (_spaced(name), "given", "")))
+        )
+    if name == derived_column(subject):
+        return _derived_heading(subject)
+    if subject.compared and name in (subject.compared, f"{subject.compared}_before"):
+        label, kind, meaning = _usual_heading(subject, subject.compared)
+        if name == subject.compared:
+            return Heading("After", kind, f"{meaning} This and the counts are of the later data.")
+        return Heading("Before", kind, f"“{label}” in the earlier data.")
+    return _usual_heading(subject, name)
+
+
+def _derived_heading(subject: Subject) -> Heading:
+    if subject.compared == "confidence":
         return Heading("Change", "points", "After less before, in percentage points.")
-    if subject.is_comparison and name == "confidence":
-        meaning = f"{_MEASURES[name][2]} This and every column but Before are of the later data."
-        return Heading("After", "share", meaning)
+    if subject.compared:
+        return Heading("Change", "difference", "After less before.")
+    meaning = (
+        f"Whether the rule holds more or less often in this {subject.group_noun} than in all the others, "
+        "by more than chance. That allows for the number of rows, and takes baskets as independent."
+    )
+    return Heading("Stands out", "verdict", meaning)
+
+
+def _usual_heading(subject: Subject, name: str) -> Heading:
     if name in subject.computed:
         return _computed_heading(subject, name)
     if subject.groups and name == "support":
@@ -247,19 +330,24 @@ def _heading(subject: Subject, name: str) -> Heading:
 
 def _computed_heading(subject: Subject, name: str) -> Heading:
     if name in _COMPUTED:
-        settings = subject.origin.settings
         words = {
-            "allowing": f"allowing for {allowances(settings) or 'how the baskets differ'}",
+            "allowing": f"allowing for {allowances(subject.settings) or 'how the baskets differ'}",
             "distinct": subject.distinct_noun,
-            "alpha": settings.get("alpha", 0.05),
+            "alpha": subject.alpha,
         }
-        return Heading(*(text.format(**words) for text in _COMPUTED[name]))
+        label, kind, meaning = (text.format(**words) for text in _COMPUTED[name])
+        ranged = " Below it is the range in which the true figure probably lies." * bool(
+            interval_of(subject, name)
+        )
+        return Heading(label, kind, meaning + ranged)
     measure, _, end = name.rpartition("_")
-    if end not in ("low", "high"):
+    if end not in ("low", "high", "before"):
         return Heading(_spaced(name), "number", "")
-    label, kind, _ = _heading(subject, measure)
+    label, kind, _ = _usual_heading(subject, measure)
+    if end == "before":
+        return Heading(f"{label}, before", kind, "In the earlier data.")
     bound = "lower" if end == "low" else "upper"
-    meaning = f"The {bound} end of the interval in which the true {measure} plausibly lies."
+    meaning = f"The {bound} end of the interval in which the true figure probably lies."
     return Heading(f"{label}, {end} estimate", kind, meaning)
 
 

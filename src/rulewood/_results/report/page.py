@@ -1,4 +1,4 @@
-"""Puts the report together."""
+"""Puts the report together, with every row packed for its script."""
 
 import base64
 from dataclasses import replace
@@ -11,12 +11,26 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from rulewood._results.notation import as_large_text, exact_text, is_number, is_text, plain, spelled_items
 from rulewood._results.protocol import ResultTable
-from rulewood._results.report.headings import change_column, first_columns, headings
-from rulewood._results.report.order import Order, gathered, opening_order
+from rulewood._results.report.headings import (
+    VERDICTS,
+    derived_column,
+    first_columns,
+    headings,
+    interval_of,
+    outcome,
+)
+from rulewood._results.report.order import Order, ascending_ranks, gathered, opening_order
 from rulewood._results.report.script import joined_script
+from rulewood._results.report.segments import described_segments, segment_columns
 from rulewood._results.report.sentences import leading_findings
 from rulewood._results.report.subject import ItemNames, Subject
-from rulewood._results.report.summary import figures, settings_caption, settings_in_words
+from rulewood._results.report.summary import (
+    conclusion,
+    figures,
+    left_out,
+    settings_caption,
+    settings_in_words,
+)
 from rulewood._runtime.arrays import Array, numpy_codes
 from rulewood._version import __version__
 
@@ -25,8 +39,6 @@ MAX_ROWS = 1_000_000
 
 def report_page(table: ResultTable, title: str | None = None) -> str:
     subject = Subject(table)
-    order = opening_order(subject)
-    held, held_order = _first_rows(subject, order) if len(table) > MAX_ROWS else (subject, order)
     templates = Environment(
         loader=PackageLoader(__package__, "."),
         autoescape=True,
@@ -35,23 +47,40 @@ def report_page(table: ResultTable, title: str | None = None) -> str:
         lstrip_blocks=True,
     )
     templates.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
-    page = templates.get_template("page.html").render(
+    if subject.noun == "segment":
+        name, body = (
+            "segments.html",
+            {"segments": described_segments(subject), "columns": segment_columns(subject)},
+        )
+    else:
+        name, body = "patterns.html", _patterns_body(subject, title)
+    page = templates.get_template(name).render(
         title=title or _usual_title(subject),
         noun=subject.noun,
         figures=figures(subject),
         settings=settings_in_words(subject),
         settings_caption=settings_caption(subject),
         remark=subject.origin.remark,
-        findings=leading_findings(subject, order),
         n_rows=len(table),
-        n_held=len(held),
-        order=order.words,
-        data=payload(held, held_order) if len(table) else None,
-        script=joined_script(),
         version=__version__,
+        **body,
     )
     # A title from the command line may hold a byte that was not valid text.
     return page.encode(errors="replace").decode()
+
+
+def _patterns_body(subject: Subject, title: str | None) -> dict[str, Any]:
+    order = opening_order(subject)
+    held, held_order = _first_rows(subject, order) if len(subject) > MAX_ROWS else (subject, order)
+    return {
+        "conclusion": conclusion(subject),
+        "left_out": left_out(subject),
+        "findings": leading_findings(subject, order),
+        "n_held": len(held),
+        "order": order.words,
+        "data": {**_payload(held, held_order), "title": title} if len(subject) else None,
+        "script": joined_script(),
+    }
 
 
 def _first_rows(subject: Subject, order: Order) -> tuple[Subject, Order]:
@@ -64,11 +93,16 @@ def _first_rows(subject: Subject, order: Order) -> tuple[Subject, Order]:
     else:
         rows = order.rows[:MAX_ROWS]
     kept = np.sort(rows)
-    return Subject(subject.table[kept]), replace(order, rows=np.searchsorted(kept, rows))
+    held = Subject(subject.table[kept])
+    if subject.compares_groups:  # judged among all the rows, as the summary has it
+        held.standings = subject.standings[kept]
+    return held, replace(order, rows=np.searchsorted(kept, rows))
 
 
 def _usual_title(subject: Subject) -> str:
-    if subject.is_comparison:
+    if subject.noun == "segment":
+        return f"Where {outcome(subject.settings)} is unusual"
+    if subject.compared:
         return "How the rules changed"
     title = "Association rules" if subject.is_rules else "Items that occur together"
     return f"{title} by {' and '.join(subject.groups)}" if subject.groups else title
@@ -79,7 +113,7 @@ _FROM_COUNTS = ("support", "confidence", "lift", "leverage", "jaccard", "convict
 _EXACT_INTEGERS = 2**53
 
 
-def payload(subject: Subject, order: Order) -> dict[str, Any]:
+def _payload(subject: Subject, order: Order) -> dict[str, Any]:
     table = subject.table
     first = first_columns(subject)
     if order.column is not None and order.column not in first:
@@ -107,12 +141,14 @@ def payload(subject: Subject, order: Order) -> dict[str, Any]:
             "descending": order.descending,
         },
         "chart": _chart(subject),
+        "intervals": {name: ends for name in ["adjusted_lift"] if (ends := interval_of(subject, name))},
+        "verdicts": VERDICTS,
     }
 
 
 def _chart(subject: Subject) -> dict[str, str | None]:
-    if subject.is_comparison:
-        return {"x": "confidence_before", "y": "confidence", "colour": "verdict"}
+    if subject.compared:
+        return {"x": f"{subject.compared}_before", "y": subject.compared, "colour": "verdict"}
     if subject.is_rules:
         return {"x": "count", "y": "confidence", "colour": subject.lift}
     return {"x": "count", "y": "lift", "colour": None}
@@ -140,8 +176,10 @@ def _cells(subject: Subject, name: str) -> dict[str, Any]:
     if name in table._SIDES:
         side = table._side(name)
         return {"kind": "items", "sizes": _packed(side.sizes), "codes": _packed(side.codes)}
-    if subject.is_comparison and name == change_column(subject):
-        return {"kind": "number", "values": _packed(subject.confidence_change)}
+    if name == derived_column(subject):
+        if subject.compared:
+            return {"kind": "number", "values": _packed(subject.change)}
+        return _dictionary(pa.array(subject.standings))
     is_derived = name in (_FROM_COUNTS if subject.is_rules else ("support",))
     if is_derived and int(table._counts["n"].max(initial=0)) ** 2 < _EXACT_INTEGERS:
         return {"kind": "number"}
@@ -163,10 +201,7 @@ def _dictionary(cells: pa.Array) -> dict[str, Any]:
     encoded = texts.dictionary_encode()
     codes = numpy_codes(encoded.indices)
     distinct, firsts = np.unique(codes, return_index=True)
-    try:
-        ascending = pc.array_sort_indices(cells.take(firsts[distinct >= 0])).to_numpy()
-    except (pa.ArrowNotImplementedError, pa.ArrowTypeError):
-        ascending = pc.array_sort_indices(encoded.dictionary).to_numpy()
+    ascending = np.argsort(ascending_ranks(cells.take(firsts[distinct >= 0])), kind="stable")
     ranks = np.append(np.argsort(ascending), len(ascending))
     return {
         "kind": "number" if is_number(cells.type) else "text" if is_text(cells.type) else "other",

@@ -1,7 +1,7 @@
-// A dot for each row. Those that the filter leaves out are grey, and a click finds the rows under a dot.
+// A dot for each row. Those that the filter leaves out are grey, and a click or Enter lists a dot's rows.
 
 import { byId, element } from "./dom.js";
-import { countText, isPercentage, numberText } from "./format.js";
+import { cellText, countText, isPercentage, numberText } from "./format.js";
 import { Scale } from "./scale.js";
 
 const MARGIN = { left: 62, right: 20, top: 10, bottom: 44 };
@@ -12,12 +12,14 @@ const VERDICT_COLOURS = { inconclusive: "#a9b2bc", held: "#7cc5a9", stronger: "#
 const LEFT_OUT = "#e6e9eb";
 const CELL = 2; // of the dots within a square of this side, only the topmost is drawn
 const REACH = 14;
+const MOST_NAMED = 3;
+const KEYS = { ArrowRight: ["xs", 1], ArrowLeft: ["xs", -1], ArrowDown: ["ys", 1], ArrowUp: ["ys", -1] };
 
 export class Chart {
   #canvas = byId("chart");
 
   constructor({ table, items, update }) {
-    Object.assign(this, { table, items });
+    Object.assign(this, { table, items, update });
     const { x, y, colour } = table.chart;
     [this.x, this.y, this.colour] = [x, y, colour].map((name) => table.columns.get(name));
     this.isComparison = this.colour?.format === "verdict";
@@ -26,23 +28,21 @@ export class Chart {
     this.#chooseColours();
     const label = `${this.y.label} against ${this.x.label}, a dot for each row of the table below`;
     this.#canvas.setAttribute("aria-label", label);
-    this.#canvas.addEventListener("mousemove", (event) => this.#describe(this.#rowsAt(event)));
-    this.#canvas.addEventListener("mouseleave", () => this.#describe([]));
-    this.#canvas.addEventListener("click", (event) => {
-      const rows = this.#rowsAt(event);
-      const ends = ({ values }) =>
-        [Math.min, Math.max].map((pick) =>
-          rows.reduce((end, row) => pick(end, values[row]), values[rows[0]]),
-        );
-      if (rows.length)
-        update((parameters) => parameters.set("spot", [...ends(this.x), ...ends(this.y)].join()));
-    });
+    const on = (type, listener) => this.#canvas.addEventListener(type, listener);
+    on("mousemove", (event) => this.#point(this.#rowAt(event)));
+    on("mouseleave", () => this.#point(this.chosen));
+    on("blur", () => this.#point(this.chosen));
+    on("click", (event) => this.#choose(this.#rowAt(event)));
+    on("keydown", (event) => this.#keydown(event));
     addEventListener("resize", () => this.printing || this.#canvas.clientWidth === this.width || this.draw());
   }
 
   show({ conditions }, { charted }) {
     this.rows = charted;
     this.spot = conditions.find(({ spot }) => spot)?.spot;
+    const { test } = conditions.find(({ spot }) => spot) ?? {};
+    this.chosen = test && charted.find(test);
+    if (!this.spot) byId("results").style.minHeight = "";
     this.draw();
   }
 
@@ -76,7 +76,7 @@ export class Chart {
       );
       Object.assign(pen, { strokeStyle: "#d2521f", lineWidth: 2 }).stroke();
     }
-    this.#describe([]);
+    this.#point(this.chosen);
   }
 
   #chooseColours() {
@@ -89,7 +89,9 @@ export class Chart {
       this.colours = Object.values(VERDICT_COLOURS);
       this.tones = this.tones.map((_, row) => tones[colour.codes[row]]);
       byId("legend").append(
-        ...verdicts.reverse().flatMap((name) => [swatch("swatch", VERDICT_COLOURS[name]), name]),
+        ...verdicts
+          .reverse()
+          .flatMap((name) => [swatch("swatch", VERDICT_COLOURS[name]), colour.wording(name)]),
       );
     } else if (colour) {
       const [scale, { values }] = [new Scale(colour), colour];
@@ -173,26 +175,86 @@ export class Chart {
     }
   }
 
-  /** The row nearest the pointer, and all whose centres its dot covers. */
-  #rowsAt({ offsetX, offsetY }) {
-    const { xs, ys, radius } = this;
-    let [nearest, least] = [-1, REACH ** 2];
+  /** The row nearest the pointer, if any is near. */
+  #rowAt({ offsetX, offsetY }) {
+    const { xs, ys } = this;
+    let [nearest, least] = [undefined, REACH ** 2];
     for (const row of this.rows) {
       const distance = (xs[row] - offsetX) ** 2 + (ys[row] - offsetY) ** 2;
       if (distance < least) [nearest, least] = [row, distance];
     }
-    const isNear = (row) =>
-      Math.abs(xs[row] - xs[nearest]) < radius && Math.abs(ys[row] - ys[nearest]) < radius;
-    return nearest < 0 ? [] : this.rows.filter(isNear);
+    return nearest;
   }
 
-  #describe(rows) {
-    const names = (side) => side.itemsOf(rows[0]).map((code) => this.items.names[code]);
-    const pattern = () => this.table.sides.map((side) => names(side).join(", ")).join(" → ");
-    const others = rows.length > 1 ? `, and ${countText(rows.length - 1)} more` : "";
-    byId("pointed").textContent = rows.length
-      ? pattern() + others
-      : `Click a dot to list its ${this.table.noun}s.`;
-    this.#canvas.style.cursor = rows.length ? "pointer" : "";
+  /** The rows whose centres this one's dot covers. */
+  #under(top) {
+    const { xs, ys, radius } = this;
+    return this.rows.filter(
+      (row) => Math.abs(xs[row] - xs[top]) < radius && Math.abs(ys[row] - ys[top]) < radius,
+    );
+  }
+
+  /** An arrow goes to the next dot in its direction; the first press, to the first row's. */
+  #keydown(event) {
+    if (event.key === "Enter" || event.key === " ") this.#choose(this.pointed);
+    else if (event.key === "Escape") this.#point(undefined);
+    else if (event.key in KEYS) {
+      const [axis, step] = KEYS[event.key];
+      const [along, across] = [this[axis], axis === "xs" ? this.ys : this.xs];
+      const order = (a, b) => step * (along[a] - along[b] || across[a] - across[b]);
+      const drawn = this.rows.filter((row) => !Number.isNaN(along[row] + across[row]));
+      const ahead =
+        this.pointed === undefined ? drawn.slice(0, 1) : drawn.filter((row) => order(row, this.pointed) > 0);
+      if (ahead.length) this.#point(ahead.reduce((a, b) => (order(b, a) < 0 ? b : a)));
+    } else return;
+    event.preventDefault();
+  }
+
+  /** The chart stays where it is, though the table gets shorter and the line above it may wrap. */
+  #choose(top) {
+    if (top === undefined) return;
+    const [rows, results] = [this.#under(top), byId("results")];
+    const ends = ({ values }) =>
+      [Math.min, Math.max].map((pick) => rows.reduce((end, row) => pick(end, values[row]), values[top]));
+    const before = this.#canvas.getBoundingClientRect().top;
+    results.style.minHeight = `${innerHeight - results.getBoundingClientRect().top}px`;
+    this.update((parameters) => parameters.set("spot", [...ends(this.x), ...ends(this.y)].join()));
+    scrollBy(0, this.#canvas.getBoundingClientRect().top - before);
+    this.chosen = top;
+    this.#point(top);
+  }
+
+  /** Names the rows of a dot right beside it. */
+  #point(top) {
+    const tip = byId("pointed");
+    this.pointed = top;
+    this.#canvas.style.cursor = top === undefined ? "" : "pointer";
+    if (top === undefined || Number.isNaN(this.xs[top] + this.ys[top])) return tip.replaceChildren();
+    const rows = this.#under(top);
+    const lines = Array.from(rows.slice(0, MOST_NAMED), (row) => this.#line(row));
+    if (rows.length > MOST_NAMED)
+      lines.push(element("div", {}, `and ${countText(rows.length - MOST_NAMED)} more`));
+    const box = element("div", {}, ...lines);
+    tip.replaceChildren(box);
+    const [x, y] = [this.xs[top], this.ys[top]];
+    Object.assign(tip.style, { left: `${x}px`, top: `${y}px` });
+    box.style.left = `${Math.max(Math.min(x - box.offsetWidth / 2, this.width - box.offsetWidth), 0) - x}px`;
+    box.style.top = `${y > this.height / 2 ? -box.offsetHeight - REACH : REACH}px`;
+  }
+
+  #line(row) {
+    const { sides, groups, columns } = this.table;
+    const names = (side) => side.itemsOf(row).map((code) => this.items.names[code]);
+    const facts = [...groups.map((name) => columns.get(name)), this.x, this.y].map(
+      (column) => `${column.label}: ${cellText(column, row)}`,
+    );
+    const pattern = sides.map((side) => names(side).join(", ") || "any basket").join(" → ");
+    return element(
+      "div",
+      {},
+      element("bdi", {}, pattern),
+      " ",
+      element("div", { class: "note" }, facts.join(", ")),
+    );
   }
 }

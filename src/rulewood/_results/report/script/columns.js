@@ -1,4 +1,4 @@
-// Unpacks the table that payload.py wrote. A column is unpacked when it is first used.
+// Unpacks the table that page.py wrote. A column is unpacked when it is first used.
 
 import { parseNumber } from "./format.js";
 
@@ -35,6 +35,8 @@ class Column {
   constructor(packed, table) {
     const { name, label, format, meaning, kind, texts } = packed;
     Object.assign(this, { name, label, format, meaning, kind, texts });
+    // How a verdict reads on the page.
+    this.wording = (text) => (format === "verdict" && table.verdicts[text]) || text;
     this.#packed = packed;
     this.#table = table;
   }

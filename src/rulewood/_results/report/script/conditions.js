@@ -1,7 +1,6 @@
 // Turns one key and value of the address into a condition: its `words`, and a `test` of a row.
 
-import { headingText } from "./dom.js";
-import { isPercentage, numberText, parseNumber, typedFromBound } from "./format.js";
+import { numberText, parseNumber, typedFromBound, unitOf } from "./format.js";
 
 const INTEGER = /^-?\d+$/;
 
@@ -35,7 +34,7 @@ function itemCondition(sides, items, key, name) {
     return false;
   };
   const words = `${key === "item" ? "Item" : sides[0].label}: ${codes.length === 1 ? items.names[codes[0]] : name}`;
-  if (codes.length) return { words, test };
+  if (codes.length) return { words, test, item: codes[0] };
   const near = items.resembling(name).slice(0, 3);
   const advice = near.length
     ? ` Did you mean ${near.map((code) => `“${items.names[code]}”`).join(" or ")}?`
@@ -46,14 +45,16 @@ function itemCondition(sides, items, key, name) {
 function choiceCondition(column, value) {
   const { codes, texts } = column;
   const wanted = [...texts, ""].map((text) => text === value);
-  const shown = column.format === "verdict" ? value.replace("_", " ") : value;
-  return { column, words: `${column.label}: ${shown || "(none)"}`, test: (row) => wanted[codes[row]] };
+  return {
+    column,
+    words: `${column.label}: ${column.wording(value) || "(none)"}`,
+    test: (row) => wanted[codes[row]],
+  };
 }
 
 function boundCondition(column, isMin, text) {
   const bound = parseNumber(text);
-  const unit = isPercentage(column) ? (column.format === "share" ? "%" : " pts") : "";
-  const words = `${headingText(column)}: at ${isMin ? "least" : "most"} ${typedFromBound(text, column)}${unit}`;
+  const words = `${column.label}: at ${isMin ? "least" : "most"} ${typedFromBound(text, column)}${unitOf(column)}`;
   const passes = (value, limit) => (isMin ? value >= limit : value <= limit);
   if (!column.texts) {
     const { values } = column;

@@ -20,10 +20,10 @@ export function headingOf(column) {
   return isNamedPlainly(column) ? [label] : [label, " ", element("code", {}, column.name)];
 }
 
-export const headingText = (column) =>
-  isNamedPlainly(column) ? column.label : `${column.label} (${column.name})`;
+export const optionFor = (column) => new Option(column.label, column.name);
 
-export const optionFor = (column) => new Option(headingText(column), column.name);
+/** The second click of a double-click would act on whatever the first one moved under the pointer. */
+export const onFirstClick = (act) => (event) => event.detail > 1 || act();
 
 /** Unlike `disabled`, this lets a button keep the keyboard's focus. */
 export const setAvailable = (button, available) => button.setAttribute("aria-disabled", !available);

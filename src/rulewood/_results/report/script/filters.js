@@ -1,16 +1,18 @@
 // The panel of filters: items, choices such as the store, and ranges of numbers.
 
 import { byId, element, headingOf, optionFor } from "./dom.js";
-import { boundFromTyped, isPercentage, typedFromBound } from "./format.js";
+import { boundFromTyped, isPercentage, typedFromBound, unitOf } from "./format.js";
 import { itemPicker } from "./picker.js";
 
 const MOST_CHOICES = 50;
 const FIRST_RANGES = 4;
+const SIGNS = { min: /^\s*(>=?|≥)/, max: /^\s*(<=?|≤)/ };
 
 export class Filters {
   #choices = new Map();
   #bounds = new Map();
   #chosenRange;
+  #hints = 0;
 
   constructor(app) {
     const { table, update } = app;
@@ -54,9 +56,10 @@ export class Filters {
         values.has(key) ? at > 0 && option.value === values.get(key) : true,
       );
     }
-    for (const [key, { box, column }] of isTyping ? [] : this.#bounds) {
+    for (const [key, { box, column, hint }] of isTyping ? [] : this.#bounds) {
       box.value = values.has(key) ? typedFromBound(values.get(key), column) : "";
       box.removeAttribute("aria-invalid");
+      hint.textContent = "";
     }
   }
 
@@ -69,9 +72,7 @@ export class Filters {
     const select = element("select", { name: key, change }, new Option("All"));
     const hasMissing = column.codes.includes(column.texts.length);
     for (const text of new Set(hasMissing ? [...column.texts, ""] : column.texts)) {
-      select.append(
-        new Option((column.format === "verdict" ? text.replace("_", " ") : text) || "(none)", text),
-      );
+      select.append(new Option(column.wording(text) || "(none)", text));
     }
     this.#choices.set(key, select);
     return element(
@@ -85,23 +86,22 @@ export class Filters {
   /** Gives the new fields, or nothing if the column has them already. */
   #addRange(column) {
     if (this.#bounds.has(`min_${column.name}`)) return undefined;
-    const boxes = [this.#bound(column, "min", "at least"), this.#bound(column, "max", "at most")];
+    const hint = element("p", { id: `hint-${this.#hints++}`, class: "hint", role: "status" });
+    const boxes = [this.#bound(column, "min", "at least", hint), this.#bound(column, "max", "at most", hint)];
     const caption = element("legend", { class: "caption" }, ...headingOf(column));
-    const range = element(
-      "fieldset",
-      { class: "field" },
-      caption,
-      element("div", { class: "range" }, ...boxes),
-    );
-    return byId("ranges").appendChild(range);
+    const range = element("div", { class: "range" }, ...boxes);
+    return byId("ranges").appendChild(element("fieldset", { class: "field" }, caption, range, hint));
   }
 
-  #bound(column, end, words) {
+  #bound(column, end, words, hint) {
     const key = `${end}_${column.name}`;
     let isFirstEdit = true;
     const input = () => {
-      const bound = boundFromTyped(box.value, column);
-      box.setAttribute("aria-invalid", bound === undefined && box.value.trim() !== "");
+      const bound = boundFromTyped(box.value.replace(SIGNS[end], ""), column);
+      const isInvalid = bound === undefined && box.value.trim() !== "";
+      box.setAttribute("aria-invalid", isInvalid);
+      hint.textContent = isInvalid ? faultOf(box.value.trim(), column, end) : adviceOn(bound, column);
+      if (isInvalid) return;
       const change = (parameters) =>
         bound === undefined ? parameters.delete(key) : parameters.set(key, bound);
       this.update(change, { isTyping: true, replace: !isFirstEdit });
@@ -111,14 +111,31 @@ export class Filters {
       type: "text",
       name: key,
       autocomplete: "off",
-      placeholder: isPercentage(column) ? `${words}, %` : words,
-      "aria-label": `${column.label} (${column.name}), ${words}${isPercentage(column) ? ", in percent" : ""}`,
+      placeholder: words,
+      "aria-label": `${column.label}, ${words}${isPercentage(column) ? ", in percent" : ""}`,
+      "aria-describedby": hint.id,
       input,
       blur: () => {
         isFirstEdit = true;
       },
     });
-    this.#bounds.set(key, { box, column });
-    return box;
+    this.#bounds.set(key, { box, column, hint });
+    return element("div", {}, box, element("span", { class: "unit", "aria-hidden": "true" }, unitOf(column)));
   }
+}
+
+function faultOf(typed, column, end) {
+  const [other, words] = end === "min" ? ["max", "at most"] : ["min", "at least"];
+  const example = isPercentage(column) ? "60 for 60%" : "20";
+  const advice = SIGNS[other].test(typed) ? `Use the box “${words}”.` : `Type a number, such as ${example}.`;
+  return `“${typed}” was not applied, so the filter is as before. ${advice}`;
+}
+
+/** A fraction that was typed for a percentage, where that fraction is within the column's range. */
+function adviceOn(bound, column) {
+  const percent = Number(bound && typedFromBound(bound, column));
+  const mayBeFraction = column.format === "share" && percent > 0 && percent < 1;
+  if (!mayBeFraction || !column.values.some((value) => value >= percent / 2)) return "";
+  const meant = typedFromBound(`${percent}`, column);
+  return `That is ${percent}%. For ${meant}%, type ${meant}.`;
 }

@@ -30,6 +30,7 @@ const FORMATS = {
   count: whole,
   share: (value) => `${percentage(value)}%`,
   points: (value) => `${value > 0 ? "+" : ""}${oneDecimal(100 * value)} pts`,
+  difference: (value) => `${value > 0 ? "+" : ""}${twoDecimals(value)}`,
   times: (value) => `${timesDigits(value)(value)}×`,
   chance: (value) => (value < 0.001 ? "<0.001" : twoDigits(value)),
   money: twoDecimals,
@@ -39,6 +40,8 @@ const FORMATS = {
 };
 
 export const isPercentage = (column) => column.format === "share" || column.format === "points";
+
+export const unitOf = ({ format }) => ({ share: "%", points: "pts", times: "×" })[format] ?? "";
 
 export const counted = (number, noun) => `${whole(number)} ${noun}${number === 1 ? "" : "s"}`;
 
@@ -52,8 +55,7 @@ export function numberText(value, format) {
 
 export function cellText(column, row) {
   if (!column.texts) return numberText(column.values[row], column.format);
-  const text = column.texts[column.codes[row]] ?? "–";
-  return column.format === "verdict" ? text.replace("_", " ") : text;
+  return column.wording(column.texts[column.codes[row]] ?? "–");
 }
 
 /** A number as Python writes it, times a power of ten. Moving the point is exact: 57% is just 0.57. */

@@ -32,6 +32,10 @@ export class Items {
     return [];
   }
 
+  isCalled(code, typed) {
+    return [this.names[code], this.ids[code]].some((text) => folded(text) === folded(typed).trim());
+  }
+
   /** The items that hold every typed word, whatever the case and accents: the closest, then the most used. */
   resembling(typed, uses) {
     this.#folded ??= this.ids.map((id, code) => [folded(this.names[code]), folded(id)]);
@@ -48,12 +52,12 @@ export class Items {
     return found.map(({ code }) => code);
   }
 
-  /** Each item's place in a sort: the table's own, unless the page shows other names than the ids. */
+  /** Each item's place in a sort: by name, with 2 before 10. */
   get ranks() {
     if (!this.#ranks) {
       const codes = [...this.ids.keys()];
       const { compare } = new Intl.Collator("en", { numeric: true });
-      if (this.names !== this.ids) codes.sort((a, b) => compare(this.names[a], this.names[b]));
+      codes.sort((a, b) => compare(this.names[a], this.names[b]));
       this.#ranks = new Uint32Array(codes.length);
       for (const [rank, code] of codes.entries()) this.#ranks[code] = rank;
     }

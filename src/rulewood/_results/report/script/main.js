@@ -17,7 +17,7 @@ function start() {
   byId("explorer").hidden = false;
   byId("static").hidden = true;
   document.body.classList.add("scripted");
-  const app = { table, items, update };
+  const app = { table, items, update, rows: () => result.rows };
   const [filters, toolbar, chart, rowsTable] = [Filters, Toolbar, Chart, RowsTable].map(
     (Part) => new Part(app),
   );
@@ -48,7 +48,10 @@ function start() {
     chart.draw(printing);
   }
 
-  byId("download").addEventListener("click", () => downloadCsv(table, items, result.rows));
+  byId("decimal").value = (1.5).toLocaleString().includes(",") ? "," : ".";
+  byId("download").addEventListener("click", () =>
+    downloadCsv(table, items, result.rows, byId("decimal").value),
+  );
   addEventListener("hashchange", showAddress);
   addEventListener("beforeprint", () => drawFor(true));
   addEventListener("afterprint", () => drawFor(false));

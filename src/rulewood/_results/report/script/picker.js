@@ -6,11 +6,11 @@ import { addParameter } from "./view.js";
 
 const MOST_SUGGESTIONS = 10;
 
-/** How many rules each item is in, on these sides. */
-function itemUses({ table, items }, sides) {
+/** In how many of these rows' rules each item is, on these sides. */
+function itemUses({ table, items }, rows, sides) {
   const uses = new Uint32Array(items.ids.length);
   const seen = new Set();
-  for (let row = 0; row < table.length; row++) {
+  for (const row of rows) {
     if (table.patterns && seen.size === seen.add(table.patterns[row]).size) continue;
     for (const { offsets, codes } of sides) {
       for (let at = offsets[row]; at < offsets[row + 1]; at++) uses[codes[at]]++;
@@ -40,17 +40,18 @@ export function itemPicker(app, key, caption, sides) {
     "aria-controls": list.id,
     input: suggest,
     click: suggest,
-    blur: close,
+    blur: leave,
     keydown,
   });
   // Or the box would lose the focus, and the list close, before the click.
   list.addEventListener("mousedown", (event) => event.preventDefault());
+  let counting; // the rows of the view that `uses` is of
   let uses;
   let suggested = [];
   let active = -1;
 
   function suggest() {
-    uses ??= itemUses(app, sides);
+    if (counting !== app.rows()) [counting, uses] = [app.rows(), itemUses(app, app.rows(), sides)];
     const found = items.resembling(box.value, uses);
     suggested = found.slice(0, MOST_SUGGESTIONS);
     const rest = found.length
@@ -85,6 +86,15 @@ export function itemPicker(app, key, caption, sides) {
     activate(-1);
   }
 
+  /** A word must not stay in the box, where it would pass for a filter. */
+  function leave() {
+    const [best] = box.value.trim() ? suggested : [];
+    const isWhole = best !== undefined && items.isCalled(best, box.value);
+    if (isWhole) return choose(best);
+    box.value = "";
+    close();
+  }
+
   function choose(code) {
     box.value = "";
     close();
@@ -92,6 +102,7 @@ export function itemPicker(app, key, caption, sides) {
   }
 
   function keydown(event) {
+    if (event.key === "Tab" && active >= 0) choose(suggested[active]);
     const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
     if (event.isComposing || !(step || event.key === "Enter" || event.key === "Escape")) return;
     event.preventDefault();

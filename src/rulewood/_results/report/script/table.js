@@ -1,7 +1,7 @@
 // Draws the rows a page at a time.
 
-import { byId, element, headingOf, returnTo, setAvailable } from "./dom.js";
-import { cellText, countText } from "./format.js";
+import { byId, element, headingOf, onFirstClick, returnTo, setAvailable } from "./dom.js";
+import { cellText, countText, numberText } from "./format.js";
 import { addParameter } from "./view.js";
 
 const PAGE_ROWS = 50;
@@ -28,10 +28,10 @@ export class RowsTable {
     this.draw();
   }
 
-  /** Paper gets more rows than a page, from the first. */
+  /** Paper gets more rows than a page, from the first on screen. */
   draw(printing = false) {
     const { rows, view } = this;
-    const start = printing ? 0 : this.starts.at(-1);
+    const start = this.starts.at(-1);
     const blocks = this.#blocks(start, printing ? PRINTED_ROWS : PAGE_ROWS);
     const end = start + blocks.flat().length;
     Object.assign(this, { printing, end });
@@ -43,7 +43,7 @@ export class RowsTable {
     headings.find((cell) => cell.dataset.column === focused)?.firstChild.focus({ preventScroll: true });
 
     const range = `Rows ${countText(start + 1)}–${countText(end)} of ${countText(rows.length)}`;
-    const cut = printing && end < rows.length ? ` The first ${countText(end)} rows are printed.` : "";
+    const cut = printing && end - start < rows.length ? ` ${range} are printed.` : "";
     byId("page").textContent = rows.length ? range : "Nothing meets every filter.";
     byId("printed").textContent = cut;
     setAvailable(byId("previous"), start > 0);
@@ -60,6 +60,10 @@ export class RowsTable {
     } else {
       table.className = this.#narrow.matches ? "cards" : "";
       if (table.offsetWidth > scroller.offsetWidth) table.classList.add("tight");
+      // A name can stay in view only within what scrolls, which is the window unless the table is still too wide.
+      scroller.className = table.offsetWidth > scroller.offsetWidth ? "" : "fits";
+      scroller.classList.toggle("grouped", !!this.table.patterns);
+      table.style.setProperty("--head", `${table.tHead.offsetHeight}px`);
     }
   }
 
@@ -104,29 +108,34 @@ export class RowsTable {
     );
   }
 
+  /** A rule with groups has its name in a row of its own, which stays in view beside or above them. */
   #block(rows) {
-    const lines = rows.map((row, at) => {
-      const columns = this.view.columns.filter((column) => column.kind !== "items" || at === 0);
-      return element("tr", {}, ...columns.map((column) => this.#cell(column, row, rows.length)));
-    });
-    const groupCount = this.table.patterns && this.table.patternSizes[this.table.patterns[rows[0]]];
+    const { patterns, patternSizes, sides } = this.table;
+    const line = (row, columns) => element("tr", {}, ...columns.map((column) => this.#cell(column, row)));
+    if (!patterns) return element("tbody", {}, line(rows[0], this.view.columns));
+    const name = line(rows[0], sides);
+    name.className = "name";
+    for (const cell of name.cells) cell.rowSpan = rows.length + 1;
+    const groupCount = patternSizes[patterns[rows[0]]];
     if (groupCount > rows.length) {
       const note = `${countText(rows.length)} of its ${countText(groupCount)} groups`;
-      lines[0].cells[this.table.sides.length - 1].append(element("div", { class: "note" }, note));
+      name.lastChild.firstChild.append(element("div", { class: "note" }, note));
     }
-    return element("tbody", {}, ...lines);
+    const others = this.view.columns.filter((column) => column.kind !== "items");
+    return element("tbody", {}, name, ...rows.map((row) => line(row, others)));
   }
 
-  #cell(column, row, blockRows) {
+  #cell(column, row) {
     const cell = element("td", {
       class: column.kind,
       "data-column": column.name,
       "data-label": column.label,
     });
     if (column.kind === "items") {
-      if (blockRows > 1) cell.rowSpan = blockRows;
       const chips = column.itemsOf(row).flatMap((code) => [this.#item(column, code), " "]);
-      cell.append(...(chips.length ? chips : [element("span", { class: "note" }, "any basket")]));
+      cell.append(
+        element("div", {}, ...(chips.length ? chips : [element("span", { class: "note" }, "any basket")])),
+      );
       return cell;
     }
     const text = cellText(column, row);
@@ -134,6 +143,11 @@ export class RowsTable {
     cell.classList.toggle("wide", text.length > WIDE_TEXT || this.table.groups.includes(column.name));
     if (column.texts || Number.isNaN(column.values[row])) return cell;
     cell.title = column.values[row];
+    if (Object.hasOwn(this.table.intervals, column.name)) {
+      const ends = this.table.intervals[column.name].map((name) => this.table.columns.get(name).values[row]);
+      const [low, high] = ends.map((end) => numberText(end, column.format).replace("×", ""));
+      cell.append(element("div", { class: "note" }, `${low} to ${high}`));
+    }
     if (/^confidence(_before)?$/.test(column.name) && column.format === "share") {
       cell.append(element("span", { class: "meter", style: `--share: ${100 * column.values[row]}%` }));
     }
@@ -143,7 +157,7 @@ export class RowsTable {
   #item(side, code) {
     const [id, name] = [this.items.ids[code], this.items.names[code]];
     const key = this.table.sides.length > 1 ? side.name : "item";
-    const click = () => this.update((parameters) => addParameter(parameters, key, id));
+    const click = onFirstClick(() => this.update((parameters) => addParameter(parameters, key, id)));
     const chip = element("bdi", { class: "item", title: id === name ? undefined : id, click }, name);
     if (this.view.showsIds && id !== name) chip.append(" ", element("code", {}, id));
     return chip;

@@ -1,6 +1,6 @@
 // Says what the view is, and offers its order and its columns.
 
-import { byId, element, headingOf, headingText, optionFor } from "./dom.js";
+import { byId, element, headingOf, onFirstClick, optionFor } from "./dom.js";
 import { counted, countText } from "./format.js";
 import { sortingBy } from "./table.js";
 import { addParameter, removeParameter } from "./view.js";
@@ -37,6 +37,9 @@ export class Toolbar {
     document.addEventListener("click", ({ target }) => {
       if (!chooser.contains(target)) chooser.open = false;
     });
+    chooser.addEventListener("focusout", ({ relatedTarget }) => {
+      if (relatedTarget && !chooser.contains(relatedTarget)) chooser.open = false;
+    });
     chooser.addEventListener("keydown", ({ key }) => {
       if (key !== "Escape") return;
       chooser.open = false;
@@ -71,12 +74,12 @@ export class Toolbar {
 
   #showConditions(conditions) {
     const remover = (kind, words, removed) => {
-      const click = () => {
+      const click = onFirstClick(() => {
         this.update((parameters) => {
           for (const { key, value } of removed) removeParameter(parameters, key, value);
         });
         byId("status").focus({ preventScroll: true });
-      };
+      });
       const label = kind === "remove" ? `Remove the filter ${words}` : undefined;
       return element(
         "li",
@@ -96,7 +99,7 @@ export class Toolbar {
     byId("sort").value = sort?.name ?? "";
     byId("reverse").hidden = !sort;
     byId("reverse").textContent = `${direction} ${descending ? "↓" : "↑"}`;
-    const words = sort ? `Sorted by ${headingText(sort)}. ${direction}` : this.table.opening.words;
+    const words = sort ? `Sorted by “${sort.label}”. ${direction}` : this.table.opening.words;
     byId("order-words").textContent = `${words}.`;
   }
 
