@@ -143,6 +143,24 @@ def test_csv_as_documented():
     ]
 
 
+@pytest.mark.parametrize(
+    ("zone", "winter", "summer"),
+    [
+        ("UTC", "12:00:00Z", "12:00:00Z"),
+        ("Europe/Berlin", "13:00:00+0100", "14:00:00+0200"),
+        ("America/St_Johns", "08:30:00-0330", "09:30:00-0230"),
+        ("+05:45", "17:45:00+0545", "17:45:00+0545"),
+    ],
+)
+def test_a_time_is_written_in_its_zone_with_the_offset(tmp_path, zone, winter, summer):
+    moments = [datetime.datetime(2025, month, 1, 12, tzinfo=datetime.UTC) for month in (1, 7)]
+    rules = shop_rules(at=pa.array([*moments, None, None], pa.timestamp("s", zone)))
+    cells = [f"2025-01-01 {winter}", f"2025-07-01 {summer}", "", ""]
+    assert [row["at"] for row in csv.DictReader(io.StringIO(csv_text(rules)))] == cells
+    assert cells[1] in repr(rules)
+    assert again(rules, tmp_path / "r.json").to_arrow()["at"].equals(rules.to_arrow()["at"])
+
+
 def test_no_csv_cell_is_a_formula():
     notes = ["=1+1", " =A1", "+cmd|x", "-2+3", "@SUM(A1)", "-5", "+", "x=1"]
     rows = list(csv.reader(io.StringIO(csv_text(pa.table({"=a": notes})))))

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from rulewood._kernels.text import labels as kernel
 from rulewood._runtime.arrays import Counts, contiguous, text_buffers
 from rulewood._runtime.errors import InputError
+from rulewood._transactions.context import wall_clock
 from rulewood._transactions.sets import Sets
 
 Place = Callable[[int], str]
@@ -73,7 +74,7 @@ def spelled_sets(items: pa.Array, sets: Sets) -> pa.Array:
 def spelled_lists(column: pa.Array) -> pa.Array:
     """The text of a column of lists of items, or of lists of such lists."""
     members = column.flatten()
-    members = spelled_lists(members) if is_list(members.type) else spelled_items(members)
+    members = spelled_lists(members) if is_list(members.type) else spelled_items(exact_text(members))
     return pc.if_else(column.is_valid(), joined_lists(list_offsets(column), members.fill_null("")), None)
 
 
@@ -141,11 +142,26 @@ def is_number(kind: pa.DataType) -> bool:
 def exact_text(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     """Large text that loses no digit, with lists in the notation. Null stays null."""
     column = plain(column)
+    if pa.types.is_timestamp(column.type) and column.type.tz:
+        return _zoned_text(column)
     try:
         return spelled_lists(column) if is_list(column.type) else as_large_text(column)
     except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
         texts = [json.dumps(cell, ensure_ascii=False, default=str) for cell in column.to_pylist()]
         return pc.if_else(column.is_valid(), pa.array(texts, pa.large_string()), None)
+
+
+def _zoned_text(times: pa.Array) -> pa.Array:
+    """As Arrow writes them where it has a database of zones: `2025-03-01 13:30:00+0100`."""
+    local = wall_clock(times)
+    offsets = pc.minutes_between(times.cast(local.type), local).dictionary_encode()
+    texts = [
+        "Z"
+        if times.type.tz == "UTC"
+        else f"{'-' if minutes < 0 else '+'}{abs(minutes) // 60:02}{abs(minutes) % 60:02}"
+        for minutes in offsets.dictionary.to_pylist()
+    ]
+    return concatenated(as_large_text(local), pa.array(texts, pa.large_string()).take(offsets.indices))
 
 
 def short_text(column: pa.Array | pa.ChunkedArray) -> list[str]:

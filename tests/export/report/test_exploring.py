@@ -272,7 +272,7 @@ def test_one_rule_by_store_comes_first_with_its_stores_in_order(browser):
     page = browser.open(chain(odd_store=17), "antecedent=tea&consequent=jam")
     assert (page.cells("antecedent")[0], page.cells("consequent")[0]) == (["tea"], ["jam"])
     stores = [f"Store {number}" for number in range(1, 41)]
-    assert page.cells("store")[:40] == page.texts("[name=is_store] option")[1:] == stores
+    assert page.cells("store")[:40] == page.find("[name=is_store]").text.split("\n")[1:] == stores
     assert page.cells("standing")[:40] == [""] * 16 + ["higher"] + [""] * 23
 
 

@@ -34,12 +34,11 @@ export class Toolbar {
         SAME_ROWS,
       ),
     );
-    document.addEventListener("click", ({ target }) => {
-      if (!chooser.contains(target)) chooser.open = false;
-    });
-    chooser.addEventListener("focusout", ({ relatedTarget }) => {
-      if (relatedTarget && !chooser.contains(relatedTarget)) chooser.open = false;
-    });
+    for (const type of ["click", "keyup"]) {
+      document.addEventListener(type, ({ target }) => {
+        if (!chooser.contains(target)) chooser.open = false;
+      });
+    }
     chooser.addEventListener("keydown", ({ key }) => {
       if (key !== "Escape") return;
       chooser.open = false;
