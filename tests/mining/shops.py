@@ -29,8 +29,11 @@ class Shop:
         for basket, store in zip(self.baskets, self.stores, strict=True):
             key = ("basket_size" in adjust and len(basket.keys() - x), "store" in adjust and store)
             has = [all(item in basket for item in side) for side in (x, y)]
-            strata[key] = strata.get(key, 0) + np.array([*has, 1])
-        return sum(with_x * with_y / n for with_x, with_y, n in strata.values())
+            strata[key] = strata.get(key, 0) + np.array([*has, all(has), 1])
+        compared = [stratum for stratum in strata.values() if stratum[3] > 1]
+        count, observed = (sum(stratum[2] for stratum in each) for each in (strata.values(), compared))
+        expected = sum((with_x * with_y - both) / (n - 1) for with_x, with_y, both, n in compared)
+        return expected * count / observed if observed else expected or np.nan
 
     def sums(self, x, y):
         baskets = [self.baskets[row] for row in self.holders(x + y)]
@@ -69,14 +72,17 @@ class Shop:
         for rule in rules[:check]:
             assert {name: rows[rule][name] for name in VALUE_COLUMNS} == pytest.approx(self.sums(*rule))
             if adjust:
-                assert rows[rule]["expected_count"] == pytest.approx(self.expected_count(*rule, adjust))
+                assert rows[rule]["expected_count"] == pytest.approx(
+                    self.expected_count(*rule, adjust), nan_ok=True
+                )
         least = options.get("min_lift") if adjust else 0
         return {rule: row for rule, row in rows.items() if not least or row["adjusted_lift"] >= least}
 
 
 def first_places(rows, k, score, max_per_consequent=None, max_per_antecedent=None, max_per_itemset=None):
     best, taken = [], Counter()
-    for x, y in sorted(rows, key=lambda r: (-score(rows[r]), -rows[r]["count"], len(r[0] + r[1]), r)):
+    scored = [rule for rule, row in rows.items() if not np.isnan(score(row))]
+    for x, y in sorted(scored, key=lambda r: (-score(rows[r]), -rows[r]["count"], len(r[0] + r[1]), r)):
         caps = {
             (0, y): max_per_consequent,
             (1, x): max_per_antecedent,

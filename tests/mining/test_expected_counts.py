@@ -1,4 +1,4 @@
-"""The search's own expected counts, held to those of `assess`."""
+"""The search's bounds on the adjusted measures, held to `assess`."""
 
 from itertools import combinations
 
@@ -7,16 +7,15 @@ import pytest
 
 import rulewood as rw
 from rulewood._assessment.strata import check_adjust
+from rulewood._runtime import tuning
 from rulewood._runtime.job import Job
-from rulewood._search import candidates as expected_counts
-from rulewood._search.candidates import ExpectedCounts, RuleColumns
+from rulewood._search.candidates import RuleColumns, adjusted_ceilings
 from tests.mining.enumeration import rule_rows
 
 ADJUSTS = [["basket_size"], ["store"], ["basket_size", "store", "customer"]]
 
 
 def uneven_shop(rng):
-    """With more items than a signature has bits."""
     matrix = rng.random((300, 90)) < rng.random((300, 1)) ** 2 * rng.random(90) ** 3
     orders, items = np.nonzero(matrix)
     log = {"order": orders, "item": items, "store": orders % 2, "customer": orders % 5, "day": orders}
@@ -40,32 +39,27 @@ def assessed_rules(rng, db, adjust):
 
 @pytest.mark.parametrize("with_next", [False, True])
 @pytest.mark.parametrize("adjust", ADJUSTS)
-def test_counts_are_exact_and_only_lower_lifts_are_dropped(adjust, with_next, monkeypatch):
-    monkeypatch.setattr(expected_counts, "_LEAST_BOUNDED_LIFT", 1e-9)
-    monkeypatch.setattr(expected_counts, "_RULES_PER_TASK", 101)
+def test_ceilings_hold_and_are_mostly_tight(adjust, with_next):
     rng = np.random.default_rng(len(adjust[0]) + len(adjust))
     db = uneven_shop(rng)
     if with_next:  # then only some items count towards a basket's size
         db = db.with_next(by="customer", time="day")
     table, rules = assessed_rules(rng, db, adjust)
     with Job("test", 2, False) as job:
-        counter = ExpectedCounts(db, check_adjust(db, adjust), job)
-        assert counter.of(rules, table["adjusted_lift"]).tolist() == table["expected_count"].tolist()
-        found = counter.of(rules, 20 * table["adjusted_lift"])
-    is_dropped = np.isinf(found)
-    assert found[~is_dropped].tolist() == table["expected_count"][~is_dropped].tolist()
-    assert is_dropped[rules.sizes > 2].mean() > 0.9
+        ceilings = adjusted_ceilings(db, rules, check_adjust(db, adjust), job)
+    for name, ceiling in ceilings.items():
+        assert not (ceiling < table[name]).any()
+        assert np.isclose(ceiling, table[name]).mean() > 0.2
 
 
 @pytest.mark.parametrize("adjust", ADJUSTS)
 @pytest.mark.parametrize(
     "options", [{"rank_by": "lift"}, {"min_lift": 1.5}, {"max_size": 2, "max_per_antecedent": 2}]
 )
-def test_the_best_rules_are_those_found_on_the_index(adjust, options, monkeypatch):
+def test_the_best_rules_are_those_found_without_ceilings(adjust, options, monkeypatch):
     db = uneven_shop(np.random.default_rng(0))
     options = {"max_size": 3, "min_count": 4, "adjust": adjust, **options}
-    monkeypatch.setattr(expected_counts, "_LEAST_BOUNDED_LIFT", 1e-9)
     found = list(rule_rows(rw.top_rules(db, 40, **options)))
-    monkeypatch.setattr(expected_counts, "_MOST_ENTRIES", 0)
+    monkeypatch.setattr(tuning, "FEW_TO_ADJUST", 10**9)
     assert found
     assert found == list(rule_rows(rw.top_rules(db, 40, **options)))

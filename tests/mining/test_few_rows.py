@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import rulewood as rw
+from rulewood._runtime import tuning
 from rulewood._search import frequent, limits
 from rulewood._search.frequent import first_to_finish
 from tests.mining import enumeration
@@ -20,8 +21,8 @@ SEARCHES = ("rows", "items", "both")
 @pytest.fixture
 def use(monkeypatch):
     """Leaves one search alone in the race, and has it pause often."""
-    monkeypatch.setattr(frequent, "_LEAST_ITEMS", 0)
-    monkeypatch.setattr(frequent, "_TURN_NANOSECONDS", 3e4)
+    monkeypatch.setattr(tuning, "ROW_SEARCH_LEAST_ITEMS", 0)
+    monkeypatch.setattr(tuning, "RACE_TURN_NANOSECONDS", 3e4)
 
     def choose(name):
         runners = {"rows": slice(1), "items": slice(1, 2), "both": slice(2)}[name]

@@ -6,7 +6,7 @@ import pytest
 
 import rulewood as rw
 from rulewood._kernels import dispatch
-from rulewood._search import frequent as search
+from rulewood._runtime import tuning
 from rulewood._transactions.index import Block, BlockIndex
 from tests.brute import SIX, as_sets, letters
 from tests.mining import enumeration
@@ -50,7 +50,7 @@ def test_larger_data_matches_enumeration(simd, shape):
 def test_order_does_not_depend_on_threads(simd, shape, kind, monkeypatch):
     db, min_count, _ = case(shape, 0)
     first = rw.mine_itemsets(db, min_count=min_count, kind=kind, n_jobs=1).to_arrow()
-    monkeypatch.setattr(search, "_FEW_ENTRIES", 0)
+    monkeypatch.setattr(tuning, "FEW_ENTRIES_TO_MINE", 0)
     for n_jobs in (2, 7):
         assert rw.mine_itemsets(db, min_count=min_count, kind=kind, n_jobs=n_jobs).to_arrow().equals(first)
 

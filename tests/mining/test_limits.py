@@ -137,7 +137,7 @@ def test_short_rules_show_that_a_low_limit_is_passed(twins):
 
 def test_a_low_limit_admits_few_rules_of_many_itemsets(monkeypatch):
     db = all_but_one(8)
-    monkeypatch.setattr("rulewood._search.rules._FEW_ITEMSETS", 100)
+    monkeypatch.setattr("rulewood._runtime.tuning.FEW_ITEMSETS", 100)
     expected = rw.mine_rules(db, min_count=1, min_confidence=0.85)
     assert len(expected) == 56
     found = rw.mine_rules(db, min_count=1, min_confidence=0.85, max_results=56)

@@ -7,14 +7,13 @@ import numpy as np
 import pytest
 
 import rulewood as rw
-from rulewood._search import candidates as expected_counts
-from rulewood._search import negative_pairs, rule_search
-from rulewood._search import top_k as top_k_search
+from rulewood._runtime import tuning
 from tests.mining import enumeration
 from tests.mining.enumeration import rule_rows
 from tests.mining.shops import VALUE_COLUMNS, first_places, shop_of, shop_options
 
 MEASURES = ("leverage", "support", "confidence", "lift", *VALUE_COLUMNS)
+ADJUSTED = ("adjusted_leverage", "adjusted_lift", "expected_count")
 CAPS = ("max_per_consequent", "max_per_antecedent", "max_per_itemset")
 SEEDS = range(25)
 
@@ -22,15 +21,25 @@ SEEDS = range(25)
 @pytest.fixture(autouse=True)
 def short_rounds(monkeypatch):
     """So that even tiny data is searched in several passes and rounds, under cutoffs."""
-    monkeypatch.setattr(rule_search, "_FIRST_RULES", 2)
-    monkeypatch.setattr(rule_search, "_FEW_CONSEQUENTS", 2)
-    monkeypatch.setattr(top_k_search, "_FIRST_ITEMS", 3)
-    monkeypatch.setattr(top_k_search, "_LONG_TAIL", 1.2)
-    monkeypatch.setattr(top_k_search, "_SHORT_BASKET", 3)
-    monkeypatch.setattr(expected_counts, "_LEAST_BOUNDED_LIFT", 0.1)
-    monkeypatch.setattr(top_k_search, "_SLACK_GROWTH", 2)
-    monkeypatch.setattr(negative_pairs, "_FIRST_PAIRS", 2)
-    monkeypatch.setattr(negative_pairs, "_FIRST_PARTNERS", 1)
+    small = {
+        "FIRST_ROUND_RULES": 2,
+        "FEW_CONSEQUENTS": 2,
+        "FIRST_PASS_ITEMS": 3,
+        "LONG_TAIL": 1.2,
+        "SHORT_BASKET": 3,
+    }
+    small |= {"CAP_SLACK": 2, "FEW_TO_ADJUST": 2, "LONG_BASKET": 1, "FIRST_PAIRS": 2, "FIRST_PARTNERS": 1}
+    for name, value in small.items():
+        monkeypatch.setattr(tuning, name, value)
+
+
+@pytest.fixture(params=["copied", "by rows", "by intersection"])
+def counting(request, monkeypatch):
+    """The search with a copy of the transactions, and the two ways of counting in passes without one."""
+    if request.param != "copied":
+        monkeypatch.setattr(tuning, "MOST_ROOT_BYTES", 0)
+        monkeypatch.setattr(tuning, "CELLS_PER_PASS", 400)
+        monkeypatch.setattr(tuning, "ENTRIES_PER_WORD", 1e9 if request.param == "by rows" else 0)
 
 
 def tiny_shop(rng):
@@ -54,7 +63,7 @@ def check_top_rules(rng, shop, rows, rank_by, options, **more):
 
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.slow
-def test_tiny_shops(seed):
+def test_tiny_shops(seed, counting):
     rng = np.random.default_rng(seed)
     shop, min_count = tiny_shop(rng)
     options = shop_options(rng, shop)
@@ -64,15 +73,15 @@ def test_tiny_shops(seed):
     assert len(table) == len(rows)
     columns = ["count", "antecedent_count", "consequent_count", *VALUE_COLUMNS]
     pick = itemgetter(*columns, *["expected_count"] * ("adjust" in options))
-    assert {rule: pick(row) for rule, row in found.items()} == {rule: pick(row) for rule, row in rows.items()}
-    for rank_by in MEASURES:
+    np.testing.assert_equal(*({rule: pick(row) for rule, row in each.items()} for each in (found, rows)))
+    for rank_by in (*MEASURES, *ADJUSTED * ("adjust" in options)):
         check_top_rules(rng, shop, rows, rank_by, options, min_count=min_count)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("shape", ["sparse", "dense"])
-def test_larger_shops_on_any_threads(shape, seed):
+def test_larger_shops_on_any_threads(shape, seed, counting):
     rng = np.random.default_rng(seed)
     baskets, min_count = getattr(enumeration, shape)(rng, 900)
     shop = shop_of(rng, baskets)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import rulewood as rw
+from rulewood._runtime import tuning
 from rulewood._runtime.job import Job
-from rulewood._search import itemsets as partitioned
 from rulewood._transactions.countable import Countable
 from tests.mining import enumeration
 from tests.mining.enumeration import KINDS, itemset_rows, random_options, rule_rows
@@ -34,10 +34,10 @@ class Partitioned(Countable):
 @pytest.fixture(params=["pooled", "local candidates", "size by size"])
 def route(request, monkeypatch):
     if request.param != "pooled":
-        monkeypatch.setattr(partitioned, "_MAX_POOLED_ENTRIES", 0)
+        monkeypatch.setattr(tuning, "MOST_POOLED_ENTRIES", 0)
     if request.param != "local candidates":
-        monkeypatch.setattr(partitioned, "_MAX_LOCAL_CANDIDATES", 0)
-    monkeypatch.setattr(partitioned, "_CANDIDATES_PER_COUNT", 500)
+        monkeypatch.setattr(tuning, "MOST_LOCAL_CANDIDATES", 0)
+    monkeypatch.setattr(tuning, "APRIORI_CANDIDATES_PER_COUNT", 500)
 
 
 def cases():
@@ -77,7 +77,7 @@ def test_max_results_is_exact(route):
 
 
 def test_an_itemset_that_needs_the_skipped_partition_is_found(monkeypatch):
-    monkeypatch.setattr(partitioned, "_MAX_POOLED_ENTRIES", 0)
+    monkeypatch.setattr(tuning, "MOST_POOLED_ENTRIES", 0)
     db = Partitioned([[1, 2]] * 2 + ([[1, 2]] * 19 + [[1]] * 81) * 2, [2, 102])
     assert itemset_rows(rw.mine_itemsets(db, min_count=40))[1, 2] == 40
 
@@ -86,7 +86,7 @@ def test_an_itemset_that_needs_the_skipped_partition_is_found(monkeypatch):
 @pytest.mark.parametrize("may_pool", [False, True])
 def test_a_tiny_or_skewed_partition_does_not_blow_up(n_odd, may_pool, monkeypatch):
     if not may_pool:
-        monkeypatch.setattr(partitioned, "_MAX_POOLED_ENTRIES", 0)
+        monkeypatch.setattr(tuning, "MOST_POOLED_ENTRIES", 0)
     db = Partitioned([range(40)] * n_odd + [[item % 40, 50] for item in range(4000)], [n_odd, 2000])
     assert len(rw.mine_itemsets(db, min_count=100)) == 81
 

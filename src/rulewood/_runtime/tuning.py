@@ -18,3 +18,43 @@ SPILL_FILE_BYTES = 128 << 20
 # The disk that `out` takes at its peak, per byte of the log's first batch as stored. Estimates.
 DISK_IN_ORDER = 1.4
 DISK_SHUFFLED = 1.3
+# Mining. These are estimates, checked on the benchmark's rows for itemsets and rules.
+
+# Itemsets. Below this many entries, a search is first tried on the calling thread.
+FEW_ENTRIES_TO_MINE = 50_000
+# The search over rows joins the race for closed itemsets from this many items, and up to this many rows.
+ROW_SEARCH_LEAST_ITEMS, ROW_SEARCH_MOST_ROWS = 128, 1024
+# Racing searches take turns this long. Time is shared by their rates of finding itemsets, up to this ratio.
+RACE_TURN_NANOSECONDS, RACE_LEAD = 3e5, 12
+# On a cluster: the most entries to bring to the client, and the most candidates to take from one partition.
+MOST_POOLED_ENTRIES, MOST_LOCAL_CANDIDATES = 30_000_000, 2_000_000
+# At a lower count, chance alone makes most of a partition's candidates.
+LEAST_LOCAL_COUNT = 5
+APRIORI_CANDIDATES_PER_COUNT = 1_000_000
+
+# Rules. A low `max_results` is first tried on this few itemsets. Past this many, pruning beats splitting.
+FEW_ITEMSETS, MANY_ITEMSETS = 1_000_000, 10_000_000
+# Where frequent items fill more of the cells, few itemsets are generators, which non-redundant rules need.
+DENSE_SHARE = 0.1
+# A search over antecedents copies its items' transactions if they fit in this, or counts in passes.
+# A pass fills a table of this many cells. Together they keep 100 million rows under 600 MB.
+MOST_ROOT_BYTES, CELLS_PER_PASS = 256 << 20, 1 << 24
+# Such a pass reads each transaction's items, unless intersecting bitsets reads this many times fewer words.
+ENTRIES_PER_WORD = 0.3
+# A round of the search starts with few rules, so that its first findings tighten the bounds, and doubles.
+FIRST_ROUND_RULES, MOST_ROUND_RULES = 2_000, 100_000
+# With so few consequents, counting their pairs first rules out most items of a sparse log.
+FEW_CONSEQUENTS = 8
+
+# The best rules. The first pass takes the commonest items, if the rest have this many times their entries.
+FIRST_PASS_ITEMS, LONG_TAIL = 100, 1.3
+# In baskets this short, reading them is most of a pass, so one pass takes all rules of up to four items.
+SHORT_BASKET = 12
+# Under several caps, the ranking keeps this many times the places, and as many times more after a failure.
+CAP_SLACK = 4
+# More candidates than this get a quick bound on their adjusted measures before any gets the exact ones.
+FEW_TO_ADJUST = 200
+# Equal baskets of this many items have too many subsets to try one by one.
+LONG_BASKET = 32
+# Negative pairs: the first batch, and the first partners of each item. Both double.
+FIRST_PAIRS, FIRST_PARTNERS = 2_000, 8

@@ -1,33 +1,30 @@
-"""Mined rules as plain columns, and the table that is made of them."""
+"""Mined rules as plain columns, the checks that take counts which their search lacks, and their table."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
-from operator import itemgetter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from rulewood._assessment.assess import with_values
 from rulewood._assessment.improvement import best_confidences
-from rulewood._assessment.strata import (
-    Adjustment,
-    adjusted_columns,
-    expected_counts,
-    group_keys,
-    with_adjusted,
-)
-from rulewood._kernels.mining.nodes import Exceeded
-from rulewood._kernels.mining.rule_search.expected import GroupedBaskets
+from rulewood._assessment.strata import Adjustment, compared, group_keys, with_adjusted
+from rulewood._kernels.mining.ranking import ExpectedFloors
 from rulewood._results.measures import rule_measure
 from rulewood._results.patterns import Origin, Patterns
-from rulewood._results.tables import Rules
+from rulewood._results.rules import Rules
 from rulewood._runtime.arrays import Bools, Counts, Floats
 from rulewood._runtime.job import Job
-from rulewood._search.limits import check_memory
 from rulewood._search.queries import RuleQuery
 from rulewood._transactions.countable import Countable
-from rulewood._transactions.sets import Sets
-from rulewood._transactions.transactions import Transactions, check_local
+from rulewood._transactions.groups import Grouping
+from rulewood._transactions.sets import Sets, spans
+
+_CELLS_PER_BATCH = 1 << 25
+_RULES_PER_TASK = 10_000
+# A longer antecedent has too many subsets for its floor to be quick.
+_LONGEST_WITH_FLOOR = 8
 
 
 class RuleColumns(NamedTuple):
@@ -94,22 +91,32 @@ def as_table(
     search = query.search_space(largest)
     table = rules.counted_on(db, mined_on=db._fingerprint, search=search, settings=settings)
     if query.distinct is not None:
-        counts = check_local(db, "distinct")._count_distinct(rules.itemsets, query.distinct.name, job)
+        counts = db._count_distinct(rules.itemsets, query.distinct, job)
         table = table._with_computed(db, {"distinct_count": counts})
     return with_values(db, with_adjusted(db, table, query.adjustment, job), job)
 
 
-def count_consequents(db: Countable, rules: RuleColumns, job: Job) -> None:
-    """Replaces the search's lower bound on the count of each consequent of several items."""
-    rows = np.flatnonzero(rules.consequents.sizes > 1)
-    if len(rows):
-        rules.consequent_counts[rows] = db._count(rules.consequents.take(rows), job)
+def has_enough_distinct(db: Countable, rules: RuleColumns, query: RuleQuery, job: Job) -> Bools:
+    if query.distinct is None or not (query.min_distinct and rules.n_rules):
+        return np.ones(rules.n_rules, bool)
+    return db._count_distinct(rules.itemsets, query.distinct, job) >= query.min_distinct
+
+
+def passes_the_rest(db: Countable, rules: RuleColumns, query: RuleQuery, wanted: Bools, job: Job) -> Bools:
+    """Those of the `wanted` rules that pass `min_distinct` and `non_redundant`."""
+    passed = wanted.copy()
+    if query.min_distinct:
+        passed[passed] = has_enough_distinct(db, rules.where(passed), query, job)
+    if query.non_redundant and passed.any():
+        table = rules.where(passed).counted_on(db)
+        passed[passed] = table["confidence"] > best_confidences(db, table, job)
+    return passed
 
 
 def adjusted_measures(db: Countable, rules: RuleColumns, query: RuleQuery, job: Job) -> dict[str, Floats]:
     assert query.adjustment is not None
-    expected = expected_counts(db, rules.antecedents, rules.consequents, query.adjustment, job)
-    return adjusted_columns(rules.counts, expected, len(db))
+    comparison = compared(db, rules.antecedents, rules.consequents, query.adjustment, job)
+    return comparison.columns(rules.counts, len(db))
 
 
 def has_enough_lift(
@@ -122,93 +129,38 @@ def has_enough_lift(
     return (adjusted or adjusted_measures(db, rules, query, job))["adjusted_lift"] >= query.min_lift
 
 
-def passes_the_rest(db: Countable, rules: RuleColumns, query: RuleQuery, wanted: Bools, job: Job) -> Bools:
-    """Those of the `wanted` rules that pass `min_distinct` and `non_redundant`."""
-    passed = wanted.copy()
-    if query.min_distinct and query.distinct is not None and passed.any():
-        itemsets, local = rules.where(passed).itemsets, check_local(db, "distinct")
-        passed[passed] = local._count_distinct(itemsets, query.distinct.name, job) >= query.min_distinct
-    if query.non_redundant and passed.any():
-        table = rules.where(passed).counted_on(db)
-        passed[passed] = table["confidence"] > best_confidences(db, table, job)
-    return passed
+def adjusted_ceilings(
+    db: Countable, rules: RuleColumns, adjustment: Adjustment, job: Job
+) -> dict[str, Floats]:
+    """Upper bounds on the adjusted lift and leverage, many times as quick as `adjusted_measures`.
+
+    They are tight but for rounding, unless some of a rule's transactions are alone in their strata.
+    """
+    grouping, floors = adjustment.grouping(db, job), np.zeros(rules.n_rules)
+    rows = np.flatnonzero(rules.antecedents.sizes <= _LONGEST_WITH_FLOOR)
+    # Rules share most of their subsets, so these count for half.
+    own, shared = (np.minimum(len(grouping), each[rows]) for each in (rules.counts, rules.consequent_counts))
+    for span in spans(own + ((shared // 2 + 16) << rules.antecedents.sizes[rows]), _CELLS_PER_BATCH):
+        floors[rows[span]] = _expected_floors(db, rules, rows[span], grouping, job) * (1 - 1e-9)
+    with np.errstate(divide="ignore"):
+        return {
+            "adjusted_lift": rules.counts / floors,
+            "adjusted_leverage": (rules.counts - floors) / len(db),
+        }
 
 
-# Adjusting one rule on the index costs about as much as laying out this many entries by group.
-_ENTRIES_PER_RULE = 50
-_MOST_ENTRIES = 1 << 26
-_BYTES_PER_ENTRY = 40
-# The bound is loose by a few times, so it seldom shows that a lift is below this.
-_LEAST_BOUNDED_LIFT = 10
-_MARGIN = 1 + 1e-9
-_RULES_PER_TASK = 10_000
-_NANOSECONDS_PER_RULE = 300
-
-
-class ExpectedCounts:
-    """Counts on the index, until the candidates have been so many that a copy of the baskets pays."""
-
-    def __init__(self, db: Countable, adjustment: Adjustment, job: Job) -> None:
-        self._db, self._adjustment, self._job = db, adjustment, job
-        self._n_entries, self._n_rules = int(db._item_counts.sum()), 0
-        self._baskets: GroupedBaskets | None = None
-
-    def of(self, rules: RuleColumns, least_lifts: Floats) -> Floats:
-        """Exact, or infinite for a rule whose adjusted lift is below its `least_lifts`."""
-        self._n_rules += rules.n_rules
-        if self._baskets is None and self._n_entries <= min(_ENTRIES_PER_RULE * self._n_rules, _MOST_ENTRIES):
-            with suppress(Exceeded):
-                self._baskets = self._grouped_baskets()
-        expected = np.full(rules.n_rules, np.nan)
-        if self._baskets is not None:
-            self._fill_from(self._baskets, rules, least_lifts, expected)
-        if len(rows := np.flatnonzero(np.isnan(expected))):
-            sides = rules.antecedents.take(rows), rules.consequents.take(rows)
-            expected[rows] = expected_counts(self._db, *sides, self._adjustment, self._job)
-        return expected
-
-    def _fill_from(
-        self, baskets: GroupedBaskets, rules: RuleColumns, least_lifts: Floats, expected: Floats
-    ) -> None:
-        job, is_pair = self._job, rules.sizes == 2
-        is_bounded = ~is_pair & (rules.consequents.sizes == 1) & (least_lifts >= _LEAST_BOUNDED_LIFT)
-        left, right = (side.codes[side.offsets[:-1]] for side in rules[:2])
-
-        def fill(task: Counts) -> None:
-            rows = task[is_pair[task]]
-            expected[rows] = baskets.of_pairs(left[rows], right[rows], job.stop)
-            rows = task[is_bounded[task]]
-            limits = rules.counts[rows] / least_lifts[rows] * _MARGIN
-            too_low = baskets.surely_exceed(rules.antecedents.take(rows), right[rows], limits, job.stop)
-            expected[rows[too_low]] = np.inf
-
-        rows = np.flatnonzero(is_pair | is_bounded)
-        job.map(fill, _tasks(rows), cost=_NANOSECONDS_PER_RULE * len(rows))
-
-    def _grouped_baskets(self) -> GroupedBaskets | None:
-        """None on a cluster."""
-        db, job, counted = self._db, self._job, self._adjustment.counted
-        if not (isinstance(db, Transactions) and self._n_entries):
-            return None
-        check_memory(_BYTES_PER_ENTRY * (self._n_entries + len(db)), job)
-        columns = self._adjustment.columns
-        grouping, groups = db._reduce(
-            lambda part, _: part.row_groups(columns, counted, job),
-            itemgetter(0),
-            job,
-            needs_kept=bool(columns),
-        )
-        baskets = db._index.baskets(job)
-        flags = np.zeros(len(db._vocabulary), bool) if counted is None else counted
-
-        def lay_out() -> GroupedBaskets:
-            in_order = baskets.take(np.argsort(groups))
-            return GroupedBaskets(
-                in_order, grouping.n, group_keys(grouping), flags, db._item_counts, job.stop
-            )
-
-        return job.run(lay_out, cost=30 * self._n_entries)
-
-
-def _tasks(rows: Counts) -> Iterator[Counts]:
-    return (rows[start : start + _RULES_PER_TASK] for start in range(0, len(rows), _RULES_PER_TASK))
+def _expected_floors(db: Countable, rules: RuleColumns, rows: Counts, by: Grouping, job: Job) -> Floats:
+    counted = np.zeros(len(db._vocabulary), bool) if by.counted is None else by.counted
+    tasks = [
+        ExpectedFloors(rules.antecedents.take(part), rules.consequents.take(part), counted)
+        for part in np.array_split(rows, -(-len(rows) // _RULES_PER_TASK))
+    ]
+    sets = job.map(lambda task: Sets(*task.sets_to_count()), tasks, cost=100 * len(rows))
+    cells, keys = db._aggregate(Sets.joined(sets), job, by=by), group_keys(by)
+    parts = [
+        replace(cells, starts=cells.starts[start:stop], stops=cells.stops[start:stop])
+        for start, stop in pairwise(np.cumsum([0, *map(len, sets)]))
+    ]
+    cost = len(rows) * (300 + 10 * len(by))
+    floors = job.map(lambda at: tasks[at].from_cells(parts[at], keys, job.stop), range(len(tasks)), cost=cost)
+    return np.concatenate(floors)

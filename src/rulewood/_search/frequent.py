@@ -1,4 +1,4 @@
-"""Finds the itemsets of one index."""
+"""Finds the itemsets of one index: the search's root, its threads, and its race with a search over rows."""
 
 import math
 from collections import Counter
@@ -22,6 +22,7 @@ from rulewood._kernels.mining.itemsets import (
 )
 from rulewood._kernels.mining.nodes import Budget, Exceeded, Root
 from rulewood._kernels.mining.splitting import ItemsetTable
+from rulewood._runtime import tuning
 from rulewood._runtime.arrays import Bools, Codes, Counts
 from rulewood._runtime.errors import LimitError
 from rulewood._runtime.job import Job, is_cheap
@@ -37,8 +38,11 @@ from rulewood._search.queries import Frequent, ItemsetQuery
 from rulewood._transactions.index import Block, BlockIndex
 from rulewood._transactions.sets import Sets
 
-# The cost of the search is unknown beforehand, so data this small is first tried on the calling thread.
-_FEW_ENTRIES = 50_000
+_PROGRESS_STEPS = 12
+_SECONDS_PER_TASK = 0.2
+# The calling thread cannot see Ctrl-C while it searches.
+_TURNS_ON_CALLING_THREAD = 4
+_LEAST_SPAN = 5_000
 
 
 class PausableSearch:
@@ -58,7 +62,7 @@ class PausableSearch:
 
     def take_turn(self, thread: int) -> None:
         start = perf_counter()
-        self.is_done[thread] = self.searchers[thread].run(_TURN_NANOSECONDS)
+        self.is_done[thread] = self.searchers[thread].run(tuning.RACE_TURN_NANOSECONDS)
         self._seconds[thread] += perf_counter() - start
 
     @property
@@ -92,7 +96,7 @@ def _search(index: BlockIndex, query: ItemsetQuery, job: Job) -> Frequent:
     codes, n_pivots = _ranked_items(index, query)
     if not n_pivots:
         return Frequent.joined([])
-    is_small = max(index.item_counts[codes].sum(), len(index)) < _FEW_ENTRIES
+    is_small = max(index.item_counts[codes].sum(), len(index)) < tuning.FEW_ENTRIES_TO_MINE
     over_items = _search_over_items(index, codes, n_pivots, query, job)
     rows = few_rows(index, codes, job) if query.kind in ("closed", "maximal") else None
     if rows is None:
@@ -117,7 +121,7 @@ def _ranked_items(index: BlockIndex, query: ItemsetQuery) -> tuple[Codes, int]:
 
     An itemset is found from its first item, so required items go first and no other item starts one.
     """
-    codes = rarest_first(index, query.allowed & (index.item_counts >= query.min_count))
+    codes = rarest_first(index.item_counts, query.allowed & (index.item_counts >= query.min_count))
     if query.required is None:
         return codes, len(codes)
     required = query.required[codes]
@@ -133,10 +137,10 @@ def _search_over_items(
     return PausableSearch(partial(Searcher, SharedSearch(root, codes, capped, n_pivots), query))
 
 
-def rarest_first(index: BlockIndex, wanted: Bools) -> Codes:
+def rarest_first(item_counts: Counts, wanted: Bools) -> Codes:
     codes = np.flatnonzero(wanted)
     # Sorting distinct keys is several times as fast as a stable sort of counts.
-    return (np.sort(index.item_counts[codes] << 32 | codes) & 0xFFFFFFFF).astype(np.int32)
+    return (np.sort(item_counts[codes] << 32 | codes) & 0xFFFFFFFF).astype(np.int32)
 
 
 def build_root(
@@ -157,6 +161,7 @@ def build_root(
     sizes = np.diff(index.block_starts)
     first_words = np.concatenate([[0], np.cumsum((sizes + 63) // 64)])
     root = Root(counts, len(index), first_words[-1], budget)
+    root.make_room()
     if groups is not None:
         budget.spend(256 * first_words[-1])
         padded = np.full(64 * first_words[-1], -1, np.int32)
@@ -203,15 +208,6 @@ def _fill_lists(root: Root, index: BlockIndex, ranks: Codes, first_words: Counts
         pass
 
 
-_PROGRESS_STEPS = 12
-_TURN_NANOSECONDS = 3e5
-_SECONDS_PER_TASK = 0.2
-# The calling thread cannot see Ctrl-C while it searches.
-_TURNS_ON_CALLING_THREAD = 4
-# Time is shared in proportion to the rate of finding itemsets, up to this ratio.
-_LEAD = 12
-
-
 def run_alone(search: PausableSearch, n_pivots: int, job: Job, *, try_here: bool) -> None:
     if try_here and _try_on_calling_thread([search]):
         return
@@ -254,7 +250,7 @@ def _finished(searches: Sequence[PausableSearch]) -> PausableSearch | None:
 
 def _take_turn(searches: Sequence[PausableSearch], thread: int) -> bool:
     """Returns whether any search had work for this thread."""
-    least_rate = max(search.rate for search in searches) / _LEAD
+    least_rate = max(search.rate for search in searches) / tuning.RACE_LEAD
     unfinished = [search for search in searches if not search.is_done[thread]]
     if unfinished:
         min(unfinished, key=lambda each: each.seconds / max(each.rate, least_rate)).take_turn(thread)
@@ -285,11 +281,6 @@ def _with_free_thread(work: Callable[[int, int], object], job: Job) -> Callable[
     return run
 
 
-# A node of the search over items costs as much as there are items, and one over rows as there are rows.
-_LEAST_ITEMS = 128
-_MOST_ROWS = 1024
-
-
 @dataclass(frozen=True, eq=False)
 class FewRows:
     matrix: RowMatrix
@@ -313,12 +304,15 @@ class FewRows:
 
 
 def few_rows(index: BlockIndex, codes: Codes, job: Job) -> FewRows | None:
-    """The transactions with only these items; None if a search over them has no chance to be the faster."""
-    if len(codes) < _LEAST_ITEMS:
+    """The transactions with only these items; None if a search over them has no chance to be the faster.
+
+    A node of the search over items costs as much as there are items, and one over rows as there are rows.
+    """
+    if len(codes) < tuning.ROW_SEARCH_LEAST_ITEMS:
         return None
     codes, places = np.sort(codes), np.full(index.n_items, -1, np.int32)
     places[codes] = np.arange(len(codes))
-    most_rows = min(len(codes) - 1, _MOST_ROWS)
+    most_rows = min(len(codes) - 1, tuning.ROW_SEARCH_MOST_ROWS)
     repeats: Counter[bytes] = Counter()
     for block in index.blocks:
         check_memory(8 * block.n_entries, job)
@@ -349,15 +343,12 @@ def _matrix(repeats: Counter[bytes], n_items: int, job: Job) -> RowMatrix:
     return RowMatrix(masks, weight_digits, len(repeats))
 
 
-_LEAST_SPAN = 5_000
-
-
 def hashed(frequent: Frequent, job: Job) -> ItemsetTable:
     sets, counts = frequent
     return job.run(lambda: ItemsetTable(sets.offsets, sets.codes, counts, job.stop), cost=30 * len(counts))
 
 
-def spans(n_sets: int, job: Job, most: int = 100_000) -> list[tuple[int, int]]:
+def task_spans(n_sets: int, job: Job, most: int = 100_000) -> list[tuple[int, int]]:
     """Runs of rows, as tasks that are short enough to need no look at the stop flag."""
     step = min(max(n_sets // (4 * job.threads), _LEAST_SPAN), most)
     return [(start, min(start + step, n_sets)) for start in range(0, n_sets, step)]
@@ -377,5 +368,5 @@ def _marked(
     frequent: Frequent, mark: Callable[[ItemsetTable, tuple[int, int], np.ndarray], None], job: Job
 ) -> Frequent:
     itemsets, marks = hashed(frequent, job), np.ones(len(frequent.counts), np.uint8)
-    job.map(lambda span: mark(itemsets, span, marks), spans(len(marks), job), cost=150 * len(marks))
+    job.map(lambda span: mark(itemsets, span, marks), task_spans(len(marks), job), cost=150 * len(marks))
     return job.run(lambda: frequent.where(marks), cost=30 * len(marks))

@@ -3,14 +3,16 @@
 import decimal
 from dataclasses import replace
 from functools import partial
+from typing import get_args
 
 import numpy as np
 
 from rulewood._kernels.mining.nodes import Exceeded
 from rulewood._results.patterns import Origin, Patterns
 from rulewood._results.tables import Itemsets
+from rulewood._runtime import tuning
 from rulewood._runtime.arrays import Bools
-from rulewood._runtime.errors import by_interface, option
+from rulewood._runtime.errors import option
 from rulewood._runtime.job import Job
 from rulewood._runtime.validation import check_choice, check_integer
 from rulewood._search.frequent import hashed, keep_generators, keep_unextended, search_index
@@ -27,6 +29,7 @@ from rulewood._search.queries import (
     ANY_SIZE,
     Frequent,
     ItemsetQuery,
+    Kind,
     check_size,
     least_count,
     settings_of,
@@ -44,7 +47,7 @@ def mine_itemsets(
     min_support: float | None = None,
     min_count: int | None = None,
     max_size: int | None = None,
-    kind: str = "all",
+    kind: Kind = "all",
     max_results: int = MAX_RESULTS,
     n_jobs: int | None = None,
     progress: bool | None = None,
@@ -64,7 +67,7 @@ def mine_itemsets(
         The least number of them.
     max_size : int, optional
         Leave out the itemsets with more items, after judging their `kind` on the whole data.
-    kind : str, default "all"
+    kind : {"all", "closed", "maximal", "generators"}, default "all"
         `"all"`, `"closed"` (no superset has the same count), `"maximal"` (no superset is frequent) or
         `"generators"` (no subset, the empty one included, has the same count).
     max_results : int, default 50_000_000
@@ -98,7 +101,7 @@ def mine_itemsets(
         min_count=least_count(min_support, min_count, len(db)),
         max_results=check_integer("max_results", max_results, least=0),
         allowed=np.ones(len(db._vocabulary), bool),
-        kind=check_choice("kind", kind, ("all", "closed", "maximal", "generators")),
+        kind=check_choice("kind", kind, get_args(Kind)),
         max_size=check_size("max_size", max_size, least=1),
     )
     with (
@@ -138,12 +141,8 @@ def _most_specific(db: Countable, query: ItemsetQuery, ancestors: Sets, job: Job
     return found
 
 
-def _advice(kind: str) -> str:
-    closed, maximal = (
-        by_interface('kind="closed"', "--kind closed"),
-        by_interface('kind="maximal"', "--kind maximal"),
-    )
-    top = by_interface("top_rules", "`rulewood rules --top K`")
+def _advice(kind: Kind) -> str:
+    closed, maximal, top = option("kind", "closed"), option("kind", "maximal"), option("top_rules")
     fewer = {
         "all": f", or ask for {closed} or {maximal}. For the best rules, {top} needs no support",
         "closed": f", or ask for {maximal}",
@@ -178,11 +177,6 @@ def as_support(count: int, n: int) -> str:
 # far too many; then the frequent items are brought together if they are few, else counted size by size.
 
 
-_MAX_LOCAL_CANDIDATES = 2_000_000
-_MAX_POOLED_ENTRIES = 30_000_000
-_CANDIDATES_PER_COUNT = 1_000_000
-# At a lower count, chance alone makes most of a partition's candidates.
-_LEAST_LOCAL_COUNT = 5
 # The share of `min_count` that may be given up, so as not to search the smallest partitions.
 _SKIPPED_SHARE = 1 / 16
 
@@ -198,7 +192,7 @@ def find_itemsets(db: Countable, query: ItemsetQuery, job: Job) -> Frequent:
     can_pool = _can_pool(db, query.allowed)
     wider = _all_itemsets_for(query)
     found = None
-    if not can_pool or query.min_count >= _LEAST_LOCAL_COUNT * np.count_nonzero(sizes):
+    if not can_pool or query.min_count >= tuning.LEAST_LOCAL_COUNT * np.count_nonzero(sizes):
         found = _from_local_candidates(db, sizes, wider, job)
     if found is None and can_pool:
         return search_index(_pooled(db, query.allowed, job), query, job)
@@ -238,7 +232,7 @@ def _from_local_candidates(db: Countable, sizes: list[int], query: ItemsetQuery,
     least_size = int(ordered[np.argmax(np.cumsum(ordered) > (query.min_count - 1) * _SKIPPED_SHARE)])
     skipped = int(ordered[ordered < least_size].sum())
     slack, searched = query.min_count - 1 - skipped, len(db) - skipped
-    local_query = replace(query, max_results=_MAX_LOCAL_CANDIDATES)
+    local_query = replace(query, max_results=tuning.MOST_LOCAL_CANDIDATES)
 
     def candidates(index: BlockIndex, local_job: Job) -> Frequent | None:
         if len(index) < least_size:
@@ -252,7 +246,7 @@ def _from_local_candidates(db: Countable, sizes: list[int], query: ItemsetQuery,
 
     merged = Frequent.joined([])
     for part in db._map_partitions(candidates, job):
-        if part is None or len(merged.counts) > 5 * _MAX_LOCAL_CANDIDATES:
+        if part is None or len(merged.counts) > 5 * tuning.MOST_LOCAL_CANDIDATES:
             return None
         merged = Frequent.joined([merged, part])
         merged = merged.where(hashed(merged, job).is_first)
@@ -272,7 +266,7 @@ def one_index(db: Countable, wanted: Bools, job: Job) -> BlockIndex | None:
 
 
 def _can_pool(db: Countable, wanted: Bools) -> bool:
-    return bool(len(db) + db._item_counts[wanted].sum() <= _MAX_POOLED_ENTRIES)
+    return bool(len(db) + db._item_counts[wanted].sum() <= tuning.MOST_POOLED_ENTRIES)
 
 
 def _pooled(db: Countable, wanted: Bools, job: Job) -> BlockIndex:
@@ -290,7 +284,9 @@ def _size_by_size(db: Countable, query: ItemsetQuery, job: Job) -> Frequent:
     while len(levels[-1].counts) and len(levels) < query.max_size:
         itemsets, size, row, parts = hashed(levels[-1], job), len(levels) + 1, 0, []
         while row < len(levels[-1].counts):
-            extended, row = job.run(partial(itemsets.extend, row, _CANDIDATES_PER_COUNT, job.stop))
+            extended, row = job.run(
+                partial(itemsets.extend, row, tuning.APRIORI_CANDIDATES_PER_COUNT, job.stop)
+            )
             candidates = Sets(np.arange(0, len(extended) + 1, size), extended)
             if query.ancestors is not None:
                 unrelated = without_ancestors(candidates, query.ancestors).sizes == size

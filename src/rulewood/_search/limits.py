@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from rulewood._kernels.mining.nodes import Budget, Exceeded
-from rulewood._runtime.errors import LimitError, by_interface, option
+from rulewood._runtime.errors import LimitError, option
 from rulewood._runtime.free_memory import free_bytes
 from rulewood._runtime.job import Job
 
@@ -60,7 +60,5 @@ def explaining_limits(rows: str, max_results: int, advice: str) -> Iterator[None
             limit = working_limit(max_results)
             cause = f"finding these {rows} takes more than {limit:,} itemsets (see {option('max_results')})"
         else:
-            cause = (
-                f"there are more than {option('max_results')}{by_interface('=', ' ')}{max_results:,} {rows}"
-            )
+            cause = f"there are more than {option('max_results', max_results)} {rows}"
         raise LimitError(f"{cause}. {advice}") from None

@@ -1,11 +1,11 @@
-"""What a search for itemsets is asked for, and what it gives back."""
+"""What a search for itemsets or rules is asked for, checked."""
 
 import inspect
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, NamedTuple, cast
+from typing import Any, Literal, NamedTuple, cast
 
 import numpy as np
 
@@ -16,12 +16,14 @@ from rulewood._runtime.errors import InputError, option
 from rulewood._runtime.validation import check_flag, check_integer, check_number
 from rulewood._search.limits import BYTES_PER_SET, MAX_RESULTS
 from rulewood._transactions.countable import Countable
-from rulewood._transactions.groups import Groups
+from rulewood._transactions.groups import Groups, find_kept
 from rulewood._transactions.sets import Sets
-from rulewood._transactions.transactions import check_local
+from rulewood._transactions.transactions import Transactions
 from rulewood._transactions.vocabulary import Item
 
 ANY_SIZE = 2**31 - 1
+
+Kind = Literal["all", "closed", "maximal", "generators"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +33,7 @@ class ItemsetQuery:
     min_count: int
     max_results: int
     allowed: Bools
-    kind: str = "all"
+    kind: Kind = "all"
     max_size: int = ANY_SIZE
     required: Bools | None = None  # an itemset holds at least one of these
     capped: Bools | None = None  # and at most `max_capped` of these
@@ -203,7 +205,8 @@ class RuleQuery:
     max_consequent: int = 1
     non_redundant: bool = False
     adjustment: Adjustment | None = None
-    distinct: Groups | None = None
+    distinct: str | None = None
+    distinct_groups: Groups | None = None  # by which a search on one machine can prune
     min_distinct: int = 0  # 0 if every rule that occurs has enough
     max_results: int = MAX_RESULTS
 
@@ -211,15 +214,16 @@ class RuleQuery:
     def checked(cls, db: Countable, options: Mapping[str, Any]) -> "RuleQuery":
         """`options` are the arguments of the public call, by name."""
         min_distinct = check_integer("min_distinct", options["min_distinct"], least=0)
-        distinct = None
+        distinct = groups = None
         if options["distinct"] is not None:
-            distinct = check_local(db, option("distinct"))._groups(options["distinct"])
+            distinct = find_kept(db._kept_names, options["distinct"])
+            groups = db._groups(distinct) if isinstance(db, Transactions) else None
         elif min_distinct > 1:
             raise InputError(
                 f"{option('min_distinct')} needs {option('distinct')}, "
                 "the kept column whose values are counted."
             )
-        if distinct is None or (min_distinct == 1 and distinct.codes.min(initial=0) >= 0):
+        if distinct is None or (min_distinct == 1 and groups and groups.codes.min(initial=0) >= 0):
             min_distinct = 0
         item_options = ("antecedent_items", "consequent_items", "across", "within")
         return cls(
@@ -231,6 +235,7 @@ class RuleQuery:
             non_redundant=check_flag("non_redundant", options["non_redundant"]),
             adjustment=check_adjust(db, options["adjust"]),
             distinct=distinct,
+            distinct_groups=groups if min_distinct else None,
             min_distinct=min(min_distinct, len(db) + 1),
             max_results=check_integer("max_results", options["max_results"], least=0),
         )

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rulewood._kernels.mining.nodes import Exceeded
-from rulewood._kernels.mining.rule_search.places import give_places
+from rulewood._kernels.mining.ranking import give_places
 from rulewood._runtime.arrays import Bools, Codes, Counts, Floats, arrow_integers, numpy_codes
 from rulewood._runtime.job import Job
 from rulewood._search.candidates import RuleColumns
@@ -98,7 +98,7 @@ class Ranking:
         """None if a rule that was dropped might have had a place."""
         if len(self._caps) < 2:
             return self._rules
-        groups = np.stack([_numbered(getattr(self._rules, side)) for side in self._caps])
+        groups = np.stack([numbered(getattr(self._rules, side)) for side in self._caps])
         places = give_places(
             groups, np.array([min(cap, self._k, len(groups[0])) for cap in self._caps.values()])
         )
@@ -125,7 +125,7 @@ class Ranking:
             rows = rows[_ranked(rules if is_all else rules.take(rows), scores[rows])]
             most, places = 16 * len(rows), np.ones(len(rows), np.int64)
             if self.side is not None:
-                groups = _numbered(getattr(rules, self.side).take(rows))
+                groups = numbered(getattr(rules, self.side).take(rows))
                 places = give_places(groups[None], np.array([min(self.quota, len(rows))]))
             kept = np.flatnonzero(places)[: self._most]
             if len(kept) == self._most or is_all:
@@ -155,6 +155,6 @@ def _ranked(rules: RuleColumns, scores: Floats) -> Counts:
     return np.frombuffer(order.buffers()[1], np.int64, len(order))
 
 
-def _numbered(sets: Sets) -> Codes:
+def numbered(sets: Sets) -> Codes:
     """Equal numbers, from 0 up, for equal sets."""
     return numpy_codes(sets.as_bytes().dictionary_encode().indices)

@@ -7,29 +7,41 @@ from dataclasses import replace
 import numpy as np
 
 from rulewood._kernels.mining.nodes import Exceeded
+from rulewood._kernels.mining.splitting import RuleBatch
 from rulewood._results.tables import Rules
-from rulewood._runtime.errors import by_interface, option
+from rulewood._runtime import tuning
+from rulewood._runtime.arrays import Bools
+from rulewood._runtime.errors import option
 from rulewood._runtime.job import Job
-from rulewood._search.candidates import RuleColumns, as_table, has_enough_lift, passes_the_rest
+from rulewood._search.candidates import (
+    RuleColumns,
+    adjusted_ceilings,
+    as_table,
+    has_enough_distinct,
+    has_enough_lift,
+    passes_the_rest,
+)
+from rulewood._search.frequent import hashed, task_spans
+from rulewood._search.itemsets import find_itemsets
 from rulewood._search.limits import (
+    BYTES_PER_HASHED_SET,
     MAX_RESULTS,
     IntermediateExceeded,
+    check_memory,
     explaining_limits,
+    intermediate,
     new_budget,
     working_limit,
 )
-from rulewood._search.queries import Items, RuleQuery, least_count
+from rulewood._search.queries import ANY_SIZE, Frequent, Items, ItemsetQuery, RuleQuery, least_count
 from rulewood._search.ranking import Cutoffs
 from rulewood._search.rule_search import RuleSearch, Span
-from rulewood._search.rule_splitting import Splitter
 from rulewood._search.top_k import why_no_rule
 from rulewood._transactions.countable import Countable, check_countable
+from rulewood._transactions.sets import Sets
 
-_FEW_ITEMSETS = 1_000_000
-# Past this many, a search that prunes by the thresholds, and holds no itemsets, is the better one.
-_MANY_ITEMSETS = 10_000_000
 _SHORT_SIZE = 4
-_DENSE_SHARE = 0.1
+_NANOSECONDS_PER_CODE = 100
 
 
 def mine_rules(
@@ -123,11 +135,8 @@ def mine_rules(
     query = RuleQuery.checked(db, options)
     advice = (
         f"Use a higher {option('min_support')} or {option('min_count')}, or a lower {option('max_size')}. "
-        + by_interface(
-            'top_rules finds the best rules without a support, and mine_itemsets(kind="closed")',
-            "--top K finds the best rules without a support, and `rulewood itemsets --kind closed`",
-        )
-        + " sums up the data in fewer rows."
+        f"{option('top_rules')} finds the best rules without a support, and closed itemsets sum up the data "
+        "in fewer rows."
     )
     with Job("mining", n_jobs, progress) as job, explaining_limits("rules", query.max_results, advice):
         rules = _all_rules(db, query, count, job)
@@ -145,27 +154,27 @@ def _all_rules(db: Countable, query: RuleQuery, min_count: int, job: Job) -> Rul
     if not (query.min_confidence or query.min_plain_lift or query.non_redundant):
         return _by_itemsets(db, query, min_count, working_limit(query.max_results), job)
     with suppress(IntermediateExceeded):
-        return _by_itemsets(db, query, min_count, _MANY_ITEMSETS, job)
+        return _by_itemsets(db, query, min_count, tuning.MANY_ITEMSETS, job)
     return _by_antecedents(db, query, min_count, job)
 
 
 def _is_dense(db: Countable, min_count: int) -> bool:
     """Few itemsets are then generators, as the antecedent of a non-redundant rule is."""
     counts = db._item_counts[db._item_counts >= min_count]
-    return bool(counts.sum() > _DENSE_SHARE * len(db) * len(counts))
+    return bool(counts.sum() > tuning.DENSE_SHARE * len(db) * len(counts))
 
 
 def _by_itemsets(db: Countable, query: RuleQuery, min_count: int, max_itemsets: int, job: Job) -> RuleColumns:
     def search(max_size: int, most: int) -> RuleColumns:
-        return Splitter(db, replace(query, max_size=max_size), min_count, most, job).rules(query.max_results)
+        return _split_itemsets(db, replace(query, max_size=max_size), min_count, most, job)
 
-    if query.max_results < _FEW_ITEMSETS:
+    if query.max_results < tuning.FEW_ITEMSETS:
         with suppress(IntermediateExceeded):
-            return search(query.max_size, _FEW_ITEMSETS)
+            return search(query.max_size, tuning.FEW_ITEMSETS)
         # The short rules alone often pass a low limit, which saves holding millions of itemsets.
         with suppress(IntermediateExceeded):
             for size in range(2, min(query.max_size, _SHORT_SIZE + 1)):
-                search(size, _FEW_ITEMSETS)
+                search(size, tuning.FEW_ITEMSETS)
     return search(query.max_size, max_itemsets)
 
 
@@ -175,7 +184,13 @@ def _by_antecedents(db: Countable, query: RuleQuery, min_count: int, job: Job) -
     for batch in RuleSearch(db, query, lambda: cutoffs, job).batches(
         Span(2, query.max_size, min_count, len(db))
     ):
-        wanted = passes_the_rest(db, batch.rules, query, has_enough_lift(db, batch.rules, query, job), job)
+        wanted = np.ones(batch.rules.n_rules, bool)
+        if query.adjustment is not None and query.min_lift:
+            wanted = (
+                adjusted_ceilings(db, batch.rules, query.adjustment, job)["adjusted_lift"] >= query.min_lift
+            )
+        wanted[wanted] = has_enough_lift(db, batch.rules.where(wanted), query, job)
+        wanted = passes_the_rest(db, batch.rules, query, wanted, job)
         parts.append(batch.rules.where(wanted))
         branches.append(batch.branches[wanted])
         if (n_rules := n_rules + parts[-1].n_rules) > query.max_results:
@@ -184,3 +199,85 @@ def _by_antecedents(db: Countable, query: RuleQuery, min_count: int, job: Job) -
     rules = RuleColumns.joined(parts)
     parts.clear()
     return job.run(lambda: rules.take(np.argsort(np.concatenate(branches), kind="stable")), cost=50 * n_rules)
+
+
+def _split_itemsets(
+    db: Countable, query: RuleQuery, min_count: int, max_itemsets: int, job: Job
+) -> RuleColumns:
+    """The frequent itemsets are hashed together with the rules' sides, whose counts are then looked up."""
+    wanted = _itemsets_for(db, query, max(min_count, query.min_distinct), max_itemsets)
+    with intermediate():
+        frequent = find_itemsets(db, wanted, job)
+    n_itemsets, n_codes = len(frequent.counts), len(frequent.sets.codes)
+    if wanted.required is not None and n_itemsets:
+        frequent = _with_antecedents(db, frequent, wanted.required, job)
+    # A cluster's distinct values are counted only afterwards.
+    is_final = not query.min_distinct or query.distinct_groups is not None
+    table = hashed(frequent, job)
+    budget = new_budget(query.max_results if is_final else working_limit(query.max_results), job)
+
+    def split(span: tuple[int, int]) -> RuleBatch:
+        batch = RuleBatch(table, db._item_counts, len(db), query, budget)
+        batch.search(*span)
+        return batch
+
+    # Where subsets of an itemset are tried, n itemsets can take n ** 1.6 steps.
+    tries_subsets = query.max_consequent > 1 or query.non_redundant
+    cost = _NANOSECONDS_PER_CODE * n_codes * (10 if tries_subsets else 1)
+    rules = _written(job.map(split, task_spans(n_itemsets, job), cost=cost), job)
+    if not is_final:
+        rules = rules.where(has_enough_distinct(db, rules, query, job))
+    if rules.n_rules > query.max_results:
+        raise Exceeded("results")
+    return rules
+
+
+def _itemsets_for(db: Countable, query: RuleQuery, min_count: int, max_itemsets: int) -> ItemsetQuery:
+    counts = db._item_counts
+    in_antecedent, in_consequent = query.items.in_antecedent, query.items.in_consequent
+    if query.min_plain_lift > 1:
+        # Lift is at most n over the consequent's count, which for several items may be the rule's own.
+        least_counts = counts if query.max_consequent == 1 else min_count
+        in_consequent = in_consequent & (least_counts * query.min_plain_lift <= len(db) * (1 + 1e-12))
+    allowed = (in_antecedent | in_consequent) & (counts >= min_count)
+    if query.non_redundant and query.max_consequent == 1:
+        # An item of every transaction adds nothing to an antecedent, and needs none.
+        allowed &= counts < len(db)
+    groups = query.distinct_groups
+    return ItemsetQuery(
+        min_count=min_count,
+        max_results=max_itemsets,
+        allowed=allowed if (allowed & in_antecedent).any() else np.zeros_like(allowed),
+        max_size=query.max_size,
+        required=in_consequent if (allowed & ~in_consequent).any() else None,
+        capped=~in_antecedent if query.max_consequent < ANY_SIZE else None,
+        max_capped=query.max_consequent,
+        groups=None if groups is None else groups.codes,
+        min_groups=query.min_distinct,
+        n_groups=0 if groups is None else len(groups.values),
+        ancestors=query.items.ancestors,
+        bytes_per_set=BYTES_PER_HASHED_SET,
+    )
+
+
+def _with_antecedents(db: Countable, frequent: Frequent, required: Bools, job: Job) -> Frequent:
+    """Followed by the antecedents that hold no required item, which the search passed over."""
+
+    def passed_over() -> Sets:
+        codes = np.where(required, -1, np.arange(len(required))).astype(np.int32)
+        rests = frequent.sets.recoded(codes).tidied()
+        # Whatever goes with several required items also goes with one. Single items have known counts.
+        return rests.take(np.flatnonzero((rests.sizes == frequent.sets.sizes - 1) & (rests.sizes > 1)))
+
+    with intermediate():
+        check_memory(100 * len(frequent.counts) + 16 * len(frequent.sets.codes), job)
+    sets = job.run(passed_over, cost=20 * len(frequent.sets.codes))
+    return Frequent.joined([frequent, Frequent(sets, db._count(sets, job))]) if len(sets) else frequent
+
+
+def _written(batches: Sequence[RuleBatch], job: Job) -> RuleColumns:
+    sizes = [(batch.n_rules, batch.n_antecedent_codes, batch.n_consequent_codes) for batch in batches]
+    starts = np.cumsum([(0, 0, 0), *sizes], axis=0).tolist()
+    columns = RuleColumns.blank(*starts[-1])
+    job.map(lambda at: batches[at].write(columns, *starts[at]), range(len(batches)), cost=8 * sum(starts[-1]))
+    return columns

@@ -1,19 +1,24 @@
-"""The best k rules, with no support to choose."""
+"""The exact best k rules: passes of a bounded search, from the short and common rules to the long and rare.
 
-from collections.abc import Iterator, Mapping, Sequence
+The rules of each pass tighten the cutoffs for the next, so most of the search's space is never entered.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import Literal, get_args
 
 import numpy as np
 
-from rulewood._assessment.strata import adjusted_columns
-from rulewood._results.tables import Rules
-from rulewood._runtime.arrays import Bools, Floats
+from rulewood._assessment.strata import ADJUSTED_COLUMNS
+from rulewood._results.rules import Rules
+from rulewood._runtime import tuning
+from rulewood._runtime.arrays import Bools, Counts, Floats
 from rulewood._runtime.errors import InputError, option
 from rulewood._runtime.job import Job
 from rulewood._runtime.validation import check_choice, check_integer
 from rulewood._search.candidates import (
-    ExpectedCounts,
     RuleColumns,
+    adjusted_ceilings,
     adjusted_measures,
     as_table,
     has_enough_lift,
@@ -24,23 +29,41 @@ from rulewood._search.limits import MAX_RESULTS, explaining_limits
 from rulewood._search.negative_pairs import candidate_pairs
 from rulewood._search.queries import Items, RuleQuery, least_count
 from rulewood._search.ranking import Cutoffs, Ranking
-from rulewood._search.rule_search import VALUE_COLUMNS, RuleSearch, RuleValues, Span
+from rulewood._search.rule_search import RuleSearch, Span
+from rulewood._search.values import VALUE_COLUMNS, RuleValues, excess_terms
 from rulewood._transactions.countable import Countable, check_countable
-from rulewood._transactions.transactions import Transactions
+
+RankBy = Literal[
+    "leverage",
+    "support",
+    "confidence",
+    "lift",
+    "adjusted_leverage",
+    "adjusted_lift",
+    "expected_count",
+    "basket_value",
+    "items_value",
+    "consequent_value",
+]
+Direction = Literal["positive", "negative"]
 
 _CAPS = {
     "consequents": "max_per_consequent",
     "antecedents": "max_per_antecedent",
     "itemsets": "max_per_itemset",
 }
+# What the search scores by, where a rule's own score has to be worked out afterwards.
+_UPPER_BOUNDS = {"adjusted_leverage": "support", "adjusted_lift": None, "expected_count": None}
+_SPARSE_SIZE = 4
+_NO_NEGATIVE_PAIR = "No pair within these limits meets less often than expected."
 
 
 def top_rules(
     db: Countable,
     k: int,
     *,
-    rank_by: str = "leverage",
-    direction: str = "positive",
+    rank_by: RankBy = "leverage",
+    direction: Direction = "positive",
     max_size: int | None = 4,
     max_per_consequent: int | None = None,
     max_per_antecedent: int | None = None,
@@ -75,9 +98,10 @@ def top_rules(
     k : int
         The number of rules wanted.
     rank_by : str, default "leverage"
-        `"leverage"`, `"support"`, `"confidence"` or `"lift"`; or on transactions with values, none negative,
-        `"basket_value"`, `"items_value"` or `"consequent_value"`. Confidence and lift need `min_support` or
-        `min_count`, because a rule that occurs once scores highest on them.
+        The measure: leverage, support, confidence, lift, an adjusted column or a sum of money.
+        `"adjusted_leverage"`, `"adjusted_lift"` and `"expected_count"` need `adjust`. `"basket_value"`,
+        `"items_value"` and `"consequent_value"` need transactions with values, none negative. Confidence and
+        lifts need `min_support` or `min_count`, because a rule that occurs once scores highest on them.
     direction : {"positive", "negative"}, default "positive"
         `"negative"` finds pairs that meet less often than expected, or never, lowest leverage first.
     max_size : int or None, default 4
@@ -151,14 +175,15 @@ def top_rules(
         for side, name in _CAPS.items()
         if options[name] is not None
     }
-    check_choice("rank_by", rank_by, ("leverage", "support", "confidence", "lift", *VALUE_COLUMNS))
-    negative = check_choice("direction", direction, ("positive", "negative")) == "negative"
+    check_choice("rank_by", rank_by, get_args(RankBy))
+    negative = check_choice("direction", direction, get_args(Direction)) == "negative"
     query = RuleQuery.checked(db, options)
+    measure = _measure_for(query, rank_by)
     if negative:
         query = _for_negative_pairs(query, rank_by)
     if min_support is not None or min_count is not None:
         count = least_count(min_support, min_count, len(db))
-    elif rank_by in ("confidence", "lift"):
+    elif rank_by in ("confidence", "lift", "adjusted_lift"):
         raise InputError(
             f"{option('rank_by', rank_by)} needs {option('min_support')} or {option('min_count')}, "
             "because rules that occur once would win."
@@ -171,17 +196,26 @@ def top_rules(
         f"or a higher {option('min_support')} or {option('min_count')}."
     )
     with Job("mining", n_jobs, progress) as job, explaining_limits("rules", query.max_results, advice):
-        search = TopSearch(db, query, rank_by, count, negative=negative, job=job)
+        search = TopSearch(db, query, measure, count, job, negative)
         best = search.best(k, {side: cap for side, cap in caps.items() if cap < k})
         table = as_table(db, best, query, {**query.settings(db, top_rules, options), "rank_by": rank_by}, job)
         if len(table):
             return table
-        return table._with_origin(remark=NO_NEGATIVE_PAIR if negative else why_no_rule(db, count, job))
+        return table._with_origin(remark=_NO_NEGATIVE_PAIR if negative else why_no_rule(db, count, job))
+
+
+def _measure_for(query: RuleQuery, rank_by: str) -> str:
+    if query.adjustment is None and rank_by in ADJUSTED_COLUMNS:
+        example = option("adjust", "basket_size")
+        raise InputError(f"{option('rank_by', rank_by)} needs something to adjust for, such as {example}.")
+    return (
+        f"adjusted_{rank_by}" if query.adjustment is not None and rank_by in ("leverage", "lift") else rank_by
+    )
 
 
 def _for_negative_pairs(query: RuleQuery, rank_by: str) -> RuleQuery:
     asked = option("direction", "negative")
-    if rank_by != "leverage":
+    if not rank_by.endswith("leverage"):
         raise InputError(
             f"{asked} ranks by leverage, so it cannot be used with {option('rank_by', rank_by)}."
         )
@@ -197,53 +231,42 @@ def _for_negative_pairs(query: RuleQuery, rank_by: str) -> RuleQuery:
 
 # The exact best k rules: passes of a bounded search, from the short and common rules to the long and rare.
 #
-# The rules of each pass tighten the cutoffs for the next, so most of the search's space is never entered.
 
 
-# The first pass has about this many items, and each further one goes down to this share of the count.
-_FIRST_ITEMS = 100
-_COUNT_SHARE = 1 / 4
-_LONG_TAIL = 1.3
-_SLACK_GROWTH = 4
-# In baskets this short, reading them is most of a pass, so one pass takes all rules up to this size.
-_SHORT_BASKET, _SPARSE_SIZE = 12, 4
-# What the search scores by, where a rule's own score has to be worked out afterwards.
-_UPPER_BOUNDS = {
-    "adjusted_leverage": "support",
-    "adjusted_lift": None,
-    **dict.fromkeys(VALUE_COLUMNS, "value"),
-}
+def why_no_rule(db: Countable, min_count: int, job: Job) -> str:
+    """A sentence that says what support would find a rule."""
+    start = f"No rule was found. {best_item(db)}"
+    if not db._item_counts.any():
+        return f"{start}."
+    best = TopSearch(db, RuleQuery.any_pair(db), "support", 1, job).best(1, {})
+    if not best.n_rules:
+        return f"{start}, and no transaction holds two that could make a rule."
+    advice = "; loosen the other limits" if best.counts[0] >= min_count else ""
+    return f"{start}, and {as_support(best.counts[0], len(db))} for a rule{advice}."
 
 
 class TopSearch:
-    """`negative` ranks pairs by falling short of their expected count."""
+    """`measure` is the column to rank by. `negative` ranks pairs by falling short of their expected count."""
 
     def __init__(
-        self, db: Countable, query: RuleQuery, rank_by: str, min_count: int, *, negative: bool, job: Job
+        self, db: Countable, query: RuleQuery, measure: str, min_count: int, job: Job, negative: bool = False
     ) -> None:
-        self._db, self._query, self._min_count, self._negative, self._job = (
-            db,
-            query,
-            min_count,
-            negative,
-            job,
-        )
-        is_adjusted = query.adjustment is not None and rank_by in ("leverage", "lift")
-        self._measure = f"adjusted_{rank_by}" if is_adjusted else rank_by
-        self._expected = None
-        # Negative pairs do not come antecedent by antecedent, and their own bound keeps them few.
-        if query.adjustment is not None and (is_adjusted or query.min_lift) and not negative:
-            self._expected = ExpectedCounts(db, query.adjustment, job)
-        self._values = (
-            RuleValues(db, rank_by, query.max_consequent == 1, job) if rank_by in VALUE_COLUMNS else None
-        )
+        self._db, self._query, self._job = db, query, job
+        self._measure, self._min_count, self._negative = measure, min_count, negative
+        self._values, one_consequent = None, query.max_consequent == 1
+        if measure in VALUE_COLUMNS:
+            self._values = RuleValues.checked(db, measure, one_consequent, job)
+        elif query.adjustment is not None and measure == "adjusted_leverage" and not negative:
+            terms = excess_terms(db, query.adjustment, query.max_size, job)
+            self._values = terms and RuleValues(db, terms, one_consequent, job)
+        self._searched_by = "value" if self._values else _UPPER_BOUNDS.get(measure, measure)
 
     def best(self, k: int, caps: Mapping[str, int]) -> RuleColumns:
         """`caps` are those of `Ranking`."""
         db, query, job = self._db, self._query, self._job
-        slack = 1 if len(caps) < 2 else _SLACK_GROWTH
+        slack = 1 if len(caps) < 2 else tuning.CAP_SLACK
         while True:
-            cutoffs = Cutoffs.none(_UPPER_BOUNDS.get(self._measure, self._measure), len(db._vocabulary))
+            cutoffs = Cutoffs.none(self._searched_by, len(db._vocabulary))
             ranking = Ranking(k, caps, slack, cutoffs, query.max_results, job)
             batches = (
                 candidate_pairs(db, query, self._min_count, ranking, job)
@@ -251,29 +274,25 @@ class TopSearch:
                 else self._candidate_rules(ranking)
             )
             for rules in batches:
-                least_scores = ranking.cutoffs.least_scores(rules)
-                scores, wanted = self._scores(rules, least_scores)
-                wanted &= scores >= least_scores
-                wanted = passes_the_rest(db, rules, query, wanted, job)
+                scores, wanted = self._scores(rules)
+                wanted = passes_the_rest(
+                    db, rules, query, wanted & (scores >= ranking.cutoffs.least_scores(rules)), job
+                )
                 ranking.add(rules.where(wanted), scores[wanted])
             ranking.merge()
             if (best := ranking.result()) is not None:
                 return best
-            slack *= _SLACK_GROWTH
+            slack *= tuning.CAP_SLACK
 
-    def _scores(self, rules: RuleColumns, least_scores: Floats) -> tuple[Floats, Bools]:
-        """Exact where they reach `least_scores`. And which rules have the wanted lift and direction."""
+    def _scores(self, rules: RuleColumns) -> tuple[Floats, Bools]:
+        """And which rules have the wanted lift and direction."""
         db, query, job, adjusted = self._db, self._query, self._job, None
-        if self._expected is not None:
-            least_lifts = np.full(rules.n_rules, query.min_lift, float)
-            if self._measure == "adjusted_lift":
-                least_lifts = np.maximum(least_lifts, least_scores)
-            adjusted = adjusted_columns(rules.counts, self._expected.of(rules, least_lifts), len(db))
-        if self._values is not None:
+        if self._measure in VALUE_COLUMNS:
             cells = db._sum_values(rules.itemsets, rules.consequents, job)
             scores = cells.dense_sums(VALUE_COLUMNS.index(self._measure))[:, 0]
-        elif self._measure in _UPPER_BOUNDS:
-            scores = (adjusted or adjusted_measures(db, rules, query, job))[self._measure]
+        elif self._measure in ADJUSTED_COLUMNS:
+            adjusted = adjusted_measures(db, rules, query, job)
+            scores = adjusted[self._measure]
         else:
             scores = rules.measure(self._measure, len(db))
         wanted = has_enough_lift(db, rules, query, job, adjusted)
@@ -281,66 +300,90 @@ class TopSearch:
 
     def _candidate_rules(self, ranking: Ranking) -> Iterator[RuleColumns]:
         db, query = self._db, self._query
-        is_final = not (
-            self._measure in _UPPER_BOUNDS
-            or query.max_consequent > 1
-            or query.non_redundant
-            or query.min_distinct
-            or query.min_adjusted_lift
+        # Whether a rule that the search finds has its true score, and passes every check.
+        is_final = self._searched_by == self._measure and not (
+            query.max_consequent > 1 or query.non_redundant or query.min_distinct or query.min_adjusted_lift
         )
         per_antecedent = (
             min(ranking.quota, len(db._vocabulary)) if is_final and ranking.side == "antecedents" else 0
         )
         search = RuleSearch(db, query, lambda: ranking.cutoffs, self._job, self._values, per_antecedent)
-        for span in self._passes(search, ranking, is_final):
+        # Where rules compete for the same places by their count, common long ones shut out rare pairs.
+        has_own_cutoffs = ranking.side in ("antecedents", "consequents")
+        if has_own_cutoffs or self._measure.endswith(("lift", "confidence", "expected_count")):
+            # A first band then spares most items a costly score, by setting a cutoff for each.
+            passes = self._pairs_first(search, always_split=has_own_cutoffs and not is_final)
+        else:
+            passes = self._common_rules_first(search, ranking)
+        for span in passes:
             for batch in search.batches(span):
-                yield batch.rules
+                yield from self._likeliest_first(batch.rules, ranking)
             ranking.merge()
 
-    def _passes(self, search: RuleSearch, ranking: Ranking, is_final: bool) -> Iterator[Span]:
-        """They cover each rule that may place once. Each is chosen by the cutoffs that the last one left."""
-        db, items = self._db, self._query.items
-        counts = db._item_counts[items.in_antecedent | items.in_consequent]
-        is_capped = ranking.side in ("antecedents", "consequents")
-        # Where rules compete for the same places by their count, common long ones shut out rare pairs.
-        by_count = not (is_capped or self._measure.endswith(("lift", "confidence")))
-        max_count = len(db)
-        level = int(np.partition(counts, -_FIRST_ITEMS)[-_FIRST_ITEMS]) if len(counts) > _FIRST_ITEMS else 0
-        while (least := search.bounds(self._min_count, 2).min_count) <= max_count:
-            # A pass over the common items may show that a long tail of rare ones need not be read.
-            has_long_tail = counts[counts >= least].sum() > _LONG_TAIL * counts[counts >= level].sum()
-            # Or it may fill the list, or spare most items a costly score by setting a cutoff for each.
-            goes_by_steps = has_long_tail or (not ranking.is_full if by_count else is_capped and not is_final)
-            level = max(level, least) if goes_by_steps and not self._measure.endswith("lift") else least
-            if by_count:
-                is_sparse = counts[counts >= level].sum() <= _SHORT_BASKET * len(db)
-                size = min(_SPARSE_SIZE if is_sparse else 2, self._query.max_size)
-                search.reopen()
-                yield Span(2, size, level, max_count)
-                yield from self._longer_passes(search, size, level, max_count)
-            else:
-                yield Span(2, 2, level, max_count)
-            max_count, level = level - 1, int(level * _COUNT_SHARE)
-        if not by_count:
-            yield from self._longer_passes(search, 2, self._min_count, len(db))
+    def _likeliest_first(self, rules: RuleColumns, ranking: Ranking) -> Iterator[RuleColumns]:
+        """Spares most rules their adjusted measures: the best bounded set cutoffs for the rest."""
+        query, is_bounded = self._query, self._measure in ("adjusted_leverage", "adjusted_lift")
+        if (
+            query.adjustment is None
+            or not (is_bounded or query.min_lift)
+            or rules.n_rules <= tuning.FEW_TO_ADJUST
+        ):
+            yield rules
+            return
+        ceilings = adjusted_ceilings(self._db, rules, query.adjustment, self._job)
+        scores, most = ceilings.get(self._measure, np.full(rules.n_rules, np.inf)), tuning.FEW_TO_ADJUST
+        rows = np.flatnonzero(ceilings["adjusted_lift"] >= query.min_lift)
+        while len(rows := rows[scores[rows] >= ranking.cutoffs.least_scores(rules)[rows]]):
+            rows = rows[np.argsort(-scores[rows])]
+            yield rules.take(rows[:most])
+            rows, most = rows[most:], 4 * most
 
-    def _longer_passes(self, search: RuleSearch, size: int, min_count: int, max_count: int) -> Iterator[Span]:
-        most = self._query.max_size
+    # The passes cover each rule that may place once. Each is chosen by the cutoffs that the last one left.
+
+    def _common_rules_first(self, search: RuleSearch, ranking: Ranking) -> Iterator[Span]:
+        for min_count, max_count in self._count_bands(search, lambda: not ranking.is_full):
+            is_sparse = self._n_entries(min_count) <= tuning.SHORT_BASKET * len(self._db)
+            first = Span(2, min(_SPARSE_SIZE if is_sparse else 2, self._query.max_size), min_count, max_count)
+            search.restart()
+            yield first
+            yield from self._longer_than(first, search)
+
+    def _pairs_first(self, search: RuleSearch, *, always_split: bool) -> Iterator[Span]:
+        pairs = Span(2, 2, self._min_count, len(self._db))
+        if self._measure.endswith(("lift", "expected_count")):  # common rules set no useful cutoff
+            yield pairs
+        else:
+            yield from (Span(2, 2, *band) for band in self._count_bands(search, lambda: always_split))
+        yield from self._longer_than(pairs, search)
+
+    def _longer_than(self, span: Span, search: RuleSearch) -> Iterator[Span]:
+        size, most = span.max_size, self._query.max_size
         while size < most and search.deepen():
             first, size = size + 1, min(size + 1 + size // 4, most)
-            if search.bounds(min_count, first).min_count <= max_count:
-                yield Span(first, size, min_count, max_count)
+            if search.bounds(span.min_count, first).min_count <= span.max_count:
+                yield span._replace(min_size=first, max_size=size)
 
+    def _count_bands(self, search: RuleSearch, should_split: Callable[[], bool]) -> Iterator[tuple[int, int]]:
+        """Falling ranges of counts, down to the least that a wanted rule can have.
 
-NO_NEGATIVE_PAIR = "No pair within these limits meets less often than expected."
+        The first has the commonest items, and each further one goes down to a quarter of the count. A band
+        takes all that is left where stopping short would spare few entries, unless `should_split()`.
+        """
+        counts, n_first = self._item_counts, tuning.FIRST_PASS_ITEMS
+        low, high = (
+            int(np.partition(counts, -n_first)[-n_first]) if len(counts) > n_first else 0,
+            len(self._db),
+        )
+        while (least := search.bounds(self._min_count, 2).min_count) <= high:
+            has_long_tail = self._n_entries(least) > tuning.LONG_TAIL * self._n_entries(low)
+            low = max(low, least) if has_long_tail or should_split() else least
+            yield low, high
+            low, high = low // 4, low - 1
 
+    @property
+    def _item_counts(self) -> Counts:
+        return self._db._item_counts[self._query.items.in_antecedent | self._query.items.in_consequent]
 
-def why_no_rule(db: Countable, min_count: int, job: Job) -> str:
-    start = f"No rule was found. {best_item(db)}"
-    if not (isinstance(db, Transactions) and db._item_counts.any()):
-        return f"{start}."
-    best = TopSearch(db, RuleQuery.any_pair(db), "support", 1, negative=False, job=job).best(1, {})
-    if not best.n_rules:
-        return f"{start}, and no transaction holds two that could make a rule."
-    advice = "; loosen the other limits" if best.counts[0] >= min_count else ""
-    return f"{start}, and {as_support(best.counts[0], len(db))} for a rule{advice}."
+    def _n_entries(self, min_count: int) -> int:
+        """Of the items that have this count."""
+        return int(self._item_counts[self._item_counts >= min_count].sum())

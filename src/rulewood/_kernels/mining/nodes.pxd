@@ -133,7 +133,10 @@ cdef inline bint lists_are_cheaper(const Node *node) noexcept nogil:
 
 cdef class Root:
     cdef Node node
-    cdef Budget budget
+    cdef readonly Budget budget
+    cdef Py_ssize_t words
+    cdef readonly Py_ssize_t n_entries, nbytes
+    cdef readonly bint has_rows
     cdef list _arrays
     cdef void *_allocate(self, Py_ssize_t n_bytes, bint zeroed) except NULL
 

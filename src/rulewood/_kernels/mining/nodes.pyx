@@ -75,7 +75,7 @@ cdef void *grow(Account *account, Scratch *buffer, size_t n_bytes) except NULL n
 
 
 cdef class Root:
-    """Room for items with these `counts`, by rank, among `n` transactions; threads fill it block by block.
+    """Items with these `counts`, by rank, among `n` transactions. After `make_room`, threads fill it block by block.
 
     Each block starts a new word, so there are `words` * 64 rows, some of them empty.
     """
@@ -90,12 +90,18 @@ cdef class Root:
             node.items[rank] = Item(rank, counts[rank], entries)
             entries += counts[rank]
         node.as_lists = lists_are_cheaper(node)
+        self.words, self.n_entries = words, entries
+        self.nbytes = 12 * entries + 4 * <int64_t>n + 512 * words if node.as_lists else 8 * node.n_items * words
+
+    def make_room(self):
+        cdef Node *node = &self.node
+        self.has_rows = True
         if node.as_lists:
-            node.cells = <int32_t *>self._allocate((entries + n + CELL_STRIDE) * sizeof(int32_t), False)
-            node.starts = <int64_t *>self._allocate((64 * words + 1) * sizeof(int64_t), False)
-            node.occurrences = <Occurrence *>self._allocate(entries * sizeof(Occurrence), False)
+            node.cells = <int32_t *>self._allocate((self.n_entries + node.count + CELL_STRIDE) * 4, False)
+            node.starts = <int64_t *>self._allocate((64 * self.words + 1) * sizeof(int64_t), False)
+            node.occurrences = <Occurrence *>self._allocate(self.n_entries * sizeof(Occurrence), False)
         else:
-            use_bitsets(node, <uint64_t *>self._allocate(node.n_items * words * sizeof(uint64_t), True), words)
+            use_bitsets(node, <uint64_t *>self._allocate(self.nbytes, True), self.words)
 
     def __dealloc__(self):
         release_node(&self.node)
@@ -205,8 +211,6 @@ cdef const uint16_t *_rows_of(
 # The gathered rows lie end to end, and the mark that ends each is treated as one more item. So every pass is
 # one flat loop, where a loop per row would be mispredicted at each row's end. The loops read a batch of
 # cells before they write, for the reason given in batches.pxd.
-
-
 
 
 cdef enum:
@@ -443,8 +447,6 @@ cdef int deliver_bitsets(Delivery *delivery, Node *node) except -1 nogil:
 #
 # A merged row of weight w takes one bit for each binary digit of w, in a run of words whose bits all count
 # that digit's value. Rows are reached by transposing tiles of 64 items by 64 rows.
-
-
 
 
 cdef enum:

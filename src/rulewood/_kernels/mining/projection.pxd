@@ -83,7 +83,8 @@ cdef inline int project(
         sort_rarest_first(node)
         deliver_bitsets(&projector.delivery, node)
     else:
-        sort_rarest_first(node)
+        if levels:
+            sort_rarest_first(node)
         store_intersections(&projector.intersector, parent, at, node)
     if node.n_items > 8:
         shorten_bitsets(&projector.merger, node, projector.delivery.min_count, levels)

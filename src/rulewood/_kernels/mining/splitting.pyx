@@ -195,9 +195,6 @@ cdef bint _may_be_frequent(const Table *table, Py_ssize_t row, int32_t code) noe
 # A side is a bit mask over its itemset. That has fewer than 64 items, as at least half its subsets are in memory.
 
 
-
-
-
 cdef struct Found:
     int64_t row
     uint64_t consequent

@@ -2,6 +2,9 @@
 
 The antecedent's count x is known beforehand, and the thresholds and cutoffs then ask for a count that is linear
 in x. A consequent that cannot reach it is not counted.
+
+Intersecting bitsets reads all of a node's rows for each of its children. Where items are many and each is in a
+minority of the rows, it is less work to add up the first few of a child's own rows, which rules out most children.
 """
 
 from libc.math cimport INFINITY
@@ -9,19 +12,29 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.stdlib cimport free
 from libc.string cimport memset
 
-from rulewood._kernels.mining.nodes cimport Account, Scratch, reserve
+from rulewood._kernels.bits cimport lowest_bit
+from rulewood._kernels.dispatch cimport Simd
+from rulewood._kernels.mining.bounds cimport CONFIDENCE, LEVERAGE, LIFT, Limits, cutoff_of
+from rulewood._kernels.mining.nodes cimport Account, Item, Node, Scratch, reserve
 from rulewood._kernels.mining.projection cimport Intersector
-from rulewood._kernels.mining.nodes cimport Item, Node
-from rulewood._kernels.mining.rule_search.bounds cimport CONFIDENCE, LEVERAGE, LIFT, Limits, cutoff_of
-from rulewood._kernels.mining.rule_search.frame cimport FOLLOWS, Role
+from rulewood._kernels.mining.roles cimport FOLLOWS, Role
 
-from rulewood._kernels.mining.rule_search.row_table cimport (
-    RowTable,
-    count_rows,
-    fill_row_table,
-    release_row_table,
-    row_width,
-)
+
+cdef extern from "row_misses.h" nogil:
+    enum:
+        RW_ROW_STRIDE
+
+    ctypedef struct RowTable "rw_row_table":
+        size_t width
+        uint8_t *rows
+        const uint8_t *zeros
+        uint8_t *unwanted
+        uint8_t *misses
+        int32_t base
+
+    bint count_misses "rw_count_misses"(
+        const Simd *simd, RowTable *table, const uint64_t *bitset, int32_t n_rows, int32_t allowed
+    ) noexcept
 
 
 cdef enum:
@@ -46,12 +59,38 @@ cdef struct LastLevel:
     Demand least  # of any of them
     bint by_rows
     RowTable table  # of the parent's own parent, whose rows it shares
-    Scratch memory
+    bint has_table
+    Scratch memory, table_memory
 
 
 cdef inline void release_last_level(LastLevel *level) noexcept nogil:
     free(level.memory.data)
-    release_row_table(&level.table)
+    free(level.table_memory.data)
+
+
+cdef inline Py_ssize_t _row_width(const Node *node) noexcept nogil:
+    return ((node.n_items - 1) // (2 * RW_ROW_STRIDE) + 1) * RW_ROW_STRIDE
+
+
+cdef inline int _fill_table(LastLevel *level, Account *account, const Node *node) except -1 nogil:
+    cdef RowTable *table = &level.table
+    cdef Py_ssize_t at, word, width = _row_width(node), words = node.shape.words
+    cdef uint8_t *memory = <uint8_t *>reserve(account, &level.table_memory, (64 * words + 6) * width)
+    cdef uint8_t *column
+    cdef uint64_t bits
+    table.unwanted = memory + -<size_t>memory % RW_ROW_STRIDE
+    table.misses = table.unwanted + 2 * width
+    table.zeros = <uint8_t *>memset(table.unwanted + 4 * width, 0, width)
+    table.rows = <uint8_t *>memset(table.unwanted + 5 * width, 0x11, 64 * words * width)
+    table.width, level.has_table = width, True
+    for at in range(node.n_items):
+        column = table.rows + at % width
+        for word in range(words):
+            bits = node.bits[at * words + word]
+            while bits:
+                column[(64 * word + lowest_bit(bits)) * width] ^= 1 if at < width else 16
+                bits &= bits - 1
+    return 0
 
 
 cdef inline void _set_demand(Demand *demand, const Limits *limits, int32_t code) noexcept nogil:
@@ -71,17 +110,17 @@ cdef inline double _least_count(const Demand *demand, double x) noexcept nogil:
 cdef inline bint rows_are_cheaper(const LastLevel *level, const Node *parent, const Role *roles) noexcept nogil:
     """Compares the rough operations that each way needs for the children of a node not yet projected."""
     cdef const Node *above = parent - 1
-    cdef double n_consequents = 0, child_rows = 0, width = row_width(above)
+    cdef double n_consequents = 0, child_rows = 0, width = _row_width(above)
     cdef Py_ssize_t at
     if above.as_lists or above.shape.plain != above.shape.words or 64 * above.shape.words * width > MAX_TABLE_BYTES:
         return False
     for at in range(parent.n_items):
         n_consequents += roles[parent.items[at].rank].parts & FOLLOWS != 0
         child_rows += parent.items[at].count if at >= parent.n_passed else 0
-    cdef double by_rows = child_rows * (width / 6 + 4)
+    cdef double by_rows = child_rows * (width / 8 + 4)
     cdef double by_bitsets = 3 * n_consequents * (parent.n_items - parent.n_passed) * (parent.count // 64 + 1)
     # The node's siblings are likely to use the table too.
-    cdef double filling = 0 if level.table.is_current else above.count * width / 8
+    cdef double filling = 0 if level.has_table else above.count * width / 8
     return n_consequents >= MANY_CONSEQUENTS and by_rows + filling < by_bitsets
 
 
@@ -93,9 +132,9 @@ cdef inline int prepare_last_level(
     cdef Demand *demand
     cdef Py_ssize_t at
     if level.by_rows:
-        if not level.table.is_current:
-            fill_row_table(&level.table, account, parent - 1)
-        memset(level.table.wanted, 0, 2 * level.table.width)
+        if not level.has_table:
+            _fill_table(level, account, parent - 1)
+        memset(level.table.unwanted, 0xFF, 2 * level.table.width)
     least.count = least.confidence = least.excess = least.share = INFINITY
     level.n = 0
     level.consequents = <Consequent *>reserve(account, &level.memory, parent.n_items * sizeof(Consequent))
@@ -107,7 +146,7 @@ cdef inline int prepare_last_level(
             least.count, least.confidence = min(least.count, demand.count), min(least.confidence, demand.confidence)
             least.excess, least.share = min(least.excess, demand.excess), min(least.share, demand.share)
             if level.by_rows:
-                level.table.wanted[parent.items[at].place] = 0xFF
+                level.table.unwanted[parent.items[at].place] = 0
     return 0
 
 
@@ -120,21 +159,22 @@ cdef inline int64_t count_consequents(
     """
     cdef size_t words = parent.shape.words
     cdef const uint64_t *bits = parent.bits + at * words
-    cdef int32_t place, count = 0, x = parent.items[at].count
+    cdef int32_t place, most, count = 0, x = parent.items[at].count
     cdef double least = _least_count(&level.least, x)
-    cdef bint reaches, all_at_once = words <= FEW_WORDS and 2 * level.n > parent.n_items
+    cdef bint reaches, all_at_once = not level.by_rows and words <= FEW_WORDS and 2 * level.n > parent.n_items
     cdef int64_t cost = level.n
-    cdef uint8_t was_wanted
+    cdef RowTable *table = &level.table
+    cdef uint8_t was_unwanted
     cdef Py_ssize_t i
     node.n_items = node.n_passed = 0
     if least > x:
         return 0
     if level.by_rows:
         place = parent.items[at].place
-        was_wanted, level.table.wanted[place] = level.table.wanted[place], 0
-        reaches = count_rows(&level.table, bits, x, <int32_t>least + 1)
-        level.table.wanted[place] = was_wanted
-        cost = x * (1 + level.table.width // 64)
+        was_unwanted, table.unwanted[place] = table.unwanted[place], 0xFF
+        reaches = count_misses(intersector.simd, table, bits, x, x - <int32_t>least - 1)
+        table.unwanted[place] = was_unwanted
+        cost = x * (1 + table.width // 128)
         if not reaches:
             return cost
     elif all_at_once:
@@ -142,11 +182,10 @@ cdef inline int64_t count_consequents(
     node.items = <Item *>reserve(intersector.account, &node.item_memory, level.n * sizeof(Item))
     for i in range(level.n):
         place, least = level.consequents[i].place, _least_count(&level.consequents[i].demand, x)
-        if level.by_rows:
-            count = level.table.counts[parent.items[place].place]
-        elif all_at_once:
+        most = x - table.base - table.misses[parent.items[place].place] if level.by_rows else x
+        if all_at_once:
             count = intersector.numbers[place]
-        elif least <= min(x, parent.items[place].count):
+        elif least <= min(most, parent.items[place].count):
             intersector.simd.weigh_and_many(&count, bits, parent.bits + place * words, 1, &parent.shape)
             cost += 5 + words // 2
         else:

@@ -40,13 +40,6 @@ cdef struct Limits:
     const int32_t *antecedent_cutoffs  # by code, for antecedents of one item
 
 
-cdef class Bounds:
-    cdef Limits limits
-    cdef list _arrays
-    cdef readonly object needs
-    cdef const void *_hold(self, array, dtype) except NULL
-
-
 cdef inline double score_of(const Limits *limits, int64_t count, int64_t x, int64_t y, double value) noexcept nogil:
     """Of a rule whose sides have the counts x and y."""
     cdef double n = limits.n

@@ -1,0 +1,56 @@
+from typing import Any, final
+
+from rulewood._kernels.mining.nodes import Root
+from rulewood._runtime.arrays import Array, Bools, Codes, Counts, Floats
+
+@final
+class Bounds:
+    def __init__(
+        self, query: Any, cutoffs: Any, item_counts: Counts, n: int, min_counts: Counts, min_size: int
+    ) -> None: ...
+    @property
+    def needs(self) -> Codes: ...
+    @property
+    def min_count(self) -> int: ...
+
+@final
+class SharedRuleSearch:
+    def __init__(
+        self,
+        root: Root,
+        codes: Codes,
+        query: Any,
+        span: Any,
+        branches: Bools,
+        unfinished: Bools,
+        per_antecedent: int,
+    ) -> None: ...
+    def resume(self) -> None: ...
+
+@final
+class Child:
+    @property
+    def path(self) -> tuple[int, ...]: ...
+    @property
+    def n_antecedent(self) -> int: ...
+    @property
+    def count(self) -> int: ...
+    @property
+    def ranks(self) -> Codes: ...
+
+@final
+class RuleSearcher:
+    def __init__(self, shared: SharedRuleSearch, query: Any, values: Any) -> None: ...
+    def advance(self, bounds: Bounds, max_rules: int, max_cost: int) -> bool: ...
+    def root_children(self) -> list[Child]: ...
+    def visit(
+        self, bounds: Bounds, child: Child, columns: Codes, counts: Codes, sums: Floats
+    ) -> list[Child]: ...
+    @property
+    def n_found(self) -> int: ...
+    def take_found(self) -> tuple[Codes, Codes, Counts]: ...
+
+def count_beside(holders: Any, baskets: Any, start: int, end: int, counts: Array) -> None: ...
+def sum_beside(
+    holders: Any, baskets: Any, totals: Floats | None, summed: Any, start: int, end: int, sums: Floats
+) -> None: ...

@@ -1,1 +1,0 @@
-"""The depth-first search over antecedents, with bounds that prune it."""

@@ -1,3 +1,0 @@
-from rulewood._runtime.arrays import Codes, Counts
-
-def give_places(groups: Codes, caps: Counts) -> Counts: ...
