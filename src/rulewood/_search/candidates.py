@@ -13,7 +13,7 @@ from rulewood._assessment.strata import Adjustment, compared, group_keys, with_a
 from rulewood._kernels.mining.ranking import ExpectedFloors
 from rulewood._results.measures import rule_measure
 from rulewood._results.patterns import Origin, Patterns
-from rulewood._results.rules import Rules
+from rulewood._results.tables import Rules
 from rulewood._runtime.arrays import Bools, Counts, Floats
 from rulewood._runtime.job import Job
 from rulewood._search.queries import RuleQuery

@@ -10,7 +10,7 @@ from typing import Literal, get_args
 import numpy as np
 
 from rulewood._assessment.strata import ADJUSTED_COLUMNS
-from rulewood._results.rules import Rules
+from rulewood._results.tables import Rules
 from rulewood._runtime import tuning
 from rulewood._runtime.arrays import Bools, Counts, Floats
 from rulewood._runtime.errors import InputError, option
