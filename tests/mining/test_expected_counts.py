@@ -39,7 +39,7 @@ def assessed_rules(rng, db, adjust):
 
 @pytest.mark.parametrize("with_next", [False, True])
 @pytest.mark.parametrize("adjust", ADJUSTS)
-def test_ceilings_hold_and_are_mostly_tight(adjust, with_next):
+def test_ceilings_hold_and_are_tight(adjust, with_next):
     rng = np.random.default_rng(len(adjust[0]) + len(adjust))
     db = uneven_shop(rng)
     if with_next:  # then only some items count towards a basket's size
@@ -49,7 +49,8 @@ def test_ceilings_hold_and_are_mostly_tight(adjust, with_next):
         ceilings = adjusted_ceilings(db, rules, check_adjust(db, adjust), job)
     for name, ceiling in ceilings.items():
         assert not (ceiling < table[name]).any()
-        assert np.isclose(ceiling, table[name]).mean() > 0.2
+        is_compared = table["adjusted_lift"] > 0
+        assert ceiling[is_compared] == pytest.approx(table[name][is_compared], rel=1e-8, abs=1e-8)
 
 
 @pytest.mark.parametrize("adjust", ADJUSTS)

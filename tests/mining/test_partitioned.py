@@ -96,8 +96,8 @@ def test_closed_itemsets_of_countless_frequent_ones():
     assert itemset_rows(rw.mine_itemsets(db, min_count=50, kind="closed")) == {tuple(range(40)): 100}
 
 
-def test_distinct_is_refused():
-    with pytest.raises(rw.InputError, match="one machine"):
+def test_distinct_needs_a_kept_column():
+    with pytest.raises(rw.InputError, match="no kept column"):
         rw.mine_rules(Partitioned([[1, 2]], [0]), min_count=1, distinct="customer")
 
 

@@ -116,7 +116,7 @@ def test_bad_options_are_named(db, options, message):
 
 
 def test_ranking_by_value_needs_values_that_are_not_negative():
-    with pytest.raises(rw.InputError, match=r"from_log\(value="):
+    with pytest.raises(rw.InputError, match="value='COLUMN'"):
         rw.top_rules(rw.from_log(LOG, transaction="order", item="item"), 3, rank_by="items_value")
     db = rw.from_log(
         LOG | {"amount": [-1.0, *LOG["amount"][1:]]}, transaction="order", item="item", value="amount"

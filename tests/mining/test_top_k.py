@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import rulewood as rw
-from rulewood._search import rule_search
+from rulewood._runtime import tuning
 from tests.brute import SIX
 from tests.mining import enumeration
 from tests.mining.enumeration import best_rules, random_options, rule_rows
@@ -14,7 +14,7 @@ MEASURES = ("leverage", "support", "confidence", "lift")
 @pytest.mark.parametrize("round_size", [3, 2_000])
 @pytest.mark.slow
 def test_tiny_data_matches_enumeration(rank_by, round_size, monkeypatch):
-    monkeypatch.setattr(rule_search, "_FIRST_RULES", round_size)
+    monkeypatch.setattr(tuning, "FIRST_ROUND_RULES", round_size)
     for seed in range(70):
         rng = np.random.default_rng([seed, round_size])
         baskets, min_count = enumeration.tiny(rng)

@@ -132,16 +132,13 @@ def has_enough_lift(
 def adjusted_ceilings(
     db: Countable, rules: RuleColumns, adjustment: Adjustment, job: Job
 ) -> dict[str, Floats]:
-    """Upper bounds on the adjusted lift and leverage, many times as quick as `adjusted_measures`.
-
-    They are tight but for rounding, unless some of a rule's transactions are alone in their strata.
-    """
+    """Tight upper bounds on the adjusted lift and leverage, many times as quick as `adjusted_measures`."""
     grouping, floors = adjustment.grouping(db, job), np.zeros(rules.n_rules)
     rows = np.flatnonzero(rules.antecedents.sizes <= _LONGEST_WITH_FLOOR)
     # Rules share most of their subsets, so these count for half.
     own, shared = (np.minimum(len(grouping), each[rows]) for each in (rules.counts, rules.consequent_counts))
     for span in spans(own + ((shared // 2 + 16) << rules.antecedents.sizes[rows]), _CELLS_PER_BATCH):
-        floors[rows[span]] = _expected_floors(db, rules, rows[span], grouping, job) * (1 - 1e-9)
+        floors[rows[span]] = _expected_floors(db, rules, rows[span], grouping, job)
     with np.errstate(divide="ignore"):
         return {
             "adjusted_lift": rules.counts / floors,

@@ -60,5 +60,5 @@ def explaining_limits(rows: str, max_results: int, advice: str) -> Iterator[None
             limit = working_limit(max_results)
             cause = f"finding these {rows} takes more than {limit:,} itemsets (see {option('max_results')})"
         else:
-            cause = f"there are more than {option('max_results', max_results)} {rows}"
+            cause = f"there are more than {option('max_results')}={max_results:,} {rows}"
         raise LimitError(f"{cause}. {advice}") from None

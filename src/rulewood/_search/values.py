@@ -105,8 +105,7 @@ class RuleValues:
         asked = option("rank_by", column)
         if not db._has_values:
             raise InputError(
-                f"{asked} needs a value for each row of the log. Name its column in {option('value')} "
-                "when the log is read."
+                f"{asked} needs a value for each row of the log. Read it with {option('value', 'COLUMN')}."
             )
         values = cls(db, ValueTerms(column, db._vocabulary.catalogue.counted_in_value()), one_consequent, job)
         if values.lowest < 0:

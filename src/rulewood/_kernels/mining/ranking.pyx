@@ -39,7 +39,7 @@ def give_places(const int32_t[:, ::1] groups not None, const int64_t[::1] caps n
 
 @cython.final
 cdef class ExpectedFloors:
-    """For each rule, the sum of (x y - count) / (n - 1) over its strata of two or more transactions.
+    """Each rule's `expected_count`, less a margin for rounding, without its tables; 0 where that is NaN.
 
     A transaction's stratum is its group's key, less the antecedent's `counted` items that it holds. So the count of
     a set S in stratum s is, by inclusion and exclusion over the subsets A of those items,
@@ -55,7 +55,7 @@ cdef class ExpectedFloors:
     cdef int32_t[::1] slots  # by group, from 1; 0 for one outside the antecedent's strata
     cdef int32_t[::1] spanned  # the groups that have a slot
     cdef int32_t[::1] firsts  # each stratum's first slot
-    cdef double[::1] weights
+    cdef double[::1] weights  # 1 / (n - 1), or 0 for a stratum of one
     cdef Py_ssize_t n_spanned, n_slots, n_strata, n_counted, n_sets, own
     cdef Buffer table
 
@@ -153,13 +153,16 @@ cdef class ExpectedFloors:
     cdef double floor(self, Py_ssize_t first_set) except -1 nogil:
         cdef int64_t *y = self.in_strata(first_set)
         cdef int64_t *count = y + (self.n_counted + 1) * self.n_slots
-        cdef Py_ssize_t at, slot
-        cdef double total = 0
+        cdef Py_ssize_t at
+        cdef int64_t both, whole = 0, observed = 0
+        cdef double expected = 0
         self.add_cells(first_set + self.n_sets - 1, count)
         for at in range(self.n_strata):
-            slot = self.firsts[at]
-            total += (self.counts[self.own + at] * y[slot] - count[slot + self.n_counted]) * self.weights[at]
-        return total
+            both = count[self.firsts[at] + self.n_counted]
+            expected += (self.counts[self.own + at] * y[self.firsts[at]] - both) * self.weights[at]
+            observed += both if self.weights[at] else 0
+            whole += both
+        return expected * (<double>whole / observed if observed else 1) * (1 - 1e-9)
 
     cdef int64_t *in_strata(self, Py_ssize_t first_set) except NULL nogil:
         """Has, at each stratum's first slot, the count there of the set that every subset is joined with.
