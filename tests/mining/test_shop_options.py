@@ -121,7 +121,7 @@ def test_ranking_by_value_needs_values_that_are_not_negative():
     db = rw.from_log(
         LOG | {"amount": [-1.0, *LOG["amount"][1:]]}, transaction="order", item="item", value="amount"
     )
-    with pytest.raises(rw.InputError, match=r"negative.*where="):
+    with pytest.raises(rw.InputError, match=r"negative.*where"):
         rw.top_rules(db, 3, rank_by="basket_value")
     assert sorted(rw.top_rules(db, 6)["items_value"]) == [0, 0, 5, 5, 6, 6]
 

@@ -304,17 +304,6 @@ def compared(
     return Comparison(*sums.reshape(2, -1))
 
 
-def expected_counts(
-    db: Countable, antecedents: Sets, consequents: Sets, adjustment: Adjustment, job: Job
-) -> Floats:
-    count = db._count(antecedents.sorted().union(consequents.sorted()), job)
-    return compared(db, antecedents, consequents, adjustment, job).columns(count, 1)["expected_count"]
-
-
-def adjusted_columns(count: Counts, expected: Floats, n: Counts | int) -> dict[str, Floats]:
-    return Comparison(count.astype(np.float64), expected).columns(count, n)
-
-
 def normal_quantile(level: float) -> float:
     """How many standard errors a two-sided interval reaches."""
     return -NormalDist().inv_cdf((1 - level) / 2)

@@ -297,7 +297,7 @@ def _by_rows(
                 if terms:
                     sum_beside(holders, baskets, totals, summed, start, end, sums)
 
-    for _ in part.index.each_holders(paths, None, add, job):
+    for _ in part.index._each_holders(paths, None, add, job):
         pass
     return counts, sums
 

@@ -111,7 +111,7 @@ class RuleValues:
         if values.lowest < 0:
             raise InputError(
                 f"{asked} cannot rank with negative values, such as those of returns, and the lowest here is "
-                f"{values.lowest:g}. Leave those rows out with {option('where')} when the log is read."
+                f"{values.lowest:g}. Leave those rows out of the log with a {option('where')} condition."
             )
         return values
 

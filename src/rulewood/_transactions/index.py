@@ -350,16 +350,16 @@ class BlockIndex:
 
         `count` tells beforehand how many that will be.
         """
-        held = self.each_holders(sets, unless, lambda holders, block, _: holders.transposed(block.size), job)
+        held = self._each_holders(sets, unless, lambda holders, block, _: holders.transposed(block.size), job)
         return Sets.joined(list(held))
 
     def rows_with(self, codes: Codes, job: Job) -> Counts:
         """The rows that hold every one of these items."""
         one = Sets.of_sizes(np.array([len(codes)]), codes)
-        found = self.each_holders(one, None, lambda holders, _, start: holders.codes + np.int64(start), job)
+        found = self._each_holders(one, None, lambda holders, _, start: holders.codes + np.int64(start), job)
         return np.concatenate([np.empty(0, np.int64), *found])
 
-    def each_holders(
+    def _each_holders(
         self, sets: Sets, unless: Sets | None, work: Callable[[Sets, Block, int], Result], job: Job
     ) -> Iterator[Result]:
         """`work(each set's rows in the block, the block, its first row)` on threads, in block order."""
