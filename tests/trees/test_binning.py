@@ -23,7 +23,7 @@ def draw(name, dtype, n=3000):
 
 def binned(values, scale):
     with Job("test") as job:
-        bins, scales, _ = bin_table([values], [scale], Targets(np.arange(len(values)) % 2, 2, None), job)
+        bins, _, scales, _ = bin_table([values], [scale], Targets(np.arange(len(values)) % 2, 2, None), job)
     return bins[:, 0], scales[0]
 
 

@@ -39,7 +39,7 @@ def test_a_two_way_split_is_the_best_of_all(seed, kind):
 
     with Job("test") as job:
         data = Dataset({"x": column}, y, weights, job, regression=False, style="recommended")
-        model = grow_model(data, Recipe(binary=True, group_charge=0, min_leaf=0.1, max_depth=1), job)
+        model = grow_model(data, Recipe(binary=True, min_leaf=0.1, max_depth=1), job)
         reached = Walk.of_dataset(model, data, job).nodes()
     assert set(reached) == {1, 2}
     assert gain(reached == 1) == pytest.approx(max(map(gain, sides)))

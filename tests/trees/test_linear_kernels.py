@@ -24,7 +24,15 @@ def test_the_design_matrix_sums_as_the_dense_one_does(seed):
     dense = np.column_stack(
         [*((indicators[rows] == term).any(axis=1) for term in range(3)), (own - mean).filled(0)]
     )
-    assert design.products(rows, mean) == pytest.approx(np.triu(dense.T @ (weights[rows, None] * dense)))
+    products = np.triu(dense.T @ (weights[rows, None] * dense))
+    assert design.products(rows, mean, np.arange(2), np.arange(4)) == pytest.approx(products)
+    products[:2] = 0
+    some = np.ix_([0, 1, 2, 4, 6], [0, 1, 2, 4, 6])
+    assert design.products(rows, mean, np.array([1]), np.array([1, 3])) == pytest.approx(products[some])
+    coefficients = random.normal(size=6) * (random.random(6) < 0.7)
+    residuals = dense @ np.append(-coefficients, 1)
+    expected = np.array([weights[rows] @ dense**2, weights[rows] * residuals @ dense])
+    assert design.pulls(rows, mean, coefficients) == pytest.approx(expected)
     terms, places, factors = np.array([6, 2, 0, 3]), np.array([0, 0, 1, 0, 1, 2, 3]), random.random(7)
     found = design.standardized(rows, terms, places, np.append([0, 0, 0], mean), factors)
     assert found == pytest.approx((dense * factors)[:, terms])
@@ -75,6 +83,26 @@ def test_the_best_cut_is_the_best_of_all(seed):
     before, after, *cut = search.best(keys, 13, n_regressors if has_own else -1, True)
     assert (before, after) == pytest.approx((deviation(values, weights, keys > 0), min(cuts)[0]))
     assert tuple(cut) == min(cuts)[1:]
+
+
+@pytest.mark.parametrize("n_regressors", [0, 3, 8])
+def test_the_sums_of_categories_and_the_promise_of_a_column(n_regressors):
+    random = np.random.default_rng(n_regressors)
+    values, weights = random.normal(size=(120, n_regressors + 1)), random.random(120) + 0.5
+    keys = random.integers(3, 13, (2, 120)).astype(np.int32)
+    search = CutSearch(values, weights, np.empty(0), n_regressors, 20, 0, STOP)
+    x = np.column_stack([np.ones(120), values[:, :-1]])
+    pulls, members = x * values[:, -1:], (np.arange(13)[:, None] == keys[0]) * weights
+    assert search.category_sums(keys[0], 13) == pytest.approx(members @ np.array([x**2, pulls, pulls**2]))
+
+    def score(left):
+        low, high = weights * left, weights * ~left
+        if min(low.sum(), high.sum()) < 20:
+            return 0
+        difference = low @ pulls / low.sum() - high @ pulls / high.sum()
+        return difference @ difference / (1 / low.sum() + 1 / high.sum())
+
+    assert search.promises(keys) == pytest.approx([max(score(own <= at) for at in range(13)) for own in keys])
 
 
 @pytest.mark.parametrize("last", [30, 255, 256, 1234, 4900])

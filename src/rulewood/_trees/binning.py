@@ -165,8 +165,8 @@ class Scaler:
 
 def bin_table(
     arrays: list[Array], scales: list[Scale | OpenScale | int], targets: Targets, job: Job
-) -> tuple[Array, list[Scale | int], bool]:
-    """The row-major bins, the finished scales, and whether any value is missing.
+) -> tuple[Array, Array, list[Scale | int], bool]:
+    """The bins row by row and column by column, the finished scales, and whether any value is missing.
 
     A categorical column's scale is its number of values.
     """
@@ -184,21 +184,23 @@ def bin_table(
     n_rows = len(arrays[0])
     columns = Columns(arrays, n_rows)
     bins = np.empty((n_rows, len(arrays)), np.min_scalar_type(max(map(bin_count, scales))))
+    by_column = np.empty(bins.shape[::-1], bins.dtype)
     step = max(_TASK_CELLS // len(arrays), 128)
     filled = job.map(
-        lambda start: binner.fill(columns, start, min(start + step, n_rows), bins),
+        lambda start: binner.fill(columns, start, min(start + step, n_rows), bins, by_column),
         range(0, n_rows, step),
         cost=5.0 * bins.size,
     )
     outliers = np.frombuffer(b"".join(records for _, records in filled), _OUTLIER)
-    by_column = np.argsort(outliers["column"].astype(np.min_scalar_type(len(scales))), kind="stable")
+    column_order = np.argsort(outliers["column"].astype(np.min_scalar_type(len(scales))), kind="stable")
     ends = np.append(0, np.cumsum(np.bincount(outliers["column"], minlength=len(scales))))
 
     def spread(at: int) -> tuple[Gaps, Gaps]:
-        own = outliers.take(by_column[ends[at] : ends[at + 1]])
+        own = outliers.take(column_order[ends[at] : ends[at + 1]])
         order = np.argsort(own["value"])
         rows = own["row"][order].astype(np.int64)
-        low, high, bins[rows, at] = opened[at].tails(own["value"][order], rows, targets)
+        low, high, found = opened[at].tails(own["value"][order], rows, targets)
+        bins[rows, at] = by_column[at, rows] = found
         return low, high
 
     tails = job.map(spread, opened, cost=50.0 * len(outliers))
@@ -211,7 +213,7 @@ def bin_table(
         Scale(marks[at], exact=False) if isinstance(scale, OpenScale) else scale
         for at, scale in enumerate(scales)
     ]
-    return bins, closed, any(missing for missing, _ in filled)
+    return bins, by_column, closed, any(missing for missing, _ in filled)
 
 
 def bin_count(scale: Scale | OpenScale | int) -> int:

@@ -24,11 +24,10 @@ _CALIBRATION_CELLS = 200_000
 _COLUMN_SHARE = 0.5
 # A split pays for itself beyond chance if it saves this many bits.
 SIGNIFICANT_BITS = 20
-# These were settled by cross-validation on 47 public tables.
+# Chosen by cross-validation on public tables.
 _LEAF_PRICE = 3
 _VOTERS_PRICE = 2
 _PRICE_GROWTH = 0.4
-_CUT_CHARGE = 1.4
 _NOISY = 0.1
 _MOST_CELLS = 1 << 25  # in a table of a column's values by classes
 
@@ -156,8 +155,8 @@ def two_way_recipe(confidence: object, least: object) -> Recipe:
     return Recipe(
         binary=True,
         by_ratio=True,
-        cut_charge=_CUT_CHARGE,
-        group_charge=1,
+        charged=True,
+        looks_ahead=True,
         min_leaf=min_leaf,
         min_split=2 * min_leaf,
         confidence=checked_confidence(confidence),
@@ -189,9 +188,11 @@ def grow_pruned(
     errors = np.maximum(tree.weight - np.maximum.reduceat(tree.cell_weights, tree.cell_offsets[:-1]), 0)
     estimates = estimated_errors(tree.weight, errors, recipe.confidence or 0.25) + 0.1
     leaves = cheapest_subtree(tree.parent, estimates)
+    # Noise saves errors only where rows agree by chance, which among many classes they seldom do.
+    agreement = min(2 * ((tree.cell_weights[: tree.cell_offsets[1]] / tree.weight[0]) ** 2).sum(), 1)
     for _ in range(2):
         # More rows offer more chances to fit noise.
-        noise = estimates[leaves].sum() / tree.weight[0]
+        noise = agreement * estimates[leaves].sum() / tree.weight[0]
         price = float(
             (_VOTERS_PRICE if votes else _LEAF_PRICE) * noise * (tree.weight[0] / 1000) ** _PRICE_GROWTH
         )

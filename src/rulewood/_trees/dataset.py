@@ -32,7 +32,7 @@ Style = Literal["midpoints", "values", "recommended"]
 class Dataset:
     """The rows of one `fit`, without those of weight 0.
 
-    `arrays` has each column's numbers (NaN where missing) or codes (-1), and `bins` has them row by row.
+    `arrays` has each column's numbers (NaN where missing) or codes (-1), and `bins` their bins row by row.
     `targets` are numbers, or positions in `classes`. No tree splits on a column that is not `usable`.
     A row stands for `counts` rows, each of weight `importance`; `weights` is their product. None is all ones.
     """
@@ -98,7 +98,9 @@ class Dataset:
         open_scales = [scale if usable else 1 for scale, usable in zip(scales, self.usable, strict=True)]
         binned = [array if usable else constant for array, usable in zip(arrays, self.usable, strict=True)]
         targets = Targets(self.targets, self.n_classes, weights)
-        self.bins, self.scales, self.has_missing = bin_table(binned, open_scales, targets, job)
+        self.bins, self.bins_by_column, self.scales, self.has_missing = bin_table(
+            binned, open_scales, targets, job
+        )
         self.schema = Schema(
             features=self.features,
             named=inputs.named,

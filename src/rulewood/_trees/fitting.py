@@ -9,7 +9,7 @@ import numpy as np
 from rulewood._columns.conditions import shortest_cuts
 from rulewood._columns.cuts import safe_unit
 from rulewood._kernels.trees.walk import preorder
-from rulewood._runtime.arrays import Array, Floats, gather_runs
+from rulewood._runtime.arrays import Array, Bools, Floats, gather_runs
 from rulewood._runtime.job import Job
 from rulewood._trees.binning import Scale
 from rulewood._trees.dataset import Dataset
@@ -30,16 +30,16 @@ def grow_model(
     targets = data.targets if targets is None else targets
     unit = safe_unit(targets) if recipe.regression else 1
     if unit != 1:
-        targets, recipe = targets / unit, replace(recipe, min_std=recipe.min_std / unit)
+        targets = targets / unit
     growth = Growth(data, targets, data.weights if weights is None else weights, recipe, job)
     grown = growth.grow()
     if recipe.c45:
         _move_cuts_to_values(grown.nodes, data.scales)
         grown = growth.prune(grown)
-    tree, nodes = _flatten(grown, data.scales, recipe, unit)
+    tree, nodes = _flatten(grown, data, recipe, unit)
     return Model(
         **data.schema.header(),
-        tree=_route_ranks(tree, nodes, data.features),
+        tree=route_labels(tree, data.features),
         shares_missing=recipe.c45,
         candidates=partial(_candidates, nodes, grown.scores, data.scales, recipe.c45, unit),
     )
@@ -104,7 +104,7 @@ def _thresholds(columns: Array, splits: Array, scales: list[Scale | int], at_val
     return thresholds
 
 
-def _flatten(grown: Records, scales: list[Scale | int], recipe: Recipe, unit: float) -> tuple[Tree, Array]:
+def _flatten(grown: Records, data: Dataset, recipe: Recipe, unit: float) -> tuple[Tree, Array]:
     """The tree, and its nodes' records in its order."""
     order = np.empty(len(grown.nodes), np.int32)
     links = (grown.nodes["routes_start"], grown.nodes["n_routes"], grown.routes["child"])
@@ -115,7 +115,9 @@ def _flatten(grown: Records, scales: list[Scale | int], recipe: Recipe, unit: fl
     columns = _split_columns(nodes)
     route_offsets, routes = gather_runs(nodes["routes_start"], nodes["n_routes"])
     cell_offsets, cells = gather_runs(nodes["cells_start"], nodes["n_cells"])
-    thresholds = _thresholds(columns, nodes, scales, recipe.c45)
+    thresholds = _thresholds(columns, nodes, data.scales, recipe.c45)
+    ordered = _cuts_labels(columns, data.features)
+    thresholds[ordered] = ((nodes["low"] + nodes["high"] - 1) // 2)[ordered]
     if recipe.binary:
         # A cut with no bin above it parts the known values from the missing.
         thresholds[(nodes["low"] == nodes["high"]) & ~np.isnan(thresholds)] = np.inf
@@ -135,35 +137,43 @@ def _flatten(grown: Records, scales: list[Scale | int], recipe: Recipe, unit: fl
     return tree, nodes
 
 
-def _route_ranks(tree: Tree, nodes: Array, features: tuple[Feature, ...]) -> Tree:
-    """The kernels cut an ordered category as a number. This gives each label that can arrive its route."""
-    ordered = np.array([*(feature.ordered for feature in features), False])[tree.column]
+def _cuts_labels(columns: Array, features: tuple[Feature, ...]) -> Bools:
+    # The last entry serves the leaves, whose column is -1.
+    return np.asarray(np.array([*(feature.ordered for feature in features), False])[columns])
+
+
+def route_labels(tree: Tree, features: tuple[Feature, ...]) -> Tree:
+    """An ordered category is cut as a number is, at a label's position. This routes its labels.
+
+    Only those that can arrive get a route:
+
+        size: at most M -> 1, above -> 2         S, M -> 1;  L, XL -> 2
+          2: at most L -> 3, above -> 4    =>      2: L -> 3;  XL -> 4
+    """
+    ordered = _cuts_labels(tree.column, features)
     if not ordered.any():
         return tree
-    kept = ~ordered[tree.route_nodes]
-    routes = [np.stack([tree.route_nodes, tree.route_keys, tree.route_children])[:, kept]]
-    spans: list[dict[int, tuple[int, int]]] = [{}] * len(tree)
+    keys, children = (
+        np.split(each, tree.route_offsets[1:-1]) for each in (tree.route_keys, tree.route_children)
+    )
+    arriving: list[dict[int, Array]] = [{}] * len(tree)  # by node, the labels of each column cut above
     for node in np.flatnonzero(~tree.is_leaf).tolist():
-        own = slice(*tree.route_offsets[node : node + 2])
-        column, low, high = (int(nodes[field][node]) for field in ("column", "low", "high"))
-        for key, child in zip(tree.route_keys[own].tolist(), tree.route_children[own].tolist(), strict=True):
-            if not ordered[node]:
-                spans[child] = spans[node]
-                continue
-            n_labels = len(features[column].labels)
-            start, stop = spans[node].get(column, (0, n_labels))
-            cut = stop if low == high else (low + high + 1) // 2
-            span = ((start, cut), (cut, stop), (n_labels, n_labels + 1))[key]
-            if key < 2 or not spans[child]:
-                spans[child] = {**spans[node], column: span}
-            routes.append(np.stack(np.broadcast_arrays(node, np.arange(*span), child)))
-    owners, keys, children = np.concatenate(routes, axis=1)
-    order = np.argsort(owners, kind="stable")
+        column = int(tree.column[node])
+        if ordered[node]:
+            missing, by_side = features[column].missing_key, np.full(3, -1)
+            by_side[keys[node]] = children[node]
+            labels = arriving[node].get(column, np.arange(missing + 1))
+            reached = by_side[np.where(labels == missing, 2, labels > tree.threshold[node])]
+            keys[node], children[node] = labels[reached >= 0], reached[reached >= 0]
+        for child in set(children[node].tolist()):
+            narrowed = {column: keys[node][children[node] == child]} if ordered[node] else {}
+            arriving[child] = arriving[node] | narrowed
     return replace(
         tree,
-        route_offsets=np.searchsorted(owners[order], np.arange(len(tree) + 1)),
-        route_keys=keys[order].astype(np.int32),
-        route_children=children[order].astype(np.int32),
+        threshold=np.where(ordered, np.nan, tree.threshold),
+        route_offsets=np.cumsum([0, *map(len, keys)]),
+        route_keys=np.concatenate(keys).astype(np.int32),
+        route_children=np.concatenate(children).astype(np.int32),
     )
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rulewood._kernels.trees.grow import MOST_VALUES, LargeNode, TrainingSet, grow, prune, root
-from rulewood._runtime.arrays import Array, Floats
+from rulewood._runtime.arrays import Array, Floats, gather_runs
 from rulewood._runtime.job import Job
 from rulewood._trees.binning import Scale, bin_count
 from rulewood._trees.dataset import Dataset
@@ -27,7 +27,7 @@ COLUMN = _record(int64="offset", int32="n_values numeric in_mean")
 NODE = _record(
     float64="weight impurity summary",
     int64="cells_start routes_start scores_start",
-    int32="n_cells n_routes n_scores column low high",
+    int32="n_cells n_routes n_scores column low high tentative",
 )
 CELL = _record(float64="weight", int32="label")
 ROUTE = _record(int32="key branch child")
@@ -57,10 +57,8 @@ class Recipe:
     min_leaf: float = 1
     min_split: float = 0
     min_cv: float = 0
-    min_std: float = 0
-    min_side: float = 0  # the share of a node on each side of a two-way cut, up to a weight of 25
-    cut_charge: float = 0  # the part of the bits that name a two-way cut, taken off its gain
-    group_charge: float = 0.7  # the same for two groups of values
+    charged: bool = False  # a two-way split of classes pays for the bits that name it
+    looks_ahead: bool = False  # where no split pays, the best is made, and kept if one just below it pays
     confidence: float | None = None  # of pruning
     max_depth: int = 2**31
 
@@ -82,7 +80,9 @@ class Growth:
         self._pass_cost = self._n_rows * (2.0 + 1.5 * len(self._columns))
         self._rows = np.empty(2 * self._n_rows, ROW)
         apart = weights if recipe.regression else None
-        self._training = TrainingSet(data.bins, self._columns, self._rows, apart, self._settings(), job.stop)
+        self._training = TrainingSet(
+            data.bins, data.bins_by_column, self._columns, self._rows, apart, self._settings(), job.stop
+        )
         # A chunk is long enough to outweigh the adding of its histogram.
         self._chunk_rows = max(_CHUNK_ROWS, self._training.histogram_bytes // len(self._columns))
 
@@ -93,25 +93,24 @@ class Growth:
         pieces: list[tuple[bytes, ...]] = []
         grafts: list[tuple[int, int]] = []
         self._job.map(self._start_rows, _chunks(self._n_rows, _CHUNK_ROWS), cost=5.0 * self._n_rows)
-        seeds = [root(self._training, float(self._targets.mean()) if self._recipe.regression else 0)]
-        while seeds:
-            self._count([seed for seed in seeds if seed.lacks_histogram])
-            grown = self._job.map(
-                lambda seed: grow(
-                    seed,
-                    large // 4 if seed.size >= large else self._n_rows + 1,
-                    2 * self._chunk_rows,
-                    charges,
-                ),
-                seeds,
-                cost=40 * self._pass_cost,
-            )
-            left = [(len(pieces) + at, seed) for at, (_, found) in enumerate(grown) for seed in found]
+        nodes = [root(self._training, float(self._targets.mean()) if self._recipe.regression else 0)]
+
+        def grow_node(node: LargeNode) -> tuple[tuple[bytes, ...], list[LargeNode]]:
+            leave_from = large // 4 if node.size >= large else self._n_rows + 1
+            return grow(node, leave_from, 2 * self._chunk_rows, charges)
+
+        while nodes:
+            self._count([node for node in nodes if node.lacks_histogram])
+            grown = self._job.map(grow_node, nodes, cost=40 * self._pass_cost)
+            left = [(len(pieces) + at, child) for at, (_, children) in enumerate(grown) for child in children]
             left.sort(key=lambda pair: -pair[1].size)
             pieces += [piece for piece, _ in grown]
-            grafts += [(home, seed.node) for home, seed in left]
-            seeds = [seed for _, seed in left]
-        return joined(pieces, grafts)
+            grafts += [(home, child.node) for home, child in left]
+            nodes = [child for _, child in left]
+        records = joined(pieces, grafts)
+        if self._recipe.looks_ahead:
+            _undo_fruitless_splits(records)
+        return records
 
     def prune(self, grown: Records) -> Records:
         confidence = self._recipe.confidence
@@ -122,15 +121,15 @@ class Growth:
         pruned = self._job.run(lambda: prune(self._training, pools, confidence, z), cost=40 * self._pass_cost)
         return joined([(*pruned, b"")], [])._replace(scores=grown.scores)
 
-    def _count(self, seeds: list[LargeNode]) -> None:
+    def _count(self, nodes: list[LargeNode]) -> None:
         """Sums the histograms of large nodes, chunk by chunk and in order."""
-        chunks = [_chunks(seed.size, self._chunk_rows) for seed in seeds]
+        chunks = [_chunks(node.size, self._chunk_rows) for node in nodes]
         tasks = [
-            (seed, chunk.start, chunk.stop) for seed, own in zip(seeds, chunks, strict=True) for chunk in own
+            (node, chunk.start, chunk.stop) for node, own in zip(nodes, chunks, strict=True) for chunk in own
         ]
         parts = self._job.stream(lambda task: LargeNode.count(*task), tasks, cost=self._pass_cost)
-        for seed, own in zip(seeds, chunks, strict=True):
-            seed.adopt(np.asarray(sum(islice(parts, len(own)))).tobytes())
+        for node, own in zip(nodes, chunks, strict=True):
+            node.adopt(np.asarray(sum(islice(parts, len(own)))).tobytes())
 
     def _start_rows(self, chunk: range) -> None:
         rows = self._rows[chunk.start : chunk.stop]
@@ -187,6 +186,15 @@ class Growth:
             joining = np.log2(np.arange(1, v + 1)) + charges[v - 1, 1 : v + 1]
             charges[v, 1 : v + 1] = np.logaddexp2(joining, charges[v - 1, :v])
         return charges
+
+
+def _undo_fruitless_splits(records: Records) -> None:
+    """A tentative split stays only if one of its branches splits."""
+    nodes = records.nodes
+    tentative = np.flatnonzero((nodes["tentative"] > 0) & (nodes["n_routes"] > 0))
+    offsets, routes = gather_runs(nodes["routes_start"][tentative], nodes["n_routes"][tentative])
+    fruitful = np.logical_or.reduceat(nodes["n_routes"][records.routes["child"][routes]] > 0, offsets[:-1])
+    nodes["n_routes"][tentative[~fruitful]] = 0
 
 
 def _chunks(n_rows: int, size: int) -> list[range]:

@@ -1,8 +1,8 @@
-"""Reads a user's columns where they lie, and turns them into a row-major table of bins."""
+"""Reads a user's columns where they lie, and turns them into a table of bins."""
 
 cimport cython
 from libc.math cimport INFINITY, isfinite
-from libc.stdint cimport int16_t, int32_t, int64_t, int8_t, uint16_t, uint32_t, uint64_t, uint8_t
+from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint64_t
 from libc.string cimport memcpy
 
 from rulewood._kernels.dispatch cimport Buffer
@@ -78,6 +78,10 @@ cdef enum:
 
 # Finds a value's bin in two steps: a table look-up that comes close, then a short search of the edges.
 # Cells are even in the bits of (value - lowest + scale), so narrow in the bulk and wide in a long tail.
+#
+#     edges         |  |   |     |         |
+#     cells       [ 0 ][ 1 ][  3  ][    4     ]      each holds the number of edges before it
+#     a value              ^ starts at bin 1, and passes two edges of its cell
 cdef struct Guide:
     double lowest
     double highest
@@ -149,32 +153,38 @@ cdef class Binner:
         for i in range(n_edges + 2 * guide.reach):
             padded[i] = edges[i] if i < n_edges else INFINITY
 
-    def fill(self, Columns columns not None, int64_t start, int64_t stop, bin_t[:, ::1] bins not None):
-        """Bin rows start to stop. Gives whether a value among them is missing, and `Outlier` records."""
+    def fill(
+        self, Columns columns not None, int64_t start, int64_t stop, bin_t[:, ::1] by_row not None,
+        bin_t[:, ::1] by_column not None,
+    ):
+        """Bin rows start to stop, twice over. Gives whether a value among them is missing, and `Outlier` records."""
         cdef Buffer outliers = Buffer(sizeof(Outlier))
         cdef Outlier *outlier
         cdef int32_t outer[TILE]
         cdef int64_t i, n_outer
         cdef double values[TILE]
-        cdef int64_t column, count, stride = bins.shape[1]
+        cdef int64_t column, count, n_columns = by_row.shape[1]
+        cdef bin_t *bins
         cdef bint missing = False
         cdef Guide guide
         with nogil:
             while start < stop:
                 count = min(stop - start, <int64_t>TILE)
-                for column in range(stride):
+                for column in range(n_columns):
                     guide = (<Guide *>self.guides.data)[column]
                     columns.load(column, start, count, values)
+                    bins = &by_column[column, start]
                     if not guide.reach:
-                        missing |= _bin_codes(guide.missing, values, count, &bins[start, column], stride)
+                        missing |= _bin_codes(guide.missing, values, count, bins)
                         continue
-                    n_outer = _bin_numbers(self, guide, values, count, &bins[start, column], stride, outer)
+                    n_outer = _bin_numbers(self, guide, values, count, bins, outer)
                     for i in range(n_outer):
                         if values[outer[i]] != values[outer[i]]:
-                            bins[start + outer[i], column], missing = <bin_t>guide.missing, True
+                            bins[outer[i]], missing = <bin_t>guide.missing, True
                         elif guide.spare:
                             outlier = <Outlier *>outliers.extend(1)
                             outlier[0] = Outlier(values[outer[i]], <int32_t>(start + outer[i]), <int32_t>column)
+                _transpose(&by_column[0, start], by_column.shape[1], count, &by_row[start, 0], n_columns)
                 start += count
         return missing, outliers.to_bytes()
 
@@ -196,7 +206,7 @@ cdef void _span(Guide *guide, const double[::1] edges) noexcept:
 
 
 cdef inline int64_t _bin_numbers(
-    Binner binner, Guide guide, const double *values, int64_t count, bin_t *bins, int64_t stride, int32_t *outer
+    Binner binner, Guide guide, const double *values, int64_t count, bin_t *bins, int32_t *outer
 ) noexcept nogil:
     """Gives how many values are `outer`: NaN or, in a column with spare bins, in its first or last bin."""
     cdef const uint16_t *cells = <const uint16_t *>binner.cells.data + guide.cells_start
@@ -212,7 +222,7 @@ cdef inline int64_t _bin_numbers(
         for i in range(count):
             bin = cells[found[i]]
             bin += edges[bin] < values[i]
-            bins[i * stride] = <bin_t>(spare + bin)
+            bins[i] = <bin_t>(spare + bin)
             if <uint64_t>(bin - 1) >= n_inner:
                 outer[n_outer] = <int32_t>i
                 n_outer += 1
@@ -226,22 +236,38 @@ cdef inline int64_t _bin_numbers(
         step >>= 1
     for i in range(count):
         bin = found[i] + (edges[found[i]] < values[i])
-        bins[i * stride] = <bin_t>(spare + bin)
+        bins[i] = <bin_t>(spare + bin)
         if <uint64_t>(bin - 1) >= n_inner if spare else values[i] != values[i]:
             outer[n_outer] = <int32_t>i
             n_outer += 1
     return n_outer
 
 
-cdef inline bint _bin_codes(
-    int32_t missing_bin, const double *values, int64_t count, bin_t *bins, int64_t stride
+cdef void _transpose(
+    const bin_t *columns, int64_t column_size, int64_t n_rows, bin_t *rows, int64_t n_columns
 ) noexcept nogil:
+    """Four columns at a time, which the compiler interleaves in vectors."""
+    cdef bin_t quads[4 * TILE]
+    cdef int64_t i, k, column = 0
+    while column + 4 <= n_columns:
+        for i in range(n_rows):
+            for k in range(4):
+                quads[4 * i + k] = columns[(column + k) * column_size + i]
+        for i in range(n_rows):
+            memcpy(rows + i * n_columns + column, quads + 4 * i, 4 * sizeof(bin_t))
+        column += 4
+    for k in range(column, n_columns):
+        for i in range(n_rows):
+            rows[i * n_columns + k] = columns[k * column_size + i]
+
+
+cdef inline bint _bin_codes(int32_t missing_bin, const double *values, int64_t count, bin_t *bins) noexcept nogil:
     cdef int32_t code, signs = 0
     cdef int64_t i
     for i in range(count):
         code = <int32_t>values[i]
         signs |= code
-        bins[i * stride] = <bin_t>(code if code >= 0 else missing_bin)
+        bins[i] = <bin_t>(code if code >= 0 else missing_bin)
     return signs < 0
 
 

@@ -11,6 +11,7 @@ class TrainingSet:
     def __new__(
         cls,
         bins: Array,
+        bins_by_column: Array,
         columns: Array,
         rows: Array,
         weights: Floats | None,
@@ -29,7 +30,7 @@ class LargeNode:
 
 def root(training: TrainingSet, centre: float) -> LargeNode: ...
 def grow(
-    seed: LargeNode, leave_from: int, count_apart_from: int, charges: Floats
+    start: LargeNode, leave_from: int, count_apart_from: int, charges: Floats
 ) -> tuple[tuple[bytes, ...], list[LargeNode]]: ...
 def prune(
     training: TrainingSet, records: tuple[bytes, ...], confidence: float | None, z: float

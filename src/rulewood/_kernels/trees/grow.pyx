@@ -1,6 +1,12 @@
 """The grower: from a node and its rows, a subtree, depth first and without recursion.
 
-Its parts are in grower/, each built on those before it.
+A large node leaves its large children to other tasks. Of two children, only the smaller is counted:
+
+                 1000 rows: histogram H
+                /                      \\
+    200 rows: counted, h          800 rows: H - h
+
+The parts are in grower/, each built on those before it.
 """
 
 cimport cython
@@ -10,8 +16,7 @@ from libc.stdlib cimport free, qsort
 from libc.string cimport memcmp, memcpy, memset
 
 from rulewood._kernels.bits cimport lowest_bit, prefetch, stopped
-from rulewood._kernels.dispatch cimport Buffer
-from rulewood._kernels.dispatch cimport CUT_BINS, LANES, Cuts, active_simd
+from rulewood._kernels.dispatch cimport CUT_BINS, LANES, Buffer, Cuts, active_simd
 from rulewood._kernels.memory cimport allocate
 from rulewood._kernels.scramble cimport scrambled
 from rulewood._kernels.trees.binning cimport ABOVE, AT_MOST, NO_NUMBER, bin_t
@@ -24,6 +29,7 @@ include "grower/histograms.pxi"
 include "grower/column_histogram.pxi"
 include "grower/subsets.pxi"
 include "grower/splitter.pxi"
+include "grower/nodes.pxi"
 include "grower/partition.pxi"
 include "grower/pruning.pxi"
 
@@ -34,8 +40,9 @@ cdef struct Pending:
     Histogram histogram
     int64_t depth
     int32_t parted_column  # the category in which its known rows agree and its shared rows are missing, or -1
-    bint includes_sibling  # whether its histogram still holds the rows of a sibling that was left as a seed
+    bint includes_sibling  # whether its histogram still holds the rows of a sibling that other tasks will count
     bint lacks_histogram  # whether it is that sibling
+    bint on_trial  # whether its parent's split is tentative
 
 
 cdef inline void release(Pending *pending) noexcept nogil:
@@ -84,13 +91,13 @@ cdef class LargeNode:
 
 
 def root(TrainingSet training not None, double centre):
-    """The seed of the whole tree. Targets are summed as deviations from `centre`."""
-    cdef LargeNode seed = LargeNode()
-    seed.training, seed.size = training, training.n_rows
-    seed.pending.slice = Slice(0, seed.size, training.rows, training.rows + seed.size, NULL, 0, 0, NULL)
-    seed.pending.histogram.centre, seed.pending.parted_column = centre, -1
-    seed.pending.lacks_histogram = training.histogram_size > 0
-    return seed
+    """The node with all the rows. Targets are summed as deviations from `centre`."""
+    cdef LargeNode node = LargeNode()
+    node.training, node.size = training, training.n_rows
+    node.pending.slice = Slice(0, node.size, training.rows, training.rows + node.size, NULL, 0, 0, NULL)
+    node.pending.histogram.centre, node.pending.parted_column = centre, -1
+    node.pending.lacks_histogram = training.histogram_size > 0
+    return node
 
 
 cdef enum:
@@ -101,32 +108,32 @@ cdef enum:
     STALE_MAGNITUDE = 1024
 
 
-def grow(LargeNode seed not None, int64_t leave_from, int64_t count_apart_from, charges):
-    """Grow a seed, once. Its children of `leave_from` rows or more are left as new seeds.
+def grow(LargeNode start not None, int64_t leave_from, int64_t count_apart_from, charges):
+    """Grow a node, once. Its children of `leave_from` rows or more are left to other tasks.
 
     The lesser of two children lacks its histogram if it has `count_apart_from` rows or more.
-    Gives the records of `Nodes.export`, and those seeds. `charges` is as `Grouper` takes it.
+    Gives the records of `Nodes.export`, and the nodes that were left. `charges` is as `Grouper` takes it.
     """
-    cdef Grower grower = Grower(seed.training, charges)
-    cdef LargeNode left, lacks_histogram = None
+    cdef Grower grower = Grower(start.training, charges)
+    cdef LargeNode child, uncounted = None
     grower.count_apart_from = max(count_apart_from, leave_from)
     cdef Pending *pending = <Pending *>grower.stack.extend(1)
-    pending[0] = seed.pending
-    memset(&seed.pending, 0, sizeof(Pending))
+    pending[0] = start.pending
+    memset(&start.pending, 0, sizeof(Pending))
     pending.slice.node = grower.nodes.add()
     with nogil:
         grower.run(leave_from)
-    seeds = []
+    children = []
     while grower.left.size:
-        left = LargeNode()
-        left.training, left.pending = seed.training, (<Pending *>grower.left.pop())[0]
-        left.size, left.node = left.pending.slice.count, left.pending.slice.node
-        seeds.append(left)
-        if left.pending.lacks_histogram:
-            lacks_histogram = left
-        elif left.pending.includes_sibling:
-            lacks_histogram.sibling, left.pending.includes_sibling = left, False
-    return grower.nodes.export(), seeds
+        child = LargeNode()
+        child.training, child.pending = start.training, (<Pending *>grower.left.pop())[0]
+        child.size, child.node = child.pending.slice.count, child.pending.slice.node
+        children.append(child)
+        if child.pending.lacks_histogram:
+            uncounted = child
+        elif child.pending.includes_sibling:
+            uncounted.sibling, child.pending.includes_sibling = child, False
+    return grower.nodes.export(), children
 
 
 @cython.final
@@ -192,6 +199,8 @@ cdef class Grower:
             take_shared_rows(slice)
         self._prepare_histogram(node)
         cdef int64_t column = self.splitter.choose(node, slice.rows, slice.count, self.pending.histogram)
+        if column < 0 and self.settings.looks_ahead and not self.pending.on_trial:
+            column, node.tentative = self.splitter.nearest_miss(), True
         if column < 0:
             return False
         cdef Split split = self.splitter.splits[column]
@@ -250,9 +259,7 @@ cdef class Grower:
         if self.pending.depth >= self.settings.max_depth or node.weight < self.settings.min_split - slack:
             return True
         if self.settings.regression:
-            return not node.impurity > 0 or node.impurity < max(
-                self.settings.min_cv * fabs(node.summary), self.settings.min_std
-            )
+            return not node.impurity > 0 or node.impurity < self.settings.min_cv * fabs(node.summary)
         return node.n_cells == 1 or (self.settings.c45 and node.weight - node.summary < slack)
 
     cdef int _record_scores(self, Node *node) except -1 nogil:
@@ -311,6 +318,7 @@ cdef class Grower:
         cdef bint by_value = not self.training.columns[column].numeric and n_children == self.partitioner.routes.size
         for i in range(n_children):
             children[i].slice, children[i].depth = self.partitioner.part(i)[0], self.pending.depth + 1
+            children[i].on_trial = self.nodes.at(self.pending.slice.node).tentative
             children[i].parted_column = column if by_value else -1
             children[i].histogram.centre = self.pending.histogram.centre
             if children[i].slice.count > children[largest].slice.count:

@@ -21,6 +21,9 @@ cdef class Design:
 
     `numbers` has NaN where missing. `indicators` has a column for each feature that has any: the term that
     is 1 in this row, ascending along the row, or -1.
+
+        term     0: kind=a   1: kind=b   2: km is missing   3: km   target        indicators   numbers
+        a row        0           1              0            7.5      20      ->    1   -1     7.5  20
     """
 
     cdef const double[:, ::1] numbers
@@ -57,12 +60,46 @@ cdef class Design:
         # Rounding may put the mean of equal values beside them.
         return np.clip(result[0] / result[3], result[1], result[2]), result[1], result[2]
 
-    def products(self, const int32_t[::1] rows not None, const double[::1] means not None):
-        """The upper triangle of the terms' weighted cross-products.
+    def pulls(self, const int32_t[::1] rows not None, const double[::1] means not None,
+              const double[::1] coefficients not None):
+        """Each term's weighted sum of squares, and of products with the residuals of an equation.
 
         A number counts as its deviation from `means`, and as 0 where it is missing.
         """
         cdef int64_t first = self.n_indicators, width = self.numbers.shape[1]
+        result = np.zeros((2, first + width))
+        cdef double[:, ::1] sums = result
+        cdef const int64_t[::1] used = np.flatnonzero(coefficients[first:]).astype(np.int64)
+        cdef const double *row
+        cdef double weight, residual, value
+        cdef int64_t i, j, term
+        with nogil:
+            for i in range(rows.shape[0]):
+                row, weight = self._row(rows, i), self.weights[rows[i]]
+                residual = row[width - 1] - means[width - 1]
+                for j in range(used.shape[0]):
+                    residual -= coefficients[first + used[j]] * _known(row[used[j]] - means[used[j]])
+                for j in range(self.indicators.shape[1]):
+                    if self.indicators[rows[i], j] >= 0:
+                        residual -= coefficients[self.indicators[rows[i], j]]
+                for j in range(self.indicators.shape[1]):
+                    term = self.indicators[rows[i], j]
+                    if term >= 0:
+                        sums[0, term] += weight
+                        sums[1, term] += weight * residual
+                for j in range(width):
+                    value = _known(row[j] - means[j])
+                    sums[0, first + j] += weight * value * value
+                    sums[1, first + j] += weight * value * residual
+        return result
+
+    def products(self, const int32_t[::1] rows not None, const double[::1] means not None,
+                 const int64_t[::1] indicated not None, const int64_t[::1] numbers not None):
+        """The upper triangle of the weighted cross-products of every indicator and of these `numbers`.
+
+        Only the indicators in the `indicated` columns are counted. A number counts as in `pulls`.
+        """
+        cdef int64_t first = self.n_indicators, width = numbers.shape[0]
         result = np.zeros((first + width, first + width))
         cdef double[:, ::1] sums = result, batch = np.zeros((BATCH, width))
         cdef double weights[BATCH]
@@ -75,8 +112,11 @@ cdef class Design:
                     if i < rows.shape[0]:
                         row, weights[k] = self._row(rows, i), self.weights[rows[i]]
                         for j in range(width):
-                            batch[k, j] = _known(row[j] - means[j])
-                        self._add_indicators(rows[i], weights[k], &batch[k, 0], &sums[0, 0])
+                            batch[k, j] = _known(row[numbers[j]] - means[numbers[j]])
+                        if indicated.shape[0]:
+                            self._add_indicators(
+                                rows[i], &indicated[0], indicated.shape[0], weights[k], &batch[k, 0], width, &sums[0, 0]
+                            )
                 for j in range(width):
                     _add_batch(&batch[0, j], weights, width, width - j, &sums[first + j, first + j])
                 start += BATCH
@@ -119,16 +159,18 @@ cdef class Design:
         return &self.numbers[rows[i], 0]
 
     cdef inline void _add_indicators(
-        self, int64_t row, double weight, const double *deviations, double *sums
+        self, int64_t row, const int64_t *columns, int64_t count, double weight, const double *deviations,
+        int64_t width, double *sums,
     ) noexcept nogil:
-        cdef int64_t a, b, j, width = self.numbers.shape[1], count = self.indicators.shape[1]
+        cdef const int32_t *terms = &self.indicators[row, 0]
+        cdef int64_t a, b, j
         cdef double *line
         for a in range(count):
-            if self.indicators[row, a] >= 0:
-                line = sums + self.indicators[row, a] * (self.n_indicators + width)
+            if terms[columns[a]] >= 0:
+                line = sums + terms[columns[a]] * (self.n_indicators + width)
                 for b in range(a, count):
-                    if self.indicators[row, b] >= 0:
-                        line[self.indicators[row, b]] += weight
+                    if terms[columns[b]] >= 0:
+                        line[terms[columns[b]]] += weight
                 for j in range(width):
                     line[self.n_indicators + j] += weight * deviations[j]
 
@@ -217,6 +259,8 @@ cdef enum:
     # A row's variables are 1, the terms, the column that is being cut, and the residual.
     MOST_VARIABLES = MOST_TERMS + 3
     MOST_SUMS = MOST_VARIABLES * (MOST_VARIABLES + 1) // 2
+    # A row's weight, and its residual's pull on the intercept and on each slope.
+    PULLS = MOST_TERMS + 2
     BUCKETS = 16
     # Further buckets hold the rows on either side of the range that is being searched, and the missing.
     BELOW = BUCKETS
@@ -227,6 +271,7 @@ MOST_REGRESSORS = MOST_TERMS
 
 # Regressors have variance 1, so this ridge weighs as much as one row.
 cdef double RIDGE = 1
+# A later term or cut must win by more than rounding error.
 cdef double TIE = 1e-9
 
 
@@ -266,26 +311,45 @@ cdef class CutSearch:
                     residual -= coefficients[j] * self.values[i, j]
                 self.residuals[i], self.worst = residual, max(self.worst, residual * residual)
 
-    def category_scores(self, const int32_t[::1] codes not None, int64_t n_codes):
-        """Each category's weight, and its pull on the intercept or slope in which the categories differ most."""
-        sums = np.zeros((2, n_codes, self.n_regressors + 1))
-        cdef double[:, :, ::1] table = sums
+    def category_sums(self, const int32_t[::1] codes not None, int64_t n_codes):
+        """By category, for x the intercept and each regressor: the weighted sums of x^2, x r and (x r)^2."""
+        result = np.zeros((3, n_codes, self.n_regressors + 1))
+        cdef double[:, :, ::1] sums = result
         cdef int64_t i, j
-        cdef double value
+        cdef double value, pull
         with nogil:
             for i in range(codes.shape[0]):
                 for j in range(self.n_regressors + 1):
                     value = self.values[i, j - 1] if j else 1.0
-                    table[0, codes[i], j] += self.weights[i] * value * value
-                    table[1, codes[i], j] += self.weights[i] * value * self.residuals[i]
-        pulls = sums[1] / (sums[0] + RIDGE)
-        return sums[0, :, 0], pulls[:, (pulls * sums[1]).sum(axis=0).argmax()]
+                    pull = value * self.residuals[i]
+                    sums[0, codes[i], j] += self.weights[i] * value * value
+                    sums[1, codes[i], j] += self.weights[i] * pull
+                    sums[2, codes[i], j] += self.weights[i] * pull * pull
+        return result
+
+    def promises(self, const int32_t[:, ::1] keys not None):
+        """For each row of `keys`, Rao's score statistic of its best coarse cut, which refits nothing."""
+        result = np.zeros(keys.shape[0])
+        cdef double[::1] promises = result
+        cdef double[:, ::1] pulls = np.zeros((keys.shape[1], PULLS))
+        cdef int64_t i, j
+        with nogil:
+            for i in range(keys.shape[1]):
+                pulls[i, 0], pulls[i, 1] = self.weights[i], self.weights[i] * self.residuals[i]
+                for j in range(self.n_regressors):
+                    pulls[i, j + 2] = pulls[i, 1] * self.values[i, j]
+            for i in range(keys.shape[0]):
+                promises[i] = _promise(&keys[i, 0], keys.shape[1], &pulls[0, 0], self.least)
+        return result
 
     def best(self, const int32_t[::1] keys not None, int32_t missing_key, int64_t own, bint exact):
         """The best cut of `keys`, or None: (deviation before, deviation after, last key left, missing left).
 
         `own` is a column of `values` to refit as well, or -1. Keys are pooled in 16 buckets; if `exact`, the
-        search closes in on the best boundary until a bucket is one key.
+        search closes in on the best boundary until a bucket is one key:
+
+            keys 0 to 4095    | 256 | 256 | 256 | 256 | ...       the best cut is after the second bucket
+            keys 256 to 767    BELOW |32|32| ... |32|32| ABOVE    so that and the next are divided again
         """
         cdef int64_t i, first, last, at, step, low = INT32_MAX, high = -1
         cdef Cut cut = Cut(INFINITY, -1, False)
@@ -381,3 +445,30 @@ cdef class CutSearch:
                 for b in range(pivot + 1, a + 1):
                     sums[a * (a + 1) // 2 + b] -= factor * column[b]
         return weight * sqrt(max(sums[self.n_sums - 1], 0.0) / weight + self.noise)
+
+
+cdef double _promise(const int32_t *keys, int64_t count, const double *pulls, double least) noexcept nogil:
+    cdef double sums[BUCKETS][PULLS]
+    cdef double *whole = sums[BUCKETS - 1]
+    cdef int32_t low = INT32_MAX, high = 0
+    cdef int64_t i, j
+    cdef double share, total, best = 0
+    for i in range(count):
+        low, high = min(low, keys[i]), max(high, keys[i])
+    cdef double scale = BUCKETS / (high - low + 1.0)
+    cdef double *bucket
+    memset(sums, 0, sizeof(sums))
+    for i in range(count):
+        bucket = sums[<int>((keys[i] - low) * scale)]
+        for j in range(PULLS):
+            bucket[j] += pulls[i * PULLS + j]
+    for i in range(1, BUCKETS):
+        for j in range(PULLS):
+            sums[i][j] += sums[i - 1][j]
+    for i in range(BUCKETS - 1):
+        share, total = sums[i][0] / whole[0], 0
+        for j in range(1, PULLS):
+            total += (sums[i][j] - share * whole[j]) ** 2
+        if min(sums[i][0], whole[0] - sums[i][0]) >= max(least - TIE, TIE * whole[0]):
+            best = max(best, total / (sums[i][0] * (1 - share)))
+    return best

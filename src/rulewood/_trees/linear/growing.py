@@ -7,15 +7,15 @@ from functools import partial
 import numpy as np
 
 from rulewood._kernels.trees.walk import NUMBER_KEY
-from rulewood._runtime.arrays import Array, Bools, Codes, Floats
+from rulewood._runtime.arrays import Bools, Codes, Floats
 from rulewood._runtime.errors import LimitError
 from rulewood._runtime.job import Job
 from rulewood._trees.binning import Scale
 from rulewood._trees.dataset import Dataset
-from rulewood._trees.fitting import grow_model
+from rulewood._trees.fitting import grow_model, route_labels
 from rulewood._trees.growing import Recipe
-from rulewood._trees.linear.regression import Regression, Terms, regress, term_prices
-from rulewood._trees.linear.splitting import Proposal, Split, Splitter, leaves_to_make
+from rulewood._trees.linear.regression import Regression, Terms, regress
+from rulewood._trees.linear.splitting import LinearSplitter, Proposal, Split, leaves_to_make
 from rulewood._trees.models import Candidates, Equations, LinearModel, Model, Tree
 
 # An equation's inputs and result may pass the range of its training rows by these shares of that range.
@@ -27,23 +27,22 @@ _SMALLEST_SPLIT = 20
 
 
 @dataclass(eq=False)
-class Node:
+class GrowingNode:
     fit: Regression
     depth: int
     split: Split | None = None
-    branches: list["Node"] = field(default_factory=list)
+    branches: list["GrowingNode"] = field(default_factory=list)
 
 
 def grow_linear(data: Dataset, min_leaf: float, max_depth: int, max_leaves: int, job: Job) -> LinearModel:
     terms = Terms(data, job)
-    splitter, prices = Splitter(data, terms, min_leaf, job), term_prices(terms.n_considered)
-    waiting: dict[Node, tuple[Proposal, Codes]] = {}
+    splitter = LinearSplitter(data, terms, min_leaf, job)
+    waiting: dict[GrowingNode, tuple[Proposal, Codes]] = {}
 
-    def make_node(rows: Codes, parent: Node | None) -> Node:
-        moments = terms.moments(rows)
-        node = Node(
-            regress(moments, parent.fit if parent else None, prices), parent.depth + 1 if parent else 0
-        )
+    def make_node(rows: Codes, parent: GrowingNode | None) -> GrowingNode:
+        moments = terms.moments(rows, parent.fit.coefficients if parent else None)
+        fit = regress(moments, parent.fit if parent else None, terms.prices, terms.markups)
+        node = GrowingNode(fit, parent.depth + 1 if parent else 0)
         inexact = node.fit.error > 10 * moments.weight * moments.noise
         roomy = node.depth < max_depth and moments.weight >= 2 * min_leaf - 1e-9
         if inexact and roomy and (proposal := splitter.propose(rows, node.fit)):
@@ -60,7 +59,6 @@ def grow_linear(data: Dataset, min_leaf: float, max_depth: int, max_leaves: int,
             n_leaves += 1
 
     nodes = _preorder(root)
-    _drop_unreachable_routes(nodes, data)
     make_leaf = leaves_to_make(
         _tree(nodes, 1),
         np.array([node.fit.error for node in nodes]),
@@ -72,9 +70,10 @@ def grow_linear(data: Dataset, min_leaf: float, max_depth: int, max_leaves: int,
     for at in np.flatnonzero(make_leaf).tolist():
         nodes[at].split, nodes[at].branches = None, []
     nodes = _preorder(root)
+    tree = _tree(nodes, terms.units[-1])
     return LinearModel(
         **data.schema.header(),
-        tree=_tree(nodes, terms.units[-1]),
+        tree=route_labels(tree, data.features),
         shares_missing=False,
         candidates=partial(Candidates, *_candidates(nodes, data, terms.units[-1])),
         equations=_equations(nodes, terms),
@@ -82,7 +81,7 @@ def grow_linear(data: Dataset, min_leaf: float, max_depth: int, max_leaves: int,
     )
 
 
-def _preorder(root: Node) -> list[Node]:
+def _preorder(root: GrowingNode) -> list[GrowingNode]:
     nodes, waiting = [], [root]
     while waiting:
         nodes.append(waiting.pop())
@@ -90,22 +89,7 @@ def _preorder(root: Node) -> list[Node]:
     return nodes
 
 
-def _drop_unreachable_routes(nodes: list[Node], data: Dataset) -> None:
-    """A cut of an ordered category routes every label, also those that an earlier cut sent elsewhere."""
-    arriving: dict[Node, dict[int, Array]] = {nodes[0]: {}}
-    for node in nodes:
-        if (split := node.split) is None:
-            continue
-        column, keys, sides = split.column, split.route_keys, split.route_sides
-        if data.features[column].ordered and column in arriving[node]:
-            reached = np.isin(keys, arriving[node][column])
-            keys, sides = keys[reached], sides[reached]
-            node.split = split._replace(route_keys=keys, route_sides=sides)
-        for side, branch in enumerate(node.branches):
-            arriving[branch] = {**arriving[node], column: keys[sides == side]}
-
-
-def _tree(nodes: list[Node], unit: float) -> Tree:
+def _tree(nodes: list[GrowingNode], unit: float) -> Tree:
     numbers = {node: at for at, node in enumerate(nodes)}
     routes = [
         (key, numbers[node.branches[side]])
@@ -129,7 +113,7 @@ def _tree(nodes: list[Node], unit: float) -> Tree:
     )
 
 
-def _candidates(nodes: list[Node], data: Dataset, unit: float) -> Candidates:
+def _candidates(nodes: list[GrowingNode], data: Dataset, unit: float) -> Candidates:
     found = [(at, *each) for at, node in enumerate(nodes) if node.split for each in node.split.candidates]
     table = np.array(found, np.float64).reshape(-1, 4)
     node, column, last = table[:, :3].T.astype(np.int64)
@@ -140,7 +124,7 @@ def _candidates(nodes: list[Node], data: Dataset, unit: float) -> Candidates:
     return Candidates(node, column, threshold, table[:, 3] * unit)
 
 
-def _equations(nodes: list[Node], terms: Terms) -> Equations:
+def _equations(nodes: list[GrowingNode], terms: Terms) -> Equations:
     fits, units, is_number = [node.fit for node in nodes], terms.units, terms.key == NUMBER_KEY
     coefficients = np.array([fit.coefficients for fit in fits])
     mean, low, high = (
@@ -173,7 +157,7 @@ def _equations(nodes: list[Node], terms: Terms) -> Equations:
     )
 
 
-def _importances(nodes: list[Node], terms: Terms, n_columns: int) -> Floats:
+def _importances(nodes: list[GrowingNode], terms: Terms, n_columns: int) -> Floats:
     """The squared error that the root's equation removes goes to its terms, and a split's to its column."""
     totals = np.zeros(n_columns)
     root = nodes[0].fit

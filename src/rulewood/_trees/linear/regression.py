@@ -1,6 +1,7 @@
 """The terms that a model tree's equations choose from, and a node's equation."""
 
 import math
+from collections.abc import Callable
 from functools import reduce
 from typing import NamedTuple
 
@@ -9,16 +10,18 @@ import numpy as np
 from rulewood._columns.cuts import safe_unit
 from rulewood._kernels.trees.regression import Design, select
 from rulewood._kernels.trees.walk import NO_NUMBER_KEY, NUMBER_KEY
-from rulewood._runtime.arrays import Array, Codes, Floats
+from rulewood._runtime.arrays import Array, Bools, Codes, Floats
 from rulewood._runtime.job import Job
 from rulewood._trees.dataset import Dataset
 
-# Each node costs the square of this. A wider table keeps the terms that alone explain most of the target.
+# A wider table keeps the terms that alone explain most of the target.
 MOST_TERMS = 256
+# Beside those of its parent's equation, a node considers the terms of this many columns.
+_NEW_COLUMNS = 32
 _LEAST_INDICATOR_WEIGHT = 3
 _TASK_ROWS = 1 << 15
-_TILE_ROWS = 1 << 11
-_MOST_TERMS = 24
+_TILE_CELLS = 1 << 16
+_LONGEST_EQUATION = 24
 # Below the root. Rows that are repeated, as in bagging, could otherwise be fitted exactly.
 _ROWS_PER_TERM = 5
 # M5 smooths as if 15 rows lay on the parent's equation. Here the number falls as a node outdoes its parent.
@@ -36,8 +39,9 @@ class Moments(NamedTuple):
     mean: Floats
     low: Floats
     high: Floats
-    products: Floats  # of deviations from the means
+    products: Floats  # of deviations from the means; only the squares are known for every term
     std: Floats
+    live: Bools  # whether the node's equation may have the term
 
     @property
     def noise(self) -> float:
@@ -49,6 +53,7 @@ class Terms:
     """Indicators of a category or a missing value, then numbers. Each has a `column` and a `key`.
 
     `units` are what the terms, and lastly the target, were divided by so that their squares stay finite.
+    Among many values some stand out by chance, so the price of each has a `markup`, and it needs more rows.
     """
 
     def __init__(self, data: Dataset, job: Job) -> None:
@@ -56,7 +61,7 @@ class Terms:
         self.weights = np.ones(data.n_rows) if data.weights is None else data.weights
         usable = np.flatnonzero(data.usable).tolist()
         found = [(column, key) for column in usable for key in self._keys(data, column)]
-        self.n_considered = len(found)
+        self.prices = term_prices(len(found))
         if len(found) > MOST_TERMS:
             found = self._strongest(data, found)
         found.sort(key=lambda term: term[1] == NUMBER_KEY)
@@ -64,6 +69,9 @@ class Terms:
         self.n_indicators = first = int((self.key != NUMBER_KEY).sum())
         indicated, places = np.unique(self.column[:first], return_inverse=True)
         self._places = np.append(places, np.arange(len(found) - first + 1)).astype(np.int64)
+        n_values = np.array([len(data.features[column].labels) for column in self.column.tolist()])
+        self._least_weights = _least_weight(n_values[:first])
+        self.markups = 1 + np.log(np.maximum(n_values / 2, 1)) / self.prices[:1].sum()
         indicators = np.empty((data.n_rows, len(indicated)), np.int32)
         for place, column in enumerate(indicated.tolist()):
             indicators[:, place] = self._indicated_terms(data, column)
@@ -73,29 +81,53 @@ class Terms:
         if (self.units != 1).any():
             numbers /= self.units[first:]
         self._design = Design(numbers, indicators, first, self.weights, job.stop)
-        self.row_cost = 30 + 0.3 * (len(arrays) + 1 + len(indicated)) ** 2
+        self._row_cost = 30 + 0.3 * (len(arrays) + 1 + len(indicated)) ** 2
 
     def __len__(self) -> int:
         return len(self.column)
 
-    def moments(self, rows: Codes) -> Moments:
-        first, weight, cost = self.n_indicators, float(self.weights[rows].sum()), self.row_cost * len(rows)
-        ranges = self._job.run(lambda: self._design.ranges(rows), cost=cost / 4)
+    def moments(self, rows: Codes, inherited: Floats | None) -> Moments:
+        """`inherited` are the coefficients of the parent's equation."""
+        first, weight = self.n_indicators, float(self.weights[rows].sum())
+        ranges = self._job.run(lambda: self._design.ranges(rows), cost=self._row_cost * len(rows) / 4)
         mean, low, high = (np.where(np.isnan(part), 0, part) for part in ranges)
-        chunks = (rows[start : start + _TASK_ROWS] for start in range(0, len(rows), _TASK_ROWS))
-        upper = reduce(
-            np.add, self._job.stream(lambda part: self._design.products(part, mean), chunks, cost=cost)
-        )
-        products = upper + upper.T
-        np.fill_diagonal(products, np.diagonal(upper))
+        live, products = np.ones(len(self) + 1, bool), np.zeros((len(self) + 1, len(self) + 1))
+        if inherited is not None and len(set(self.column.tolist())) > _NEW_COLUMNS:
+            live, squares = self._screened(rows, weight, mean, inherited)
+            np.fill_diagonal(products, squares)
+        indicated, numbers = np.unique(self._places[:first][live[:first]]), np.flatnonzero(live[first:])
+        upper = self._summed(lambda part: self._design.products(part, mean, indicated, numbers), rows)
+        known = upper + upper.T
+        np.fill_diagonal(known, np.diagonal(upper))
         shares = np.diagonal(upper)[:first] / weight
-        products[:first, :first] -= weight * np.outer(shares, shares)
+        known[:first, :first] -= weight * np.outer(shares, shares)
         everywhere = np.flatnonzero(shares > 1 - 1e-9)
-        products[everywhere] = products[:, everywhere] = 0
+        known[everywhere] = known[:, everywhere] = 0
+        counted = np.append(live[:first], live[first + numbers])
+        products[np.ix_(live, live)] = known[counted][:, counted]
+        std = np.sqrt(np.diagonal(products) / weight)
+        live[:first] &= shares * weight >= self._least_weights
         low, high = np.append(np.zeros(first), low), np.append(np.ones(first), high)
-        return Moments(
-            weight, np.append(shares, mean), low, high, products, np.sqrt(np.diagonal(products) / weight)
-        )
+        return Moments(weight, np.append(shares, mean), low, high, products, std, live & (std > 0))
+
+    def _screened(self, rows: Codes, weight: float, mean: Floats, inherited: Floats) -> tuple[Bools, Floats]:
+        """The terms of the inherited columns and of those that best explain the residuals; and all squares.
+
+        So a node's time grows with the columns, where all their cross-products would take the square.
+        """
+        first = self.n_indicators
+        squares, pulls = self._summed(lambda part: self._design.pulls(part, mean, inherited), rows)
+        shares = squares[:first] / weight
+        pulls[:first] += shares * (inherited[:first] * squares[:first]).sum()
+        squares[:first] *= np.where(shares > 1 - 1e-9, 0, 1 - shares)
+        gains = np.divide(pulls**2, squares, out=np.zeros(len(pulls)), where=squares > 0)[:-1]
+        ranked = list(dict.fromkeys(self.column[np.argsort(-gains, kind="stable")].tolist()))
+        chosen = np.isin(self.column, [*ranked[:_NEW_COLUMNS], *self.column[inherited != 0]])
+        return np.append(chosen, True), squares
+
+    def _summed(self, work: Callable[[Codes], Floats], rows: Codes) -> Floats:
+        chunks = (rows[start : start + _TASK_ROWS] for start in range(0, len(rows), _TASK_ROWS))
+        return reduce(np.add, self._job.stream(work, chunks, cost=self._row_cost * len(rows)))
 
     def standardized(self, rows: Codes, terms: Array, moments: Moments) -> Floats:
         """A column for each of `terms`, with the node's mean 0 and variance 1."""
@@ -110,7 +142,8 @@ class Terms:
             missing = self.weights[array != array].sum() if data.has_missing else 0
             return [NO_NUMBER_KEY] * bool(missing >= _LEAST_INDICATOR_WEIGHT) + [NUMBER_KEY]
         weights = np.bincount(array.astype(np.intp) + 1, self.weights)
-        keys = np.flatnonzero(weights >= _LEAST_INDICATOR_WEIGHT) - 1
+        least = max(_LEAST_INDICATOR_WEIGHT, float(_least_weight(len(feature.labels))))
+        keys = np.flatnonzero(weights >= least) - 1
         # Of two values, one says all.
         return list((keys[-1:] if np.count_nonzero(weights) == 2 else keys).tolist())
 
@@ -141,6 +174,11 @@ class Terms:
         return by_code[array]
 
 
+def _least_weight(n_values: Array | int) -> Floats:
+    """Of a value with a term of its own. On fewer rows, one outlier would pay the term's price."""
+    return np.asarray(2 * np.log(np.maximum(n_values, 1)))
+
+
 def _finite(array: Array) -> tuple[Array, float]:
     """The numbers with each infinity moved to the end of the finite ones, and their unit."""
     if array.dtype.kind != "f":
@@ -155,13 +193,14 @@ def _finite(array: Array) -> tuple[Array, float]:
 
 def _side_by_side(arrays: list[Array], job: Job) -> Floats:
     table = np.empty((len(arrays[0]), len(arrays)))
+    step = max(_TILE_CELLS // len(arrays), 128)
 
     def fill(start: int) -> None:
-        for at in range(start, min(start + _TASK_ROWS, len(table)), _TILE_ROWS):
+        for at in range(start, min(start + 16 * step, len(table)), step):
             for place, array in enumerate(arrays):
-                table[at : at + _TILE_ROWS, place] = array[at : at + _TILE_ROWS]
+                table[at : at + step, place] = array[at : at + step]
 
-    job.map(fill, range(0, len(table), _TASK_ROWS), cost=3.0 * table.size)
+    job.map(fill, range(0, len(table), 16 * step), cost=3.0 * table.size)
     return table
 
 
@@ -183,16 +222,18 @@ def term_prices(n_terms: int) -> Floats:
 
     That is Akaike's 2, and more the more terms there were to choose from.
     """
-    return np.array([2 + math.log(n_terms / place) for place in range(1, min(n_terms, _MOST_TERMS) + 1)])
+    return np.array(
+        [2 + math.log(n_terms / place) for place in range(1, min(n_terms, _LONGEST_EQUATION) + 1)]
+    )
 
 
-def regress(moments: Moments, parent: Regression | None, prices: Floats) -> Regression:
+def regress(moments: Moments, parent: Regression | None, prices: Floats, markups: Floats) -> Regression:
     """Adds imagined rows that lie on the parent's equation, as many as that equation deserves here."""
     weight, std = moments.weight, moments.std
     coefficients = np.zeros(len(std) - 1)
     if not std[-1]:
         return Regression(moments, float(moments.mean[-1]), coefficients, 0)
-    live = np.flatnonzero(std)
+    live = np.flatnonzero(moments.live)
     terms, scales = live[:-1], std[live]
     own = _standardized(moments.products, live, scales)
     noise = weight * moments.noise / std[-1] ** 2
@@ -204,7 +245,7 @@ def regress(moments: Moments, parent: Regression | None, prices: Floats) -> Regr
         offset = (parent.level - moments.mean[-1] + moved) / std[-1]
         spread = _standardized(parent.moments.products, terms, scales[:-1]) / parent.moments.weight
         prices = prices[: max(int(weight / _ROWS_PER_TERM + 1e-9), 1)]
-    discounts = np.where(inherited != 0, _INHERITED_DISCOUNT, 1.0)
+    discounts = np.where(inherited != 0, _INHERITED_DISCOUNT, 1.0) * markups[terms]
 
     alone = select(own.copy(), weight, prices, discounts, noise)
     paid = prices[: np.count_nonzero(alone)].sum() + 2

@@ -1,6 +1,7 @@
 """Which splits a regression tree makes, and which of them are worth keeping."""
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,10 @@ from rulewood._trees.dataset import Dataset
 from rulewood._trees.linear.regression import Regression, Terms
 from rulewood._trees.models import Tree
 
-_SAMPLE_ROWS = 3000
+# A large node compares its columns on this many rows, or for a category on so many for each value.
+_SAMPLE_ROWS, _ROWS_PER_VALUE = 3000, 30
+# In a wider table only the columns that promise most are searched.
+_SEARCHED_COLUMNS = 32
 _ROWS_PER_REGRESSOR = 30
 # Below what pruning asks, since a weak split may lead to strong ones.
 _LEAST_EVIDENCE = 14
@@ -46,7 +50,7 @@ class Proposal(NamedTuple):
 
 class Split(NamedTuple):
     column: int
-    threshold: float
+    threshold: float  # for an ordered category, its last label on the left
     route_keys: Array
     route_sides: Array  # 0 for the left branch, which has the first key
     n_values: int
@@ -54,96 +58,98 @@ class Split(NamedTuple):
     candidates: list[tuple[int, int, float]]
 
 
-class Splitter:
+class LinearSplitter:
+    """Scores a cut by the standard deviation that is left around a regression on each side.
+
+    It takes two steps, as most nodes are never split: `propose` tries coarse cuts of every column on a
+    sample, and `split` finds the exact cut of the best one.
+    """
+
     def __init__(self, data: Dataset, terms: Terms, min_leaf: float, job: Job) -> None:
         self._data, self._terms, self._min_leaf, self._job = data, terms, min_leaf, job
         first = terms.n_indicators
         self._number_terms = {column: first + at for at, column in enumerate(terms.column[first:].tolist())}
-        self._n_bins = [bin_count(scale) for scale in data.scales]
-        self._columns = np.flatnonzero(data.usable).tolist()
-        self._jitter = np.random.default_rng(0).random(_SAMPLE_ROWS)
+        self._n_bins = np.array([bin_count(scale) for scale in data.scales])
+        self._unordered = np.array([not (each.numeric or each.ordered) for each in data.features])
+        sizes = np.maximum(self._unordered * data.usable * self._n_bins * _ROWS_PER_VALUE, _SAMPLE_ROWS)
+        self._samples = [
+            (np.flatnonzero(alike), np.random.default_rng(0).random(min(sizes[alike].max(), data.n_rows)))
+            for alike in (data.usable & (sizes == _SAMPLE_ROWS), sizes > _SAMPLE_ROWS)
+            if alike.any()
+        ]
 
     def propose(self, rows: Codes, fit: Regression) -> Proposal | None:
-        """The column with the best coarse cut. A large node compares its columns on a sample."""
-        sample = rows
-        if len(rows) > _SAMPLE_ROWS:
-            places = (np.arange(_SAMPLE_ROWS) + self._jitter) * (len(rows) / _SAMPLE_ROWS)
-            sample = rows.take(places.astype(np.intp), mode="clip")
-        share = len(sample) / len(rows)
-        cuts = self._compare(sample, fit, self._columns, share, exact=False)
+        """The column with the best coarse cut."""
+        cuts, share = [], min(_SAMPLE_ROWS / len(rows), 1)
+        for columns, jitter in self._samples:
+            sample = _sample(rows, jitter)
+            own_share = len(sample) / len(rows)
+            search = partial(self._cuts, sample, fit, columns, own_share, exact=False)
+            found = self._job.run(search, cost=50.0 * len(sample) * len(columns))
+            cuts += [cut._replace(evidence=cut.evidence * (share / own_share)) for cut in found]
         most = max((cut.evidence for cut in cuts), default=-math.inf)
         if most < _LEAST_EVIDENCE * share * 0.75:
             return None
-        column = next(cut.column for cut in cuts if cut.evidence >= most * (1 - 1e-6))
+        column = min(cut.column for cut in cuts if cut.evidence >= most * (1 - 1e-6))
         gain = -fit.error * math.expm1(-most / (fit.moments.weight * share))
-        return Proposal(column, gain, [(cut.column, cut.last, cut.reduction) for cut in cuts])
+        return Proposal(column, gain, sorted((cut.column, cut.last, cut.reduction) for cut in cuts))
 
     def split(self, rows: Codes, fit: Regression, proposal: Proposal) -> tuple[Split, Bools] | None:
         """The proposed column's exact cut of all the rows, and which of them go left."""
         column = proposal.column
-        cuts = self._compare(rows, fit, [column], 1, exact=True)
+        search = partial(self._cuts, rows, fit, np.array([column]), 1, exact=True)
+        cuts = self._job.run(search, cost=50.0 * len(rows))
         if not cuts or (cut := cuts[0]).evidence < _LEAST_EVIDENCE:
             return None
         candidates = [
             (column, cut.last, cut.reduction) if each[0] == column else each for each in proposal.candidates
         ]
-        threshold, keys, sides, left = self._routes(cut, self._data.bins[rows, column])
+        threshold, keys, sides, left = self._routes(cut, self._data.bins_by_column[column, rows])
         return Split(column, threshold, keys, sides, cut.n_values, cut.worst, candidates), left
 
-    def _compare(
-        self, rows: Codes, fit: Regression, columns: list[int], share: float, exact: bool
-    ) -> list[Cut]:
+    def _cuts(self, rows: Codes, fit: Regression, columns: Array, share: float, exact: bool) -> list[Cut]:
         """Each column's best cut of `rows`, which are this `share` of the node's."""
-        cost = 50.0 * len(rows) * len(columns)
-        return self._job.run(lambda: self._cuts(rows, fit, columns, share, exact), cost=cost)
-
-    def _cuts(self, rows: Codes, fit: Regression, columns: list[int], share: float, exact: bool) -> list[Cut]:
         moments, weights = fit.moments, self._terms.weights[rows]
-        weight, std = float(weights.sum()), moments.std
-        slopes = fit.coefficients * std[:-1] / std[-1]
+        weight, std = float(weights.sum()), float(moments.std[-1])
+        slopes = fit.coefficients * moments.std[:-1] / std
         n_regressors = min(MOST_REGRESSORS, int(weight / _ROWS_PER_REGRESSOR + 1e-6))
         chosen = self._regressors(fit, slopes, n_regressors)
         n_regressors = min(n_regressors, len(chosen))
-        own = [self._number_terms[column] for column in columns if column in self._number_terms]
-        places = {term: at for at, term in enumerate(dict.fromkeys([*chosen, *own, len(slopes)]))}
-        values = self._terms.standardized(rows, np.array(list(places), np.int64), moments)
         unexplained = fit.error / moments.products[-1, -1]
-        noise = moments.noise / std[-1] ** 2 + _EXACT_SHARE * unexplained
-        search = CutSearch(
-            values, weights, slopes[chosen], n_regressors, self._min_leaf * share, noise, self._job.stop
+        noise = moments.noise / std**2 + _EXACT_SHARE * unexplained
+
+        def search_with(terms: list[int]) -> CutSearch:
+            values = self._terms.standardized(rows, np.array([*terms, len(slopes)], np.int64), moments)
+            least = self._min_leaf * share
+            return CutSearch(values, weights, slopes[chosen], n_regressors, least, noise, self._job.stop)
+
+        data = self._data
+        table = (
+            data.bins_by_column[columns[0], rows][None] if exact else data.bins.take(rows, axis=0).T[columns]
         )
-        bins = (
-            self._data.bins[rows, columns[0]][None]
-            if exact
-            else self._data.bins.take(rows, axis=0).T[columns]
-        )
-        cuts, target_std = [], float(std[-1])
-        for column, keys in zip(columns, bins.astype(np.int32, order="C"), strict=True):
-            feature, missing_key, n_values = self._data.features[column], self._n_bins[column], 0
-            if not (feature.numeric or feature.ordered):
-                keys, n_values = _ranked(search, keys, missing_key + 1)
+        bins = table.astype(np.int32, order="C")
+        if len(columns) > _SEARCHED_COLUMNS:
+            promises = search_with(chosen).promises(bins)
+            best = promises >= np.sort(promises)[-_SEARCHED_COLUMNS]
+            # The score test needs an order, which a category has only once it is searched.
+            searched = best | (self._unordered & (self._n_bins > 2))[columns]
+            columns, bins = columns[searched], bins[searched]
+        own = [self._number_terms[column] for column in columns.tolist() if column in self._number_terms]
+        places = {term: at for at, term in enumerate(dict.fromkeys([*chosen, *own]))}
+        search, cuts = search_with(list(places)), []
+        for column, keys in zip(columns.tolist(), bins, strict=True):
+            missing_key, n_values, lasting = self._n_bins[column], 0, 1.0
+            if self._unordered[column]:
+                missing_key += 1  # A missing value is ranked like any other.
+                keys, n_values, lasting = _ranked(search, keys, missing_key)
             place = places.get(self._number_terms.get(column, -1), -1)
-            found = search.best(
-                keys, missing_key + bool(n_values), place if place >= n_regressors else -1, exact
-            )
-            if found is None:
-                continue
-            before, after, last, missing_left = found
-            # Akaike's price of the further slopes, and that of the grouping.
-            chance = 2 * n_regressors + (float(grouping_price(n_values, weight)) if n_values else 0)
-            evidence = 2 * weight * math.log(math.sqrt(unexplained + noise) * weight / after) - chance
-            cuts.append(
-                Cut(
-                    column,
-                    keys,
-                    last,
-                    missing_left,
-                    (before - after) / weight * target_std,
-                    evidence,
-                    n_values,
-                    search.worst * target_std**2,
-                )
-            )
+            if found := search.best(keys, missing_key, place if place >= n_regressors else -1, exact):
+                before, after, last, missing_left = found
+                likelihood = 2 * weight * math.log(math.sqrt(unexplained + noise) * weight / after)
+                evidence = min(lasting * likelihood, likelihood - float(grouping_price(n_values)))
+                evidence -= 2 * n_regressors  # Akaike's price of the further slopes
+                reduction, worst = (before - after) / weight * std, search.worst * std**2
+                cuts.append(Cut(column, keys, last, missing_left, reduction, evidence, n_values, worst))
         return cuts
 
     def _regressors(self, fit: Regression, slopes: Array, least: int) -> list[int]:
@@ -151,7 +157,7 @@ class Splitter:
         products, std = fit.moments.products, fit.moments.std
         chosen = np.argsort(-np.abs(slopes).round(9), kind="stable")[: np.count_nonzero(slopes)].tolist()
         if len(chosen) < least:
-            others = np.flatnonzero((slopes == 0) & (std[:-1] > 0))
+            others = np.flatnonzero((slopes == 0) & fit.moments.live[:-1])
             others = others[others >= self._terms.n_indicators]
             left = products[others, -1] - (products[others, :-1] * fit.coefficients).sum(axis=1)
             order = np.argsort(-np.abs(left / std[others] / std[-1]).round(6), kind="stable")
@@ -162,42 +168,56 @@ class Splitter:
         """The threshold, the keys and sides of the routes, and which rows go left."""
         scale, missing = self._data.scales[cut.column], bins == self._n_bins[cut.column]
         left = cut.keys <= cut.last
-        if not cut.n_values:
-            left = np.where(missing, cut.missing_left, left)
-        if isinstance(scale, Scale):
-            below, above = bins[left & ~missing], bins[~left & ~missing]
-            routes = [
-                (0, 0),
-                *[(1, 1)] * bool(len(above)),
-                *[(2, int(not cut.missing_left))] * bool(missing.any()),
-            ]
+        if cut.n_values:
+            keys, first_rows = np.unique(bins, return_index=True)
+            left = left == left[first_rows[0]]
+            return math.nan, keys, (~left[first_rows]).astype(int), left
+        left = np.where(missing, cut.missing_left, left)
+        below, above = bins[left & ~missing], bins[~left & ~missing]
+        keys = np.flatnonzero([True, len(above), missing.any()])
+        if not len(above):
+            threshold = math.inf
+        elif isinstance(scale, Scale):
             # Any value that parts the rows will do, until the thresholds are shortened.
-            threshold = float(scale.marks[below.max()]) if len(above) else math.inf
-            keys, sides = np.array(routes).T
-            return threshold, keys, sides, left
-        by_key = np.full(scale + 1, -1)
-        by_key[bins] = ~left
-        if not cut.n_values and (by_key[:-1] == 1).any():
-            # An ordered category's values that are not here go where their order puts them.
-            middle = (np.flatnonzero(by_key[:-1] == 0)[-1] + np.flatnonzero(by_key[:-1] == 1)[0]) // 2
-            by_key[:-1] = np.arange(scale) > middle
-        keys = np.flatnonzero(by_key >= 0)
-        first = by_key[keys[0]]
-        return math.nan, keys, by_key[keys] ^ first, ~left if first else left
+            threshold = float(scale.marks[below.max()])
+        else:
+            threshold = (int(below.max()) + int(above.min())) // 2
+        return threshold, keys, np.array([0, 1, not cut.missing_left])[keys], left
 
 
-def _ranked(search: CutSearch, codes: Codes, n_codes: int) -> tuple[Codes, int]:
-    """Each row's rank in an order of the categories that puts like ones together, and how many there are."""
-    weights, scores = search.category_scores(codes, n_codes)
-    present = np.flatnonzero(weights)
+def _sample(rows: Codes, jitter: Floats) -> Codes:
+    """A row from each of as many stretches as `jitter` has values."""
+    if len(rows) <= len(jitter):
+        return rows
+    places = (np.arange(len(jitter)) + jitter) * (len(rows) / len(jitter))
+    return rows.take(places.astype(np.intp), mode="clip")
+
+
+def _ranked(search: CutSearch, codes: Codes, n_codes: int) -> tuple[Codes, int, float]:
+    """Each row's rank in an order that puts like categories together, their number, and the lasting share.
+
+    They are ordered by their pull on the intercept, or on the slope in which they differ most. What the rows
+    of a category agree on is real. The rest is chance, however wide or skewed the noise, and on new rows it
+    is not gained but lost, so it comes off twice (Mallows' Cp). That leaves the lasting share of a gain.
+    """
+    sums = search.category_sums(codes, n_codes)
+    present = np.flatnonzero(sums[0, :, 0])
+    squares, pulls, alone = sums[:, present]
+    weights, scores = squares[:, :1], pulls / (squares + 1)
+    agreed = (pulls**2 - alone) * weights / np.maximum(weights - 1, 1) * (weights >= 2)
+    between = (scores * pulls).sum(axis=0)
+    # Two values have no order to learn.
+    chance = np.maximum(between - (agreed / (squares + 1)).sum(axis=0), 0) * max(1 - 2 / len(present), 0)
+    lasting = np.maximum(between - 2 * chance, 0)
+    best = int(lasting.argmax())
     ranks = np.zeros(n_codes, np.int32)
-    ranks[present[np.argsort(scores[present].round(9), kind="stable")]] = np.arange(len(present))
-    return ranks[codes], len(present)
+    ranks[present[np.argsort(scores[:, best].round(9), kind="stable")]] = np.arange(len(present))
+    return ranks[codes], len(present), lasting[best] / between[best] if lasting[best] else 0
 
 
-def grouping_price(n_values: Array | int, weight: Array | float) -> Array:
-    """What noise gains from the best two groups of a category's values: about 2/pi of a variance each."""
-    return np.asarray(0.6 * np.maximum(np.minimum(n_values, weight / 4) - 2, 0))
+def grouping_price(n_values: Array | int) -> Array:
+    """What noise gains from the best two groups of a category's values: 2/pi of a variance each."""
+    return np.asarray(2 / math.pi * np.maximum(np.subtract(n_values, 2), 0))
 
 
 def leaves_to_make(
@@ -223,7 +243,7 @@ def leaves_to_make(
     # Welch's variance: a small branch that only holds an outlier pays for its own spread.
     noise = variance[left] * (weight[right] / weight[node]) + variance[right] * (weight[left] / weight[node])
     noise = np.maximum(noise, (errors[left] + errors[right]) / weight[node])
-    prices = _SPLIT_PRICE + 2 * math.log(max(n_columns, 1)) + grouping_price(n_values[node], weight[node])
+    prices = _SPLIT_PRICE + 2 * math.log(max(n_columns, 1)) + grouping_price(n_values[node])
     n_leaves = 1
     while True:
         charges = np.maximum(prices - 2 * math.log(n_leaves), 2) * noise

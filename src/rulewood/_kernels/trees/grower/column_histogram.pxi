@@ -1,10 +1,14 @@
+# One column at one node: the bins that hold rows, in order, and the weighted impurity of any run of them.
+#
+#     rows (bin, class)   (7, a) (2, b) (7, b) (-, a)
+#     bins                 2      7           -          n_known = 2, has_missing
+#     table                0:1    1:1         1:0        if tabulated
+#     cells                b    | a b       | a          otherwise
+
 cdef enum:
     # Grouping compares every pair of values, class by class.
     MOST_GROUPED_VALUES = 1024
     MOST_GROUPED_CELLS = 65536
-
-
-cdef enum:
     # With more classes than this for each row, a table of bins by classes would be nearly all zeros.
     TABLE_CELLS_PER_ROW = 8
 

@@ -61,6 +61,7 @@ cdef struct Split:
     int32_t low
     int32_t high
     int32_t missing_side  # the branch that missing values take at a two-way cut
+    bint possible  # whether a two-way split gains anything before its charge
 
 
 cdef inline double c45_tolerance() noexcept nogil:
@@ -73,10 +74,19 @@ cdef inline double information(double weight, double total) noexcept nogil:
     return weight / total * log2(total / weight) if weight > 0 else 0
 
 
-# The weighted impurity left by a cut after each bin: the loops in which a deep tree spends most of its time.
+cdef inline double c45_least_side(double known, int64_t n_classes) noexcept nogil:
+    """The weight that C4.5 leaves on each side of a cut, beyond that of a leaf."""
+    return min(0.1 * known / n_classes, 25)
+
+
+# A sweep gives the weighted impurity left by a cut after each bin. A deep tree spends most of its time here.
+#
+#     bin       0      1      2
+#     classes  4:0    1:1    0:3
+#     below     4      6      9
+#     costs   0+3.6  3.9+0   8.9      4:0 | 1:4, then 5:1 | 0:3, and lastly no cut
+#
 # Scratch arrays come as zeros, and are left so.
-
-
 cdef struct Sweep:
     Criterion criterion
     int64_t n_bins

@@ -1,5 +1,9 @@
-# The loops that add rows to a histogram.
-
+# The binned table, and the loops that add its rows to a histogram.
+#
+#     row   bins   class       column 0         column 1
+#      0    1  0     a         bin 0   1   -    0    1    2    -       ("-" is the bin of a missing value)
+#      1    0  2     b   ->        0:1 2:0 0:0  1:0  0:0  0:1  1:0     (a:b; a regression has weight, sum, squares)
+#      2    1  -     a             ^offset 0    ^offset 6
 
 cdef enum:
     # A deep node's rows are scattered, and a loop must ask for them this far ahead.
@@ -8,6 +12,12 @@ cdef enum:
     PANEL_COLUMNS = 32
     # The histograms of this many columns fit in the first-level cache.
     GROUP = 4
+    # A histogram past the first-level cache is filled a few columns at a time, given enough rows.
+    CACHED_BYTES = 49152
+    LEAST_BLOCK_ROWS = 768
+    # The rows of a smaller node are still in cache, and lie too far apart in a column to share its lines.
+    LEAST_COLUMN_ROWS = 1024
+    MOST_LOGARITHMS = 65536
 
 
 # The binned table, and where its columns lie in a histogram.
@@ -109,14 +119,15 @@ cdef inline void add_by_columns(
             bins = table + rows[i].index * layout.stride + start
             for j in range(size // GROUP):
                 memcpy(tile + (j * BLOCK_ROWS + i) * GROUP, bins + j * GROUP, GROUP)
-            weights[i] = _weight(&addend, rows + i, n_stats, histogram)
+            if stat_t is double:
+                weights[i] = _weight(&addend, rows + i, n_stats, histogram)
         for j in range(size // GROUP):
             bins = tile + j * BLOCK_ROWS * GROUP
             for k in range(GROUP):
                 columns[k] = histogram + layout.offsets[start + j * GROUP + k]
             for i in range(0, count, 2):
                 for k in range(2):
-                    pair[k] = weights[i + k]
+                    pair[k] = addend.sign if stat_t is int32_t else weights[i + k]
                     first[k] = pair[k] * (rows[i + k].value - addend.centre)
                     second[k] = first[k] * (rows[i + k].value - addend.centre)
                 for k in range(2 * GROUP):
@@ -127,24 +138,20 @@ cdef inline void add_by_columns(
         start += size
 
 
-cdef enum:
-    # A histogram past the first-level cache is filled a few columns at a time, given enough rows.
-    CACHED_BYTES = 49152
-    LEAST_BLOCK_ROWS = 768
-    MOST_LOGARITHMS = 65536
-
-
 @cython.final
 cdef class TrainingSet:
     """What all the tasks of one fit read.
 
-    `bins` has a row for each training row. `rows` has room for two `Row` records for each row in use: a split
-    partitions a node's rows from one half into the other. `weights` is for regression, where a `Row` has no room.
+    `bins` has a row for each training row, and `bins_by_column` is its transpose. `rows` has room for two `Row`
+    records for each row in use: a split moves a node's rows from one half into the other. `weights` is for
+    regression, where a `Row` has no room.
     """
 
     cdef Settings settings
     cdef Criterion criterion
     cdef const char *bins
+    cdef const char *bins_by_column
+    cdef int64_t column_size
     cdef int bin_size
     cdef int64_t n_rows
     cdef int64_t n_columns
@@ -158,11 +165,12 @@ cdef class TrainingSet:
     cdef readonly size_t histogram_bytes
     cdef list arrays
 
-    def __cinit__(self, bins, columns, rows, weights, Settings settings, stop):
+    def __cinit__(self, bins, bins_by_column, columns, rows, weights, Settings settings, stop):
         self.arrays = []
         self.settings = settings
         self.bins = <const char *>self._address(bins)
-        self.bin_size = bins.itemsize
+        self.bins_by_column = <const char *>self._address(bins_by_column)
+        self.bin_size, self.column_size = bins.itemsize, len(bins)
         self.n_rows, self.n_columns = len(rows) // 2, bins.shape[1]
         self.columns = <const Column *>self._address(columns)
         self.most_bins = max(columns["n_values"].max() + 1, 3)
@@ -194,12 +202,16 @@ cdef class TrainingSet:
 
     cdef void gather(self, int64_t column, const Row *rows, int64_t count, int32_t *bins) noexcept nogil:
         """The bins of the rows in one column."""
+        cdef const char *table = self.bins
+        cdef int64_t first = column, stride = self.n_columns
+        if count >= LEAST_COLUMN_ROWS:
+            table, first, stride = self.bins_by_column, column * self.column_size, 1
         if self.bin_size == 1:
-            _gather(<const uint8_t *>self.bins + column, self.n_columns, rows, count, bins)
+            _gather(<const uint8_t *>table + first, stride, rows, count, bins)
         elif self.bin_size == 2:
-            _gather(<const uint16_t *>self.bins + column, self.n_columns, rows, count, bins)
+            _gather(<const uint16_t *>table + first, stride, rows, count, bins)
         else:
-            _gather(<const uint32_t *>self.bins + column, self.n_columns, rows, count, bins)
+            _gather(<const uint32_t *>table + first, stride, rows, count, bins)
 
     cdef void accumulate(
         self, const Row *rows, int64_t count, double centre, int sign, void *histogram

@@ -1,4 +1,13 @@
-# A node is met twice: to partition its rows to its branches and, once those are pruned, to judge it.
+# C4.5's pruning, by estimated errors. From the leaves up, a subtree takes the cheapest of three forms:
+#
+#       as it is        a leaf       raised: its heaviest branch, given all the rows
+#          A
+#        /   \            A                B
+#       B     z                          /   \
+#      / \                              x     y
+#     x   y
+
+# A node is met twice: to send its rows down its branches and, once those are pruned, to judge it.
 cdef struct Visit:
     Slice slice
     bint partitioned

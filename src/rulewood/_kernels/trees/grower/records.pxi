@@ -23,7 +23,7 @@ cdef struct Slice:
     const Row *shared
     int64_t n_shared
     double share
-    Row *owned  # memory to free once these rows have been partitioned with
+    Row *owned  # memory to free once these rows have been dealt with
 
 
 cdef struct Column:
@@ -42,15 +42,13 @@ cdef struct Settings:
     bint by_ratio
     bint groups
     bint binary  # every split is two-way
+    bint charged  # a two-way split of classes pays for the bits that name it
+    bint looks_ahead
     int32_t width  # statistics in a bin: one a class, or weight, sum and sum of squares
     int64_t max_depth
     double min_leaf
     double min_split
     double min_cv
-    double min_std
-    double min_side  # a two-way cut leaves this share of the node on each side, or a weight of 25
-    double cut_charge  # the parts of their bits that a two-way cut and a two-way grouping are charged
-    double group_charge
     double column_share  # of the columns, that a node tries first
     int64_t seed  # for choosing those
 
@@ -68,6 +66,7 @@ cdef struct Node:
     int32_t column
     int32_t low  # the last bin at or below a numeric cut
     int32_t high  # the first bin above it that holds a row
+    int32_t tentative  # whether its split did not pay for itself, and was made only to look ahead
 
 
 cdef struct Cell:

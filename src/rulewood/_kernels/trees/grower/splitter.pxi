@@ -1,6 +1,6 @@
-# Finds the least-deviation cuts of several numeric columns at once, where the instruction set can.
+# Scores every column at a node, and chooses the split.
 
-
+# Where the instruction set can, a regression node finds the cuts of several columns at once, one in each lane.
 cdef enum:
     # Lanes visit empty bins too, so with fewer rows than this a scan of one column at a time is faster.
     LEAST_LANE_ROWS = 24
@@ -78,8 +78,7 @@ cdef class Splitter:
         self, const Node *node, const Row *rows, int64_t count, Histogram histogram
     ) except -2 nogil:
         """The column to split on, or -1. A later column must win by more than rounding error."""
-        cdef int64_t column, chosen, n_waiting = 0
-        cdef int64_t waiting[LANES]
+        cdef int64_t column
         self.rows, self.count, self.histogram = rows, count, histogram
         self.weight, self.impurity = node.weight, node.impurity
         self.binned.criterion.noise = 1e-13 * histogram.magnitude
@@ -87,29 +86,41 @@ cdef class Splitter:
             self.tolerance = 1e-9 * node.impurity
         else:
             self.tolerance = c45_tolerance() if self.settings.c45 else 1e-11
+        for column in range(self.training.n_columns):
+            self.splits[column].valid = self.splits[column].possible = False
+        self._score_columns(True)
+        if self.settings.column_share < 1 and self._best_column() < 0:
+            self._score_columns(False)
+        return -1 if stopped(self.training.stop) else self._best_column()
+
+    cdef int64_t nearest_miss(self) noexcept nogil:
+        """After `choose` found none: the column whose split comes closest to paying its charge, or -1."""
+        cdef int64_t column, chosen = -1
+        cdef double best = -INFINITY
+        for column in range(self.training.n_columns):
+            if self.splits[column].possible and self.splits[column].gain > best + self.tolerance:
+                chosen, best = column, self.splits[column].gain
+        if chosen >= 0:
+            self.splits[chosen].valid = True
+        return chosen
+
+    cdef int _score_columns(self, bint drawn) except -1 nogil:
+        """Score the columns that this node has drawn, or else the others."""
+        cdef int64_t column, n_waiting = 0
+        cdef int64_t waiting[LANES]
         cdef bint has_lanes = self._has_lanes()
         for column in range(self.training.n_columns):
-            if stopped(self.training.stop):
-                return -1
-            self.splits[column].valid = False
-            if not self._is_drawn(column) or (self.tabled_only and self.training.columns[column].offset < 0):
+            if stopped(self.training.stop) or self._is_drawn(column) != drawn:
                 continue
-            if not (has_lanes and self._fits_lane(column)):
+            if has_lanes and self._fits_lane(column):
+                waiting[n_waiting] = column
+                n_waiting += 1
+            elif self.training.columns[column].offset >= 0 or not self.tabled_only:
                 self.score(column)
-                continue
-            waiting[n_waiting] = column
-            n_waiting = (n_waiting + 1) % LANES
-            if not n_waiting:
+            if n_waiting == LANES:
                 self._score_lanes(waiting, LANES)
-        if n_waiting:
-            self._score_lanes(waiting, n_waiting)
-        chosen = self._best_column()
-        if chosen >= 0 or self.settings.column_share >= 1:
-            return chosen
-        for column in range(self.training.n_columns):
-            if not self._is_drawn(column) and not stopped(self.training.stop):
-                self.score(column)
-        return self._best_column()
+                n_waiting = 0
+        return self._score_lanes(waiting, n_waiting) if n_waiting else 0
 
     cdef bint _has_lanes(self) noexcept nogil:
         return (
@@ -150,7 +161,7 @@ cdef class Splitter:
                 self.score(columns[k])
             elif cuts.lows[k] >= 0:
                 gain = self._gain(0, cuts.costs[k], 0)
-                self.splits[columns[k]] = Split(True, False, gain, gain, cuts.lows[k], bin_above(&cuts, k), 0)
+                self.splits[columns[k]] = Split(True, False, gain, gain, cuts.lows[k], bin_above(&cuts, k), 0, True)
         return 0
 
     cdef bint _is_drawn(self, int64_t column) noexcept nogil:
@@ -179,7 +190,7 @@ cdef class Splitter:
             self.binned.from_histogram(column, self.histogram.stats)
         else:
             self.binned.from_rows(column, self.rows, self.count, self.histogram.centre)
-        split[0] = Split(False, self.binned.has_missing, 0, 0, 0, 0, 0)
+        split[0] = Split(False, self.binned.has_missing, 0, 0, 0, 0, 0, False)
         if self.binned.n_known + (split.has_missing and not self.settings.c45) < 2:
             return 0
         if self.settings.binary:
@@ -222,7 +233,7 @@ cdef class Splitter:
         cdef bint one_side = not self.settings.c45 and missing >= least
         cdef double bar = INFINITY
         if self.settings.c45:
-            least = max(least, min(0.1 * known / self.settings.width, 25) - c45_tolerance())
+            least = max(least, c45_least_side(known, self.settings.width) - c45_tolerance())
         if not one_side:
             while first < stop and below[first] < least:
                 first += 1

@@ -1,3 +1,11 @@
+# Splits that put several values in one branch: C4.5's groups, and the two sides of the recommended trees.
+
+MOST_VALUES = MOST_GROUPED_VALUES
+cdef double TIE = 1e-9
+# A cut pays this many times the bits that name it. Chosen by cross-validation on public tables.
+cdef double CUT_CHARGE = 1.4
+
+
 cdef struct Group:
     double weight
     double impurity
@@ -8,15 +16,12 @@ cdef struct Group:
     int32_t branch
 
 
-MOST_VALUES = MOST_GROUPED_VALUES
-
-cdef double TIE = 1e-9
-
-
 @cython.final
 @cython.internal
 cdef class Grouper:
     """Merges the two groups whose union loses least gain, down to two, and keeps the best stage.
+
+        a  b  c  d   ->   a  bd  c   ->   ac  bd
 
     `charges[v, k]` is the cost in bits of naming one way to put v values in k groups.
     """
@@ -168,10 +173,13 @@ cdef int _by_key(const void *first, const void *second) noexcept nogil:
 @cython.final
 @cython.internal
 cdef class BinarySplitter:
-    """Puts the bins in an order, and cuts that. A split is charged the bits that it takes to name it.
+    """Puts the bins in an order, and cuts that. Missing values join a side, or are one.
 
     Categories are sorted by their mean target (Fisher 1958) or along the first principal component of
     their class shares (Coppersmith, Hong and Hosking 1999), which for two classes finds the best subset.
+
+        value    a    b    c    d          b    d  |  a    c
+        share   0.7  0.1  0.9  0.2   ->   0.1  0.2 | 0.7  0.9
     """
 
     cdef ColumnHistogram binned
@@ -191,28 +199,23 @@ cdef class BinarySplitter:
         """Score the histogram, which has two bins or more and is tabulated."""
         cdef const Settings *settings = &self.binned.training.settings
         cdef bint numeric = self.binned.training.columns[column].numeric
-        cdef double bits
+        cdef double bits = 0
         self.n_bins = self.binned.n_known + self.binned.has_missing
         self.weight, self.tolerance = weight, tolerance
         self.cost, self.n_before, self.n_tried = INFINITY, 0, 0
         if numeric:
-            self._cut_numbers(split)
+            bits = self._cut_numbers(split)
         else:
             self._sort_values()
             self._sweep_in_order()
-            self._improve(0, settings.min_leaf)
+            self._improve(0)
+            bits = self._grouping_bits()
         if not self.n_before:
             return 0
-        if numeric:
-            bits = split.gain
-        else:
-            # There are 2^(v - 1) - 1 ways to put v values in two groups.
-            bits = settings.group_charge * (self.n_bins - 1 + log2(1 - exp2(1.0 - self.n_bins)))
-        if settings.regression:
-            # Halving the standard deviation saves a bit a row.
-            split.gain = (self.whole_cost - self.cost * exp2(bits / weight)) / weight
-        else:
-            split.gain = (self.whole_cost - self.cost - bits) / weight
+        split.gain = (self.whole_cost - self.cost - (bits if settings.charged else 0)) / weight
+        if settings.regression and not numeric:
+            split.gain *= self._lasting_share()
+        split.possible = self.whole_cost - self.cost > tolerance * weight
         split.valid, split.score = split.gain > tolerance, split.gain
         if settings.by_ratio:
             split.score /= information(self.below, weight) + information(weight - self.below, weight)
@@ -223,30 +226,53 @@ cdef class BinarySplitter:
         bin[0] = self.binned.bins[(<Ranked *>self.order.data)[rank].place]
         return rank >= self.n_before
 
-    cdef int _cut_numbers(self, Split *split) except -1 nogil:
-        """The missing bin is tried after the known ones, then before them. Leaves the charge in `gain`."""
-        cdef const Settings *settings = &self.binned.training.settings
+    cdef double _grouping_bits(self) noexcept nogil:
+        """Those that name one of the 2^(v - 1) - 1 ways to put v values in two groups."""
+        cdef double weight, bits = self.n_bins - 1 + log2(1 - exp2(1.0 - self.n_bins))
+        cdef int64_t i, k
+        # A value seen once can always join the side of its class, and so must pay for more than that.
+        for i in range(self.n_bins if self.n_bins > 2 and not self.binned.criterion.regression else 0):
+            weight = 0
+            for k in range(self.width):
+                weight += self._statistic(i, k)
+            bits += weight < 1.5
+        return bits
+
+    cdef double _lasting_share(self) noexcept nogil:
+        """The share of a grouping's gain that should hold on new rows: see `linear.splitting._ranked`."""
+        cdef double weight, first, second, pull, mean = 0, between = 0, chance = 0
+        cdef int64_t i
+        for i in range(self.n_bins):
+            mean += self._statistic(i, 1) / self.weight
+        for i in range(self.n_bins):
+            weight, first, second = self._statistic(i, 0), self._statistic(i, 1), self._statistic(i, 2)
+            pull = (first / weight - mean) * (first - weight * mean)
+            between += pull
+            chance += max(second - first / weight * first, 0) / (weight - 1) if weight >= 2 else pull
+        return max(1 - 2 * (1 - 2.0 / self.n_bins) * chance / between, 0) if between > 0 else 0
+
+    cdef double _cut_numbers(self, Split *split) except -1 nogil:
+        """The missing bin is tried after the known ones, then before them. Gives the bits that the cut pays."""
         cdef int64_t i, last, n_known = self.binned.n_known
-        cdef double least = max(settings.min_leaf, min(settings.min_side * self.weight, 25))
         cdef Ranked *order
         cdef double surprise = 0
         self.binned.sweep(self.binned.table.data, self.n_bins)
-        if self._improve(0, least):
-            surprise = _settle_cut(self, self.binned, 0, least)
+        if self._improve(0):
+            surprise = _median_cut(self, self.binned, 0)
         last, split.missing_side = self.n_before - 1, 1
         if self.binned.has_missing and n_known > 1:
             order = <Ranked *>self.order.reserve(self.n_bins)
             for i in range(self.n_bins):
                 order[i].place = <int32_t>(i - 1 if i else n_known)
             self._sweep_in_order()
-            if self._improve(1, least):
-                surprise = _settle_cut(self, self.binned, 1, least)
+            if self._improve(1):
+                surprise = _median_cut(self, self.binned, 1)
                 last, split.missing_side = self.n_before - 2, 0
-        if self.n_before:
-            split.low, split.high = self.binned.bins[last], self.binned.bins[min(last + 1, n_known - 1)]
-            # A cut is charged midway between naming one of those tried, and how few of them do nearly as well.
-            split.gain = settings.cut_charge * (log2(<double>self.n_tried) + surprise) / 2
-        return 0
+        if not self.n_before:
+            return 0
+        split.low, split.high = self.binned.bins[last], self.binned.bins[min(last + 1, n_known - 1)]
+        # Midway between naming one of the cuts that were tried, and how few of them do nearly as well.
+        return CUT_CHARGE * (log2(<double>self.n_tried) + surprise) / 2
 
     cdef int _sort_values(self) except -1 nogil:
         cdef Ranked *order = <Ranked *>self.order.reserve(self.n_bins)
@@ -309,12 +335,13 @@ cdef class BinarySplitter:
         self.binned.sweep(table, self.n_bins)
         return 0
 
-    cdef bint _improve(self, int64_t first, double least) noexcept nogil:
-        """Take the last sweep's best cut that leaves `least` on each side, if it beats the best so far."""
+    cdef bint _improve(self, int64_t first) noexcept nogil:
+        """Take the last sweep's best cut that leaves a leaf's weight on each side, if it beats the best so far."""
         cdef const double *below = self.binned.below
         cdef const double *costs = self.binned.costs
         cdef int64_t i, best = -1, stop = self.n_bins - 1
         cdef double margin = self.tolerance * self.weight, bar = self.cost - margin
+        cdef double least = self.binned.training.settings.min_leaf
         self.whole_cost = costs[stop]
         while first < stop and below[first] < least - 1e-9:
             first += 1
@@ -334,16 +361,16 @@ cdef class BinarySplitter:
         return (<const double *>self.binned.table.data)[place * self.width + k]
 
 
-cdef double _settle_cut(BinarySplitter cutter, ColumnHistogram binned, int64_t first, double least) noexcept nogil:
+cdef double _median_cut(BinarySplitter cutter, ColumnHistogram binned, int64_t first) noexcept nogil:
     """Move the best cut of the last sweep to the median of all, each weighted by its gap and likelihood.
 
     The best alone jumps about from sample to sample. Gives the bits by which it beats the mean likelihood.
     """
-    cdef double span = 0, mass = 0, gap, passed = 0
+    cdef double span = 0, mass = 0, gap, passed = 0, least = binned.training.settings.min_leaf
     cdef int64_t i, stop = cutter.n_bins - 1
     cdef double *masses = binned.costs + cutter.n_bins
-    if binned.criterion.regression or binned.training.settings.cut_charge == 0:
-        return log2(<double>cutter.n_tried)
+    if not binned.training.settings.charged:
+        return 0
     for i in range(first, stop):
         masses[i] = 0
         if least - 1e-9 <= binned.below[i] <= cutter.weight - least + 1e-9:
