@@ -76,7 +76,7 @@ cdef class Design:
         with nogil:
             for i in range(rows.shape[0]):
                 row, weight = self._row(rows, i), self.weights[rows[i]]
-                residual = row[width - 1] - means[width - 1]
+                residual = _known(row[width - 1] - means[width - 1])
                 for j in range(used.shape[0]):
                     residual -= coefficients[first + used[j]] * _known(row[used[j]] - means[used[j]])
                 for j in range(self.indicators.shape[1]):
