@@ -360,8 +360,11 @@ class _Checks:
         if self._ids:
             grouped = self._ids[0] < len(table.columns) and table.runs(self._ids[0])
             return self._table("from_log") if grouped and not baskets.are_like_baskets() else None
-        named = self._header and len(set(map(shape, self._header.names))) > 1  # unlike "Item 1", "Item 2"
-        categories = named and len(table.rows) > 2 and not table.is_ragged and not table.are_like_baskets()
+        # Columns with names of their own, unlike "Item 1" and "Item 2", may hold anything but baskets.
+        named = self._header and len(set(map(shape, self._header.names))) > 1 and table.is_rectangle
+        numbers = table.all_digits and not table.is_ragged and not table.ascends
+        unlike = numbers or not table.are_like_baskets() or table.most_rows_repeat_a_value()
+        categories = named and len(table.rows) > 2 and table.width > 1 and unlike and not table.filler()
         coded = table.is_coded_table() and not table.filler()
         return self._table() if categories or coded or table.is_integer_log() else None
 
@@ -401,10 +404,11 @@ class _Checks:
         readers = [{"call": "from_onehot", **file}] * (likeliest == "from_onehot")
         readers.append({"call": "from_table", **file})
         transaction, item = self._log_columns()
-        one_a_row = table.never_repeats(transaction) and len(table.rows) < 100
-        if (self.names_a_log() or not one_a_row) and not Sample(
-            [[c] for c in table.columns[item]]
-        ).packed_column:
+        ids, items = table.columns[transaction], table.columns[item]
+        # In a log an id comes back, but seldom with the same item.
+        one_a_row = table.never_repeats(transaction) and len(ids) < 100
+        fits = not one_a_row and len(set(zip(ids, items, strict=True))) > 0.6 * len(ids)
+        if (fits or self.names_a_log()) and not Sample([[cell] for cell in items]).packed_column:
             grouped = any(map(table.runs, range(len(table.columns)))) or table.width < 4 or self.names_a_log()
             first = likeliest == "from_log" or (grouped and likeliest is None)
             log = {
