@@ -14,6 +14,7 @@ import rulewood as rw
 from rulewood._io import Cells, ReadOptions, spellings, type_columns
 from rulewood._io.cells import Numbered
 from rulewood._io.column_types import Survey, read_numbers
+from rulewood._io.numbering import clean_text
 from rulewood._kernels.text.tokenize import tally
 from tests.tables.saved import lines, save
 
@@ -51,12 +52,40 @@ def test_plain_numbers_are_judged_as_spelled_ones():
     rng = random.Random(0)
     cells = pa.array("".join(rng.choices("00123456789..,,-e", k=rng.randint(1, 8))) for _ in range(20_000))
     kinds = spellings.plain_kinds(cells)
-    plain = kinds != spellings.OTHER
+    plain = kinds & spellings.NUMBER > 0
     assert 5_000 < plain.sum() < 15_000
     expected = spellings._number_kinds(cells.filter(plain))
     # With an exponent, 1.234e5 is no number in the thousands.
     sure = (expected & spellings.FLOAT == 0) | (expected & spellings.NUMBER != spellings.NUMBER)
     assert kinds[plain][sure].tolist() == expected[sure].tolist()
+
+
+def test_words_are_nothing_else():
+    rng = random.Random(0)
+    parts = [*"nNaAi1 -$/.é", "inf", "ull", "one", "Jan ", "USD", "kr", "2024", "3, ", "t"]
+    cells = pa.array("".join(rng.choices(parts, k=rng.randint(1, 4))) for _ in range(20_000))
+    words = cells.filter(spellings.plain_kinds(cells) == spellings.WORD)
+    assert len(words) > 2_000
+    assert words == clean_text(words)
+    assert not spellings.fit(words, f"{spellings.NO_VALUE}|(?i:nan)").any()
+    words = words.filter(spellings.fit(words, spellings._MAY_BE_VALUE))
+    assert not (spellings._number_kinds(words) | spellings._date_kinds(words, spellings.DATE_FORMATS)).any()
+
+
+@pytest.mark.parametrize("mark", ["", ".", ","])
+def test_short_numbers_are_those_of_python(mark):
+    rng = random.Random(0)
+    cells = [
+        f"{rng.choice(['', '-'])}{rng.randrange(10 ** rng.randint(1, 7))}{mark}{rng.randrange(10**7):07}"[
+            : rng.randint(10, 16)
+        ]
+        for _ in range(5_000)
+    ]
+    kind, parse = (pa.float64(), float) if mark else (pa.int64(), int)
+    found = spellings.short_numbers(pa.array(["x", None, *cells])[1:], kind)
+    assert found.to_pylist() == [None, *(parse(cell.replace(",", ".")) for cell in cells)]
+    for other in ("1e3", "nan", "1" * 16):
+        assert spellings.short_numbers(pa.array(["1", other]), kind) is None
 
 
 def test_plain_dates_are_those_that_exist():

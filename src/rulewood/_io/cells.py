@@ -4,13 +4,14 @@ import unicodedata
 from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
+from functools import cached_property
 from numbers import Integral, Real
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rulewood._io.spellings import date_regex
+from rulewood._io.spellings import Speller, date_regex
 from rulewood._runtime.arrays import Array, Codes
 from rulewood._runtime.errors import InputError, option, unknown_name
 from rulewood._runtime.validation import check_integer
@@ -209,6 +210,10 @@ class ReadOptions:
                 raise InputError(f"{option('date_format')} must be text, not {shown(self.date_format)}.")
             date_regex(self.date_format)
         object.__setattr__(self, "missing", _checked_missing(self.missing))
+
+    @cached_property
+    def speller(self) -> Speller:
+        return Speller(self.missing, self.date_format)
 
     def refuse_line_options(self, what: str) -> None:
         """For a source that has no lines, such as a frame, where these options would do nothing."""

@@ -4,14 +4,14 @@ A `Survey` counts the kinds of cell in each column. Surveys of batches add up, a
 from its counts alone. So it is the same whole or in batches, and whichever other columns are read.
 """
 
-from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from functools import cache, reduce
-from itertools import accumulate
+from itertools import compress
 from operator import or_
 from typing import NamedTuple, TypeVar
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -19,15 +19,14 @@ from rulewood._io import spellings as kind
 from rulewood._io.cells import Cells, Place, ReadOptions
 from rulewood._io.numbering import clean_text, distinct, values_of
 from rulewood._kernels.text import tokenize as kernel
-from rulewood._runtime.arrays import Floats, arrow_integers, contiguous
+from rulewood._runtime.arrays import Counts, Floats, arrow_integers, contiguous
 from rulewood._runtime.errors import InputError, option, warn
 from rulewood._runtime.job import Job
 
-Part = TypeVar("Part")
 Result = TypeVar("Result")
 
 # Short columns are laid end to end up to this size, because a table may be thousands wide.
-_CELLS_AT_ONCE = 1 << 16
+_SHORT_COLUMN, _CELLS_AT_ONCE = 1 << 12, 1 << 16
 _NANOSECONDS_PER_CELL = 30
 _MOST_WARNINGS = 20
 _MARK_NAMES = {".": "point", ",": "comma"}
@@ -49,7 +48,7 @@ class ColumnType:
 
     def convert(self, cells: pa.Array, options: ReadOptions) -> pa.Array:
         if self.seen & self.absent:
-            kinds, codes = kind.cell_kinds(cells, options.missing, None)
+            kinds, codes = options.speller.kinds(cells)
             present = ((kinds > 0) & (kinds & self.absent == 0))[codes]
             cells = pc.if_else(kind.arrow_flags(present), cells, pa.nulls(1, cells.type)[0])
         if self.arrow == pa.string():
@@ -59,7 +58,12 @@ class ColumnType:
             values, codes = distinct(cells)
             plain = kind.plain_numbers if self.spelling in _MARK_NAMES else kind.plain_dates
             return values_of(plain(clean_text(values), self.spelling).cast(self.arrow), codes)
+        if self.spelling in _MARK_NAMES and (numbers := kind.short_numbers(cells, self.arrow)) is not None:
+            return numbers
         return (pc.replace_substring(cells, ",", ".") if self.spelling == "," else cells).cast(self.arrow)
+
+
+_UNREAD = ColumnType(pa.string(), 0)
 
 
 @dataclass(frozen=True)
@@ -71,41 +75,60 @@ class ColumnTypes:
 
     def convert(self, table: pa.Table, job: Job | None = None) -> pa.Table:
         """Any of the rows and columns that were surveyed. Safe on any thread."""
-        if not self.columns:
-            return table
-        return pa.Table.from_batches(_map(self._converted, _batches(table), table, job))
+        return self._converted(_batches(table), job) if self.columns else table
 
-    def _converted(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        columns, names, n = batch.columns, batch.schema.names, len(batch)
-        alike = defaultdict(list)
-        for position in _text_positions(batch):
-            if own := self.columns.get(names[position]):
-                alike[own].append(position)
-        for own, positions in alike.items():
-            for group, cells in _end_to_end(columns, positions):
+    def _converted(self, batches: list["_Batch"], job: Job | None) -> pa.Table:
+        return pa.Table.from_batches(_map(self._converted_batch, batches, job))
+
+    def _converted_batch(self, batch: "_Batch") -> pa.RecordBatch:
+        columns, names, n = dict(batch.others), batch.names, batch.n_rows
+        for positions, stacked in batch.stacks:
+            types = [self.columns.get(names[position], _UNREAD) for position in positions]
+            for own in dict.fromkeys(types):
+                chosen = np.array([each is own for each in types])
+                group = list(compress(positions, chosen.tolist()))
+                cells = stacked if chosen.all() else stacked.filter(kind.arrow_flags(chosen.repeat(n)))
                 try:
                     typed = own.convert(cells, self.options)
                 except pa.ArrowInvalid as error:  # as for the year 9999 beside nanoseconds
                     name = names[group[0]]
                     raise InputError(f"column {name!r} cannot be read as {own.arrow} ({error}).") from None
-                for at, position in enumerate(group):
-                    # A copy, because a pickled slice takes its whole buffer along.
-                    columns[position] = pa.concat_arrays([typed.slice(at * n, n)]) if group[1:] else typed
-        return pa.RecordBatch.from_arrays(columns, names)
+                if typed.type == pa.string():  # a slice would keep the text of all columns alive
+                    typed = pa.concat_arrays([typed])
+                columns.update((position, typed.slice(at * n, n)) for at, position in enumerate(group))
+        typed = pa.RecordBatch.from_arrays([columns[at] for at in range(len(names))], names)
+        if len(batch.stacks) < len(names) and not batch.others:
+            # This gives each column its own buffers. A pickled slice would take its whole stack along.
+            return pa.ipc.read_record_batch(typed.serialize(), typed.schema)
+        return typed
+
+
+class _Batch(NamedTuple):
+    """Rows from `top` on. A stack is the positions of some columns of text, and their cells end to end."""
+
+    names: list[str]
+    top: int
+    n_rows: int
+    stacks: list[tuple[list[int], pa.Array]]
+    others: dict[int, pa.Array]
+
+
+class _Firsts(NamedTuple):
+    """The first cell of each kind in some columns of a batch."""
+
+    names: list[str]
+    kinds: list[int]
+    texts: pa.Array
+    rows: Counts
+    place: Place
 
 
 class _Example(NamedTuple):
-    texts: pa.Array
-    position: int
-    place: Place
-    row: int
-
-    @property
-    def text(self) -> str:
-        return f"{self.texts[self.position].as_py().strip()!r:.60}"
+    text: str
+    place: str
 
     def __str__(self) -> str:
-        return f"{self.text} ({self.place(self.row)})"
+        return f"{self.text} ({self.place})"
 
 
 @dataclass(frozen=True)
@@ -117,36 +140,33 @@ class Survey:
     decimal: str | None = None
     untyped: bool = False
     counts: dict[str, dict[int, int]] = field(default_factory=dict)
-    examples: dict[tuple[str, int], _Example] = field(default_factory=dict)
+    examples: list[_Firsts] = field(default_factory=list)
 
     @classmethod
     def of(cls, cells: Cells, options: ReadOptions, job: Job | None = None) -> "Survey":
-        """The text of a typed source stays as it is, but for what `date_format` and `missing` say."""
-        if not cells.untyped:
-            if not (options.date_format or options.missing):
-                return cls()
-            options = replace(options, missing=options.missing or ())
-        empty, batches = cls(options, cells.sep, cells.decimal, cells.untyped), _batches(cells.table)
-        parts = list(zip(batches, accumulate(map(len, batches), initial=0), strict=False))
-        surveys = _map(lambda part: empty._of_batch(*part, cells.place), parts, cells.table, job)
+        return cls._of(cells, _batches(cells.table), options, job) if _is_read(cells, options) else cls()
+
+    @classmethod
+    def _of(cls, cells: Cells, batches: list[_Batch], options: ReadOptions, job: Job | None) -> "Survey":
+        options = options if cells.untyped else replace(options, missing=options.missing or ())
+        empty = cls(options, cells.sep, cells.decimal, cells.untyped)
+        surveys = _map(lambda batch: empty._of_batch(batch, cells.place), batches, job)
         return sum(surveys[1:], surveys[0])
 
-    def _of_batch(self, batch: pa.RecordBatch, top: int, place: Place) -> "Survey":
-        names, n, positions = batch.schema.names, len(batch), _text_positions(batch)
-        counts: dict[str, dict[int, int]] = {names[position]: {} for position in positions}
-        examples = {}
-        for group, cells in _end_to_end(batch.columns, positions if n else []):
-            kinds, codes = kind.cell_kinds(cells, self.options.missing, self.options.date_format)
+    def _of_batch(self, batch: _Batch, place: Place) -> "Survey":
+        names, top, n = batch.names, batch.top, batch.n_rows
+        counts: dict[str, dict[int, int]] = {names[at]: {} for group, _ in batch.stacks for at in group}
+        examples = []
+        for group, cells in batch.stacks if n else ():
+            kinds, codes = self.options.speller.kinds(cells)
             firsts, times = kernel.tally(codes, n, len(kinds))
-            texts = cells.take(arrow_integers(firsts))
-            found = zip(firsts.tolist(), kinds[codes[firsts]].tolist(), times.tolist(), strict=True)
-            for at, (first, own, count) in enumerate(found):
+            owners, found = [names[group[at]] for at in (firsts // n).tolist()], kinds[codes[firsts]].tolist()
+            examples.append(
+                _Firsts(owners, found, cells.take(arrow_integers(firsts)), top + firsts % n, place)
+            )
+            for name, own, count in zip(owners, found, times.tolist(), strict=True):
                 if own:
-                    name = names[group[first // n]]
-                    counts[name][own], examples[name, own] = (
-                        count,
-                        _Example(texts, at, place, top + first % n),
-                    )
+                    counts[name][own] = count
         return replace(self, counts=counts, examples=examples)
 
     def __add__(self, later: "Survey") -> "Survey":
@@ -156,19 +176,32 @@ class Survey:
         for name, own in later.counts.items():
             before = counts.get(name, {})
             counts[name] = before | {each: before.get(each, 0) + count for each, count in own.items()}
+        new_kinds = sum(map(len, counts.values())) > sum(map(len, self.counts.values()))
         marks = {"sep": self.sep or later.sep, "decimal": self.decimal or later.decimal}
         base = self if self.untyped or not later.untyped else later
-        return replace(base, **marks, counts=counts, examples=later.examples | self.examples)
+        return replace(base, **marks, counts=counts, examples=self.examples + later.examples * new_kinds)
+
+    def _example(self, name: str, own: int) -> _Example:
+        wanted = name, own & ~sum(kind.READ_AS.values())
+        return next(
+            _Example(f"{firsts.texts[at].as_py().strip()!r:.60}", firsts.place(int(firsts.rows[at])))
+            for firsts in self.examples
+            for at, found in enumerate(zip(firsts.names, firsts.kinds, strict=True))
+            if found == wanted
+        )
 
     def types(self, *, as_text: Collection[str] = (), literal_na: Collection[str] = ()) -> ColumnTypes:
         """Warns of what is in doubt. Columns `as_text` stay text, and so does NA in those of `literal_na`."""
+
+        alike: dict[object, ColumnType] = {}  # columns that share one are converted together
 
         @cache
         def decided(
             counts: tuple[tuple[int, int], ...], text: bool, na: bool
         ) -> tuple[ColumnType, _Doubt | None]:
             column = _Column(dict(counts), self)
-            return (None if text else column.typed()) or column.text(na), column.doubt
+            own = (None if text else column.typed()) or column.text(na)
+            return alike.setdefault(tuple(vars(own).values()), own), column.doubt
 
         columns, doubtful = {}, []
         for name, counts in self.counts.items():
@@ -176,8 +209,8 @@ class Survey:
             if doubt is not None:
                 doubtful.append(name)
                 if len(doubtful) <= _MOST_WARNINGS:
-                    cell = self.examples[name, doubt.kind]
-                    warn(f"{cell.place(cell.row)}, column {name!r}: {cell.text} {doubt.remark}")
+                    cell = self._example(name, doubt.kind)
+                    warn(f"{cell.place}, column {name!r}: {cell.text} {doubt.remark}")
         if more := doubtful[_MOST_WARNINGS:]:
             warn(
                 f"{len(more):,} more columns have such cells: {', '.join(more[:50])}"
@@ -197,7 +230,7 @@ class Survey:
             if misread:
                 raise self._refusal(name, misread[0], f"{_AMBIGUOUS}. {_name_the_mark()}")
             if words := column.having(kind.PLACEHOLDER | kind.NAN):
-                cell = self.examples[name, words[0]]
+                cell = self._example(name, words[0])
                 warn(f"{cell} in the value column {name!r} is read as missing, which counts as 0.")
 
     def _refuse_others(self, name: str, column: "_Column", mark: str) -> None:
@@ -208,20 +241,20 @@ class Survey:
             witness = next((own for own in column.values if own & kind.NUMBER == kind.FITS[mark]), 0)
             given = self.options.decimal
             other = (
-                f"{option('decimal', given)} is given" if given else f"{self.examples[name, witness]} is not"
+                f"{option('decimal', given)} is given" if given else f"{self._example(name, witness)} is not"
             )
             written = f"is written for a decimal {_MARK_NAMES[',.'[mark == ',']]}"
             raise self._refusal(name, each, f"{written}, but {other}. Use one mark throughout.")
         if len(currencies := column.currencies()) > 1:
-            one, two = (self.examples[name, each] for each in currencies[:2])
+            one, two = (self._example(name, each) for each in currencies[:2])
             raise InputError(
                 f"the value column {name!r} mixes currencies: {one} and {two}. Convert them to one, or "
                 f"choose the rows of one with {option('where')}."
             )
 
     def _refusal(self, name: str, own: int, what: str) -> InputError:
-        cell = self.examples[name, own]
-        return InputError(f"{cell.place(cell.row)}: {cell.text} in the value column {name!r} {what}")
+        cell = self._example(name, own)
+        return InputError(f"{cell.place}: {cell.text} in the value column {name!r} {what}")
 
 
 def type_columns(
@@ -233,24 +266,25 @@ def type_columns(
     literal_na: Collection[str] = (),
 ) -> pa.Table:
     """The table with each untyped column as integers, floats, dates, timestamps or clean text."""
-    types = Survey.of(cells, options, job).types(as_text=as_text, literal_na=literal_na)
-    return types.convert(cells.table, job)
+    if not (_is_read(cells, options) and cells.table.num_columns):
+        return cells.table
+    batches = _batches(cells.table)
+    types = Survey._of(cells, batches, options, job).types(as_text=as_text, literal_na=literal_na)
+    return types._converted(batches, job)
 
 
 def read_numbers(cells: Cells, options: ReadOptions) -> tuple[Floats, Survey]:
     """A batch of one column of text that must be numbers; NaN where missing. Follow with `check_numbers`."""
-    survey = Survey.of(replace(cells, untyped=True), replace(options, date_format=None))
+    survey = Survey.of(
+        replace(cells, untyped=True), replace(options, date_format=None) if options.date_format else options
+    )
     ((name, counts),) = survey.counts.items()
     column = _Column(counts, survey)
     mark = column.mark() or ("," if any(each & kind.HAS_COMMA for each in column.ambiguous) else ".")
     survey._refuse_others(name, column, mark)
     typed = ColumnType(pa.float64(), column.seen, spelling=mark).convert(contiguous(cells.table[0]), options)
-    read_as = kind.READ_AS[mark]
-    return typed.to_numpy(zero_copy_only=False), replace(
-        survey,
-        counts={name: {each | read_as: count for each, count in counts.items()}},
-        examples={(name, each | read_as): cell for (_, each), cell in survey.examples.items()},
-    )
+    marked = {name: {each | kind.READ_AS[mark]: count for each, count in counts.items()}}
+    return typed.to_numpy(zero_copy_only=False), replace(survey, counts=marked)
 
 
 def clean_cells(cells: pa.Array, options: ReadOptions) -> pa.Array:
@@ -400,25 +434,29 @@ def _cells(count: int) -> str:
     return f"{count:,} cell{'s' * (count != 1)}"
 
 
-def _batches(table: pa.Table) -> list[pa.RecordBatch]:
-    batches = [batch for batch in table.to_batches(4 * _CELLS_AT_ONCE) if len(batch)]
-    return batches or [pa.RecordBatch.from_arrays(list(map(contiguous, table.columns)), table.column_names)]
+def _is_read(cells: Cells, options: ReadOptions) -> bool:
+    """The text of a typed source stays as it is, but for what `date_format` and `missing` say."""
+    return bool(cells.untyped or options.date_format or options.missing)
 
 
-def _text_positions(batch: pa.RecordBatch) -> list[int]:
-    text = pa.string().id
-    return [position for position, own in enumerate(batch.schema.types) if own.id == text]
+def _batches(table: pa.Table) -> list[_Batch]:
+    names, top, batches = table.column_names, 0, []
+    parts = [part.columns for part in table.to_batches(4 * _CELLS_AT_ONCE) if len(part)]
+    for columns in parts or [list(map(contiguous, table.columns))]:
+        n = len(columns[0]) if columns else 0
+        others = {at: column for at, column in enumerate(columns) if type(column) is not pa.StringArray}
+        texts = [at for at in range(len(columns)) if at not in others]
+        step = _CELLS_AT_ONCE // max(n, 1) if n <= _SHORT_COLUMN else 1
+        groups = [texts[start : start + step] for start in range(0, len(texts), step)]
+        stacks = [
+            (g, pa.concat_arrays([columns[at] for at in g]) if g[1:] else columns[g[0]]) for g in groups
+        ]
+        batches.append(_Batch(names, top, n, stacks, others))
+        top += n
+    return batches
 
 
-def _end_to_end(columns: list[pa.Array], positions: list[int]) -> Iterator[tuple[list[int], pa.Array]]:
-    """Groups of these columns, with their cells as one array."""
-    step = max(1, _CELLS_AT_ONCE // max(len(columns[0]), 1)) if positions else 1
-    for start in range(0, len(positions), step):
-        group = positions[start : start + step]
-        yield group, pa.concat_arrays([columns[at] for at in group]) if group[1:] else columns[group[0]]
-
-
-def _map(work: Callable[[Part], Result], parts: list[Part], table: pa.Table, job: Job | None) -> list[Result]:
-    if job is None or len(parts) == 1:
-        return list(map(work, parts))
-    return job.map(work, parts, cost=_NANOSECONDS_PER_CELL * len(table) * table.num_columns)
+def _map(work: Callable[[_Batch], Result], batches: list[_Batch], job: Job | None) -> list[Result]:
+    if job is None or len(batches) == 1:
+        return list(map(work, batches))
+    return job.map(work, batches, cost=_NANOSECONDS_PER_CELL * sum(b.n_rows * len(b.names) for b in batches))

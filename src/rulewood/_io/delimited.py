@@ -42,10 +42,10 @@ class Layout:
         picked = picked_columns(header, rows, place, request)
         self.names = [name for name, _ in picked]
         self._positions = np.array([position for _, position in picked], np.int32)
-        headings = (
-            (column, header.cells[picked[column][1]]) for column in np.argsort(-self._positions).tolist()
-        )
-        self._headings = [(column, name) for column, name in headings if name and header.position >= 0]
+        # A repeat of the header is known by its last names and its first.
+        order = np.argsort(-self._positions).tolist() if header.position >= 0 else []
+        headings = ((column, header.cells[picked[column][1]]) for column in order[:20] + order[20:][-1:])
+        self._headings = [(column, name) for column, name in headings if name]
         self._model = "the header" if header.position >= 0 else "the first row"
         self._labels = [position for name, position in picked if name in request.labels]
         self._least, self._most = header.width, len(header.cells)

@@ -78,7 +78,10 @@ def ascend(cells: Sequence[str]) -> bool:
 
 
 def weigh(row: Row, body: Sequence[Row]) -> Evidence:
-    if _numbers_its_columns(list(dropwhile(lambda cell: not is_number(cell), filter(None, row)))):
+    filled = list(filter(None, row))
+    if any(map(is_number, filled[-1:])) and _numbers_its_columns(
+        list(dropwhile(lambda cell: not is_number(cell), filled))
+    ):
         return Evidence(0, len(row), 0)
     # Files joined end to end repeat their header, perhaps after a byte-order mark.
     body = [below for below in body if [below[0].lstrip("\ufeff"), *below[1:]] != row]
@@ -92,13 +95,19 @@ def weigh(row: Row, body: Sequence[Row]) -> Evidence:
             continue
         if _is_alike(cell, column):
             alike += 1
-        elif not is_number_or_date(cell) and sum(map(is_number_or_date, column)) > 0.8 * len(column):
+        elif not is_number_or_date(cell) and _mostly_numbers(column):
             unlike, chance = unlike + 1, 0
         elif (new := chance_of_new_value(column)) < 0.3:
             unlike, chance = unlike + 1, chance * new
         else:
             unsure += 1
     return Evidence(alike, unlike, chance, unsure, gaps)
+
+
+def _mostly_numbers(column: list[str]) -> bool:
+    return sum(count for value, count in Counter(column).items() if is_number_or_date(value)) > 0.8 * len(
+        column
+    )
 
 
 def _numbers_its_columns(numbers: list[str]) -> bool:
@@ -113,7 +122,7 @@ def _is_alike(cell: str, column: list[str]) -> bool:
         return True
     if not is_number(cell):
         own = shape(cell)
-        return own != cell and 2 * sum(shape(value) == own for value in column) > len(column)
+        return own != cell and 2 * sum(shape(value) == own for value in column[:20]) > len(column[:20])
     values = [value for value in map(_value, filter(is_number, column)) if math.isfinite(value)]
     if not values:
         return False
@@ -335,7 +344,8 @@ def first_row_of_data(
     while 0 < first <= header.position + _MOST_SUBHEADINGS and len(body := rows[first + 1 :]) > 1:
         row = rows[first]
         # "1" may be a unit, but a row that is mostly numbers is data.
-        if 2 * sum(map(is_number_or_date, row)) >= _filled(row) or row in (header.cells, *body):
+        start = row[:_COLUMNS_AT_EACH_END]
+        if 2 * sum(map(is_number_or_date, start)) >= _filled(start) or row in (header.cells, *body):
             break
         evidence = weigh(row, body)
         if evidence.alike or not (_is_ruled(row, body) or evidence.of_subheading):

@@ -16,7 +16,7 @@ from rulewood._io.column_types import type_columns
 from rulewood._io.files import OpenFile
 from rulewood._io.frames import column_name, column_to_arrow
 from rulewood._io.numbering import clean_text, distinct, values_of
-from rulewood._io.spellings import DATE, DATE_FORMATS, cast_if_plain, cell_kinds
+from rulewood._io.spellings import DATE, DATE_FORMATS, Speller, cast_if_plain
 from rulewood._io.tokenize import TextBlock, TextFile
 from rulewood._runtime.errors import InputError, option, warn
 
@@ -83,7 +83,7 @@ def _warn_of_text_dates(column: pa.ChunkedArray, name: str, place: Place) -> Non
     """This format is typed batch by batch, where day and month cannot be told apart safely."""
     if column.type != pa.string() or not len(cells := column[:50].combine_chunks().drop_null()):
         return
-    kinds, codes = cell_kinds(cells, None, None)
+    kinds, codes = Speller().kinds(cells)
     shared = np.bitwise_and.reduce(kinds[codes])
     patterns = [option("date_format", pattern) for bit, pattern in DATE_FORMATS.items() if shared & bit]
     if patterns and cast_if_plain(clean_text(cells), DATE).type == pa.string():

@@ -135,7 +135,8 @@ def read_cells(
         places.add(batch.place, len(batch.table))
     table = _joined([batch.table for batch in batches])
     if batches[0].untyped:  # trailing separators make columns with neither name nor values
-        unnamed = (at for at, name in enumerate(table.column_names) if name == stand_in_name(at))
+        names = enumerate(table.column_names)
+        unnamed = (at for at, name in names if name.startswith("column_") and name == stand_in_name(at))
         if empty := {at for at in unnamed if table.column(at).null_count == len(table)}:
             table = table.select([at for at in range(table.num_columns) if at not in empty])
     return replace(batches[0], table=table, place=places, untyped=any(batch.untyped for batch in batches))

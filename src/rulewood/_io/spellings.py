@@ -18,32 +18,34 @@ from rulewood._kernels.text import tokenize as kernel
 from rulewood._runtime.arrays import Array, Bools, Codes, Counts, text_buffers
 from rulewood._runtime.errors import InputError, option
 
-# The kernel has the same bits up to OTHER. An empty cell has none.
+# The kernel has the same bits up to OTHER. A null has none.
 POINT, COMMA = 1, 2  # it is a number if this is the decimal mark
 HAS_POINT, HAS_COMMA = 4, 8
 FLOAT = 16  # 1e3, inf or nan
 DATE, TIME, ZONE, NANOSECONDS = 32, 64, 128, 256  # DATE is year, month and day, in that order
-OTHER = 512  # Arrow cannot cast it as it stands
-UNTIDY = 1 << 10  # it has padding, or accents apart
-MISSING, NA, PLACEHOLDER, NAN, NONE = (1 << bit for bit in range(11, 16))
-CODE, LONG, HAS_UNIT = 1 << 16, 1 << 17, 1 << 18  # 007; past 64 bits; 3 kg
-READ_AS = {".": 1 << 19, ",": 1 << 20}  # the mark under which it was converted
-GIVEN_DATE = 1 << 21  # it fits `date_format`
+WORD = 512  # surely no number or date, and with nothing to tidy
+OTHER = 1024  # Arrow cannot cast it as it stands
+UNTIDY = 1 << 11  # it has padding, or accents apart
+MISSING, NA, PLACEHOLDER, NAN, NONE = (1 << bit for bit in range(12, 17))
+CODE, LONG, HAS_UNIT = 1 << 17, 1 << 18, 1 << 19  # 007; past 64 bits; 3 kg
+READ_AS = {".": 1 << 20, ",": 1 << 21}  # the mark under which it was converted
+GIVEN_DATE = 1 << 22  # it fits `date_format`
 DATE_FORMATS = {DATE: "%Y-%m-%d"} | {
     1 << bit: pattern
     for bit, pattern in enumerate(
         ["%Y.%m.%d", "%d.%m.%Y", "%d %b %Y", "%b %d %Y", "%d/%m/%Y", "%m/%d/%Y"]
         + [f"{start}%y" for start in ("%d/%m/", "%m/%d/", "%d.%m.", "%d-%b-")],
-        22,
+        23,
     )
 }
-CURRENCY_SHIFT = 32  # the bits from here on are a hash of the currency
+CURRENCY_SHIFT = 33  # the bits from here on are a hash of the currency
 
 NUMBER = POINT | COMMA
 FITS, HAS = {".": POINT, ",": COMMA}, {".": HAS_POINT, ",": HAS_COMMA}
 # What R, pandas, databases and spreadsheets write where a number or a date is missing.
 NO_VALUE = r"(?i:na|n/a|#n/a|null|none|\\N|nat|<na>|[-–?]|#div/0!|#value!|#num!|#ref!|0000-00-00[ 0:]*)"
 
+_FEW_VALUES = 200
 _SPACES = " \u00a0\u202f\u2009"
 _CODES = "USD EUR GBP CHF JPY CNY INR CAD AUD NZD SEK NOK DKK PLN CZK HUF RON TRY RUB BRL MXN ZAR KRW SGD HKD"
 _CURRENCY = rf"[A-Z]{{0,2}}\p{{Sc}}|{_CODES.replace(' ', '|')}|kr\.?|zł|Kč|Ft|Fr\.|Rs\.?"
@@ -55,7 +57,7 @@ _KNOWN_UNIT = (
 )
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _MONTH = f"(?i:{'|'.join(_MONTHS)})"
-_MAY_BE_VALUE = rf"(?s)(?:[^A-Za-z]|{_CURRENCY}|{_MONTH}).*[-\d].*|\d.*|[-+−]?(?i:inf|infinity)"
+_MAY_BE_VALUE = rf"(?s)(?:[^A-Za-z<>=]|{_CURRENCY}|{_MONTH}).*(?:\d.*|[-–])|\d.*|[-+−]?(?i:inf|infinity)"
 _DIRECTIVES = {
     "Y": r"(?P<year>\d{4})",
     "y": r"(?P<year>\d\d)",
@@ -75,28 +77,51 @@ _LENIENT = {"-": "[-/]", "/": "[-/]", ".": r"\. ?", " ": "[.,]?[- ] *"}
 _ANY_TIME = r"(?:(?:T|,? +){H}:{M}(?::{S}(?:\.{f})?)? ?{p}? ?{z}?)?".format(**_DIRECTIVES)
 
 
-def cell_kinds(
-    cells: pa.Array, missing: tuple[str, ...] | None, date_format: str | None
-) -> tuple[Counts, Codes]:
-    """Some kinds, and each cell's position among them."""
-    codes = plain_kinds(cells)
-    if missing:
-        codes[_is_in(cells, missing)] = OTHER
-    if date_format:
-        codes[fit(cells, date_regex(date_format))] = OTHER
-    others = codes == OTHER
-    if not others.any():
-        return np.arange(OTHER), codes
-    values, own = distinct(cells if others.all() else cells.filter(arrow_flags(others)))
-    kinds, positions = np.unique(_spelled_kinds(values, missing, date_format), return_inverse=True)
-    codes[others] = (positions + OTHER).astype(np.int32)[own]
-    return np.concatenate([np.arange(OTHER), kinds]), codes
+class Speller:
+    """Tells the kinds of cells under the options `missing` and `date_format`."""
+
+    def __init__(self, missing: tuple[str, ...] | None = None, date_format: str | None = None) -> None:
+        self._missing, self._date_format = missing, date_format
+        # Arrow compiles a regular expression anew on each call, which costs more than a batch's few words.
+        self._known: dict[str, int] = {}
+
+    def kinds(self, cells: pa.Array) -> tuple[Counts, Codes]:
+        """Some kinds, and each cell's position among them."""
+        codes = plain_kinds(cells)
+        if self._missing:
+            codes[_is_in(cells, self._missing)] = OTHER
+        if self._date_format:
+            codes[fit(cells, date_regex(self._date_format))] = OTHER
+        others = codes == OTHER
+        if not others.any():
+            return np.arange(OTHER), codes
+        values, own = distinct(cells if others.all() else cells.filter(arrow_flags(others)))
+        kinds, positions = np.unique(self._of_distinct(values), return_inverse=True)
+        codes[others] = (positions + OTHER).astype(np.int32).take(own)
+        return np.concatenate([np.arange(OTHER), kinds]), codes
+
+    def _of_distinct(self, values: pa.Array) -> Counts:
+        few = values.to_pylist() if len(values) <= _FEW_VALUES else []
+        if few and all(map(self._known.__contains__, few)):
+            return np.array([self._known[value] for value in few], np.int64)
+        kinds = _spelled_kinds(values, self._missing, self._date_format)
+        if len(self._known) < 100 * _FEW_VALUES:
+            self._known.update(zip(few, kinds[: len(few)].tolist(), strict=True))
+        return kinds
 
 
 def plain_kinds(cells: pa.Array) -> Codes:
-    """OTHER for all that Arrow cannot cast."""
+    """OTHER for the cells that need a closer look."""
     kinds = kernel.plain_kinds(*text_buffers(cells))
     return kinds * _flags(cells.is_valid()) if cells.null_count else kinds  # a null may have text behind it
+
+
+def short_numbers(cells: pa.Array, wanted: pa.DataType) -> pa.Array | None:
+    """Plain numbers sooner than by Arrow's cast, unless one has an exponent or too many digits."""
+    if (values := kernel.short_numbers(*text_buffers(cells), wanted == pa.int64())) is None:
+        return None
+    validity = arrow_flags(_flags(cells.is_valid())).buffers()[1] if cells.null_count else None
+    return pa.Array.from_buffers(wanted, len(cells), [validity, pa.py_buffer(values)])
 
 
 def date_type(seen: int) -> pa.DataType:
@@ -147,7 +172,7 @@ def _number_kinds(values: pa.Array) -> Counts:
     for at, number in zip(long, text.take(long).to_pylist(), strict=True):
         kinds[at] |= LONG * (float(digits := re.sub(r"\D", "", number)) > 1e19 or int(digits[-20:]) >= 2**63)
     signs, codes = distinct(pc.extract_regex(values, f"(?P<sign>{_CURRENCY})").flatten()[0])
-    hashes = np.array([zlib.crc32(sign.encode()) >> 1 for sign in signs.to_pylist()] + [0], np.int64)
+    hashes = np.array([zlib.crc32(sign.encode()) >> 2 for sign in signs.to_pylist()] + [0], np.int64)
     return np.where(kinds & NUMBER, kinds | hashes[codes] << CURRENCY_SHIFT, HAS_UNIT * _have_units(values))
 
 

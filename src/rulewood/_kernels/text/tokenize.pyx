@@ -527,7 +527,8 @@ cdef enum:
     HAS_TIME = 64
     HAS_ZONE = 128
     NANOSECONDS = 256
-    NOT_PLAIN = 512
+    IS_WORD = 512
+    NOT_PLAIN = 1024
 
 
 cdef inline int two_digits(const uint8_t *text) noexcept nogil:
@@ -565,9 +566,23 @@ cdef inline int32_t iso_date_kind(const uint8_t *text, Py_ssize_t size) noexcept
     return NOT_PLAIN
 
 
+cdef inline bint is_word(const uint8_t *text, Py_ssize_t size) noexcept nogil:
+    """For text that starts with a letter. NA, null, inf, "Jan 3 2024" and "USD 5" are none."""
+    cdef uint8_t first = text[0] | 32, second = text[size > 1] | 32, unusual = 0, digits = 0
+    cdef Py_ssize_t at
+    if size <= 8 and (first == c"i" and second == c"n" or first == c"n" and (size > 2 or second == c"a")):
+        return False
+    for at in range(size):
+        unusual |= <uint8_t>(text[at] - 32) > 94
+        digits |= <uint8_t>(text[at] - 48) < 10
+    return not (unusual or text[size - 1] in b" -" or (digits and <uint8_t>(text[1] - 48) > 9))
+
+
 cdef inline int32_t plain_kind(const uint8_t *text, Py_ssize_t size) noexcept nogil:
     if size == 0:
-        return 0
+        return NOT_PLAIN
+    if <uint8_t>((text[0] | 32) - 97) < 26 and is_word(text, size):
+        return IS_WORD
     cdef Py_ssize_t start = text[0] == c"-", at = skip_digits(text, start, size), whole = at - start, end
     if whole > 18 or (whole > 1 and text[start] == c"0"):
         return iso_date_kind(text, size) if at == whole == 4 and size >= 10 and text[4] == c"-" else NOT_PLAIN
@@ -599,6 +614,39 @@ def plain_kinds(const uint8_t[::1] data not None, const int32_t[::1] offsets not
         for i in range(out.shape[0]):
             out[i] = plain_kind(text + offsets[i], offsets[i + 1] - offsets[i])
     return kinds
+
+
+cdef double[16] POWERS_OF_TEN = [10.0**power for power in range(16)]
+
+
+def short_numbers(const uint8_t[::1] data not None, const int32_t[::1] offsets not None, bint whole):
+    """The values of cells that are plain numbers or empty, or None if one has a letter or over 15 digits.
+
+    So few digits and their power of ten are both exact as floats, so the quotient is rounded correctly.
+    """
+    values = np.empty(offsets.shape[0] - 1, np.int64)
+    cdef int64_t[::1] integers = values
+    cdef double[::1] floats = values.view(np.float64)
+    cdef Py_ssize_t i, at, start, end, mark
+    cdef int64_t digits
+    cdef bint negative, short = True
+    with nogil:
+        for i in range(integers.shape[0]):
+            start, end = offsets[i], offsets[i + 1]
+            negative = start < end and data[start] == c"-"
+            start, digits, mark = start + negative, 0, end - 1
+            if end - start > 15:
+                short = False
+                break
+            for at in range(start, end):
+                short &= data[at] <= c"9"
+                mark = at if data[at] < c"0" else mark
+                digits = digits if data[at] < c"0" else 10 * digits + data[at] - 48
+            if whole:
+                integers[i] = digits * (1 - 2 * negative)
+            else:
+                floats[i] = digits / POWERS_OF_TEN[end - 1 - mark] * (1 - 2 * negative)
+    return values if short else None
 
 
 def tally(const int32_t[::1] codes not None, Py_ssize_t n_rows, Py_ssize_t n_kinds):
