@@ -6,10 +6,11 @@ import pyarrow as pa
 import pytest
 
 import rulewood as rw
+from rulewood._runtime import tuning
 from rulewood._runtime.job import Job
-from rulewood._transactions import aggregate as passes
 from rulewood._transactions import index as scan
-from rulewood._transactions.aggregate import Partition, SortedIndex
+from rulewood._transactions.aggregate import GroupedIndex, Partition
+from rulewood._transactions.countable import Countable
 from rulewood._transactions.index import BlockIndex
 from rulewood._transactions.vocabulary import Vocabulary
 from tests.brute import as_sets, matrix_sets, random_itemsets, random_matrix
@@ -59,6 +60,8 @@ class Shop:
 class InParts(rw.Transactions):
     """As on a cluster: uneven partitions, one of them empty."""
 
+    _distinct = Countable._distinct
+
     def _reduce(self, work, merge, job, *, needs_kept=False):
         whole = rw.Transactions._of(self._vocabulary, self._index, attributes=self._attributes)
         part_of_row = np.searchsorted([5, 5, len(self) // 2], np.arange(len(self)))
@@ -67,9 +70,13 @@ class InParts(rw.Transactions):
         return merge([merge(results[:2]), merge(results[2:])])
 
 
-@pytest.fixture(params=["sorted", "unsorted"])
+@pytest.fixture(params=["sorted", "sorted in pieces", "in a table", "in small tables"])
 def route(request, monkeypatch):
-    monkeypatch.setattr(passes, "table_cost", lambda *_: np.inf if request.param == "sorted" else 0)
+    monkeypatch.setattr(tuning, "SORT_NS_PER_ROW", -1e9 if "sorted" in request.param else 1e9)
+    if request.param == "sorted in pieces":
+        monkeypatch.setattr(tuning, "MOST_SORTED_ENTRIES", 100)
+    if request.param == "in small tables":
+        monkeypatch.setattr(tuning, "MOST_TABLE_CELLS", 64)
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -79,6 +86,7 @@ def test_counts_by_group_equal_brute_force(simd, route, shape, job):
     by = shop.db._grouping(["store"], job)
     cells = shop.db._aggregate(shop.sets, job, by)
     assert np.array_equal(cells.dense(), shop.summed())
+    assert np.array_equal(shop.db._count_by_group(shop.sets, by, job), shop.summed())
     assert np.array_equal(by.n, np.bincount(shop.groups))
     assert cells.counts.all()
     for start, stop in zip(cells.starts, cells.stops, strict=True):
@@ -87,11 +95,20 @@ def test_counts_by_group_equal_brute_force(simd, route, shape, job):
 
 @pytest.mark.parametrize("shape", [*SHAPES, (110_000, 1, 3)])
 @pytest.mark.slow
-def test_distinct_counts_equal_brute_force(simd, shape, job):
-    shop = Shop(*shape, job)
+def test_distinct_counts_equal_brute_force(simd, route, shape, job):
+    check_distinct_counts(Shop(*shape, job), shape, job)
+
+
+def test_distinct_counts_of_partitions_equal_brute_force(route, job):
+    shop = Shop(*SHAPES[1], job)
+    shop.db = InParts._of(shop.db._vocabulary, shop.db._index, attributes=shop.db._attributes)
+    check_distinct_counts(shop, SHAPES[1], job)
+
+
+def check_distinct_counts(shop, shape, job):
     by = shop.db._grouping(["store"], job)
     whole = shop.db._count_distinct(shop.sets, "customer", job)
-    grouped = shop.db._aggregate(shop.sets, job, by, distinct="customer").dense()
+    grouped = shop.db._distinct(shop.sets, "customer", job, by).dense()
     for row, held in enumerate(shop.holders):
         known = held & (shop.customer >= 0)
         assert whole[row] == np.count_nonzero(np.bincount(shop.customer[known]))
@@ -102,7 +119,9 @@ def test_distinct_counts_equal_brute_force(simd, shape, job):
 @pytest.mark.parametrize("kind", ["whole", "by store", "already sorted", "in parts"])
 @pytest.mark.parametrize("shape", [SHAPES[0], SHAPES[2], SHAPES[4]])
 @pytest.mark.slow
-def test_weights_and_values_equal_brute_force(shape, kind, job):
+@pytest.mark.parametrize("most_sorted", [100, 10**9])
+def test_weights_and_values_equal_brute_force(shape, kind, most_sorted, job, monkeypatch):
+    monkeypatch.setattr(tuning, "MOST_SORTED_ENTRIES", most_sorted)
     shop = Shop(*shape, job, sorted_by_store=kind == "already sorted")
     db = shop.db
     if kind == "in parts":
@@ -150,9 +169,7 @@ def test_other_sets_are_counted_in_the_same_pass(simd, kind, route, codes_per_pl
     ):
         assert np.array_equal(cells.also_counted, expected)
         assert np.array_equal(cells.dense(), shop.summed())
-    assert np.array_equal(
-        shop.db._aggregate(shop.sets, job, None, None, "customer", others).also_counted, expected
-    )
+    assert np.array_equal(db._distinct(shop.sets, "customer", job, None, others).also_counted, expected)
 
 
 @pytest.mark.parametrize("kind", [rw.Transactions, InParts])
@@ -166,7 +183,9 @@ def test_groups_by_columns_and_basket_size(kind, route, job):
     assert np.array_equal(np.column_stack(found), keys)
     assert np.array_equal(by.n, n)
     assert np.array_equal(by.strata, np.unique(keys[:, :2], axis=0, return_inverse=True)[1].reshape(-1))
-    assert np.array_equal(db._aggregate(shop.sets, job, by).dense(), shop.summed(None, groups.reshape(-1)))
+    expected = shop.summed(None, groups.reshape(-1))
+    assert np.array_equal(db._aggregate(shop.sets, job, by).dense(), expected)
+    assert np.array_equal(db._count_by_group(shop.sets, by, job), expected)
 
 
 def test_a_size_counts_only_the_items_asked_for(job):
@@ -184,8 +203,8 @@ def test_chosen_groups_leave_out_minus_one(route, job):
 
 def test_an_index_is_sorted_at_most_twice_and_no_copy_carries_that(job, monkeypatch):
     shop, built = Shop(3_000, 9, 1, job), []
-    build = SortedIndex.of
-    monkeypatch.setattr(SortedIndex, "of", lambda *arguments: built.append(1) or build(*arguments))
+    build = GroupedIndex.sorted
+    monkeypatch.setattr(GroupedIndex, "sorted", lambda *arguments: built.append(1) or build(*arguments))
     by, size = shop.db._grouping(["store"], job), len(pickle.dumps(shop.db))
     for at, expected in enumerate(shop.summed()):
         assert np.array_equal(

@@ -27,7 +27,6 @@ from rulewood._runtime.job import Job
 from rulewood._transactions.countable import Countable, check_countable
 from rulewood._transactions.groups import Grouping, find_kept
 from rulewood._transactions.sets import RepeatedSets, Sets, distinct_sets
-from rulewood._transactions.transactions import check_local
 
 
 def assess(
@@ -58,7 +57,7 @@ def assess(
         that group's transactions. Groups ascend, and a missing value is a group that comes last.
     distinct : str, optional
         A kept column. Adds `distinct_count`, the number of its values among the transactions that hold
-        the rule. Not on a cluster.
+        the rule.
     weight : str, optional
         A kept column of finite weights of 0 or more. Adds `weighted_support`, `weighted_confidence` and
         `weighted_lift`. The counts and all other columns stay unweighted.
@@ -89,7 +88,6 @@ def assess(
     db = check_countable(db)
     columns, adjustment = _group_columns(db, group_by), check_adjust(db, adjust)
     if distinct is not None:
-        check_local(db, option("distinct"))
         distinct = _kept_column(db, "distinct", distinct)
     extras = Extras(db._has_values, distinct, None if weight is None else _kept_column(db, "weight", weight))
     with Job("assessing", n_jobs, progress) as job:
@@ -269,12 +267,12 @@ class Extras:
             tables += map(cells.dense_sums, range(len(VALUE_COLUMNS)))
             counts.append(cells.also_counted)
         if self.distinct is not None:
-            cells = db._aggregate(sides.wholes, job, by, None, self.distinct, None if counts else also_count)
+            cells = db._distinct(sides.wholes, self.distinct, job, by, None if counts else also_count)
             tables.append(cells.dense())
             counts.append(cells.also_counted)
         if self.weight is not None:
             sets = Sets.joined([*sides, Sets.of_sizes(np.zeros(1, np.int64), np.empty(0))])
-            cells = db._aggregate(sets, job, by, self.weight, None, None if counts else also_count)
+            cells = db._aggregate(sets, job, by, self.weight, None if counts else also_count)
             tables += _weighted_measures(cells.dense_sums(), self.weight)
             counts.append(cells.also_counted)
         return {name: table.reshape(-1) for name, table in zip(self.names, tables, strict=True)}, counts[0]
@@ -308,7 +306,7 @@ def grouped_rules(
 ) -> Rules:
     """A row for each rule and group: all the groups of the first rule, then those of the next."""
     rules, n_groups = patterns.moved_to(db, whole=False), len(by)
-    count_type = np.min_scalar_type(-1 - int(by.n.max(initial=0)))  # the narrowest signed one
+    count_type = by.count_type
     # Adjusting also widens four counts for a moment.
     _check_size(
         rules, by, 4 * count_type.itemsize + 8 * len(extras.names) + (0 if adjustment is None else 80), job
@@ -319,20 +317,20 @@ def grouped_rules(
         rules,
         sides=tuple(RepeatedSets(side, n_groups) for side in rules.sides),
         added={
-            name: _taken(cells, np.repeat(np.arange(len(rules), dtype=np.int32), n_groups), n_groups)
+            name: _with_room(cells, n_groups).take(
+                arrow_integers(np.arange(len(rules), dtype=np.int32).repeat(n_groups))
+            )
             for name, cells in rules.added.items()
         },
         origin=replace(rules.origin, group_columns=tuple(keys)),
     )
-    counts = np.zeros((3, len(rules), n_groups), count_type)
+    counts = np.empty((3, len(rules), n_groups), count_type)
     columns: dict[str, Array] = {}
     step = max(1, _ROWS_PER_BATCH // max(n_groups, 1))
     for start in range(0, max(len(rules), 1), step):
         batch = sides.slice(start, start + step)
-        cells, n = db._aggregate(Sets.joined(batch), job, by), len(batch.wholes)
-        for side in range(3):
-            cells.take(slice(side * n, (side + 1) * n)).dense(counts[side, start : start + n])
-        del cells
+        n = len(batch.wholes)
+        counts[:, start : start + n] = db._count_by_group(Sets.joined(batch), by, job).reshape(3, n, n_groups)
         for name, column in extras.columns(db, batch, by, job)[0].items():
             if name not in columns:
                 columns[name] = np.empty(len(rows), column.dtype)
@@ -368,21 +366,19 @@ def _check_size(rules: Patterns, by: Grouping, bytes_per_row: int, job: Job) -> 
 def _key_columns(by: Grouping, n_rules: int, written: list[str]) -> dict[str, pa.Array]:
     """Each row's group. A kept column with the name of a measure or another result becomes `<name>_group`."""
     reserved = {*Rules._USUAL_COLUMNS, *Rules._MEASURES, *Rules._LABELS, *written}
-    group_of_row = np.tile(np.arange(len(by), dtype=np.int32), n_rules)
     keys = {}
     for name, values in by.keys.items():
         if name in reserved:
             while name in reserved or name in by.keys:
                 name += "_group"
-        keys[name] = _taken(values, group_of_row, n_rules)
+        keys[name] = pa.concat_arrays([_with_room(values, n_rules)] * n_rules or [values[:0]])
     return keys
 
 
-def _taken(cells: pa.Array, positions: Array, times: int) -> pa.Array:
-    """Each cell is taken this many times, which may be more text than 32-bit offsets can address."""
-    if cells.type == pa.string() and cells.nbytes * times >= 1 << 31:
-        cells = cells.cast(pa.large_string())
-    return cells.take(arrow_integers(positions))
+def _with_room(cells: pa.Array, times: int) -> pa.Array:
+    """To be repeated so many times, which may be more text than 32-bit offsets can address."""
+    is_long = cells.type == pa.string() and cells.nbytes * times >= 1 << 31
+    return cells.cast(pa.large_string()) if is_long else cells
 
 
 def ungrouped_rules(db: Countable, rules: Any, job: Job, statistic: str) -> Rules:

@@ -72,8 +72,7 @@ def _kept_column(db: Countable, name: str) -> str:
         return find_column(db._kept_names, name)
     except InputError:
         unknown = unknown_name("kept column", name, [BASKET_SIZE, *db._kept_names], place=option("adjust"))
-        keep = option("keep")
-        raise InputError(f"{unknown} To keep another column of a log, name it in {keep}.") from None
+        raise InputError(f"{unknown} To use a log's column, read it with {option('keep', name)}.") from None
 
 
 class Comparison(NamedTuple):
@@ -207,9 +206,7 @@ def strata_tables(
     _check_sizes(n_counted)
     grouping = adjustment.grouping(db, job, by)
     keys = group_keys(grouping)
-    outer = np.zeros(len(grouping), np.int32)
-    if by is not None:
-        outer[:] = np.searchsorted(np.cumsum(by.n), np.cumsum(grouping.n))
+    outer = grouping.within(by)
     own = np.zeros(len(tested), np.int64) if own_groups is None else own_groups
     firsts = np.searchsorted(outer, own)
     stops = np.full(len(own), len(outer)) if own_groups is None else np.searchsorted(outer, own + 1)

@@ -58,3 +58,14 @@ FEW_TO_ADJUST = 200
 LONG_BASKET = 32
 # Negative pairs: the first batch, and the first partners of each item. Both double.
 FIRST_PAIRS, FIRST_PARTNERS = 2_000, 8
+# Counting by group
+
+# Nanoseconds, which choose between a table and a sorted copy. Measured on 10 million rows of Zipf's items.
+TABLE_NS_PER_HOLDER = 2
+TABLE_NS_PER_CELL = 1
+SORT_NS_PER_ENTRY = 8
+SORT_NS_PER_ROW = 30
+# Estimates, each of which bounds memory to a few hundred megabytes.
+MOST_TABLE_CELLS = 1 << 24  # of one thread
+MOST_SORTED_ENTRIES = 1 << 26  # a larger index is sorted piece by piece
+MOST_BASKET_VALUES_KEPT = 1 << 24

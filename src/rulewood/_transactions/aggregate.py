@@ -1,5 +1,10 @@
-"""The aggregate operation: these sets, by these groups, summing this weight."""
+"""The aggregate operation: these sets, by these groups, summing this weight.
 
+It goes one of two ways. Each holder of a set adds to a table of sets by groups, which needs no copy of the
+index. Or a copy is sorted by group, which counts 64 rows at once and adds floats in a fixed order.
+"""
+
+import functools
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -16,6 +21,7 @@ from rulewood._kernels.index.aggregate import (
     CellTotals,
     RulePlan,
     add_to_table,
+    count_marks,
     fill_table,
     nonzero_cells,
     sum_block,
@@ -23,10 +29,11 @@ from rulewood._kernels.index.aggregate import (
 )
 from rulewood._kernels.index.blocks import distinct_codes
 from rulewood._kernels.index.count import count_block
+from rulewood._runtime import tuning
 from rulewood._runtime.arrays import Array, Bools, Codes, Counts, Floats
 from rulewood._runtime.job import Job
 from rulewood._transactions.context import as_context
-from rulewood._transactions.groups import Grouping, group_rows, groups_of, weights_of
+from rulewood._transactions.groups import Grouping, group_rows, narrowest, weights_of
 from rulewood._transactions.index import BLOCK_SIZE, Baskets, Block, BlockIndex, BlockTask, Scan, plan_spans
 from rulewood._transactions.sets import Sets
 
@@ -42,6 +49,12 @@ class Cells:
     sums: Floats  # (cells, the number of things summed)
     n_groups: int
     also_counted: Counts = field(default_factory=lambda: np.empty(0, np.int64))  # over all groups
+
+    @classmethod
+    def of_table(cls, table: Codes, n_groups: int) -> "Cells":
+        """A set for each row, from its first `n_groups` columns."""
+        offsets, groups, counts = nonzero_cells(table, n_groups)
+        return cls(offsets[:-1], offsets[1:], groups, counts, np.empty((len(counts), 0)), n_groups)
 
     @classmethod
     def joined(cls, parts: Sequence["Cells"]) -> "Cells":
@@ -66,7 +79,7 @@ class Cells:
             return parts[0]
         examples, numbers = _sets_that_share_cells(parts)
         n_groups, width = parts[0].n_groups, parts[0].sums.shape[1]
-        owners, places = zip(*(part.take(examples)._places() for part in parts), strict=True)
+        owners, places = zip(*(part.take(examples).places() for part in parts), strict=True)
 
         def gathered(name: str) -> Array:
             return np.concatenate([getattr(part, name)[at] for part, at in zip(parts, places, strict=True)])
@@ -88,9 +101,9 @@ class Cells:
         starts, stops = (np.ascontiguousarray(ends[positions]) for ends in (self.starts, self.stops))
         return replace(self, starts=starts, stops=stops)
 
-    def dense(self, out: Array | None = None) -> Counts:
-        """The counts as (sets, groups). `out` is zeros of that shape to fill, of any signed integer type."""
-        table = np.zeros((len(self), self.n_groups), np.int64) if out is None else out
+    def dense(self) -> Counts:
+        """The counts as (sets, groups)."""
+        table = np.zeros((len(self), self.n_groups), np.int64)
         fill_table(self.starts, self.stops, self.groups, self.counts, table)
         return table
 
@@ -99,7 +112,7 @@ class Cells:
         fill_table(self.starts, self.stops, self.groups, self.sums[:, column], table)
         return table
 
-    def _places(self) -> tuple[Counts, Counts]:
+    def places(self) -> tuple[Counts, Counts]:
         """The set and the place of every set's every cell."""
         sizes = self.stops - self.starts
         owners = np.repeat(np.arange(len(self)), sizes)
@@ -118,6 +131,8 @@ def _sets_that_share_cells(parts: Sequence[Cells]) -> tuple[Counts, Counts]:
 
 
 Value = TypeVar("Value")
+
+_VALUES = object()  # in the key of a sorted copy that has them
 
 
 class Recent:
@@ -147,7 +162,6 @@ class Cache:
         self.groupings = Recent(8)  # of all partitions together
         self.row_groups = Recent(4)
         self.sorted_indexes = Recent(4)
-        self.unsorted_costs = Recent(8)  # the time spent on each grouping without a sorted index
         self.basket_values: dict[int, Any] = {}  # by block
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
@@ -164,43 +178,42 @@ def cache_of(owner: object) -> Cache:
 
 
 @dataclass(frozen=True, eq=False)
-class SortedIndex:
-    """Rows are sorted by group and then by unit. A unit (a customer, for `distinct`) counts once."""
+class GroupedIndex:
+    """Blocks with each row's group. A unit (a customer, for `distinct`) is in one group, and counts once."""
 
     blocks: Sequence[Block]
     block_starts: Counts
     n_groups: int = 1
-    groups: Codes | None = None  # by row, with `n_groups` for a row in no group; None is all 0
-    units: Counts | None = None  # by row, ascending
+    groups: Array | None = None  # by row, with `n_groups` for a row in no group; None is all 0
+    units: Array | None = None  # by row
     order: Counts | None = None  # the original position of each row; None where nothing moved
     items: Bools | None = None  # those that were copied; None is all
 
-    @classmethod
-    def of(
-        cls,
-        index: BlockIndex,
-        groups: Codes,
-        n_groups: int,
-        units: Codes | None,
-        items: Bools,
-        with_values: bool,
-        job: Job,
-    ) -> "SortedIndex":
-        order, numbers = job.run(lambda: _sorted_rows(groups, units), cost=20 * len(groups))
-        if (order[1:] > order[:-1]).all():
-            return cls(index.blocks, index.block_starts, n_groups, groups, numbers)
+    def sorted(
+        self, index: BlockIndex, span: range, items: Bools, with_values: bool, job: Job
+    ) -> "GroupedIndex":
+        """A copy of these blocks of `index` and these items, with the rows by group and then by unit."""
+        assert self.groups is not None
+        first, stop = self.block_starts[[span.start, span.stop]]
+        groups, units = self.groups[first:stop], None if self.units is None else self.units[first:stop]
+        order = job.run(lambda: _sorted_rows(groups, units), cost=20 * len(groups))
+        if len(order) == len(index) and (order[1:] > order[:-1]).all():
+            return self
         codes = np.where(items, np.arange(len(items), dtype=np.int32), np.int32(-1))
-        baskets = index.baskets_with_values(job, codes) if with_values else Baskets(index.baskets(job, codes))
+        cost = tuning.SORT_NS_PER_ENTRY * index.n_entries
+
+        def rows_in(at: int) -> Baskets:
+            block = self.blocks[at]
+            return block.baskets_with_values(codes) if with_values else Baskets(block.baskets(codes))
 
         def build(start: int) -> Block:
             part = baskets.take(order[start : start + BLOCK_SIZE])
             return Block.from_baskets(part.sets, index.n_items, part.values)
 
-        starts = range(0, len(order), BLOCK_SIZE)
-        blocks = job.map(build, starts, cost=10 * (len(order) + len(baskets.sets.codes)))
-        return cls(
-            blocks, np.array([*starts, len(order)]), n_groups, groups.take(order), numbers, order, items
-        )
+        baskets, starts = Baskets.joined(job.map(rows_in, span, cost=cost)), range(0, len(order), BLOCK_SIZE)
+        blocks, units = job.map(build, starts, cost=cost), None if units is None else units.take(order)
+        edges = np.array([*starts, len(order)])
+        return GroupedIndex(blocks, edges, self.n_groups, groups.take(order), units, order + first, items)
 
     def holds(self, codes: Codes) -> bool:
         return self.items is None or bool(self.items[codes].all())
@@ -210,7 +223,11 @@ class SortedIndex:
 
     def groups_in(self, block: int) -> Codes:
         rows = self.rows_of(block)
-        return np.zeros(rows.stop - rows.start, np.int32) if self.groups is None else self.groups[rows]
+        return (
+            np.zeros(rows.stop - rows.start, np.int32)
+            if self.groups is None
+            else self.groups[rows].astype(np.int32)
+        )
 
     def gather(self, column: Array, block: int) -> Array:
         """A block's part of a column that is in the original order."""
@@ -218,33 +235,27 @@ class SortedIndex:
         return column[rows] if self.order is None else column.take(self.order[rows])
 
 
-def _sorted_rows(groups: Codes, units: Codes | None) -> tuple[Counts, Counts | None]:
-    """The rows by group and then by unit; and a number for each run of one unit."""
+def _sorted_rows(groups: Array, units: Array | None) -> Counts:
     if units is None:
-        return _stable_order(groups), None
+        return _stable_order(groups)
     rows = _stable_order(units)
-    rows = rows[_stable_order(groups[rows])]
-    changes = (np.diff(groups[rows], prepend=-1) != 0) | (np.diff(units[rows], prepend=-1) != 0)
-    return rows, np.cumsum(changes, dtype=np.int64)
+    return rows[_stable_order(groups[rows])]
 
 
-def _stable_order(codes: Codes) -> Counts:
+def _stable_order(codes: Array) -> Counts:
     """Sixteen bits at a time, which NumPy sorts by radix."""
     order = np.argsort(codes.astype(np.uint16), kind="stable")
-    if codes.max(initial=0) >> 16:
+    if int(codes.max(initial=0)) >> 16:
         order = order[np.argsort((codes[order] >> 16).astype(np.uint16), kind="stable")]
     return order
 
 
-_MOST_TABLE_CELLS = 1 << 26
-
-
-def tally(rows: SortedIndex, scan: Scan, weights: Floats | None) -> Cells:
+def _tallied(rows: GroupedIndex, scan: Scan, weights: Floats | None) -> Cells:
     """The counts of the listed sets, and the sums of their holders' weights."""
 
     def in_block(task: BlockTask) -> BlockCells:
         at = task.block
-        units = None if rows.units is None else rows.units[rows.rows_of(at)]
+        units = None if rows.units is None else rows.units[rows.rows_of(at)].astype(np.int64)
         own_weights = None if weights is None else rows.gather(weights, at)
         return tally_block(scan.plan, rows.blocks[at], rows.groups_in(at), units, own_weights, task)
 
@@ -252,9 +263,7 @@ def tally(rows: SortedIndex, scan: Scan, weights: Floats | None) -> Cells:
     return _total(rows, scan, in_block, totals).take(scan.listed)
 
 
-def sum_values(
-    rows: SortedIndex, scan: Scan, rules: RulePlan, basket_values: Callable[[int], Floats]
-) -> Cells:
+def _summed(rows: GroupedIndex, scan: Scan, rules: RulePlan, basket_values: Callable[[int], Floats]) -> Cells:
     """The three sums of each rule. `basket_values` gives the total of each row of a block."""
 
     def in_block(task: BlockTask) -> BlockCells:
@@ -267,8 +276,9 @@ def sum_values(
 
 
 def _total(
-    rows: SortedIndex, scan: Scan, in_block: Callable[[BlockTask], BlockCells], totals: CellTotals
+    rows: GroupedIndex, scan: Scan, in_block: Callable[[BlockTask], BlockCells], totals: CellTotals
 ) -> Cells:
+    """Blocks are added in order, so sums do not depend on the threads."""
     for cells in scan.stream(in_block, len(rows.blocks)):
         totals.add(cells)
     offsets, groups, counts, sums = totals.finish()
@@ -276,44 +286,26 @@ def _total(
     if len(groups):
         # The rows that belong to no group were sorted last, as one more group.
         stops = stops - ((stops > starts) & (groups[stops - 1] == rows.n_groups))
-    return Cells(starts, stops, groups, counts, sums, rows.n_groups, scan.counts())
+    return Cells(starts, stops, groups, counts, sums, rows.n_groups)
 
 
-def table_cost(index: BlockIndex, scan: Scan, n_groups: int, job: Job) -> float:
-    """The nanoseconds that `tally_in_table` takes beyond a plain count, going by one block."""
-    wanted = np.asarray(scan.plan.wanted) > 0
-    cells = np.count_nonzero(wanted) * (n_groups + 1)
-    if cells * job.threads > _MOST_TABLE_CELLS or not 0 < len(index) < 1 << 31:
-        return np.inf
-    counts, block = np.zeros(len(wanted), np.int64), index.blocks[(len(index.blocks) - 1) // 2]
-    job.run(lambda: count_block(scan.plan, block, counts, job.stop), cost=scan.cost / len(index.blocks))
-    holders = int(counts[wanted].sum()) * len(index) / block.size
-    return float(3 * (holders + cells))
-
-
-def tally_in_table(index: BlockIndex, scan: Scan, groups: Codes, n_groups: int, extra_cost: float) -> Cells:
-    """The counts of the listed sets, one holder at a time, which needs no sorting."""
-    # Rows 0 and 1 are for the answers that are no node, and the last column is for the rows in no group.
-    places = np.concatenate([[0, 1], 1 + np.cumsum(np.asarray(scan.plan.wanted) > 0)]).astype(np.int32)
-    by_thread: dict[int, Codes] = defaultdict(lambda: np.zeros((places[-1] + 1, n_groups + 1), np.int32))
+def _table(rows: GroupedIndex, scan: Scan, width: int, *, marks: bool = False) -> tuple[Codes, Codes]:
+    """A table of distinct sets by groups, of counts or of bits; and the row of each listed set."""
+    # Rows 0 and 1 are for the answers that are no node.
+    places = np.concatenate([[0, 1], 1 + np.cumsum(scan.is_listed)]).astype(np.int32)
+    by_thread: dict[int, Codes] = defaultdict(lambda: np.zeros((places[-1] + 1, width), np.int32))
 
     def in_block(task: BlockTask) -> None:
-        own_groups = groups[slice(*index.block_starts[task.block : task.block + 2])]
-        add_to_table(scan.plan, index.blocks[task.block], own_groups, places, by_thread[get_ident()], task)
+        at = task.block
+        add_to_table(
+            scan.plan, rows.blocks[at], rows.groups_in(at), places, by_thread[get_ident()], task, marks
+        )
 
-    scan.map(in_block, len(index.blocks), extra_cost)
-    _, table = by_thread.popitem()
-    while by_thread:
-        table += by_thread.popitem()[1]
-    offsets, cell_groups, counts = nonzero_cells(table, n_groups)
-    no_sums = np.empty((len(counts), 0))
-    cells = Cells(offsets[:-1], offsets[1:], cell_groups, counts, no_sums, n_groups, scan.counts())
-    return cells.take(places.take(scan.listed))
-
-
-# Past these sizes, only what a call needs is held in memory.
-_MOST_ENTRIES_SORTED_WHOLE = 1 << 27
-_MOST_BASKET_VALUES_KEPT = 1 << 24
+    scan.map(in_block, len(rows.blocks))
+    table, *others = by_thread.values() or [by_thread[0]]
+    for other in others:
+        (np.bitwise_or if marks else np.add)(table, other, out=table)
+    return table, places.take(scan.listed)
 
 
 @dataclass(frozen=True, eq=False)
@@ -332,14 +324,17 @@ class Partition:
         assert self.kept is not None
         return as_context(self.kept[name])
 
-    def row_groups(self, columns: Sequence[str], counted: Bools | None, job: Job) -> tuple[Grouping, Codes]:
+    def row_groups(self, columns: Sequence[str], counted: Bools | None, job: Job) -> tuple[Grouping, Array]:
         """By these kept columns and, with `counted`, by the number of those items in the basket."""
 
-        def compute() -> tuple[Grouping, Codes]:
+        def sizes_in(block: Block, _: int) -> Array:
+            sizes = block.basket_sizes(np.asarray(counted))
+            return sizes.astype(narrowest(int(sizes.max())))
+
+        def compute() -> tuple[Grouping, Array]:
             sizes = None
             if counted is not None:
-                by_block = self.index.each_block(lambda block, _: block.basket_sizes(counted), job)
-                sizes = np.concatenate([np.empty(0, np.int32), *by_block])
+                sizes = np.concatenate([np.empty(0, np.uint8), *self.index.each_block(sizes_in, job)])
             cells = {name: self._column(name) for name in columns}
             return job.run(
                 lambda: group_rows(cells, sizes, counted, len(self.index)), cost=20 * len(self.index)
@@ -348,25 +343,59 @@ class Partition:
         return self.cache.row_groups.computed((tuple(columns), counted is not None), compute)
 
     def aggregate(
-        self,
-        sets: Sets,
-        also_count: Sets | None,
-        by: Grouping | None,
-        weight: str | None,
-        distinct: str | None,
-        job: Job,
+        self, sets: Sets, also_count: Sets | None, by: Grouping | None, weight: str | None, job: Job
     ) -> Cells:
         weights = None if weight is None else weights_of(weight, self._column(weight))
-        needed = _distinct_items(sets, also_count, self.index.n_items)
+        rows, needed = self._rows(by, job), _distinct_items(sets, also_count, self.index.n_items)
 
-        def batch(scan: Scan) -> Cells:
-            if by is not None and weight is None and distinct is None:
-                cells = self._without_sorting(scan, by, needed, job)
-                if cells is not None:
-                    return cells
-            return tally(self._sorted(by, distinct, needed, job, with_values=False), scan, weights)
+        def batch(listed: Sets, counted: Sets | None) -> Cells:
+            scan, width = self.index.scan(listed, counted, job), rows.n_groups + 1
+            if by is not None and weight is None and not self._sorts(scan, (_key(by),), needed, width, job):
+                return self._in_tables(rows, scan, listed, counted, width, Cells.of_table, job)
+            pieces = self._sorted(rows, (_key(by),), needed, job)
+            return _with_counts([_tallied(piece, scan, weights) for piece in pieces], scan)
 
-        return self._renumbered([batch(scan) for _, scan in self._scans(sets, also_count, job)], by, job)
+        return self._renumbered([batch(*each) for _, *each in _batches(sets, also_count)], by, job)
+
+    def count_by_group(self, sets: Sets, by: Grouping, dtype: np.dtype[Any], job: Job) -> Array:
+        """As `aggregate(...).dense()`, for few enough sets that every thread can hold their table."""
+        rows, needed = self._rows(by, job), _distinct_items(sets, None, self.index.n_items)
+        scan, n_groups = self.index.scan(sets, None, job), rows.n_groups
+        if self._sorts(scan, (_key(by),), needed, 0, job) and self._fits:
+            (rows,) = self._sorted(rows, (_key(by),), needed, job)
+        table, places = _table(rows, scan, n_groups + 1)
+        counts = table[:, :-1].astype(dtype).take(places, axis=0)
+        if n_groups == len(by):
+            return counts
+        renumbered = np.zeros((len(sets), len(by)), dtype)
+        renumbered[:, self._numbers_in(by, job)] = counts
+        return renumbered
+
+    def count_distinct(
+        self, sets: Sets, also_count: Sets | None, by: Grouping | None, column: str, job: Job
+    ) -> Cells:
+        """Of all the transactions, since these counts do not add up. A unit is a value within a group."""
+        names, n_groups = [*(() if by is None else by.keys), column], 1 if by is None else len(by)
+        units, unit_of_row = self.row_groups(list(dict.fromkeys(names)), None, job)
+        group_of_unit = units.known_within(by, column)
+        key, needed = (_key(by), column), _distinct_items(sets, also_count, self.index.n_items)
+        by_unit = GroupedIndex(self.index.blocks, self.index.block_starts, n_groups, unit_of_row)
+
+        def of_marks(marks: Codes, _: int) -> Cells:
+            return Cells.of_table(count_marks(marks.view(np.uint64), group_of_unit, n_groups + 1), n_groups)
+
+        def batch(listed: Sets, counted: Sets | None) -> Cells:
+            scan, width = self.index.scan(listed, counted, job), 2 * (len(units) // 64 + 1)
+            if not (self._fits and self._sorts(scan, key, needed, width, job)):
+                return self._in_tables(by_unit, scan, listed, counted, width, of_marks, job, marks=True)
+            rows = self._cached(key, needed) or replace(
+                by_unit, groups=group_of_unit.take(unit_of_row), units=unit_of_row
+            )
+            return _with_counts(
+                [_tallied(each, scan, None) for each in self._sorted(rows, key, needed, job)], scan
+            )
+
+        return Cells.joined([batch(*each) for _, *each in _batches(sets, also_count)])
 
     def sum_values(
         self,
@@ -378,100 +407,153 @@ class Partition:
         job: Job,
     ) -> Cells:
         """`in_consequent` flags codes of `wholes`; `counted` flags the items in a basket's value."""
-        index = self.index
-        rows = self._sorted(
-            by, None, _distinct_items(wholes, also_count, index.n_items), job, with_values=True
+        index, rows = self.index, self._rows(by, job)
+        needed = _distinct_items(wholes, also_count, index.n_items)
+        of_block = partial(self._basket_values, counted)
+        of_all = functools.cache(
+            lambda: np.concatenate(job.map(of_block, range(len(index.blocks)), cost=index.n_entries))
         )
-        basket_values: Callable[[int], Floats] = partial(self._basket_values, counted)
-        if rows.order is not None:
-            by_block = job.map(basket_values, range(len(index.blocks)), cost=2 * index.n_entries)
-            basket_values = partial(rows.gather, np.concatenate(by_block))
 
-        def batch(start: int, stop: int, scan: Scan) -> Cells:
-            part = wholes.slice(start, stop)
-            flags = in_consequent[wholes.offsets[start] : wholes.offsets[stop]]
-            rules = RulePlan(scan.plan, part.offsets, part.codes, flags, index.n_items)
-            return sum_values(rows, scan, rules, basket_values)
+        def batch(first: int, listed: Sets, others: Sets | None) -> Cells:
+            scan, flags = index.scan(listed, others, job), in_consequent[first : first + len(listed.codes)]
+            rules = RulePlan(scan.plan, listed.offsets, listed.codes, flags, index.n_items)
+            parts = [
+                _summed(
+                    piece, scan, rules, of_block if piece.order is None else partial(piece.gather, of_all())
+                )
+                for piece in self._sorted(rows, (_key(by), _VALUES), needed, job)
+            ]
+            return _with_counts(parts, scan)
 
-        scans = self._scans(wholes, also_count, job)
-        return self._renumbered([batch(*span, scan) for span, scan in scans], by, job)
-
-    def _scans(self, listed: Sets, counted: Sets | None, job: Job) -> Iterator[tuple[tuple[int, int], Scan]]:
-        """Each batch of the listed sets takes an equal part of the counted ones."""
-        spans = plan_spans(listed)
-        for at, span in enumerate(spans):
-            part = counted and counted.slice(
-                len(counted) * at // len(spans), len(counted) * (at + 1) // len(spans)
-            )
-            yield span, self.index.scan(listed.slice(*span), part, job)
+        return self._renumbered([batch(*each) for each in _batches(wholes, also_count)], by, job)
 
     def _column(self, name: str) -> pa.ChunkedArray:
         assert self.kept is not None
         return self.kept[name]
 
-    def _groups(self, by: Grouping | None, job: Job) -> tuple[Codes, int]:
-        """Each row's group among those that occur here, and their number, which also stands for no group."""
+    def _rows(self, by: Grouping | None, job: Job) -> GroupedIndex:
+        """The index as it lies, with each row's group among those that occur here."""
+        rows = partial(GroupedIndex, self.index.blocks, self.index.block_starts)
         if by is None:
-            return np.zeros(len(self.index), np.int32), 1
-        if by.codes is not None:
-            return by.codes % np.int32(len(by) + 1), len(by)
+            return rows()
+        if by.chosen is not None:
+            codes = by.chosen(self)
+            return rows(len(by), np.where(codes < 0, np.int32(len(by)), codes).astype(narrowest(len(by))))
         own, codes = self.row_groups(list(by.keys), by.counted, job)
-        return codes, len(own)
+        return rows(len(own), codes)
+
+    def _numbers_in(self, by: Grouping, job: Job) -> Codes:
+        """The number that all partitions share, of each group that occurs here."""
+        return self.row_groups(list(by.keys), by.counted, job)[0].numbers_in(by)
 
     def _renumbered(self, batches: Sequence[Cells], by: Grouping | None, job: Job) -> Cells:
-        """Joined, and with the group numbers that all partitions share."""
         cells = Cells.joined(batches)
         if by is None or cells.n_groups == len(by):
             return cells
-        numbers = self.row_groups(list(by.keys), by.counted, job)[0].numbers_in(by)
-        return replace(cells, groups=numbers.take(cells.groups), n_groups=len(by))
+        return replace(cells, groups=self._numbers_in(by, job).take(cells.groups), n_groups=len(by))
 
-    def _without_sorting(self, scan: Scan, by: Grouping, needed: Codes, job: Job) -> Cells | None:
-        """None if there is a sorted copy, or once going without one would have cost as much as making it."""
-        rows: SortedIndex | None = self.cache.sorted_indexes.get((_key(by), None, False))
-        if rows is not None and rows.holds(needed):
-            return None
-        groups, n_groups = self._groups(by, job)
-        cost = table_cost(self.index, scan, n_groups, job)
-        spent = self.cache.unsorted_costs.put(
-            _key(by), (self.cache.unsorted_costs.get(_key(by)) or 0.0) + cost
+    @property
+    def _fits(self) -> bool:
+        return self.index.n_entries <= tuning.MOST_SORTED_ENTRIES
+
+    def _cached(self, key: tuple[Hashable, ...], needed: Codes) -> GroupedIndex | None:
+        rows: GroupedIndex | None = self.cache.sorted_indexes.get(key)
+        return rows if rows is not None and rows.holds(needed) else None
+
+    def _sorts(self, scan: Scan, key: tuple[Hashable, ...], needed: Codes, width: int, job: Job) -> bool:
+        """Whether a sorted copy is at hand, or quicker than tables of this width. One block tells."""
+        index = self.index
+        if self._cached(key, needed) or not 0 < len(index) < 1 << 31:
+            return True
+        counts, block = np.zeros(scan.plan.n_nodes, np.int64), index.blocks[(len(index.blocks) - 1) // 2]
+        job.run(lambda: count_block(scan.plan, block, counts, job.stop), cost=scan.cost / len(index.blocks))
+        holders = int(counts[scan.is_listed].sum()) * len(index) / block.size
+        cells = np.count_nonzero(scan.is_listed) * width
+        scan.cost += holders
+        sorting = tuning.SORT_NS_PER_ENTRY * index.item_counts[needed].sum() + tuning.SORT_NS_PER_ROW * len(
+            index
         )
-        if spent < 12 * self.index.item_counts[needed].sum() + 40 * len(self.index):
-            return tally_in_table(self.index, scan, groups, n_groups, cost)
-        return None
+        return bool(tuning.TABLE_NS_PER_HOLDER * holders + tuning.TABLE_NS_PER_CELL * cells > sorting)
+
+    def _in_tables(
+        self,
+        rows: GroupedIndex,
+        scan: Scan,
+        listed: Sets,
+        counted: Sets | None,
+        width: int,
+        to_cells: Callable[[Codes, int], Cells],
+        job: Job,
+        *,
+        marks: bool = False,
+    ) -> Cells:
+        """The cells of the listed sets, from tables of a bounded size."""
+
+        def cells_of(own: Scan) -> Cells:
+            table, places = _table(rows, own, width, marks=marks)
+            return _with_counts([to_cells(table, rows.n_groups).take(places)], own)
+
+        step = max(1, tuning.MOST_TABLE_CELLS // width)
+        if np.count_nonzero(scan.is_listed) <= step:
+            return cells_of(scan)
+        # In the plan's order, so that the sets of one pivot stay together.
+        _, examples, numbers = np.unique(scan.listed, return_index=True, return_inverse=True)
+        parts = [
+            cells_of(
+                self.index.scan(listed.take(examples[start : start + step]), None if start else counted, job)
+            )
+            for start in range(0, len(examples), step)
+        ]
+        return Cells.joined(parts).take(numbers)
 
     def _sorted(
-        self, by: Grouping | None, distinct: str | None, needed: Codes, job: Job, *, with_values: bool
-    ) -> SortedIndex:
-        """The first copy has only the items needed. A call that needs others gets one with all items."""
-        index, key = self.index, (_key(by), distinct, with_values)
-        if by is None and distinct is None:
-            return SortedIndex(index.blocks, index.block_starts)
-        rows: SortedIndex | None = self.cache.sorted_indexes.get(key)
-        if rows is not None and rows.holds(needed):
-            return rows
-        items = np.zeros(index.n_items, bool)
+        self, rows: GroupedIndex, key: tuple[Hashable, ...], needed: Codes, job: Job
+    ) -> Iterator[GroupedIndex]:
+        """`rows` in the order of their groups: whole and kept for later calls, or else piece by piece.
+
+        The first copy has only the items needed. A call that needs others gets one with all items.
+        """
+        index, items = self.index, np.zeros(self.index.n_items, bool)
         items[needed] = True
-        if rows is not None:
-            items |= rows.items if index.n_entries > _MOST_ENTRIES_SORTED_WHOLE else True
-        (groups, n_groups), units = self._groups(by, job), None
-        if distinct is not None:
-            units = groups_of(self.kept, distinct).codes
-            groups, units = np.where(units < 0, np.int32(n_groups), groups), np.maximum(units, 0)
-        rows = SortedIndex.of(index, groups, n_groups, units, items, with_values, job)
-        return self.cache.sorted_indexes.put(key, rows)
+        if rows.groups is None:
+            yield rows
+        elif self._fits:
+            items |= self.cache.sorted_indexes.get(key) is not None
+            yield self._cached(key, needed) or self.cache.sorted_indexes.put(
+                key, rows.sorted(index, range(len(index.blocks)), items, _VALUES in key, job)
+            )
+        else:
+            step = max(1, len(index.blocks) * tuning.MOST_SORTED_ENTRIES // (2 * index.n_entries))
+            for start in range(0, len(index.blocks), step):
+                yield rows.sorted(
+                    index, range(len(index.blocks))[start : start + step], items, _VALUES in key, job
+                )
 
     def _basket_values(self, counted: Bools | None, block: int) -> Floats:
         values: Floats | None = self.cache.basket_values.get(block)
         if values is None:
             values = self.index.blocks[block].basket_values(counted)
-            if len(self.index) <= _MOST_BASKET_VALUES_KEPT:
+            if len(self.index) <= tuning.MOST_BASKET_VALUES_KEPT:
                 self.cache.basket_values[block] = values
         return values
 
 
+def _batches(listed: Sets, counted: Sets | None) -> Iterator[tuple[int, Sets, Sets | None]]:
+    """Each batch of the listed sets, after the place of its first code, with an equal part of the counted."""
+    spans = plan_spans(listed)
+    for at, (start, stop) in enumerate(spans):
+        part = counted and counted.slice(
+            len(counted) * at // len(spans), len(counted) * (at + 1) // len(spans)
+        )
+        yield int(listed.offsets[start]), listed.slice(start, stop), part
+
+
+def _with_counts(parts: Sequence[Cells], scan: Scan) -> Cells:
+    return replace(Cells.added(parts), also_counted=scan.counts())
+
+
 def _key(by: Grouping | None) -> Hashable:
-    return by if by is None or by.codes is not None else (tuple(by.keys), by.counted is not None)
+    return by if by is None or by.chosen is not None else (tuple(by.keys), by.counted is not None)
 
 
 def _distinct_items(sets: Sets, others: Sets | None, n_items: int) -> Codes:

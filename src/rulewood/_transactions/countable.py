@@ -2,15 +2,19 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import TypeVar
 
-from rulewood._runtime.arrays import Counts
+import numpy as np
+
+from rulewood._runtime import tuning
+from rulewood._runtime.arrays import Array, Counts
 from rulewood._runtime.errors import InputError
 from rulewood._runtime.job import Job
 from rulewood._transactions.aggregate import Cells, Partition, cache_of
 from rulewood._transactions.groups import Grouping, find_kept
 from rulewood._transactions.index import BlockIndex
-from rulewood._transactions.sets import Sets
+from rulewood._transactions.sets import Sets, spans
 from rulewood._transactions.vocabulary import Item, Vocabulary
 
 Result = TypeVar("Result")
@@ -125,31 +129,68 @@ class Countable(ABC):
 
         return cache_of(self).groupings.computed((names, basket_size), compute)
 
+    def _grouping_by(self, chosen: Callable[[Partition], Array], job: Job) -> Grouping:
+        """Groups of the caller's own: `chosen` gives each of a partition's transactions a number, or -1."""
+
+        def sizes(part: Partition, _: Job) -> Counts:
+            codes = chosen(part)
+            return np.bincount(codes[codes >= 0])
+
+        def merge(parts: Sequence[Counts]) -> Counts:
+            return total([np.pad(part, (0, max(map(len, parts)) - len(part))) for part in parts])
+
+        n = self._reduce(sizes, merge, job, needs_kept=True)
+        return Grouping({}, None, n, np.arange(len(n), dtype=np.int32), chosen=chosen)
+
     def _aggregate(
         self,
         sets: Sets,
         job: Job,
         by: Grouping | None = None,
         weight: str | None = None,
-        distinct: str | None = None,
         also_count: Sets | None = None,
     ) -> Cells:
         """How many transactions of each group hold each set, and the sum of their kept column `weight`.
 
-        With `distinct`, that kept column's values are counted in place of transactions. Those counts do not
-        add up across partitions, so the caller must first call `check_local`.
-
         `also_count` is counted over all groups in the same pass, which is quicker than a `_count` of its own.
         """
-        weight, distinct = (
-            None if name is None else find_kept(self._kept_names, name) for name in (weight, distinct)
-        )
+        weight = None if weight is None else find_kept(self._kept_names, weight)
         return self._reduce(
-            lambda part, local_job: part.aggregate(sets, also_count, by, weight, distinct, local_job),
+            lambda part, local_job: part.aggregate(sets, also_count, by, weight, local_job),
             Cells.added,
             job,
-            needs_kept=(by is not None and bool(by.keys)) or weight is not None or distinct is not None,
+            needs_kept=_needs_kept(by) or weight is not None,
         )
+
+    def _count_by_group(self, sets: Sets, by: Grouping, job: Job) -> Array:
+        """A table of sets by groups, in the narrowest signed type. It must be of a moderate size."""
+        return self._reduce(
+            lambda part, local_job: part.count_by_group(sets, by, by.count_type, local_job),
+            total,
+            job,
+            needs_kept=_needs_kept(by),
+        )
+
+    def _count_distinct(self, sets: Sets, column: str, job: Job) -> Counts:
+        """How many values of a kept column the transactions that hold each set have."""
+        return self._distinct(sets, find_kept(self._kept_names, column), job).dense()[:, 0]
+
+    def _distinct(
+        self, sets: Sets, column: str, job: Job, by: Grouping | None = None, also_count: Sets | None = None
+    ) -> Cells:
+        """The same within each group. These do not add up across partitions, but cells by value do."""
+        units = self._grouping([*(() if by is None else by.keys), column], job)
+        n_groups, group_of_unit = 1 if by is None else len(by), units.known_within(by, column)
+        parts = [Cells.of_table(np.zeros((0, 1), np.int32), n_groups)]
+        most_cells = np.minimum(self._count(sets, job), len(units)) + n_groups
+        for span in spans(most_cells, tuning.MOST_TABLE_CELLS // 4):
+            cells = self._aggregate(sets.slice(span.start, span.stop), job, units)
+            owners, places = cells.places()
+            table = np.zeros((len(cells), n_groups + 1), np.int32)
+            np.add.at(table, (owners, group_of_unit[cells.groups[places]]), 1)
+            parts.append(Cells.of_table(table, n_groups))
+        cells = Cells.joined(parts)
+        return cells if also_count is None else replace(cells, also_counted=self._count(also_count, job))
 
     def _sum_values(
         self,
@@ -169,11 +210,15 @@ class Countable(ABC):
             ),
             Cells.added,
             job,
-            needs_kept=by is not None and bool(by.keys),
+            needs_kept=_needs_kept(by),
         )
 
 
-def total(counts: Sequence[Counts]) -> Counts:
+def _needs_kept(by: Grouping | None) -> bool:
+    return by is not None and (bool(by.keys) or by.chosen is not None)
+
+
+def total(counts: Sequence[Array]) -> Array:
     return sum(counts[1:], counts[0])
 
 

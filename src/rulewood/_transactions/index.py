@@ -4,7 +4,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from itertools import pairwise
 from threading import get_ident
 from typing import NamedTuple, TypeVar
@@ -196,9 +196,13 @@ class Scan:
         self._n, self._job = n, job
         self._by_thread: dict[int, Counts] = defaultdict(lambda: np.zeros(plan.n_nodes, np.int64))
 
-    def map(self, work: Callable[[BlockTask], object], n_blocks: int, extra_cost: float = 0) -> None:
-        cost = self.cost + extra_cost
-        self._job.map(partial(self._run, work), self._shares(n_blocks, is_cheap(cost)), cost=cost)
+    @cached_property
+    def is_listed(self) -> Bools:
+        """For each node."""
+        return np.asarray(self.plan.wanted) > 1
+
+    def map(self, work: Callable[[BlockTask], object], n_blocks: int) -> None:
+        self._job.map(partial(self._run, work), self._shares(n_blocks, is_cheap(self.cost)), cost=self.cost)
 
     def stream(
         self,

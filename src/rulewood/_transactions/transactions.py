@@ -18,7 +18,7 @@ from rulewood._runtime.arrays import Array, Bools, Codes, Counts, contiguous, ro
 from rulewood._runtime.errors import InputError, by_interface
 from rulewood._runtime.job import Job
 from rulewood._runtime.pickling import stamped, unstamped
-from rulewood._transactions.aggregate import Partition, cache_of
+from rulewood._transactions.aggregate import Cells, Partition, cache_of
 from rulewood._transactions.catalogue import Catalogue
 from rulewood._transactions.context import context_names
 from rulewood._transactions.countable import Countable, check_countable
@@ -354,12 +354,13 @@ class Transactions(ItemTransforms, Countable):
 
     def _grouping_of_codes(self, codes: Codes, job: Job) -> Grouping:
         """Transaction t is in group `codes[t]`, or in none if that is -1."""
-        n = np.bincount(codes[codes >= 0])
-        return Grouping({}, None, n, np.arange(len(n), dtype=np.int32), codes=codes)
+        return self._grouping_by(lambda _: codes, job)
 
-    def _count_distinct(self, sets: Sets, column: str, job: Job) -> Counts:
-        """How many values of a kept column the transactions that hold each set have."""
-        return self._aggregate(sets, job, distinct=column).dense()[:, 0]
+    def _distinct(
+        self, sets: Sets, column: str, job: Job, by: Grouping | None = None, also_count: Sets | None = None
+    ) -> Cells:
+        partition = Partition(self._index, self._attributes, cache_of(self))
+        return partition.count_distinct(sets, also_count, by, column, job)
 
     def _in_order(self, given: Any) -> Any:
         """A value per transaction, of an expression or a pandas Series indexed by the ids; else as given."""

@@ -33,7 +33,9 @@ def add_to_table(
     places: Codes,
     counts: Codes,
     task: object,
+    only_marks: bool,
 ) -> None: ...
+def count_marks(marks: Array, groups: Codes, n_groups: int) -> Codes: ...
 
 @final
 class RulePlan:

@@ -171,20 +171,13 @@ ctypedef fused number_t:
     int64_t
     double
 
-ctypedef fused table_t:
-    int8_t
-    int16_t
-    int32_t
-    int64_t
-    double
-
 
 def fill_table(
     const int64_t[::1] starts not None,
     const int64_t[::1] stops not None,
     const int32_t[::1] groups not None,
     const number_t[:] numbers not None,
-    table_t[:, ::1] table not None,
+    number_t[:, ::1] table not None,
 ):
     """Writes each set's cells into its row of a table of zeros."""
     cdef Py_ssize_t row, at
@@ -193,7 +186,7 @@ def fill_table(
     with nogil:
         for row in range(starts.shape[0]):
             for at in range(starts[row], stops[row]):
-                table[row, groups[at]] = <table_t>numbers[at]
+                table[row, groups[at]] = numbers[at]
 
 
 def nonzero_cells(const int32_t[:, ::1] table not None, Py_ssize_t n_groups):
@@ -277,10 +270,7 @@ cdef int _add_holders(void *state, Py_ssize_t answer, const Holders *holders) ex
     cdef Segment segment = Segment(<int32_t>answer, 0, -1, -1)
     cdef const uint64_t *bits = holders.bits
     cdef Py_ssize_t n
-    # Counting the bits of a run costs about as much as decoding two rows.
-    if holders.rows == NULL and tally.weights == NULL and (
-        tally.n_runs < 16 or tally.simd.count(bits, holders.words) > 2 * tally.n_runs
-    ):
+    if tally.weights == NULL and _runs_are_quicker(tally, holders):
         if tally.units != NULL:
             segment.first_unit, segment.last_unit = tally.units[_first_bit(bits)], tally.units[_last_bit(holders)]
             bits = _one_bit_per_unit(tally, bits, holders.words)
@@ -294,6 +284,13 @@ cdef int _add_holders(void *state, Py_ssize_t answer, const Holders *holders) ex
         if tally.weights != NULL:
             _sum_weights(tally.weights, tally.rows, cells, segment.n_cells, sums)
     return (<BlockCells>tally.out).add(segment)
+
+
+cdef inline bint _runs_are_quicker(const Tally *tally, const Holders *holders) noexcept nogil:
+    """Counting the bits of a run costs about as much as decoding two rows."""
+    return holders.rows == NULL and (
+        tally.n_runs < 32 or tally.simd.count(holders.bits, holders.words) > 2 * tally.n_runs
+    )
 
 
 cdef inline int32_t _count_rows(const Tally *tally, Py_ssize_t n, Cell *cells) noexcept nogil:
@@ -458,11 +455,11 @@ cdef inline Py_ssize_t _difference(
 
 
 cdef struct Table:
-    const int32_t *groups  # by row
+    Tally tally
     const int32_t *places  # by answer: its row of the table
     int32_t *counts
-    Py_ssize_t n_groups
-    uint16_t *rows
+    Py_ssize_t width
+    Cell *cells  # room for a cell for each run
 
 
 def add_to_table(
@@ -472,22 +469,40 @@ def add_to_table(
     const int32_t[::1] places not None,
     int32_t[:, ::1] counts not None,
     task,
+    bint only_marks,
 ):
-    """Adds 1 to `counts[places[answer], groups[row]]` for each holder. The groups need no order."""
+    """Adds 1 to `counts[places[answer], groups[row]]` for each holder; or sets that bit of the row.
+
+    The groups need no order, but long runs of one group are counted faster.
+    """
     if groups.shape[0] != block.size or places.shape[0] != FIRST_NODE + plan.n_nodes:
         raise ValueError("there must be a group for each row, and a place for each answer")
     cdef uint16_t[::1] rows = np.empty(block.size, np.uint16)
-    cdef Table table = Table(&groups[0], &places[0], &counts[0, 0], counts.shape[1], &rows[0])
-    list_block(plan, block, _add_to_table, &table, task)
+    ends = _run_ends(groups)
+    has_runs = not only_marks and 2 * np.count_nonzero(ends) < block.size
+    cdef int32_t[::1] run_stops = np.flatnonzero(ends if has_runs else []).astype(np.int32) + 1
+    cdef Py_ssize_t n_runs = run_stops.shape[0]
+    cdef int64_t[::1] cells = np.empty(n_runs + 1, np.int64)
+    cdef Table table = Table(
+        Tally(active_simd(), NULL, &groups[0], &run_stops[0], n_runs, NULL, NULL, NULL, NULL, &rows[0]),
+        &places[0], &counts[0, 0], counts.shape[1], <Cell *>&cells[0],
+    )
+    list_block(plan, block, _mark_in_table if only_marks else _add_to_table, &table, task)
 
 
 cdef int _add_to_table(void *state, Py_ssize_t answer, const Holders *holders) except -1 nogil:
     cdef Table *table = <Table *>state
-    cdef int32_t *counts = table.counts + table.places[answer] * table.n_groups
-    cdef const int32_t *groups = table.groups
-    cdef const uint16_t *rows = table.rows
+    cdef int32_t *counts = table.counts + table.places[answer] * table.width
+    cdef const int32_t *groups = table.tally.groups
+    cdef const uint16_t *rows = table.tally.rows
     cdef Py_ssize_t batch[8]
-    cdef Py_ssize_t k, n = decode(holders, table.rows)
+    cdef Py_ssize_t k, n
+    if table.tally.n_runs and _runs_are_quicker(&table.tally, holders):
+        prefetch(counts + groups[0])
+        for k in range(_count_runs(&table.tally, holders.bits, table.cells)):
+            counts[table.cells[k].group] += table.cells[k].count
+        return 0
+    n = decode(holders, table.tally.rows)
     # In batches, for the reason given in batches.pxd.
     while n >= 8:
         for k in range(8):
@@ -499,6 +514,44 @@ cdef int _add_to_table(void *state, Py_ssize_t answer, const Holders *holders) e
     for k in range(n):
         counts[groups[rows[k]]] += 1
     return 0
+
+
+cdef int _mark_in_table(void *state, Py_ssize_t answer, const Holders *holders) except -1 nogil:
+    cdef Table *table = <Table *>state
+    cdef uint32_t *marks = <uint32_t *>table.counts + table.places[answer] * table.width
+    cdef const int32_t *groups = table.tally.groups
+    cdef const uint16_t *rows = table.tally.rows
+    cdef uint32_t batch[8]
+    cdef Py_ssize_t k, start = 0, n = decode(holders, table.tally.rows)
+    while start < n:
+        for k in range(8):
+            batch[k] = groups[rows[min(start + k, n - 1)]]
+        for k in range(8):
+            marks[batch[k] >> 5] |= <uint32_t>1 << (batch[k] & 31)
+        start += 8
+    return 0
+
+
+def count_marks(const uint64_t[:, ::1] marks not None, const int32_t[::1] groups not None, Py_ssize_t n_groups):
+    """For each row, how many of its bits are set in each group. Bit i is in `groups[i]`."""
+    if (groups.shape[0] + 63) // 64 > marks.shape[1]:
+        raise ValueError("there must be a bit for each group")
+    result = np.zeros((marks.shape[0], n_groups), np.int32)
+    if groups.shape[0] == 0:
+        return result
+    cdef int32_t[:, ::1] out = result
+    cdef int32_t[::1] run_stops = np.flatnonzero(_run_ends(groups)).astype(np.int32) + 1
+    cdef int64_t[::1] room = np.empty(run_stops.shape[0] + 1, np.int64)
+    cdef Cell *cells = <Cell *>&room[0]
+    cdef Tally tally = Tally(
+        active_simd(), NULL, &groups[0], &run_stops[0], run_stops.shape[0], NULL, NULL, NULL, NULL, NULL
+    )
+    cdef Py_ssize_t row, k
+    with nogil:
+        for row in range(marks.shape[0]):
+            for k in range(_count_runs(&tally, &marks[row, 0], cells)):
+                out[row, cells[k].group] += cells[k].count
+    return result
 
 
 # Sums the values of the baskets that hold each rule, of the rule's items in them, and of its consequent's.

@@ -815,9 +815,13 @@ cdef class _Walk:
                 break
             above = <const uint64_t *>self.levels + levels[parents[at]] * words if parents[at] else top.bits
             own, bits, any_bit = self.operands[self.plan.items[first + at]], self.levels + levels[at] * words, 0
-            for word in range(words):
-                bits[word] = above[word] & own[word]
-                any_bit |= bits[word]
+            if words < FEW_WORDS:
+                for word in range(words):
+                    bits[word] = above[word] & own[word]
+                    any_bit |= bits[word]
+            else:
+                self.simd.store_and(bits, above, own, words)
+                any_bit = bits[0] or self.simd.count(bits, words)
             if any_bit:
                 holders.bits = bits
                 self.report(first + at, &holders)
