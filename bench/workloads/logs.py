@@ -31,13 +31,20 @@ def _summary(n: int, n_entries: int, kept: pa.Table) -> list[object]:
 
 
 def _our_summary(db: Any) -> list[object]:
-    n_entries = int(rw.assess_itemsets(db, [[item] for item in db.items])["count"].sum())
-    return _summary(len(db), n_entries, db.attributes)
+    return _summary(len(db), int(db.item_counts.sum()), db.attributes)
 
 
 def _in_memory(given: _Input) -> Run:
     path, kept = given
     return Run(lambda: rw.from_log(path, **_COLUMNS, keep=kept), _our_summary)
+
+
+def _remembering(given: _Input, as_context: bool) -> Run:
+    path, names = given
+    return Run(
+        lambda: rw.from_log(path, **_COLUMNS, keep=[] if as_context else names),
+        lambda db: [len(db), int(db.item_counts.sum()), sorted(db.context)],
+    )
 
 
 def _polars(given: _Input) -> Run:
@@ -91,8 +98,20 @@ def workloads(data: Data) -> Iterator[Workload]:
     ):
         contenders: dict[str, Any] = {OURS: _in_memory, "polars": _polars}
         yield Workload("5M-row CSV log, three kept columns", case, partial(_written, log, csv), contenders)
+        contenders = {
+            OURS: partial(_remembering, as_context=True),
+            "keep": partial(_remembering, as_context=False),
+        }
+        yield Workload(
+            "5M-row CSV log, three columns of context", case, partial(_written, log, csv), contenders
+        )
     for case, log, path in (
         ("5M rows of CSV, a time per order", Log(rows, with_time, shuffled=False), csv),
+        (
+            "20M rows of Parquet, in order",
+            Log(4 * rows, with_day, shuffled=False),
+            data.scratch / "log.parquet",
+        ),
         ("20M rows of Parquet, shuffled", Log(4 * rows), data.scratch / "log.parquet"),
     ):
         yield Workload("log to index file", case, partial(_written, log, path), {OURS: _to_file})

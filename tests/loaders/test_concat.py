@@ -1,20 +1,23 @@
 import datetime
 import os
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 
 import rulewood as rw
 from rulewood._loaders.concat import columns as repeated_ids
 from rulewood._loaders.concat import concat as blocks
+from rulewood._runtime import atomic_write
 from rulewood._transactions.storage import file as index_writer
 from rulewood._transactions.vocabulary import Vocabulary
 from tests.guest.calls import in_a_new_process
 from tests.transactions.forging import places_of
-from tests.transactions.samples import contents, sample
+from tests.transactions.samples import contents, sample, values_of
 
 COLUMNS = {"transaction": "order", "item": "item"}
 
@@ -221,3 +224,72 @@ def test_a_failure_leaves_the_old_index_whole(tmp_path, how):
     assert path.read_bytes() == before
     assert len(rw.concat([path, log(order=[-1])], out=path)) == 101
     assert list(tmp_path.iterdir()) == [path]
+
+
+def test_appends_at_once_all_land(tmp_path):
+    log(order=range(5_000)).save(path := tmp_path / "index")
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda order: rw.concat([path, log(order=[order])], out=path), range(-4, 0)))
+    assert (len(rw.load(path)), list(tmp_path.iterdir())) == (5_004, [path])
+
+
+def test_an_append_that_waits_too_long_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(atomic_write, "_SECONDS_TO_WAIT", 0)
+    log(order=[1]).save(path := tmp_path / "index")
+    with atomic_write.locked(path), ThreadPoolExecutor(1) as pool:
+        with pytest.raises(rw.InputError, match="another call is writing"):
+            pool.submit(rw.concat, [path, log(order=[2])], out=path).result()
+        assert len(rw.concat([path, log(order=[3])], out=path)) == 2
+
+
+def test_an_append_to_what_the_index_once_was_is_refused(tmp_path):
+    log(order=[1]).save(path := tmp_path / "index")
+    old = rw.load(path)
+    rw.concat([old, log(order=[2])], out=path)
+    with pytest.raises(rw.InputError, match="written again"):
+        rw.concat([old, log(order=[3])], out=path)
+    assert rw.load(path).ids.tolist() == [1, 2]
+
+
+def test_baskets_are_joined_only_once(concat):
+    monday, tuesday = rw.from_baskets([["a"], ["b"]]), rw.from_baskets([["a"], ["c"]])
+    for parts in ([monday, monday], [rw.concat([monday, tuesday]), tuesday]):
+        with pytest.raises(rw.InputError, match="hold the same baskets"):
+            concat(parts)
+
+
+def test_parts_that_had_with_next_are_refused(concat):
+    parts = [log(order=[at, at + 1], card=[1, 1], day=[at, at + 1]) for at in (0, 2)]
+    with pytest.raises(rw.InputError, match="with_next"):
+        concat([part.with_next(by="card", time="day") for part in parts])
+
+
+def test_an_index_remembers_how_to_read_more_but_not_its_where(tmp_path):
+    (tmp_path / "a.csv").write_text("1|tea|2,5|x\n2|jam|1|y\n")
+    (tmp_path / "b.csv").write_text("3|tea|1,000|y\n")
+    options = {"transaction": "column_1", "item": "column_2", "value": "column_3", "decimal": ","}
+    where = pc.field("column_4") == "x"
+    rw.from_log(
+        tmp_path / "a.csv", **options, header=False, sep="|", where=where, out=(path := tmp_path / "i")
+    )
+    db = rw.concat([path, rw.from_log(tmp_path / "b.csv", **rw.load(path)._about.log)], out=path)
+    assert values_of(db) == {"1": {"tea": 2.5}, "3": {"tea": 1}}
+    assert db._about.log["sep"] == "|"
+
+
+def join_a_year(folder):
+    import resource
+
+    resource.setrlimit(resource.RLIMIT_NOFILE, (40, 40))
+    paths = [os.path.join(folder, f"{day}.rwi") for day in range(60)]
+    for day, path in enumerate(paths):
+        log(order=[day], shop=[day]).save(path)
+    for parts in (paths, [*map(rw.load, paths)]):
+        assert len(rw.concat(parts)) == len(rw.concat(parts, out=os.path.join(folder, "year"))) == 60
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(os.name != "posix", reason="needs resource limits")
+def test_more_parts_than_files_may_be_open(tmp_path):
+    in_a_new_process(join_a_year, str(tmp_path))
+    assert rw.load(tmp_path / "year").attributes["shop"].to_pylist() == list(range(60))

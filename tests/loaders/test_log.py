@@ -180,3 +180,15 @@ def test_kept_columns_across_slices(monkeypatch):
     log["store"][4] = "z"
     with pytest.raises(rw.InputError, match="position 4: .* is 'z', but was 'y' .*position 1"):
         read(log, keep="store")
+
+
+def test_codes_that_pandas_wrote_as_floats(tmp_path):
+    db = read(save(tmp_path, "order,item\n1,10.0\n1,11.0\n2,10.0\n2,\n"))
+    assert (db.items, db.item_counts.tolist()) == (["10.0", "11.0"], [2, 1])
+    for rule in ("10 => 11", "10.0 => 11.0", ([10], [11])):
+        assert rw.assess(db, [rule])["count"].tolist() == [1]
+    assert db.with_items({"sku": [11, 10], "name": ["b", "a"]}).item_attributes["name"].to_pylist() == [
+        "a",
+        "b",
+    ]
+    assert read(save(tmp_path, "order,item\n1,10.0\n2,10\n")).item_counts.tolist() == [2]

@@ -11,6 +11,7 @@ import pytest
 import rulewood as rw
 from rulewood._io import tokenize
 from rulewood._loaders.log.where import Where
+from rulewood._runtime import tuning
 from tests.tables.saved import baskets_of, save
 from tests.transactions.samples import contents
 
@@ -167,3 +168,79 @@ def test_a_log_without_a_header(read, tmp_path):
     path = save(tmp_path, "Sales\n1,jam,2\n1,tea,1\n2,tea,0\n")
     columns = {"transaction": "column_1", "item": "column_2", "where": pc.field("column_3") > 0}
     assert baskets_of(read(path, **columns, header=False, skip_rows=1)) == {"1": {"jam", "tea"}}
+
+
+def first_row_only(n=400):
+    """As shops export: an order's own columns are filled in its first row."""
+    orders = np.arange(n).repeat(3)
+    status = pa.array(np.where(orders % 4, "paid", "void"), mask=np.arange(3 * n) % 3 > 0)
+    return pa.table({"order": orders, "item": np.arange(3 * n) % 7, "status": status, "size": [1, 2, 3] * n})
+
+
+@pytest.mark.parametrize("form", ["frame", "csv", "batches"])
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_a_column_with_one_value_per_transaction_chooses_whole_ones(
+    read, tmp_path, monkeypatch, form, shuffled
+):
+    monkeypatch.setattr(tuning, "SPILL_PART_BYTES", 4_000)
+    log = first_row_only()
+    expected = log.to_pandas().query("order % 4 > 0 and size < 3").groupby("order")["item"].agg(set)
+    log = log.take(np.random.default_rng(0).permutation(len(log))) if shuffled else log
+    # The first batches then have no empty cell.
+    log = log.sort_by("status") if form == "batches" and shuffled else log
+    pyarrow.csv.write_csv(log, tmp_path / "log.csv")
+    for where in (
+        (pc.field("status") == "paid") & (pc.field("size") < 3),
+        Where.parse(["status != void", "size < 3"]),
+    ):
+        source = {"frame": log, "csv": tmp_path / "log.csv", "batches": log.to_reader(100)}[form]
+        assert {int(key): each for key, each in baskets_of(read(source, where=where)).items()} == {
+            key: set(map(str, each)) if form == "csv" else each for key, each in expected.items()
+        }
+
+
+@pytest.mark.parametrize(("row", "status", "n_cut"), [(3, None, 299), (4, "void", 300)])
+def test_any_other_column_chooses_rows_and_says_what_it_cut(read, row, status, n_cut):
+    log = first_row_only().to_pydict()
+    log["status"][row] = status
+    with pytest.warns(rw.RulewoodWarning, match=f"cuts {n_cut} transactions short.*'status'"):
+        db = read(log, where=pc.field("status") == "paid")
+    assert db.item_counts.sum() == len(db) == n_cut
+
+
+@pytest.mark.parametrize("form", ["frame", "csv"])
+@pytest.mark.parametrize(
+    ("where", "expected"),
+    [
+        (Where.parse(["at = 2024-03-31"]), "12"),
+        (Where.parse(["at >= 2024-03-31 23:00"]), "23"),
+        (Where.parse(["at >= 2024-03-31T22:00Z"]), "3"),
+        (pc.field("at") <= datetime.date(2024, 3, 31), "12"),
+        (pc.field("at") > datetime.datetime(2024, 3, 31, 23), "23"),
+        ((pc.field("at") >= datetime.date(2024, 3, 31)) & (pc.hour(pc.field("at")) == 0), "13"),
+        (pc.field("at") > datetime.datetime(2024, 3, 31, 22, tzinfo=datetime.UTC), "3"),
+    ],
+    ids=str,
+)
+def test_dates_and_times_are_those_of_the_columns_own_zone(read, tmp_path, form, where, expected):
+    times = pd.to_datetime(["2024-03-30 23:30", "2024-03-31 21:30", "2024-03-31 22:30"], utc=True)
+    log = pd.DataFrame({"order": list("123"), "item": [1, 1, 1], "at": times.tz_convert("Europe/Paris")})
+    log.to_csv(tmp_path / "log.csv", index=False)
+    assert "".join(read(log if form == "frame" else tmp_path / "log.csv", where=where).ids) == expected
+
+
+@pytest.mark.filterwarnings("ignore:.*day or the month")
+def test_ordering_text_that_looks_like_dates_is_refused(read, tmp_path):
+    path = save(tmp_path, "order,item,at\n1,a,11/1/2024 09:10\n2,a,11/10/2024 09:10\n3,a,11/2/2024 09:10\n")
+    for source in (path, pd.read_csv(path)):
+        for where in (Where.parse(["at >= 2024-11-02"]), pc.field("at") >= "2024-11-02"):
+            with pytest.raises(rw.InputError, match="looks like dates.*date_format"):
+                read(source, where=where)
+        db = read(source, where=Where.parse(["at >= 2024-11-02"]), date_format="%m/%d/%Y %H:%M")
+        assert list(map(int, db.ids)) == [2, 3]
+
+
+def test_na_is_a_value_where_the_condition_names_it(read, tmp_path):
+    path = save(tmp_path, "order,item,region\n1,a,NA\n2,a,EU\n")
+    for where in (Where.parse(["region = NA"]), pc.field("region").isin(["NA"])):
+        assert read(path, where=where, keep="region").attributes.to_pydict() == {"region": ["NA"]}

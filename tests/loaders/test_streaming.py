@@ -1,17 +1,22 @@
 import datetime
+import gc
 import gzip
 import os
 import uuid
+from types import SimpleNamespace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
+import pyarrow.dataset
 import pyarrow.parquet
 import pytest
 
 import rulewood as rw
 from rulewood._loaders.log import from_log, spill
 from rulewood._runtime import tuning
+from rulewood._runtime.job import Job
+from rulewood._transactions.storage import sections
 from tests.guest.calls import in_a_new_process
 from tests.transactions.samples import contents
 
@@ -221,3 +226,81 @@ def report_peak_memory(folder):
 def test_memory_does_not_grow_with_the_rows(tmp_path):
     one_million, five_million = map(int, in_a_new_process(report_peak_memory, str(tmp_path)).stdout.split())
     assert five_million < 2 * one_million < 40 << 20
+
+
+@pytest.mark.parametrize("as_text", [False, True])
+def test_a_log_in_order_is_not_regrouped_and_gives_the_index_of_memory(as_text, tmp_path, monkeypatch):
+    monkeypatch.setattr(tuning, "SPILL_PART_BYTES", 1 << 20)
+    orders = np.arange(70_000).repeat(3)
+    log = pa.table(
+        {"order": orders[::-1].astype(str) if as_text else orders, "item": np.arange(len(orders)) % 11}
+    )
+    db = rw.from_log(log.to_reader(19_999), transaction="order", item="item", out=tmp_path / "index")
+    whole = rw.from_log(log, transaction="order", item="item")
+    assert (db._fingerprint, db.ids.tolist()) == (whole._fingerprint, whole.ids.tolist())
+
+
+def test_an_id_that_recurs_far_away_is_one_transaction(tmp_path):
+    orders = np.append(np.arange(9_000).repeat(3), 5)
+    log = pa.table({"order": orders, "item": np.arange(len(orders)) % 11})
+    assert len(streamed_and_checked(log, tmp_path, transaction="order", item="item")) == 9_000
+
+
+def test_files_may_store_ids_and_kept_columns_differently(tmp_path):
+    log = shuffled_log().select(["order", "item", "receipt"])
+    pyarrow.parquet.write_table(log[:6_000], first := tmp_path / "a.parquet")
+    pyarrow.csv.write_csv(log[6_000:], second := tmp_path / "b.csv")
+    options = {"transaction": "order", "item": "item", "keep": "receipt"}
+    db = rw.from_log([first, second], **options, out=tmp_path / "index")
+    assert contents(db) == contents(rw.from_log([first, second], **options))
+    assert len(db) == len(log["order"].unique())
+
+
+@pytest.mark.parametrize("out", [None, "index"])
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_exports_that_overlap_are_refused(out, shuffled, tmp_path):
+    log = shuffled_log().select(["order", "item", "receipt"])
+    log, orders = log if shuffled else log.sort_by("order"), pyarrow.dataset.field("order")
+    pyarrow.csv.write_csv(log.filter(orders < 1_010), first := tmp_path / "a.csv")
+    pyarrow.csv.write_csv(log.filter(orders >= 1_000), second := tmp_path / "b.csv")
+    with pytest.raises(rw.InputError, match=r"a.csv and .*b.csv overlap: .* '100\d'"):
+        rw.from_log([first, second], transaction="order", item="item", out=out and tmp_path / out)
+
+
+def test_a_disk_that_is_too_small_is_refused_early(tmp_path, monkeypatch):
+    monkeypatch.setattr(from_log.shutil, "disk_usage", lambda _: SimpleNamespace(free=50_000))
+    with pytest.raises(rw.LimitError, match="about 12,000 rows takes about .* MB of disk"):
+        rw.from_log(shuffled_log(), transaction="order", item="item", out=tmp_path / "index")
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_bar_rises_towards_one_total(tmp_path, monkeypatch):
+    monkeypatch.setattr(tuning, "LARGE_LOG_BYTES", 0)
+    shown, files = [], in_files(shuffled_log(), tmp_path, "parquet")
+    monkeypatch.setattr(Job, "report", lambda job, done, total=None: total and shown.append((done, total)))
+    rw.from_log(files, transaction="order", item="item", out=tmp_path / "index", n_jobs=1)
+    done = [done for done, total in shown if total == 24_000]
+    assert (done, done[0]) == (sorted(done), 0)
+    assert done[-1] > 20_000
+
+
+def test_an_index_replaces_no_other_file(tmp_path):
+    (path := tmp_path / "log.csv").write_text("order,item\n1,a\n")
+    db = rw.from_log(path, transaction="order", item="item")
+    for write in (db.save, lambda out: rw.concat([db], out=out)):
+        with pytest.raises(rw.InputError, match="not an index, and would be overwritten"):
+            write(tmp_path / "." / "log.csv")
+    assert path.read_text() == "order,item\n1,a\n"
+
+
+def test_a_mapped_index_can_be_built_and_saved_again(tmp_path, monkeypatch):
+    """Windows replaces no file that is mapped."""
+    monkeypatch.setattr(sections, "_RESIDENT_BYTES", 64)
+    options = {"transaction": "order", "item": "item", "out": tmp_path / "index"}
+    first, second = (rw.from_log(shuffled_log()[:n_rows], **options) for n_rows in (50, 99))
+    second.save(tmp_path / "index")
+    assert contents(rw.load(tmp_path / "index")) == contents(second) != contents(first)
+    del first, second
+    gc.collect()
+    rw.from_baskets([["a"]]).save(tmp_path / "index")
+    assert [path.name for path in tmp_path.iterdir()] == ["index"]

@@ -329,3 +329,21 @@ def test_a_permutation_test_warns_of_added_items():
     db = rw.from_baskets([["a", "b"], ["a"], ["c"]]).with_absent("b")
     with pytest.warns(rw.RulewoodWarning, match="shuffled as if they were bought"):
         rw.permutation_test(db, ["a => !b"], rounds=2)
+
+
+def test_a_label_of_several_columns():
+    products = {
+        "sku": [1, 2, 3],
+        "brand": ["Acme", None, None],
+        "name": ["kite", "yo-yo", None],
+        "g": [5, 7, None],
+    }
+    db = rw.from_baskets([[1, 2, 3]]).with_items(products, label=["brand", "name", "g"])
+    assert rw.assess_itemsets(db, [[1, 2, 3]])["item_labels"].tolist() == [["Acme kite 5", "yo-yo 7", "3"]]
+
+
+@pytest.mark.parametrize("label", [None, "column_2"])
+def test_a_product_table_whose_first_row_is_a_product(tmp_path, label):
+    (tmp_path / "products.csv").write_text("k1,kite,toys\ny2,yo-yo,toys\n")
+    db = rw.from_baskets([["k1", "y2"]]).with_items(tmp_path / "products.csv", label=label)
+    assert db.item_attributes["column_2"].to_pylist() == ["kite", "yo-yo"]

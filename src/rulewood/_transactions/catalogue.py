@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from rulewood._io import find_column
 from rulewood._runtime.arrays import Bools, Codes, contiguous, numpy_codes
-from rulewood._runtime.errors import InputError, by_interface
+from rulewood._runtime.errors import InputError, option
 from rulewood._transactions.sets import Sets
 
 # The fields that have a flag for each item.
@@ -50,7 +50,7 @@ class Catalogue:
     def codes(self, attribute: str) -> Codes:
         """A number for each item's value of that attribute; a null is -1."""
         if self.attributes is None:
-            mend = by_interface("db.with_items(...)", "--item-table FILE")
+            mend = option("with_items")
             raise InputError(f"there is no item attribute {attribute!r}. Give a product table with {mend}.")
         cells = contiguous(self.attributes[find_column(self.attributes.column_names, attribute)])
         if pa.types.is_nested(cells.type):
@@ -60,8 +60,8 @@ class Catalogue:
     def counted_in_size(self, n_items: int) -> Bools:
         """The items that count towards a basket's size."""
         if self.ancestors is not None or self.absent is not None:
-            cause = by_interface("roll_up(keep_items=True) or with_absent", "--keep-items or --absent")
-            unadjusted = by_interface("adjust=None", "--adjust none")
+            cause = f"{option('keep_items', True)} or {option('with_absent')}"
+            unadjusted = option("adjust", None)
             raise InputError(
                 f"cannot adjust for basket_size after {cause}, because the added items were not bought. "
                 f"Adjust for kept columns only, or use {unadjusted}."

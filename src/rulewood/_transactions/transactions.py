@@ -15,7 +15,7 @@ from rulewood._io.cells import folded
 from rulewood._io.expressions import evaluate
 from rulewood._io.frames import given_column, library_of
 from rulewood._runtime.arrays import Array, Bools, Codes, Counts, contiguous, row_mask
-from rulewood._runtime.errors import InputError, by_interface
+from rulewood._runtime.errors import InputError, option
 from rulewood._runtime.job import Job
 from rulewood._runtime.pickling import stamped, unstamped
 from rulewood._transactions.aggregate import Cells, Partition, cache_of
@@ -381,10 +381,9 @@ class Transactions(ItemTransforms, Countable):
             return evaluate(expression, table)
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError) as error:
             kept = ", ".join(f"{field.name} ({field.type})" for field in self.attributes.schema)
-            keep = by_interface("from_log(keep=...)", "--keep")
+            kept = kept or f"none; name some in {option('keep')} when the log is read"
             raise InputError(
-                f"cannot evaluate {expression}: {str(error).splitlines()[0]}. "
-                f"The kept columns are: {kept or f'none; name some in {keep}'}."
+                f"cannot evaluate {expression}: {str(error).splitlines()[0]}. The kept columns are: {kept}."
             ) from None
 
 

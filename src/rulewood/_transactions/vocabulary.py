@@ -62,7 +62,28 @@ class Vocabulary:
         return list(self.labels.to_pylist())
 
     def codes_of(self, other: "Vocabulary") -> Codes:
-        """The code here of each item of `other`, or -1."""
+        """The code here of each item of `other`, or -1.
+
+        pandas writes the codes of a column with gaps as 12.0. Those match 12, where nothing matches as it is.
+        """
+        codes = self._exact_codes(other)
+        if (codes < 0).all() and self._are_floats != other._are_floats:
+            texts = other.texts
+            respelt = (
+                pc.utf8_replace_slice(texts, 1 << 30, 1 << 30, ".0")
+                if self._are_floats
+                else pc.utf8_slice_codeunits(texts, 0, -2)
+            )
+            return self._exact_codes(Vocabulary(respelt))
+        return codes
+
+    @cached_property
+    def _are_floats(self) -> bool:
+        if self.is_integer or not len(self) or not self.labels[0].as_py().endswith(".0"):
+            return False
+        return not pc.match_substring_regex(self.labels, r"^-?\d+\.0$").false_count
+
+    def _exact_codes(self, other: "Vocabulary") -> Codes:
         if other is self:
             return np.arange(len(self), dtype=np.int32)
         if not (len(self) and len(other)):
@@ -76,6 +97,12 @@ class Vocabulary:
                 found &= wanted.is_valid().to_numpy(zero_copy_only=False)
             return np.where(found, at, -1).astype(np.int32)
         return lookup.positions(*text_buffers(self.labels), *text_buffers(other.texts))
+
+    def is_in_order(self) -> bool:
+        if self.is_integer:
+            numbers = raw_values(self.labels, np.int64)
+            return bool((numbers[1:] > numbers[:-1]).all())
+        return lookup.ascend(*text_buffers(self.labels))
 
     def find(self, items: Item | Iterable[Item], *, warn_unknown: bool = True) -> Codes:
         """The codes, ascending, of a caller's items (or one bare item); -1 for each unknown one."""

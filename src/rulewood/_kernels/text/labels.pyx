@@ -363,6 +363,15 @@ cdef inline Py_ssize_t compare(Label a, Label b) noexcept nogil:
     return (longer or later) * (2 * a.rank - 1)
 
 
+def ascend(const uint8_t[::1] data not None, const int32_t[::1] offsets not None):
+    """Whether the texts are distinct, and in the order of a vocabulary."""
+    cdef Py_ssize_t at
+    for at in range(1, offsets.shape[0] - 1):
+        if compare(label_at(&data[0], &offsets[0], at - 1), label_at(&data[0], &offsets[0], at)) >= 0:
+            return False
+    return True
+
+
 def positions(
     const uint8_t[::1] data not None,
     const int32_t[::1] offsets not None,

@@ -244,10 +244,10 @@ def _cut_into_blocks(tables: Iterable[pa.Table]) -> Iterator[Part]:
     """Each part has the transactions of one block, as in memory, or fewer if they are huge."""
     order, waiting, n_waiting = _Order(), list[pa.Table](), 0
     for table in tables:
-        starts, done = order.starts(table)[0].tolist(), 0
+        starts, done = order.starts(table)[0], 0
         is_large = sum(each.nbytes for each in waiting) > 2 * tuning.SPILL_PART_BYTES
-        first = 0 if is_large and starts else BLOCK_SIZE - n_waiting
-        for cut in starts[first::BLOCK_SIZE]:
+        first = 0 if is_large and len(starts) else BLOCK_SIZE - n_waiting
+        for cut in starts[first::BLOCK_SIZE].tolist():
             yield partial(iter, [*waiting, table[done:cut]])
             waiting, done = [], cut
         waiting.append(table[done:])

@@ -12,7 +12,7 @@ from rulewood._runtime.arrays import Bools, contiguous
 from rulewood._transactions.catalogue import FLAGS, NO_CATALOGUE, Catalogue
 from rulewood._transactions.sets import Sets
 from rulewood._transactions.storage.sections import SectionFile, SectionWriter
-from rulewood._transactions.vocabulary import Vocabulary, merge_vocabularies
+from rulewood._transactions.vocabulary import Vocabulary
 
 _ROWS_PER_BATCH = 1 << 20
 # A batch costs some hundred bytes and a chunk in every later call, so smaller tables are joined.
@@ -117,8 +117,11 @@ def _roles(catalogue: Catalogue) -> dict[str, pa.Array]:
 def read_items(file: SectionFile, n_items: int, description: object) -> Vocabulary:
     """`description` is what `describe_catalogue` gave, or None."""
     labels = contiguous(_read_table(file, "items", n_items, ["item"]).column(0))
-    sound = labels.type in (pa.int64(), pa.string()) and not labels.null_count
-    if not (sound and merge_vocabularies([Vocabulary(labels)]).labels.equals(labels)):
+    if (
+        labels.type not in (pa.int64(), pa.string())
+        or labels.null_count
+        or not Vocabulary(labels).is_in_order()
+    ):
         raise file.damaged("its items are malformed")
     return Vocabulary(labels, NO_CATALOGUE if description is None else _catalogue(file, n_items, description))
 

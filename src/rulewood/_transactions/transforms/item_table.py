@@ -1,5 +1,6 @@
 """A product table, joined to the items by their ids."""
 
+import os
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -8,12 +9,23 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rulewood._io import ReadOptions, find_column, is_frame, read_cells, type_columns
+from rulewood._io import (
+    Cells,
+    ReadOptions,
+    find_column,
+    format_of,
+    is_frame,
+    read_cells,
+    rereadable,
+    type_columns,
+)
+from rulewood._io.cells import folded
 from rulewood._io.numbering import clean_text
+from rulewood._io.reading import read_header
 from rulewood._runtime.arrays import Bools, Counts, contiguous
-from rulewood._runtime.errors import InputError, by_interface, option, warn
+from rulewood._runtime.errors import InputError, option, warn
 from rulewood._runtime.job import Job
-from rulewood._transactions.transforms.added_items import refuse_added_items, value_codes
+from rulewood._transactions.transforms.added_items import prefixed, refuse_added_items, value_codes
 from rulewood._transactions.vocabulary import Vocabulary, encode_items
 
 
@@ -21,11 +33,9 @@ def with_item_table(
     vocabulary: Vocabulary, source: Any, item: object, label: object, options: ReadOptions, job: Job
 ) -> Vocabulary:
     refuse_added_items(vocabulary, "with_items")
-    # A pandas frame is often indexed by its ids.
-    if is_frame(source) and any(getattr(getattr(source, "index", None), "names", ())):
-        source = source.reset_index(drop=set(source.index.names) <= set(source.columns))
-    cells = read_cells(
-        source, options, hints=[str(name) for name in (item, label) if name is not None], job=job
+    labels = list(label) if isinstance(label, list | tuple) else [] if label is None else [label]
+    cells = _read(
+        vocabulary, source, [str(name) for name in (item, *labels) if name is not None], options, job
     )
     names = cells.table.column_names
     if len(names) < 2:
@@ -33,20 +43,22 @@ def with_item_table(
             f"the product table needs a column of item ids and at least one other, but it has {names}."
         )
     item = names[0] if item is None else find_column(names, item, place="the product table")
-    label = None if label is None else find_column(names, label, place="the product table")
+    labels = [find_column(names, name, place="the product table") for name in labels]
     try:
         listed, codes = encode_items(cells.table[item])
     except InputError as error:
         raise InputError(f"the product table's id column {item!r}: {error}") from None
     # A label stays as it was typed, so that 1.50 is not shown as 1.5.
     typed = type_columns(
-        replace(cells, table=cells.table.drop_columns([*{item, label} - {None}])), options, job=job
+        replace(cells, table=cells.table.drop_columns([item])), options, job=job, as_text=labels
     )
-    columns = {
-        name: _label_column(cells.table[name], name) if name == label else _plain(typed[name])
-        for name in names
-        if name != item
-    }
+    columns = {name: _plain(typed[name]) for name in typed.column_names}
+    texts = [
+        _label_text(columns[name] if name != item else _plain(cells.table[item]), name) for name in labels
+    ]
+    if len(labels) > 1:
+        joined_texts = pc.binary_join_element_wise(*(prefixed(" ", each).fill_null("") for each in texts), "")
+        columns[" + ".join(labels)] = clean_text(joined_texts)
     # The extra last place is for rows with no id, and then for items with no row.
     first_row = np.full(len(listed) + 1, -1, np.int64)
     first_row[codes[::-1]] = np.arange(len(codes))[::-1]
@@ -56,7 +68,7 @@ def with_item_table(
             row = int(differs.argmax())
             raise InputError(
                 f"{cells.place(row)}: the item {listed.items[codes[row]]!r} is listed again with another "
-                f"{name}. Keep one row for each item, or name the id column with {_id_option()}."
+                f"{name}. Keep one row for each item, or name the id column with {option('item')}."
             )
     rows = first_row[listed.codes_of(vocabulary)]
     _warn_of_missing(vocabulary, rows < 0, cells.table, item)
@@ -68,12 +80,23 @@ def with_item_table(
     )
     joined = {name: column.take(pa.array(rows, mask=rows < 0)) for name, column in columns.items()}
     attributes = pa.table({**earlier, **joined})
-    label = catalogue.label if label is None else None if label == item else label
-    return Vocabulary(vocabulary.labels, replace(catalogue, attributes=attributes, label=label))
+    shown = None if labels == [item] else " + ".join(labels) or catalogue.label
+    return Vocabulary(vocabulary.labels, replace(catalogue, attributes=attributes, label=shown))
 
 
-def _id_option() -> str:
-    return by_interface("item=", "--item-id COL")
+def _read(vocabulary: Vocabulary, source: Any, hints: list[str], options: ReadOptions, job: Job) -> Cells:
+    if is_frame(source):
+        # A pandas frame is often indexed by its ids.
+        if any(getattr(getattr(source, "index", None), "names", ())):
+            source = source.reset_index(drop=set(source.index.names) <= set(source.columns))
+    elif options.header is None and isinstance(source, str | os.PathLike):
+        # A first row that names an item is no header.
+        names = read_header(source := rereadable(os.fspath(source)), options)
+        first = vocabulary.find(names[:1], warn_unknown=False)
+        is_text = format_of(source) in ("text", "workbook")
+        if is_text and (first >= 0).any() and not {*map(folded, hints)} & {*map(folded, names)}:
+            options = replace(options, header=False)
+    return read_cells(source, options, hints=hints, job=job)
 
 
 def _plain(column: pa.ChunkedArray) -> pa.Array:
@@ -87,15 +110,13 @@ def _plain(column: pa.ChunkedArray) -> pa.Array:
     return cells
 
 
-def _label_column(column: pa.ChunkedArray, name: str) -> pa.Array:
-    cells = _plain(column)
+def _label_text(cells: pa.Array, name: str) -> pa.Array:
     try:
-        cells.cast(pa.string())
+        return cells.cast(pa.string())
     except pa.ArrowException:
         raise InputError(
             f"{option('label')} must name a column of text or numbers, but {name!r} holds {cells.type}."
         ) from None
-    return cells
 
 
 def _differs(column: pa.Array, other_rows: Counts) -> Bools:
@@ -128,6 +149,6 @@ def _likely_cause(vocabulary: Vocabulary, missing: Bools, table: pa.Table, item:
         with suppress(InputError):
             n_found = np.count_nonzero(encode_items(table[name])[0].codes_of(vocabulary) >= 0)
             if n_found > max(len(missing) - len(lacking), len(missing) // 2):
-                mend = by_interface(f"item={name!r}", option("item_id", name))
+                mend = option("item", name)
                 return f" Its ids were read from {item!r}, but {name!r} has {n_found:,} of them: give {mend}."
-    return f" Its ids were read from {item!r}; name another with {_id_option()}." if missing.all() else ""
+    return f" Its ids were read from {item!r}; name another with {option('item')}." if missing.all() else ""

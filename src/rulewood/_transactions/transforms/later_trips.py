@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from rulewood._kernels.baskets import trips_with_later_items
 from rulewood._runtime.arrays import Array, Bools, Codes, Counts, Floats
-from rulewood._runtime.errors import InputError, by_interface, warn
+from rulewood._runtime.errors import InputError, option, warn
 from rulewood._runtime.free_memory import fits, require_memory
 from rulewood._runtime.job import Job
 from rulewood._runtime.validation import as_float
@@ -65,12 +65,11 @@ def windows(customers: Groups, times: Groups, within: object) -> Windows:
             )
         is_whole, stops = fits[time], np.searchsorted(keys, keys - time + last_time[time], "right")
     if len(rows) and not is_whole.any():
-        window = by_interface("within", "--next-within")
         warn(
             f"no transaction is left, because no {customers.name} has transactions at two times."
             if span is None
-            else f"no transaction is left, because {window} is longer than the log, whose {times.name} runs "
-            f"from {times.values[0].as_py()} to {times.values[-1].as_py()}."
+            else f"no transaction is left, because {option('within')} is longer than the log, whose "
+            f"{times.name} runs from {times.values[0].as_py()} to {times.values[-1].as_py()}."
         )
     customer_starts = np.flatnonzero(np.diff(customer, prepend=-1))
     return Windows(rows[order], starts, np.where(is_whole, stops, -1), customer_starts)
@@ -79,7 +78,7 @@ def windows(customers: Groups, times: Groups, within: object) -> Windows:
 def _on_one_scale(times: Groups, within: object) -> tuple[Array, float | Fraction | None]:
     """The distinct times as numbers, and the window's length in their unit."""
     kind, values = times.values.type, times.values
-    name = by_interface("within", "--next-within")
+    name = option("within")
     if isinstance(within, np.timedelta64):
         within = within.astype("timedelta64[us]").item()
     is_number = isinstance(within, Real) and not isinstance(within, bool)
@@ -96,8 +95,10 @@ def _on_one_scale(times: Groups, within: object) -> tuple[Array, float | Fractio
         return np.empty(0), None if within is None else length
     if pa.types.is_date(kind) or pa.types.is_timestamp(kind) or pa.types.is_duration(kind):
         if is_number and not pa.types.is_date(kind):
-            example = by_interface("timedelta(days=30)", "30d")
-            raise InputError(f"{times.name!r} holds times, so {name} needs a unit, as in {example}.")
+            raise InputError(
+                f"{times.name!r} holds times, so {name} needs a unit: a timedelta, or on the command line "
+                "30d."
+            )
         values = values.cast(pa.timestamp("s")) if pa.types.is_date(kind) else values
         ticks = _PER_SECOND[values.type.unit]
         if isinstance(within, timedelta):
@@ -188,7 +189,7 @@ def _with_windows(
     if not fits(room.sum() * entry_bytes, job.threads):
         job.map(lambda task: sweep(task, None), tasks.tolist())
         room = ends[firsts[1:] - 1]
-        advice = f"Shorten {by_interface('within', '--next-within')}, or roll the items up first."
+        advice = f"Shorten {option('within')}, or roll the items up first."
         require_memory(
             room.sum() * entry_bytes, job.threads, f"{room.sum():,} present and later items", advice
         )

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from datetime import timedelta
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import pyarrow as pa
 
@@ -47,12 +47,15 @@ class ItemAttributes(ABC):
         source: Any,
         *,
         item: str | None = None,
-        label: str | None = None,
+        label: str | Sequence[str] | None = None,
         sep: str | None = None,
         encoding: str = "utf-8",
         sheet: int | str = 0,
         header: bool | None = None,
         skip_rows: int = 0,
+        decimal: Literal[".", ","] | None = None,
+        date_format: str | None = None,
+        missing: str | Sequence[str] | None = None,
         n_jobs: int | None = None,
         progress: bool | None = None,
     ) -> Self:
@@ -67,8 +70,8 @@ class ItemAttributes(ABC):
             A table with a row per item.
         item : str, optional
             Its column of item ids; by default, the first.
-        label : str, optional
-            The column that results, pictures and the report show beside the ids.
+        label : str or list of str, optional
+            The column that results, pictures and the report show beside the ids. Several are joined.
         sep : str, optional
             The separator of a text file. By default it is found from the file.
         encoding : str
@@ -79,6 +82,12 @@ class ItemAttributes(ABC):
             Whether the first row names the columns. By default the header is found.
         skip_rows : int
             Lines to pass over before anything else.
+        decimal : {".", ","}, optional
+            The decimal mark. By default it is found from the numbers.
+        date_format : str, optional
+            A `strptime` pattern, such as ``%d/%m/%Y``, for dates that could be read two ways.
+        missing : list of str, optional
+            The spellings of a missing cell, besides an empty one.
         n_jobs : int, optional
             The number of threads; by default, one for each core.
         progress : bool, optional
@@ -96,7 +105,16 @@ class ItemAttributes(ABC):
         >>> rw.assess(db, ["7 => 3"])["consequent_labels"].tolist()
         [['jam']]
         """
-        options = ReadOptions(sep, encoding, sheet, header=header, skip_rows=skip_rows)
+        options = ReadOptions(
+            sep,
+            encoding,
+            sheet,
+            decimal,
+            header=header,
+            skip_rows=skip_rows,
+            date_format=date_format,
+            missing=missing,
+        )
         with Job("reading", n_jobs, progress) as job:
             return self._described_by(with_item_table(self._vocabulary, source, item, label, options, job))
 
