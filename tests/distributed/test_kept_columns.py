@@ -1,3 +1,6 @@
+from collections import Counter
+from functools import partial
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -7,6 +10,7 @@ import pytest
 
 import rulewood as rw
 import rulewood.distributed as rd
+from rulewood._runtime.job import Job
 
 pytestmark = pytest.mark.slow
 
@@ -74,3 +78,26 @@ def test_a_product_table_works_and_other_transforms_are_refused(client):
     for name in ("roll_up", "with_absent", "with_next", "with_columns"):
         with pytest.raises(rw.InputError, match=f"{name} needs transactions on one machine"):
             getattr(named, name)("name")
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_the_context_is_that_of_one_machine(client, tmp_path, suffix):
+    def values(db):
+        def counted(part, _):
+            return Counter(zip(*(part.context(name).to_pylist() for name in names), strict=True))
+
+        names = db.context
+        with Job("") as job:
+            return names, db._reduce(counted, partial(sum, start=Counter()), job, needs_kept=True)
+
+    source = in_files(tmp_path, suffix)
+    names, rows = values(rd.from_log(source, **COLUMNS, keep="weight"))
+    assert (names, rows) == values(rw.from_log(source, **COLUMNS, keep="weight"))
+    assert (names, rows.total()) == (["weight", "shop", "day"], len(rw.from_log(source, **COLUMNS)))
+
+
+def test_exports_that_overlap_are_refused(client, tmp_path):
+    for name, last in (("a", 1), ("b", 3)):
+        (tmp_path / f"{name}.csv").write_text(f"order,item\n2,tea\n2,jam\n{last},tea\n")
+    with pytest.raises(rw.InputError, match="a.csv and .*b.csv overlap"):
+        rd.from_log(tmp_path, **COLUMNS)

@@ -170,7 +170,8 @@ def test_the_context_follows_its_transactions(read):
         db.with_columns(one=pc.scalar(1)),
         pickle.loads(pickle.dumps(db)),
     ):
-        assert len(own := context(other, "email")) > 0 and own.items() <= emails.items()
+        assert len(own := context(other, "email")) > 0
+        assert own.items() <= emails.items()
     assert db.with_columns(EMAIL=pc.scalar(1)).context == ["store", "day", "EMAIL", "total", "at"]
 
 
