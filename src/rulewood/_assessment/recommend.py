@@ -170,13 +170,13 @@ def evaluate_recommendations(
     offers, db = _offers_of(rules, rank_by), check_local(db, "evaluate_recommendations")
     bought, later = _bought(db._vocabulary), db._vocabulary.catalogue.later
     tried = bought if later is None else bought & later
-    ranks = np.argsort(np.argsort(-db._item_counts * tried, kind="stable"))
+    by_count = np.argsort(np.argsort(-db._item_counts * tried, kind="stable"))
     meanings, groups = _meanings_in(db, rules, offers)
     # Groups, whose codes follow those of the items, are neither hidden nor popular.
     padding = np.full(len(meanings) - len(bought), -1)
     wanted, ranks = (
         np.append(np.where(tried, codes, -1), padding).astype(np.int32)
-        for codes in (rules._patterns.vocabulary.codes_of(db._vocabulary), ranks)
+        for codes in (rules._patterns.vocabulary.codes_of(db._vocabulary), by_count)
     )
 
     with Job("evaluating", n_jobs, progress) as job:

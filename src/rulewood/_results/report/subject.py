@@ -132,7 +132,7 @@ class Subject:
         return np.where(self.group_p_values <= self.alpha, np.where(is_higher, "higher", "lower"), "")
 
     def _summed(self, values: Array) -> Floats:
-        return np.bincount(self.pattern_of_row, values)
+        return np.asarray(np.bincount(self.pattern_of_row, values), np.float64)
 
 
 def natural_keys(cells: pa.Array) -> pa.Array:

@@ -44,7 +44,7 @@ def conclusion(subject: Subject) -> str | None:
     if subject.compared and len(subject):
         n_changed, n_open = (
             subject.changed.sum(),
-            np.count_nonzero(subject.table["verdict"] == "inconclusive"),
+            int(np.sum(subject.table["verdict"] == "inconclusive")),
         )
         answer = f"{n_changed:,} of {counted(len(subject), 'rule')}" if n_changed else "No rule"
         doubt = (
