@@ -64,6 +64,13 @@ class RuleColumns(NamedTuple):
         return self.antecedents.sizes + self.consequents.sizes
 
     @property
+    def largest_size(self) -> int:
+        """In pieces, as fresh memory for all the sizes would take longer than the sums."""
+        pieces = (slice(start, start + 8193) for start in range(0, self.n_rules, 8192))
+        ends = (self.antecedents.offsets[piece] + self.consequents.offsets[piece] for piece in pieces)
+        return int(max((np.diff(each).max() for each in ends), default=0))
+
+    @property
     def itemsets(self) -> Sets:
         return self.antecedents.union(self.consequents)
 
@@ -87,8 +94,7 @@ def as_table(
     db: Countable, rules: RuleColumns, query: RuleQuery, settings: Mapping[str, Any], job: Job
 ) -> Rules:
     """The result of a search, with every column that its options and the data add."""
-    largest = int(np.diff(rules.antecedents.offsets + rules.consequents.offsets).max(initial=0))
-    search = query.search_space(largest)
+    search = query.search_space(rules.largest_size)
     table = rules.counted_on(db, mined_on=db._fingerprint, search=search, settings=settings)
     if query.distinct is not None:
         counts = db._count_distinct(rules.itemsets, query.distinct, job)

@@ -8,7 +8,7 @@ from libc.string cimport memcpy, memset
 
 from rulewood._kernels.batches cimport add_ones
 from rulewood._kernels.bits cimport fetch_add, lowest_bit, prefetch, stopped
-from rulewood._kernels.dispatch cimport Shape
+from rulewood._kernels.dispatch cimport Shape, active_simd
 from rulewood._kernels.index.block_view cimport BlockView, view_of
 from rulewood._kernels.memory cimport allocate, resize
 
@@ -255,6 +255,8 @@ cdef int _gather(Delivery *delivery, const Node *parent, const Item *pivot) exce
             prefetch(cells + start + CELL_STRIDE - 1)
         out = <int32_t *>reserve(delivery.account, &delivery.gathered, (filled + CELL_STRIDE) * sizeof(int32_t))
         out += delivery.n_gathered
+        for at in range(n, min(left, 2 * n)):
+            prefetch(starts + occurrences[at].row)
         for at in range(n):
             memcpy(out, firsts[at], CELL_STRIDE * sizeof(int32_t))
             if lengths[at] > CELL_STRIDE:
@@ -451,8 +453,8 @@ cdef int deliver_bitsets(Delivery *delivery, Node *node) except -1 nogil:
 
 cdef enum:
     FEW_WORDS = 12
-    # What merging costs, for each 64 items, in intersections of two bitsets.
-    MERGE_COST = 1000
+    # What merging costs, for each word of each 64 items.
+    MERGE_NANOSECONDS = 250
     DIGITS = 31
 
 
@@ -470,7 +472,7 @@ cdef int shorten_bitsets(Merger *merger, Node *node, int32_t min_count, Py_ssize
     if node.n_items + 4 > node.items_at_merge and 2 * <size_t>node.count > <size_t>node.count_at_merge:
         return 0
     cdef Py_ssize_t width = (node.n_items + 63) // 64
-    if not _has_more_work_than(node, min_count, levels, MERGE_COST * width):
+    if not _has_more_work_than(node, min_count, levels, MERGE_NANOSECONDS * width / active_simd().word_ns):
         return 0
     node.items_at_merge, node.count_at_merge = node.n_items, node.count
     cdef Py_ssize_t n_rows = _distinct_rows(merger, node, width)
@@ -571,7 +573,8 @@ cdef Py_ssize_t _distinct_rows(Merger *merger, const Node *node, Py_ssize_t widt
                 weights[n] = weight
                 n += 1
                 table[slot] = n
-        if n > most:
+        # With no repeat in the first eighth of the rows, the rest will have too few.
+        if n > most or (word == max(node.shape.words // 8, <size_t>FEW_WORDS) and <size_t>n == 64 * (word + 1)):
             return 0
     return n
 

@@ -277,9 +277,33 @@ cdef class RuleBatch:
                 movable |= <uint64_t>1 << at
         if n_forced > self.max_consequent or n_forced == size:
             return 0
+        if self.max_consequent == 1 and not self.non_redundant:
+            return self.split_off_each(forced if forced else movable)
         if not n_forced or self.judge(forced, forced_key, n_forced):
             self.widen(forced, forced_key, n_forced, movable)
         return 0
+
+    cdef int split_off_each(self, uint64_t consequents) except -1 nogil:
+        """The usual case, in three short loops, so that the look-ups overlap and no branch hangs on a confidence."""
+        cdef const Table *table = self.table
+        cdef const Itemset *itemset = &self.itemset
+        cdef Found *found = <Found *>reserve(self.account, &self.found, (self.n_rules + 64) * sizeof(Found))
+        cdef Py_ssize_t at, n = self.n_rules
+        cdef int64_t[64] xs
+        cdef double count = itemset.count
+        for at in range(itemset.size):
+            prefetch(table.entries + table.slots[(itemset.key - itemset.keys[at]) >> table.shift] - 1)
+        for at in range(itemset.size):
+            xs[at] = self.count_side(itemset.whole ^ <uint64_t>1 << at, itemset.key - itemset.keys[at])
+        for at in range(itemset.size):
+            found[n] = Found(itemset.row, <uint64_t>1 << at, xs[at], self.item_counts[itemset.codes[at]])
+            n += (consequents >> at) & (count / xs[at] >= self.min_confidence) & (
+                self.min_lift == 0 or count * self.n / (<double>xs[at] * found[n].consequent_count) >= self.min_lift
+            )
+        self.n_antecedent_codes += (n - self.n_rules) * (itemset.size - 1)
+        self.n_consequent_codes += n - self.n_rules
+        self.n_rules = n
+        return self.pay() if n - self.n_paid > 4096 else 0
 
     cdef int widen(self, uint64_t consequent, uint64_t key, int size, uint64_t movable) except -1 nogil:
         """Tries each further item in the consequent. That never raises confidence, so a failure is final."""
@@ -356,33 +380,22 @@ cdef class RuleBatch:
         """Write the rules into these columns from row `first`, and their sides from those codes on."""
         cdef int64_t[::1] counts = rules.counts, x_counts = rules.antecedent_counts
         cdef int64_t[::1] y_counts = rules.consequent_counts
-        cdef const Found *found = <const Found *>self.found.data
-        cdef Py_ssize_t at
-        self.write_side(rules.antecedents, first, x_filled, True)
-        self.write_side(rules.consequents, first, y_filled, False)
-        with nogil:
-            for at in range(self.n_rules):
-                counts[first + at] = self.table.entries[found[at].row].count
-                x_counts[first + at] = found[at].antecedent_count
-                y_counts[first + at] = found[at].consequent_count
-
-    cdef int write_side(self, sets, Py_ssize_t first, int64_t filled, bint is_antecedent) except -1:
-        cdef int64_t[::1] offsets = sets.offsets
-        cdef int32_t[::1] out = sets.codes
-        cdef const Found *found = <const Found *>self.found.data
+        cdef int64_t[::1] x_offsets = rules.antecedents.offsets, y_offsets = rules.consequents.offsets
+        cdef int32_t[::1] x_codes = rules.antecedents.codes, y_codes = rules.consequents.codes
         cdef const int64_t *starts = self.table.offsets
         cdef const int32_t *codes
-        cdef Py_ssize_t at
-        cdef uint64_t side
+        cdef Py_ssize_t at, size
+        cdef Found rule
         with nogil:
-            for at in range(self.n_rules):
+            for at in range(first, first + self.n_rules):
                 poll(self.account)
-                codes, side = self.table.codes + starts[found[at].row], found[at].consequent
-                if is_antecedent:
-                    side ^= (<uint64_t>1 << (starts[found[at].row + 1] - starts[found[at].row])) - 1
-                filled += _copy_side(&out[filled], codes, side)
-                offsets[first + at + 1] = filled
-        return 0
+                rule = (<const Found *>self.found.data)[at - first]
+                codes, size = self.table.codes + starts[rule.row], starts[rule.row + 1] - starts[rule.row]
+                x_filled += _copy_side(&x_codes[x_filled], codes, rule.consequent ^ (<uint64_t>1 << size) - 1)
+                y_filled += _copy_side(&y_codes[y_filled], codes, rule.consequent)
+                x_offsets[at + 1], y_offsets[at + 1] = x_filled, y_filled
+                counts[at] = self.table.entries[rule.row].count
+                x_counts[at], y_counts[at] = rule.antecedent_count, rule.consequent_count
 
 
 cdef inline Py_ssize_t _copy_side(int32_t *out, const int32_t *codes, uint64_t side) noexcept nogil:
