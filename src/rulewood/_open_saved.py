@@ -8,6 +8,7 @@ from rulewood._runtime.errors import InputError
 from rulewood._transactions.index_file import is_index, open_index
 
 _JSON_OBJECT = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"\w+"\s*:')
+_RESULT_TABLE = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"rulewood"\s*:\s*\{')
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -50,6 +51,11 @@ def load(path: str | os.PathLike[str]) -> Any:
         raise InputError(f"cannot load {os.fspath(path)}: {error.strerror}.") from None
     if is_index(path):
         return open_index(path)
+    if _RESULT_TABLE.match(head):
+        from rulewood._results.read.reading import saved_table
+        from rulewood._trees.segments.found import Segments
+
+        return saved_table(os.fspath(path), lambda: Segments)
     if _JSON_OBJECT.match(head):
         from rulewood._trees.estimators.algorithms import load_model
         from rulewood._trees.estimators.scikit_learn import ESTIMATORS

@@ -19,6 +19,7 @@ from rulewood._version import __version__
 # Each command's function, which is imported only when it runs, and its summary.
 COMMANDS = {
     "discover": ("rules:discover", "find the rules that are true, and say what explains the others"),
+    "segments": ("trees:segments", "find where in a table an outcome is unusual, and not by chance"),
     "tree": ("trees:tree", "grow a decision tree, and test it on rows held out"),
     "predict": ("trees:predict", "apply a saved tree to a table"),
     "rules": ("rules:rules", "find association rules: all above a support, or the best K"),

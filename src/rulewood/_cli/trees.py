@@ -24,6 +24,7 @@ from rulewood._runtime.atomic_write import replacing
 from rulewood._runtime.errors import InputError, near_matches, unknown_name, warn
 from rulewood._runtime.validation import check_integer
 from rulewood._trees.estimators.algorithms import ALGORITHMS, load_model
+from rulewood._trees.export.sql_dialects import Dialect
 from rulewood._trees.inputs import encode_classes, missing_targets
 
 _TABLE = "A CSV, Parquet or xlsx file, or a folder of them, with a row for each record."
@@ -108,6 +109,29 @@ def predict(command: Command) -> None:
         added |= _explanations(model, table)
     typed = pa.table(list(_typed_where_safe(model, table, as_typed)), names=table.column_names)
     results.deliver(command, _with_columns(typed, added), _with_columns(as_typed, added))
+
+
+def segments(command: Command) -> None:
+    """Numbers are compared by their mean, and classes by a rate. Each segment is tested on rows held out.
+
+    examples:
+      rulewood segments tickets.csv --target late
+      rulewood segments tickets.csv --target hours --direction both --top 5 -o report.html
+    """
+    command.argument("TABLE", _TABLE)
+    command.flag("search", "target", str, "The column whose unusual rows are wanted.")
+    command.offer("search", rw.segments)
+    results.add_table_flags(command, "each segment's mean")
+    del command.flags["measures"]
+    command.flag("results", "dialect", Dialect, "Add a column with each segment's SQL for this database.")
+    command.offer("reading files", rw.read_table)
+    command.parse("target", "k", "positive", "direction", "features", "output", "plot", required=["target"])
+    table = described(command.call(rw.read_table, *command.files["TABLE"]))
+    found = results.arranged(command, command.call(rw.segments, table, command.given["target"]))
+    if dialect := command.given.get("dialect"):
+        found = found.with_columns(sql=pa.array(found.to_sql(dialect=dialect), pa.string()))
+    results.save_plot(command, "segments", found)
+    results.deliver(command, found)
 
 
 def described(table: pa.Table) -> pa.Table:

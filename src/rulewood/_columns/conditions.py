@@ -57,10 +57,11 @@ def interval(
     return f"{start}{column}<={text(up_to)}"
 
 
-def shortest_cuts(lower: Floats, upper: Floats, narrow: Bools) -> Floats:
+def shortest_cuts(lower: Floats, upper: Floats, narrow: Bools, dated: Bools | None = None) -> Floats:
     """For each pair, the cut of fewest digits with lower <= cut < upper; of those, the nearest the middle.
 
-    Where `narrow`, the pair are float32 values, and the cut separates them in either precision.
+    Where `narrow`, the pair are float32 values, and the cut separates them in either precision. Where
+    `dated`, they are seconds, and the cut is a whole day, hour or minute if one fits.
     """
     with np.errstate(over="ignore", invalid="ignore"):
         middle = midpoints(lower, upper)
@@ -73,7 +74,11 @@ def shortest_cuts(lower: Floats, upper: Floats, narrow: Bools) -> Floats:
         # Rounding the middle may just miss the lower end, as 3.5 does with 3 and 4.
         end = np.where(narrow, np.maximum(_as_printed(lower.astype(np.float32)), lower), lower)
         cuts = np.where(np.isfinite(end) & (_digit_counts(end) < _digit_counts(cuts)), end, cuts)
-        return np.where((lower <= 0) & (upper > 0), 0.0, cuts)
+        cuts = np.where((lower <= 0) & (upper > 0), 0.0, cuts)
+        for step in (60, 3_600, 86_400) if dated is not None else ():
+            whole = np.maximum(np.floor((lower / 2 + upper / 2) / step), np.ceil(lower / step)) * step
+            cuts = np.where(dated & (whole < upper), whole, cuts)
+        return cuts
 
 
 def _digit_counts(numbers: Floats) -> Array:

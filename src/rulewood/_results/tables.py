@@ -1,5 +1,6 @@
 """The tables of rules, itemsets and segments."""
 
+from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
@@ -11,8 +12,9 @@ from rulewood._results.base import PatternTable
 from rulewood._results.header import ITEM_COUNTS
 from rulewood._results.measures import ITEMSET_MEASURES, RULE_MEASURES, itemset_measure, rule_measure
 from rulewood._results.patterns import Origin, Patterns
-from rulewood._runtime.arrays import Array, Counts, Floats
+from rulewood._runtime.arrays import Array, Bools, Counts, Floats
 from rulewood._runtime.errors import InputError
+from rulewood._runtime.job import Job
 from rulewood._transactions.vocabulary import Item, Vocabulary
 
 Items = Item | Iterable[Item]
@@ -290,6 +292,12 @@ class SegmentTable(PatternTable):
 
     def _measure(self, name: str) -> Floats:
         raise KeyError(name)
+
+    @abstractmethod
+    def assess(self, table: Any, target: Any = None) -> Any: ...
+
+    @abstractmethod
+    def _matches(self, table: Any, job: Job) -> Bools: ...
 
     def _file_only_columns(self) -> dict[str, pa.Array]:
         return {"definition": self._patterns.added["definition"]}

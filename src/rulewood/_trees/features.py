@@ -263,21 +263,21 @@ def screen_columns(
 
 
 def _problem(feature: Feature, is_id: bool, chosen: bool, passes_over_ids: bool) -> str | None:
-    fate = "passes over" if is_id and passes_over_ids else "splits by value"
+    fate = "passed over" if is_id and passes_over_ids else "taken as categories"
     if feature.kind == "date" and len(feature.labels) > 2 and not (chosen or passes_over_ids):
         better = f"{option('TreeClassifier')} or {option('ModelTreeRegressor')}"
         return f"dates, which this tree splits by value. To cut them in order, use {better}."
     if feature.kind == "text" and not (chosen or feature.ordered):
         if _mostly(_NUMBER, feature.labels):
-            return f"numbers held as text, which the tree {fate}. Unless they are codes, convert them."
+            return f"numbers held as text, which are {fate}. Unless they are codes, convert them."
         if _mostly(_DATE, feature.labels):
-            return f"dates held as text, which the tree {fate}. Convert them to dates."
+            return f"dates held as text, which are {fate}. Convert them to dates."
     if not is_id:
         return None
     if not passes_over_ids:
         return "a value for nearly every row, like an id. Splits on ids fail on new rows, so leave ids out."
     return (
-        "a value for nearly every row, like an id, so the tree passes over it. Leave ids out. "
+        "a value for nearly every row, like an id, so it is passed over. Leave ids out. "
         "If a column of numbers is a measurement, give it a name that does not read as an id's."
     )
 

@@ -19,9 +19,6 @@ from rulewood._trees.leaf_rules import count_leaves, counts_from_nodes
 from rulewood._trees.models import Candidates, LeafCounts, Model, Tree
 from rulewood._trees.predict import Walk
 
-# The seconds that a cut between two dates is a multiple of, if one of these fits.
-_TIME_STEPS = (86_400, 3_600, 60)
-
 
 def grow_model(
     data: Dataset, recipe: Recipe, job: Job, *, targets: Array | None = None, weights: Floats | None = None
@@ -61,12 +58,8 @@ def with_short_thresholds(model: Model, data: Dataset, job: Job) -> Model:
     lower, upper = (side[cuts] for side in Walk.of_dataset(model, data, job).gaps())
     narrow = np.array([array.dtype == np.float32 for array in data.arrays])[tree.column[cuts]]
     dated = np.array([feature.dated for feature in data.features])[tree.column[cuts]]
-    short = shortest_cuts(lower, upper, narrow)
-    for step in reversed(_TIME_STEPS if dated.any() else ()):
-        whole = np.maximum(np.floor((lower / 2 + upper / 2) / step), np.ceil(lower / step)) * step
-        short = np.where(dated & (whole < upper), whole, short)
     threshold = tree.threshold.copy()
-    threshold[cuts] = short
+    threshold[cuts] = shortest_cuts(lower, upper, narrow, dated)
     tree = replace(tree, threshold=threshold)
 
     def candidates() -> Candidates:

@@ -29,8 +29,8 @@ class Inputs:
     named: bool
     n_rows: int
 
-    def select(self, names: list[str], place: str) -> list[Column]:
-        """The columns of these names, each found as `find_column` does and none taken twice."""
+    def positions(self, names: list[str], place: str) -> list[int]:
+        """Of the columns of these names, each found as `find_column` does and none taken twice."""
         times, positions = Counter(self.names), {name: at for at, name in enumerate(self.names)}
         found = [
             positions[name if times[name] == 1 else find_column(self.names, name, place=place)]
@@ -39,7 +39,7 @@ class Inputs:
         if len(set(found)) < len(found):
             absent = next(name for name in names if name not in self.names)
             raise InputError(f"{place}: there is no column {absent!r}.")
-        return [self.columns[at] for at in found]
+        return found
 
     def filtered(self, keep: Bools) -> "Inputs":
         columns = [filtered(column, keep) for column in self.columns]
@@ -51,6 +51,8 @@ def filtered(column: Column, keep: Bools) -> Column:
 
 
 def read_inputs(X: Any) -> Inputs:
+    if isinstance(X, Inputs):
+        return X
     if (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(X):
         raise InputError("X is sparse, and trees need dense data. Use X.toarray().")
     if (is_frame(X) or is_pandas(X)) and getattr(X, "ndim", 2) == 2:
@@ -126,7 +128,7 @@ def read_target(y: Any, n_rows: int) -> tuple[str | None, Column]:
     """The target's name, if it has one, and its values, of which none is missing."""
     if y is None:
         raise InputError("this estimator requires y to be passed, but the target y is None.")
-    name, column = _named_column(y)
+    name, column = named_column(y)
     if len(column) != n_rows:
         raise InputError(f"X has {n_rows:,} rows but y has {len(column):,}. Give one target for each row.")
     if isinstance(column, np.ndarray):
@@ -208,7 +210,7 @@ def read_weights(given: Any, n_rows: int, name: str = "sample_weight") -> Floats
     return weights
 
 
-def _named_column(y: Any) -> tuple[str | None, Column]:
+def named_column(y: Any) -> tuple[str | None, Column]:
     if isinstance(y, pa.Array | pa.ChunkedArray):
         return None, y
     if is_pandas(y) and y.ndim == 1:

@@ -173,7 +173,8 @@ def matched_rows(model: Schema, X: Any, estimator: str) -> Rows:
     names, columns = [feature.name for feature in model.features], inputs.columns
     # Names that are not text, such as pandas' 0, 1, 2, count only if they are the same ones.
     if inputs.named if model.named else not inputs.named and set(inputs.names) == set(names):
-        columns = inputs.select(names, "the model needs every column that it was fitted on")
+        places = inputs.positions(names, "the model needs every column that it was fitted on")
+        columns = [columns[at] for at in places]
     elif len(columns) != len(names):
         raise InputError(
             f"X has {len(columns)} features, but {estimator} is expecting {len(names)} features as input."

@@ -1,0 +1,296 @@
+"""Finds segments one after another, each among the rows that the earlier ones leave."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from rulewood._columns.conditions import value_label
+from rulewood._io import as_arrow
+from rulewood._io.frames import Column
+from rulewood._results.patterns import Origin
+from rulewood._runtime.arrays import Bools, Codes, Floats
+from rulewood._runtime.errors import InputError, option, unknown_name
+from rulewood._runtime.job import Job
+from rulewood._runtime.validation import check_choice, check_integer, check_number
+from rulewood._trees.dataset import Dataset
+from rulewood._trees.features import learn_feature
+from rulewood._trees.inputs import Inputs, filtered, named_column
+from rulewood._trees.segments.beam import Beam, Conjunction, Tests
+from rulewood._trees.segments.found import (
+    Segment,
+    Segments,
+    meeting_all,
+    outcome_values,
+    p_values,
+    read_outcome,
+    read_rows,
+    remarks,
+)
+from rulewood._trees.segments.means import Outcome
+
+_SIGNS = {"higher": (1,), "lower": (-1,), "both": (1, -1)}
+_MIN_COUNT = 20
+
+
+def segments(
+    table: Any,
+    target: Any,
+    k: int = 10,
+    *,
+    positive: Any = None,
+    direction: Literal["higher", "lower", "both"] = "higher",
+    features: Sequence[str] | None = None,
+    max_conditions: int = 3,
+    min_count: int | None = None,
+    max_overlap: float = 0.5,
+    alpha: float = 0.05,
+    seed: int = 0,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+) -> Segments:
+    """Find the groups of a table's rows in which a target is unusual, and not by chance.
+
+    A segment is a few conditions: a threshold or range of a number, date or ordered category, a set of
+    categories, or a missing value. Each one moves the target among the rows that meet the others. Segments
+    are searched on a random half of the rows and tested on the rest; their figures come from all.
+
+    Parameters
+    ----------
+    table : path, list of paths or frame
+        Whatever `read_table` reads, or a pandas, Polars, Arrow or DuckDB frame, or a dict of columns.
+    target : str or array
+        A column's name, or a value for each row, such as a model's errors. Numbers are compared by their
+        mean, and classes by the rate of `positive`. A row without a target is left out.
+    k : int
+        The most segments.
+    positive : class, optional
+        The class whose rate is compared; of two classes, by default true or else the rarer.
+    direction : {"higher", "lower", "both"}
+        How a segment's mean differs from the overall mean.
+    features : list of str, optional
+        The columns that conditions may use; by default all others. Ids are passed over, with a warning.
+    max_conditions : int
+        The most conditions in a segment.
+    min_count : int, optional
+        The fewest rows in a segment; by default 20.
+    max_overlap : float
+        The most that two segments overlap: the rows in both, as a share of the rows in either.
+    alpha : float
+        About the highest chance that any segment is false.
+    seed : int
+        Fixes the two halves.
+    n_jobs : int, optional
+        The number of threads; by default, one for each core.
+    progress : bool, optional
+        Whether to show a bar; by default, on a terminal or in a notebook.
+
+    Returns
+    -------
+    Segments
+        The strongest first: by `excess`, over what that varies by among as many random rows. If there is
+        none, printing the result says why.
+
+    Raises
+    ------
+    InputError
+        A column or class is unknown, the target is constant, or there are too few rows.
+
+    Examples
+    --------
+    >>> import rulewood as rw
+    >>> trips = {"km": list(range(100)) * 4, "sky": ["sun"] * 200 + ["fog", "rain"] * 100}
+    >>> late = [km >= 60 and sky != "sun" for km, sky in zip(*trips.values())]
+    >>> rw.segments(trips, late)["conditions"].tolist()
+    ['km>59 and sky in (fog, rain)']
+    """
+    limits = Limits(
+        k=check_integer("k", k, least=1),
+        direction=check_choice("direction", direction, tuple(_SIGNS)),
+        max_conditions=check_integer("max_conditions", max_conditions, least=1),
+        min_count=_MIN_COUNT if min_count is None else check_integer("min_count", min_count, least=1),
+        max_overlap=check_number("max_overlap", max_overlap, most=1),
+        alpha=check_number("alpha", alpha, most=1, strict=True),
+        seed=check_integer("seed", seed, least=0),
+    )
+    with Job("segments", n_jobs, progress) as job:
+        inputs = read_rows(table, [], job)
+        name, column, known = read_outcome(inputs, target)
+        inputs = _chosen_columns(inputs, features, name, target)
+        if not known.all():
+            inputs, column = inputs.filtered(known), filtered(column, known)
+        if inputs.n_rows < (
+            needed := max(2 * _MIN_COUNT if min_count is None else min_count + 1, _MIN_COUNT)
+        ):
+            raise InputError(
+                f"{inputs.n_rows:,} rows have a target, which is too few: segments of "
+                f"{option('min_count', limits.min_count)} need at least {needed:,}."
+            )
+        positive = _positive_class(column, positive)
+        values = outcome_values(column, positive)
+        if values.min() == values.max():
+            raise InputError("the target is constant, so no rows can be unusual. Choose another.")
+        # The bins of a column's tails follow a tree's target. These must know nothing of the tested half.
+        data = Dataset(
+            inputs, np.zeros(len(values)), None, job, regression=True, style="recommended", exact_rows=0
+        )
+        covering = Covering(data, Outcome(values), limits, job)
+        found, rows = covering.run()
+    said = [*([] if found else [covering.why_none]), *remarks(name, positive, known)]
+    settings = {"target": name, "positive": positive, "n_rows": len(values), **vars(limits)}
+    origin = Origin(settings=settings, remark=" ".join(said) or None, n_transactions=len(values))
+    return Segments._measured(found, rows, covering.outcome, origin)
+
+
+@dataclass(frozen=True)
+class Limits:
+    k: int
+    direction: str
+    max_conditions: int
+    min_count: int
+    max_overlap: float
+    alpha: float
+    seed: int
+
+
+class Covering:
+    """One search. The n-th segment that is tested gets 1 / (n (n + 1)) of `alpha`, which sums to 1."""
+
+    def __init__(self, data: Dataset, outcome: Outcome, limits: Limits, job: Job) -> None:
+        self._data, self.outcome, self._limits, self._job = data, outcome, limits, job
+        self._searched = np.random.default_rng(limits.seed).random(data.n_rows) < 0.5
+        self._tested = ~self._searched
+        self._free = np.ones(data.n_rows, bool)  # in no segment so far
+        self._found: list[tuple[Segment, Bools]] = []
+        self._n_tests = 0
+        self.why_none = (
+            f"No {limits.min_count:,} rows stand out under any conditions."
+            if data.usable.any()
+            else "Every column was passed over as an id."
+        )
+
+    def run(self) -> tuple[list[Segment], list[Bools]]:
+        for scale in self.outcome.scales():
+            signed = {sign: scale if sign > 0 else 1 - scale for sign in _SIGNS[self._limits.direction]}
+            while len(self._found) < self._limits.k and self._try_next(signed):
+                pass
+        segments, rows, free = [], [], np.ones_like(self._free)
+        for segment, own in sorted(self._found, key=lambda pair: -self.outcome.strength(pair[1])):
+            if self.outcome.moves(own & free, segment.sign):
+                segments.append(segment)
+                rows.append(own)
+                free &= ~own
+        return segments, rows
+
+    def _try_next(self, signed: dict[int, Floats]) -> bool:
+        """Whether it is worth going on."""
+        limits, searched = self._limits, _positions(self._searched & self._free)
+        proposals = []
+        for sign, values in signed.items():
+            beam = Beam(self._data, values, searched, limits.min_count / 2, self._job)
+            if best := beam.search(limits.max_conditions):
+                # A condition and its opposite score alike. The unusual rows are the fewer.
+                proposals.append(
+                    (best.score - len(beam.rows_of(best.tests)) / len(searched), sign, best.tests)
+                )
+        if not proposals:
+            return False
+        _, sign, tests = max(proposals)
+        masks = [np.frombuffer(test.allowed, bool)[self._data.bins[:, test.column]] for test in tests]
+        # Whatever comes of it, the search must not propose these rows again.
+        self._searched &= ~meeting_all(masks)
+        kept, p_adjusted = self._test(masks, sign)
+        if not kept:
+            self.why_none = (
+                "No segment is clear of chance: the best did not hold on the rows kept for testing."
+            )
+            return False
+        for segment, rows in self._settled(tuple(tests[at] for at in kept), signed[sign], sign, p_adjusted):
+            if self._fits(rows, sign):
+                self._found.append((segment, rows))
+                self._free &= ~rows
+                return True
+        return self._n_tests < len(self._found) + limits.k
+
+    def _test(self, masks: list[Bools], sign: int) -> tuple[list[int], float]:
+        """The conditions that hold on the tested half, after dropping the weakest in turn, and their p."""
+        self._n_tests += 1
+        kept = list(range(len(masks)))
+        for dropped in range(len(masks)):
+            own = [masks[at] for at in kept]
+            each = p_values(self.outcome, own, self._tested, sign)
+            beyond_earlier = self.outcome.p_value(meeting_all(own), self._tested & self._free, sign)
+            # Two thirds of this test's share go to all the conditions, and the rest to their subsets.
+            n_ways = 3 * 2**dropped * math.comb(len(masks), dropped) if dropped else 1.5
+            p_adjusted = max(*each, beyond_earlier) * n_ways * self._n_tests * (self._n_tests + 1)
+            if p_adjusted <= self._limits.alpha:
+                return kept, p_adjusted
+            del kept[int(np.argmax(each))]
+        return [], 1.0
+
+    def _settled(self, tests: Tests, values: Floats, sign: int, p: float) -> Iterator[tuple[Segment, Bools]]:
+        """The segment with its thresholds and sets tuned on both halves; then with less and less tuning."""
+        beam = Beam(self._data, values, _positions(self._free), self._limits.min_count, self._job)
+        tuned = beam.tuned(beam.tuned(Conjunction(-math.inf, tests))).tests
+        for own, polish in ((tuned, True), (tuned, False), (tests, False)):
+            conditions = beam.conditions(tuple(sorted(own)), polish=polish)
+            rows = meeting_all([each.holds(self._data.arrays[each.column]) for each in conditions])
+            yield Segment(conditions, sign, p), rows
+
+    def _fits(self, rows: Bools, sign: int) -> bool:
+        overlaps = (np.count_nonzero(rows & own) / np.count_nonzero(rows | own) for _, own in self._found)
+        return (
+            self._limits.min_count <= np.count_nonzero(rows) < len(rows)
+            and max(overlaps, default=0) <= self._limits.max_overlap
+            and self.outcome.moves(rows, sign)
+            and self.outcome.moves(rows & self._free, sign)
+        )
+
+
+def _positions(rows: Bools) -> Codes:
+    return np.flatnonzero(rows).astype(np.int32)
+
+
+def _chosen_columns(inputs: Inputs, features: Any, name: str | None, target: Any) -> Inputs:
+    if features is None:
+        # The target may be the table's own column, handed over as an array.
+        called, values = (name, None) if name is not None else named_column(target)
+        places = [
+            at
+            for at, column in enumerate(inputs.columns)
+            if inputs.names[at] != called
+            or (values is not None and not as_arrow(column).equals(as_arrow(values)))
+        ]
+    else:
+        wanted = [features] if isinstance(features, str) else features
+        places = inputs.positions(list(dict.fromkeys(map(str, wanted))), option("features"))
+    names = [inputs.names[at] for at in places]
+    if name in names:
+        raise InputError(f"{name!r} is the target, so it cannot be among {option('features')} too.")
+    if not names:
+        raise InputError("there is no column but the target to describe the rows by.")
+    return Inputs([inputs.columns[at] for at in places], names, inputs.named, inputs.n_rows)
+
+
+def _positive_class(column: Column, positive: object) -> bool | str | None:
+    """The class as it prints, or None for a target that is compared by its mean."""
+    feature, codes = learn_feature("target", column, categorical=positive is not None)
+    if feature.numeric:
+        return None
+    labels = feature.labels
+    if positive is not None:
+        code = feature.code_of(value_label(positive), retyped=True)
+        if not 0 <= code < len(labels):
+            raise unknown_name("class", positive, labels, place=option("positive"))
+    elif len(labels) > 2:
+        raise InputError(
+            f"the target has {len(labels):,} classes. Name the one whose rate is compared, as in "
+            f"{option('positive', labels[0])}."
+        )
+    else:
+        truths = [at for at, label in enumerate(labels) if label.lower() in ("true", "t")]
+        rarer = len(labels) - 1 - int(np.bincount(codes)[::-1].argmin())
+        code = truths[0] if truths and feature.holds_truths else rarer
+    return labels[code] == "True" if feature.kind == "boolean" else labels[code]
