@@ -12,7 +12,7 @@ _RESULT_TABLE = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"rulewood"\s*:\s*\{')
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """Open a saved index as `Transactions`, or a saved tree as its fitted estimator.
+    """Open a saved index as `Transactions`, a saved tree as its estimator, or a result written as JSON.
 
     An index is memory-mapped: opening is quick at any size, and each part is read and checked when first
     used. No code in a file is ever run.
@@ -20,11 +20,11 @@ def load(path: str | os.PathLike[str]) -> Any:
     Parameters
     ----------
     path : path
-        A file that a `save` wrote.
+        A file that a `save` wrote, or a result's `.json`.
 
     Returns
     -------
-    Transactions or estimator
+    Transactions, estimator, Segments, Rules or Itemsets
         Whichever the file holds.
 
     Raises

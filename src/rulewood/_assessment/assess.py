@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +19,7 @@ from rulewood._assessment.strata import (
 )
 from rulewood._results.patterns import Patterns
 from rulewood._results.read.reading import given_itemsets, given_rules
-from rulewood._results.tables import Itemsets, Rules
+from rulewood._results.tables import Itemsets, Rules, SegmentTable
 from rulewood._runtime.arrays import Array, Codes, Counts, Floats, arrow_integers, numpy_codes
 from rulewood._runtime.errors import InputError, LimitError, by_interface, option, warn
 from rulewood._runtime.free_memory import require_memory
@@ -42,6 +42,7 @@ def assess(
 ) -> Rules:
     """Count given rules on transactions.
 
+    Given a table and `Segments`, it is `Segments.assess`.
     Transactions with values add `basket_value`, `items_value` and `consequent_value`: sums over those
     that hold the rule, of all their items, of the rule's items, and of its consequent's.
 
@@ -85,6 +86,10 @@ def assess(
     >>> by_store["store"].tolist(), by_store["confidence"].tolist()
     (['N', 'S'], [0.5, 1.0])
     """
+    if isinstance(rules, SegmentTable):
+        if group_by or distinct or weight or adjust:
+            raise InputError("group_by, distinct, weight and adjust are for rules, not segments.")
+        return cast(Rules, rules.assess(db))
     db = check_countable(db)
     columns, adjustment = _group_columns(db, group_by), check_adjust(db, adjust)
     if distinct is not None:

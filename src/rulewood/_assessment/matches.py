@@ -10,7 +10,7 @@ import pyarrow as pa
 from rulewood._assessment.assess import codes_in, whole_patterns
 from rulewood._results.patterns import Patterns
 from rulewood._results.read.reading import given_itemsets, given_rules
-from rulewood._results.tables import Itemsets, Rules
+from rulewood._results.tables import Itemsets, Rules, SegmentTable
 from rulewood._runtime.errors import InputError, option
 from rulewood._runtime.free_memory import fits, require_memory
 from rulewood._runtime.job import Job
@@ -34,6 +34,8 @@ def matches(
     progress: bool | None = None,
 ) -> "csr_array":
     """Tell which transactions hold each rule, or just miss it.
+
+    Given a table and `Segments`, it tells which of its rows meet each segment's conditions.
 
     Parameters
     ----------
@@ -64,6 +66,11 @@ def matches(
     """
     from scipy.sparse import csr_array
 
+    if isinstance(rules, SegmentTable):
+        if part != "rule":
+            raise InputError(f"{option('part')} is for rules, not segments.")
+        with Job("matching", n_jobs, progress) as job:
+            return csr_array(rules._matches(db, job))
     db = check_local(db, "matches")
     with Job("matching", n_jobs, progress) as job:
         patterns = _given(db, rules, part, job)

@@ -156,7 +156,11 @@ class Limits:
 
 
 class Covering:
-    """One search. The n-th segment that is tested gets 1 / (n (n + 1)) of `alpha`, which sums to 1."""
+    """One search.
+
+    The n-th segment that is tested gets 1 / (n (n + 1)) of `alpha`, which sums to 1. One that passes hands
+    its share on to the next, as in Wiens's fallback procedure.
+    """
 
     def __init__(self, data: Dataset, outcome: Outcome, limits: Limits, job: Job) -> None:
         self._data, self.outcome, self._limits, self._job = data, outcome, limits, job
@@ -164,7 +168,7 @@ class Covering:
         self._tested = ~self._searched
         self._free = np.ones(data.n_rows, bool)  # in no segment so far
         self._found: list[tuple[Segment, Bools]] = []
-        self._n_tests = 0
+        self._n_tests, self._handed_on = 0, 0.0
         self.why_none = (
             f"No {limits.min_count:,} rows stand out under any conditions."
             if data.usable.any()
@@ -217,17 +221,18 @@ class Covering:
     def _test(self, masks: list[Bools], sign: int) -> tuple[list[int], float]:
         """The conditions that hold on the tested half, after dropping the weakest in turn, and their p."""
         self._n_tests += 1
-        kept = list(range(len(masks)))
+        kept, whole = list(range(len(masks))), self._handed_on + 1 / (self._n_tests * (self._n_tests + 1))
         for dropped in range(len(masks)):
             own = [masks[at] for at in kept]
             each = p_values(self.outcome, own, self._tested, sign)
             beyond_earlier = self.outcome.p_value(meeting_all(own), self._tested & self._free, sign)
             # Two thirds of this test's share go to all the conditions, and the rest to their subsets.
-            n_ways = 3 * 2**dropped * math.comb(len(masks), dropped) if dropped else 1.5
-            p_adjusted = max(*each, beyond_earlier) * n_ways * self._n_tests * (self._n_tests + 1)
-            if p_adjusted <= self._limits.alpha:
+            share = whole / (3 * 2**dropped * math.comb(len(masks), dropped) if dropped else 1.5)
+            if (p_adjusted := max(*each, beyond_earlier) / share) <= self._limits.alpha:
+                self._handed_on = share
                 return kept, p_adjusted
             del kept[int(np.argmax(each))]
+        self._handed_on = 0
         return [], 1.0
 
     def _settled(self, tests: Tests, values: Floats, sign: int, p: float) -> Iterator[tuple[Segment, Bools]]:
