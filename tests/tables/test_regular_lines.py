@@ -2,6 +2,7 @@ import random
 
 import pytest
 
+import rulewood as rw
 from rulewood._io import ReadOptions, Request
 from rulewood._io.cells import Numbered
 from rulewood._io.delimited import Layout
@@ -34,7 +35,7 @@ def test_the_shortcut_gives_the_cells_of_the_tokenizer_or_nothing(sep):
     assert 150 < taken < 350
 
 
-def test_the_shortcut_checks_the_encoding():
-    layout = Layout(Header(0, ["a"]), [["a"]], Numbered("file", 1), Request(ReadOptions(header=True)), ",")
-    with pytest.raises(ValueError, match="line 2: this is not UTF-8"):
-        layout.regular_cells(TextBlock("file", b"tea\nth\xe9\n", last=False))
+def test_the_shortcut_checks_the_encoding(tmp_path):
+    (tmp_path / "a.csv").write_bytes(b"drink,n\n" + b"tea,1\n" * 500 + b"th\xe9,2\n")
+    with pytest.raises(rw.InputError, match="line 502: this is not UTF-8"):
+        rw.read_table(tmp_path / "a.csv")

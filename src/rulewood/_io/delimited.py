@@ -65,12 +65,14 @@ class Layout:
         """The `cells` of a block, sooner, if its lines are regular."""
         if block.quote != '"' or (block.last and may_end_in_total(block)):
             return None
-        gathered = tokenize.regular_columns(
-            block.data, ord(self._sep or ","), self._least, self._most, self._positions
-        )
+        try:
+            gathered = tokenize.regular_columns(
+                block.data, ord(self._sep or ","), self._least, self._most, self._positions
+            )
+        except UnicodeError:
+            return None  # the tokeniser names the line
         if gathered is None:
             return None
-        block.check_encoding()
         return self._as_cells(gathered, Numbered(f"{block.name}, line", block.first))
 
     def _as_cells(self, gathered: tuple[Array | None, Codes, Array], place: Numbered) -> Cells:

@@ -8,7 +8,7 @@ import sys
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -308,7 +308,8 @@ def _data_files(folder: str) -> list[str]:
 
 
 def _candidates(folder: str) -> list[str]:
-    return sorted(path for path in _walk(folder) if not _NO_DATA.fullmatch(os.path.basename(path)))
+    named = (path for path in _walk(folder) if not _NO_DATA.fullmatch(os.path.basename(path)))
+    return sorted(path for path in named if _magic(path) != _SAVED_INDEX)
 
 
 def _data_among(paths: list[str]) -> list[str]:
@@ -363,13 +364,18 @@ def _refuse_table_format(folder: str) -> None:
 
 
 def _is_parquet(path: str) -> bool:
-    if suffix_of(path) in DATA_SUFFIXES or not os.path.isfile(path):
-        return suffix_of(path) in PARQUET_SUFFIXES
-    try:
-        with open(path, "rb") as file:
-            return file.read(4) == b"PAR1"
-    except OSError:
-        return False
+    return suffix_of(path) in PARQUET_SUFFIXES or (
+        suffix_of(path) not in DATA_SUFFIXES and _magic(path) == b"PAR1"
+    )
+
+
+def _magic(path: str) -> bytes:
+    """The first bytes of a plain file. Any fault is left for the reader to find."""
+    with suppress(OSError):
+        if os.path.isfile(path):
+            with open(path, "rb") as file:
+                return file.read(4)
+    return b""
 
 
 def _is_data(path: str) -> bool:

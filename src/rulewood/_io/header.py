@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import dropwhile, filterfalse, islice, pairwise
 
 import numpy as np
@@ -167,7 +168,7 @@ class Header:
     cells: Row
     hints_found: int = 0
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         return [tidy_name(cell) or stand_in_name(column) for column, cell in enumerate(self.cells)]
 
@@ -378,7 +379,7 @@ def _has_cells(row: Row, positions: Sequence[int]) -> bool:
 
 
 def may_end_in_total(block: TextBlock) -> bool:
-    data = bytes(block.data).rstrip()
+    data = bytes(block.data[-(1 << 20) :]).rstrip()
     last = data[max(data.rfind(b"\n"), 0) :].lower()
     return b"total" in last or b"sum" in last
 

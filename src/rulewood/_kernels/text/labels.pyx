@@ -1,13 +1,14 @@
 """Labels to integer codes: from Arrow columns, from Python baskets, and from the notation of rules."""
 
+import numpy as np
+
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
-from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint64_t, uint8_t
+from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint64_t
 from libc.stdlib cimport calloc, free, realloc
 from libc.string cimport memcmp, memcpy, strchr
-import numpy as np
+
 from rulewood._kernels.bits cimport prefetch
-from rulewood._kernels.scramble cimport scrambled
 from rulewood._kernels.text.words cimport load_word
 
 
@@ -314,26 +315,6 @@ def number_baskets(baskets, as_items, as_label):
             codes.append(code)
         sizes.append(codes.size - start)
     return list(known), sizes.finished(), codes.finished()
-
-
-def fold_integers(const int64_t[::1] values not None, uint64_t[::1] hashes not None):
-    cdef Py_ssize_t row
-    with nogil:
-        for row in range(hashes.shape[0]):
-            hashes[row] = scrambled(hashes[row] + <uint64_t>values[row])
-
-
-def fold_texts(
-    const uint8_t[::1] data not None, const int64_t[::1] offsets not None, uint64_t[::1] hashes not None
-):
-    cdef Py_ssize_t row, at
-    cdef uint64_t state
-    with nogil:
-        for row in range(hashes.shape[0]):
-            state = hashes[row]
-            for at in range(offsets[row], offsets[row + 1]):
-                state = (state ^ data[at]) * 0x100000001B3ULL  # FNV-1a
-            hashes[row] = scrambled(state)
 
 
 cdef struct Label:

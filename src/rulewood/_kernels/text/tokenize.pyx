@@ -1,4 +1,4 @@
-"""Delimited text to cells, with CSV's quoting.
+"""Delimited text to cells, with CSV's quoting, and the kinds and values of plain cells.
 
 pyarrow's parser will not do: it refuses the ragged lines of baskets, knows no line numbers on threads, and
 lets an unclosed quote in the last column swallow the rest of the file.
@@ -6,7 +6,7 @@ lets an unclosed quote in the last column swallow the rest of the file.
 
 import numpy as np
 
-from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint16_t, uint64_t
+from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memchr, memcmp, memcpy, memset
 
 from rulewood._kernels.bits cimport lowest_bit
@@ -251,13 +251,9 @@ def gather_columns(
 # A shortcut past the tokenizer for regular lines: each has as many cells, and quotes only around whole cells.
 #
 # Separators are found 64 bytes at a time, as in simdjson, and only the wanted cells are copied.
-
-
-
-
-
 cdef enum:
     TILE = 2048
+    BURST = 6
 
 
 cdef struct Census:
@@ -265,6 +261,8 @@ cdef struct Census:
     Py_ssize_t lines
     Py_ssize_t quotes
     Py_ssize_t lone_returns
+    bint bare  # no byte but separators and line feeds is a quote or lower, so no cell needs trimming
+    bint ascii
 
 
 cdef inline uint64_t packed(const uint8_t *flags) noexcept nogil:
@@ -285,22 +283,26 @@ cdef inline uint64_t running_parity(uint64_t bits) noexcept nogil:
 
 cdef Census take_census(const uint8_t *data, Py_ssize_t size, uint8_t sep) noexcept nogil:
     """`cells` counts separators inside quotes too. The last byte is a line feed."""
-    cdef Census census = Census(1, 1, 0, 0)
+    cdef Census census = Census(1, 1, 0, 0, True, True)
     cdef Py_ssize_t start = 0, at
-    cdef uint8_t separators, lines, quotes, lone_returns
+    cdef uint8_t separators, lines, quotes, lone_returns, low, bits = 0
     while start < size - 1:
-        separators = lines = quotes = lone_returns = 0
+        separators = lines = quotes = lone_returns = low = 0
         # Compilers vectorise this, and counts of one byte fill the vectors.
         for at in range(start, min(start + 240, size - 1)):
             separators += data[at] == sep
             lines += data[at] == LF
             quotes += data[at] == QUOTE
             lone_returns += (data[at] == CR) & (data[at + 1] != LF)
+            low += data[at] <= QUOTE
+            bits |= data[at]
+        census.bare &= low == lines + separators * (sep <= QUOTE)
         census.cells += separators + lines
         census.lines += lines
         census.quotes += quotes
         census.lone_returns += lone_returns
         start += 240
+    census.ascii = bits < 128
     return census
 
 
@@ -327,10 +329,12 @@ cdef Py_ssize_t find_cell_ends(
             if has_quotes:
                 inside = running_parity(packed(quotes + 64 * word)) ^ (0 - (inside >> 63))
                 bits &= ~inside
+            # Writing past the last end costs less than a loop whose length cannot be predicted.
             while bits:
-                ends[count] = <int32_t>(start + 64 * word + lowest_bit(bits))
-                count += 1
-                bits &= bits - 1
+                for at in range(BURST):
+                    ends[count] = <int32_t>(start + 64 * word + lowest_bit(bits | <uint64_t>1 << 63))
+                    count += bits != 0
+                    bits &= bits - 1
         start += length
     return count
 
@@ -361,6 +365,7 @@ cdef Py_ssize_t copy_column(
     const int32_t *ends,
     Py_ssize_t width,
     Py_ssize_t n_lines,
+    bint bare,
     uint8_t *out,
     int32_t *offsets,
 ) noexcept nogil:
@@ -368,7 +373,7 @@ cdef Py_ssize_t copy_column(
     cdef Py_ssize_t line, start, end, used = offsets[0], n_empty = 0
     for line in range(n_lines):
         start, end = ends[line * width - 1] + 1, ends[line * width]
-        if start < end and ((data[start] <= QUOTE) | (data[end - 1] <= QUOTE)):
+        if not bare and start < end and ((data[start] <= QUOTE) | (data[end - 1] <= QUOTE)):
             while start < end and is_padding(data[end - 1]):
                 end -= 1
             while start < end and is_padding(data[start]):
@@ -399,7 +404,8 @@ def regular_columns(
 ):
     """What `gather_columns` gives for the tokenized lines, if they are regular with `least` to `most` cells.
 
-    Otherwise None. So too if a line has nothing in the wanted cells, as it may be blank.
+    Otherwise None. So too if a line has nothing in the wanted cells, as it may be blank. Raises if the
+    data is not UTF-8.
     """
     cdef Py_ssize_t size = data.shape[0], n_columns = positions.shape[0], width, column, n_empty = 0
     cdef int64_t room = np.bincount(positions).max(initial=0) * <int64_t>size
@@ -409,7 +415,7 @@ def regular_columns(
     cdef bint regular
     with nogil:
         census = take_census(&data[0], size, sep)
-    cdef int32_t[::1] ends = np.empty(census.cells + 1, np.int32)
+    cdef int32_t[::1] ends = np.empty(census.cells + 2, np.int32)
     ends[0] = -1
     with nogil:
         census.cells = find_cell_ends(&data[0], size, sep, census.quotes > 0, &ends[1])
@@ -417,6 +423,8 @@ def regular_columns(
         regular = max(least, 1) <= width <= most and is_regular(&data[0], &ends[1], census, width)
     if not regular or np.max(positions) >= width:
         return None
+    if not census.ascii:
+        str(data.base, "utf-8")
     offsets, text = np.empty(census.lines * n_columns + 1, np.int32), np.empty(room + STRIDE, np.uint8)
     cdef int32_t[::1] bounds = offsets
     cdef uint8_t[::1] out = text
@@ -426,7 +434,7 @@ def regular_columns(
     with nogil:
         for column in range(n_columns):
             first, starts = &ends[1 + positions[column]], &bounds[column * census.lines]
-            n_empty += copy_column(&data[0], size, first, width, census.lines, &out[0], starts)
+            n_empty += copy_column(&data[0], size, first, width, census.lines, census.bare, &out[0], starts)
     validity, used = None, bounds[census.lines * n_columns]
     if n_empty:
         filled = offsets[1:] > offsets[:census.lines * n_columns]
@@ -436,87 +444,7 @@ def regular_columns(
     return validity, offsets, text[:used] if 2 * used > room else text[:used].copy()
 
 
-# The same bits as in _tables/inference/plain_columns.py, which describes them.
-cdef enum:
-    MISSING = 0
-    INTEGER = 1
-    POINT = 2
-    UNCLEAR_POINT = 4
-    COMMA = 8
-    UNCLEAR_COMMA = 16
-    NAN_TEXT = 32
-    DATE = 64
-    TIMESTAMP = 128
-    OTHER = 256
-
-
-cdef inline Py_ssize_t skip_digits(const uint8_t *text, Py_ssize_t at, Py_ssize_t size) noexcept nogil:
-    while at < size and <uint8_t>(text[at] - 48) < 10:
-        at += 1
-    return at
-
-
-cdef inline uint16_t date_kind(const uint8_t *text, Py_ssize_t size) noexcept nogil:
-    cdef const char *model = b"0000-00-00T00:00:00.000000"
-    cdef Py_ssize_t at
-    if not (size == 10 or size == 16 or size == 19 or 21 <= size <= 26):
-        return OTHER
-    for at in range(size):
-        if model[at] == 48:
-            if <uint8_t>(text[at] - 48) > 9:
-                return OTHER
-        elif text[at] != model[at] and not (at == 10 and text[at] == 32):
-            return OTHER
-    return DATE if size == 10 else TIMESTAMP
-
-
-cdef inline bint is_exponent(const uint8_t *text, Py_ssize_t at, Py_ssize_t size) noexcept nogil:
-    if text[at] | 32 != c'e' or at + 1 == size:
-        return False
-    at += 1 + (text[at + 1] == c'-' or text[at + 1] == c'+')
-    return 0 < size - at <= 3 and skip_digits(text, at, size) == size
-
-
-cdef inline uint16_t kind_of(const uint8_t *text, Py_ssize_t size) noexcept nogil:
-    cdef Py_ssize_t start, at, end, whole, decimals
-    cdef bint unclear
-    if size == 0 or (size == 1 and text[0] == c'?'):
-        return MISSING
-    start = text[0] == c'-'
-    at = skip_digits(text, start, size)
-    whole = at - start
-    if at == 4 and whole == 4 and size >= 10 and text[4] == c'-':
-        return date_kind(text, size)
-    if whole > 18 or (whole > 1 and text[start] == c'0'):
-        return OTHER
-    if at == size:
-        return INTEGER if whole else OTHER
-    if text[at] != c'.' and text[at] != c',':
-        if whole:
-            return UNCLEAR_POINT if is_exponent(text, at, size) else OTHER
-        if size == start + 3 and memcmp(text + start, b"inf", 3) == 0:
-            return UNCLEAR_POINT
-        return NAN_TEXT if size == 3 and (memcmp(text, b"nan", 3) == 0 or memcmp(text, b"NaN", 3) == 0) else OTHER
-    end = skip_digits(text, at + 1, size)
-    decimals = end - at - 1
-    if decimals == 0 or (end < size and not is_exponent(text, end, size)):
-        return OTHER
-    unclear = whole == 0 or (decimals == 3 and whole <= 3 and text[start] != c'0')
-    if text[at] == c'.':
-        return UNCLEAR_POINT if unclear else POINT
-    return UNCLEAR_COMMA if unclear else COMMA
-
-
-def classify(const uint8_t[::1] data not None, const int32_t[::1] offsets not None, uint16_t[::1] kinds not None):
-    """Fills `kinds` from the buffers of an Arrow array of text."""
-    cdef Py_ssize_t i
-    cdef const uint8_t *text = &data[0]
-    with nogil:
-        for i in range(kinds.shape[0]):
-            kinds[i] = kind_of(text + offsets[i], offsets[i + 1] - offsets[i])
-
-
-# The kinds of cell that Arrow can cast. _io/spellings.py has the same bits, and describes them.
+# The kinds of cell that need no closer look. _io/spellings.py has the same bits, and describes them.
 cdef enum:
     IF_POINT = 1
     IF_COMMA = 2
@@ -529,6 +457,19 @@ cdef enum:
     NANOSECONDS = 256
     IS_WORD = 512
     NOT_PLAIN = 1024
+
+
+cdef inline Py_ssize_t skip_digits(const uint8_t *text, Py_ssize_t at, Py_ssize_t size) noexcept nogil:
+    while at < size and <uint8_t>(text[at] - 48) < 10:
+        at += 1
+    return at
+
+
+cdef inline bint is_exponent(const uint8_t *text, Py_ssize_t at, Py_ssize_t size) noexcept nogil:
+    if text[at] | 32 != c'e' or at + 1 == size:
+        return False
+    at += 1 + (text[at + 1] == c'-' or text[at + 1] == c'+')
+    return 0 < size - at <= 3 and skip_digits(text, at, size) == size
 
 
 cdef inline int two_digits(const uint8_t *text) noexcept nogil:
@@ -549,7 +490,9 @@ cdef inline int32_t iso_date_kind(const uint8_t *text, Py_ssize_t size) noexcept
         return NOT_PLAIN
     if size == 10:
         return IS_DATE
-    if size < 16 or text[10] not in b"T " or text[13] != c":" or two_digits(text + 11) > 23 or two_digits(text + 14) > 59:
+    if size < 16 or text[10] not in b"T " or text[13] != c":":
+        return NOT_PLAIN
+    if two_digits(text + 11) > 23 or two_digits(text + 14) > 59:
         return NOT_PLAIN
     if size >= 19 and text[16] == c":" and two_digits(text + 17) < 60:
         at = skip_digits(text, 20, size) if size > 20 and text[19] == c"." else 19
