@@ -46,4 +46,4 @@ nav:
       - reference/rulewood.plot.md
       - reference/rulewood.distributed.md
       - reference/rulewood.mlxtend.md
-  - About: [performance.md, architecture.md, index-format.md]
+  - About: [performance.md, platforms.md, architecture.md, index-format.md]

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import sysconfig
 from pathlib import Path
 
 from Cython.Build import cythonize
@@ -11,6 +12,8 @@ KERNELS = Path("src/rulewood/_kernels")
 SIMD = KERNELS / "simd"
 # Cython writes its memoryview support into this one module, not into each kernel, which builds far sooner.
 SUPPORT = "rulewood._kernels.cython_support"
+# One build for the limited API serves Python 3.11 and later, but free-threaded Python has no such API.
+LIMITED = not sysconfig.get_config_var("Py_GIL_DISABLED")
 
 # No -march flag: each file in simd/ marks its own functions, so that one build runs on any CPU.
 # Fused multiply-adds stay off, because they would make scores differ from one CPU to the next.
@@ -26,8 +29,8 @@ def extension(name: str, sources: list[Path]) -> Extension:
         [path.as_posix() for path in sources],
         include_dirs=[SIMD.as_posix()],
         depends=[path.as_posix() for path in SIMD.glob("*.h")],
-        define_macros=[("Py_LIMITED_API", "0x030B0000")],
-        py_limited_api=True,
+        define_macros=[("Py_LIMITED_API", "0x030B0000")] if LIMITED else [],
+        py_limited_api=LIMITED,
         extra_compile_args=FLAGS,
     )
 
@@ -43,8 +46,9 @@ elif __name__ == "__main__":
     setup(
         ext_modules=cythonize(
             [
-                *map(kernel, sorted(KERNELS.rglob("*.pyx"))),
                 extension(SUPPORT, [KERNELS / "cython_support.c"]),
+                # The largest come first, so that no core waits for one of them at the end.
+                *map(kernel, sorted(KERNELS.rglob("*.pyx"), key=lambda path: -path.stat().st_size)),
             ],
             build_dir="build/cython",
             include_path=["src"],
@@ -61,5 +65,8 @@ elif __name__ == "__main__":
                 "autotestdict": False,
             },
         ),
-        options={"bdist_wheel": {"py_limited_api": "cp311"}, "build_ext": {"parallel": os.cpu_count()}},
+        options={
+            "bdist_wheel": {"py_limited_api": LIMITED and "cp311"},
+            "build_ext": {"parallel": os.cpu_count()},
+        },
     )

@@ -1,5 +1,7 @@
+import math
 import os
 import signal
+from itertools import groupby
 from pathlib import Path
 
 import pytest
@@ -16,6 +18,19 @@ SLOW = (
     "estimators/test_references.py",
     "loaders/test_streaming.py",
 )
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--sample", type=int, metavar="N", help="run at most N tests of each file, evenly spaced"
+    )
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    if most := config.getoption("sample"):
+        files = [list(tests) for _, tests in groupby(items, lambda item: item.path)]
+        items[:] = [test for tests in files for test in tests[:: math.ceil(len(tests) / most)]]
 
 
 def pytest_itemcollected(item):

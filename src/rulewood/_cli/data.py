@@ -25,7 +25,7 @@ from rulewood._results.notation import printable
 from rulewood._results.read.reading import Parsed, parse
 from rulewood._runtime import tuning
 from rulewood._runtime.errors import InputError
-from rulewood._transactions.index_file import is_index
+from rulewood._transactions.index_file import is_index, open_index
 from rulewood._transactions.transactions import Transactions
 
 DATA = (
@@ -107,30 +107,29 @@ def joined(
     where: Where | None,
     *,
     spared: Sequence[str] = (),
-    like: str | None = None,
     out: str | None = None,
     **overrides: Any,
 ) -> Transactions:
-    """The sources as one. Files are read as the first index was, or as `like`. `where` spares `spared`.
+    """The sources as one. Files are read as the first index was. `where` spares `spared`.
 
     With `out`, the index is written there: that of a log, or a join, in bounded memory.
     """
     saved = indexes(sources)
     files = [path for path in sources if path not in saved]
     parts: list[Any] = [
-        path if where is None or path in spared else filtered(command, rw.load(path), where, path)
+        path if where is None or path in spared else filtered(command, open_index(path), where, path)
         for path in saved
     ]
     if files:
         # A transaction may span files, so they are one part.
         target = out and (temporary_file(command, out) if saved else out)
-        part = _read_files(command, files, where, saved[0] if saved else like, target, **overrides)
+        part = _read_files(command, files, where, saved[0] if saved else None, target, **overrides)
         parts.insert(list(sources).index(files[0]), part)
     elif where is not None and not any(len(part) for part in parts if not isinstance(part, str)):
         where.warn_none_passes()
     if len(parts) > 1 or (saved and out):
         return described(rw.concat(parts, out=out, **command.chosen("n_jobs", "progress")))
-    return described(rw.load(parts[0]) if isinstance(parts[0], str) else parts[0])
+    return described(open_index(parts[0]) if isinstance(parts[0], str) else parts[0])
 
 
 def indexes(sources: Iterable[str]) -> list[str]:
@@ -235,7 +234,7 @@ def _read_files(
     if shape is rw.from_baskets and not command.chosen(
         *command.flags_of(shape) - command.flags_of(rw.from_log)
     ):
-        log = (_log_options(rw.load(like)) if like else {}) | command.options(rw.from_log)
+        log = (_log_options(open_index(like)) if like else {}) | command.options(rw.from_log)
         if not {"transaction", "item"} <= log.keys():
             files = [rereadable(path) if path == "-" or os.path.exists(path) else path for path in files]
             log = _plain_columns(command, files[0]) | log
@@ -257,7 +256,7 @@ def _read_files(
         raise InputError(f"a log needs --{name} COL as well.")
     keep = [log["keep"]] if isinstance(log.get("keep"), str) else log.get("keep", ())
     kept = {folded(name): name for listed in (keep, *named.values()) for name in listed}
-    defaults = {} if context or "context" not in command.flags else {"context": False}
+    defaults = {} if context else {"context": False}
     return rw.from_log(source, **defaults | log | {"keep": list(kept.values()), "where": where, "out": out})
 
 

@@ -159,7 +159,13 @@ class Flag:
         return number
 
     def _metavar(self) -> str:
-        if self.kinds & {int, float}:
+        if (
+            self.choices
+            and not self.kinds - {NoneType}
+            and len(listed := "|".join(map(str, self.choices))) < 45
+        ):
+            return listed.lower()
+        if self.kinds & {int, float} and not self.kinds & {str, list}:
             return "K" if self.name == "k" else "F" if float in self.kinds else "N"
         if re.search(r"\b(column|attribute)\b", _first_sentence(self.help)):
             return "COL"

@@ -11,7 +11,9 @@ from rulewood._cli.flags import Call, Command, say
 from rulewood._loaders.log.where import Where
 from rulewood._results.read.columns import rules_with_counts
 from rulewood._results.read.reading import Parsed
+from rulewood._runtime.atomic_write import locked
 from rulewood._runtime.errors import InputError, warn
+from rulewood._transactions.index_file import open_index
 
 _RULES = "A file with a rule like {a, b} => {c} on each line, or a table of rules."
 _LOG = ("transaction", "item")
@@ -218,12 +220,12 @@ def index(command: Command) -> None:
         _refuse_losses(command, alone=len(appended) == len(sources))
     join = partial(data.joined, command, sources, command.given.get("where"), spared=appended, context=True)
     if data.wants_transforms(command):
-        data.transformed(command, join(out=data.temporary_file(command, out))).save(
-            out, **command.chosen("progress")
-        )
+        with locked(out):  # from before an index is opened until it is replaced
+            whole = data.transformed(command, join(out=data.temporary_file(command, out)))
+            whole.save(out, **command.chosen("progress"))
     else:
         join(out=out)
-    db = rw.load(out)
+    db = open_index(out)
     say(f"saved {len(db):,} transactions of {len(db._vocabulary):,} items in {out}.")
     results.save_plot(command, "item_frequency", db)
 
@@ -282,7 +284,7 @@ def _sides(command: Command) -> list[rw.Transactions]:
     data.refuse_reading_flags(command, paths)
     saved = {os.path.realpath(path): path for path in data.indexes(paths)}
     # Two filters of one opened index are known to share its positions.
-    opened = {real: rw.load(path) for real, path in saved.items()}
+    opened = {real: open_index(path) for real, path in saved.items()}
     sides: list[rw.Transactions] = []
     for path, name in zip(paths, ("before", "after"), strict=True):
         parts = tuple(part for each in command.chosen("where", name).values() for part in each.tests)
@@ -291,7 +293,7 @@ def _sides(command: Command) -> list[rw.Transactions]:
             # Tables that were each cut by their own values would not have the same items.
             cut_alike = sides or list(opened.values())
             cuts = {"bins": cut_alike[0].cuts} if cut_alike and command.given.get("table") else {}
-            db = data.joined(command, [path], where, like=next(iter(saved), None), context=True, **cuts)
+            db = data.joined(command, [path], where, context=True, **cuts)
         elif where is None:
             data.described(db)
         elif not len(db := data.described(data.filtered(command, db, where, path))):
