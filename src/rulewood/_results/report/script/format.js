@@ -41,7 +41,7 @@ const FORMATS = {
 
 export const isPercentage = (column) => column.format === "share" || column.format === "points";
 
-export const unitOf = ({ format }) => ({ share: "%", points: "pts", times: "×" })[format] ?? "";
+export const unitOf = ({ format }) => ({ share: "%", points: "pts" })[format] ?? "";
 
 export const counted = (number, noun) => `${whole(number)} ${noun}${number === 1 ? "" : "s"}`;
 

@@ -14,21 +14,25 @@ export function runQuery(table, items, view) {
     view.conditions.filter(({ spot }) => !!spot === isSpot),
   );
   const charted = others.reduce(passing, sortedOrders.get(key));
-  const rows = exactFirst(table, view, spots.reduce(passing, charted));
-  return { charted, ...(table.patterns ? gathered(table, rows) : { rows, patternCount: rows.length }) };
+  const { rows, hasExact } = exactFirst(table, view, spots.reduce(passing, charted));
+  return {
+    charted,
+    hasExact,
+    ...(table.patterns ? gathered(table, rows) : { rows, patternCount: rows.length }),
+  };
 }
 
 /** Whoever names two or more items, and no order, is looking for the rule that has just those. */
 function exactFirst({ sides }, { conditions, sort }, rows) {
   const named = new Set(conditions.flatMap(({ item }) => item ?? [])).size;
-  if (sort || named < 2) return rows;
+  if (sort || named < 2) return { rows };
   const isExact = (row) =>
     sides.reduce((size, { offsets }) => size + offsets[row + 1] - offsets[row], 0) === named;
   const exact = passing(rows, { test: isExact });
   const ordered = new Uint32Array(rows.length);
   ordered.set(exact);
   ordered.set(passing(rows, { test: (row) => !isExact(row) }), exact.length);
-  return ordered;
+  return { rows: ordered, hasExact: exact.length > 0 };
 }
 
 function passing(rows, { test }) {

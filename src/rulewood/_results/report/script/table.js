@@ -6,6 +6,7 @@ import { addParameter } from "./view.js";
 
 const PAGE_ROWS = 50;
 const PRINTED_ROWS = 500;
+const PRINTED_GROUPS = 10;
 const PAPER_WIDTH = 58; // in em: A4 or Letter, less the margins
 const WIDE_TEXT = 16;
 
@@ -38,7 +39,7 @@ export class RowsTable {
     const focused = document.activeElement.closest("th")?.dataset.column;
     const headings = view.columns.map((column) => this.#heading(column));
     const head = element("thead", {}, element("tr", {}, ...headings));
-    byId("rows").replaceChildren(head, ...blocks.map((block) => this.#block(block)));
+    byId("rows").replaceChildren(head, ...blocks.flatMap((block) => this.#parts(block)));
     this.#fit();
     headings.find((cell) => cell.dataset.column === focused)?.firstChild.focus({ preventScroll: true });
 
@@ -108,8 +109,16 @@ export class RowsTable {
     );
   }
 
+  /** On paper a long block is cut, so that each page names its rule. */
+  #parts(rows) {
+    const size = this.printing ? PRINTED_GROUPS : rows.length;
+    return Array.from({ length: Math.ceil(rows.length / size) }, (_, at) =>
+      this.#block(rows.slice(at * size, (at + 1) * size), rows.length),
+    );
+  }
+
   /** A rule with groups has its name in a row of its own, which stays in view beside or above them. */
-  #block(rows) {
+  #block(rows, shown) {
     const { patterns, patternSizes, sides } = this.table;
     const line = (row, columns) => element("tr", {}, ...columns.map((column) => this.#cell(column, row)));
     if (!patterns) return element("tbody", {}, line(rows[0], this.view.columns));
@@ -117,8 +126,8 @@ export class RowsTable {
     name.className = "name";
     for (const cell of name.cells) cell.rowSpan = rows.length + 1;
     const groupCount = patternSizes[patterns[rows[0]]];
-    if (groupCount > rows.length) {
-      const note = `${countText(rows.length)} of its ${countText(groupCount)} groups`;
+    if (groupCount > shown) {
+      const note = `${countText(shown)} of its ${countText(groupCount)} groups`;
       name.lastChild.firstChild.append(element("div", { class: "note" }, note));
     }
     const others = this.view.columns.filter((column) => column.kind !== "items");

@@ -52,7 +52,7 @@ export class Toolbar {
     byId("problems").textContent = view.problems.join(" ");
     byId("problems").hidden = !view.problems.length;
     this.#showConditions(view.conditions);
-    this.#showOrder(view);
+    this.#showOrder(view, result);
     for (const [column, tick] of this.#ticks) tick.checked = view.columns.includes(column);
     byId("ids").checked = view.showsIds;
     const explained = view.columns.filter((column) => column.meaning);
@@ -92,13 +92,15 @@ export class Toolbar {
     document.body.classList.toggle("filtered", chips.length > 0);
   }
 
-  #showOrder({ sort, descending }) {
+  #showOrder({ sort, descending }, { hasExact }) {
     const [down, up] = sort?.kind === "number" ? ["Highest first", "Lowest first"] : ["Z to A", "A to Z"];
     const direction = descending ? down : up;
+    const opening = `${hasExact ? "Just these items first. Then: " : ""}${this.table.opening.words}`;
+    byId("sort").options[0].text = opening;
     byId("sort").value = sort?.name ?? "";
     byId("reverse").hidden = !sort;
     byId("reverse").textContent = `${direction} ${descending ? "↓" : "↑"}`;
-    const words = sort ? `Sorted by “${sort.label}”. ${direction}` : this.table.opening.words;
+    const words = sort ? `Sorted by “${sort.label}”. ${direction}` : opening;
     byId("order-words").textContent = `${words}.`;
   }
 
