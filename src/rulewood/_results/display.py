@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from rulewood._results.notation import is_number, printable, short_text, shortened
-from rulewood._results.protocol import ResultTable
+from rulewood._results.patterns import ResultTable
 
 _ROWS = 20
 _LONGEST_CELL = 60

@@ -10,8 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rulewood._results.patterns import MARKS, Origin, Search, computed_columns
-from rulewood._results.protocol import ResultTable, Table
+from rulewood._results.patterns import MARKS, Origin, ResultTable, Search, Table, computed_columns
 from rulewood._runtime.arrays import Bools
 from rulewood._runtime.errors import InputError
 from rulewood._transactions.vocabulary import Vocabulary

@@ -1,7 +1,9 @@
 """Puts the report together, with every row packed for its script."""
 
 import base64
+import re
 from dataclasses import replace
+from importlib.resources import files
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,14 @@ import pyarrow.compute as pc
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from rulewood._results.notation import as_large_text, exact_text, is_number, is_text, plain, spelled_items
-from rulewood._results.protocol import ResultTable
+from rulewood._results.patterns import ResultTable
+from rulewood._results.report.findings import (
+    Order,
+    ascending_ranks,
+    gathered,
+    leading_findings,
+    opening_order,
+)
 from rulewood._results.report.headings import (
     VERDICTS,
     derived_column,
@@ -19,15 +28,13 @@ from rulewood._results.report.headings import (
     interval_of,
     outcome,
 )
-from rulewood._results.report.order import Order, ascending_ranks, gathered, opening_order
-from rulewood._results.report.script import joined_script
-from rulewood._results.report.segments import described_segments, segment_columns
-from rulewood._results.report.sentences import leading_findings
 from rulewood._results.report.subject import ItemNames, Subject
 from rulewood._results.report.summary import (
     conclusion,
+    described_segments,
     figures,
     left_out,
+    segment_columns,
     settings_caption,
     settings_in_words,
 )
@@ -35,6 +42,11 @@ from rulewood._runtime.arrays import Array, numpy_codes
 from rulewood._version import __version__
 
 MAX_ROWS = 1_000_000
+
+_MODULE_SYNTAX = re.compile(r"^import [^;]+;\n|^export ", re.MULTILINE)
+# columns.js computes these from the counts, to the same bits as long as a product of two counts is exact.
+_FROM_COUNTS = ("support", "confidence", "lift", "leverage", "jaccard", "conviction", "odds_ratio")
+_EXACT_INTEGERS = 2**53
 
 
 def report_page(table: ResultTable, title: str | None = None) -> str:
@@ -79,8 +91,17 @@ def _patterns_body(subject: Subject, title: str | None) -> dict[str, Any]:
         "n_held": len(held),
         "order": order.words,
         "data": {**_payload(held, held_order), "title": title} if len(subject) else None,
-        "script": joined_script(),
+        "script": _joined_script(),
     }
+
+
+def _joined_script() -> str:
+    """The modules in one scope, so their top-level names must differ. Only `main.js` acts, and it is last."""
+    modules = {
+        path.name: path for path in files(f"{__package__}.script").iterdir() if path.name.endswith(".js")
+    }
+    names = sorted(modules, key=lambda name: (name == "main.js", name))
+    return _MODULE_SYNTAX.sub("", "\n".join(modules[name].read_text(encoding="utf-8") for name in names))
 
 
 def _first_rows(subject: Subject, order: Order) -> tuple[Subject, Order]:
@@ -106,11 +127,6 @@ def _usual_title(subject: Subject) -> str:
         return "How the rules changed"
     title = "Association rules" if subject.is_rules else "Items that occur together"
     return f"{title} by {' and '.join(subject.groups)}" if subject.groups else title
-
-
-# columns.js computes these from the counts, to the same bits as long as a product of two counts is exact.
-_FROM_COUNTS = ("support", "confidence", "lift", "leverage", "jaccard", "conviction", "odds_ratio")
-_EXACT_INTEGERS = 2**53
 
 
 def _payload(subject: Subject, order: Order) -> dict[str, Any]:

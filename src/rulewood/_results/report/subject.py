@@ -9,8 +9,7 @@ import pyarrow.compute as pc
 
 from rulewood._results.measures import rule_measure
 from rulewood._results.notation import exact_text, is_text, plain
-from rulewood._results.patterns import numbered_rows
-from rulewood._results.protocol import ResultTable
+from rulewood._results.patterns import ResultTable, numbered_rows
 from rulewood._runtime.arrays import Array, Bools, Counts, Floats
 from rulewood._transactions.vocabulary import Vocabulary
 

@@ -1,12 +1,25 @@
-"""The head of the page: figures over every row of the table, and the settings."""
+"""What a page says of a whole table: figures, settings and conclusions; and all that it says of segments."""
 
+import math
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
 import numpy as np
+from markupsafe import Markup, escape
 
-from rulewood._results.report.headings import VERDICTS, counted, derived_column, described_settings
+from rulewood._results.notation import is_number, short_text
+from rulewood._results.report.headings import (
+    VERDICTS,
+    counted,
+    derived_column,
+    described_settings,
+    headings,
+    outcome,
+    percent,
+    rounded,
+    times,
+)
 from rulewood._results.report.subject import Subject
 
 _OF_COMPUTED_COLUMNS = ("adjust", "weight", "distinct", "test_adjust", "alternative", "alpha")
@@ -134,3 +147,81 @@ def _statistics(subject: Subject) -> list[Figure]:
         tallies += [(mask, f"{way} than elsewhere", {key: way}) for way, mask in masks.items() if mask.any()]
     rows = "rows " if subject.repeats_patterns else ""
     return [Figure(f"{mask.sum():,}", rows + label, f"#{urlencode(view)}") for mask, label, view in tallies]
+
+
+class Segment(NamedTuple):
+    conditions: str
+    sentence: Markup
+    bar: dict[str, str]  # the interval's ends and both means, as shares of the bar's width
+
+
+def described_segments(subject: Subject) -> list[Segment]:
+    rows = subject.table.to_arrow().to_pylist()
+    marked = ("mean_low", "mean", "mean_high", "overall_mean")
+    finite = [row[name] for row in rows for name in marked if math.isfinite(row[name])]
+    low, high = min([0, *finite]), max([0, *finite])
+
+    def place(value: float) -> str:
+        return f"{(min(max(value, low), high) - low) / ((high - low) or 1):.1%}"
+
+    return [
+        Segment(
+            row["conditions"],
+            Markup(_sentence(row, subject)),
+            {name: place(row[name]) for name in marked}
+            if not any(math.isnan(row[n]) for n in marked)
+            else {},
+        )
+        for row in rows
+    ]
+
+
+def segment_columns(subject: Subject) -> list[dict[str, Any]]:
+    """Each column's heading, and its cells as a person reads them."""
+    columns = []
+    for name, heading in headings(subject, subject.table.columns).items():
+        cells = subject.table._arrow_column(name)
+        write = _FORMATS.get(heading.format)
+        texts = (
+            ["–" if math.isnan(v) else write(v) for v in cells.to_pylist()] if write else short_text(cells)
+        )
+        columns.append(
+            {"name": name, **heading._asdict(), "cells": texts, "is_number": is_number(cells.type)}
+        )
+    return columns
+
+
+def _sentence(row: Mapping[str, Any], subject: Subject) -> str:
+    if not row["count"]:
+        return "No row meets these conditions."
+    name, lift = f"<bdi>{escape(outcome(subject.settings))}</bdi>", row["lift"]
+    is_rate = subject.settings.get("positive") is not None
+    mean, low, high, overall = (
+        percent(row[each]) if is_rate else rounded(row[each], 3)
+        for each in ("mean", "mean_low", "mean_high", "overall_mean")
+    )
+    rows = f"these {row['count']:,} rows" if row["count"] > 1 else "this one row"
+    if is_rate:
+        hits = round(row["mean"] * row["count"])
+        text = f"<strong>{hits:,} of {rows}</strong> have {name}: {mean}, against {overall} of all rows"
+    else:
+        text = f"In {rows}, {name} averages <strong>{mean}</strong>, against {overall} in all rows"
+    if math.isfinite(lift) and min(row["mean"], row["overall_mean"]) > 0:
+        text += f", or {times(lift)} as {'often' if is_rate else 'much'}"
+    excess = counted(round(abs(row["excess"])), "row") if is_rate else rounded(abs(row["excess"]), 3)
+    way = "more" if row["excess"] >= 0 else "fewer" if is_rate else "less"
+    notes = [f"In all, that is {excess} {way} than usual."]
+    if math.isfinite(row["mean_low"]) and math.isfinite(row["mean_high"]):
+        notes.append(f"The true {'rate' if is_rate else 'average'} is probably from {low} to {high}.")
+    if row["p_adjusted"] > subject.alpha:
+        notes.append("It did not pass the test against chance.")
+    return f'{text}. <span class="note">{" ".join(notes)}</span>'
+
+
+_FORMATS = {
+    "count": "{:,}".format,
+    "share": percent,
+    "number": lambda value: rounded(value, 3),
+    "times": lambda value: f"{rounded(value, 3)}×",
+    "chance": lambda value: "<0.001" if value < 0.001 else rounded(value),
+}
