@@ -190,10 +190,11 @@ def test_what_needs_ids_or_kept_columns_is_refused(client):
         lambda: rw.assess(db, RULES, distinct="store"),
         lambda: rw.mine_rules(db, min_count=1, distinct="customer"),
         lambda: rw.intervals(db, RULES, cluster="customer"),
-        lambda: rw.permutation_test(db, RULES),
-        lambda: rw.tidset(db, [1]),
     ):
-        with pytest.raises(rw.InputError, match="cluster"):
+        with pytest.raises(rw.InputError, match="no kept column|on a cluster"):
+            call()
+    for call in (lambda: rw.permutation_test(db, RULES), lambda: rw.tidset(db, [1])):
+        with pytest.raises(rw.InputError, match="on a cluster"):
             call()
 
 

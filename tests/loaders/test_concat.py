@@ -293,3 +293,12 @@ def join_a_year(folder):
 def test_more_parts_than_files_may_be_open(tmp_path):
     in_a_new_process(join_a_year, str(tmp_path))
     assert rw.load(tmp_path / "year").attributes["shop"].to_pylist() == list(range(60))
+
+
+@pytest.mark.parametrize("keep", [[], ["day"]])
+def test_an_index_remembers_that_the_day_comes_first(tmp_path, keep):
+    (tmp_path / "a.csv").write_text("order,item,day\n1,tea,31/01/2024 09:00\n")
+    (tmp_path / "b.csv").write_text("order,item,day\n2,tea,01/02/2024 09:00\n")
+    old = rw.from_log(tmp_path / "a.csv", **COLUMNS, keep=keep, out=tmp_path / "index")
+    db = rw.concat([old, rw.from_log(tmp_path / "b.csv", **old._about.log)])
+    assert [day.month for day in (db.attributes if keep else db._context)["day"].to_pylist()] == [1, 2]

@@ -177,7 +177,7 @@ def first_row_only(n=400):
     return pa.table({"order": orders, "item": np.arange(3 * n) % 7, "status": status, "size": [1, 2, 3] * n})
 
 
-@pytest.mark.parametrize("form", ["frame", "csv", "batches"])
+@pytest.mark.parametrize("form", ["frame", "csv", "batches", "empty text"])
 @pytest.mark.parametrize("shuffled", [False, True])
 def test_a_column_with_one_value_per_transaction_chooses_whole_ones(
     read, tmp_path, monkeypatch, form, shuffled
@@ -193,7 +193,9 @@ def test_a_column_with_one_value_per_transaction_chooses_whole_ones(
         (pc.field("status") == "paid") & (pc.field("size") < 3),
         Where.parse(["status != void", "size < 3"]),
     ):
-        source = {"frame": log, "csv": tmp_path / "log.csv", "batches": log.to_reader(100)}[form]
+        source = {"frame": log, "csv": tmp_path / "log.csv", "batches": log.to_reader(100)}.get(form)
+        if source is None:
+            source = log.set_column(2, "status", log["status"].fill_null("").dictionary_encode())
         assert {int(key): each for key, each in baskets_of(read(source, where=where)).items()} == {
             key: set(map(str, each)) if form == "csv" else each for key, each in expected.items()
         }

@@ -44,8 +44,9 @@ def value_hashes(cells: pa.Array) -> Codes:
 def _fold(cells: pa.Array, hashes: Array, *, loosely: bool) -> None:
     cells = cells.storage if isinstance(cells, pa.ExtensionArray) else widen_half_floats(cells)
     kind = cells.type
-    if (pa.types.is_integer(kind) and kind != pa.uint64()) or pa.types.is_temporal(kind):
-        dtype = f"{'u' if pa.types.is_unsigned_integer(kind) else 'i'}{min(kind.byte_width, 8)}"
+    is_count = pa.types.is_integer(kind) or pa.types.is_temporal(kind)
+    if is_count and kind.bit_width <= 64 and kind != pa.uint64():
+        dtype = f"{'u' if pa.types.is_unsigned_integer(kind) else 'i'}{kind.byte_width}"
         kernel.fold_integers(raw_values(cells, dtype).astype(np.int64, copy=False), hashes)
     elif "binary" in str(kind):
         kernel.fold_texts(*text_buffers(cells.cast(pa.binary())), hashes, False)

@@ -4,12 +4,13 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from rulewood._io.cells import Cells, ReadOptions
-from rulewood._io.column_types import type_columns
+from rulewood._io.column_types import Survey
 from rulewood._io.numbering import clean_text, distinct, values_of
 from rulewood._kernels.log import rows as kernel
 from rulewood._loaders.log.rows import NONE, SEVERAL, agreed, changes, decoded, first_rows
@@ -98,14 +99,16 @@ def _dates(cells: pa.Array, hashes: Codes, options: ReadOptions) -> dict[int, st
     kind = getattr(cells.type, "value_type", cells.type)
     if kind != pa.string() and not is_time(kind):
         return {}
-    filled = np.flatnonzero(hashes >= 0)
-    if kind == pa.string():
-        some = cells.take(arrow_integers(filled[:: len(filled) // 8 + 1])).to_pylist()
-        if not any(
-            DATE.match(cell.strip()) or (options.date_format and re.search(r"\d{4}", cell)) for cell in some
-        ):
+    if kind == pa.string() and len(cells):
+        # The greatest hash is that of a filled cell, if any is.
+        some = cells.take(
+            arrow_integers(np.append(np.arange(0, len(cells), len(cells) // 8 + 1), hashes.argmax()))
+        )
+        texts = [cell.strip() for cell in some.to_pylist() if cell]
+        if not any(DATE.match(text) or (options.date_format and re.search(r"\d{4}", text)) for text in texts):
             return {}
-    rows = filled[first_rows(distinct(arrow_integers(hashes[filled]))[1])][:_MOST_DATES]
+    rows = first_rows(distinct(arrow_integers(hashes))[1])[:_MOST_DATES]
+    rows = rows[hashes[rows] != NONE]
     spellings = decoded(cells.take(arrow_integers(rows)))
     spellings = days_of(spellings).cast(pa.string()) if is_time(kind) else spellings
     return dict(zip(hashes[rows].tolist(), spellings.to_pylist(), strict=True))
@@ -118,11 +121,17 @@ def clearly_varies(owners: Codes, hashes: Codes) -> bool:
     return bool(n_varying >= max(50, np.count_nonzero(sizes > 1) / 4))
 
 
+class _Calendar(NamedTuple):
+    hashes: Codes  # ascending
+    days: pa.Array
+    pattern: str  # in which they were written
+
+
 @dataclass(frozen=True)
 class ContextChoice:
     """The candidates that count, each with its name and, for a time, the day of each hash."""
 
-    columns: Mapping[str, tuple[str, tuple[Codes, pa.Array] | None]]
+    columns: Mapping[str, tuple[str, _Calendar | None]]
 
     @classmethod
     def of(
@@ -161,23 +170,24 @@ class ContextChoice:
             if calendar is None:
                 columns[name] = as_hash_column(own)
                 continue
-            (known, days), (found, codes) = calendar, distinct(arrow_integers(own))
+            (known, days, _), (found, codes) = calendar, distinct(arrow_integers(own))
             at = np.searchsorted(known, wanted := raw_values(found, np.int32)).clip(max=len(known) - 1)
             columns[name] = values_of(days, np.where(known[at] == wanted, at, NONE).astype(np.int32)[codes])
         return pa.table(columns)
 
 
-def _calendar(dates: Mapping[int, str], options: ReadOptions) -> tuple[Codes, pa.Array] | None:
-    """Ascending hashes and their days. Dates that can be read two ways stay hashes, one for each day."""
+def _calendar(dates: Mapping[int, str], options: ReadOptions) -> _Calendar | None:
+    """Dates that can be read two ways stay hashes, one for each day."""
     days = {key: match[0] for key, text in dates.items() if (match := DATE.match(text.strip()))}
     for spellings in [dates] * bool(options.date_format) + [days]:
         if 2 * len(spellings) > len(dates) and len(dates) < _MOST_DATES:
             keys, silent = sorted(spellings), diverted.set([])
             try:
                 cells = Cells(pa.table({"": _texts([spellings[key] for key in keys])}), str, untyped=True)
-                typed = contiguous(type_columns(cells, options)[0])
+                types = Survey.of(cells, options).types()
             finally:
                 diverted.reset(silent)
-            if is_time(typed.type):
-                return np.array(keys, np.int32), days_of(typed)
+            if is_time(types.columns[""].arrow):
+                typed = contiguous(types.convert(cells.table)[0])
+                return _Calendar(np.array(keys, np.int32), days_of(typed), types.columns[""].spelling)
     return None

@@ -168,7 +168,7 @@ def _in_memory(reader: LogReader, job: Job) -> Transactions:
     decided = Conclusions.of(log, reader.findings, evidence, reader.files)
     kept, context = decided.types.convert(kept, job), decided.context(hashes, len(ids))
     return Transactions._of(
-        vocabulary, index, ids=ids, attributes=kept, context=context, about=About(log=log.keywords())
+        vocabulary, index, ids=ids, attributes=kept, context=context, about=About(log=decided.keywords(log))
     )
 
 
@@ -228,6 +228,7 @@ def _contents(
     """The tables with a row per transaction follow the blocks in the file, so they wait in the spill."""
     log, findings, (vocabulary, codes) = reader.log, reader.findings, reader.items()
     waiting, sizes, decided = {name: deque[Fetch]() for name in TABLES}, deque[int](), list[Conclusions]()
+    about = About(log=(keywords := dict[str, Any]()))  # which is written last
     # Files of their own, so that those of the rows go as soon as they are indexed.
     spill.start_file()
 
@@ -241,9 +242,10 @@ def _contents(
             yield from checked_blocks(part.tidsets)
             report(n_entries)
         decided.append(Conclusions.of(log, findings, evidence, reader.files))
+        keywords.update(decided[0].keywords(log))
 
     ids = (fetch() for fetch in drained(waiting["ids"]))
     kept = job.stream(lambda fetch: decided[0].types.convert(fetch()), drained(waiting["kept"]))
     context = (decided[0].context(fetch(), sizes.popleft()) for fetch in drained(waiting["context"]))
     tables = dict(zip(TABLES, (ids, kept, context), strict=True))
-    return Contents(vocabulary, blocks(), log.value is not None, tables, About(log=log.keywords()))
+    return Contents(vocabulary, blocks(), log.value is not None, tables, about)

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -89,6 +89,15 @@ class Conclusions(NamedTuple):
             findings.candidates, *counts, log.options, were_named=log.context is not True
         )
         return cls(evidence.kept.types(literal_na=log.where.naming_na(log.keep) if log.where else ()), choice)
+
+    def keywords(self, log: LogSource) -> dict[str, Any]:
+        """For more of the same log, which may be too short to show whether days or months come first."""
+        patterns = {each.spelling for each in self.types.columns.values()}
+        patterns |= {calendar.pattern for _, calendar in self.choice.columns.values() if calendar}
+        shown = [pattern for pattern in patterns if pattern.startswith(("%d", "%m"))]
+        return log.keywords() | (
+            {"date_format": shown[0]} if len(shown) == 1 and not log.options.date_format else {}
+        )
 
     def context(self, hashes: pa.Table, n: int) -> pa.Table:
         columns = {name: raw_values(contiguous(hashes[name]), np.int32) for name in hashes.column_names}

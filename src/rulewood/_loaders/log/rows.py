@@ -163,7 +163,7 @@ class IdNumbering:
 
 def first_rows(codes: Codes) -> Array:
     """The first row of each code, where codes were given in order of first appearance."""
-    return np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
+    return np.searchsorted(np.maximum.accumulate(codes), np.arange(codes.max(initial=-1) + 1, dtype=np.int32))
 
 
 def agreed(owners: Codes, codes: Codes, n_owners: int) -> Codes:
@@ -192,6 +192,16 @@ def changes(columns: Sequence[pa.Array | pa.ChunkedArray]) -> Bools:
         else:
             changed[:] = True
     return changed
+
+
+def run_starts(columns: Iterable[pa.Array]) -> Bools | None:
+    """As `changes`, or None if those are most of the rows."""
+    starts = None
+    for cells in columns:
+        starts = changes([cells]) if starts is None else starts | changes([cells])
+        if 2 * np.count_nonzero(starts) >= len(starts):
+            return None
+    return starts
 
 
 def _mark_unequal(values: Array, changed: Bools) -> None:

@@ -20,7 +20,7 @@ from rulewood._io.numbering import Numbering, distinct, in_one_type
 from rulewood._io.reading import request_tasks, run_tasks
 from rulewood._loaders.items import as_whole_numbers, checked_drop_items, without_items
 from rulewood._loaders.log.context import Candidate, clearly_varies, hashed
-from rulewood._loaders.log.rows import changes, clean_ids, decoded, with_entries
+from rulewood._loaders.log.rows import clean_ids, decoded, run_starts, with_entries
 from rulewood._loaders.log.spill import Spill
 from rulewood._loaders.log.where import RowFilter, Where, rows_at
 from rulewood._runtime import tuning
@@ -364,13 +364,10 @@ class LogReader:
         own = {f"id:{name}": table.column(at) for at, name in enumerate(log.transaction)}
         own |= {f"kept:{name}": table.column(n_ids + 1 + at) for at, name in enumerate(log.keep)}
         columns, place, lengths = {name: contiguous(each) for name, each in own.items()}, cells.place, None
-        starts: Bools | None = changes(list(columns.values()))
-        if starts is not None and 2 * np.count_nonzero(starts) < len(table):
+        if (starts := run_starts(columns.values())) is not None:
             rows = np.flatnonzero(starts).astype(np.int32)
             columns = {name: each.take(arrow_integers(rows)) for name, each in columns.items()}
             place, lengths = Chosen(place, rows), np.diff(rows, append=np.int32(len(table)))
-        else:
-            starts = None
         ids, has_id = clean_ids(dict(zip(log.transaction, columns.values(), strict=False)))
         if has_id is not None:
             has_id = has_id if lengths is None else has_id.repeat(lengths)

@@ -272,7 +272,7 @@ class RowFilter:
         passed: list[Callable[[], pa.Table]] = []
         for cells, own in run_tasks((partial(self._surveyed, task) for task in tasks), job):
             tested = self._tested(cells)
-            if waiting or own.counts or any(column.null_count for column in tested.columns):
+            if waiting or own.counts or any(_emptied(each).null_count for each in tested.columns):
                 survey += own
                 waiting.append((replace(cells, table=None), spill.store(cells.table)))
                 continue
@@ -311,7 +311,7 @@ class RowFilter:
 
     def _blank_columns(self, cells: Cells) -> set[str]:
         table = self._typed(cells)
-        return {name for name in table.column_names if table[name].null_count}
+        return {name for name in table.column_names if _emptied(table[name]).null_count}
 
     def _hashes(self, cells: Cells) -> tuple[Array, Bools | None]:
         ids, has_id = clean_ids(dict(zip(self._ids, cells.table.columns, strict=False)))
@@ -328,7 +328,7 @@ class RowFilter:
         fills: dict[str, list[tuple[Array, pa.Array]]] = {name: [] for name in blank - varying}
         for hashes, owners, table in map(_by_transaction, parts if fills else ()):
             for name in list(fills):
-                values, codes = distinct(table[name])
+                values, codes = distinct(_emptied(table[name]))
                 chosen, gaps = agreed(owners, codes, len(hashes)), np.unique(owners[codes < 0])
                 fills[name].append((hashes[gaps], values_of(values, chosen[gaps])))
                 if (chosen < 0).any():
@@ -343,15 +343,15 @@ class RowFilter:
         self.filled, self.unfilled = named & set(fills), named - set(fills)
         for hashes, owners, table in map(_by_transaction, parts if self.unfilled else ()):
             passing = self._passes(self._filled_in(table, hashes[owners]), len(table))
-            empty = np.any([np.asarray(contiguous(table[name]).is_null()) for name in self.unfilled], axis=0)
+            empty = np.any([np.asarray(_emptied(table[name]).is_null()) for name in self.unfilled], axis=0)
             self.n_cut += len(np.intersect1d(owners[passing], owners[empty & ~passing]))
 
     def _filled_in(self, table: pa.Table, hashes: Array) -> pa.Table:
         for name, (known, values) in self._fills.items():
-            if len(known) and name in table.column_names and table[name].null_count:
+            if len(known) and name in table.column_names:
                 at = np.searchsorted(known, hashes).clip(max=len(known) - 1)
                 others = values_of(values, np.where(known[at] == hashes, at, -1).astype(np.int32))
-                both = in_one_type([contiguous(decoded(table[name])), others])
+                both = in_one_type([_emptied(table[name]), others])
                 cells = pc.coalesce(both[: len(table)], both[len(table) :])
                 table = table.set_column(table.column_names.index(name), name, cells)
         return table
@@ -373,6 +373,18 @@ def rows_at(cells: Cells, rows: Array) -> Cells:
     if len(rows) == len(cells.table):
         return cells
     return replace(cells, table=cells.table.take(arrow_integers(rows)), place=Chosen(cells.place, rows))
+
+
+def _emptied(column: pa.ChunkedArray) -> pa.Array:
+    """Parquet files and frames may have an empty text, or NaN, for an empty cell."""
+    cells = contiguous(decoded(column))
+    if cells.type == pa.string():
+        filled = pc.binary_length(pc.ascii_trim_whitespace(cells)).cast(pa.bool_())
+    elif cells.type in (pa.float32(), pa.float64()):
+        filled = pc.invert(pc.is_nan(cells))
+    else:
+        return cells
+    return pc.if_else(filled, cells, pa.nulls(len(cells), cells.type)) if filled.false_count else cells
 
 
 def _fetched(cells: Cells, fetch: Fetch) -> Cells:
