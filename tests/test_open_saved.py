@@ -41,3 +41,10 @@ def test_what_is_no_file_is_refused(tmp_path):
     for path, message in [(tmp_path / "none", "no such file"), (tmp_path, "not a file"), (3, "not int")]:
         with pytest.raises(rw.InputError, match=message):
             rw.load(path)
+
+
+def test_a_file_of_another_kind_than_was_asked_for_is_refused(tmp_path):
+    rw.from_baskets([["tea"]]).save(path := tmp_path / "shop.rwi")
+    assert rw.load(path, rw.Transactions).items == ["tea"]
+    with pytest.raises(rw.InputError, match="holds Transactions, not Rules"):
+        rw.load(path, rw.Rules)

@@ -2,16 +2,29 @@
 
 import os
 import re
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias, TypeVar, overload
 
 from rulewood._runtime.errors import InputError
 from rulewood._transactions.index_file import is_index, open_index
+
+if TYPE_CHECKING:
+    from rulewood._results.tables import Itemsets, Rules
+    from rulewood._transactions.transactions import Transactions
+    from rulewood._trees.estimators.scikit_learn import Estimator
+    from rulewood._trees.segments.found import Segments
+
+Saved: TypeAlias = "Transactions | Estimator | Rules | Itemsets | Segments"
+Kind = TypeVar("Kind", bound=Saved)
 
 _JSON_OBJECT = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"\w+"\s*:')
 _RESULT_TABLE = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"rulewood"\s*:\s*\{')
 
 
-def load(path: str | os.PathLike[str]) -> Any:
+@overload
+def load(path: str | os.PathLike[str]) -> Saved: ...
+@overload
+def load(path: str | os.PathLike[str], kind: type[Kind]) -> Kind: ...
+def load(path: str | os.PathLike[str], kind: type | None = None) -> object:
     """Open a saved index as `Transactions`, a saved tree as its estimator, or a result written as JSON.
 
     An index is memory-mapped: opening is quick at any size, and each part is read and checked when first
@@ -21,6 +34,8 @@ def load(path: str | os.PathLike[str]) -> Any:
     ----------
     path : path
         A file that a `save` wrote, or a result's `.json`.
+    kind : class, optional
+        What the file must hold, such as `Transactions`. A type checker then knows the result's class.
 
     Returns
     -------
@@ -37,16 +52,26 @@ def load(path: str | os.PathLike[str]) -> Any:
     --------
     >>> import rulewood as rw
     >>> rw.from_baskets([["tea", "jam"], ["tea"]]).save("shop.rwi")
-    >>> rw.load("shop.rwi").items
+    >>> rw.load("shop.rwi", rw.Transactions).items
     ['jam', 'tea']
     """
+    if not isinstance(kind, type | None):
+        raise InputError(f"kind must be a class, such as Transactions, not {kind!r:.60}.")
+    saved = _opened(path)
+    if kind and not isinstance(saved, kind):
+        raise InputError(f"{os.fspath(path)} holds {type(saved).__name__}, not {kind.__name__}.")
+    return saved
+
+
+def _opened(path: str | os.PathLike[str]) -> object:
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"load takes the path of a saved index or model, not {type(path).__name__}.")
     if not os.path.isfile(path):
         fault = "it is not a file" if os.path.exists(path) else "there is no such file"
         raise InputError(f"cannot load {os.fspath(path)}: {fault}.")
     try:
-        head = _head(path)
+        with open(path, "rb") as file:
+            head = file.read(256)
     except OSError as error:
         raise InputError(f"cannot load {os.fspath(path)}: {error.strerror}.") from None
     if is_index(path):
@@ -65,8 +90,3 @@ def load(path: str | os.PathLike[str]) -> Any:
         f"{os.fspath(path)} is {'not a saved index or model' if head else 'empty'}. For a file of rules use "
         "read_rules; for data use from_baskets, from_log, from_onehot or from_table."
     )
-
-
-def _head(path: str | os.PathLike[str]) -> bytes:
-    with open(path, "rb") as file:
-        return file.read(256)
