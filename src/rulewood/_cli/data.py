@@ -274,7 +274,8 @@ def _plain_columns(command: Command, path: str) -> dict[str, str]:
     columns = exists and find_log_columns(path, ReadOptions(**command.chosen(*FILE_OPTIONS)))
     named = dict(zip(("transaction", "item"), columns or (), strict=False))
     if guessed := {name: column for name, column in named.items() if name not in command.given}:
-        say(f"reading a log, with {' '.join(command.flags[name].typed(guessed[name]) for name in guessed)}.")
+        typed = " ".join(command.flags[name].typed(column) for name, column in guessed.items())
+        command.note(f"reading a log, with {typed}.")
     return guessed
 
 

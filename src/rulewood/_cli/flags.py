@@ -187,6 +187,7 @@ class Command:
         details = re.sub(r"(?m)^ *(rulewood \w+ )", r"  \1", inspect.cleandoc(details))
         self._about = f"{summary[0].upper()}{summary[1:]}.\n\n{details}"
         self._words = words
+        self._noted: set[str] = set()
         self._arguments: dict[str, str] = {}
         self._offered: dict[Call, dict[str, str]] = {}
 
@@ -267,6 +268,12 @@ class Command:
     def call(self, call: Callable[..., Result], /, *arguments: Any, **overrides: Any) -> Result:
         with self.spelling(call):
             return call(*arguments, **self.options(call) | overrides)
+
+    def note(self, message: str) -> None:
+        """Say this, but only once."""
+        if message not in self._noted:
+            self._noted.add(message)
+            say(message)
 
     def job(self, label: str) -> "Job":
         from rulewood._runtime.job import Job
@@ -358,11 +365,9 @@ class Command:
 
         text = re.sub(r"`+([^`]+)`+", as_flag, flag.help if in_full else _first_sentence(flag.help))
         text = re.sub(r"\bNone\b", "none", text)
-        if any(str(choice) not in text for choice in filter(None, flag.choices)) and not flag.kinds & {
-            str,
-            list,
-        }:
-            text += f" One of: {' '.join(filter(None, flag.choices))}."
+        shown = f"{flag.shown(with_value=True)} {text}"
+        if any(choice not in shown for choice in filter(None, flag.choices)):
+            text += f" The choices: {', '.join(filter(None, flag.choices))}."
         if flag.default not in (None, ()) and not isinstance(flag.default, bool):
             text += f" (default: {flag.default})"
         return text
