@@ -144,3 +144,8 @@ def test_measurements_are_no_items(tmp_path):
 def test_a_table_of_quantities_keeps_its_commonest_item():
     counts = np.random.default_rng(0).poisson([9, 2, 1, 1, 0.5], (40, 5))
     assert len(rw.from_onehot(pd.DataFrame(counts)).items) == 5
+
+
+def test_a_row_without_a_mark_is_not_dropped_in_silence(tmp_path):
+    with pytest.warns(rw.RulewoodWarning, match=r"only empty cells are left out \(1 in all"):
+        assert len(rw.from_onehot(save(tmp_path, "tea,jam\nx,\n,\n,x\n,\n"))) == 2

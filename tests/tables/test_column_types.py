@@ -92,6 +92,7 @@ def test_times(typed):
         ("tea|NA|NA", ",", r"line 3, column 'x': 'NA' is read as missing \(2 cells", ["tea", None, None]),
         ("1.5 km|800 m|12", ",", "'1.5 km' is not a plain number", None),
         ("2kg|n/a|0,5kg", ";", "'2kg' is not a plain number", None),
+        ("１２．５|３０", ",", "is not a plain number", None),
         ("1 room|3 rooms", ",", "'1 room' is not a plain number", None),
         ("21.5 °C|-3°C", ",", "is not a plain number", None),
         ("EUR 5|R$ 7,50|₹3", ";", "is in another currency", None),

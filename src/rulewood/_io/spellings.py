@@ -57,7 +57,9 @@ _KNOWN_UNIT = (
 )
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _MONTH = f"(?i:{'|'.join(_MONTHS)})"
-_MAY_BE_VALUE = rf"(?s)(?:[^A-Za-z<>=]|{_CURRENCY}|{_MONTH}).*(?:\d.*|[-–])|\d.*|[-+−]?(?i:inf|infinity)"
+_MAY_BE_VALUE = (
+    rf"(?s)(?:[^A-Za-z<>=]|{_CURRENCY}|{_MONTH}).*(?:[\d０-９].*|[-–])|\d.*|[-+−]?(?i:inf|infinity)"
+)
 _DIRECTIVES = {
     "Y": r"(?P<year>\d{4})",
     "y": r"(?P<year>\d\d)",
@@ -194,7 +196,7 @@ def _have_units(values: pa.Array) -> Bools:
     """Whether each is a number and a known unit, or a word that another has too, as in "3 rooms"."""
     words = pc.extract_regex(values, rf"^{_DIGITS}[{_SPACES}](?P<word>[^\d\s]{{1,12}}?)s?\.?$").flatten()[0]
     codes = distinct(pc.utf8_lower(words))[1] + 1
-    known = fit(values, rf"{_DIGITS}{_KNOWN_UNIT}|(?:{_CURRENCY}) ?{_DIGITS}[kKMB]")
+    known = fit(values, rf"{_DIGITS}{_KNOWN_UNIT}|(?:{_CURRENCY}) ?{_DIGITS}[kKMB]|[０-９．，－]+")
     return np.asarray(known | ((codes > 0) & (np.bincount(codes)[codes] > 1)))
 
 

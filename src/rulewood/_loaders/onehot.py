@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from rulewood._io import Cells, ReadOptions, is_frame
-from rulewood._io.cells import Place, Request, stand_in_name
+from rulewood._io.cells import Numbered, Place, Request, stand_in_name
 from rulewood._io.frames import (
     column_name,
     column_to_arrow,
@@ -40,7 +40,7 @@ _SPARSE_NO = ("False", "0", "0.0", "nan", "<NA>")
 _TRUE = ("true", "wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar")
 _FALSE = ("false", "falsch", "faux", "falso", "onwaar")
 _YES = {"1", *_TRUE, "t", "yes", "y", "x", "✓", "✔"}
-_NO = {"0", *_FALSE, "f", "no", "n", "", "?", "-", "na", "nan", "<na>"}
+_NO = {"0", *_FALSE, "f", "no", "n", "", "?", "-", "na", "n/a", "nan", "<na>", "null", "none", "\\n"}
 _NUMBER = re.compile(r"\+?[0-9]+(?:[.,][0-9]*)?(?:e[-+]?[0-9]+)?")
 
 
@@ -229,7 +229,9 @@ def _of_batches(
     first = next(batches)
     used = _file_positions(first, header, dropped) if items is None else list(range(len(items)))
     entries = _Entries(items or [first.table.field(at).name for at in used])
+    blank_rows = 0
     for batch in chain([first], batches):
+        blank_rows += _blank_rows(batch)
         top, entries.n = entries.n, entries.n + len(batch.table)
         # Columns of one type are judged all at once, since a file may have thousands.
         alike = len({*batch.table.schema.types}) == 1 or batch.untyped
@@ -237,7 +239,21 @@ def _of_batches(
         for left in range(0, len(used) if len(batch.table) else 0, step):
             columns, rows = _held_in(batch.table.select(used[left : left + step]), batch.place)
             entries.add(top + rows, left + columns)
+    if blank_rows:
+        warn(
+            f"{first.place(0)}: an empty cell says no, but rows with only empty cells are left out "
+            f"({blank_rows:,} in all). If they are transactions without items, write a 0 in each."
+        )
     return entries
+
+
+def _blank_rows(batch: Cells) -> int:
+    """Those that were passed over between the batch's rows, if it leaves cells empty to say no."""
+    table, place = batch.table, batch.place
+    if not (batch.untyped and len(table) and isinstance(place, Numbered) and place.steps is not None):
+        return 0
+    marks = 4 * sum(column.null_count for column in table.columns) > len(table) * table.num_columns
+    return marks * (place.number(len(table) - 1) - place.number(0) + 1 - len(table))
 
 
 def _held_in(table: pa.Table, place: Place) -> tuple[Array, Array]:
@@ -273,7 +289,9 @@ def _item_positions(
     unwanted = set(map(str, dropped.items))
     positions = [at for at, label in enumerate(labels) if str(label).strip() not in unwanted]
     judged = {at: first_cells(at) for at in positions[:_JUDGED_COLUMNS] + positions[-_JUDGED_COLUMNS:]}
-    counts = {at: [cell for cell in cells if not _says_flag(cell)] for at, cells in judged.items()}
+    counts = {
+        at: [cell for cell in cells if not is_flag(cell.removesuffix(".0"))] for at, cells in judged.items()
+    }
     ids = [at for at, cells in judged.items() if _are_ids(cells, counts[at], str(labels[at]), first=not at)]
     large = [
         at
@@ -318,10 +336,6 @@ def _first_cells(values: Any) -> list[str]:
     ):
         return []
     return [integer_text(cell) for cell in islice(values, _JUDGED_ROWS)]
-
-
-def _says_flag(cell: str) -> bool:
-    return cell == "None" or is_flag(cell.removesuffix(".0"))
 
 
 def is_flag(text: str) -> bool:

@@ -253,7 +253,6 @@ def gather_columns(
 # Separators are found 64 bytes at a time, as in simdjson, and only the wanted cells are copied.
 cdef enum:
     TILE = 2048
-    BURST = 6
 
 
 cdef struct Census:
@@ -261,7 +260,6 @@ cdef struct Census:
     Py_ssize_t lines
     Py_ssize_t quotes
     Py_ssize_t lone_returns
-    bint bare  # no byte but separators and line feeds is a quote or lower, so no cell needs trimming
     bint ascii
 
 
@@ -283,20 +281,18 @@ cdef inline uint64_t running_parity(uint64_t bits) noexcept nogil:
 
 cdef Census take_census(const uint8_t *data, Py_ssize_t size, uint8_t sep) noexcept nogil:
     """`cells` counts separators inside quotes too. The last byte is a line feed."""
-    cdef Census census = Census(1, 1, 0, 0, True, True)
+    cdef Census census = Census(1, 1, 0, 0, True)
     cdef Py_ssize_t start = 0, at
-    cdef uint8_t separators, lines, quotes, lone_returns, low, bits = 0
+    cdef uint8_t separators, lines, quotes, lone_returns, bits = 0
     while start < size - 1:
-        separators = lines = quotes = lone_returns = low = 0
+        separators = lines = quotes = lone_returns = 0
         # Compilers vectorise this, and counts of one byte fill the vectors.
         for at in range(start, min(start + 240, size - 1)):
             separators += data[at] == sep
             lines += data[at] == LF
             quotes += data[at] == QUOTE
             lone_returns += (data[at] == CR) & (data[at + 1] != LF)
-            low += data[at] <= QUOTE
             bits |= data[at]
-        census.bare &= low == lines + separators * (sep <= QUOTE)
         census.cells += separators + lines
         census.lines += lines
         census.quotes += quotes
@@ -329,12 +325,10 @@ cdef Py_ssize_t find_cell_ends(
             if has_quotes:
                 inside = running_parity(packed(quotes + 64 * word)) ^ (0 - (inside >> 63))
                 bits &= ~inside
-            # Writing past the last end costs less than a loop whose length cannot be predicted.
             while bits:
-                for at in range(BURST):
-                    ends[count] = <int32_t>(start + 64 * word + lowest_bit(bits | <uint64_t>1 << 63))
-                    count += bits != 0
-                    bits &= bits - 1
+                ends[count] = <int32_t>(start + 64 * word + lowest_bit(bits))
+                count += 1
+                bits &= bits - 1
         start += length
     return count
 
@@ -365,7 +359,6 @@ cdef Py_ssize_t copy_column(
     const int32_t *ends,
     Py_ssize_t width,
     Py_ssize_t n_lines,
-    bint bare,
     uint8_t *out,
     int32_t *offsets,
 ) noexcept nogil:
@@ -373,7 +366,7 @@ cdef Py_ssize_t copy_column(
     cdef Py_ssize_t line, start, end, used = offsets[0], n_empty = 0
     for line in range(n_lines):
         start, end = ends[line * width - 1] + 1, ends[line * width]
-        if not bare and start < end and ((data[start] <= QUOTE) | (data[end - 1] <= QUOTE)):
+        if start < end and ((data[start] <= QUOTE) | (data[end - 1] <= QUOTE)):
             while start < end and is_padding(data[end - 1]):
                 end -= 1
             while start < end and is_padding(data[start]):
@@ -415,7 +408,7 @@ def regular_columns(
     cdef bint regular
     with nogil:
         census = take_census(&data[0], size, sep)
-    cdef int32_t[::1] ends = np.empty(census.cells + 2, np.int32)
+    cdef int32_t[::1] ends = np.empty(census.cells + 1, np.int32)
     ends[0] = -1
     with nogil:
         census.cells = find_cell_ends(&data[0], size, sep, census.quotes > 0, &ends[1])
@@ -434,7 +427,7 @@ def regular_columns(
     with nogil:
         for column in range(n_columns):
             first, starts = &ends[1 + positions[column]], &bounds[column * census.lines]
-            n_empty += copy_column(&data[0], size, first, width, census.lines, census.bare, &out[0], starts)
+            n_empty += copy_column(&data[0], size, first, width, census.lines, &out[0], starts)
     validity, used = None, bounds[census.lines * n_columns]
     if n_empty:
         filled = offsets[1:] > offsets[:census.lines * n_columns]
