@@ -117,6 +117,13 @@ FORMS = {
     "log with notes, no header": lambda b: lines(
         [[*row, "gift" * (n % 3 == 0)] for n, row in enumerate(long(b))]
     ),
+    "log with lists, other names": lambda b: lines(
+        [
+            ["Bon", "Ware", "Extras"],
+            *([*row, f"[{', '.join(WORDS[n % 3 : 5])}]"] for n, row in enumerate(long(b))),
+        ],
+        "\t",
+    ),
     "single quotes": lambda b: lines(b, cell="'{}'".format),
     "log, other names": lambda b: lines([["Ware", "Bon"], *(row[::-1] for row in long(b))], ";"),
     "log, no header": lambda b: lines(long(b)),
@@ -390,6 +397,7 @@ def with_quantities(baskets, write):
 UNREADABLE = {
     "item, count": lambda b: lines(with_quantities(b, lambda item, count: (item, count))),
     "id, count, item": lambda b: lines(numbered(with_quantities(b, lambda item, count: (count, item)))),
+    "item, count, price": lambda b: lines(with_quantities(b, lambda item, count: (item, count, "2.50"))),
     "kinds of row": lambda b: "".join(
         f"H,{n},2024-01-05,north\n" + "".join(f"D,{item},1\n" for item in each) for n, each in enumerate(b)
     ),
@@ -410,6 +418,12 @@ def test_what_no_option_reads_is_refused_without_advice(tmp_path, form, items, o
 def test_items_that_end_in_a_quantity(tmp_path):
     content = lines(with_quantities(draw(WORDS, 20), lambda item, count: [f"{item}:{count}"]))
     with pytest.warns(rw.RulewoodWarning, match="ends in a quantity"):
+        rw.from_baskets(save(tmp_path, content))
+
+
+def test_a_total_at_the_end_of_each_basket(tmp_path):
+    content = lines([[*each, f"{n}.50"] for n, each in enumerate(draw(WORDS, 20))])
+    with pytest.warns(rw.RulewoodWarning, match="each row ends in a number"):
         rw.from_baskets(save(tmp_path, content))
 
 

@@ -258,3 +258,9 @@ def test_cells_in_single_quotes(tmp_path):
     assert rw.read_table(path).to_pydict() == expected
     path = save(tmp_path, "town,n\n's-Hertogenbosch,1\n't Zandt,2\n")
     assert rw.read_table(path)["town"].to_pylist() == ["'s-Hertogenbosch", "'t Zandt"]
+
+
+def test_records_that_end_in_a_full_stop_in_one_file_only(tmp_path):
+    files = [save(tmp_path, "1, fell\n2, keep\n", "a.data"), save(tmp_path, "3, keep.\n", "a.test")]
+    with pytest.warns(rw.RulewoodWarning, match="both 'keep' and 'keep.'"):
+        rw.read_table(files, header=False)

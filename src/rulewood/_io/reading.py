@@ -9,6 +9,7 @@ from operator import call
 from typing import Literal, TypeVar
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from rulewood._io.arff import arff_tasks
 from rulewood._io.cells import Cells, Places, ReadOptions, Request, Task, folded, stand_in_name
@@ -21,7 +22,7 @@ from rulewood._io.numbering import in_one_type
 from rulewood._io.parquet import parquet_tasks
 from rulewood._io.sheets import sheet_tasks
 from rulewood._io.tokenize import TextFile
-from rulewood._runtime.errors import InputError, silenced
+from rulewood._runtime.errors import InputError, silenced, warn
 from rulewood._runtime.job import Job
 
 Result = TypeVar("Result")
@@ -116,7 +117,23 @@ def load_table(
     source: object, options: ReadOptions, *, hints: Sequence[str] = (), job: Job | None = None
 ) -> pa.Table:
     """The typed table of a path or a frame."""
-    return type_columns(read_cells(source, options, hints=hints, job=job), options, job=job)
+    cells = read_cells(source, options, hints=hints, job=job)
+    table = type_columns(cells, options, job=job)
+    if cells.untyped and table.num_columns and table.field(-1).type == pa.string():
+        _warn_of_full_stops(table.column(-1), table.field(-1).name)
+    return table
+
+
+def _warn_of_full_stops(last: pa.ChunkedArray, name: str) -> None:
+    """C4.5 lets a record end in a full stop, and its test files often do where its data files do not."""
+    stopped = pc.ends_with(last, ".")
+    if 0 < pc.sum(stopped, min_count=0).as_py() < len(last) and len(labels := last.unique()) < 1000:
+        known = set(labels.to_pylist())
+        if twin := next((label for label in labels.to_pylist() if f"{label}." in known), None):
+            warn(
+                f"column {name!r} has both {twin!r} and {twin + '.'!r}, which are read as two values. If "
+                "they are one, delete the full stops at the ends of the lines."
+            )
 
 
 def read_cells(

@@ -76,14 +76,9 @@ def from_baskets(
     ['jam', 'tea']
     """
     client = chosen_client(client)
-    options: dict[str, Any] = {
-        "column": column,
-        "item_sep": item_sep,
-        "id_column": id_column,
-        "keep_blank": keep_blank,
-    }
+    options: dict[str, Any] = {"column": column, "item_sep": item_sep, "id_column": id_column}
+    options |= {"keep_blank": keep_blank, "drop_items": checked_drop_items(drop_items).items}
     options |= {"sep": sep, "encoding": encoding, "sheet": sheet, "header": header, "skip_rows": skip_rows}
-    options["drop_items"] = checked_drop_items(drop_items).items
     with Job("reading", n_jobs, progress) as job:
         pieces = read_pieces(client, source, partial(_read, options), job)
         vocabularies, n_blocks, n_entries = zip(

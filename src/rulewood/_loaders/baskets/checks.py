@@ -5,7 +5,6 @@ remedies that leaves no fault is offered.
 """
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
@@ -42,7 +41,7 @@ _SHAPES = {
     "from_log": "a row per transaction and item",
     "from_onehot": "a column per item",
     "from_table": "records",
-    "from_baskets": "baskets with an id",
+    "from_baskets": "baskets",
 }
 _RESHAPE = "No option reads this. Save it as a log, with a row per transaction and item."
 
@@ -205,8 +204,7 @@ class _Checks:
 
     def fault(self) -> _Fault | None:
         checks = (
-            self._rows_differ_in_kind,
-            self._items_have_quantities,
+            self._lines_are_no_baskets,
             self._header_names_a_log,
             self._items_are_joined,
             self._id_is_joined,
@@ -224,49 +222,19 @@ class _Checks:
         names = self._header.names if self._header and self._header.fit(self.rows) > 0.7 else []
         return not self._ids and any(map(ID_NAME.fullmatch, names)) and any(map(ITEM_NAME.fullmatch, names))
 
-    def _rows_differ_in_kind(self) -> _Fault | None:
-        """Each of a few first cells has its own length of row, as where a customer's line heads its items."""
-        table, lengths = self.table, defaultdict(set)
-        if table.is_rectangle or table.all_digits or table.counts_the_rest(0):
+    def _lines_are_no_baskets(self) -> _Fault | None:
+        """No option mends these. Whoever gives `sep` has looked at the file, and gets only a warning."""
+        table, baskets, sure = self.table, self.baskets, not self._reading.options.read.sep
+        if tags := table.kinds_of_row():
+            what = f"the first cell ({', '.join(tags):.40}) tells kinds of row apart, so a line is no basket."
+            sure &= all(tag.isupper() or tag.isdigit() for tag in tags)
+        elif table.has_quantities():
+            what = "each item seems to come with a quantity, which would be read as an item too."
+        elif baskets.is_ragged and len(baskets.rows) > 4 and (what := baskets.odd_endings() or ""):
+            sure = False
+        else:
             return None
-        for row in table.rows:
-            lengths[row[0]].add(len(row))
-        varied = len(set(map(tuple, table.rows))) > max(9, 3 * len(lengths))
-        if not varied or len(lengths) > 8 or any(len(own) > 1 for own in lengths.values()):
-            return None
-        if not any(map(is_number_or_date, others := table.others(0))) or not set(others).isdisjoint(lengths):
-            return None
-        what = f"the first cell ({', '.join(lengths):.40}) tells kinds of row apart, so a line is no basket."
-        return self._at_first_row(what, otherwise=_RESHAPE, refuse=not self._reading.options.read.sep)
-
-    def _items_have_quantities(self) -> _Fault | None:
-        """Every second cell is a number unlike those between, or each item ends in one."""
-        table, items = self.table, self.baskets.cells
-        if not table.is_ragged or len(table.rows) < 5:
-            return None
-        if all(":" in item for item in items) and all(is_number(item.rpartition(":")[2]) for item in items):
-            if len({item.rpartition(":")[0] for item in items}) == len(set(items)):
-                return None
-            return self._at_first_row(
-                f"an item such as {items[0]!r:.60} ends in a quantity.", otherwise=_RESHAPE
-            )
-        if len({length % 2 for length in table.reaches}) > 1 or table.ascends:
-            return None
-        rows = [row[length % 2 : length] for row, length in zip(table.rows, table.reaches, strict=True)]
-        halves = [[cell for row in rows for cell in row[start::2]] for start in (0, 1)]
-        for numbers, others in (halves, halves[::-1]):
-            few = 2 * len(set(numbers))
-            apart = set(numbers).isdisjoint(others) and (
-                few <= len(numbers) or not any(map(is_number, others))
-            )
-            if (
-                all(others)
-                and all(map(is_number, numbers))
-                and (apart or (len(rows) >= 20 and few <= len(set(others))))
-            ):
-                what = "every second cell seems to be a quantity, and would be read as an item."
-                return self._at_first_row(what, otherwise=_RESHAPE, refuse=not self._reading.options.read.sep)
-        return None
+        return self._at_first_row(what, otherwise=_RESHAPE, refuse=sure)
 
     def _header_names_a_log(self) -> _Fault | None:
         table = self.table
@@ -280,24 +248,28 @@ class _Checks:
 
     def _items_are_joined(self) -> _Fault | None:
         baskets = self.baskets
-        if self._reading.options.read.sep == LINE or not (
-            packed := baskets.packed_column or self._named_packed()
-        ):
+        packed = baskets.packed_column or self._named_packed()
+        if packed is None or self._reading.options.read.sep == LINE:
             return None
         remedies = self._other_separators()
         if self._positions:
-            position = self._positions[packed.position]
-            column = self._name(position) if self._header or self.table.width > 1 else None
-            ids = self._id_option([0]) if position and self.table.never_repeats(0) else {}
-            sep = " " if self._layout.sep == " " and self.table.width > 1 else None
-            remedy = {
-                "sep": sep,
-                "column": column,
-                "item_sep": packed.sep or (None if column else ","),
-                **ids,
-            }
+            table, position = self.table, self._positions[packed.position]
+            column = self._name(position) if self._header or table.width > 1 else None
+            remedy: Remedy = {"column": column, "item_sep": packed.sep or (None if column else ",")}
+            if position and table.never_repeats(0):
+                remedy |= self._id_option([0])
+            if self._layout.sep == " " and table.width > 1:
+                remedy["sep"] = " "
             # In the first of several columns, it is more likely the separator that is wrong.
             remedies.insert(len(remedies) if baskets.width > 1 and not position else 0, remedy)
+            # Where ids group the rows, the lists only describe the items of a log.
+            ids = (at for at, cells in enumerate(table.columns) if table.runs(at) and cells[0].isalnum())
+            if (
+                table.width > 2
+                and not table.never_repeats(0)
+                and any(10 * table.runs(at) > len(table.rows) for at in ids)
+            ):
+                remedies[:0] = [each for each in self._other_readers() if each["call"] == "from_log"]
         example = max(baskets.columns[packed.position][:5], key=len)
         what = f"a cell such as {example!r:.60} is read as one item, but seems to hold a whole basket."
         return self._at_first_row(what, remedies)
@@ -361,7 +333,8 @@ class _Checks:
             grouped = self._ids[0] < len(table.columns) and table.runs(self._ids[0])
             return self._table("from_log") if grouped and not baskets.are_like_baskets() else None
         # Columns with names of their own, unlike "Item 1" and "Item 2", may hold anything but baskets.
-        named = self._header and len(set(map(shape, self._header.names))) > 1 and table.is_rectangle
+        names = set(self._header.names if self._header and table.is_rectangle else ())
+        named = len(set(map(shape, names))) > 1 and not names.issuperset(table.cells)
         numbers = table.all_digits and not table.is_ragged and not table.ascends
         unlike = numbers or not table.are_like_baskets() or table.most_rows_repeat_a_value()
         categories = named and len(table.rows) > 2 and table.width > 1 and unlike and not table.filler()
@@ -404,20 +377,11 @@ class _Checks:
         readers = [{"call": "from_onehot", **file}] * (likeliest == "from_onehot")
         readers.append({"call": "from_table", **file})
         transaction, item = self._log_columns()
-        ids, items = table.columns[transaction], table.columns[item]
-        # In a log an id comes back, but seldom with the same item.
-        one_a_row = table.never_repeats(transaction) and len(ids) < 100
-        fits = not one_a_row and len(set(zip(ids, items, strict=True))) > 0.6 * len(ids)
-        if (fits or self.names_a_log()) and not Sample([[cell] for cell in items]).packed_column:
+        if table.may_be_log(transaction, item, named=self.names_a_log()):
             grouped = any(map(table.runs, range(len(table.columns)))) or table.width < 4 or self.names_a_log()
             first = likeliest == "from_log" or (grouped and likeliest is None)
-            log = {
-                "call": "from_log",
-                "transaction": self._name(transaction),
-                "item": self._name(item),
-                **file,
-            }
-            readers.insert(0 if first else len(readers), log)
+            columns = {"transaction": self._name(transaction), "item": self._name(item)}
+            readers.insert(0 if first else len(readers), {"call": "from_log", **columns, **file})
         return readers
 
     def _log_columns(self) -> tuple[int, int]:
@@ -425,26 +389,16 @@ class _Checks:
         table, positions = self.table, range(len(self.table.columns))
         words = [not all(map(is_number_or_date, filter(None, column))) for column in table.columns]
         whole = ["".join(column).isdigit() for column in table.columns]
+        packed = table.packed_column and table.packed_column.position
 
         def as_id(at: int) -> tuple[int, ...]:
-            return (
-                bool(ID_NAME.fullmatch(self._name(at))),
-                whole[at] or words[at],
-                table.runs(at),
-                whole[at],
-                -at,
-            )
+            named = bool(ID_NAME.fullmatch(self._name(at)))
+            return named, whole[at] or words[at], table.runs(at), whole[at], -at
 
         def as_item(at: int) -> tuple[int, ...]:
+            named = bool(ITEM_NAME.fullmatch(self._name(at)))
             variety = min(len(set(table.columns[at])), 12)  # a quantity has less
-            return (
-                bool(ITEM_NAME.fullmatch(self._name(at))),
-                not table.runs(at),
-                words[at],
-                whole[at],
-                variety,
-                -at,
-            )
+            return named, at != packed, not table.runs(at), words[at], whole[at], variety, -at
 
         transaction = max(positions, key=as_id)
         return transaction, max((at for at in positions if at != transaction), key=as_item)

@@ -8,12 +8,12 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import chain, groupby, islice, pairwise, zip_longest
+from itertools import chain, groupby, islice, pairwise, permutations, zip_longest
 from typing import NamedTuple
 
 import numpy as np
 
-from rulewood._io.header import Row, chance_of_new_value, is_number_or_date, reach, shape
+from rulewood._io.header import Row, chance_of_new_value, is_number, is_number_or_date, reach, shape
 from rulewood._io.printed_lists import are_printed_lists
 
 _MOST_COLUMNS = 40
@@ -149,6 +149,52 @@ class Sample:
         # If it held items, this many new ones in a row would be a great coincidence.
         unlikely = n >= (20 if self.all_digits else 12) and chance_of_new_value(others) ** n < 1e-9
         return unlikely and set(others).isdisjoint(column)
+
+    def kinds_of_row(self) -> list[str]:
+        """A few first cells that each have their own length of row, as an order's line and its items' do."""
+        if self.is_rectangle or self.all_digits or self.counts_the_rest(0):
+            return []
+        tags = list(dict.fromkeys(self.columns[0]))
+        fixed = len({(row[0], len(row)) for row in self.rows if row}) == len(tags) <= 8
+        if not fixed or len(set(map(tuple, self.rows))) <= max(9, 3 * len(tags)):
+            return []
+        others = set(self.others(0))
+        marked = all(map(str.isupper, tags)) or any(map(is_number_or_date, others))
+        return tags if marked and others.isdisjoint(tags) else []
+
+    def has_quantities(self) -> bool:
+        """Whether rows grow by two or three cells at a time, of which one is a number unlike the others."""
+        for step in (2, 3) if self.is_ragged and len(self.rows) > 4 else ():
+            if len({length % step for length in self.reaches}) > 1 or self.ascends:
+                continue
+            rows = (row[length % step : length] for row, length in zip(self.rows, self.reaches, strict=True))
+            cells = list(chain.from_iterable(rows))
+            for numbers, others in permutations((set(cells[start::step]) for start in range(step)), 2):
+                few = 2 * len(numbers) <= len(cells) / step or not any(map(is_number, others))
+                fewer = len(self.rows) >= 20 and 2 * len(numbers) <= len(others)
+                if all(cells) and all(map(is_number, numbers)) and (fewer or (few and not numbers & others)):
+                    return True
+        return False
+
+    def odd_endings(self) -> str | None:
+        """What ragged rows, or their items, end in that is no part of an item."""
+        names, _, numbers = zip(*(cell.rpartition(":") for cell in self.cells), strict=True)
+        if all(names) and all(map(is_number, numbers)) and len(set(names)) < len(set(self.cells)):
+            return f"an item such as {self.cells[0]!r:.60} ends in a quantity."
+        rows = [row[:length] for row, length in zip(self.rows, self.reaches, strict=True) if length]
+        last = {row[-1] for row in rows}
+        if self.all_digits or len(last) < 3 or not all(map(is_number_or_date, last)):
+            return None
+        among_words = not any(is_number_or_date(cell) for row in rows for cell in row[:-1])
+        return "each row ends in a number or a date, which is read as an item." if among_words else None
+
+    def may_be_log(self, transaction: int, item: int, *, named: bool) -> bool:
+        """In a log an id comes back, but seldom with the same item."""
+        ids, items = self.columns[transaction], self.columns[item]
+        n_ids, n = len(set(ids)), len(ids)
+        recur = self.runs(transaction) or 3 < n_ids < n or n_ids == n >= 100 or n_ids < n < 8
+        fits = recur and len(set(zip(ids, items, strict=True))) > 0.6 * n
+        return bool(named or fits) and not Sample([[cell] for cell in items]).packed_column
 
     def is_integer_log(self) -> bool:
         """A few full columns of integers, of which one is grouped, or two that have little in common."""
