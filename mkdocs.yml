@@ -30,6 +30,7 @@ nav:
   - Guides: [rules.md, retail.md, trees.md]
   - Look up:
       - data.md
+      - logs.md
       - items.md
       - mining.md
       - statistics.md

@@ -87,11 +87,12 @@ class Catalogue:
             padded = Sets(np.append(ancestors.offsets, len(ancestors.codes)), ancestors.codes)
             ancestors = padded.take(codes % len(padded)).recoded(new_codes).tidied()
         rows = pa.array(codes, mask=codes < 0)
+        flags: dict[str, Any] = {name: np.append(own, False)[codes] for name, own in self.flags.items()}
         return replace(
             self,
             attributes=None if self.attributes is None else self.attributes.take(rows),
             ancestors=ancestors,
-            **{name: np.append(flags, False)[codes] for name, flags in self.flags.items()},
+            **flags,
         )
 
 

@@ -1,9 +1,8 @@
 """Transactions that live on a Dask cluster. This needs the `dask` extra, and rulewood on every worker.
 
-`assess`, `assess_itemsets`, `generalized_lift`, `improvement`, `significance`, `compare`, `mine_itemsets`
-and `mine_rules` take them and give the same rows as on one machine, in any order. They have `len`, `items`,
-and a log's values and kept columns, but no ids. Dask builds a lost worker's share again from the source, so
-leave that in place.
+The calls that mine, count and test take them, and give the same rows as on one machine, in any order. They
+have `len`, `items`, `item_counts`, and a log's values, kept columns and context, but no ids. Dask builds a
+lost worker's share again from the source, so leave that in place.
 """
 
 import typing as _typing

@@ -49,7 +49,7 @@ def is_clean(const uint8_t[::1] data not None, const int32_t[::1] offsets not No
 
 
 def agree(const int32_t[::1] owners not None, const int32_t[::1] codes not None, int32_t[::1] chosen not None):
-    """Gives each owner the code of its rows, or -2 if they have several. -1 is no code, and is what `chosen` starts as."""
+    """Gives each owner the code of its rows, or -2 if they have several. `chosen` starts as -1, which is no code."""
     cdef Py_ssize_t row
     cdef int32_t held
     with nogil:

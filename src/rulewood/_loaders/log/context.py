@@ -56,7 +56,7 @@ def hashed(
     name: str, cells: pa.Array, run_starts: Bools | None, options: ReadOptions, untyped: bool
 ) -> tuple[Codes, Candidate]:
     """The hash of each run's value, or `NONE` or `SEVERAL`. Without `run_starts`, each row is a run."""
-    n_runs = len(cells) if run_starts is None else np.count_nonzero(run_starts)
+    n_runs = len(cells) if run_starts is None else int(np.count_nonzero(run_starts))
     missing = ["", *((_NO_VALUE if untyped else ()) if options.missing is None else options.missing)]
     try:
         if run_starts is not None:

@@ -28,7 +28,7 @@ from rulewood._loaders.log.rows import (
     in_types,
 )
 from rulewood._loaders.log.source import Findings, LogSource
-from rulewood._runtime.arrays import Codes, Floats, arrow_integers, contiguous, raw_values
+from rulewood._runtime.arrays import Array, Codes, Floats, arrow_integers, contiguous, raw_values
 from rulewood._runtime.errors import InputError, option
 from rulewood._runtime.job import Job
 from rulewood._transactions.context import key_hashes
@@ -197,6 +197,7 @@ class Gathering:
     def _kept_column(self, name: str, owners: Codes, ids: pa.Array, untyped: bool) -> pa.Array:
         """Exports often fill it in one row of a transaction, so a missing cell is no other value."""
         numbering, batches = self._kept[name]
+        new: Codes | None
         if (spellings := numbering.values()).type == pa.string():
             options = self._log.options
             as_read = untyped or options.missing
@@ -223,7 +224,7 @@ class Gathering:
         if not as_read:
             return values_of(values, chosen)
         # The typer needs cells as they were spelt, those such as NA too.
-        if codes is not spelt:
+        if new is not None and codes is not spelt:
             filled = chosen >= 0
             chosen[filled] = first_rows(new)[chosen[filled]]
             words = np.flatnonzero((spelt != NONE) & ~filled[owners])
@@ -245,7 +246,7 @@ class Gathering:
         rows, pair_of = (
             (runs, pair_of) if lengths is None else (runs.repeat(lengths), pair_of.repeat(lengths[runs]))
         )
-        entries = [codes[rows], *([] if values is None else [values[rows].view(np.int64)])]
+        entries: list[Array] = [codes[rows], *([] if values is None else [values[rows].view(np.int64)])]
         sums, owner_of = np.zeros(len(pairs), np.uint64), (pairs >> 32).astype(np.int32)
         np.add.at(sums, pair_of, key_hashes([*map(arrow_integers, entries)]))
         several = np.unique(owner_of[np.bincount(pair_of) > 1])

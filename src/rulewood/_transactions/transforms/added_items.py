@@ -71,7 +71,9 @@ def with_copies(vocabulary: Vocabulary, prefix: str, codes: Codes) -> Catalogue:
     if ancestors is not None and copies.ancestors is not None:
         shifted = Sets(copies.ancestors.offsets, copies.ancestors.codes + np.int32(len(vocabulary)))
         ancestors = Sets.joined([ancestors, shifted])
-    flags = {name: np.concatenate([own, copies.flags[name]]) for name, own in old.flags.items()}
+    flags: dict[str, Any] = {
+        name: np.concatenate([own, copies.flags[name]]) for name, own in old.flags.items()
+    }
     return replace(old, attributes=attributes, ancestors=ancestors, **flags)
 
 
@@ -241,7 +243,7 @@ def _with_levels(
         above.append(shared)
     ancestors = Sets.of_sizes(np.full(firsts[-1], len(levels)), np.concatenate(above).ravel()).tidied()
     names = pa.concat_arrays([prefixed(f"{level.name}=", level.vocabulary.texts) for level in levels])
-    flags = {name: np.pad(own, (0, len(names))) for name, own in catalogue.flags.items()}
+    flags: dict[str, Any] = {name: np.pad(own, (0, len(names))) for name, own in catalogue.flags.items()}
     catalogue = replace(catalogue, attributes=pa.concat_tables(tables), ancestors=ancestors, **flags)
     vocabulary, codes = extended(vocabulary, names, catalogue)
     old_codes = np.arange(n_old, dtype=np.int32)

@@ -33,9 +33,9 @@ def with_item_table(
     vocabulary: Vocabulary, source: Any, item: object, label: object, options: ReadOptions, job: Job
 ) -> Vocabulary:
     refuse_added_items(vocabulary, "with_items")
-    labels = list(label) if isinstance(label, list | tuple) else [] if label is None else [label]
+    wanted = list(label) if isinstance(label, list | tuple) else [] if label is None else [label]
     cells = _read(
-        vocabulary, source, [str(name) for name in (item, *labels) if name is not None], options, job
+        vocabulary, source, [str(name) for name in (item, *wanted) if name is not None], options, job
     )
     names = cells.table.column_names
     if len(names) < 2:
@@ -43,7 +43,7 @@ def with_item_table(
             f"the product table needs a column of item ids and at least one other, but it has {names}."
         )
     item = names[0] if item is None else find_column(names, item, place="the product table")
-    labels = [find_column(names, name, place="the product table") for name in labels]
+    labels = [find_column(names, name, place="the product table") for name in wanted]
     try:
         listed, codes = encode_items(cells.table[item])
     except InputError as error:
