@@ -188,11 +188,11 @@ def grow_pruned(
     errors = np.maximum(tree.weight - np.maximum.reduceat(tree.cell_weights, tree.cell_offsets[:-1]), 0)
     estimates = estimated_errors(tree.weight, errors, recipe.confidence or 0.25) + 0.1
     leaves = cheapest_subtree(tree.parent, estimates)
-    # Noise saves errors only where rows agree by chance, which among many classes they seldom do.
+    # Among many classes a small pure leaf is seldom luck, so errors that are only feared count less.
     agreement = min(2 * ((tree.cell_weights[: tree.cell_offsets[1]] / tree.weight[0]) ** 2).sum(), 1)
     for _ in range(2):
+        noise = max(errors[leaves].sum(), agreement * estimates[leaves].sum()) / tree.weight[0]
         # More rows offer more chances to fit noise.
-        noise = agreement * estimates[leaves].sum() / tree.weight[0]
         price = float(
             (_VOTERS_PRICE if votes else _LEAF_PRICE) * noise * (tree.weight[0] / 1000) ** _PRICE_GROWTH
         )

@@ -71,8 +71,11 @@ cdef inline void _widen(const value_t *first, int64_t stride, int64_t count, dou
 
 
 cdef enum:
-    # This many rows of every column stay in cache while they are binned.
-    TILE = 512
+    # A tile of rows and columns fits the second-level cache, and is long enough to repay fetching each guide.
+    TILE = 2048
+    TILE_COLUMNS = 16
+    # These rows of a row-major table stay in the first-level cache while each of their columns is read.
+    LOAD_ROWS = 128
     MOST_CELLS = 4096
 
 
@@ -158,35 +161,51 @@ cdef class Binner:
         bin_t[:, ::1] by_column not None,
     ):
         """Bin rows start to stop, twice over. Gives whether a value among them is missing, and `Outlier` records."""
-        cdef Buffer outliers = Buffer(sizeof(Outlier))
-        cdef Outlier *outlier
-        cdef int32_t outer[TILE]
-        cdef int64_t i, n_outer
-        cdef double values[TILE]
-        cdef int64_t column, count, n_columns = by_row.shape[1]
-        cdef bin_t *bins
+        cdef Buffer outliers = Buffer(sizeof(Outlier)), tile_room = Buffer(sizeof(double))
+        cdef int64_t column, count, n_columns = by_row.shape[1], length = min(stop - start, <int64_t>TILE) + 8
+        cdef double *tile = <double *>tile_room.reserve(TILE_COLUMNS * length)
         cdef bint missing = False
-        cdef Guide guide
         with nogil:
             while start < stop:
                 count = min(stop - start, <int64_t>TILE)
                 for column in range(n_columns):
-                    guide = (<Guide *>self.guides.data)[column]
-                    columns.load(column, start, count, values)
-                    bins = &by_column[column, start]
-                    if not guide.reach:
-                        missing |= _bin_codes(guide.missing, values, count, bins)
-                        continue
-                    n_outer = _bin_numbers(self, guide, values, count, bins, outer)
-                    for i in range(n_outer):
-                        if values[outer[i]] != values[outer[i]]:
-                            bins[outer[i]], missing = <bin_t>guide.missing, True
-                        elif guide.spare:
-                            outlier = <Outlier *>outliers.extend(1)
-                            outlier[0] = Outlier(values[outer[i]], <int32_t>(start + outer[i]), <int32_t>column)
+                    if column % TILE_COLUMNS == 0:
+                        _load_tile(columns, column, start, count, tile, length)
+                    missing |= _bin_column(
+                        self, column, start, count, tile + column % TILE_COLUMNS * length, &by_column[column, start],
+                        outliers,
+                    )
                 _transpose(&by_column[0, start], by_column.shape[1], count, &by_row[start, 0], n_columns)
                 start += count
         return missing, outliers.to_bytes()
+
+
+cdef void _load_tile(
+    Columns columns, int64_t first, int64_t start, int64_t count, double *tile, int64_t length
+) noexcept nogil:
+    cdef int64_t column, done = 0
+    while done < count:
+        for column in range(min(columns.n_columns - first, <int64_t>TILE_COLUMNS)):
+            columns.load(first + column, start + done, min(count - done, <int64_t>LOAD_ROWS), tile + column * length + done)
+        done += LOAD_ROWS
+
+
+cdef int _bin_column(
+    Binner binner, int64_t column, int64_t start, int64_t count, const double *values, bin_t *bins, Buffer outliers
+) except -1 nogil:
+    """Gives whether a value is missing."""
+    cdef Guide guide = (<Guide *>binner.guides.data)[column]
+    cdef int32_t outer[TILE]
+    cdef bint missing = False
+    cdef int64_t i
+    if not guide.reach:
+        return _bin_codes(guide.missing, values, count, bins)
+    for i in range(_bin_numbers(binner, guide, values, count, bins, outer)):
+        if values[outer[i]] != values[outer[i]]:
+            bins[outer[i]], missing = <bin_t>guide.missing, True
+        elif guide.spare:
+            (<Outlier *>outliers.extend(1))[0] = Outlier(values[outer[i]], <int32_t>(start + outer[i]), <int32_t>column)
+    return missing
 
 
 cdef void _span(Guide *guide, const double[::1] edges) noexcept:
@@ -211,12 +230,12 @@ cdef inline int64_t _bin_numbers(
     """Gives how many values are `outer`: NaN or, in a column with spare bins, in its first or last bin."""
     cdef const uint16_t *cells = <const uint16_t *>binner.cells.data + guide.cells_start
     cdef const double *edges = <const double *>binner.edges.data + guide.edges_start
-    cdef int64_t found[TILE]
+    cdef int32_t found[TILE]
     cdef int64_t i, bin, step = guide.reach, n_outer = 0, spare = guide.spare
     cdef uint64_t n_inner = guide.missing - 2 * spare - 2
     # One short loop a step, so that the compiler vectorises the first.
     for i in range(count):
-        found[i] = _cell(&guide, values[i])
+        found[i] = <int32_t>_cell(&guide, values[i])
     if spare and step == 1:
         # The usual case in a large table, in one pass. NaN is in the first bin.
         for i in range(count):
@@ -232,7 +251,7 @@ cdef inline int64_t _bin_numbers(
     while step > 1:
         for i in range(count):
             bin = found[i]
-            found[i] = bin + (step & -<int64_t>(edges[bin + step - 1] < values[i]))
+            found[i] = <int32_t>(bin + (step & -<int64_t>(edges[bin + step - 1] < values[i])))
         step >>= 1
     for i in range(count):
         bin = found[i] + (edges[found[i]] < values[i])
