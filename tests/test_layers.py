@@ -27,13 +27,13 @@ LAYERS = [
     ["_cli"],
     ["__main__"],
 ]
-SOURCES = [path for suffix in ("py", "pyi", "pyx", "pxd") for path in PACKAGE.rglob(f"*.{suffix}")]
+SOURCES = [path for suffix in ("py", "pyi", "pyx", "pxd", "pxi") for path in PACKAGE.rglob(f"*.{suffix}")]
 HEIGHT = {layer: height for height, layers in enumerate(LAYERS) for layer in layers}
 
 
 def imported_modules(path):
     text = path.read_text(encoding="utf-8")
-    if path.suffix in (".pyx", ".pxd"):
+    if path.suffix in (".pyx", ".pxd", ".pxi"):
         yield from re.findall(r"^\s*(?:from|c?import) (rulewood[\w.]*)", text, re.MULTILINE)
         return
     for node in ast.walk(ast.parse(text)):

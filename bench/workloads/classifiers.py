@@ -82,6 +82,13 @@ def _wide_category(rows: int, n_values: int, missing: float) -> tuple[pa.Table, 
     return pa.table({"product": product, "price": rng.lognormal(size=rows).round(2)}), y
 
 
+def _frequency_table(given: tuple[pa.Table, Any], counted: bool) -> Run:
+    counts = np.random.default_rng(0).integers(1, 40, len(given[1]))
+    rows = np.arange(len(counts)) if counted else np.repeat(np.arange(len(counts)), counts)
+    X, y, model = given[0].take(rows), given[1][rows], rw.TreeClassifier(max_depth=1)
+    return Run(lambda: model.fit(X, y, counts=counts if counted else None), lambda fitted: fitted.to_text())
+
+
 def _c45(given: tuple[pa.Table, Any]) -> Run:
     return Run(lambda: rw.C45Classifier().fit(*given), lambda model: model.get_n_leaves())
 
@@ -102,6 +109,13 @@ def workloads(data: Data) -> Iterator[Workload]:
         yield Workload(
             "untuned classifier", f"{kind}, {rows:,} rows", make, contenders, _as_good, patience=60
         )
+    both = {
+        OURS: partial(_frequency_table, counted=True),
+        "repeated rows": partial(_frequency_table, counted=False),
+    }
+    yield Workload(
+        "counts", "50,000 rows for a million", partial(_wide_category, data.size(50_000), 20, 0), both
+    )
     half_missing = partial(_wide_category, data.size(100_000), data.size(10_000), 0.5)
     yield Workload("C4.5", "10,000 values, half missing", half_missing, {OURS: _c45}, patience=60)
     wide = partial(_wide_category, data.size(400_000), data.size(96_500), 0)

@@ -13,11 +13,11 @@ from bench.workload import OURS, Run, Workload
 _HELD_OUT = 10_000
 
 
-def _friedman(rows: int) -> tuple[Any, Any]:
+def _friedman(rows: int, columns: int = 10) -> tuple[Any, Any]:
     import pandas as pd
     from sklearn.datasets import make_friedman1
 
-    X, y = make_friedman1(rows + _HELD_OUT, 10, noise=1, random_state=0)
+    X, y = make_friedman1(rows + _HELD_OUT, columns, noise=1, random_state=0)
     return pd.DataFrame(X).add_prefix("x"), y
 
 
@@ -64,6 +64,8 @@ def workloads(data: Data) -> Iterator[Workload]:
     both = {**ours, "Cubist": partial(_fitting, build=_cubist)}
     cases = [
         ("Friedman", _friedman, 30_000, both),
+        ("Friedman of 20 columns", partial(_friedman, columns=20), 30_000, ours),
+        ("Friedman of 200 columns", partial(_friedman, columns=200), 30_000, ours),
         ("mixed", _mixed, 30_000, both),
         ("mixed", _mixed, 100_000, both),
     ]

@@ -158,6 +158,14 @@ def test_counts_stand_for_repeated_rows(run, tmp_path):
     assert "needs whole numbers" in run("tree few.csv --target late --counts sky")[2]
 
 
+def test_a_column_of_weights(run, tmp_path):
+    (tmp_path / "survey.csv").write_text("sky,late,w\n" + "sun,no,1.5\nsun,no,1.5\nsun,yes,9.5\n" * 20)
+    command = "tree survey.csv --target late --test-size 0"
+    assert "yes (" in run(f"{command} --sample-weight w")[1]
+    assert "yes (" not in run(f"{command} --features sky")[1]
+    assert "must hold numbers" in run(f"{command} --sample-weight sky")[2]
+
+
 def test_sql_for_the_probability_of_a_class(run, late):
     out = run(f"{late} --dialect sqlite --probability-of yes -o m.json")[1]
     assert rw.load("m.json").to_sql(dialect="sqlite", probability_of="yes") in out

@@ -28,6 +28,18 @@ def test_two_lines_that_cancel_are_found():
     assert model.feature_importances_[2] == 0
 
 
+@pytest.mark.parametrize("kind", [float, bool])
+def test_terms_that_matter_only_in_a_branch_are_found_in_a_wide_table(kind):
+    numbers = np.random.default_rng(0).uniform(-1, 1, (120, 1500)).round(2)
+    X = {f"x{at}": column > 0 if kind is bool else column for at, column in enumerate(numbers)}
+    side = np.where(X["x110"] > 0, 1, -1)
+    y = 2 * X["x3"] + side * (3 * X["x70"] - 3 * X["x90"]) + np.random.default_rng(1).normal(0, 0.1, 1500)
+    model = rw.ModelTreeRegressor().fit(X, y)
+    assert model.get_n_leaves() == 2
+    assert np.flatnonzero(model.feature_importances_ > 0.01).tolist() == [3, 70, 90, 110]
+    assert model.score(X, y) > 0.99
+
+
 def test_categories_are_grouped_by_their_slopes_and_are_terms():
     random = np.random.default_rng(0)
     x, kind, rush = random.normal(size=900), random.choice(list("abcdef"), 900), random.random(900) < 0.3

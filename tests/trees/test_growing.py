@@ -43,8 +43,8 @@ def assert_same_tree(model, root, names):
 @pytest.fixture(autouse=True)
 def small_tasks(monkeypatch):
     """Even these small tables are then grown by many tasks."""
-    monkeypatch.setattr(growing, "_LEAST_TASK_CELLS", 200)
-    monkeypatch.setattr(growing, "_CHUNK_ROWS", 50)
+    monkeypatch.setattr(growing, "LEAST_SUBTREE_CELLS", 200)
+    monkeypatch.setattr(growing, "HISTOGRAM_TASK_ROWS", 50)
 
 
 @pytest.mark.parametrize("seed", range(32))
@@ -96,7 +96,7 @@ def test_threads_and_tasks_change_nothing(estimator, monkeypatch):
     table, labels, numbers = mixed_table(5, 6000, missing=0.05)
     targets = numbers if estimator is rw.SDRRegressor else labels
     one, many = (estimator(n_jobs=n_jobs).fit(table, targets) for n_jobs in (1, 5))
-    monkeypatch.setattr(growing, "_LEAST_TASK_CELLS", 10**9)
+    monkeypatch.setattr(growing, "LEAST_SUBTREE_CELLS", 10**9)
     whole = estimator().fit(table, targets)
     assert one.get_n_leaves() > 50
     assert one.node_table() == many.node_table()
@@ -226,7 +226,7 @@ def test_c45_on_a_wide_category_that_is_half_missing(seed, n_values):
 @pytest.mark.parametrize("n_columns", [8, 11, 37])
 @pytest.mark.parametrize("kind", ["counts", "weights", "numbers"])
 def test_histograms_filled_by_columns_agree_with_those_of_one_column(kind, n_columns, monkeypatch):
-    monkeypatch.setattr(growing, "_CHUNK_ROWS", 1 << 16)
+    monkeypatch.setattr(growing, "HISTOGRAM_TASK_ROWS", 1 << 16)
     random = np.random.default_rng(n_columns)
     X = random.integers(0, 250, (64_001, n_columns), np.uint8)
     numbers = X @ random.normal(size=n_columns) / 100 + random.normal(size=len(X))

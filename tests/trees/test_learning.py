@@ -46,6 +46,20 @@ def test_a_two_way_split_is_the_best_of_all(seed, kind):
     assert model.candidates().score[0] == pytest.approx(gain(reached == 1))
 
 
+def test_a_split_that_gains_only_with_the_next_is_made(tmp_path):
+    X = np.random.default_rng(0).random((600, 2))
+    y = (X[:, 0] > 0.5) ^ (X[:, 1] > 0.5)
+    rw.TreeClassifier().fit(X[:300], y[:300]).save(tmp_path / "model.json")
+    assert rw.load(tmp_path / "model.json").score(X[300:], y[300:]) > 0.9
+
+
+def test_wrong_labels_among_many_classes_grow_few_leaves():
+    random = np.random.default_rng(0)
+    X = random.random((4000, 8))
+    y = np.where(random.random(4000) < 0.5, random.integers(10, size=4000), (10 * X[:, 0]).astype(int))
+    assert 10 <= rw.TreeClassifier().fit(X, y).get_n_leaves() <= 12
+
+
 def test_values_are_grouped_by_their_class_among_many_classes():
     codes = np.arange(600) % 12
     model = rw.TreeClassifier().fit({"x": np.array(list("abcdefghijkl"))[codes]}, codes % 4)

@@ -11,10 +11,10 @@ import pyarrow as pa
 from rulewood._columns import kinds
 from rulewood._io import find_column
 from rulewood._results.notation import printable
-from rulewood._runtime.arrays import Array, Bools, Counts
+from rulewood._runtime.arrays import Array, Bools, Counts, Floats
 from rulewood._runtime.errors import InputError, RulewoodWarning, option
 from rulewood._runtime.validation import check_integer
-from rulewood._trees.inputs import encode_numbers, missing_targets
+from rulewood._trees.inputs import encode_numbers, missing_targets, read_weights
 
 _MOST_NUMBERED_CLASSES = 10
 _MOST_LISTED_CLASSES = 100
@@ -28,13 +28,17 @@ class Labelled:
     X: pa.Table
     y: pa.Table
     counts: Counts | None = None
+    weights: Floats | None = None
 
     @classmethod
-    def of(cls, table: pa.Table, target: str, features: Sequence[str], counts: str | None) -> "Labelled":
+    def of(
+        cls, table: pa.Table, target: str, features: Sequence[str], counts: str | None, weight: str | None
+    ) -> "Labelled":
         def found(flag: str, name: str) -> str:
             return find_column(table.column_names, name, place=option(flag))
 
         roles = {found("counts", counts): "count"} if counts else {}
+        roles |= {found("sample_weight", weight): "weight"} if weight else {}
         roles[target := found("target", target)] = "target"
         chosen = list(dict.fromkeys(found("features", name) for name in features))
         for name in roles.keys() & chosen:
@@ -46,7 +50,8 @@ class Labelled:
                 f"{target!r} is infinite in row {rows.argmax() + 1:,} of the data. Empty that cell."
             )
         repeats = _repeats(table, found("counts", counts)) if counts else None
-        every = cls(table.select(chosen), table.select([target]), repeats)
+        weights = read_weights(table[found("sample_weight", weight)], len(table)) if weight else None
+        every = cls(table.select(chosen), table.select([target]), repeats, weights)
         if not len(labelled := every.part(every.repeats * ~missing_targets(table[target]))):
             raise InputError(f"no row has a value in the target column, {target!r}.")
         return labelled
@@ -61,8 +66,9 @@ class Labelled:
     def part(self, repeats: Array) -> "Labelled":
         """Each row that many times."""
         rows = repeats > 0
-        tables = (table if rows.all() else table.filter(rows) for table in (self.X, self.y))
-        return Labelled(*tables, None if self.counts is None else repeats[rows])  # type: ignore[call-arg]
+        X, y = (table if rows.all() else table.filter(rows) for table in (self.X, self.y))
+        counts = None if self.counts is None else repeats[rows]
+        return Labelled(X, y, counts, None if self.weights is None else self.weights[rows])
 
     def has_classes(self) -> bool:
         """Whether the target is anything but numbers, or is only a few whole ones."""
@@ -72,7 +78,7 @@ class Labelled:
         return len(values) <= _MOST_NUMBERED_CLASSES and bool((values == np.floor(values)).all())
 
     def fit(self, model: Any) -> Any:
-        return model.fit(self.X, self.y, **({} if self.counts is None else {"counts": self.counts}))
+        return model.fit(self.X, self.y, self.weights, counts=self.counts)
 
     def split(self, share: float, seed: int, stratified: bool) -> tuple["Labelled", "Labelled"]:
         """The training rows and the test rows. A row's repeats are divided as if each had its own line."""

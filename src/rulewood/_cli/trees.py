@@ -46,7 +46,9 @@ def tree(command: Command) -> None:
     )
     _check_tree_flags(command)
     given, table = command.given, described(command.call(rw.read_table, *command.files["TABLE"]))
-    rows = Labelled.of(table, given["target"], command.listed("features"), given.get("counts"))
+    rows = Labelled.of(
+        table, given["target"], command.listed("features"), given.get("counts"), given.get("sample_weight")
+    )
     target = rows.y.column_names[0]
     if unlabelled := int(missing_targets(table[target]).sum()):
         say(f"left out {unlabelled:,} of {len(table):,} rows, which have no {target}.")
@@ -163,6 +165,7 @@ def _add_tree_flags(command: Command) -> None:
     flag("columns", "target", str, "The column to predict.")
     flag("columns", "features", list[str], "The columns to use; by default all others.")
     flag("columns", "counts", str, "A column that says how often each row occurs, as in a frequency table.")
+    flag("columns", "sample_weight", str, "A column that says how much each row matters in fitting.")
     algorithms = (
         "By default tree for classes and model for numbers; rules gives a list of rules; id3, c45 and sdr"
     )

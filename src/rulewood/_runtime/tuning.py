@@ -6,6 +6,16 @@
 LARGE_TEXT_BYTES = 256 << 20
 LARGE_PACKED_BYTES = 32 << 20  # Parquet, or compressed text
 
+# Trees. Estimates; the kernels' own are in _kernels/trees/grower/tuning.pxi.
+
+BINNING_TASK_CELLS = 1 << 21
+# A large node's histogram is summed in tasks of this many rows, and a smaller node than this is one task.
+HISTOGRAM_TASK_ROWS = 1 << 16
+LEAST_SUBTREE_CELLS = 1 << 16
+# A model tree sums cross-products in tasks of this many rows, and copies its columns in tiles of this size.
+PRODUCTS_TASK_ROWS = 1 << 15
+DESIGN_TILE_CELLS = 1 << 16
+
 # Logs
 
 # Above this, a log's first batch tells which columns cannot be context, and its rows are counted for the bar.

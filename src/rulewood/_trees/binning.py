@@ -11,13 +11,14 @@ from rulewood._io import as_arrow
 from rulewood._kernels.trees.binning import Binner, Columns, best_cut
 from rulewood._runtime.arrays import Array, Counts, Floats
 from rulewood._runtime.job import Job
+from rulewood._runtime.tuning import BINNING_TASK_CELLS
 
 MOST_BINS = 65_535
 _AUTO_BINS = 255
 _SAMPLE_ROWS_PER_BIN = 64
 _LEAST_BINS_FOR_TAILS = 128
-_TASK_CELLS = 1 << 21
 _OUTLIER = np.dtype([("value", np.float64), ("row", np.int32), ("column", np.int32)])
+# Rare events live in a column's tails, where equal bins would hide them.
 TAIL_BINS = 14  # at each end
 TAIL_SHARE = 0.005  # of the rows, at each end
 _TARGET_CUTS = 3
@@ -185,7 +186,7 @@ def bin_table(
     columns = Columns(arrays, n_rows)
     bins = np.empty((n_rows, len(arrays)), np.min_scalar_type(max(map(bin_count, scales))))
     by_column = np.empty(bins.shape[::-1], bins.dtype)
-    step = max(_TASK_CELLS // len(arrays), 128)
+    step = max(BINNING_TASK_CELLS // len(arrays), 128)
     filled = job.map(
         lambda start: binner.fill(columns, start, min(start + step, n_rows), bins, by_column),
         range(0, n_rows, step),

@@ -10,15 +10,15 @@ import numpy as np
 from rulewood._kernels.trees.grow import MOST_VALUES, LargeNode, TrainingSet, grow, prune, root
 from rulewood._runtime.arrays import Array, Floats, gather_runs
 from rulewood._runtime.job import Job
+from rulewood._runtime.tuning import HISTOGRAM_TASK_ROWS, LEAST_SUBTREE_CELLS
 from rulewood._trees.binning import Scale, bin_count
 from rulewood._trees.dataset import Dataset
 
 WEIGHT_STEP = 2.0**-12
-_CHUNK_ROWS = 1 << 16
-_LEAST_TASK_CELLS = 1 << 16
 
 
 def _record(**groups: str) -> np.dtype:
+    """A struct of _kernels/trees/grower/records.pxi."""
     return np.dtype([(name, kind) for kind, names in groups.items() for name in names.split()], align=True)
 
 
@@ -84,15 +84,15 @@ class Growth:
             data.bins, data.bins_by_column, self._columns, self._rows, apart, self._settings(), job.stop
         )
         # A chunk is long enough to outweigh the adding of its histogram.
-        self._chunk_rows = max(_CHUNK_ROWS, self._training.histogram_bytes // len(self._columns))
+        self._chunk_rows = max(HISTOGRAM_TASK_ROWS, self._training.histogram_bytes // len(self._columns))
 
     def grow(self) -> Records:
         """A large node leaves its large children to the next round of tasks; any other is grown whole."""
-        large = max(self._n_rows // 32, _LEAST_TASK_CELLS // len(self._columns), 2)
+        large = max(self._n_rows // 32, LEAST_SUBTREE_CELLS // len(self._columns), 2)
         charges = self._grouping_charges()
         pieces: list[tuple[bytes, ...]] = []
         grafts: list[tuple[int, int]] = []
-        self._job.map(self._start_rows, _chunks(self._n_rows, _CHUNK_ROWS), cost=5.0 * self._n_rows)
+        self._job.map(self._start_rows, _chunks(self._n_rows, HISTOGRAM_TASK_ROWS), cost=5.0 * self._n_rows)
         nodes = [root(self._training, float(self._targets.mean()) if self._recipe.regression else 0)]
 
         def grow_node(node: LargeNode) -> tuple[tuple[bytes, ...], list[LargeNode]]:
@@ -115,7 +115,9 @@ class Growth:
     def prune(self, grown: Records) -> Records:
         confidence = self._recipe.confidence
         if confidence is not None:
-            self._job.map(self._start_rows, _chunks(self._n_rows, _CHUNK_ROWS), cost=5.0 * self._n_rows)
+            self._job.map(
+                self._start_rows, _chunks(self._n_rows, HISTOGRAM_TASK_ROWS), cost=5.0 * self._n_rows
+            )
         z = 0 if confidence is None else -NormalDist().inv_cdf(confidence)
         pools = tuple(pool.tobytes() for pool in grown[:3])
         pruned = self._job.run(lambda: prune(self._training, pools, confidence, z), cost=40 * self._pass_cost)

@@ -82,9 +82,9 @@ cdef enum:
 # Finds a value's bin in two steps: a table look-up that comes close, then a short search of the edges.
 # Cells are even in the bits of (value - lowest + scale), so narrow in the bulk and wide in a long tail.
 #
-#     edges         |  |   |     |         |
-#     cells       [ 0 ][ 1 ][  3  ][    4     ]      each holds the number of edges before it
-#     a value              ^ starts at bin 1, and passes two edges of its cell
+#     edges       |    | |     |         |
+#     cells     [ 0 ][  1  ][  3   ][    4    ]      each holds the number of edges before it
+#     a value           ^                            starts at 1 and passes one edge: bin 2
 cdef struct Guide:
     double lowest
     double highest
@@ -183,10 +183,11 @@ cdef class Binner:
 cdef void _load_tile(
     Columns columns, int64_t first, int64_t start, int64_t count, double *tile, int64_t length
 ) noexcept nogil:
-    cdef int64_t column, done = 0
+    cdef int64_t column, size, done = 0
     while done < count:
+        size = min(count - done, <int64_t>LOAD_ROWS)
         for column in range(min(columns.n_columns - first, <int64_t>TILE_COLUMNS)):
-            columns.load(first + column, start + done, min(count - done, <int64_t>LOAD_ROWS), tile + column * length + done)
+            columns.load(first + column, start + done, size, tile + column * length + done)
         done += LOAD_ROWS
 
 

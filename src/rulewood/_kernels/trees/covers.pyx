@@ -90,7 +90,13 @@ cdef class Covers:
     cdef void _tally(
         self, const uint64_t **sets, int64_t size, const uint64_t *rows, int32_t label, Tally *tallies
     ) noexcept nogil:
-        """Tally i is of the rows that fail only condition i, and the last of those that meet them all."""
+        """Tally i is of the rows that fail only condition i, and the last of those that meet them all.
+
+            condition 0   1 1 0 0
+            condition 1   1 0 1 0
+            meet          1 0 0 0
+            near          1 1 1 0      so row 2 counts for condition 0, and row 1 for condition 1
+        """
         cdef int64_t i, at
         cdef uint64_t meet, near, word
         for at in range(self.word_labels.shape[0]):

@@ -23,6 +23,7 @@ from rulewood._kernels.trees.binning cimport ABOVE, AT_MOST, NO_NUMBER, bin_t
 
 import numpy as np
 
+include "grower/tuning.pxi"
 include "grower/records.pxi"
 include "grower/criteria.pxi"
 include "grower/histograms.pxi"
@@ -101,9 +102,6 @@ def root(TrainingSet training not None, double centre):
 
 
 cdef enum:
-    # A histogram's fixed cost, to clear, subtract and read it, is repaid at this many entries for each cell
-    # of the node's rows.
-    ENTRIES_PER_CELL = 4
     # Inherited sums this much larger than a node's own have lost too many digits, and are taken afresh.
     STALE_MAGNITUDE = 1024
 

@@ -109,6 +109,11 @@ cdef class Walker:
                     self._share_out(columns, rows[i], stack, &probabilities[i, 0])
 
     cdef void _walk_tile(self, const double *tile, int64_t count, int64_t *nodes, double *ends) noexcept nogil:
+        """All the rows go down a level at a time.
+
+            rows     a  b  c  d        a  b  c  d        b  d
+            places   0  0  0  0   ->   1  2  1  2   ->   3  4      node 1 is a leaf, so a and c are done
+        """
         cdef const Step *steps = self.steps
         cdef int32_t rows[TILE]
         cdef int32_t places[TILE]

@@ -12,6 +12,7 @@ from rulewood._kernels.trees.regression import Design, select
 from rulewood._kernels.trees.walk import NO_NUMBER_KEY, NUMBER_KEY
 from rulewood._runtime.arrays import Array, Bools, Codes, Floats
 from rulewood._runtime.job import Job
+from rulewood._runtime.tuning import DESIGN_TILE_CELLS, PRODUCTS_TASK_ROWS
 from rulewood._trees.dataset import Dataset
 
 # A wider table keeps the terms that alone explain most of the target.
@@ -19,8 +20,6 @@ MOST_TERMS = 256
 # Beside those of its parent's equation, a node considers the terms of this many columns.
 _NEW_COLUMNS = 32
 _LEAST_INDICATOR_WEIGHT = 3
-_TASK_ROWS = 1 << 15
-_TILE_CELLS = 1 << 16
 _LONGEST_EQUATION = 24
 # Below the root. Rows that are repeated, as in bagging, could otherwise be fitted exactly.
 _ROWS_PER_TERM = 5
@@ -126,7 +125,9 @@ class Terms:
         return np.append(chosen, True), squares
 
     def _summed(self, work: Callable[[Codes], Floats], rows: Codes) -> Floats:
-        chunks = (rows[start : start + _TASK_ROWS] for start in range(0, len(rows), _TASK_ROWS))
+        chunks = (
+            rows[start : start + PRODUCTS_TASK_ROWS] for start in range(0, len(rows), PRODUCTS_TASK_ROWS)
+        )
         return reduce(np.add, self._job.stream(work, chunks, cost=self._row_cost * len(rows)))
 
     def standardized(self, rows: Codes, terms: Array, moments: Moments) -> Floats:
@@ -193,7 +194,7 @@ def _finite(array: Array) -> tuple[Array, float]:
 
 def _side_by_side(arrays: list[Array], job: Job) -> Floats:
     table = np.empty((len(arrays[0]), len(arrays)))
-    step = max(_TILE_CELLS // len(arrays), 128)
+    step = max(DESIGN_TILE_CELLS // len(arrays), 128)
 
     def fill(start: int) -> None:
         for at in range(start, min(start + 16 * step, len(table)), step):

@@ -9,8 +9,6 @@ cdef enum:
     # Grouping compares every pair of values, class by class.
     MOST_GROUPED_VALUES = 1024
     MOST_GROUPED_CELLS = 65536
-    # With more classes than this for each row, a table of bins by classes would be nearly all zeros.
-    TABLE_CELLS_PER_ROW = 8
 
 
 @cython.final

@@ -5,21 +5,6 @@
 #      1    0  2     b   ->        0:1 2:0 0:0  1:0  0:0  0:1  1:0     (a:b; a regression has weight, sum, squares)
 #      2    1  -     a             ^offset 0    ^offset 6
 
-cdef enum:
-    # A deep node's rows are scattered, and a loop must ask for them this far ahead.
-    AHEAD = 24
-    BLOCK_ROWS = 3072
-    PANEL_COLUMNS = 32
-    # The histograms of this many columns fit in the first-level cache.
-    GROUP = 4
-    # A histogram past the first-level cache is filled a few columns at a time, given enough rows.
-    CACHED_BYTES = 49152
-    LEAST_BLOCK_ROWS = 768
-    # The rows of a smaller node are still in cache, and lie too far apart in a column to share its lines.
-    LEAST_COLUMN_ROWS = 1024
-    MOST_LOGARITHMS = 65536
-
-
 # The binned table, and where its columns lie in a histogram.
 cdef struct HistogramLayout:
     int64_t stride
@@ -54,7 +39,8 @@ cdef inline void _add(stat_t *stats, int n_stats, stat_t weight, double first, d
 
 
 cdef inline void add_by_rows(
-    HistogramLayout layout, const bin_t *table, const Row *rows, int64_t count, Addend addend, int n_stats, stat_t *histogram
+    HistogramLayout layout, const bin_t *table, const Row *rows, int64_t count, Addend addend, int n_stats,
+    stat_t *histogram
 ) noexcept nogil:
     """Row after row; columns in batches, for the reason in batches.pxd."""
     cdef int64_t i, j, k, width = 3 if n_stats == 3 else layout.width

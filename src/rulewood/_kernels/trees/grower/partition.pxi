@@ -6,12 +6,6 @@
 # In C4.5 a row with a missing value, such as 2, is shared: it goes down every branch at a part of its weight.
 # It is summed once for all of them, and copied only when a branch is itself split.
 
-cdef enum:
-    # A column with too many values for a histogram is summed in this many blocks of them.
-    BLOCKS = 256
-    MOST_BLOCK_CELLS = 1 << 22
-
-
 @cython.final
 @cython.internal
 cdef class SharedRows:
@@ -166,9 +160,6 @@ cdef class SharedRows:
 
 
 cdef enum:
-    BLOCK = 1024
-    # Merging the shared rows that are alike costs about as much as sending them down this many branches.
-    BRANCHES_TO_MERGE = 16
     # Bucket b + 1 is branch b's.
     NO_BUCKET = -1
     SHARED_BUCKET = 0
@@ -277,12 +268,12 @@ cdef class Partitioner:
         cdef const Node *node = self.nodes.at(slice.node)
         cdef Row *rows = slice.rows
         cdef Row *lower = slice.spare
-        cdef int32_t bins[BLOCK + 1]
+        cdef int32_t bins[PARTITION_ROWS + 1]
         cdef int32_t low = node.low, goes_lower, step
         cdef int64_t i, size, start = 0, n_lower = 0
         cdef Row row
         while start < slice.count:
-            size = min(slice.count - start, <int64_t>BLOCK)
+            size = min(slice.count - start, <int64_t>PARTITION_ROWS)
             self.training.gather(node.column, rows + start, size, bins)
             # Places are settled ahead, so that no store waits for a comparison (see batches.pxd).
             for i in range(size):

@@ -1,13 +1,7 @@
 # Scores every column at a node, and chooses the split.
 
+
 # Where the instruction set can, a regression node finds the cuts of several columns at once, one in each lane.
-cdef enum:
-    # Lanes visit empty bins too, so with fewer rows than this a scan of one column at a time is faster.
-    LEAST_LANE_ROWS = 24
-    # A column of fewer bins would idle beside the others.
-    LEAST_LANE_BINS = 32
-
-
 cdef inline void sum_moments(
     TrainingSet training, const int64_t *columns, const Row *rows, int64_t count, double centre, double *moments
 ) noexcept nogil:
