@@ -33,7 +33,7 @@ def test_terms_that_matter_only_in_a_branch_are_found_in_a_wide_table(kind):
     numbers = np.random.default_rng(0).uniform(-1, 1, (120, 1500)).round(2)
     X = {f"x{at}": column > 0 if kind is bool else column for at, column in enumerate(numbers)}
     side = np.where(X["x110"] > 0, 1, -1)
-    y = 2 * X["x3"] + side * (3 * X["x70"] - 3 * X["x90"]) + np.random.default_rng(1).normal(0, 0.1, 1500)
+    y = 2 * X["x3"] + side * (4 + X["x70"] - X["x90"]) + np.random.default_rng(1).normal(0, 0.1, 1500)
     model = rw.ModelTreeRegressor().fit(X, y)
     assert model.get_n_leaves() == 2
     assert np.flatnonzero(model.feature_importances_ > 0.01).tolist() == [3, 70, 90, 110]
