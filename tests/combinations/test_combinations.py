@@ -168,5 +168,6 @@ def test_on_a_cluster(tmp_path):
         case = Case(seed, "cluster", tmp_path)
         check_assess(case)
         check_mining(case)
+        check_discover(case)
         with pytest.raises(rw.InputError, match=re.compile("roll_up.*cluster", re.DOTALL)):
             case.db.roll_up("aisle")

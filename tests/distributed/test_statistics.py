@@ -1,8 +1,11 @@
 from pathlib import Path
 
+import numpy as np
+import pyarrow.parquet as pq
 import pytest
 
 import rulewood as rw
+from bench.shops import simulate
 
 ORDERS = Path(__file__).parents[2] / "examples/orders.csv"
 RULES = ["{bread, butter} => {milk}", "{apples} => {cheese}", "{fish} => {lemons}"]
@@ -23,5 +26,17 @@ def test_the_conditional_test_is_the_same_on_a_cluster(client):
         for db in (spread, local)
     )
     assert ours["test_p_value"].tolist() == wanted["test_p_value"].tolist()
-    with pytest.raises(rw.InputError, match="discover needs transactions on one machine"):
-        rw.discover(spread)
+
+
+def test_discover_is_the_same_on_a_cluster(client, tmp_path):
+    log = simulate(("stores", "regulars"), 0, n_trips=6000, n_items=45).log
+    paths = [tmp_path / f"{part}.parquet" for part in range(3)]
+    for part, path in enumerate(paths):
+        pq.write_table(log.take(np.arange(part, len(log), 3)), path)
+    customer = log.column_names[3]
+    columns = {"transaction": "trip", "item": "item", "keep": [customer], "context": [log.column_names[2]]}
+    spread, local = rw.distributed.from_log(paths, **columns), rw.from_log(log, **columns)
+    ours, wanted = (rw.discover(db, explained="keep", customer=customer) for db in (spread, local))
+    assert {None, customer} <= set(wanted["explained_by"])
+    assert ours.to_arrow().equals(wanted.to_arrow())
+    assert str(ours) == str(wanted)

@@ -27,7 +27,7 @@ _COMPUTED_FAMILIES = (
     ("generalized_lift", "partition"),
     ("test_p_value",),
     ("test_log10_p_value",),
-    ("p_adjusted", "explained_by"),
+    ("p_adjusted", "explained_by", "value_above_chance"),
     ("permutation_p_value",),
     ("change_p_value", "confidence_before", "lift_before", "adjusted_lift_before", "verdict"),
     *((f"{measure}_low", f"{measure}_high") for measure in {*RULE_MEASURES, *ITEMSET_MEASURES, *ADJUSTED}),

@@ -79,3 +79,11 @@ SORT_NS_PER_ROW = 30
 MOST_TABLE_CELLS = 1 << 24  # of one thread
 MOST_SORTED_ENTRIES = 1 << 26  # a larger index is sorted piece by piece
 MOST_BASKET_VALUES_KEPT = 1 << 24
+# discover. The costs are from profiles on `bench.zipf_log`; the budget lets triples cost as pairs do.
+SCREEN_NS_PER_HOLDER = 12
+SCREEN_NS_PER_BASE_AND_BLOCK = 60
+SCREEN_NS_PER_ENTRY, SCREEN_LEAST_NS = 10, 1.5e8
+SCREEN_CELLS_PER_BAND = 1 << 26  # 256 MB of counters
+SCREEN_BLOCKS_AT_ONCE = 8
+HOLDERS_PER_PASS = 1 << 23  # about 300 MB while they are sorted
+SAMPLED_HOLDERS = 500_000

@@ -1,1 +1,1 @@
-"""`discover`: search on one half of the data, confirm on the other, and the other way round."""
+"""`discover`: a screen for candidates, their tests, and what else may explain them."""

@@ -1,38 +1,48 @@
-"""From transactions to a short list of rules that can be defended."""
+"""From transactions to a short list of rules that can be defended, and the words that go with it."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Literal, get_args
 
 import numpy as np
+import pyarrow as pa
 
-from rulewood._assessment.assess import count_rules, whole_patterns, with_values
-from rulewood._assessment.corrections import NumberOfTests, corrected
-from rulewood._assessment.strata import Adjustment, check_adjust, with_adjusted
+from rulewood._assessment.assess import count_rules, whole_patterns
+from rulewood._assessment.strata import BASKET_SIZE, Adjustment, check_adjust, with_adjusted
 from rulewood._results.patterns import Origin, Patterns
 from rulewood._results.tables import Rules
-from rulewood._runtime.arrays import Floats
 from rulewood._runtime.errors import InputError, LimitError, option
 from rulewood._runtime.job import Job
-from rulewood._runtime.validation import check_integer, check_number
-from rulewood._search.discovery.candidates import CandidateSearch
-from rulewood._search.discovery.halves import MAX_SIZE, Half, as_sets, check_fits, customers_of, split
-from rulewood._search.discovery.remarks import remark_on
+from rulewood._runtime.validation import check_choice, check_integer, check_number
+from rulewood._search.discovery.context import Context
+from rulewood._search.discovery.explanations import UNEXPLAINED
+from rulewood._search.discovery.links import SizeStrata
+from rulewood._search.discovery.screen import LEAST_COUNT
+from rulewood._search.discovery.selection import MAX_SIZE, Found, Selection, Selector, value_above_chance
 from rulewood._search.queries import ItemLimits, Items
-from rulewood._transactions.sets import Sets, distinct_sets
-from rulewood._transactions.transactions import Transactions, check_local
+from rulewood._transactions.countable import Countable, check_countable
+from rulewood._transactions.groups import find_kept
+from rulewood._transactions.sets import Sets
+from rulewood._transactions.transactions import Transactions
 
-# Any `k` up to half of this tests the same candidates, and so gives the start of the same list.
-_FEWEST_ITEMSETS = 100
-# Most runners-up are false, so they must be confirmed more clearly.
-_RUNNER_UP_FACTOR = 3
+Explained = Literal["drop", "keep"]
+Ranking = Literal["leverage", "lift", "value"]
+
+# Sizes that vary less than this share of what unrelated items would give are set by the form of the data.
+_LEAST_SIZE_VARIANCE = 0.25
+_CAUSES_NAMED = 6
 
 
 def discover(
     db: Transactions,
     k: int = 50,
     *,
+    explained: Explained = "drop",
+    rank_by: Ranking = "leverage",
+    max_per_item: int | None = None,
     customer: str | None = None,
-    adjust: str | Sequence[str] | None = "basket_size",
+    adjust: str | Sequence[str] | None = "auto",
     alpha: float = 0.05,
     min_lift: float = 1.1,
     max_size: int = 3,
@@ -44,24 +54,31 @@ def discover(
     n_jobs: int | None = None,
     progress: bool | None = None,
 ) -> Rules:
-    """Find the strongest rules that chance, basket size and simpler rules do not explain.
+    """Find the strongest rules that chance, basket size, the log's context and other items do not explain.
 
-    Rules are searched for on one random half of the data and tested on the other, and the other way round.
-    A rule is false if, within the strata of `adjust`, some antecedent item does not make the consequent
-    likelier among the transactions that hold the others. The chance of returning any false rule is at most
-    about `alpha`. An association is not a cause: one that `adjust` leaves out, such as the store, can pass.
+    Each antecedent item must make the consequent likelier among comparable transactions that hold the others,
+    by a test that is corrected for every rule that could have been found. The rule must then survive the
+    columns of `db.context`, such as store, week and customer, and the items linked to both its sides.
+    The chance of returning any false rule is at most about `alpha`. A cause that is in no column can pass.
 
     Parameters
     ----------
     db : Transactions
-        The transactions, on this machine.
+        The transactions: in memory, a saved index of any size, or on a cluster.
     k : int
         The most rules to return.
+    explained : {"drop", "keep"}
+        Whether to leave out a rule that a column or another item explains, or list it with its cause.
+    rank_by : {"leverage", "lift", "value"}
+        The order: by count above chance, by adjusted lift, or by the items' value above chance.
+    max_per_item : int, optional
+        The most rules in which one item may stand.
     customer : str, optional
-        A kept column whose transactions are not independent of each other. Without it, the habits of a few
-        regulars can pass. A transaction with no value is a customer of its own.
+        A kept column that holds the customer, whose number is then given for each rule. Habits are ruled out
+        without it, in any context column that has many small groups.
     adjust : str, list of str or None
-        `"basket_size"`, kept columns, or both. Transactions are compared only with those that agree in these.
+        What transactions must agree in to be compared: basket_size, kept columns, or both. `"auto"` is basket
+        size where that has a meaning. Records from `from_table` are never adjusted for size.
     alpha : float
         The chance of any false rule that is accepted.
     min_lift : float
@@ -69,9 +86,9 @@ def discover(
     max_size : int
         The most items in a rule, from 2 to 5. The consequent is one item.
     seed : int
-        Fixes the halves. Rules near the threshold come and go with it, so do not try one after another.
+        Changes nothing, since no step is random.
     antecedent_items, consequent_items : item or iterable of items, optional
-        The only items that the side may hold.
+        The only items that the side may hold. Consequents of records are by default their target's items.
     across : str, optional
         An item attribute in which the consequent must differ from every antecedent item.
     within : str, optional
@@ -84,79 +101,172 @@ def discover(
     Returns
     -------
     Rules
-        One rule per itemset, highest adjusted leverage first, counted on all of `db`. They have
-        `expected_count`, `adjusted_lift`, `adjusted_leverage` and `p_adjusted`, and with `customer` also
-        `distinct_count`. Printing an empty result says why nothing passed.
+        One rule per itemset, the best first. They have `expected_count`, `adjusted_lift` with its 95%
+        interval, `adjusted_leverage` and `p_adjusted`; and as asked for, `explained_by`, `distinct_count` and
+        `value_above_chance`. Printing them says which columns were used, and what was left out and why.
 
     Examples
     --------
     >>> import rulewood as rw
     >>> others = [["eggs", "soap"], ["eggs", "rice"], ["rice", "soap"]]
     >>> db = rw.from_baskets([["tea", "jam"], *others] * 50)
-    >>> rules = rw.discover(db, adjust=None, consequent_items=["jam"])
-    >>> rules["antecedent"].tolist(), rules["adjusted_lift"].tolist()
+    >>> rules = rw.discover(db, consequent_items=["jam"])
+    >>> rules["antecedent"].tolist(), rules["lift"].tolist()
     ([['tea']], [4.0])
     """
-    db = check_local(db, "discover")
-    k, seed = check_integer("k", k, least=1), check_integer("seed", seed, least=0)
+    held = check_countable(db)
+    k, _ = check_integer("k", k, least=1), check_integer("seed", seed, least=0)
+    check_choice("explained", explained, get_args(Explained))
+    if check_choice("rank_by", rank_by, get_args(Ranking)) == "value" and not held._has_values:
+        raise InputError(f"{option('rank_by', 'value')} needs amounts. Read the log with {option('value')}.")
+    if max_per_item is not None:
+        max_per_item = check_integer("max_per_item", max_per_item, least=1)
     alpha, min_lift = check_number("alpha", alpha, most=1, strict=True), check_number("min_lift", min_lift)
-    max_size = check_integer("max_size", max_size, least=2)
-    if max_size > MAX_SIZE:
+    if (max_size := check_integer("max_size", max_size, least=2)) > MAX_SIZE:
         raise LimitError(f"discover finds rules of at most {MAX_SIZE} items. Lower {option('max_size')}.")
     if customer is not None and not isinstance(customer, str):
         raise InputError(f"{option('customer')} must be the name of one kept column, not {customer!r}.")
-    adjustment = check_adjust(db, adjust) or Adjustment()
+    customer = customer and find_kept(held._kept_names, customer)
     limits = ItemLimits.checked(
-        db, antecedent_items=antecedent_items, consequent_items=consequent_items, across=across, within=within
+        held,
+        antecedent_items=antecedent_items,
+        consequent_items=consequent_items,
+        across=across,
+        within=within,
     )
-    search = CandidateSearch(limits, min_lift, max_size, max(2 * k, _FEWEST_ITEMSETS))
+    targets = held._vocabulary.catalogue.targets
+    if (
+        targets is not None
+        and targets.any()
+        and consequent_items is None
+        and (limits.in_antecedent > targets).any()
+    ):
+        limits = replace(
+            limits,
+            in_antecedent=limits.in_antecedent & ~targets,
+            in_consequent=limits.in_consequent & targets,
+        )
+
     with Job("discovering", n_jobs, progress) as job:
-        check_fits(db, job)
-        customers = customers_of(db, customer)
-        first, second = split(db, adjustment, customers, seed, job)
-        sides, p = _joined([_confirmed(search, first, second, job), _confirmed(search, second, first, job)])
-        passed = np.flatnonzero(p <= alpha)
-        passed = passed[np.argsort(p[passed], kind="stable")]
-        origin = Origin(mined_on=db._fingerprint, search=limits.search_space(max_size, 1))
-        patterns = Patterns(db._vocabulary, sides, origin=origin).take(passed)
-        table = with_adjusted(db, count_rules(db, patterns, job, values=False), adjustment, job)
-        table = _best_of_each_itemset(table._with_computed(db, {"p_adjusted": p[passed]}), min_lift)[:k]
+        adjustment = _adjustment(held, adjust, job)
+        selection = Selection(Found.ranked([]), np.empty(0, np.int64), 0, True)
+        context_causes: list[str] = []
+        if not (reason := _too_little(held, limits) or _too_few_customers(held, customer, job)):
+            strata = SizeStrata.of(held, adjustment, job)
+            context = Context(strata, customer, adjustment.columns)
+            selector = Selector(strata, adjustment, context, limits, alpha, min_lift, max_size, rank_by)
+            selection = selector.best(k, explained == "keep", max_per_item)
+            context_causes = context.causes if selection.n_tested else []
+        origin = Origin(mined_on=held._fingerprint, search=limits.search_space(max_size, 1))
+        table = count_rules(held, Patterns(held._vocabulary, selection.rules.sides, origin=origin), job)
+        table = with_adjusted(held, table, adjustment, job, level=0.95)
+        columns: dict[str, Any] = {"p_adjusted": selection.rules.p_adjusted}
+        if rank_by == "value":
+            columns["value_above_chance"] = value_above_chance(table["items_value"], table["adjusted_lift"])
         if customer is not None:
-            n_customers = db._count_distinct(whole_patterns(table._patterns), customer, job)
-            table = table._with_computed(db, {"distinct_count": n_customers})
-        table = with_values(db, table, job)
-        grouping = adjustment.grouping(db, job)
-    settings: dict[str, Any] = {
-        **{"k": k, "customer": customer, "adjust": adjustment.names or None, "alpha": alpha},
-        **{"min_lift": min_lift, "max_size": max_size, "seed": seed, "across": across, "within": within},
-        **{"rank_by": "leverage", "test_adjust": adjustment.names or None},
-    }
+            columns["distinct_count"] = held._count_distinct(whole_patterns(table._patterns), customer, job)
+        if explained == "keep":
+            columns["explained_by"] = pa.array(
+                _names(held, context_causes, selection.rules.cause), pa.string()
+            )
+        settings = {
+            **{"k": k, "customer": customer, "adjust": adjustment.names or None, "alpha": alpha},
+            **{"min_lift": min_lift, "max_size": max_size, "across": across, "within": within},
+            **{"rank_by": rank_by, "max_per_item": max_per_item, "test_adjust": adjustment.names or None},
+            **{"explained": explained, "context": list(held.context)},
+            "left_out": dict(Counter(_names(held, context_causes, selection.left_out)).most_common()),
+        }
+        if not (len(table) or reason or settings["left_out"]):
+            reason = _nothing_to_compare(held, adjustment, job) or _no_evidence(held, settings)
     settings = {name: value for name, value in settings.items() if value is not None}
-    remark = remark_on(db, len(table), p, grouping, int(customers.max(initial=-1)) + 1, limits, settings)
-    return table._with_origin(settings=settings, remark=remark)
+    remark = " ".join(filter(None, [reason and f"No rule passed: {reason}", *_remarks(selection, settings)]))
+    return table._with_computed(held, columns)._with_origin(settings=settings, remark=remark or None)
 
 
-def _confirmed(
-    search: CandidateSearch, searched: Half, held_out: Half, job: Job
-) -> tuple[tuple[Sets, ...], Floats]:
-    """The candidates of one half, with Holm's p-values from the other. Each direction has half of alpha."""
-    parts = []
-    for rules, is_strong in search.on(searched, job):
-        p = held_out.p_values(rules, job) * np.where(is_strong, 1, _RUNNER_UP_FACTOR)
-        parts.append(((as_sets(rules[:, :-1]), as_sets(rules[:, -1:])), p))
-    sides, p = _joined(parts)
-    with np.errstate(divide="ignore"):
-        return sides, np.minimum(2 * corrected(p, np.log(p), "holm", NumberOfTests.of(len(p))), 1)
+def _adjustment(db: Countable, adjust: object, job: Job) -> Adjustment:
+    catalogue = db._vocabulary.catalogue
+    is_auto, is_records = isinstance(adjust, str) and adjust == "auto", catalogue.targets is not None
+    if is_records and (is_auto or adjust == BASKET_SIZE):
+        return Adjustment()
+    if is_records and isinstance(adjust, list | tuple):
+        adjust = [name for name in adjust if name != BASKET_SIZE]
+    if not is_auto:
+        return check_adjust(db, adjust) or Adjustment()
+    if catalogue.ancestors is not None or catalogue.absent is not None or not len(db):
+        return Adjustment()
+    by_size = Adjustment((), catalogue.counted_in_size(len(db._vocabulary)))
+    strata = SizeStrata.of(db, by_size, job)
+    rates = db._item_counts[by_size.counted] / len(db)
+    variance = np.average((strata.sizes - rates.sum()) ** 2, weights=strata.grouping.n)
+    return by_size if variance > _LEAST_SIZE_VARIANCE * (rates * (1 - rates)).sum() else Adjustment()
 
 
-def _joined(parts: Sequence[tuple[tuple[Sets, ...], Floats]]) -> tuple[tuple[Sets, ...], Floats]:
-    sides, p = zip(*parts, strict=True)
-    return tuple(Sets.joined(side) for side in zip(*sides, strict=True)), np.concatenate(p)
+def _names(db: Countable, columns: Sequence[str], causes: Any) -> list[str | None]:
+    n_items, items = len(db._vocabulary), db._vocabulary.labels
+    return [
+        None
+        if cause == UNEXPLAINED
+        else str(items[cause].as_py())
+        if cause < n_items
+        else columns[cause - n_items]
+        for cause in causes.tolist()
+    ]
 
 
-def _best_of_each_itemset(table: Rules, min_lift: float) -> Rules:
-    """Rows that tie keep their order, so a rule that both halves confirmed keeps its better p-value."""
-    table = table[table["adjusted_lift"] >= min_lift].sort(["antecedent", "consequent"], descending=False)
-    table = table.sort("adjusted_leverage")
-    _, itemsets = distinct_sets(whole_patterns(table._patterns))
-    return table[np.unique(itemsets, return_index=True)[1]]
+def _remarks(selection: Selection, settings: Mapping[str, Any]) -> list[str]:
+    sentences = [f"Checked against {_listed(settings['context'])}."] if settings["context"] else []
+    if left_out := list(settings["left_out"].items()):
+        causes = [f"{n:,} by {cause}" for cause, n in left_out[:_CAUSES_NAMED]]
+        if others := left_out[_CAUSES_NAMED:]:
+            causes.append(f"{sum(n for _, n in others):,} by {len(others):,} other causes")
+        n_rules = len(selection.left_out)
+        sentences.append(
+            f"Left out {n_rules:,} {'rule' if n_rules == 1 else 'rules'} that something else explains: "
+            f"{_listed(causes)}. {option('explained', 'keep')} lists {'it' if n_rules == 1 else 'them'}."
+        )
+    if not selection.is_complete:
+        sentences.append(f"Only the {selection.n_tested:,} most promising itemsets were tested.")
+    return sentences
+
+
+def _listed(words: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
+
+
+def _too_little(db: Countable, limits: ItemLimits) -> str:
+    for side, allowed in (("antecedent", limits.in_antecedent), ("consequent", limits.in_consequent)):
+        if not (allowed & (db._item_counts >= LEAST_COUNT)).any():
+            return (
+                f"no item that may be in the {side} occurs in {LEAST_COUNT} or more of the {len(db):,} "
+                "transactions, which is too few to test."
+            )
+    return ""
+
+
+def _too_few_customers(db: Countable, customer: str | None, job: Job) -> str:
+    if customer is None:
+        return ""
+    (n,) = db._count_distinct(Sets.of_sizes(np.zeros(1, np.int64), np.empty(0)), customer, job)
+    return f"a rule must hold across many customers, and {customer!r} has only {n}." if 0 < n <= 3 else ""
+
+
+def _nothing_to_compare(db: Countable, adjustment: Adjustment, job: Job) -> str:
+    strata = adjustment.grouping(db, job)
+    if (sizes := strata.basket_sizes) is not None and np.ptp(sizes) == 0:
+        unadjusted = option("adjust", None)
+        return f"every basket has {sizes[0]:,} items, so their size cannot be adjusted for. Use {unadjusted}."
+    if adjustment.columns and 2 * len(strata) > len(db):
+        return (
+            f"{option('adjust')} puts {len(db):,} transactions in {len(strata):,} strata, which leaves "
+            "few to compare. Adjust for fewer or coarser columns."
+        )
+    return ""
+
+
+def _no_evidence(db: Countable, settings: Mapping[str, Any]) -> str:
+    causes = ["chance", *(name.replace(BASKET_SIZE, "basket size") for name in settings["adjust"] or ())]
+    return (
+        f"none with an adjusted lift of at least {settings['min_lift']:g} stood out. In these {len(db):,} "
+        f"transactions, {_listed(causes)} may explain what occurs together. Weak rules need more data, or "
+        "categories in place of products."
+    )

@@ -1,0 +1,368 @@
+"""What `discover` counts beside the aggregate: the partners of itemsets, and meetings within groups."""
+
+import numpy as np
+
+from libc.math cimport log
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdlib cimport free
+from libc.string cimport memcpy, memset
+
+from rulewood._kernels.bits cimport prefetch
+from rulewood._kernels.memory cimport allocate, resize
+
+cdef enum:
+    COUNTED = -1
+    AHEAD = 8  # holders, whose baskets are fetched early
+
+
+cdef struct Row:
+    uint32_t *cells
+    int64_t length  # of the list, or COUNTED
+    int64_t room
+    int64_t width
+    int64_t holders
+
+
+cdef class Partners:
+    """How often each base, an itemset, stands in a basket with each item below its own `width`.
+
+    A base lists its partners until counters would be smaller, so memory follows the pairs that occur:
+
+        baskets {0, 2, 5}, {2, 5}; base 5, width 5      listed: 0 2 2      counted: 1 0 2 0 0
+
+    Threads may work on different bases at once.
+    """
+
+    cdef Row *rows
+    cdef Py_ssize_t n
+
+    def __cinit__(self, const int64_t[::1] widths not None):
+        self.rows = <Row *>allocate(widths.shape[0], sizeof(Row))
+        self.n = widths.shape[0]
+        for base in range(self.n):
+            self.rows[base].width = widths[base]
+
+    def __dealloc__(self):
+        for base in range(self.n):
+            free(self.rows[base].cells)
+        free(self.rows)
+
+    def __reduce__(self):
+        shapes = np.empty((3, self.n), np.int64)
+        cdef int64_t[:, ::1] shape = shapes
+        cdef Py_ssize_t base, filled = 0
+        for base in range(self.n):
+            shape[0, base], shape[1, base] = self.rows[base].width, self.rows[base].length
+            shape[2, base] = self.rows[base].holders
+        cells = np.empty(np.where(shapes[1] == COUNTED, shapes[0], shapes[1]).sum(), np.uint32)
+        cdef uint32_t[::1] out = cells
+        for base in range(self.n):
+            if n_cells(&self.rows[base]):
+                memcpy(&out[filled], self.rows[base].cells, 4 * n_cells(&self.rows[base]))
+                filled += n_cells(&self.rows[base])
+        return Partners, (shapes[0],), (shapes[1], shapes[2], cells)
+
+    def __setstate__(self, state):
+        cdef const int64_t[::1] lengths = state[0], holders = state[1]
+        cdef const uint32_t[::1] cells = state[2]
+        cdef Py_ssize_t base, filled = 0
+        cdef Row row
+        for base in range(self.n):
+            row = Row(<uint32_t *>&cells[filled], lengths[base], 0, self.rows[base].width, holders[base])
+            add_row(&self.rows[base], &row)
+            filled += n_cells(&row)
+
+    def merge(self, Partners other not None):
+        """Adds the counts of the same bases in other transactions."""
+        cdef Py_ssize_t base
+        if other.n != self.n:
+            raise ValueError("the bases differ")
+        with nogil:
+            for base in range(self.n):
+                add_row(&self.rows[base], &other.rows[base])
+
+    def count(self, holders, baskets, const uint8_t[::1] skipped not None, Py_ssize_t first, Py_ssize_t stop):
+        """Adds a block, for the bases `first:stop`. `holders` has each base's rows; `baskets` ascend."""
+        cdef const int64_t[::1] starts = holders.offsets, offsets = baskets.offsets
+        cdef const int32_t[::1] held = holders.codes, codes = baskets.codes
+        cdef Py_ssize_t base, at, last = held.shape[0] - 1
+        cdef const int32_t *item
+        cdef const int32_t *end
+        cdef uint32_t *cells
+        cdef int64_t width
+        cdef Row *row
+        with nogil:
+            for base in range(first, stop):
+                row = &self.rows[base]
+                width = row.width
+                prefetch(self.rows[min(base + AHEAD, stop - 1)].cells + self.rows[min(base + AHEAD, stop - 1)].length)
+                for at in range(starts[base], starts[base + 1]):
+                    prefetch(&codes[offsets[held[min(at + AHEAD, last)]]])
+                    if skipped[held[at]]:
+                        continue
+                    row.holders += 1
+                    item, end = &codes[offsets[held[at]]], &codes[offsets[held[at] + 1]]
+                    if row.length != COUNTED and row.length + (end - item) > row.room:
+                        make_room(row, end - item)
+                    cells = row.cells
+                    if row.length == COUNTED:
+                        while item < end and item[0] < width:
+                            cells[item[0]] += 1
+                            item += 1
+                    else:
+                        cells += row.length
+                        while item < end and item[0] < width:
+                            cells[0] = item[0]
+                            cells += 1
+                            item += 1
+                        row.length = cells - row.cells
+
+    def surprises(
+        self,
+        Py_ssize_t first,
+        const float[:, ::1] base_shares not None,
+        const float[:, ::1] item_shares not None,
+        const float[:, ::1] base_rates,
+        const float[:, ::1] item_rates not None,
+        const int64_t[::1] item_counts not None,
+        double n,
+        double least_lift,
+        double least_deviance,
+        int64_t least_count,
+    ):
+        """The base, partner, count and expected count of each cell that stands out, in bases from `first` on.
+
+        Rows of shares say how holders spread over the classes of basket size, and rows of rates how often a
+        basket of each class is a holder. The rarer side gives the shares, where the bases have rates.
+        """
+        cdef Py_ssize_t base, item, at, n_visited, found = 0, classes = item_rates.shape[1]
+        cdef Py_ssize_t stop = first + base_shares.shape[0], most = 0
+        cdef bint either_way = base_rates is not None
+        for base in range(first, stop):
+            most += n_cells(&self.rows[base])
+        places, figures = np.empty((most, 2), np.int32), np.empty((most, 2))
+        cdef int32_t[:, ::1] place = places
+        cdef double[:, ::1] figure = figures
+        cdef uint32_t[::1] tally = np.zeros(item_rates.shape[0], np.uint32)
+        cdef double count, expected, rarer, dispersion
+        cdef const Row *row
+        with nogil:
+            for base in range(first, stop):
+                row = &self.rows[base]
+                for at in range(row.length):
+                    tally[row.cells[at]] += 1
+                n_visited = n_cells(row)
+                for at in range(n_visited):
+                    if row.length == COUNTED:
+                        item, count = at, row.cells[at]
+                    else:
+                        item = row.cells[at]
+                        count = tally[item]
+                        tally[item] = 0
+                    if count < least_count:
+                        continue
+                    if either_way and item_counts[item] < row.holders:
+                        rarer = item_counts[item]
+                        expected = rarer * dot(&item_shares[item, 0], &base_rates[base - first, 0], classes)
+                    else:
+                        rarer = row.holders
+                        expected = rarer * dot(&base_shares[base - first, 0], &item_rates[item, 0], classes)
+                    expected = max(expected, 1 / n)
+                    dispersion = max((1 - expected / rarer) * (1 - rarer / n), 0.05)
+                    if count >= least_lift * expected and (
+                        2 * (count * log(count / expected) - count + expected) >= least_deviance * dispersion
+                    ):
+                        place[found, 0], place[found, 1] = <int32_t>base, <int32_t>item
+                        figure[found, 0], figure[found, 1] = count, expected
+                        found += 1
+        return (*places[:found].T.copy(), *figures[:found].T.copy())
+
+
+cdef inline Py_ssize_t n_cells(const Row *row) noexcept nogil:
+    return row.width if row.length == COUNTED else row.length
+
+
+cdef inline float dot(const float *left, const float *right, Py_ssize_t n) noexcept nogil:
+    """`n` is a multiple of four. The four sums are added in one order on every CPU."""
+    cdef float sums[4]
+    cdef Py_ssize_t at, lane
+    sums[:] = [0, 0, 0, 0]
+    for at in range(n // 4):
+        for lane in range(4):
+            sums[lane] += left[4 * at + lane] * right[4 * at + lane]
+    return (sums[0] + sums[2]) + (sums[1] + sums[3])
+
+
+cdef int make_room(Row *row, int64_t more) except -1 nogil:
+    """For that many more in the list; or turns the list into counters, once those are smaller."""
+    cdef uint32_t *counters
+    cdef Py_ssize_t at
+    if 2 * (row.length + more) < row.width:
+        row.room = 2 * (row.length + more)
+        row.cells = <uint32_t *>resize(row.cells, row.room, 4)
+        return 0
+    counters = <uint32_t *>allocate(row.width, 4)
+    for at in range(row.length):
+        counters[row.cells[at]] += 1
+    free(row.cells)
+    row.cells, row.length = counters, COUNTED
+    return 0
+
+
+cdef int add_row(Row *row, const Row *other) except -1 nogil:
+    cdef Py_ssize_t at, more = n_cells(other)
+    row.holders += other.holders
+    if row.length != COUNTED and (other.length == COUNTED or row.length + more > row.room):
+        make_room(row, more)
+    for at in range(more):
+        if other.length == COUNTED:
+            row.cells[at] += other.cells[at]
+        elif row.length == COUNTED:
+            row.cells[other.cells[at]] += 1
+        else:
+            row.cells[row.length] = other.cells[at]
+            row.length += 1
+    return 0
+
+
+def locate(const uint32_t[::1] keys not None, const int32_t[::1] directory not None, const uint32_t[::1] sought):
+    """The place of each sought hash among the ascending `keys`, or -1.
+
+    `directory` cuts the range of hashes into equal parts, and has the place of the first key of each.
+    """
+    places = np.empty(sought.shape[0], np.int32)
+    cdef int32_t[::1] out = places
+    cdef uint64_t parts = directory.shape[0]
+    cdef Py_ssize_t at, place, n = keys.shape[0]
+    with nogil:
+        for at in range(sought.shape[0]):
+            out[at] = directory[sought[at] * parts >> 32]
+        for at in range(sought.shape[0]):
+            prefetch(&keys[out[min(at + AHEAD, sought.shape[0] - 1)]])
+            place = out[at]
+            while place < n and keys[place] < sought[at]:
+                place += 1
+            out[at] = <int32_t>place if place < n and keys[place] == sought[at] else -1
+    return places
+
+
+def count_by_group(
+    const int32_t[::1] sets not None, const int32_t[::1] groups not None, Py_ssize_t n_sets, Py_ssize_t n_groups
+):
+    """From the set and group of each holder, each set's groups, in no order, with their counts; and their offsets."""
+    offsets, cells = np.zeros(n_sets + 2, np.int64), np.empty((2, sets.shape[0] + 1), np.int32)
+    cdef int64_t[::1] ends = offsets
+    cdef int32_t[::1] found = cells[0], counts = cells[1], tally = np.zeros(n_groups, np.int32)
+    cdef Py_ssize_t at, each, first, start = 0, filled = 0
+    cdef int32_t group
+    with nogil:
+        for at in range(sets.shape[0]):
+            ends[sets[at] + 2] += 1
+        for each in range(n_sets):
+            ends[each + 2] += ends[each + 1]
+        for at in range(sets.shape[0]):
+            found[ends[sets[at] + 1]] = groups[at]
+            ends[sets[at] + 1] += 1
+        for each in range(n_sets):
+            first = filled
+            for at in range(start, ends[each + 1]):
+                group = found[filled] = found[at]
+                filled += tally[group] == 0
+                tally[group] += 1
+            for at in range(first, filled):
+                counts[at], tally[found[at]] = tally[found[at]], 0
+            start, ends[each + 1] = ends[each + 1], filled
+    return offsets[: n_sets + 1], cells[0, :filled], cells[1, :filled]
+
+
+cdef enum:
+    TOP = 3
+
+
+cdef struct Sums:
+    # Over the groups in which x occurs. A group of n transactions has x in a of them, y in b, and both in `same`.
+    double same
+    double across  # (a b - same) / (n - 1): the meetings across transactions
+    double room  # a (n - a) / (n - 1): what a rule that holds everywhere adds to `same`, for each point it gains
+    double same_same
+    double same_across
+    double same_room
+    double across_across
+    double across_room
+    double room_room
+    double across_per_mate  # across / (n - 1)
+    double same_per_mate
+    double same_sizes_per_mate  # times the sum of the group's basket sizes
+    double top_same  # of the three groups that have the most
+    double top_a
+
+
+cdef Sums example
+cdef object SUMS = np.dtype([(name, np.float64) for name in <dict>example])
+
+
+cdef struct Group:
+    int32_t b
+    int32_t same
+
+
+def meetings(
+    const int64_t[::1] offsets not None,
+    const int32_t[::1] groups not None,
+    const int32_t[::1] counts not None,
+    const int64_t[::1] n not None,
+    const int64_t[::1] sizes not None,
+    const int32_t[:, ::1] triples not None,
+):
+    """A record of `Sums` for each row of `triples`: x, y and their union, as sets of `count_by_group`.
+
+    It is quickest where rows with one y are together.
+    """
+    records = np.zeros(triples.shape[0], SUMS)
+    cdef Sums[::1] out = records
+    cdef Group *tally = <Group *>allocate(n.shape[0], sizeof(Group))
+    cdef Sums sums
+    cdef uint64_t top[TOP]
+    cdef uint64_t key
+    cdef Py_ssize_t row, rank, at, x, y, both
+    cdef int32_t group
+    cdef double per_mate, across, room, a, same
+    with nogil:
+        for row in range(triples.shape[0]):
+            sums, x, y, both = out[row], triples[row, 0], triples[row, 1], triples[row, 2]
+            if row == 0 or y != triples[row - 1, 1]:
+                for at in range(offsets[y], offsets[y + 1]):
+                    tally[groups[at]].b = counts[at]
+            for at in range(offsets[both], offsets[both + 1]):
+                tally[groups[at]].same = counts[at]
+            memset(top, 0, sizeof(top))
+            for at in range(offsets[x], offsets[x + 1]):
+                group, a = groups[at], counts[at]
+                same, per_mate = tally[group].same, 1 / <double>(n[group] - 1)
+                across, room = (a * tally[group].b - same) * per_mate, a * (n[group] - a) * per_mate
+                sums.same += same
+                sums.across += across
+                sums.room += room
+                sums.same_same += same * same
+                sums.same_across += same * across
+                sums.same_room += same * room
+                sums.across_across += across * across
+                sums.across_room += across * room
+                sums.room_room += room * room
+                sums.across_per_mate += across * per_mate
+                sums.same_per_mate += same * per_mate
+                sums.same_sizes_per_mate += same * per_mate * sizes[group]
+                key = <uint64_t>tally[group].same << 32 | <uint32_t>counts[at]
+                tally[group].same = 0
+                if key > top[TOP - 1]:
+                    for rank in range(TOP):
+                        key, top[rank] = min(key, top[rank]), max(key, top[rank])
+            for rank in range(TOP):
+                sums.top_same += top[rank] >> 32
+                sums.top_a += <uint32_t>top[rank]
+            out[row] = sums
+            if row + 1 < triples.shape[0] and y != triples[row + 1, 1]:
+                for at in range(offsets[y], offsets[y + 1]):
+                    tally[groups[at]].b = 0
+    free(tally)
+    return records

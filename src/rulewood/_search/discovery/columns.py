@@ -1,0 +1,248 @@
+"""The groups that context columns make, and counts within them that add up across blocks and workers."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+
+from rulewood._kernels.discovery import count_by_group, locate, meetings
+from rulewood._runtime import tuning
+from rulewood._runtime.arrays import Array, Bools, Codes, Counts, Floats, contiguous, raw_values
+from rulewood._runtime.job import Job
+from rulewood._search.discovery.links import SizeStrata
+from rulewood._transactions.aggregate import Partition
+from rulewood._transactions.countable import total
+from rulewood._transactions.index import Block
+from rulewood._transactions.sets import Sets, distinct_sets, spans
+
+_GROUPS_PER_TASK = 1 << 19
+
+
+class Key(NamedTuple):
+    """Transactions share a group if they agree in these columns. A time counts by its week, or its day."""
+
+    names: tuple[str, ...]
+    by_day: bool = False
+
+    def reader(self, part: Partition) -> Callable[[Block, int], Array]:
+        """For a block and its first row, the hash of each row's group; 0 if a value is missing."""
+        columns = [part.context(name) for name in self.names]
+
+        def hashes(block: Block, start: int) -> Array:
+            mixed, known = np.zeros(block.size, np.uint32), np.ones(block.size, bool)
+            for column in columns:
+                cells = contiguous(column.slice(start, block.size))
+                values = raw_values(cells, np.int32)
+                if pa.types.is_date(cells.type) and not self.by_day:
+                    values = (values + 3) // 7  # 1 January 1970 was a Thursday
+                mixed = (mixed ^ mixed >> 15 ^ values.view(np.uint32)) * np.uint32(0x9E3779B1) + np.uint32(1)
+                if cells.null_count:
+                    known &= raw_values(cells.is_valid().cast(pa.uint8()), bool)
+            return mixed * known
+
+        return hashes
+
+
+class GroupTable(NamedTuple):
+    """The groups of two or more transactions, by ascending hash."""
+
+    key: Key
+    hashes: Array
+    directory: Codes
+
+    def reader(self, part: Partition) -> Callable[[Block, int, Array | slice], Codes]:
+        """For some rows of a block, the number of each one's group, or -1."""
+        hashes = self.key.reader(part)
+        return lambda block, start, rows: locate(self.hashes, self.directory, hashes(block, start)[rows])
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """A context column, or several crossed."""
+
+    table: GroupTable
+    n: Counts  # of each group
+    is_time: bool
+    strata: SizeStrata
+
+    @classmethod
+    def of(cls, key: Key, strata: SizeStrata) -> Self:
+        hashes, is_time = strata.db._reduce(
+            partial(_row_hashes, key), _joined_hashes, strata.job, needs_kept=True
+        )
+        hashes, n = strata.job.run(lambda: _repeated(hashes), cost=10 * len(hashes))
+        bounds = np.linspace(0, 2**32, len(hashes) + 1, endpoint=False).astype(np.uint32)
+        return cls(
+            GroupTable(key, hashes, np.searchsorted(hashes, bounds).astype(np.int32)), n, is_time, strata
+        )
+
+    @cached_property
+    def coverage(self) -> float:
+        """The share of transactions that have another in their group."""
+        return float(self.n.sum()) / len(self.strata.db)
+
+    @cached_property
+    def fineness(self) -> float:
+        """The mean of 1 / (the others in a transaction's group)."""
+        return float((self.n / (self.n - 1)).sum() / self.n.sum()) if len(self.n) else 1.0
+
+    @property
+    def noise(self) -> float:
+        return self.fineness / max(self.coverage, 1e-12)
+
+    @cached_property
+    def _sizes(self) -> Counts:
+        """For each group, the sums of its baskets' sizes and of their squares."""
+        db, job, counted = self.strata.db, self.strata.job, self.strata.counted
+        if counted is None:
+            return np.zeros((2, len(self.n)), np.int64)
+        return db._reduce(partial(_size_sums, self.table, counted), total, job, needs_kept=True)
+
+    @cached_property
+    def size_products(self) -> float:
+        """The mean product of the sizes of two baskets of one group."""
+        sums, squares = self._sizes.astype(np.float64)
+        return float(((sums**2 - squares) / (self.n - 1)).sum() / self.n.sum())
+
+    def meetings(self, sets: Sets, triples: Codes, counts: Floats) -> Array:
+        """The kernel's sums. `triples` ends in an axis of three places in `sets`, which have these counts."""
+        shape = triples.shape[:-1]
+        distinct, places = distinct_sets(Sets.of_sizes(np.full(triples.size // 3, 3), triples.ravel()))
+        order = np.argsort(distinct.codes[1::3], kind="stable")
+        triples = distinct.codes.reshape(-1, 3)[order]
+        # A set costs where it first occurs, so that one pass serves as many rows as memory allows.
+        is_first = np.zeros(triples.size, bool)
+        is_first[np.unique(triples, return_index=True)[1]] = True
+        holders = (counts[triples] * is_first.reshape(triples.shape)).sum(axis=1).astype(np.int64) + 1
+        passes = (self._in_one_pass(sets, triples[rows]) for rows in spans(holders, tuning.HOLDERS_PER_PASS))
+        return np.concatenate(list(passes))[np.argsort(order)][places].reshape(shape)
+
+    def _in_one_pass(self, sets: Sets, triples: Codes) -> Array:
+        db, job, sizes = self.strata.db, self.strata.job, np.ascontiguousarray(self._sizes[0])
+        used, places = np.unique(triples, return_inverse=True)
+        triples = places.reshape(-1, 3).astype(np.int32)
+        holders = db._reduce(partial(_holders, self.table, sets.take(used)), np.hstack, job, needs_kept=True)
+        cells = job.run(
+            lambda: count_by_group(holders[0], holders[1], len(used), len(self.n)), cost=5 * holders.size
+        )
+        steps = np.diff(cells[0])[triples[:, 0]] + 1
+        tasks = [triples[span] for span in spans(steps, max(_GROUPS_PER_TASK, len(self.n)))]
+        return np.concatenate(job.map(partial(meetings, *cells, self.n, sizes), tasks, cost=10 * steps.sum()))
+
+
+def follow_from_basket(names: Sequence[str], strata: SizeStrata) -> list[bool]:
+    """For each column, whether equal baskets share its value far more often than baskets an item apart."""
+    db, job, counts = strata.db, strata.job, strata.db._item_counts
+    # A sample of items, not of rows, keeps equal and neighbouring baskets together.
+    order = np.argsort(-counts, kind="stable")
+    order = order[counts[order] <= tuning.SAMPLED_HOLDERS // 10]
+    sampled = np.zeros(len(counts), bool)
+    sampled[order[np.cumsum(counts[order]) <= tuning.SAMPLED_HOLDERS]] = True
+    largest = max(3, round(counts.sum() / len(db) / 2))
+    work = partial(_small_baskets, [Key((name,)) for name in names], sampled, largest)
+    baskets, hashes = db._reduce(work, _joined_baskets, job, needs_kept=True)
+
+    def judged(own: Array) -> bool:
+        return _is_function(baskets.take(np.flatnonzero(own)), own[own > 0])
+
+    return job.map(judged, hashes, cost=200 * hashes.size)
+
+
+def _is_function(baskets: Sets, values: Array) -> bool:
+    """Each basket that recurs and has larger neighbours votes, with a weight that grows with the evidence."""
+    items = (baskets.codes + 1).astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    items = (items ^ items >> np.uint64(31)) * np.uint64(0xBF58476D1CE4E5B9)
+    contents = np.diff(np.concatenate([np.zeros(1, np.uint64), np.cumsum(items)])[baskets.offsets])
+    kinds, kind_of, n = np.unique(contents, return_inverse=True, return_counts=True)
+    if not len(kinds):
+        return False
+    cells, cell_counts = np.unique((kind_of << 32) + values, return_counts=True)
+    equal = np.bincount(cells >> 32, cell_counts * (cell_counts - 1.0)) / np.maximum(n * (n - 1.0), 1)
+
+    owners = baskets.owners()
+    smaller = _places(kinds, contents[owners] - items)
+    owners, smaller = owners[smaller >= 0], smaller[smaller >= 0]
+    agreeing = np.append(cell_counts, 0)[_places(cells, (smaller << 32) + values[owners])]
+    n_neighbours = np.bincount(smaller, minlength=len(kinds))
+    near = np.bincount(smaller, agreeing, len(kinds)) / np.maximum(n * n_neighbours, 1)
+    weights = np.minimum(np.minimum(n - 1, n_neighbours), 50)
+    votes = equal * (1 - near) > 3 * near * (1 - equal)
+    return bool(np.count_nonzero(weights) >= 5 and 2 * weights[votes].sum() > weights.sum())
+
+
+def _places(ascending: Array, sought: Array) -> Counts:
+    places = np.minimum(np.searchsorted(ascending, sought), len(ascending) - 1)
+    return np.where(ascending[places] == sought, places, -1)
+
+
+def _row_hashes(key: Key, part: Partition, job: Job) -> tuple[Array, bool]:
+    hashes, reader = np.empty(len(part.index), np.uint32), key.reader(part)
+    for _ in part.index.each_block(
+        lambda block, at: np.copyto(hashes[at : at + block.size], reader(block, at)), job
+    ):
+        pass
+    return hashes, any(pa.types.is_date(part.context(name).type) for name in key.names)
+
+
+def _joined_hashes(parts: Sequence[tuple[Array, bool]]) -> tuple[Array, bool]:
+    return np.concatenate([hashes for hashes, _ in parts]), any(is_time for _, is_time in parts)
+
+
+def _repeated(hashes: Array) -> tuple[Array, Counts]:
+    """The hashes that occur twice or more, and their counts. Sorts in place."""
+    hashes.sort()
+    hashes = hashes[np.searchsorted(hashes, np.uint32(1)) :]
+    edges = np.flatnonzero(np.diff(hashes[1:] == hashes[:-1], prepend=False, append=False))
+    return hashes[edges[::2]], edges[1::2] - edges[::2] + 1
+
+
+def _size_sums(table: GroupTable, counted: Bools, part: Partition, job: Job) -> Counts:
+    sums, reader = np.zeros((2, len(table.hashes) + 1), np.int64), table.reader(part)
+
+    def in_block(block: Block, start: int) -> tuple[Codes, Counts]:
+        return reader(block, start, slice(None)), block.basket_sizes(counted).astype(np.int64)
+
+    for groups, sizes in part.index.each_block(in_block, job):
+        np.add.at(sums[0], groups, sizes)
+        np.add.at(sums[1], groups, sizes * sizes)
+    return sums[:, :-1]
+
+
+def _holders(table: GroupTable, sets: Sets, part: Partition, job: Job) -> Codes:
+    """Two rows: the set and the group of each transaction that holds a set, and is in a group."""
+    reader = table.reader(part)
+
+    def in_block(holders: Sets, block: Block, start: int) -> Codes:
+        if len(holders.codes) < block.size:
+            groups = reader(block, start, holders.codes)
+        else:
+            groups = reader(block, start, slice(None)).take(holders.codes)
+        pairs = np.stack([np.repeat(np.arange(len(sets), dtype=np.int32), holders.sizes), groups])
+        return pairs if groups.min(initial=0) >= 0 else pairs.compress(groups >= 0, axis=1)
+
+    return np.hstack([np.empty((2, 0), np.int32), *part.index._each_holders(sets, None, in_block, job)])
+
+
+def _small_baskets(
+    keys: list[Key], sampled: Bools, largest: int, part: Partition, job: Job
+) -> tuple[Sets, Array]:
+    """Those that hold a sampled item, and their hashes in each column."""
+    readers, codes = [key.reader(part) for key in keys], np.arange(len(sampled), dtype=np.int32)
+
+    def in_block(block: Block, start: int) -> tuple[Sets, Array]:
+        baskets = block.baskets(codes)
+        rows = np.flatnonzero(baskets.sizes <= largest)
+        rows = rows[baskets.take(rows).holds_any(sampled)]
+        return baskets.take(rows), np.array([reader(block, start)[rows] for reader in readers])
+
+    return _joined_baskets(
+        [(Sets.joined([]), np.empty((len(keys), 0), np.uint32)), *part.index.each_block(in_block, job)]
+    )
+
+
+def _joined_baskets(parts: Sequence[tuple[Sets, Array]]) -> tuple[Sets, Array]:
+    baskets, hashes = zip(*parts, strict=True)
+    return Sets.joined(baskets), np.concatenate(hashes, axis=1)

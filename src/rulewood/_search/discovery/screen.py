@@ -1,0 +1,286 @@
+"""The itemsets that are worth a test, from exact counts and a rough expectation.
+
+The tests correct for the whole search space, so no choice made here can let a false rule through. Every pair
+is counted. Larger itemsets are counted among as many items as a budget allows, and around those found.
+"""
+
+import copy
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import combinations, islice, pairwise
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from rulewood._kernels.discovery import Partners
+from rulewood._runtime import tuning
+from rulewood._runtime.arrays import Array, Bools, Codes, Counts, Floats
+from rulewood._runtime.job import Job
+from rulewood._search.discovery.links import SizeStrata, as_sets, signed_root_deviance
+from rulewood._transactions.aggregate import Partition
+from rulewood._transactions.index import BLOCK_SIZE, Block
+from rulewood._transactions.sets import Sets, distinct_sets, spans
+
+LEAST_COUNT = 4
+MOST_CANDIDATES = 1_000_000  # of each size
+
+# Past size 8, a class of basket size is a quarter wider than the one before.
+_EXACT_SIZES, _CLASS_GROWTH = 8, 1.25
+# A basket this many times the size of the 99th percentile costs much and shows little.
+_OUTSIZE = 4
+_CELLS_PER_TASK = 1 << 20
+
+
+class Candidates(NamedTuple):
+    items: Codes  # a row for each, ascending
+    observed: Floats
+    expected: Floats
+
+    @classmethod
+    def none(cls, size: int) -> Self:
+        return cls(np.empty((0, size), np.int32), np.empty(0), np.empty(0))
+
+    @property
+    def excess(self) -> Floats:
+        return self.observed - self.expected
+
+    def take(self, rows: Any) -> Self:
+        return self._make(column[rows] for column in self)
+
+    @classmethod
+    def best(cls, parts: Sequence[Self]) -> Self:
+        """Each itemset once, the largest excess first."""
+        joined = cls(*map(np.concatenate, zip(*parts, strict=True)))
+        joined = joined.take(np.lexsort([*joined.items.T, -joined.excess]))
+        firsts = np.unique(distinct_sets(as_sets(joined.items))[1], return_index=True)[1]
+        return joined.take(firsts[:MOST_CANDIDATES])
+
+
+class PairGraph:
+    """The pairs that stood out, to be looked up."""
+
+    def __init__(self, pairs: Candidates) -> None:
+        self.pairs = pairs
+        keys = self._keys(*pairs.items.T)
+        self._order = np.argsort(keys)
+        self._sorted = np.append(keys[self._order], np.iinfo(np.int64).max)
+
+    def of(self, figures: Floats, first: Codes, second: Codes, default: float) -> Floats:
+        """The entry of `figures`, which goes as `pairs` does, for each of these pairs."""
+        keys = self._keys(first, second)
+        places = np.searchsorted(self._sorted, keys)
+        return np.where(
+            self._sorted[places] == keys, np.append(figures[self._order], default)[places], default
+        )
+
+    @staticmethod
+    def _keys(first: Codes, second: Codes) -> Counts:
+        return (np.minimum(first, second).astype(np.int64) << 32) + np.maximum(first, second)
+
+
+@dataclass(frozen=True, eq=False)
+class Screen:
+    strata: SizeStrata
+    usable: Bools  # the items that may be in a rule
+    min_lift: float
+
+    def pairs(self, least_z: float) -> Candidates:
+        """Of all items, usable or not, since any item may explain a rule."""
+        items = np.flatnonzero(self.strata.db._item_counts >= LEAST_COUNT).astype(np.int32)
+        return self._surprises(items[:, None], items, np.arange(len(items)), least_z)
+
+    def larger(self, smaller: Candidates, graph: PairGraph, least_z: float) -> Candidates:
+        """The itemsets of one item more than those of `smaller`."""
+        counts, size = self.strata.db._item_counts, smaller.items.shape[1] + 1
+        common = self._affordable_items(size)
+        places = np.array(list(combinations(range(1, len(common)), size - 1)), np.int64).reshape(-1, size - 1)
+        among_common = self._surprises(common[places], common, places[:, 0], least_z)
+
+        items = np.flatnonzero(self.usable & (counts >= LEAST_COUNT)).astype(np.int32)
+        bases = smaller.take(
+            self.usable[smaller.items].all(axis=1) & ~np.isin(smaller.items, common).all(axis=1)
+        )
+        bases = bases.take(slice(None) if len(items) > len(common) else slice(0))
+        costs = np.cumsum(
+            bases.observed * (tuning.SCREEN_NS_PER_HOLDER + 2 * self._mean_size) + self._ns_per_base
+        )
+        bases = bases.take(costs <= self._budget / 2)
+        around = self._surprises(bases.items, items, np.full(len(bases.items), len(items)), least_z)
+        return Candidates.best([self._beyond_pairs(found, graph) for found in (among_common, around)])
+
+    def _beyond_pairs(self, found: Candidates, graph: PairGraph) -> Candidates:
+        """Without those that a pair accounts for, and with the expected count of items that are unrelated."""
+        items, observed, expected = found
+        bases, partners = items[:, :-1], items[:, -1:]
+        lifts = graph.pairs.observed / graph.pairs.expected
+        lift = graph.of(lifts, bases, partners, 1).max(axis=1)
+        gain = graph.of(graph.pairs.excess, bases, partners, 0) / self.strata.db._item_counts[bases]
+        holders = expected / np.maximum(self._rates_among_holders(bases, partners[:, 0]), 1e-12)
+        # A pair may multiply the partner's odds, or add to its chance.
+        by_pair = np.maximum(
+            expected * lift / (1 + expected / holders * (lift - 1)), expected + holders * gain.max(axis=1)
+        )
+        z = signed_root_deviance(observed, by_pair) / np.sqrt(np.maximum(1 - by_pair / holders, 0.01))
+        for first, second in combinations(bases.T, 2):
+            expected = expected / graph.of(lifts, first, second, 1)
+        return Candidates(np.sort(items, axis=1), observed, expected).take(
+            (z >= 2) & (bases != partners).all(axis=1)
+        )
+
+    def _surprises(self, bases: Codes, items: Codes, widths: Counts, least_z: float) -> Candidates:
+        """Base i with each of `items[:widths[i]]` that it meets too often. The partner is the last column."""
+        strata, job = self.strata, self.strata.job
+        new_codes = np.full(len(strata.db._vocabulary), -1, np.int32)
+        new_codes[items] = np.arange(len(items))
+        holders = (
+            self._holders_by_class(bases).sum(axis=1)
+            if bases.shape[1] > 1
+            else strata.db._item_counts[bases[:, 0]]
+        )
+        cells = np.minimum(widths, 2 * self._mean_size * holders).astype(np.int64) + 16
+        item_shares, item_rates = self._shares(items[:, None]), self._rates[items]
+        item_counts = strata.db._item_counts[items]
+        least_lift = 1 + (self.min_lift - 1) / 2
+
+        def of_bases(partners: Partners, band: Codes, rows: slice) -> Candidates:
+            own = band[rows]
+            rates = self._rates[own[:, 0]] if own.shape[1] == 1 else None
+            figures = self._shares(own), item_shares, rates, item_rates, item_counts, len(strata.db)
+            base, partner, *counts = partners.surprises(
+                rows.start, *figures, least_lift, least_z**2, LEAST_COUNT
+            )
+            is_new = (band[base] != items[partner, None]).all(axis=1)
+            return Candidates(np.column_stack([band[base], items[partner]]), *counts).take(is_new)
+
+        found = [Candidates.none(bases.shape[1] + 1)]
+        for band in spans(cells, tuning.SCREEN_CELLS_PER_BAND):
+            codes = np.where(new_codes < widths[band].max(), new_codes, np.int32(-1))
+            count = partial(_count_partners, as_sets(bases[band]), widths[band], codes, *self._outsize)
+            tasks = spans(cells[band], _CELLS_PER_TASK)
+            work = partial(of_bases, strata.db._reduce(count, _merged, job), bases[band])
+            for part in job.stream(work, tasks, cost=5 * cells[band].sum()):
+                found.append(part)
+                if sum(len(each.items) for each in found) > 2 * MOST_CANDIDATES:
+                    found = [_largest(found)]
+            del work
+        return _largest(found)
+
+    @cached_property
+    def _outsize(self) -> tuple[Bools | None, int]:
+        """The items that make up size and the largest size screened, or None if no basket is past that."""
+        sizes, n = self.strata.sizes, self.strata.grouping.n
+        largest = _OUTSIZE * int(sizes[np.searchsorted(np.cumsum(n), 0.99 * n.sum())]) + _EXACT_SIZES
+        return self.strata.counted if sizes[-1] > largest else None, largest
+
+    @cached_property
+    def _by_class(self) -> tuple[Array, Array, Array]:
+        """By class of size: all baskets, each item's holders, and those by their size without it."""
+        strata, codes = self.strata, np.arange(len(self.usable), dtype=np.int32)
+        screened = strata.sizes <= self._outsize[1]
+        classes = (
+            np.stack([_size_classes(np.maximum(strata.sizes - shift, 0)) for shift in (0, 1)]) * screened
+        )
+        width = (classes.max() // 4 + 1) * 4
+        cells = strata.db._aggregate(Sets.singletons(codes), strata.job, by=strata.grouping)
+        owners, places = cells.places()
+        groups = cells.groups[places]
+        counts = cells.counts[places] * screened[groups]
+        held, without = (
+            np.bincount(owners * width + classes[shifts, groups], counts, len(codes) * width).astype(
+                np.float32
+            )
+            for shifts in (0, strata.shifts(owners).astype(int))
+        )
+        n = np.bincount(classes[0], strata.grouping.n * screened, width)
+        return n, held.reshape(-1, width), without.reshape(-1, width)
+
+    @cached_property
+    def _rates(self) -> Array:
+        """Each item's share of the baskets of each class. An empty class takes that of the next."""
+        n, held, _ = self._by_class
+        filled = np.flatnonzero(n)
+        classes = filled[np.minimum(np.searchsorted(filled, np.arange(len(n))), len(filled) - 1)]
+        return np.ascontiguousarray(held[:, classes] / n[classes], np.float32)
+
+    def _holders_by_class(self, bases: Codes) -> Floats:
+        """If the items of each base were unrelated."""
+        n, _, without = self._by_class
+        holders = without[bases[:, 0]].astype(np.float64)
+        for items in bases.T[1:]:
+            holders *= np.minimum(without[items] / np.maximum(n, 1), 1)
+        return holders
+
+    def _shares(self, bases: Codes) -> Array:
+        holders = self._holders_by_class(bases)
+        return np.asarray(holders / np.maximum(holders.sum(axis=1, keepdims=True), 1e-30), np.float32)
+
+    def _rates_among_holders(self, bases: Codes, partners: Codes) -> Floats:
+        return np.asarray((self._shares(bases) * self._rates[partners]).sum(axis=1, dtype=np.float64))
+
+    @cached_property
+    def _mean_size(self) -> float:
+        return float(self.strata.db._item_counts.sum()) / len(self.strata.db)
+
+    @property
+    def _budget(self) -> float:
+        return max(tuning.SCREEN_LEAST_NS, tuning.SCREEN_NS_PER_ENTRY * self._mean_size * len(self.strata.db))
+
+    @property
+    def _ns_per_base(self) -> float:
+        return tuning.SCREEN_NS_PER_BASE_AND_BLOCK * (len(self.strata.db) / BLOCK_SIZE + 10)
+
+    def _affordable_items(self, size: int) -> Codes:
+        """Those nearest to being in half the baskets, as many as the budget lets meet in every way."""
+        counts, n = self.strata.db._item_counts, self._by_class[0]
+        items = np.flatnonzero(self.usable & (counts >= LEAST_COUNT))
+        items = items[np.argsort(np.abs(counts[items] - len(self.strata.db) / 2), kind="stable")[:2000]]
+        held = np.cumsum(self._rates[items], axis=0, dtype=np.float64)
+        subsets = np.array([float(math.comb(at + 1, size - 1)) for at in range(len(items))])
+        holders = n * held ** (size - 1) / math.factorial(size - 1)
+        costs = (holders * (tuning.SCREEN_NS_PER_HOLDER + held / size)).sum(
+            axis=1
+        ) + subsets * self._ns_per_base
+        return np.sort(items[costs <= self._budget]).astype(np.int32)
+
+
+def _size_classes(sizes: Counts) -> Counts:
+    steps = np.log(np.maximum(sizes / _EXACT_SIZES, 1)) / math.log(_CLASS_GROWTH)
+    return np.asarray(np.minimum(sizes, _EXACT_SIZES) + np.ceil(steps), np.int64)
+
+
+def _largest(parts: Sequence[Candidates]) -> Candidates:
+    joined = Candidates(*map(np.concatenate, zip(*parts, strict=True)))
+    return joined.take(np.argsort(-joined.excess, kind="stable")[:MOST_CANDIDATES])
+
+
+def _count_partners(
+    bases: Sets, widths: Counts, codes: Codes, counted: Bools | None, largest: int, part: Partition, job: Job
+) -> Partners:
+    """Threads first turn a few blocks into baskets, and then count them all, each for its own bases."""
+    partners = Partners(np.ascontiguousarray(widths, np.int64))
+
+    def prepared(holders: Sets, block: Block, _: int) -> tuple[Sets, Sets, Bools]:
+        skipped = np.zeros(block.size, bool) if counted is None else block.basket_sizes(counted) > largest
+        return holders, block.baskets(codes), skipped
+
+    def count(blocks: list[tuple[Sets, Sets, Bools]], share: tuple[int, int]) -> None:
+        for block in blocks:
+            partners.count(*block, *share)
+
+    stream = part.index._each_holders(bases, None, prepared, job)
+    while blocks := list(islice(stream, tuning.SCREEN_BLOCKS_AT_ONCE)):
+        offsets = blocks[0][0].offsets
+        bounds = np.searchsorted(offsets, np.linspace(0, offsets[-1], 4 * job.threads, endpoint=False))
+        cost = tuning.SCREEN_NS_PER_HOLDER * int(offsets[-1]) * len(blocks)
+        job.map(partial(count, blocks), pairwise([*bounds.tolist(), len(bases)]), cost=cost)
+    return partners
+
+
+def _merged(parts: Sequence[Partners]) -> Partners:
+    """Into a copy, since a cluster may run a merge again."""
+    total = copy.copy(parts[0])
+    for part in parts[1:]:
+        total.merge(part)
+    return total

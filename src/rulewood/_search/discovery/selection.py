@@ -1,0 +1,239 @@
+"""Testing candidates, the most promising first, until the best rules are known."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import NormalDist
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from rulewood._assessment.assess import count_rules
+from rulewood._assessment.strata import Adjustment, no_bases, strata_tables
+from rulewood._results.patterns import Patterns
+from rulewood._runtime.arrays import Array, Bools, Codes, Floats
+from rulewood._search.discovery.context import Context
+from rulewood._search.discovery.explanations import UNEXPLAINED, Explainer, Levels
+from rulewood._search.discovery.links import Edges, SizeStrata, as_sets
+from rulewood._search.discovery.screen import Candidates, PairGraph, Screen
+from rulewood._search.queries import ItemLimits
+from rulewood._transactions.sets import Sets
+
+MAX_SIZE = 5
+
+# The screen's expected counts are rough: it asks this much less of a z, and its lifts may be this far out.
+_Z_SLACK, _LIFT_SLACK, _RARE_LIFT_SLACK = 1.0, 1.15, 2.0
+# Pairs have this share of alpha, and the larger sizes share the rest.
+_SHARE_OF_PAIRS = 0.6
+_FEWEST_SCREENED = 20
+_FIRST_BATCH, _BATCH_GROWTH = 256, 4
+_MOST_TESTED, _TESTED_PER_RULE = 200_000, 20
+
+
+class Found(NamedTuple):
+    """Rules that passed their test. A row of `items` has the consequent first, and is filled up with -1."""
+
+    items: Codes
+    score: Floats
+    p_adjusted: Floats
+    cause: Array
+
+    @classmethod
+    def ranked(cls, parts: Sequence[Self]) -> Self:
+        none = np.empty((0, MAX_SIZE), np.int32), np.empty(0), np.empty(0), np.empty(0, np.int64)
+        found = cls(*map(np.concatenate, zip(none, *parts, strict=True)))
+        return found.take(np.lexsort([*found.items.T, -found.score]))
+
+    def take(self, rows: Any) -> Self:
+        return self._make(column[rows] for column in self)
+
+    @property
+    def sides(self) -> tuple[Sets, Sets]:
+        return as_sets(self.items[:, 1:]).tidied(), as_sets(self.items[:, :1])
+
+
+class Selection(NamedTuple):
+    rules: Found
+    left_out: Array  # the causes of the explained rules that would have been listed
+    n_tested: int
+    is_complete: bool  # false if the search gave up before it had `k` rules
+
+
+@dataclass(frozen=True, eq=False)
+class Selector:
+    strata: SizeStrata
+    adjustment: Adjustment
+    context: Context
+    limits: ItemLimits
+    alpha: float
+    min_lift: float
+    max_size: int
+    rank_by: str
+
+    def best(self, k: int, keep_explained: bool, max_per_item: int | None) -> Selection:
+        items, bounds = self._queue()
+        most = max(_MOST_TESTED, _TESTED_PER_RULE * k)
+        found, done, step = Found.ranked([]), 0, max(_FIRST_BATCH, 4 * k)
+        listed, wanted = np.empty(0, np.int64), len(items)
+        while done < min(wanted, most):
+            batch = items[done : min(done + step, wanted, most)]
+            sizes = (batch >= 0).sum(axis=1)
+            found = Found.ranked(
+                [found, *(self._tested(batch[sizes == size, :size]) for size in np.unique(sizes))]
+            )
+            done, step = done + len(batch), step * _BATCH_GROWTH
+            listed = _first(found, keep_explained | (found.cause == UNEXPLAINED), k, max_per_item)
+            wanted = (
+                int(np.count_nonzero(bounds >= found.score[listed[-1]])) if len(listed) == k else len(items)
+            )
+        causes = found.cause[: listed[-1] if len(listed) == k else None]
+        return Selection(
+            found.take(listed), causes[(causes != UNEXPLAINED) & (not keep_explained)], done, done >= wanted
+        )
+
+    def _log_tests(self, size: int) -> float:
+        """The log of the number of rules of that size, over their share of alpha.
+
+        Limits on the items do not lower it, so that trying one limit after another finds nothing new.
+        """
+        n_rules = size * math.comb(len(self.strata.db._vocabulary), size)
+        return math.log(max(n_rules, 1) / self._share(size))
+
+    def _share(self, size: int) -> float:
+        if self.max_size == 2:
+            return 1
+        return _SHARE_OF_PAIRS if size == 2 else (1 - _SHARE_OF_PAIRS) / (self.max_size - 2)
+
+    def _searched_z(self, size: int) -> float:
+        return _z_of(self.alpha * math.exp(-self._log_tests(size)))
+
+    @cached_property
+    def _screened(self) -> tuple[PairGraph, dict[int, Candidates]]:
+        """All the pairs that stood out, and the candidates of each size that the limits allow."""
+        screen = Screen(self.strata, self.limits.in_antecedent | self.limits.in_consequent, self.min_lift)
+        found = screen.pairs(max(self._searched_z(2) - _Z_SLACK, 1))
+        graph, allowed = PairGraph(found), {}
+        for size in range(2, self.max_size + 1):
+            if size > 2:
+                found = screen.larger(found, graph, max(self._searched_z(size) - _Z_SLACK, 1))
+            allowed[size] = found.take(self._allowed(found.items).any(axis=1))
+        return graph, allowed
+
+    @cached_property
+    def _explainer(self) -> Explainer:
+        return Explainer(self.strata, self.context, self._screened[0], self.min_lift)
+
+    def _allowed(self, itemsets: Codes) -> Bools:
+        """Whether each item of each itemset may be the consequent."""
+        rules = _directions(itemsets)
+        return self.limits.allows(as_sets(rules[:, 1:]), as_sets(rules[:, :1])).reshape(itemsets.shape)
+
+    def _queue(self) -> tuple[Codes, Floats]:
+        """The candidates of all sizes, and about the best score that each could have, the highest first."""
+        items, bounds = [], []
+        for size, (itemsets, count, expected) in self._screened[1].items():
+            lift = count / expected * (_RARE_LIFT_SLACK if self.rank_by == "lift" else _LIFT_SLACK)
+            worth = self._values(itemsets) if self.rank_by == "value" else count
+            bounds.append(lift if self.rank_by == "lift" else worth * (1 - 1 / lift))
+            items.append(np.pad(itemsets, [(0, 0), (0, MAX_SIZE - size)], constant_values=-1))
+        order = np.argsort(-np.concatenate(bounds), kind="stable")
+        return np.concatenate(items)[order], np.concatenate(bounds)[order]
+
+    def _values(self, rules: Codes) -> Floats:
+        db = self.strata.db
+        patterns = Patterns(db._vocabulary, (as_sets(rules[:, 1:]), as_sets(rules[:, :1])))
+        return count_rules(db, patterns, self.strata.job)["items_value"]
+
+    def _tested(self, itemsets: Codes) -> Found:
+        """The best rule of each itemset that has one which passes, and what explains it."""
+        size = itemsets.shape[1]
+        n_edges, n_screened = math.comb(size, 2), max(len(self._screened[1][size].items), _FEWEST_SCREENED)
+        levels = Levels(self._searched_z(size), _z_of(self.alpha * self._share(size) / n_screened))
+        edges, rows = Edges.of(itemsets, self.strata), np.arange(len(itemsets))
+        if size > 2:
+            # No item may add nothing to the others, or make two of them independent.
+            is_link = (edges.links.odds >= self.min_lift) & (edges.links.z() >= min(levels))
+            rows = np.flatnonzero(is_link.reshape(-1, n_edges).all(axis=1))
+        owners, rules, score, p_adjusted = self._best_directions(itemsets[rows])
+        edges = edges.take((rows[owners, None] * n_edges + np.arange(n_edges)).ravel())
+        is_tested = (edges.pairs == np.repeat(rules[:, :1], n_edges, axis=0)).any(axis=1)
+        causes = self._explainer.causes(edges, is_tested, levels).reshape(-1, n_edges).max(axis=1)
+        return Found(
+            np.pad(rules, [(0, 0), (0, MAX_SIZE - size)], constant_values=-1), score, p_adjusted, causes
+        )
+
+    def _best_directions(self, itemsets: Codes) -> tuple[Array, Codes, Floats, Floats]:
+        """The rows with a rule that passes; and the items, score and p of the one most above chance."""
+        db, job, size = self.strata.db, self.strata.job, itemsets.shape[1]
+        places = np.flatnonzero(self._allowed(itemsets))
+        rules = _directions(itemsets)[places]
+        figures = [np.empty((4, 0))]
+        sides = no_bases(len(rules)), as_sets(rules[:, 1:]), as_sets(rules[:, :1])
+        for _, tables in strata_tables(db, sides, self.adjustment, job):
+            count = tables.by_rule(tables.together.astype(np.float64)).astype(np.int64)
+            columns = tables.comparison().columns(count, len(db))
+            excess = count - tables.expected_by_rule()
+            figures.append(
+                np.array([count, excess, columns["adjusted_lift"], columns["adjusted_leverage"] * len(db)])
+            )
+        count, excess, lift, leverage = np.concatenate(figures, axis=1)
+        p_adjusted = np.ones(len(rules))
+        # The other direction is tested only where the better one fails.
+        waiting = np.flatnonzero(lift >= self.min_lift)
+        waiting = waiting[np.argsort(-excess[waiting].round(6), kind="stable")]
+        while len(waiting):
+            best = waiting[np.unique(places[waiting] // size, return_index=True)[1]]
+            log_p = self._log_p_values(rules[best], count[best])
+            p_adjusted[best] = np.exp(np.minimum(log_p + self._log_tests(size), 0))
+            # Another direction seldom does much better.
+            is_settled = (p_adjusted[best] <= self.alpha) | (log_p + self._log_tests(size) > 2)
+            waiting = waiting[
+                ~np.isin(waiting, best) & ~np.isin(places[waiting] // size, places[best[is_settled]] // size)
+            ]
+        passed = np.flatnonzero(p_adjusted <= self.alpha)
+        score = (lift if self.rank_by == "lift" else leverage)[passed]
+        if self.rank_by == "value":
+            score = value_above_chance(self._values(rules[passed]), lift[passed])
+        return places[passed] // size, rules[passed], score, p_adjusted[passed]
+
+    def _log_p_values(self, rules: Codes, counts: Array) -> Floats:
+        """Of the hypothesis that some antecedent item adds nothing among the holders of the others."""
+        db, job, size = self.strata.db, self.strata.job, rules.shape[1]
+        tests = np.column_stack([np.repeat(rules[:, 0], size - 1), _directions(rules[:, 1:])])
+        sides = as_sets(tests[:, 2:]), as_sets(tests[:, 1:2]), as_sets(tests[:, :1])
+        counts, log_p = np.repeat(counts.astype(np.int64), size - 1), np.empty(len(tests))
+        for span, tables in strata_tables(db, sides, self.adjustment, job):
+            log_p[span] = tables.log_p_values(counts[span], job, less=False)
+        return np.asarray(log_p.reshape(-1, size - 1).max(axis=1))
+
+
+def value_above_chance(items_value: Floats, adjusted_lift: Floats) -> Floats:
+    return items_value * (1 - 1 / adjusted_lift)
+
+
+def _z_of(p: float) -> float:
+    return -NormalDist().inv_cdf(min(max(p, 1e-300), 0.5))
+
+
+def _directions(itemsets: Codes) -> Codes:
+    """Each itemset once with each of its items first."""
+    size = itemsets.shape[1]
+    orders = [[first, *(at for at in range(size) if at != first)] for first in range(size)]
+    return itemsets[:, orders].reshape(-1, size)
+
+
+def _first(found: Found, allowed: Bools, k: int, max_per_item: int | None) -> Array:
+    """The positions of the first `k` allowed rules, skipping one whose item has had its share."""
+    rows = np.flatnonzero(allowed)
+    if max_per_item is None:
+        return rows[:k]
+    chosen: list[int] = []
+    uses: Counter[int] = Counter()
+    for row in rows.tolist():
+        items = [item for item in found.items[row].tolist() if item >= 0]
+        if len(chosen) < k and all(uses[item] < max_per_item for item in items):
+            uses.update(items)
+            chosen.append(row)
+    return np.array(chosen, np.int64)
