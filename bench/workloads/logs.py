@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -88,6 +89,21 @@ def _rebuilding(paths: list[Path]) -> Run:
     return Run(lambda: rw.from_log(paths, **_COLUMNS, out=paths[0].with_name("log.rwi")), _our_summary)
 
 
+def _many_items(n_items: int, path: Path) -> Path:
+    codes = np.arange(n_items)
+    log = {"order": codes // 4, "item": np.char.add("product ", codes.astype(str))}
+    rw.from_log(log, **_COLUMNS, out=path)
+    return path
+
+
+def _first_calls(path: Path) -> Run:
+    def call() -> list[int]:
+        db = rw.load(path)
+        return [int(rw.assess(db, [f"product {at} => product {at + 1}"])["count"][0]) for at in range(20)]
+
+    return Run(call, lambda counts: counts)
+
+
 def workloads(data: Data) -> Iterator[Workload]:
     csv, rows = data.scratch / "log.csv", data.size(5_000_000)
     with_day, with_time = ["store", "customer", "day"], ["store", "customer", "time"]
@@ -118,4 +134,8 @@ def workloads(data: Data) -> Iterator[Workload]:
     make = partial(_history_and_week, 4 * rows, data.scratch)
     yield Workload(
         "growing index", "1% more than 20M rows", make, {OURS: _appending, "rebuilding": _rebuilding}
+    )
+    many = partial(_many_items, data.size(700_000), data.scratch / "items.rwi")
+    yield Workload(
+        "first twenty one-rule calls", "a saved index of 700,000 text items", many, {OURS: _first_calls}
     )

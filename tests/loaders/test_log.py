@@ -156,7 +156,7 @@ def test_refusals(tmp_path, rows, options, message):
 @pytest.mark.parametrize(
     ("source", "message"),
     [
-        ({"order": [1], "item": [["a"]]}, "from_baskets"),
+        ({"order": [1], "item": [["a"]]}, "baskets"),
         ({"order": [1], "item": [1.5]}, "items are text or integers"),
         ([(1, "a")], "expected a path, a list of paths or a frame"),
     ],
@@ -192,3 +192,17 @@ def test_codes_that_pandas_wrote_as_floats(tmp_path):
         "b",
     ]
     assert read(save(tmp_path, "order,item\n1,10.0\n2,10\n")).item_counts.tolist() == [2]
+
+
+@pytest.mark.parametrize(
+    ("items", "message"),
+    [(["", ""], "'item' is empty in every row"), (["Tea", "tea"], "differ only in case")],
+)
+def test_doubtful_items_get_a_warning(items, message):
+    with pytest.warns(rw.RulewoodWarning, match=message):
+        read({"order": [1, 1], "item": items})
+
+
+def test_a_query_is_run_once():
+    stream = pa.table({"order": [1, 2], "item": [1, 1]}).to_reader()
+    assert len(read(duckdb.from_arrow(stream))) == 2

@@ -25,9 +25,9 @@ LARGE_LOG_BYTES = 8 << 20
 SPILL_PART_BYTES = 12 << 20
 # The least size of a temporary file, whose room comes free once all of it is indexed. An estimate.
 SPILL_FILE_BYTES = 128 << 20
-# The disk that `out` takes at its peak, per byte of the log's first batch as stored. Estimates.
-DISK_IN_ORDER = 1.4
-DISK_SHUFFLED = 1.3
+# The disk that `out` takes at its peak, per byte of spilled rows. 58 million rows of `bench.zipf_log` in
+# order gave an index of 240 MB and peaked at 354 MB, of which up to 128 MB do not grow with the log.
+DISK_PER_BYTE_SPILLED = 1.4
 # Mining. These are estimates, checked on the benchmark's rows for itemsets and rules.
 
 # Itemsets. Below this many entries, a search is first tried on the calling thread.

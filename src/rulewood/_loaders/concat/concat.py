@@ -200,7 +200,8 @@ def _joined_cuts(parts: Sequence[Part]) -> Mapping[str, Sequence[float]]:
 
 
 def _joined_vocabulary(parts: Sequence[Part]) -> Vocabulary:
-    for db, name in parts if parts[1:] else ():
+    filled = [part for part in parts if len(part.db)]
+    for db, name in filled if filled[1:] else ():
         if db._vocabulary.catalogue.later is not None:
             raise InputError(
                 f"{name} was transformed by with_next, and so knows nothing of the trips in other parts. "

@@ -11,13 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rulewood._loaders.baskets.checks import warn_if_no_log
-from rulewood._loaders.items import warn_of_placeholders, warn_of_rounded_codes
-from rulewood._loaders.log.indexing import Conclusions, Gathering, PartFindings, index_part
+from rulewood._loaders.items import warn_of_near_twins, warn_of_placeholders, warn_of_rounded_codes
+from rulewood._loaders.log.indexing import Conclusions, Gathering, PartEvidence, index_part
 from rulewood._loaders.log.source import LogReader, LogSource
-from rulewood._loaders.log.spill import Fetch, Spill, drained, whole_transactions
-from rulewood._runtime import tuning
+from rulewood._loaders.log.spill import Fetch, Part, Spill, disk_needed, drained, whole_transactions
 from rulewood._runtime.atomic_write import refuse_overwriting
-from rulewood._runtime.errors import LimitError
+from rulewood._runtime.errors import LimitError, warn
 from rulewood._runtime.job import Job
 from rulewood._transactions.countable import Countable
 from rulewood._transactions.index_file import open_index
@@ -152,16 +151,17 @@ def from_log(
 def check_items(db: Countable, log: LogSource) -> None:
     warn_if_no_log(db._vocabulary, db._item_counts, len(db), log.transaction[0], log.item)
     warn_of_placeholders(db._vocabulary, db._item_counts, log.drop_items)
+    warn_of_near_twins(db._vocabulary, db._item_counts)
     warn_of_rounded_codes(db._vocabulary)
+    if len(db) and not len(db._vocabulary) and not len(log.drop_items):
+        warn(f"the column {log.item!r} is empty in every row, so no transaction has an item.")
 
 
 def _in_memory(reader: LogReader, job: Job) -> Transactions:
     """Threads read the next batches while this one numbers ids, items and kept values."""
-    log, gathering, n_rows = reader.log, Gathering(reader.log), reader.estimated_rows()
+    log, gathering = reader.log, Gathering(reader.log)
     with Job("", job.threads, progress=False) as reading:
-        for table, place in reader.tables(
-            Spill(None), reading, lambda done: job.report(done, n_rows and max(done, n_rows))
-        ):
+        for table, place in reader.tables(Spill(None), reading, job.report):
             gathering.add(table, place)
     vocabulary, codes = reader.items()
     index, ids, kept, hashes, evidence = gathering.finish(reader.findings, codes, len(vocabulary), job)
@@ -175,41 +175,28 @@ def _in_memory(reader: LogReader, job: Job) -> Transactions:
 def _on_disk(reader: LogReader, out: str | os.PathLike[str], job: Job) -> Transactions:
     """The bar counts each row twice: once as it is read, and once as it is indexed."""
     refuse_overwriting(reader.files, [out] if isinstance(out, str | os.PathLike) else [])
-    n_rows = reader.estimated_rows()
-    with (
-        new_index(out) as file,
-        Spill(Path(file.name).parent) as spill,
-        Job("", min(job.threads, _MOST_THREADS), progress=False) as working,
-    ):
-        tables = reader.tables(
-            spill, working, lambda done: job.report(done, n_rows and 2 * max(done, n_rows))
-        )
-        parts = whole_transactions(
-            _within_disk(reader, (table for table, _ in tables), n_rows, spill), spill, working
-        )
-        total = 2 * max(reader.n_read, n_rows or 0)
-        n_entries = max(reader.findings.n_rows, 1)
 
-        def report(indexed: int) -> None:
-            job.report(total // 2 + total // 2 * indexed // n_entries, total)
+    def report_read(done: int, total: int | None) -> None:
+        job.report(done, total and 2 * total)
 
-        write_index(file, _contents(reader, parts, spill, working, report))
+    def report_indexed(n_entries: int) -> None:
+        half = max(reader.n_read, reader.expected_rows or 0)
+        job.report(half + half * n_entries // max(reader.findings.n_rows, 1), 2 * half)
+
+    working = Job("", min(job.threads, _MOST_THREADS), progress=False)
+    with new_index(out) as file, Spill(folder := Path(file.name).parent) as spill, working:
+        tables = (table for table, _ in reader.tables(spill, working, report_read))
+        parts = whole_transactions(_within_disk(reader, tables, folder), spill, working)
+        write_index(file, _contents(reader, parts, spill, working, report_indexed))
     return open_index(out)
 
 
-def _within_disk(
-    reader: LogReader, tables: Iterator[pa.Table], n_rows: int | None, spill: Spill
-) -> Iterator[pa.Table]:
+def _within_disk(reader: LogReader, tables: Iterator[pa.Table], folder: Path) -> Iterator[pa.Table]:
     """Judges the whole log by its first table. How many rows will pass a `where` cannot be told."""
-    first = next(tables)
+    first, n_rows = next(tables), reader.expected_rows
     if n_rows and reader.findings.n_rows and not reader.log.where:
-        folder, in_runs = spill.folder or Path(), pa.types.is_list(first["item"].type)
-        per_row = (
-            first.nbytes
-            / reader.findings.n_rows
-            * (tuning.DISK_IN_ORDER if in_runs else tuning.DISK_SHUFFLED)
-        )
-        if (needed := per_row * n_rows) > (free := shutil.disk_usage(folder).free):
+        needed, free = disk_needed(first, n_rows / reader.findings.n_rows), shutil.disk_usage(folder).free
+        if needed > free:
             raise LimitError(
                 f"indexing about {n_rows:,} rows takes about {needed / 2**20:,.0f} MB of disk in {folder}, "
                 f"but {free / 2**20:,.0f} MB are free. Make room, or write the index to another disk."
@@ -219,11 +206,7 @@ def _within_disk(
 
 
 def _contents(
-    reader: LogReader,
-    parts: Iterator[Callable[[], Iterable[pa.Table]]],
-    spill: Spill,
-    job: Job,
-    report: Callable[[int], None],
+    reader: LogReader, parts: Iterator[Part], spill: Spill, job: Job, report: Callable[[int], None]
 ) -> Contents:
     """The tables with a row per transaction follow the blocks in the file, so they wait in the spill."""
     log, findings, (vocabulary, codes) = reader.log, reader.findings, reader.items()
@@ -233,7 +216,7 @@ def _contents(
     spill.start_file()
 
     def blocks() -> Iterator[CheckedBlock]:
-        evidence, n_entries = PartFindings(), 0
+        evidence, n_entries = PartEvidence(), 0
         for part in job.stream(lambda part: index_part(log, findings, part(), codes, len(vocabulary)), parts):
             evidence, n_entries = evidence + part.evidence, n_entries + part.tidsets.n_entries
             sizes.append(len(part.ids))

@@ -1,7 +1,7 @@
 """From a log's rows to transactions. In memory all rows are one part; on disk or a cluster there are many.
 
 Each part, which holds every row of its transactions, goes through a `Gathering`. What must be decided for the
-whole log, such as a kept column's type, is then decided from the sum of the parts' `PartFindings`.
+whole log, such as a kept column's type, is then decided from the sum of the parts' `PartEvidence`.
 """
 
 from collections import Counter
@@ -42,7 +42,7 @@ _RECURRING_BY_CHANCE = 0.2
 
 
 @dataclass(frozen=True)
-class PartFindings:
+class PartEvidence:
     """What some transactions show of their log."""
 
     n: int = 0
@@ -53,9 +53,9 @@ class PartFindings:
     n_recurring: int = 0  # those of them that have the same rows in each
     example: tuple[object, int, int] | None = None  # the id of one, and two of its files
 
-    def __add__(self, later: "PartFindings") -> "PartFindings":
+    def __add__(self, later: "PartEvidence") -> "PartEvidence":
         sums = {name: each + getattr(later, name) for name, each in vars(self).items() if name != "example"}
-        return PartFindings(**sums, example=self.example or later.example)
+        return PartEvidence(**sums, example=self.example or later.example)
 
 
 class Indexed(NamedTuple):
@@ -63,7 +63,7 @@ class Indexed(NamedTuple):
     ids: pa.Array
     kept: pa.Table  # not yet typed
     hashes: pa.Table  # of every candidate for the context
-    evidence: PartFindings
+    evidence: PartEvidence
 
 
 class Conclusions(NamedTuple):
@@ -74,7 +74,7 @@ class Conclusions(NamedTuple):
 
     @classmethod
     def of(
-        cls, log: LogSource, findings: Findings, evidence: PartFindings, files: Sequence[str]
+        cls, log: LogSource, findings: Findings, evidence: PartEvidence, files: Sequence[str]
     ) -> "Conclusions":
         if evidence.example and evidence.n_recurring > _RECURRING_BY_CHANCE * evidence.n_spanning:
             transaction, first, second = evidence.example
@@ -169,7 +169,7 @@ class Gathering:
         )
         self._values.clear()
         lengths = self._per_run(self._lengths, 1) if self._lengths else None
-        evidence = PartFindings(n, survey, filled, varying) + self._recurring(
+        evidence = PartEvidence(n, survey, filled, varying) + self._recurring(
             owners, ids, lengths, codes, values
         )
         if lengths is not None and (owners[1:] >= owners[:-1]).all():
@@ -233,15 +233,15 @@ class Gathering:
 
     def _recurring(
         self, owners: Codes, ids: pa.Array, lengths: Codes | None, codes: Codes, values: Floats | None
-    ) -> PartFindings:
+    ) -> PartEvidence:
         """Compares the rows that a transaction has in each of its files, by the sum of their hashes."""
         if not self._files:
-            return PartFindings()
+            return PartEvidence()
         files, n = recoded(self._files, None), len(ids)
         spanning = np.zeros(n, bool)
         spanning[np.flatnonzero(agreed(owners, files, n) == SEVERAL)[:_MOST_COMPARED]] = True
         if not (runs := spanning[owners]).any():
-            return PartFindings()
+            return PartEvidence()
         pairs, pair_of = np.unique(owners[runs].astype(np.int64) << 32 | files[runs], return_inverse=True)
         rows, pair_of = (
             (runs, pair_of) if lengths is None else (runs.repeat(lengths), pair_of.repeat(lengths[runs]))
@@ -255,7 +255,7 @@ class Gathering:
         if len(recurring):
             first, second, *_ = (pairs[owner_of == recurring[0]] & 0xFFFFFFFF).tolist()
             example = ids[recurring[0]].as_py(), first, second
-        return PartFindings(n_spanning=len(several), n_recurring=len(recurring), example=example)
+        return PartEvidence(n_spanning=len(several), n_recurring=len(recurring), example=example)
 
 
 def _line_of(places: Places, owners: Codes, transaction: int) -> str:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from rulewood._io import format_of, is_frame, list_files
 from rulewood._io.cells import Cells, Chosen, Place, ReadOptions, Request, Task, find_columns, folded
 from rulewood._io.column_types import Survey, read_numbers
 from rulewood._io.files import without_compression
+from rulewood._io.frames import library_of
 from rulewood._io.numbering import Numbering, distinct, in_one_type
 from rulewood._io.reading import request_tasks, run_tasks
 from rulewood._loaders.items import as_whole_numbers, checked_drop_items, without_items
@@ -43,6 +44,8 @@ _LARGEST_VALUE = 1e200
 # A column that the caller did not name is read as "\0ROLES:name": c for the context, q for the quantity.
 _UNNAMED = "\0"
 _FILE = "\0f:"
+
+_Report = Callable[[int, int | None], None]
 
 
 @dataclass(frozen=True)
@@ -259,9 +262,9 @@ class LogReader:
         self._bytes = sum(os.path.getsize(path) for path in self.files if os.path.isfile(path))
 
     def tables(
-        self, spill: Spill, job: Job, report: Callable[[int], None] = lambda _: None
+        self, spill: Spill, job: Job, report: _Report = lambda *_: None
     ) -> Iterator[tuple[pa.Table, Place]]:
-        """At least one, with the place of each of its rows. `report` hears how many rows have been read."""
+        """At least one, with the place of each of its rows. `report` hears the rows read and expected."""
         log, amounts = self.log, Survey()
         tasks = self._tasks(self._request(), report)
         if chooser := log.where and RowFilter(log.where, log.options, log.transaction, self._tested):
@@ -281,11 +284,14 @@ class LogReader:
         """The vocabulary, and the final code for each of the tables' codes."""
         return without_items(*encode_items(as_whole_numbers(self._items.values())), self.log.drop_items)
 
-    def estimated_rows(self) -> int | None:
+    @cached_property
+    def expected_rows(self) -> int | None:
         """None where that cannot be told without reading, or is too small to matter."""
         if not self.files:
-            source = self._sources[0]
-            return len(source) if isinstance(source, Sized) and not isinstance(source, dict) else None
+            frame = self._sources[0]
+            # A query's length would run it.
+            is_held = isinstance(frame, Sized) and library_of(frame) & {"pandas", "polars", "pyarrow"}
+            return len(frame) if is_held else None
         with suppress(OSError, InputError, pa.ArrowException):
             if self._bytes > tuning.LARGE_LOG_BYTES and all(map(os.path.isfile, self.files)):
                 rows = list(map(_rows_in, self.files))
@@ -297,11 +303,8 @@ class LogReader:
         encoded = {log.item, *log.keep} - {*log.transaction, log.value or ""}
         labels = (*log.transaction, log.item)
         request = _LogRequest(log.options, log.named, log.named, encoded=encoded, labels=labels, log=log)
-        if (
-            log.context is not True
-            or self._bytes <= tuning.LARGE_LOG_BYTES
-            or not os.path.isfile(self.files[0])
-        ):
+        is_large = self._bytes > tuning.LARGE_LOG_BYTES and os.path.isfile(self.files[0])
+        if not (is_large and log.context is True):
             return request
         # A look at the first batch spares a large log the reading of its prices and descriptions.
         silent = diverted.set([])
@@ -328,7 +331,7 @@ class LogReader:
         has_id = self._ids(table := cells.table[: 1 << 16])[1]
         return replace(cells, table=table if has_id is None else table.filter(has_id))
 
-    def _tasks(self, request: Request, report: Callable[[int], None]) -> Iterator[Task]:
+    def _tasks(self, request: Request, report: _Report) -> Iterator[Task]:
         def read(task: Task, file: int) -> Cells:
             cells = task()
             self.n_read += len(cells.table)
@@ -339,7 +342,7 @@ class LogReader:
 
         for file, source in enumerate(self._sources):
             for task in request_tasks(source, request):
-                report(self.n_read)
+                report(self.n_read, self.expected_rows and max(self.n_read, self.expected_rows))
                 yield partial(read, task, file)
 
     def _tested(self, cells: Cells) -> pa.Table:
@@ -391,9 +394,8 @@ class LogReader:
         values, amounts, losses = None, Survey(), RowCount()
         if log.value is not None:
             values, amounts = _amounts(replace(cells, table=table.select([len(log.named) - 1])), log.options)
-            if log.returns == "drop" and folded(log.value) not in map(
-                folded, self._tested(cells).column_names
-            ):
+            is_tested = folded(log.value) in map(folded, self._tested(cells).column_names)
+            if log.returns == "drop" and not is_tested:
                 losses = RowCount.of(values < 0, cells.place)
         text = cells.untyped, cells.sep, cells.decimal
         findings = Findings(len(table), text, losses=losses, samples=samples, candidates=candidates)

@@ -184,6 +184,14 @@ def _neighbours_up_to(most: int, sizes: Counts) -> Iterator[tuple[int, int]]:
         yield start, len(sizes)
 
 
+def disk_needed(rows: pa.Table, n_tables: float) -> float:
+    """The bytes that the spill and the index take at their peak, for so many tables like this one."""
+    size = float(rows.nbytes * n_tables)
+    is_scattered = not _Order().may_be_adjacent(rows)
+    twice = is_scattered and size > _FAN_OUT * _MOST_PARTS * tuning.SPILL_PART_BYTES
+    return size * (tuning.DISK_PER_BYTE_SPILLED + twice)
+
+
 def whole_transactions(tables: Iterator[pa.Table], spill: Spill, job: Job) -> Iterator[Part]:
     """Stores all of a log's rows, and then gives parts that hold whole transactions.
 

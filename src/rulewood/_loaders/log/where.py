@@ -196,10 +196,13 @@ def _evaluated(test: pc.Expression, columns: Mapping[str, pa.Array], n_rows: int
             forms.insert(0, {times[0]: days_of(forms[0][times[0]])})
     # A table with no column has no rows, for a constant to fill.
     table = {**columns} or {"": pa.nulls(n_rows)}
-    for form in forms:
+    # Older releases of Arrow compare times of two units only if their zones agree.
+    zoned = [name for name in times if columns[name].type.tz]
+    in_utc = {name: columns[name].cast(pa.timestamp(columns[name].type.unit, "UTC")) for name in zoned}
+    for form in [*forms, {}] if zoned else forms:
         with suppress(*_ARROW_ERRORS):  # as where the expression also asks for the hour
             return evaluate(test, pa.table(table | form))
-    return evaluate(test, pa.table(table))
+    return evaluate(test, pa.table(table | in_utc))
 
 
 def _compared(test: ColumnTest, columns: Mapping[str, pa.Array]) -> pa.Array:
