@@ -38,6 +38,7 @@ def test_every_spelling_gives_the_same_baskets(tmp_path, spelling):
         ("a.csv", "a,b\n" * 4 + "a|b,c\n", ["a|b"] * 4 + [None]),
         ("a.txt", "#tea #jam\n#tea\n", ["#tea|#jam", "#tea"]),
         ("a.csv", "item1,item2,item3\nitem2,item4\n", ["item1|item2|item3", "item2|item4"]),
+        ("a.csv", "7\n" * 25 + "#1\ntea\n", ["7"] * 25 + ["#1", "tea"]),
         ("a.csv", "", []),
     ],
 )

@@ -124,3 +124,9 @@ def test_a_first_row_of_rare_values_can_be_kept(tmp_path):
         assert len(rw.read_table(path)) == 40
     with pytest.warns(rw.RulewoodWarning, match="is read as data"):
         assert len(rw.read_table(path, header=True)) == 41
+
+
+def test_a_logs_row_with_an_id_and_an_item_is_never_left_out(tmp_path):
+    rows = [["order", "item"], ["C7", "caviar"], *([str(n // 2), ["tea", "jam"][n % 2]] for n in range(40))]
+    with pytest.warns(rw.RulewoodWarning, match="line 2 is read as data"):
+        assert len(rw.from_log(save(tmp_path, lines(rows)), transaction="order", item="item")) == 21

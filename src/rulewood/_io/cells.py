@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from rulewood._io.spellings import Speller, date_regex
 from rulewood._runtime.arrays import Array, Codes
 from rulewood._runtime.errors import InputError, option, unknown_name
-from rulewood._runtime.validation import check_integer
+from rulewood._runtime.validation import as_float, check_integer
 
 Place = Callable[[int], str]
 
@@ -164,7 +164,9 @@ def _checked_missing(missing: object) -> tuple[str, ...] | None:
     words = list(missing) if isinstance(missing, list | tuple | set | frozenset) else [missing]
     for word in words:
         if not (
-            word.isprintable() if isinstance(word, str) else isinstance(word, Real) and abs(word) < 1e300
+            word.isprintable()
+            if isinstance(word, str)
+            else isinstance(word, Real) and abs(as_float(word)) < 1e300
         ):
             raise InputError(f"{option('missing')} must list spellings, such as 'NA', not {shown(word)}.")
     return tuple(map(tidy_name, words))

@@ -75,7 +75,7 @@ class ColumnTypes:
 
     def convert(self, table: pa.Table, job: Job | None = None) -> pa.Table:
         """Any of the rows and columns that were surveyed. Safe on any thread."""
-        return self._converted(_batches(table), job) if self.columns else table
+        return self._converted(_batches(table), job) if self.columns and table.num_columns else table
 
     def _converted(self, batches: list["_Batch"], job: Job | None) -> pa.Table:
         return pa.Table.from_batches(_map(self._converted_batch, batches, job))
@@ -177,9 +177,11 @@ class Survey:
             before = counts.get(name, {})
             counts[name] = before | {each: before.get(each, 0) + count for each, count in own.items()}
         new_kinds = sum(map(len, counts.values())) > sum(map(len, self.counts.values()))
-        marks = {"sep": self.sep or later.sep, "decimal": self.decimal or later.decimal}
+        sep, decimal = self.sep or later.sep, self.decimal or later.decimal
         base = self if self.untyped or not later.untyped else later
-        return replace(base, **marks, counts=counts, examples=self.examples + later.examples * new_kinds)
+        return replace(
+            base, sep=sep, decimal=decimal, counts=counts, examples=self.examples + later.examples * new_kinds
+        )
 
     def _example(self, name: str, own: int) -> _Example:
         wanted = name, own & ~sum(kind.READ_AS.values())

@@ -351,9 +351,9 @@ def first_row_of_data(
         evidence = weigh(row, body)
         if evidence.alike or not (_is_ruled(row, body) or evidence.of_subheading):
             break
-        # Rare values may be data after all, if the user insists or they make a log's row.
+        # It may be data after all, if the user insists or it makes a log's row.
         doubtful = evidence.chance > 0 and evidence.of_subheading and first == header.position + 1
-        if doubtful and (request.options.header or _has_cells(row, labels)):
+        if (doubtful and request.options.header) or _has_cells(row, labels):
             warn(f"{place(first)} is read as data, but is unlike the other rows. If it is none, delete it.")
             break
         insist = _with_skip_rows(option("header", True), place, header.position)
@@ -375,7 +375,8 @@ def _is_ruled(row: Row, body: Sequence[Row]) -> bool:
 
 
 def _has_cells(row: Row, positions: Sequence[int]) -> bool:
-    return bool(positions) and all(any(row[position : position + 1]) for position in positions)
+    cells = (row[position] if position < len(row) else "" for position in positions)
+    return bool(positions) and not any(map(_WORDLESS.fullmatch, cells))
 
 
 def may_end_in_total(block: TextBlock) -> bool:

@@ -167,7 +167,7 @@ class Numbering:
         if pa.types.is_nested(kind):
             raise InputError(
                 f"column {self._name!r} holds {kind}, where single values are needed. "
-                f"A column of lists of items is read as baskets, with {option('column')}."
+                f"A column of lists of items is for from_baskets, with {option('column', self._name)}."
             )
         if kind == pa.bool_():
             return self._number(column.cast(pa.int8()), codes, firsts)

@@ -259,7 +259,7 @@ def plain_dates(text: pa.Array, pattern: str) -> pa.Array:
     if "hour" not in parts:
         return date
     if "half" in parts:
-        hour, half = two_digits("hour", "").cast(pa.int32()), pc.utf8_lower(parts["half"])
+        hour, half = pc.cast(two_digits("hour", ""), pa.int32()), pc.utf8_lower(parts["half"])
         hour = pc.if_else(pc.and_(pc.not_equal(half, ""), pc.equal(hour, 12)), 0, hour)
         parts["hour"] = pc.if_else(pc.equal(half, "pm"), pc.add(hour, 12), hour)
     time = join(*(two_digits(name, "00") for name in ("hour", "minute", "second")), ":")

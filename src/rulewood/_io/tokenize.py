@@ -85,7 +85,7 @@ class TextBlock:
         )
 
     def check_encoding(self) -> None:
-        if np.frombuffer(self.data, np.uint8).max() > 127:
+        if np.frombuffer(self.data, np.uint8).max(initial=0) > 127:
             self.decode()
 
     def try_split(self, sep: str, *, keep_blank: bool = False) -> tuple[TextRows, int | None]:
@@ -268,10 +268,11 @@ class TextFile:
 
 
 def _quote_of(head: bytes) -> str:
-    """A single quote if the first lines put cells in those, and close each at its cell's end."""
-    start = head[: 1 << 14].rpartition(b"\n")[0] or head[: 1 << 14]
-    cells = _QUOTED_CELL.findall(start) if b"'" in start else []
-    return "'" if len(cells) > 1 and all(cells) else '"'
+    """A single quote if the first lines put cells in those and in no others, and close each of them."""
+    first = _QUOTED_CELL.findall(head[: 1 << 12])[:2] if b"'" in head[: 1 << 12] else []
+    whole_lines = head if len(head) < BLOCK_BYTES // 2 else head[: head.rfind(b"\n")]
+    single = len(first) == 2 and all(first) and all(cell[1] for cell in _QUOTED_CELL.finditer(whole_lines))
+    return "'" if single else '"'
 
 
 def _has_lines(data: bytes) -> bool:

@@ -46,7 +46,7 @@ class _Checker:
         if self._checks_left:
             self._checks_left = self._checks_left - 1 if check_reading(reading) else 0
         header = reading.layout.header
-        return reading.layout, header and reading.records.place.number(header.position)
+        return reading.layout, reading.records.place.number(header.position) if header else None
 
 
 def basket_tasks(source: Any, options: BasketOptions) -> Iterator[BasketTask]:
@@ -141,7 +141,9 @@ class _Spmf(NamedTuple):
                 f"{file.name} holds SPMF's sequences, in which -1 ends an itemset. To read each as one "
                 f"basket, give {option('drop_items', [*options.dropped, '-1', '-2'])}."
             )
-        return cls(named, utilities) if named or utilities or (numbers and b'"' not in file.head) else None
+        spmf = cls(named, utilities)
+        only_numbers = numbers and not spmf.plain(file.head).translate(None, b"0123456789- \t\r\n")
+        return spmf if named or utilities or only_numbers else None
 
     def plain(self, lines: bytes | memoryview) -> bytes:
         """With nothing but the items."""
