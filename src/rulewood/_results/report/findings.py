@@ -33,12 +33,11 @@ _ROWS_TRIED_FIRST = 64
 _SENTENCES = 20
 _ROWS_LOOKED_AT = 2_000
 # With fewer baskets than this a rule's lift is mostly luck.
-FEW_BASKETS = 5
+_FEW_BASKETS = 5
 # An order in words: with the highest first, and with the lowest first.
 _ORDERS = {
     "lift": ("Most times the usual rate first", "Fewest times the usual rate first"),
     "leverage": ("Most baskets above chance first", "Most baskets short of chance first"),
-    "confidence": ("The most reliable first", "The least reliable first"),
     "count": ("Most baskets first", "Fewest baskets first"),
     "p_adjusted": ("The likeliest flukes first", "The least likely flukes first"),
 }
@@ -67,21 +66,21 @@ def opening_order(subject: Subject) -> Order:
             )
         return Order(rows, "Rules that apply to the most baskets first")
     if subject.compares_groups:
-        whole = by_strength(subject.pooled)
-        thin = subject.pooled.table["count"][whole.rows] < FEW_BASKETS
+        whole = _by_strength(subject.pooled)
+        thin = subject.pooled.table["count"][whole.rows] < _FEW_BASKETS
         places = np.argsort(whole.rows[np.argsort(thin & whole.descending, kind="stable")])
         groups = [ascending_ranks(table._arrow_column(name)) for name in reversed(subject.groups)]
         return Order(np.lexsort([*groups, places[subject.pattern_of_row]]), f"{whole.words}, over all groups")
-    return by_strength(subject)
+    return _by_strength(subject)
 
 
-def by_strength(subject: Subject) -> Order:
+def _by_strength(subject: Subject) -> Order:
     table, name = subject.table, subject.lift if subject.is_rules else "count"
     avoided = subject.settings.get("direction") == "negative" or (
         subject.is_rules and not (table[name] >= 1).any()
     )
     values = -table[name] if avoided else table[name]
-    return Order(ranked(values), _words(subject, name, not avoided), name, not avoided)
+    return Order(_ranked(values), _words(subject, name, not avoided), name, not avoided)
 
 
 def ascending_ranks(cells: pa.Array) -> Counts:
@@ -92,7 +91,7 @@ def ascending_ranks(cells: pa.Array) -> Counts:
         return ascending_ranks(exact_text(cells))
 
 
-def ranked(values: Floats) -> Counts:
+def _ranked(values: Floats) -> Counts:
     """Positions from the highest value to the lowest. NaN is last, and ties keep their order."""
     return np.argsort(-values, kind="stable")
 
@@ -105,9 +104,11 @@ def gathered(subject: Subject, rows: Counts) -> Counts:
 
 def _words(subject: Subject, name: str, descending: bool) -> str:
     kind = name.removeprefix("adjusted_") if name not in subject.user_columns else ""
-    if kind == "leverage" and not ((subject.table[name] if descending else -subject.table[name]) > 0).any():
-        return "Nearest to chance first"
-    if kind in _ORDERS and (name != "confidence" or not subject.compared):
+    if kind in ("lift", "leverage"):
+        beyond = subject.table[name] - (kind == "lift")
+        if not (beyond > 0 if descending else beyond < 0).any():
+            return "Nearest to chance first"
+    if kind in _ORDERS:
         return _ORDERS[kind][not descending]
     return f"By “{headings(subject, [name])[name].label}”, {'highest' if descending else 'lowest'} first"
 
@@ -172,11 +173,11 @@ def leading_findings(subject: Subject, order: Order) -> list[Findings]:
     if not subject.compares_groups:
         return _listed(subject, _leading(subject, order))
     differing = np.flatnonzero(subject.standings != "")
-    rows = _first_rows(subject, differing[ranked(-subject.group_p_values[differing])], skip_mirrors=True)
+    rows = _first_rows(subject, differing[_ranked(-subject.group_p_values[differing])], skip_mirrors=True)
     title, pooled = f"Where one {subject.group_noun} stands out", subject.pooled
     overall = [
         (f"{title}, over all groups", basis, firsts)
-        for title, basis, firsts in _leading(pooled, by_strength(pooled))[: 1 if rows else 2]
+        for title, basis, firsts in _leading(pooled, _by_strength(pooled))[: 1 if rows else 2]
     ]
     return _listed(subject, [(title, "The clearest difference first", rows[:10])]) + _listed(pooled, overall)
 
@@ -188,9 +189,9 @@ def _leading(subject: Subject, order: Order) -> list[tuple[str, str, list[int]]]
     if "explained_by" in subject.computed:
         sound = np.asarray(table._arrow_column("explained_by").is_null())
     if not order.is_own and order.descending:
-        enough = table["count"] >= FEW_BASKETS
+        enough = table["count"] >= _FEW_BASKETS
         if enough.any() and not enough[rows[:_SENTENCES]].all():
-            sound, basis = sound & enough, f"{basis}, of those in at least {FEW_BASKETS} baskets"
+            sound, basis = sound & enough, f"{basis}, of those in at least {_FEW_BASKETS} baskets"
     rows = rows[sound[rows]] if sound.any() else rows
     lists = [(f"Leading {subject.noun}s", basis, _first_rows(subject, rows, skip_mirrors=not order.is_own))]
     if not order.is_own and order.descending and len(lists[0][2]) == _SENTENCES:
@@ -200,7 +201,7 @@ def _leading(subject: Subject, order: Order) -> list[tuple[str, str, list[int]]]
             if subject.is_rules
             else ("Strongest links", "Most times the usual rate first", "lift")
         )
-        rows = ranked(table[name])
+        rows = _ranked(table[name])
         above = sound & (table[subject.lift] > 1)
         lists.append((title, basis, _first_rows(subject, rows[above[rows]], skip_mirrors=True)))
     return lists
