@@ -136,7 +136,8 @@ def _candidates(subject: Subject) -> Iterator[str]:
     if subject.origin.sorted_by is not None:
         yield subject.origin.sorted_by
     if rank_by and not subject.compared:
-        yield {"lift": subject.lift, "leverage": subject.leverage}.get(rank_by, str(rank_by))
+        columns = {"lift": subject.lift, "leverage": subject.leverage, "value": "value_above_chance"}
+        yield columns.get(rank_by, str(rank_by))
     if len(table) >= _ROWS_THAT_PROVE_AN_ORDER:
         # Mining puts the items in order, grouping the groups, and a file of rules often its own numbers.
         unasked = {*table._SIDES, *subject.groups, *(subject.user_columns if subject.compared else ())}

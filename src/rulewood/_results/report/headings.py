@@ -182,6 +182,8 @@ _COMPUTED = {
         "The baskets with all the items, less those expected {allowing}, as a share of all baskets."),
     "items_value": ("Value of these items", "money",
         "What the rule's items were worth in all, in the baskets that held every one of them."),
+    "value_above_chance": ("Value above chance", "money",
+        "The part of these items' value that comes from baskets beyond those that chance would give."),
     "consequent_value": ("Value of the expected items", "money",
         "What the expected items were worth in all, in the baskets that held the whole rule."),
     "basket_value": ("Value of the baskets", "money",

@@ -87,6 +87,7 @@ def _patterns_body(subject: Subject, title: str | None) -> dict[str, Any]:
     return {
         "conclusion": conclusion(subject),
         "left_out": left_out(subject),
+        "has_context": bool(subject.settings.get("context")),
         "findings": leading_findings(subject, order),
         "n_held": len(held),
         "order": order.words,
