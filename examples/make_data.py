@@ -13,6 +13,10 @@ apples and cheese, meet more often than independence would have it. Planted in t
 - candles and olives go together, but only because one customer keeps buying both.
 
 deliveries.csv is a table for trees, with a numeric target (`minutes`) and a class (`late`).
+
+tickets.csv is a help desk's table for segments. Three groups of tickets are more often `late`, and take more
+`hours`: billing or refunds by email, those opened from 17 to 20 o'clock with over 30 in the queue, and those
+of no known region from customers of up to 24 months.
 """
 
 import csv
@@ -55,7 +59,7 @@ PRODUCTS = {
     "candles": (0.005, 4.0, "Dinner candles", "home", "household"),
 }
 STORES = ("centre", "north", "south")
-N_ORDERS, N_CUSTOMERS, N_DELIVERIES = 2000, 200, 300
+N_ORDERS, N_CUSTOMERS, N_DELIVERIES, N_TICKETS = 2000, 200, 300, 3000
 
 
 def draw_basket(rng, store, day, previous):
@@ -108,6 +112,20 @@ def draw_delivery(rng):
     return weather, traffic, vehicle, distance, minutes, "yes" if late else "no"
 
 
+def draw_ticket(rng):
+    topic = rng.choice(["account", "billing", "delivery", "faults", "refunds", "setup"])
+    channel = rng.choice(["chat", "email", "phone"])
+    (region,) = rng.choices(["east", "north", "south", "west", ""], [2, 2, 2, 2, 1.5])
+    hour, queue, months = int(rng.random() * 24), int(rng.random() * 60), int(rng.random() * 60)
+    slow = (
+        (topic in ("billing", "refunds") and channel == "email")
+        or (17 <= hour <= 20 and queue > 30)
+        or (not region and months <= 24)
+    )
+    hours = rng.lognormvariate(3.1 if slow else 2, 0.8)
+    return topic, channel, region, hour, queue, months, f"{hours:.1f}", "yes" if hours > 24 else "no"
+
+
 def write_rows(path, rows):
     with path.open("w", encoding="utf-8", newline="") as file:
         csv.writer(file, lineterminator="\n").writerows(rows)
@@ -129,6 +147,9 @@ def main(folder):
     rng = random.Random(2025)
     header = ("weather", "traffic", "vehicle", "distance_km", "minutes", "late")
     write_rows(folder / "deliveries.csv", [header, *(draw_delivery(rng) for _ in range(N_DELIVERIES))])
+    rng = random.Random(2025)
+    header = ("topic", "channel", "region", "opened_at", "queue", "months", "hours", "late")
+    write_rows(folder / "tickets.csv", [header, *(draw_ticket(rng) for _ in range(N_TICKETS))])
 
 
 if __name__ == "__main__":

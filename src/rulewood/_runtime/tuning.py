@@ -87,3 +87,10 @@ SCREEN_CELLS_PER_BAND = 1 << 26  # 256 MB of counters
 SCREEN_BLOCKS_AT_ONCE = 8
 HOLDERS_PER_PASS = 1 << 23  # about 300 MB while they are sorted
 SAMPLED_HOLDERS = 500_000
+
+# Segments
+
+# A search looks first at about this many rows, and stops there if it scores this many nats. Estimates: chance
+# scores about 0, and the segment is tuned again on all the rows.
+SEGMENT_SAMPLE_ROWS = 50_000
+SEGMENT_SAMPLE_SCORE = 50

@@ -32,22 +32,21 @@ ctypedef struct Run:
     double price
 
 
-def select(const bin_t[:, ::1] bins not None, const int32_t[::1] rows not None, Py_ssize_t column,
-           const uint8_t[::1] allowed not None):
-    """The rows whose bin in `column` is allowed."""
+def select(const bin_t[::1] bins not None, const int32_t[::1] rows not None, const uint8_t[::1] allowed not None):
+    """The rows whose bin, in one column, is allowed."""
     result = np.empty(rows.shape[0], np.int32)
     cdef int32_t[::1] out = result
     cdef Py_ssize_t at, size = 0
     with nogil:
         for at in range(rows.shape[0]):
             out[size] = rows[at]
-            size += allowed[bins[rows[at], column]]
+            size += allowed[bins[rows[at]]]
     return result[:size].copy()
 
 
 def histograms(const bin_t[:, ::1] bins not None, const double[::1] values not None,
-               const int32_t[::1] rows not None, Py_ssize_t first, const int64_t[::1] offsets not None):
-    """The count and the total of each bin, for the columns from `first` on. `offsets` mark their bins."""
+               const int32_t[::1] rows not None, const int64_t[::1] offsets not None):
+    """The count and the total of each bin. `offsets` mark each column's bins."""
     cdef Py_ssize_t at, column, n_columns = offsets.shape[0] - 1
     result = np.zeros((offsets[n_columns], 2))
     cdef double[:, ::1] sums = result
@@ -57,7 +56,7 @@ def histograms(const bin_t[:, ::1] bins not None, const double[::1] values not N
     cdef double value
     with nogil:
         for at in range(rows.shape[0]):
-            row, value = &bins[rows[at], first], values[rows[at]]
+            row, value = &bins[rows[at], 0], values[rows[at]]
             for column in range(n_columns):
                 cell = base + 2 * (offsets[column] + row[column])
                 cell[0] += 1

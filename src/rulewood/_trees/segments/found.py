@@ -79,24 +79,12 @@ class Segments(SegmentTable):
     def _measured(
         cls, segments: Sequence[Segment], rows: Sequence[Bools], outcome: Outcome, origin: Origin
     ) -> "Segments":
-        count, overall = np.array(list(map(np.count_nonzero, rows)), np.int64), outcome.mean * outcome.unit
-        mean, low, high = np.array(list(map(outcome.interval, rows))).reshape(-1, 3).T
-        with np.errstate(all="ignore"):
-            lift, excess = mean / overall, np.where(count, count * (mean - overall), 0)
         columns = {
             "conditions": [each.text for each in segments],
-            "count": count,
-            "share": count / len(outcome.values),
-            "mean": mean,
-            "mean_low": low,
-            "mean_high": high,
-            "overall_mean": np.full(len(count), overall),
-            "lift": lift,
-            "excess": excess,
             "p_adjusted": [each.p_adjusted for each in segments],
             "definition": [each.definition() for each in segments],
         }
-        return cls._from_columns(columns, origin)
+        return cls._from_columns(columns | _figures(rows, outcome), origin)
 
     def to_sql(self, *, dialect: Dialect) -> list[str]:
         """Write each segment's conditions as SQL.
@@ -150,26 +138,24 @@ class Segments(SegmentTable):
                 "these segments were found for an array, not a column. Give this table's values of it, as in "
                 "segments.assess(table, errors)."
             )
+        positive, rows, p_adjusted = origin.settings.get("positive"), [], []
         with Job("assessing") as job:
             inputs = read_rows(table, segments, job)
-        name, column, known = read_outcome(inputs, target)
-        outcome = Outcome(outcome_values(filtered(column, known), origin.settings.get("positive")))
-        masks = [[mask[known] for mask in _masks(segment, inputs)] for segment in segments]
-        everywhere = np.ones(len(outcome.values), bool)
-        p_adjusted = [
-            max(segment.p_adjusted, min(len(self) * max(p_values(outcome, own, everywhere, segment.sign)), 1))
-            for segment, own in zip(segments, masks, strict=True)
-        ]
-        settings = {**origin.settings, "target": name, "n_rows": len(everywhere)}
-        remark = " ".join(remarks(name, settings.get("positive"), known)) or None
+            name, column, known = read_outcome(inputs, target)
+            outcome = Outcome(outcome_values(filtered(column, known), positive))
+            for segment in segments:
+                masks = [mask[known] for mask in _masks(segment, inputs)]
+                rows.append(meeting_all(masks))
+                weakest = max(p_values(outcome, masks, known[known], segment.sign, job))
+                p_adjusted.append(max(segment.p_adjusted, min(len(self) * weakest, 1)))
         origin = replace(
-            origin, settings=settings, remark=remark, n_transactions=len(everywhere), sorted_by=None
+            origin,
+            settings={**origin.settings, "target": name, "n_rows": len(outcome.values)},
+            remark=" ".join(remarks(name, positive, known)) or None,
+            n_transactions=len(outcome.values),
+            sorted_by=None,
         )
-        own = {
-            name: cells for name, cells in self._patterns.added.items() if name not in self._patterns.computed
-        }
-        measured = self._measured(segments, list(map(meeting_all, masks)), outcome, origin)
-        columns = {**measured._patterns.added, "p_adjusted": p_adjusted, **own}
+        columns = {**self._patterns.added, **_figures(rows, outcome), "p_adjusted": p_adjusted}
         return self._from_columns(columns, origin)
 
     def _matches(self, table: Any, job: Job) -> Bools:
@@ -235,12 +221,29 @@ def meeting_all(masks: Sequence[Bools]) -> Bools:
     return reduce(np.logical_and, masks)
 
 
-def p_values(outcome: Outcome, masks: Sequence[Bools], rows: Bools, sign: int) -> list[float]:
+def p_values(outcome: Outcome, masks: Sequence[Bools], rows: Bools, sign: int, job: Job) -> list[float]:
     """For each condition: whether it moves the target among those of the `rows` that meet the others."""
-    return [
-        outcome.p_value(mask, meeting_all([rows, *masks[:at], *masks[at + 1 :]]), sign)
-        for at, mask in enumerate(masks)
-    ]
+
+    def test(at: int) -> float:
+        return outcome.p_value(masks[at], meeting_all([rows, *masks[:at], *masks[at + 1 :]]), sign)
+
+    return job.map(test, range(len(masks)), cost=10.0 * len(rows))
+
+
+def _figures(rows: Sequence[Bools], outcome: Outcome) -> dict[str, Any]:
+    count, overall = np.array(list(map(np.count_nonzero, rows)), np.int64), outcome.mean * outcome.unit
+    mean, low, high = np.array(list(map(outcome.interval, rows))).reshape(-1, 3).T
+    with np.errstate(all="ignore"):
+        return {
+            "count": count,
+            "share": count / len(outcome.values),
+            "mean": mean,
+            "mean_low": low,
+            "mean_high": high,
+            "overall_mean": np.full(len(count), overall),
+            "lift": mean / overall,
+            "excess": np.where(count, count * (mean - overall), 0),
+        }
 
 
 def _masks(segment: Segment, inputs: Inputs) -> list[Bools]:

@@ -37,30 +37,17 @@ class Outcome:
         self.values = values / self.unit
         self.mean, self._low, self._high = (float(of(self.values)) for of in (np.mean, np.min, np.max))
         events = self.values == self._high
-        self._events = events if (events | (self.values == self._low)).all() else None
+        self.events = events if (events | (self.values == self._low)).all() else None
         if {self._low, self._high} <= {0, 1}:
-            self._low, self._high, self._events = 0, 1, self.values == 1
-
-    def scales(self) -> list[Floats]:
-        """The values from 0 to 1, as each try of the search sees them.
-
-        A few large amounts would lead it astray, so it tries ranks first. They miss a rise of only the
-        highest amounts, so it then tries the amounts, held within nearly all of their range.
-        """
-        if self._events is not None:
-            return [self._events.astype(np.float64)] * 2
-        distinct, places, counts = np.unique(self.values, return_inverse=True, return_counts=True)
-        ranks = (np.cumsum(counts) - counts / 2) / len(places)
-        low, high = distinct[[len(distinct) // 200, -1 - len(distinct) // 200]]
-        return [ranks[places], (self.values.clip(low, high) - low) / (high - low)]
+            self._low, self._high, self.events = 0, 1, self.values == 1
 
     def moves(self, rows: Bools, sign: int) -> bool:
         """Whether the rows' mean lies on that side of the mean of all."""
-        return bool(rows.any() and sign * (self.values[rows].mean() - self.mean) > 0)
+        return bool(rows.any() and sign * (self.values.compress(rows).mean() - self.mean) > 0)
 
     def strength(self, rows: Bools) -> float:
         """The rows' excess, over what it would vary by among as many random rows."""
-        own = self.values[rows]
+        own = self.values.compress(rows)
         return float(abs(own.mean() - self.mean) * math.sqrt(len(own) / (1 - len(own) / len(rows))))
 
     def p_value(self, rows: Bools, among: Bools, sign: int) -> float:
@@ -68,12 +55,12 @@ class Outcome:
         inside, outside = among & rows, among & ~rows
         if sign < 0:
             inside, outside = outside, inside
-        if self._events is not None:
-            table = (inside & self._events, inside, among & self._events, among)
+        if self.events is not None:
+            table = (inside & self.events, inside, among & self.events, among)
             return float(tails(*(np.array([np.count_nonzero(each)], np.int64) for each in table))[0, 0])
         if min(np.count_nonzero(inside), np.count_nonzero(outside)) < 2:
             return 1.0
-        first, second = Sample.of(self.values[inside]), Sample.of(self.values[outside])
+        first, second = Sample.of(self.values.compress(inside)), Sample.of(self.values.compress(outside))
         # The one fails where the groups differ in spread, and the other where a small one lacks its outliers.
         return math.erfc(min(_permutation_z(first, second), _welch_z(first, second)) / math.sqrt(2)) / 2
 
@@ -81,9 +68,9 @@ class Outcome:
         """The mean, and its 95% interval: Wilson's for events, and else Hall's, which allows for skew."""
         if (n := np.count_nonzero(rows)) == 0:
             return math.nan, math.nan, math.nan
-        sample = Sample.of(self.values[rows])
-        if self._events is not None:
-            k = np.count_nonzero(rows & self._events)
+        sample = Sample.of(self.values.compress(rows))
+        if self.events is not None:
+            k = np.count_nonzero(rows & self.events)
             reach = _Z * math.sqrt(k * (n - k) / n + _Z**2 / 4)
             rates = np.clip((k + _Z**2 / 2 + np.array([-reach, reach])) / (n + _Z**2), 0, 1)
             low, high = self._low + (self._high - self._low) * rates

@@ -11,14 +11,14 @@ from rulewood._columns.conditions import value_label
 from rulewood._io import as_arrow
 from rulewood._io.frames import Column
 from rulewood._results.patterns import Origin
+from rulewood._runtime import tuning
 from rulewood._runtime.arrays import Bools, Codes, Floats
 from rulewood._runtime.errors import InputError, option, unknown_name
 from rulewood._runtime.job import Job
 from rulewood._runtime.validation import check_choice, check_integer, check_number
-from rulewood._trees.dataset import Dataset
 from rulewood._trees.features import learn_feature
 from rulewood._trees.inputs import Inputs, filtered, named_column
-from rulewood._trees.segments.beam import Beam, Conjunction, Tests
+from rulewood._trees.segments.beam import Beam, BinnedTable, Conjunction, Tests
 from rulewood._trees.segments.found import (
     Segment,
     Segments,
@@ -33,6 +33,9 @@ from rulewood._trees.segments.means import Outcome
 
 _SIGNS = {"higher": (1,), "lower": (-1,), "both": (1, -1)}
 _MIN_COUNT = 20
+# A failure ends the search of a scale, unless its score is one that chance hardly gives.
+_SURE_SCORE = 10
+_MOST_FAILURES = 5
 
 
 def segments(
@@ -132,11 +135,7 @@ def segments(
         values = outcome_values(column, positive)
         if values.min() == values.max():
             raise InputError("the target is constant, so no rows can be unusual. Choose another.")
-        # The bins of a column's tails follow a tree's target. These must know nothing of the tested half.
-        data = Dataset(
-            inputs, np.zeros(len(values)), None, job, regression=True, style="recommended", exact_rows=0
-        )
-        covering = Covering(data, Outcome(values), limits, job)
+        covering = Covering(BinnedTable(inputs, inputs.n_rows, job), Outcome(values), limits, job)
         found, rows = covering.run()
     said = [*([] if found else [covering.why_none]), *remarks(name, positive, known)]
     settings = {"target": name, "positive": positive, "n_rows": len(values), **vars(limits)}
@@ -162,24 +161,29 @@ class Covering:
     its share on to the next, as in Wiens's fallback procedure.
     """
 
-    def __init__(self, data: Dataset, outcome: Outcome, limits: Limits, job: Job) -> None:
-        self._data, self.outcome, self._limits, self._job = data, outcome, limits, job
-        self._searched = np.random.default_rng(limits.seed).random(data.n_rows) < 0.5
+    def __init__(self, table: BinnedTable, outcome: Outcome, limits: Limits, job: Job) -> None:
+        self._table, self.outcome, self._limits, self._job = table, outcome, limits, job
+        # A stream of its own, since a target may have been simulated with the same seed.
+        stream = np.random.SeedSequence(limits.seed, spawn_key=tuple(b"segments"))
+        self._searched = np.random.default_rng(stream).random(table.data.n_rows) < 0.5
         self._tested = ~self._searched
-        self._free = np.ones(data.n_rows, bool)  # in no segment so far
+        self._free = np.ones(table.data.n_rows, bool)  # in no segment so far
         self._found: list[tuple[Segment, Bools]] = []
         self._n_tests, self._handed_on = 0, 0.0
         self.why_none = (
             f"No {limits.min_count:,} rows stand out under any conditions."
-            if data.usable.any()
+            if table.data.usable.any()
             else "Every column was passed over as an id."
         )
 
     def run(self) -> tuple[list[Segment], list[Bools]]:
-        for scale in self.outcome.scales():
+        for scale in self._scales():
+            n_tries = len(self._found)
             signed = {sign: scale if sign > 0 else 1 - scale for sign in _SIGNS[self._limits.direction]}
-            while len(self._found) < self._limits.k and self._try_next(signed):
-                pass
+            while len(self._found) < self._limits.k and n_tries < len(self._found) + _MOST_FAILURES:
+                n_tries += 1
+                if not self._try_next(signed):
+                    break
         segments, rows, free = [], [], np.ones_like(self._free)
         for segment, own in sorted(self._found, key=lambda pair: -self.outcome.strength(pair[1])):
             if self.outcome.moves(own & free, segment.sign):
@@ -188,35 +192,63 @@ class Covering:
                 free &= ~own
         return segments, rows
 
+    def _scales(self) -> Iterator[Floats]:
+        """The target from 0 to 1, in the two ways in which the search sees it.
+
+        A few large amounts would lead it astray, so it tries ranks first. They miss a rise of only the
+        highest amounts, so it then tries the amounts, held within nearly all of their range.
+        """
+        if self.outcome.events is not None:
+            yield from [self.outcome.events.astype(np.float64)] * 2
+            return
+        values = self.outcome.values
+        bins = BinnedTable(values[:, None], len(values), self._job).column(0)
+        counts = np.bincount(bins)
+        yield ((np.cumsum(counts) - counts / 2) / len(bins)).take(bins)
+        distinct = np.unique(values)
+        low, high = distinct[[len(distinct) // 200, -1 - len(distinct) // 200]]
+        yield (values.clip(low, high) - low) / (high - low)
+
     def _try_next(self, signed: dict[int, Floats]) -> bool:
         """Whether it is worth going on."""
-        limits, searched = self._limits, _positions(self._searched & self._free)
-        proposals = []
-        for sign, values in signed.items():
-            beam = Beam(self._data, values, searched, limits.min_count / 2, self._job)
-            if best := beam.search(limits.max_conditions):
-                # A condition and its opposite score alike. The unusual rows are the fewer.
-                proposals.append(
-                    (best.score - len(beam.rows_of(best.tests)) / len(searched), sign, best.tests)
-                )
-        if not proposals:
+        if (proposal := self._propose(signed)) is None:
             return False
-        _, sign, tests = max(proposals)
-        masks = [np.frombuffer(test.allowed, bool)[self._data.bins[:, test.column]] for test in tests]
+        score, sign, tests = proposal
+        masks = list(map(self._table.passing, tests))
         # Whatever comes of it, the search must not propose these rows again.
         self._searched &= ~meeting_all(masks)
+        if self._overlaps(meeting_all(masks)):
+            return score > _SURE_SCORE
         kept, p_adjusted = self._test(masks, sign)
         if not kept:
             self.why_none = (
                 "No segment is clear of chance: the best did not hold on the rows kept for testing."
             )
-            return False
+            return score > _SURE_SCORE
+        if not self.outcome.moves(meeting_all([self._free, *(masks[at] for at in kept)]), sign):
+            return True
         for segment, rows in self._settled(tuple(tests[at] for at in kept), signed[sign], sign, p_adjusted):
             if self._fits(rows, sign):
                 self._found.append((segment, rows))
                 self._free &= ~rows
-                return True
-        return self._n_tests < len(self._found) + limits.k
+                break
+        return True
+
+    def _propose(self, signed: dict[int, Floats]) -> tuple[float, int, Tests] | None:
+        """The best score on the searched half, its direction and its tests. A plain one shows in a sample."""
+        searched, proposals = _positions(self._searched & self._free), []
+        for step in sorted({max(len(searched) // tuning.SEGMENT_SAMPLE_ROWS, 1), 1}, reverse=True):
+            rows = searched[::step].copy()
+            for sign, values in signed.items():
+                beam = Beam(self._table, values, rows, self._limits.min_count / 2 / step, self._job)
+                if best := beam.search(self._limits.max_conditions):
+                    # A condition and its opposite score alike. The unusual rows are the fewer.
+                    proposals.append(
+                        (best.score - len(beam.rows_of(best.tests)) / len(rows), sign, best.tests)
+                    )
+            if proposals and max(proposals)[0] > tuning.SEGMENT_SAMPLE_SCORE:
+                break
+        return max(proposals, default=None)
 
     def _test(self, masks: list[Bools], sign: int) -> tuple[list[int], float]:
         """The conditions that hold on the tested half, after dropping the weakest in turn, and their p."""
@@ -224,7 +256,7 @@ class Covering:
         kept, whole = list(range(len(masks))), self._handed_on + 1 / (self._n_tests * (self._n_tests + 1))
         for dropped in range(len(masks)):
             own = [masks[at] for at in kept]
-            each = p_values(self.outcome, own, self._tested, sign)
+            each = p_values(self.outcome, own, self._tested, sign, self._job)
             beyond_earlier = self.outcome.p_value(meeting_all(own), self._tested & self._free, sign)
             # Two thirds of this test's share go to all the conditions, and the rest to their subsets.
             share = whole / (3 * 2**dropped * math.comb(len(masks), dropped) if dropped else 1.5)
@@ -237,18 +269,23 @@ class Covering:
 
     def _settled(self, tests: Tests, values: Floats, sign: int, p: float) -> Iterator[tuple[Segment, Bools]]:
         """The segment with its thresholds and sets tuned on both halves; then with less and less tuning."""
-        beam = Beam(self._data, values, _positions(self._free), self._limits.min_count, self._job)
+        beam = Beam(self._table, values, _positions(self._free), self._limits.min_count, self._job)
         tuned = beam.tuned(beam.tuned(Conjunction(-math.inf, tests))).tests
         for own, polish in ((tuned, True), (tuned, False), (tests, False)):
             conditions = beam.conditions(tuple(sorted(own)), polish=polish)
-            rows = meeting_all([each.holds(self._data.arrays[each.column]) for each in conditions])
+            rows = meeting_all(list(map(self._table.meeting, conditions)))
             yield Segment(conditions, sign, p), rows
 
+    def _overlaps(self, rows: Bools) -> bool:
+        most = self._limits.max_overlap
+        return any(
+            np.count_nonzero(rows & own) > most * np.count_nonzero(rows | own) for _, own in self._found
+        )
+
     def _fits(self, rows: Bools, sign: int) -> bool:
-        overlaps = (np.count_nonzero(rows & own) / np.count_nonzero(rows | own) for _, own in self._found)
         return (
             self._limits.min_count <= np.count_nonzero(rows) < len(rows)
-            and max(overlaps, default=0) <= self._limits.max_overlap
+            and not self._overlaps(rows)
             and self.outcome.moves(rows, sign)
             and self.outcome.moves(rows & self._free, sign)
         )
