@@ -27,7 +27,7 @@ plugins:
             show_source: false
 nav:
   - Home: index.md
-  - Guides: [rules.md, retail.md, trees.md]
+  - Guides: [rules.md, retail.md, segments.md, trees.md]
   - Look up:
       - data.md
       - logs.md

@@ -14,9 +14,9 @@ apples and cheese, meet more often than independence would have it. Planted in t
 
 deliveries.csv is a table for trees, with a numeric target (`minutes`) and a class (`late`).
 
-tickets.csv is a help desk's table for segments. Three groups of tickets are more often `late`, and take more
-`hours`: billing or refunds by email, those opened from 17 to 20 o'clock with over 30 in the queue, and those
-of no known region from customers of up to 24 months.
+tickets.csv is a help desk's table for segments. Three groups of tickets are more often `late`: billing or
+refunds by email, those opened from 17 to 20 o'clock with over 30 in the queue, and those of no known region
+from customers of up to 24 months. The `cost` is skewed, and higher for faults or setup by phone.
 """
 
 import csv
@@ -122,8 +122,9 @@ def draw_ticket(rng):
         or (17 <= hour <= 20 and queue > 30)
         or (not region and months <= 24)
     )
-    hours = rng.lognormvariate(3.1 if slow else 2, 0.8)
-    return topic, channel, region, hour, queue, months, f"{hours:.1f}", "yes" if hours > 24 else "no"
+    cost = rng.lognormvariate(2.9 if topic in ("faults", "setup") and channel == "phone" else 2, 0.9)
+    late = rng.random() < (0.5 if slow else 0.08)
+    return topic, channel, region, hour, queue, months, f"{cost:.2f}", "yes" if late else "no"
 
 
 def write_rows(path, rows):
@@ -148,7 +149,7 @@ def main(folder):
     header = ("weather", "traffic", "vehicle", "distance_km", "minutes", "late")
     write_rows(folder / "deliveries.csv", [header, *(draw_delivery(rng) for _ in range(N_DELIVERIES))])
     rng = random.Random(2025)
-    header = ("topic", "channel", "region", "opened_at", "queue", "months", "hours", "late")
+    header = ("topic", "channel", "region", "opened_at", "queue", "months", "cost", "late")
     write_rows(folder / "tickets.csv", [header, *(draw_ticket(rng) for _ in range(N_TICKETS))])
 
 

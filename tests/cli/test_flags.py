@@ -21,6 +21,7 @@ ESTIMATORS = [getattr(rw, name) for name in rw.__all__ if name.endswith(("Classi
     ("command", "calls"),
     [
         ("discover", [rw.discover, *READERS]),
+        ("segments", [rw.segments, rw.read_table]),
         ("rules", [rw.mine_rules, rw.top_rules, *STATISTICS, *READERS]),
         ("itemsets", [rw.mine_itemsets]),
         ("assess", [rw.assess, *STATISTICS]),

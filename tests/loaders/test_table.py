@@ -42,8 +42,8 @@ def test_default_bins_are_mdl_with_a_target_and_thirds_without():
     table = {"x": range(30), "noise": [1, 2] * 15, "y": [0] * 8 + [1] * 22}
     assert rw.from_table(table).cuts == {"x": [9.5, 19.5], "noise": [1.5], "y": [0.5]}
     db = rw.from_table(table, target="y")
-    assert db.cuts == {"x": [7.5], "noise": []}
-    assert db.items == ["x<=7.5", "x>7.5", "y=0", "y=1"]
+    assert db.cuts == {"x": [7.5], "noise": [1.5]}
+    assert db.items == ["noise<=1.5", "noise>1.5", "x<=7.5", "x>7.5", "y=0", "y=1"]
     assert rw.from_table(table, target="y", bins={"noise": [1]}).cuts == {"x": [7.5], "noise": [1]}
 
 

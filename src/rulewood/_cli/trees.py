@@ -118,7 +118,7 @@ def segments(command: Command) -> None:
 
     examples:
       rulewood segments tickets.csv --target late
-      rulewood segments tickets.csv --target hours --direction both --top 5 -o report.html
+      rulewood segments tickets.csv --target cost --direction both --top 5 -o report.html
     """
     command.argument("TABLE", _TABLE)
     command.flag("search", "target", str, "The column whose unusual rows are wanted.")

@@ -2,11 +2,11 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from numbers import Integral, Real
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +18,7 @@ from rulewood._io import ReadOptions, find_column, load_table
 from rulewood._io.cells import shown
 from rulewood._io.frames import column_name, is_sequence
 from rulewood._runtime.arrays import Array
-from rulewood._runtime.errors import InputError, by_interface, option, warn
+from rulewood._runtime.errors import InputError, option, warn
 from rulewood._runtime.job import Job
 from rulewood._runtime.validation import as_float, check_integer
 from rulewood._transactions.catalogue import Catalogue
@@ -36,20 +36,22 @@ def from_table(
     source: Any,
     *,
     target: str | None = None,
-    bins: str | int | Mapping[str, Iterable[float]] | None = None,
+    bins: Literal["mdl"] | int | Mapping[str, Iterable[float]] | None = None,
     sep: str | None = None,
     encoding: str = "utf-8",
     sheet: int | str = 0,
     header: bool | None = None,
     skip_rows: int = 0,
-    decimal: str | None = None,
+    decimal: Literal[".", ","] | None = None,
+    date_format: str | None = None,
+    missing: str | Sequence[str] | None = None,
     n_jobs: int | None = None,
     progress: bool | None = None,
 ) -> Transactions:
     """Read transactions from one record a row; each cell that is not missing becomes an item.
 
     A category reads ``outlook=sunny``. A numeric column is cut into bins that read ``x<=2.45``,
-    ``2.45<x<=4.75`` and ``x>4.75``; one that gets no cut gives no item.
+    ``2.45<x<=4.75`` and ``x>4.75``; one that holds a single number gives no item.
 
     Parameters
     ----------
@@ -60,7 +62,7 @@ def from_table(
         gives it cuts.
     bins : "mdl", int or dict, optional
         How to cut numbers. "mdl", the default with a `target`, takes the cuts that predict it (see
-        `cut_points`). A number gives that many bins of equal frequency, 3 by default without a target.
+        `cut_points`), or else 3 bins. A number gives that many of equal frequency, 3 without a target.
         ``{column: cuts}``, such as another table's ``db.cuts``, gives held-out rows the same items; numeric
         columns that it does not name get the default.
     sep : str, optional
@@ -76,6 +78,11 @@ def from_table(
         The lines to pass over at the top of each file.
     decimal : {".", ","}, optional
         The decimal mark. By default it is found from the numbers.
+    date_format : str, optional
+        A `strptime` pattern, such as ``%d/%m/%Y``, for dates that could be read two ways.
+    missing : list of str, optional
+        The spellings of a missing cell, besides an empty one. By default ``?``, ``\\N``, and ``NA`` without
+        quotes.
     n_jobs : int, optional
         The number of threads; by default, one for each core.
     progress : bool, optional
@@ -103,7 +110,16 @@ def from_table(
     with Job("reading", n_jobs, progress) as job:
         table = load_table(
             source,
-            ReadOptions(sep, encoding, sheet, decimal, header=header, skip_rows=skip_rows),
+            ReadOptions(
+                sep,
+                encoding,
+                sheet,
+                decimal,
+                header=header,
+                skip_rows=skip_rows,
+                date_format=date_format,
+                missing=missing,
+            ),
             hints=hints,
             job=job,
         )
@@ -167,9 +183,9 @@ class _Itemizer:
     def _cuts(self, name: str, values: Array, classes: Array | None) -> list[float]:
         if name in self.given:
             return self.given[name]
-        if self.n_bins is None and classes is not None:
-            return mdl_cuts(values, classes, self.job)
-        return equal_frequency_cuts(values, self.n_bins or _DEFAULT_BINS)
+        telling = mdl_cuts(values, classes, self.job) if self.n_bins is None and classes is not None else []
+        # A column that tells nothing alone may still matter together with others.
+        return telling or equal_frequency_cuts(values, self.n_bins or _DEFAULT_BINS)
 
 
 def _number_of_bins(bins: object, target: str | None) -> int | None:
@@ -213,10 +229,9 @@ def _distinct_names(table: pa.Table) -> list[str]:
 def _warn_of_row_numbers(name: str, column: pa.ChunkedArray) -> None:
     """pandas, Dask and R write them as a first column without a name."""
     if name in ("column_1", "Unnamed: 0") and column[:3].to_pylist() in ([0, 1, 2], [1, 2, 3]):
-        no_cuts = by_interface(option("bins", {name: []}), option("bins", f"{name}="))
         warn(
             f"the first column, {name!r}, seems to number the rows, but is cut into items. To leave it out, "
-            f"give {no_cuts}."
+            f"give {option('bins', {name: []})}."
         )
 
 

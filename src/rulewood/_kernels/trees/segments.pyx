@@ -13,8 +13,8 @@ from libc.stdlib cimport qsort
 
 from rulewood._kernels.trees.binning cimport bin_t
 
-# In nats, besides the price of choosing the column.
-cdef double THRESHOLD_PRICE = 1, RANGE_PRICE = 5, MISSING_PRICE = 1
+# In nats, besides the price of choosing the column. A set also pays for its choice of values.
+cdef double THRESHOLD_PRICE = 2, RANGE_PRICE = 6, SET_PRICE = 1, MISSING_PRICE = 1
 # A value's mean is shrunk towards that of all the rows by about this many events, before values are ranked.
 cdef double PRIOR_EVENTS = 5
 cdef Py_ssize_t RANGE_GRID = 16
@@ -110,7 +110,7 @@ cdef class SegmentScorer:
                             uint8_t *allowed) noexcept nogil:
         """Any condition is a run of the bins that hold rows: in their order, or by mean, and then missing."""
         cdef Py_ssize_t at, size = 0, start, stop
-        cdef double count = 0, total = 0, mean, price
+        cdef double count = 0, total = 0, mean, price = SET_PRICE
         cdef double prior = PRIOR_EVENTS * self.dispersion * self.dispersion / self.chi_square_unit
         cdef Run best = Run(0, 0, -INFINITY, 0)
         for at in range(n_bins + 1):
@@ -131,14 +131,16 @@ cdef class SegmentScorer:
             running[at].total += running[at - 1].total
 
         mean = max(mean, self.floor)
-        price = 0
-        for at in range(1, size + 1):
-            price = THRESHOLD_PRICE if ordered else price + log((size - at + 1.0) / at)
-            self.consider(&best, running, 0, at, price, mean, count)
-            if ordered:
-                self.consider(&best, running, at, size, price, mean, count)
         if ordered:
+            for at in range(1, size):
+                self.consider(&best, running, 0, at, THRESHOLD_PRICE, mean, count)
+                self.consider(&best, running, at, size, THRESHOLD_PRICE, mean, count)
             self.consider_ranges(&best, running, size, mean, count)
+        else:
+            for at in range(1, size):
+                price += log((size - at + 1.0) / at)
+                self.consider(&best, running, 0, at, price, mean, count)
+        self.consider(&best, running, 0, size, 0, mean, count)
         self.consider(&best, running, size, size + 1, MISSING_PRICE, mean, count)
 
         if ordered and best.start < best.stop <= size:
@@ -155,12 +157,12 @@ cdef class SegmentScorer:
                               double count) noexcept nogil:
         """The best range on a coarse grid; then each of its ends moves in turn, to any bin."""
         cdef Run found = Run(0, 0, -INFINITY, 0)
-        cdef Py_ssize_t start, stop, step = (size + RANGE_GRID - 1) // RANGE_GRID, n_steps = min(size, RANGE_GRID)
+        cdef Py_ssize_t start, stop, n_steps = min(size, RANGE_GRID)
         for start in range(n_steps):
             for stop in range(start + 1, n_steps + 1):
                 self.consider(&found, running, start * size // n_steps, stop * size // n_steps, RANGE_PRICE,
                               mean, count)
-        for _ in range(2 if step > 1 and found.stop else 0):
+        for _ in range(2 if size > n_steps and found.stop else 0):
             for start in range(found.stop):
                 self.consider(&found, running, start, found.stop, RANGE_PRICE, mean, count)
             for stop in range(found.start + 1, size + 1):

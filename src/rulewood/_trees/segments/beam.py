@@ -17,8 +17,8 @@ from rulewood._trees.dataset import Dataset
 
 _WIDTH = 10
 _N_TUNED = 2  # of each level's best
-# In nats. With the log of the number of columns, a condition that means nothing pays about one time in ten.
-_CONDITION_PRICE = 2
+# In nats, besides the log of the number of columns and the kernel's own prices.
+_CONDITION_PRICE = 1
 # What a shorter threshold may lose: half a nat, and a thousandth of what the segment's rows are worth.
 _SLACK, _SLACK_SHARE = 0.5, 0.001
 
@@ -53,8 +53,8 @@ class BinnedTable:
         self.ordered = np.array([each.numeric or each.ordered for each in data.features], np.uint8)
         self.column_price = _CONDITION_PRICE + math.log(max(data.usable.sum(), 1))
 
-    def passing(self, test: BinTest) -> Bools:
-        return np.frombuffer(test.allowed, bool).take(self.column(test.column))
+    def passing(self, tests: Tests) -> list[Bools]:
+        return [np.frombuffer(test.allowed, bool).take(self.column(test.column)) for test in tests]
 
     def meeting(self, condition: Condition) -> Bools:
         """As `condition.holds`, but of the numbers it reads only those in a threshold's own bin."""
@@ -91,7 +91,8 @@ class Beam:
             self._rows[tests] = select(self._table.column(column), self.rows_of(tests[:-1]), allowed)
         return self._rows[tests]
 
-    def search(self, max_conditions: int) -> Conjunction | None:
+    def search(self, max_conditions: int) -> list[Conjunction]:
+        """All that the beam held, the best first."""
         level, best = [Conjunction(0, ())], list[Conjunction]()
         for size in range(1, max_conditions + 1):
             cost = 0.5 * len(level) * len(self._rows[()]) * len(self._table.ordered)
@@ -101,10 +102,10 @@ class Beam:
             level = sorted(by_columns.values(), reverse=True)[:_WIDTH]
             if size > 1:
                 level[:_N_TUNED] = self._job.map(self.tuned, level[:_N_TUNED], cost=cost / _WIDTH)
-            best += level[:_N_TUNED]
+            best += level
             if not level:
                 break
-        return max(best, default=None)
+        return sorted(best, reverse=True)
 
     def tuned(self, found: Conjunction) -> Conjunction:
         """With each test chosen again, among the rows that meet the others."""

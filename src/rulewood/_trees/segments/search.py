@@ -213,12 +213,10 @@ class Covering:
         """Whether it is worth going on."""
         if (proposal := self._propose(signed)) is None:
             return False
-        score, sign, tests = proposal
-        masks = list(map(self._table.passing, tests))
+        sign, (score, tests) = proposal
+        masks = self._table.passing(tests)
         # Whatever comes of it, the search must not propose these rows again.
         self._searched &= ~meeting_all(masks)
-        if self._overlaps(meeting_all(masks)):
-            return score > _SURE_SCORE
         kept, p_adjusted = self._test(masks, sign)
         if not kept:
             self.why_none = (
@@ -234,21 +232,21 @@ class Covering:
                 break
         return True
 
-    def _propose(self, signed: dict[int, Floats]) -> tuple[float, int, Tests] | None:
-        """The best score on the searched half, its direction and its tests. A plain one shows in a sample."""
+    def _propose(self, signed: dict[int, Floats]) -> tuple[int, Conjunction] | None:
+        """The direction and the best conjunction on the searched half. A plain one shows in a sample."""
         searched, proposals = _positions(self._searched & self._free), []
         for step in sorted({max(len(searched) // tuning.SEGMENT_SAMPLE_ROWS, 1), 1}, reverse=True):
             rows = searched[::step].copy()
             for sign, values in signed.items():
                 beam = Beam(self._table, values, rows, self._limits.min_count / 2 / step, self._job)
-                if best := beam.search(self._limits.max_conditions):
-                    # A condition and its opposite score alike. The unusual rows are the fewer.
+                if best := next(filter(self._is_apart, beam.search(self._limits.max_conditions)), None):
+                    # Most rows may be low only because a few are high. The few are the unusual ones.
                     proposals.append(
-                        (best.score - len(beam.rows_of(best.tests)) / len(rows), sign, best.tests)
+                        (best.score * (1 - len(beam.rows_of(best.tests)) / len(rows)), sign, best)
                     )
-            if proposals and max(proposals)[0] > tuning.SEGMENT_SAMPLE_SCORE:
+            if any(best.score > tuning.SEGMENT_SAMPLE_SCORE for *_, best in proposals):
                 break
-        return max(proposals, default=None)
+        return max(proposals)[1:] if proposals else None
 
     def _test(self, masks: list[Bools], sign: int) -> tuple[list[int], float]:
         """The conditions that hold on the tested half, after dropping the weakest in turn, and their p."""
@@ -275,6 +273,9 @@ class Covering:
             conditions = beam.conditions(tuple(sorted(own)), polish=polish)
             rows = meeting_all(list(map(self._table.meeting, conditions)))
             yield Segment(conditions, sign, p), rows
+
+    def _is_apart(self, found: Conjunction) -> bool:
+        return not self._overlaps(meeting_all(self._table.passing(found.tests)))
 
     def _overlaps(self, rows: Bools) -> bool:
         most = self._limits.max_overlap
