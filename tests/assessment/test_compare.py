@@ -94,7 +94,97 @@ def test_each_unknown_item_is_named_once():
     assert len(rw.compare(before, after, [])["verdict"]) == 0
 
 
-@pytest.mark.parametrize("options", [{"alpha": 0}, {"alpha": 5}, {"tolerance": -0.1}, {"tolerance": 20}])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"alpha": 0},
+        {"alpha": 5},
+        {"tolerance": -0.1},
+        {"tolerance": 20},
+        {"measure": "phi"},
+        {"adjust": "basket_size"},
+        {"customer": "c"},
+    ],
+)
 def test_bad_options_are_named(options):
     with pytest.raises(rw.InputError, match=next(iter(options))):
         rw.compare(period(1, 2), period(1, 2), [(0, 1)], **options)
+
+
+def households(rng, confidences, n_pairs=30):
+    """Regulars of very different sizes, each with a confidence of their own."""
+    customer = np.repeat(np.arange(300), np.ceil(rng.lognormal(2, 1, 300)).astype(int))
+    habits = rng.beta(confidences, 1 - np.asarray(confidences), (300, n_pairs))
+    matrix, rules = paired(rng, len(customer), habits[customer], n_pairs=n_pairs)
+    return of_matrix(matrix, who=customer), customer, rules
+
+
+@pytest.mark.parametrize("measure", ["confidence", "lift", "adjusted_lift"])
+def test_random_halves_of_the_customers_rarely_differ_but_a_real_change_shows(measure):
+    rng = np.random.default_rng(2)
+    db, customer, rules = households(rng, 0.5)
+    splits_with_a_change = 0
+    for _ in range(30):
+        half = (rng.random(300) < 0.5)[customer]
+        found = rw.compare(db.filter(half), db.filter(~half), rules, measure=measure)
+        splits_with_a_change += (found["change_p_value"] <= 0.05).any()
+    assert splits_with_a_change <= 4
+    assert "alike within who" in str(found)
+    later, _, _ = households(rng, [0.1] + [0.5] * 29)
+    verdicts = rw.compare(db, later, rules, measure=measure)["verdict"]
+    assert verdicts[0] == "weaker"
+    assert not {"weaker", "stronger"} & set(verdicts[1:])
+
+
+def test_a_named_customer_counts_however_few_its_values():
+    def side(habits):
+        customer = np.arange(2000) % 10
+        return of_matrix(
+            np.column_stack([np.ones(2000, bool), customer < habits]), card=customer + habits * 10
+        )
+
+    assert rw.compare(side(4), side(6), [(0, 1)])["verdict"][0] == "stronger"
+    assert rw.compare(side(4), side(6), [(0, 1)], customer="Card")["verdict"][0] == "inconclusive"
+    with pytest.raises(rw.InputError, match="Did you mean 'card'"):
+        rw.compare(side(4), side(6), [(0, 1)], customer="cart")
+
+
+def test_a_consequent_in_season_is_no_stronger_link():
+    def season(rates, seed):
+        rng = np.random.default_rng(seed)
+        x = rng.random(20_000) < 0.2
+        return of_matrix(
+            np.column_stack([x, rng.random(20_000) < np.where(x, *rates), rng.random(20_000) < 0.5])
+        )
+
+    sides = season((0.15, 0.05), 0), season((0.45, 0.15), 1), [(0, 1)]
+    assert "measure='lift'" in " ".join(str(rw.compare(*sides)).split())
+    found = rw.compare(*sides, measure="lift")
+    assert found["verdict"][0] == "held"
+    assert found["lift_before"] == rw.assess(sides[0], sides[2])["lift"]
+    found = rw.compare(*sides, measure="adjusted_lift", adjust="basket_size")
+    assert found["verdict"][0] == "held"
+    assert (
+        found["adjusted_lift_before"] == rw.assess(sides[0], sides[2], adjust="basket_size")["adjusted_lift"]
+    )
+    assert rw.compare(sides[0], season((0.45, 0.05), 1), sides[2], measure="lift")["verdict"][0] == "stronger"
+
+
+def test_sides_that_share_transactions_are_refused():
+    def log(orders, seed=0, kind=int):
+        items = np.random.default_rng(seed).integers(50, size=(300, 3))[orders]
+        rows = {"order": [kind(order) for order in np.repeat(orders, 3)], "item": items.ravel()}
+        return rw.from_log(rows, transaction="order", item="item")
+
+    early, late, rule = np.arange(200), np.arange(180, 300), [(0, 1)]
+    db = of_matrix(np.random.default_rng(0).random((300, 9)) < 0.5)
+    for sides in (
+        (log(early), log(late)),
+        (log(early), log(late, kind=str)),
+        (db, db),
+        (db, db.with_columns(one=np.ones(300)).filter(np.arange(300) > 250)),
+    ):
+        with pytest.raises(rw.InputError, match="share transactions"):
+            rw.compare(*sides, rule)
+    assert len(rw.compare(log(early), log(early, seed=1), rule)) == 1  # the numbers start again
+    assert len(rw.compare(db.filter(np.arange(300) < 99), db.filter(np.arange(300) >= 99), rule)) == 1

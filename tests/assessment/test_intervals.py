@@ -113,3 +113,45 @@ def test_undefined_and_infinite_measures():
 def test_bad_options_are_named(shop, options, message):
     with pytest.raises(rw.InputError, match=message):
         rw.intervals(*shop, **options)
+
+
+@pytest.mark.parametrize("n_labels", [1, 30, 600])
+def test_random_labels_leave_the_adjusted_measures_and_their_intervals_cover(n_labels):
+    rng = np.random.default_rng(4)
+    matrix, rules = paired(rng, 2000, 0.5, n_pairs=500)
+    db = of_matrix(matrix, label=rng.integers(n_labels, size=2000))
+    for measure, truth in (
+        ("adjusted_lift", 0.5 / 0.29),
+        ("adjusted_leverage", 0.063),
+        ("expected_count", 174),
+    ):
+        found = rw.intervals(db, rules, measure=measure, adjust="label")
+        assert found[measure].mean() == pytest.approx(truth, rel=0.02)
+        assert 0.92 <= coverage([found[f"{measure}_low"], found[f"{measure}_high"]], truth) <= 0.995, measure
+
+
+def test_with_repeat_customers_an_adjusted_interval_widens_to_cover():
+    rng = np.random.default_rng(5)
+    customer = np.repeat(np.arange(200), 20)
+    matrix, rules = paired(rng, 4000, rng.beta(0.5, 0.5, (200, 400))[customer], n_pairs=400)
+    db = of_matrix(matrix, customer=customer, label=rng.integers(5, size=4000))
+    assert coverage(bounds(db, rules, "adjusted_lift", adjust="label"), 0.5 / 0.29) < 0.92
+    assert (
+        0.93
+        <= coverage(bounds(db, rules, "adjusted_lift", adjust="label", cluster="customer"), 0.5 / 0.29)
+        <= 0.98
+    )
+
+
+def test_an_adjusted_interval_is_of_the_table_s_own_strata_and_groups(shop):
+    db, rules = shop
+    by_customer = rw.intervals(db, rw.assess(db, rules, adjust="customer"), measure="adjusted_lift")
+    np.testing.assert_array_equal(
+        by_customer["adjusted_lift_low"], rw.intervals(db, rules, adjust="customer")["adjusted_lift_low"]
+    )
+    assert "adjusted_lift_low" not in rw.assess(db, by_customer, adjust="basket_size").columns
+    grouped = bounds(db, rw.assess(db, rules, group_by="customer"), "adjusted_lift")[:, ::40]
+    alone = bounds(db.filter(np.arange(900) % 40 == 0), rules, "adjusted_lift", adjust="basket_size")
+    np.testing.assert_allclose(grouped, alone)
+    with pytest.raises(rw.InputError, match="needs strata"):
+        rw.intervals(db, rules, measure="adjusted_lift", adjust=None)

@@ -101,7 +101,7 @@ def test_the_logarithm_goes_on_below_the_smallest_float():
     assert found["p_adjusted"][0] == pytest.approx(0.25)
 
 
-def test_mined_rules_are_corrected_for_their_search_but_not_on_other_data(shop):
+def test_mined_rules_are_corrected_for_their_search_on_any_data(shop, tmp_path):
     matrix, db, _ = shop
     mined = rw.mine_rules(db, min_count=20, max_size=3)
     best = mined.sort("p_value", descending=False)[:2]
@@ -112,8 +112,10 @@ def test_mined_rules_are_corrected_for_their_search_but_not_on_other_data(shop):
 
     assert factor(db, best) == 2 * math.comb(8, 2) + 3 * math.comb(8, 3)
     assert factor(db, best, n_tests="rows") == 2
-    assert factor(of_matrix(matrix[1:]), best) == 2
-    assert factor(of_matrix(matrix[1:]), best, n_tests="search_space") == factor(db, best)
+    assert factor(of_matrix(matrix[1:]), best) == factor(db, best)
+    mined.sort("p_value", descending=False).write(path := tmp_path / "rules.csv")
+    assert factor(db, path) == factor(db, best)
+    assert factor(db, [([6], [7])]) == 1
     assert factor(db, [([6], [7])], n_tests="search_space") == 2 * math.comb(8, 2)
 
 
@@ -163,3 +165,36 @@ def test_many_rules_on_threads_and_none_at_all(shop):
 def test_bad_options_are_named(shop, options):
     with pytest.raises(rw.InputError, match=next(iter(options))):
         rw.significance(shop[1], [(0, 1), (1, 0)], **options)
+
+
+def test_an_adjusted_table_is_tested_in_its_own_strata(shop, tmp_path):
+    matrix, _, rules = shop
+    db = of_matrix(matrix, store=np.arange(400) % 3)
+
+    def p_values(table, **options):
+        return rw.significance(db, table, **options)["test_p_value"].tolist()
+
+    for adjust in ("basket_size", "store"):
+        adjusted = rw.assess(db, rules, adjust=adjust)
+        assert p_values(adjusted) == p_values(rules, adjust=adjust) != p_values(rules)
+        assert p_values(adjusted, adjust=None) == p_values(rules)
+        adjusted.write(tmp_path / f"{adjust}.csv")
+    assert p_values(tmp_path / "basket_size.csv") == p_values(rules, adjust="basket_size")
+    with pytest.raises(rw.InputError, match="do not say what it was adjusted for"):
+        p_values(tmp_path / "store.csv")
+    with pytest.raises(rw.InputError, match=r"were adjusted for .*store"):
+        rw.significance(shop[1], adjusted)
+
+
+def test_the_p_adjusted_of_discover_is_never_lowered(tmp_path):
+    matrix, _ = paired(np.random.default_rng(3), 3000, [0.5] * 2 + [0.2] * 8, n_pairs=10)
+    db = of_matrix(matrix)
+    found = rw.discover(db)
+    found.write(path := tmp_path / "rules.csv")
+    assert len(found)
+    for data, rules in ((db, found), (db, path), (of_matrix(matrix[1:]), found)):
+        assert (
+            rw.significance(data, rules, adjust=None, correction=None)["p_adjusted"] >= found["p_adjusted"]
+        ).all()
+    holdout = rw.significance(of_matrix(matrix[1:]), found, n_tests="rows", correction=None)
+    assert (holdout["p_adjusted"] == holdout["test_p_value"]).all()

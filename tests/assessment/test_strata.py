@@ -142,7 +142,7 @@ def test_a_grouped_row_is_tested_on_its_own_group(shop, options):
     [
         rw.improvement,
         rw.permutation_test,
-        lambda db, rules: rw.compare(db, db, rules),
+        lambda db, rules: rw.compare(db.filter(np.zeros(300, bool)), db, rules),
         lambda db, rules: rw.intervals(db, rules, cluster="week"),
         lambda db, rules: rw.significance(db.filter(np.arange(300) < 200), rules),
     ],

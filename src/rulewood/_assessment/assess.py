@@ -1,6 +1,7 @@
 """Counting given rules and itemsets on transactions, whole or by group."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, NamedTuple, cast
@@ -11,9 +12,11 @@ import pyarrow.compute as pc
 
 from rulewood._assessment.strata import (
     ADJUSTED_COLUMNS,
+    BASKET_SIZE,
     Adjustment,
     check_adjust,
     compared,
+    own_adjustment,
     with_adjusted,
     with_comparison,
 )
@@ -21,7 +24,7 @@ from rulewood._results.patterns import Patterns
 from rulewood._results.read.reading import given_itemsets, given_rules
 from rulewood._results.tables import Itemsets, Rules, SegmentTable
 from rulewood._runtime.arrays import Array, Codes, Counts, Floats, arrow_integers, numpy_codes
-from rulewood._runtime.errors import InputError, LimitError, by_interface, option, warn
+from rulewood._runtime.errors import InputError, LimitError, option, warn
 from rulewood._runtime.free_memory import require_memory
 from rulewood._runtime.job import Job
 from rulewood._transactions.countable import Countable, check_countable
@@ -147,7 +150,7 @@ def with_values(db: Countable, rules: Rules, job: Job) -> Rules:
     """`rules`, which were counted on `db`, with the sums of values if `db` has any."""
     if not db._has_values:
         return rules
-    sides = RuleSides.of(rules._patterns, db._vocabulary.codes_of(rules._patterns.vocabulary))
+    sides = RuleSides.on(db, rules)
     return rules._with_computed(db, Extras(values=True).columns(db, sides, None, job)[0])
 
 
@@ -238,6 +241,10 @@ class RuleSides(NamedTuple):
         return cls(
             *(sets.recoded(codes) for sets in (antecedents.union(consequents), antecedents, consequents))
         )
+
+    @classmethod
+    def on(cls, db: Countable, table: Rules) -> "RuleSides":
+        return cls.of(table._patterns, db._vocabulary.codes_of(table._patterns.vocabulary))
 
     def slice(self, start: int, stop: int) -> "RuleSides":
         return RuleSides(*(sets.slice(start, stop) for sets in self))
@@ -386,32 +393,65 @@ def _with_room(cells: pa.Array, times: int) -> pa.Array:
     return cells.cast(pa.large_string()) if is_long else cells
 
 
+def patterns_of(db: Countable, rules: Any, job: Job) -> Patterns:
+    """A caller's rules with all their columns, also those that were computed on other data."""
+    return rules._patterns if isinstance(rules, Rules) else given_rules(rules, db=db, job=job)
+
+
 def ungrouped_rules(db: Countable, rules: Any, job: Job, statistic: str) -> Rules:
     """A caller's rules, counted on all of `db`, for a statistic that cannot judge groups."""
-    patterns = _patterns_of(db, rules, job)
+    patterns = patterns_of(db, rules, job)
+    refuse_groups(patterns, statistic)
+    return rules_or_groups(db, rules, patterns, job)
+
+
+def refuse_groups(patterns: Patterns, statistic: str) -> None:
     if patterns.origin.group_columns:
-        one_group = by_interface("db.filter(...)", "--where")
         raise InputError(
             f"{statistic} works on all the data, so it cannot judge the rows of {option('group_by')}. "
-            f"Leave that out, and select one group's transactions with {one_group}."
+            f"Leave that out, and select one group's transactions with {option('filter')}."
         )
-    return _recounted(db, rules, patterns, job)
 
 
-def rules_or_groups(db: Countable, rules: Any, job: Job) -> Rules:
-    """A caller's rules, counted on `db`. The rows of a `group_by` table stay on their groups."""
-    patterns = _patterns_of(db, rules, job)
-    if not patterns.origin.group_columns:
-        return _recounted(db, rules, patterns, job)
-    if (
-        not isinstance(rules, Rules)
-        or patterns.origin.grouped_on != db._fingerprint + db._context_fingerprint
-    ):
+def rules_or_groups(db: Countable, rules: Any, patterns: Patterns, job: Job) -> Rules:
+    """A caller's rules, whose `patterns_of` these are, counted on `db`. Grouped rows stay on their groups."""
+    if patterns.origin.group_columns:
+        if (
+            isinstance(rules, Rules)
+            and patterns.origin.grouped_on == db._fingerprint + db._context_fingerprint
+        ):
+            return rules
         raise InputError(
             f"these rows were counted with {option('group_by')}, and are not known to be groups of these "
             f"transactions. Assess each rule once on them with {option('group_by')}, and pass that table."
         )
-    return rules
+    # A frame or a CSV file does not record its groups.
+    if named := [name for name in patterns.added if name in db._kept_names]:
+        sides = np.stack([distinct_sets(side)[1] for side in patterns.sides])
+        if np.unique(sides, axis=1).shape[1] < len(patterns):
+            warn(
+                f"the rules repeat and have a column {named[0]!r}, but each row is judged on all the "
+                f"transactions. To judge groups, assess each rule once with {option('group_by', named[0])}."
+            )
+    return counted_rules(db, rules, job) if isinstance(rules, Rules) else count_rules(db, patterns, job)
+
+
+def own_strata(
+    db: Countable, patterns: Patterns, table: Rules, adjust: object, job: Job
+) -> Adjustment | None:
+    """As `own_adjustment`. A frame or a CSV file records no strata, but its figures may show them."""
+    adjustment = own_adjustment(db, patterns, adjust)
+    if adjustment is not None or adjust != "auto" or "adjusted_lift" not in patterns.computed:
+        return adjustment
+    with suppress(InputError):
+        by_size, given = check_adjust(db, BASKET_SIZE), patterns.added["adjusted_lift"].cast(pa.float64())
+        found = with_adjusted(db, table, by_size, job)["adjusted_lift"]
+        if np.allclose(found, given.to_numpy(zero_copy_only=False), equal_nan=True):
+            return by_size
+    raise InputError(
+        f"these rules have an adjusted_lift, but do not say what it was adjusted for. Name that in "
+        f"{option('adjust')}, or use {option('adjust', None)} for no adjustment."
+    )
 
 
 def own_groups(db: Countable, table: Rules, job: Job) -> tuple[Grouping | None, Counts | None]:
@@ -429,19 +469,3 @@ def own_groups(db: Countable, table: Rules, job: Job) -> tuple[Grouping | None, 
     # The groups come first and all differ, so a row gets the number of its group.
     _, numbers = distinct_sets(Sets.of_sizes(np.full(len(codes[0]), len(codes)), np.stack(codes, 1).ravel()))
     return by, numbers[len(by) :].astype(np.int64)
-
-
-def _patterns_of(db: Countable, rules: Any, job: Job) -> Patterns:
-    return rules._patterns if isinstance(rules, Rules) else given_rules(rules, db=db, job=job)
-
-
-def _recounted(db: Countable, rules: Any, patterns: Patterns, job: Job) -> Rules:
-    # A frame or a CSV file does not record its groups.
-    if named := [name for name in patterns.added if name in db._kept_names]:
-        sides = np.stack([distinct_sets(side)[1] for side in patterns.sides])
-        if np.unique(sides, axis=1).shape[1] < len(patterns):
-            warn(
-                f"the rules repeat and have a column {named[0]!r}, but each row is judged on all the "
-                f"transactions. To judge groups, assess each rule once with {option('group_by', named[0])}."
-            )
-    return counted_rules(db, rules, job) if isinstance(rules, Rules) else count_rules(db, patterns, job)

@@ -1,14 +1,15 @@
 """Corrections for multiple testing, where the number of tests may be too large for a float."""
 
 import math
-from typing import NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
 from rulewood._results.patterns import Search
 from rulewood._runtime.arrays import Floats
 
-CORRECTIONS = ("holm", "bonferroni", "bh", "by", None)
+Correction = Literal["holm", "bonferroni", "bh", "by"]
+CORRECTIONS = (*get_args(Correction), None)
 
 _LOG_OF_LARGEST = 690.0  # of a number that still leaves room for a product
 
@@ -59,7 +60,7 @@ def _log_binomials(n: int, most: int) -> Floats:
     return np.concatenate([[0], np.cumsum(np.log((n - k + 1) / k))])
 
 
-def corrected(p: Floats, log_p: Floats, correction: str | None, tests: NumberOfTests) -> Floats:
+def corrected(p: Floats, log_p: Floats, correction: Correction | None, tests: NumberOfTests) -> Floats:
     """The adjusted p-values, where these are some of `tests` and every other test is taken to have p = 1."""
     if correction is None:
         return p

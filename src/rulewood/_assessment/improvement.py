@@ -10,7 +10,7 @@ from rulewood._assessment.assess import count_with_and_without, ungrouped_rules
 from rulewood._kernels.stats.combinatorics import shorten
 from rulewood._results.tables import Rules
 from rulewood._runtime.arrays import Codes, Counts, Floats
-from rulewood._runtime.errors import LimitError, by_interface
+from rulewood._runtime.errors import LimitError, option
 from rulewood._runtime.job import Job
 from rulewood._transactions.countable import Countable, check_countable
 from rulewood._transactions.sets import Sets, distinct_sets
@@ -109,7 +109,7 @@ class _Generalizations:
     def _check_sizes(self, rows: Counts) -> None:
         too_long = rows[self._sizes[rows] > MAX_ANTECEDENT]
         if len(too_long):
-            test = by_interface("significance(against='generalizations')", "--against generalizations")
+            test = f"{option('significance')} with {option('against', 'generalizations')}"
             raise LimitError(
                 f"rule {too_long[0] + 1:,} has {self._sizes[too_long[0]]:,} items in its antecedent; "
                 f"improvement looks at every subset, and takes at most {MAX_ANTECEDENT}. Leave such rules "

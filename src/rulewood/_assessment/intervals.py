@@ -2,19 +2,43 @@
 
 import math
 from collections.abc import Callable, Sequence
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 
-from rulewood._assessment.assess import rules_or_groups, ungrouped_rules, whole_patterns
-from rulewood._results.measures import RULE_MEASURES, check_measure, rule_measure
+from rulewood._assessment.assess import (
+    RuleSides,
+    own_groups,
+    own_strata,
+    patterns_of,
+    refuse_groups,
+    rules_or_groups,
+)
+from rulewood._assessment.clusters import Pooled, design_effect
+from rulewood._assessment.strata import (
+    ADJUSTED_COLUMNS,
+    BASKET_SIZE,
+    Adjustment,
+    Comparison,
+    check_adjust,
+    normal_quantile,
+    rule_tables,
+    with_comparison,
+)
+from rulewood._results.measures import (
+    RULE_MEASURES,
+    AdjustedMeasure,
+    RuleMeasure,
+    check_measure,
+    rule_measure,
+)
 from rulewood._results.tables import Rules
 from rulewood._runtime.arrays import Array, Codes, Counts, Floats
-from rulewood._runtime.errors import LimitError, option
+from rulewood._runtime.errors import InputError, LimitError, option
 from rulewood._runtime.job import Job
 from rulewood._runtime.validation import check_integer, check_number
 from rulewood._transactions.countable import Countable, check_countable
+from rulewood._transactions.groups import find_kept
 from rulewood._transactions.sets import Sets, distinct_sets
 from rulewood._transactions.transactions import Transactions, check_local
 
@@ -23,7 +47,8 @@ def intervals(
     db: Countable,
     rules: Any,
     *,
-    measure: str = "confidence",
+    measure: RuleMeasure | AdjustedMeasure = "confidence",
+    adjust: str | Sequence[str] | None = "auto",
     level: float = 0.95,
     cluster: str | None = None,
     seed: int = 0,
@@ -32,22 +57,27 @@ def intervals(
 ) -> Rules:
     """Add a confidence interval for one measure of each rule.
 
-    Support and confidence get Wilson's interval, and any other measure a percentile bootstrap.
+    Support and confidence get Wilson's interval, the adjusted measures a jackknife within strata, and any
+    other measure a percentile bootstrap.
 
     Parameters
     ----------
     db : Transactions
-        The transactions, which may be on a Dask cluster unless `cluster` is given.
+        The transactions, which may be on a Dask cluster unless a plain measure is given `cluster`.
     rules : Rules, path, frame or iterable
         In any form that `assess` takes. Each row of a `group_by` table gets the interval of its own group.
     measure : str
-        A name in `RULE_MEASURES`.
+        A name in `RULE_MEASURES`, or `"adjusted_lift"`, `"adjusted_leverage"` or `"expected_count"`.
+    adjust : str, list of str or None
+        The strata of an adjusted measure: `"basket_size"`, kept columns, or both. `"auto"` is whatever the
+        rules were adjusted for, or else basket size. Beside a plain measure, it adds the interval of
+        `adjusted_lift`.
     level : float
         The confidence level. A bootstrap takes at most 0.999.
     cluster : str, optional
-        A kept column, such as the customer, whose transactions are not independent. Its groups are
-        bootstrapped whole, for every measure, and a transaction with no value is a group of its own.
-        It does not work on a `group_by` table.
+        A kept column, such as the customer, whose transactions are not independent. Its groups
+        are resampled whole, and a transaction with no value is a group of its own. It does not work on a
+        `group_by` table.
     seed : int
         Fixes the bootstrap.
     n_jobs : int, optional
@@ -70,14 +100,19 @@ def intervals(
     [0.05] [0.7]
     """
     db = check_countable(db)
-    check_measure(measure, RULE_MEASURES)
+    check_measure(measure, {**RULE_MEASURES, **dict.fromkeys(ADJUSTED_COLUMNS, "")})
     level = check_number("level", level, most=1, strict=True)
     seed = check_integer("seed", seed, least=0)
     with Job("finding intervals", n_jobs, progress) as job:
-        if cluster is None:
-            table = rules_or_groups(db, rules, job)
-        else:
-            table = ungrouped_rules(db, rules, job, f"an interval with {option('cluster')}")
+        patterns = patterns_of(db, rules, job)
+        if cluster is not None:
+            refuse_groups(patterns, f"an interval with {option('cluster')}")
+        table = rules_or_groups(db, rules, patterns, job)
+        if measure in ADJUSTED_COLUMNS:
+            adjustment = needed_strata(db, own_strata(db, patterns, table, adjust, job), adjust, measure)
+            return _with_adjusted_interval(db, table, measure, adjustment, level, cluster, job)
+        if adjust != "auto" and (named := check_adjust(db, adjust)):
+            table = _with_adjusted_interval(db, table, "adjusted_lift", named, level, cluster, job)
         count, antecedent_count, _, n = table._four_counts()
         if cluster is not None:
             db = check_local(db, option("cluster"))
@@ -89,8 +124,41 @@ def intervals(
     return table._with_computed(db, {f"{measure}_low": low, f"{measure}_high": high})
 
 
+def needed_strata(db: Countable, adjustment: Adjustment | None, adjust: object, measure: str) -> Adjustment:
+    """For an adjusted measure. Where nothing names the strata they are basket sizes, which records lack."""
+    if adjustment is None and adjust == "auto" and db._vocabulary.catalogue.targets is None:
+        adjustment = check_adjust(db, BASKET_SIZE)
+    if adjustment is None:
+        raise InputError(f"{option('measure', measure)} needs strata. Name them in {option('adjust')}.")
+    return adjustment
+
+
+def _with_adjusted_interval(
+    db: Countable,
+    table: Rules,
+    measure: str,
+    adjustment: Adjustment,
+    level: float,
+    cluster: str | None,
+    job: Job,
+) -> Rules:
+    """Groups widen the interval by as much as they widen that of the plain measure."""
+    (count, _, _, n), z = table._four_counts(), np.full(len(table), normal_quantile(level))
+    if cluster is not None:
+        pooled = Pooled.of(db, RuleSides.on(db, table), find_kept(db._kept_names, cluster), job)
+        effect = design_effect([pooled], measure.removeprefix("adjusted_"), job)
+        z = np.where(effect.n_holding >= FEWEST_GROUPS, effect.quantile(level), np.nan)
+    sums, bounds = np.zeros((2, 2, len(table)))
+    for span, tables in rule_tables(db, table, adjustment, job, *own_groups(db, table, job)):
+        sums[:, span] = tables.comparison()
+        bounds[:, span] = tables.interval(measure, count[span], n[span], z[span])
+    bounds[:, np.isnan(z)] = np.nan
+    table = with_comparison(db, table, adjustment, Comparison(*sums))
+    return table._with_computed(db, {f"{measure}_low": bounds[0], f"{measure}_high": bounds[1]})
+
+
 def _wilson(hits: Counts, trials: Counts, level: float) -> tuple[Floats, Floats]:
-    z = -NormalDist().inv_cdf((1 - level) / 2)
+    z = normal_quantile(level)
     with np.errstate(invalid="ignore"):
         rate = hits / trials
         upper = hits + z * z / 2 + z * np.sqrt(rate * (trials - hits) + z * z / 4)
@@ -145,8 +213,7 @@ class Bootstrap:
         groups = db._groups(column).codes
         missing = groups < 0
         groups = np.where(missing, groups.max(initial=-1) + np.cumsum(missing), groups).astype(np.int32)
-        codes = db._vocabulary.codes_of(table._patterns.vocabulary)
-        parts = [part.recoded(codes) for part in (whole_patterns(table._patterns), *table._patterns.sides)]
+        parts = RuleSides.on(db, table)
         n_holding = db._count_distinct(parts[0], column, self._job)
         if missing.any():
             alone = db._grouping_of_codes(missing.astype(np.int32) - 1, self._job)
@@ -160,7 +227,7 @@ class Bootstrap:
         n = (np.bincount(pools)[:, np.newaxis] * weights).sum(axis=0)
         for batch in np.array_split(rows, math.ceil(3 * len(rows) * max(weights.shape) / _CELLS_PER_BATCH)):
             sets, numbers = distinct_sets(Sets.joined([part.take(batch) for part in parts]))
-            counts = db._aggregate(sets, self._job, by=by).dense()
+            counts = db._count_by_group(sets, by, self._job)
             bounds[:, batch] = self._reweighted(counts, numbers.reshape(3, -1), weights, n)
         return bounds
 

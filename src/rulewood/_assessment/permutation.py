@@ -9,11 +9,17 @@ import numpy as np
 from rulewood._assessment.assess import count_itemsets, ungrouped_rules, whole_patterns
 from rulewood._kernels.index.count import Plan, count_block
 from rulewood._kernels.stats import combinatorics
-from rulewood._results.measures import check_measure, itemset_measure, rule_measure
+from rulewood._results.measures import (
+    ItemsetMeasure,
+    RuleMeasure,
+    check_measure,
+    itemset_measure,
+    rule_measure,
+)
 from rulewood._results.read.reading import given_itemsets
 from rulewood._results.tables import Itemsets, Rules
 from rulewood._runtime.arrays import Array, Codes, Counts, Floats
-from rulewood._runtime.errors import LimitError, by_interface, warn
+from rulewood._runtime.errors import LimitError, option, warn
 from rulewood._runtime.job import Job
 from rulewood._runtime.validation import check_integer
 from rulewood._transactions.index import BLOCK_SIZE, Block, BlockIndex
@@ -36,7 +42,7 @@ def permutation_test(
     db: Transactions,
     rules: Any,
     *,
-    measure: str = "lift",
+    measure: RuleMeasure | ItemsetMeasure = "lift",
     rounds: int = 1000,
     seed: int = 0,
     n_jobs: int | None = None,
@@ -81,10 +87,10 @@ def permutation_test(
     rounds, seed = check_integer("rounds", rounds, least=1), check_integer("seed", seed, least=0)
     catalogue = db._vocabulary.catalogue
     if catalogue.absent is not None or catalogue.ancestors is not None:
-        cause = by_interface("roll_up(keep_items=True) or with_absent", "--keep-items or --absent")
+        cause = f"{option('keep_items', True)} or {option('with_absent')}"
         warn(
             f"the items that {cause} added are shuffled as if they were bought, which makes baskets that "
-            f"cannot occur, so these p-values may be too small. Use {by_interface('', '--')}significance."
+            f"cannot occur, so these p-values may be too small. Use {option('significance')}."
         )
     with Job("permuting", n_jobs, progress) as job:
         table: Rules | Itemsets
@@ -116,7 +122,7 @@ class Shuffle:
     @classmethod
     def of(cls, index: BlockIndex, job: Job) -> "Shuffle":
         if max(index.n_entries, len(index)) > MAX_ENTRIES:
-            test = by_interface("significance(adjust='basket_size')", "--significance --adjust basket_size")
+            test = f"{option('significance')} with {option('adjust', 'basket_size')}"
             raise LimitError(
                 f"a permutation test takes at most {MAX_ENTRIES:,} entries and as many transactions. "
                 f"Filter to a sample first, or use {test}."

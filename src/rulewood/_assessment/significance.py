@@ -4,23 +4,29 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
+import pyarrow as pa
 
-from rulewood._assessment.assess import count_with_and_without, own_groups, rules_or_groups
-from rulewood._assessment.corrections import CORRECTIONS, NumberOfTests, corrected, search_space
+from rulewood._assessment.assess import (
+    count_with_and_without,
+    own_groups,
+    own_strata,
+    patterns_of,
+    rules_or_groups,
+)
+from rulewood._assessment.corrections import CORRECTIONS, Correction, NumberOfTests, corrected, search_space
 from rulewood._assessment.strata import (
     Adjustment,
     Comparison,
-    check_adjust,
     in_threads,
     rule_tables,
     strata_tables,
     with_comparison,
 )
 from rulewood._kernels.stats.hypergeometric import tails
-from rulewood._results.patterns import Search
+from rulewood._results.patterns import Patterns, Search
 from rulewood._results.tables import Rules
 from rulewood._runtime.arrays import Counts, Floats
 from rulewood._runtime.errors import InputError, option
@@ -30,6 +36,10 @@ from rulewood._transactions.countable import Countable, check_countable
 from rulewood._transactions.groups import Grouping
 from rulewood._transactions.sets import Sets, spans
 
+Against = Literal["independence", "generalizations"]
+Alternative = Literal["greater", "less"]
+Tests = Literal["auto", "rows", "search_space"]
+
 _ITEMS_PER_BATCH = 1 << 22
 
 
@@ -37,18 +47,18 @@ def significance(
     db: Countable,
     rules: Any,
     *,
-    against: str = "independence",
-    correction: str | None = "holm",
-    n_tests: int | str = "auto",
-    adjust: str | Sequence[str] | None = None,
-    alternative: str = "greater",
+    against: Against = "independence",
+    correction: Correction | None = "holm",
+    n_tests: int | Tests = "auto",
+    adjust: str | Sequence[str] | None = "auto",
+    alternative: Alternative = "greater",
     n_jobs: int | None = None,
     progress: bool | None = None,
 ) -> Rules:
     """Test whether rules could be chance, with a correction for how many were looked at.
 
-    Without `adjust` the test is Fisher's, one-sided. On baskets of uneven size nearly every rule passes
-    it, because large baskets hold more of everything.
+    Without strata the test is Fisher's, one-sided. On baskets of uneven size nearly every rule passes it,
+    because large baskets hold more of everything.
 
     Parameters
     ----------
@@ -63,10 +73,11 @@ def significance(
         The first two bound the chance of any false rule, the next two the expected share of false rules.
     n_tests : {"auto", "rows", "search_space"} or int
         The number of tests to correct for. The search space is every rule that the search could have
-        returned. `"auto"` is that for rules that were mined on `db`, and otherwise the rows.
-    adjust : str or list of str, optional
-        `"basket_size"`, kept columns, or both. Transactions are then compared only with those that agree
-        in these, by the exact conditional test.
+        returned. `"auto"` is that for rules that were mined or came with counts, and otherwise the rows.
+        Pass `"rows"` for transactions that had no part in choosing the rules.
+    adjust : str, list of str or None
+        Compare only transactions that agree in `"basket_size"`, kept columns, or both. `"auto"` is whatever
+        the rules were adjusted for, and None is the plain test.
     alternative : {"greater", "less"}
         `"less"` tests whether the antecedent makes the consequent less likely.
     n_jobs : int, optional
@@ -78,7 +89,8 @@ def significance(
     -------
     Rules
         The rules counted on `db`, with `test_p_value`, `test_log10_p_value` (which does not underflow) and
-        `p_adjusted`. With `adjust` also `expected_count`, `adjusted_lift` and `adjusted_leverage`.
+        `p_adjusted`. In strata also `expected_count`, `adjusted_lift` and `adjusted_leverage`. A `p_adjusted`
+        from `discover`, whose test is stricter, is never lowered, but on other data with `n_tests` given.
 
     Examples
     --------
@@ -88,12 +100,13 @@ def significance(
     [0.05]
     """
     db = check_countable(db)
-    check_choice("against", against, ("independence", "generalizations"))
+    check_choice("against", against, get_args(Against))
     check_choice("correction", correction, CORRECTIONS)
-    check_choice("alternative", alternative, ("greater", "less"))
-    adjustment = check_adjust(db, adjust)
+    check_choice("alternative", alternative, get_args(Alternative))
     with Job("testing", n_jobs, progress) as job:
-        table = rules_or_groups(db, rules, job)
+        patterns = patterns_of(db, rules, job)
+        table = rules_or_groups(db, rules, patterns, job)
+        adjustment = own_strata(db, patterns, table, adjust, job)
         test = _Test(db, table, adjustment, alternative == "less", *own_groups(db, table, job), job)
         tests = _number_of_tests(db, table, n_tests, 1 if test.by is None else len(test.by))
         if adjustment is not None:
@@ -110,9 +123,21 @@ def significance(
         {
             "test_p_value": p,
             "test_log10_p_value": log_p / math.log(10),
-            "p_adjusted": corrected(p, log_p, correction, tests),
+            "p_adjusted": np.fmax(corrected(p, log_p, correction, tests), _discovered(db, patterns, n_tests)),
         },
     )._with_origin(settings={name: value for name, value in settings.items() if value is not None})
+
+
+def _discovered(db: Countable, patterns: Patterns, n_tests: object) -> Floats | float:
+    """The `p_adjusted` of `discover`, which also rules out the context; or 0 if there is none to respect."""
+    origin, computed = patterns.origin, patterns.computed
+    is_discovered = "p_adjusted" in computed and (
+        "test_p_value" not in computed or "left_out" in origin.settings
+    )
+    is_holdout = n_tests not in ("auto", "search_space") and origin.mined_on not in (None, db._fingerprint)
+    if not is_discovered or is_holdout:
+        return 0
+    return np.asarray(patterns.added["p_adjusted"].cast(pa.float64()).to_numpy(zero_copy_only=False))
 
 
 def _number_of_tests(db: Countable, table: Rules, n_tests: Any, n_groups: int) -> NumberOfTests:
@@ -125,8 +150,8 @@ def _number_of_tests(db: Countable, table: Rules, n_tests: Any, n_groups: int) -
                 f"{len(table):,}, the rules being tested, not {n_tests!r}."
             )
         return NumberOfTests.of(int(n_tests))
-    check_choice("n_tests", n_tests, ("auto", "rows", "search_space"))
-    if n_tests == "rows" or not len(table) or (n_tests == "auto" and origin.mined_on != db._fingerprint):
+    check_choice("n_tests", n_tests, get_args(Tests))
+    if n_tests == "rows" or not len(table) or (n_tests == "auto" and not origin.is_mined):
         return rows
     return max(rows, search_space(origin.search or _implied_search(db, table), n_groups))
 

@@ -10,6 +10,7 @@ import numpy as np
 from rulewood._io import find_column
 from rulewood._kernels.stats import combinatorics as kernel
 from rulewood._kernels.stats.hypergeometric import log_tails
+from rulewood._results.patterns import Patterns
 from rulewood._results.tables import Rules
 from rulewood._runtime.arrays import Bools, Codes, Counts, Floats
 from rulewood._runtime.errors import InputError, LimitError, option, unknown_name
@@ -45,6 +46,18 @@ class Adjustment:
         """Each group of `by` is a run of adjacent groups here."""
         columns = dict.fromkeys([*(() if by is None else by.keys), *self.columns])
         return db._grouping(list(columns), job, basket_size=self.counted is not None)
+
+
+def own_adjustment(db: Countable, patterns: Patterns, adjust: object) -> Adjustment | None:
+    """As `check_adjust`, where "auto" is whatever these rules were adjusted for."""
+    if not (isinstance(adjust, str) and adjust == "auto"):
+        return check_adjust(db, adjust)
+    names = patterns.origin.settings.get("adjust")
+    try:
+        return check_adjust(db, names)
+    except InputError as error:
+        other = f"{option('adjust')} can name other strata, and {option('adjust', None)} is none"
+        raise InputError(f"these rules were adjusted for {names}, but {error} Or {other}.") from None
 
 
 def check_adjust(db: Countable, adjust: object) -> Adjustment | None:
@@ -324,12 +337,17 @@ def with_adjusted(
     return table._with_computed(db, {"adjusted_lift_low": bounds[0], "adjusted_lift_high": bounds[1]})
 
 
+def without(table: Rules, names: set[str]) -> Rules:
+    """Without those of these columns that rulewood computed."""
+    patterns, stale = table._patterns, table._patterns.computed & names
+    added = {name: cells for name, cells in patterns.added.items() if name not in stale}
+    return table._with(replace(patterns, added=added, computed=patterns.computed - stale))
+
+
 def with_comparison(db: Countable, table: Rules, adjustment: Adjustment, comparison: Comparison) -> Rules:
     """`table` with the three adjusted columns, and without their intervals if those were of other strata."""
     patterns, (count, _, _, n) = table._patterns, table._four_counts()
     if patterns.origin.settings.get("adjust") != adjustment.names:
-        stale = patterns.computed & {f"{name}_{end}" for name in ADJUSTED_COLUMNS for end in ("low", "high")}
-        added = {name: cells for name, cells in patterns.added.items() if name not in stale}
-        table = table._with(replace(patterns, added=added, computed=patterns.computed - stale))
+        table = without(table, {f"{name}_{end}" for name in ADJUSTED_COLUMNS for end in ("low", "high")})
     settings = {**patterns.origin.settings, "adjust": adjustment.names}
     return table._with_computed(db, comparison.columns(count, n))._with_origin(settings=settings)

@@ -264,7 +264,7 @@ class Transactions(ItemTransforms, Countable):
         if context is not None:
             context = context.select([name for name in context.column_names if folded(name) not in given])
         parts = {"ids": self._ids, "attributes": pa.table(kept), "context": context}
-        return Transactions._of(self._vocabulary, self._index, about=self._about, **parts)
+        return Transactions._of(self._vocabulary, self._index, about=self._about, **parts)._numbered_as(self)
 
     def save(self, path: str | os.PathLike[str], *, progress: bool | None = None) -> None:
         """Write an index that `rulewood.load` opens at once.
@@ -329,7 +329,16 @@ class Transactions(ItemTransforms, Countable):
         about = self._about if keep is None else self._about._replace(parts=())
         return Transactions._of(
             vocabulary, index, ids=ids, attributes=tables[0], context=tables[1], about=about
-        )
+        )._numbered_as(self)
+
+    @cached_property
+    def _numbered_in(self) -> object:
+        """Where the ids are positions, a token that all filters of one source share; else None."""
+        return object() if self._ids is None else None
+
+    def _numbered_as(self, source: "Transactions") -> "Transactions":
+        self._numbered_in = source._numbered_in
+        return self
 
     def _ids_at(self, rows: Counts) -> pa.Array:
         return pa.array(rows) if self._ids is None else contiguous(self._ids.take(rows))
