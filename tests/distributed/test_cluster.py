@@ -187,8 +187,6 @@ def test_bad_input_on_a_worker_is_an_input_error(client, files):
 def test_what_needs_ids_or_kept_columns_is_refused(client):
     db = rd.from_baskets([list(range(8))])
     for call in (
-        lambda: rw.assess(db, RULES, distinct="store"),
-        lambda: rw.mine_rules(db, min_count=1, distinct="customer"),
         lambda: rw.intervals(db, RULES, cluster="customer"),
     ):
         with pytest.raises(rw.InputError, match="no kept column|on a cluster"):

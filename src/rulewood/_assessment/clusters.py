@@ -146,6 +146,6 @@ def _jackknife(counts: Array, measure: str) -> Floats:
         # Where one cluster is all that the measure rests on, nothing can be told.
         factor = np.where(np.isfinite(variance), np.where(plain > 0, variance / plain, 1), np.inf)
         # Satterthwaite's: a few large clusters make the variance itself uncertain.
-        freedom = np.fmax(2 * variance**2 / (squares**2).sum(axis=1) - 1, 1)
+        freedom = np.fmax(3 * variance**2 / (squares**2).sum(axis=1) - 2, 1)
     n_holding = np.count_nonzero(pools[:, 0], axis=(0, 2)) + alone[:, 0].sum(axis=(0, 2))
     return np.array([np.fmax(factor, 1), np.where(factor > 1, freedom, np.inf), n_holding])
