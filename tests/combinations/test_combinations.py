@@ -35,7 +35,6 @@ class Case:
         log = pa.Table.from_pylist(rows)
         if source == "cluster":
             self.db = rw.distributed.from_log(log, **shape).with_items(PRODUCTS, label="name")
-            self.clashes = {"distinct": "cluster"}
             return
         if source == "joined":
             parts = (log.filter(half) for half in (pc.field("trip") < 9, pc.field("trip") >= 9))
@@ -89,7 +88,7 @@ class Case:
         for row in table.to_arrow().to_pylist():
             shop = self.shop.where(lambda trip, row=row: all(trip[name] == row[name] for name in group_by))
             expected = shop.columns(row["antecedent"], row["consequent"], values=self.values, **options)
-            assert {name: row[name] for name in expected} == pytest.approx(expected), row
+            assert {name: row[name] for name in expected} == pytest.approx(expected, nan_ok=True), row
 
 
 def check_assess(case):

@@ -186,9 +186,7 @@ def test_bad_input_on_a_worker_is_an_input_error(client, files):
 
 def test_what_needs_ids_or_kept_columns_is_refused(client):
     db = rd.from_baskets([list(range(8))])
-    for call in (
-        lambda: rw.intervals(db, RULES, cluster="customer"),
-    ):
+    for call in (lambda: rw.intervals(db, RULES, cluster="customer"),):
         with pytest.raises(rw.InputError, match="no kept column|on a cluster"):
             call()
     for call in (lambda: rw.permutation_test(db, RULES), lambda: rw.tidset(db, [1])):

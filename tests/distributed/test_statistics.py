@@ -40,3 +40,22 @@ def test_discover_is_the_same_on_a_cluster(client, tmp_path):
     assert {None, customer} <= set(wanted["explained_by"])
     assert ours.to_arrow().equals(wanted.to_arrow())
     assert str(ours) == str(wanted)
+
+
+@pytest.mark.slow
+def test_distinct_values_intervals_and_changes_are_the_same_on_a_cluster(client):
+    columns = {"transaction": "order_id", "item": "product", "keep": ["store", "customer"]}
+
+    def results(read):
+        db, north, others = (
+            read(ORDERS, **columns, where=where) for where in (None, "store = north", "store != north")
+        )
+        return [
+            rw.assess(db, RULES, distinct="customer"),
+            rw.assess(db, RULES, distinct="customer", group_by="store"),
+            rw.intervals(db, RULES, measure="adjusted_lift", cluster="customer"),
+            rw.compare(north, others, RULES, measure="adjusted_lift"),
+        ]
+
+    for ours, wanted in zip(results(rw.distributed.from_log), results(rw.from_log), strict=True):
+        assert ours.to_pandas().equals(wanted.to_pandas())

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from statistics import NormalDist
 from typing import Any, NamedTuple
 
@@ -26,7 +27,8 @@ MAX_ANTECEDENT = 16
 
 _ROWS_PER_TASK = 1 << 14
 _NANOSECONDS_PER_TAIL = 200
-_CELLS_PER_BATCH = 1 << 25
+_CELLS_PER_BATCH = 1 << 26
+_CELLS_PER_TASK = 1 << 19
 _NANOSECONDS_PER_STRATUM = 1000
 _STRATA_PER_TASK = 1 << 14
 
@@ -131,9 +133,10 @@ class Tables(NamedTuple):
     def terms(self) -> Comparison:
         """Of each stratum. One of a single transaction adds nothing to either."""
         _, _, x, y, n, both = self
-        return Comparison(
-            np.where(n > 1, both, 0.0), (x * y.astype(np.float64) - both) / np.maximum(n - 1, 1)
-        )
+        expected = np.multiply(x, y, dtype=np.float64)
+        expected -= both
+        expected /= np.maximum(n - 1, 1)
+        return Comparison(both * (n > 1), expected)
 
     def comparison(self) -> Comparison:
         return Comparison(*map(self.by_rule, self.terms()))
@@ -218,27 +221,36 @@ def strata_tables(
     n_counted = np.diff(np.concatenate([[0], np.cumsum(is_counted)])[tested.offsets])
     _check_sizes(n_counted)
     grouping = adjustment.grouping(db, job, by)
-    keys = group_keys(grouping)
+    slots = np.cumsum(
+        np.minimum(np.diff(group_keys(grouping), prepend=-1 << 32), n_counted.max(initial=0) + 1)
+    )
     outer = grouping.within(by)
     own = np.zeros(len(tested), np.int64) if own_groups is None else own_groups
     firsts = np.searchsorted(outer, own)
     stops = np.full(len(own), len(outer)) if own_groups is None else np.searchsorted(outer, own + 1)
 
     cells_per_set = np.minimum(_most_transactions(db, sides), len(grouping))
-    costs = (1 + (2 << n_counted)) * (cells_per_set + bases.sizes + tested.sizes + consequents.sizes + 16)
+    n_sets = 2 + (2 << n_counted)
+    costs = n_sets * (cells_per_set + bases.sizes + tested.sizes + consequents.sizes + 16)
 
-    def tables(span: slice) -> Tables:
+    def batch(span: slice) -> Iterator[tuple[slice, Tables]]:
         flags = is_counted[tested.offsets[span.start] : tested.offsets[span.stop]].view(np.uint8)
         base, items, consequent = (side.slice(span.start, span.stop) for side in sides)
         sets = Sets(*kernel.sets_to_count(base, items, consequent, flags, n_counted[span]))
-        cells = db._aggregate(sets, job, by=grouping)
-        offsets, groups, totals = job.run(
-            lambda: kernel.margins(cells, n_counted[span], keys, firsts[span], stops[span], job.stop),
-            cost=3 * costs[span].sum(),
-        )
-        return Tables(offsets, outer[groups], *totals)
+        cells, edges = db._aggregate(sets, job, by=grouping), np.append(0, np.cumsum(n_sets[span]))
+        work = ((cells.stops - cells.starts)[edges[:-1]] + 1) * n_sets[span]
 
-    return ((span, tables(span)) for span in spans(costs, _CELLS_PER_BATCH))
+        def tables(part: slice) -> tuple[slice, Tables]:
+            rules = slice(span.start + part.start, span.start + part.stop)
+            own_cells = cells.take(slice(edges[part.start], edges[part.stop]))
+            offsets, groups, totals = kernel.margins(
+                own_cells, n_counted[rules], slots, firsts[rules], stops[rules], job.stop
+            )
+            return rules, Tables(offsets, outer.take(groups), *totals)
+
+        return job.stream(tables, spans(work, _CELLS_PER_TASK), cost=5 * work.sum())
+
+    return chain.from_iterable(map(batch, spans(costs, _CELLS_PER_BATCH)))
 
 
 def in_threads(kernel: Callable[..., Floats], columns: Sequence[Counts], job: Job) -> Floats:

@@ -1,7 +1,8 @@
 """The subsets of a rule that statistics count, and swap randomisation."""
 
+from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t, uint8_t
-from libc.string cimport memcmp, memcpy
+from libc.string cimport memcmp, memcpy, memset
 import numpy as np
 from rulewood._kernels.bits cimport bit_count, lowest_bit, prefetch, stopped
 from rulewood._kernels.scramble cimport scrambled
@@ -84,23 +85,54 @@ cdef inline Py_ssize_t first_from(
     return low
 
 
+cdef struct SetCells:
+    const int32_t *groups
+    const int64_t *counts
+    Py_ssize_t n
+
+
+cdef void add_differences(
+    SetCells cells, int order, Py_ssize_t back, const int64_t *slots, const int32_t *strata, Py_ssize_t n_strata,
+    int64_t *by_slot, int64_t *sums,
+) noexcept nogil:
+    """Adds, for each of `strata`, this difference of a set's counts, from `back` slots before its group's on."""
+    cdef Py_ssize_t at, step, near, place = 0
+    if cells.n <= 16 * n_strata:
+        for at in range(cells.n):
+            by_slot[slots[cells.groups[at]]] = cells.counts[at]
+        for step in range(order + 1):
+            for at in range(n_strata):
+                sums[at] += differences[order][step] * by_slot[slots[strata[at]] - back + step]
+        for at in range(cells.n):
+            by_slot[slots[cells.groups[at]]] = 0
+        return
+    # Few of this set's cells are needed, so they are sought.
+    for at in range(n_strata):
+        place = near = first_from(cells.groups, place, cells.n, strata[at] - back)
+        while near < cells.n and cells.groups[near] <= strata[at]:
+            step = slots[cells.groups[near]] - slots[strata[at]] + back
+            if 0 <= step <= order:
+                sums[at] += differences[order][step] * cells.counts[near]
+            near += 1
+
+
 def margins(
     cells,
     const int64_t[::1] n_counted not None,
-    const int64_t[::1] keys not None,
+    const int64_t[::1] slots not None,
     const int64_t[::1] first_groups not None,
     const int64_t[::1] group_stops not None,
     const int32_t[::1] stop not None,
 ):
     """For each rule, the strata in which its antecedent occurs, among groups `first_groups:group_stops`.
 
-    `cells` counts the `sets_to_count` by group. A group's key is one more than that of the group whose baskets
-    are one item smaller. Returns the rules' offsets, and for each stratum the group of its antecedents and
-    four rows: the counts of the antecedent, the consequent, all transactions and the whole rule.
+    `cells` counts the `sets_to_count` by group. A group's slot is one more than that of the group whose baskets
+    are one item smaller, and `n_counted` empty slots precede any other. Returns the rules' offsets, and for each
+    stratum its group and four rows: the counts of the antecedent, the consequent, everything and the whole rule.
     """
     cdef const int64_t[::1] starts = cells.starts, stops = cells.stops, counts = cells.counts
     cdef const int32_t[::1] groups = cells.groups
-    cdef Py_ssize_t n = n_counted.shape[0], row, own = 0, counted, at, place, near, size, step
+    cdef Py_ssize_t n = n_counted.shape[0], row, own = 0, counted, first, size
     cdef int64_t[::1] firsts = np.empty(n, np.int64)
     offsets = np.zeros(n + 1, np.int64)
     cdef int64_t[::1] ends = offsets
@@ -113,35 +145,27 @@ def margins(
     strata, totals = np.empty(ends[n], np.int32), np.zeros((4, ends[n]), np.int64)
     cdef int32_t[::1] group_of = strata
     cdef int64_t[:, ::1] out = totals
-    cdef int64_t *sums
-    cdef int64_t group, lowest_key
+    cdef int64_t[::1] by_slot = np.zeros(slots[slots.shape[0] - 1] + 1 if ends[n] else 0, np.int64)
     with nogil:
         own = 0
         for row in range(n):
             if stopped(&stop[0]):
                 break
-            for at in range(ends[row], ends[row + 1]):
-                group_of[at] = groups[firsts[row] + at - ends[row]]
-                out[0, at] = counts[firsts[row] + at - ends[row]]
-            own += 1
-            place = starts[own]
-            for at in range(ends[row], ends[row + 1]):
-                place = first_from(&groups[0], place, stops[own], group_of[at])
-                if place < stops[own] and groups[place] == group_of[at]:
-                    out[3, at] = counts[place]
+            first, size = ends[row], ends[row + 1] - ends[row]
+            memcpy(&group_of[first], &groups[firsts[row]], size * sizeof(int32_t))
+            memcpy(&out[0, first], &counts[firsts[row]], size * sizeof(int64_t))
+            add_differences(
+                SetCells(&groups[starts[own + 1]], &counts[starts[own + 1]], stops[own + 1] - starts[own + 1]),
+                0, 0, &slots[0], &group_of[first], size, &by_slot[0], &out[3, first],
+            )
+            own += 2
             for counted in range(2 << n_counted[row]):
+                add_differences(
+                    SetCells(&groups[starts[own]], &counts[starts[own]], stops[own] - starts[own]),
+                    bit_count(counted >> 1), n_counted[row], &slots[0], &group_of[first], size, &by_slot[0],
+                    &out[2 - (counted & 1), first],
+                )
                 own += 1
-                size, sums, place = bit_count(counted >> 1), &out[2 - (counted & 1), 0], starts[own]
-                for at in range(ends[row], ends[row + 1]):
-                    group = group_of[at]
-                    lowest_key = keys[group] - n_counted[row]
-                    place = near = first_from(&groups[0], place, stops[own], group - n_counted[row])
-                    while near < stops[own] and groups[near] <= group:
-                        step = keys[groups[near]] - lowest_key
-                        if 0 <= step <= size:
-                            sums[at] += differences[size][step] * counts[near]
-                        near += 1
-            own += 1
     return offsets, strata, totals
 
 
@@ -231,70 +255,103 @@ def shorten(
 
 
 
-cdef inline bint _needs_count(uint32_t mask, Py_ssize_t size, Py_ssize_t q) noexcept nogil:
-    """Whether it has several items, and leaves one for every other block."""
-    return 2 <= bit_count(mask) <= size - q + 1
-
-
-def write_subsets(
+def possible_blocks(
     const int64_t[::1] offsets not None,
     const int32_t[::1] codes not None,
+    const int64_t[::1] item_counts not None,
+    const int64_t[::1] counts not None,
     Py_ssize_t q,
-    int64_t[::1] ends not None,
-    int32_t[::1] out not None,
-    Py_ssize_t filled,
 ):
-    """Writes each itemset's possible blocks of several items, and then the itemset, from `out[filled]` on."""
-    cdef Py_ssize_t row, size, done = 0
+    """The blocks of several items that an itemset's best partition may have. `item_counts` is by place in `codes`.
+
+    The q - 1 commonest items alone, and the rest together, give at least `count` times the product of those
+    items' counts. No block's count is above that of its rarest item, which shows that most cannot beat this.
+    Returns where each itemset's blocks start, and their masks, offsets and codes.
+    """
+    sizes = np.diff(offsets)
+    room = (1 << sizes).sum()
+    result = (
+        np.zeros(offsets.shape[0], np.int64), np.empty(room, np.int32),
+        np.zeros(room + 1, np.int64), np.empty((sizes << sizes).sum() // 2, np.int32),
+    )
+    cdef int64_t[::1] firsts = result[0], ends = result[2]
+    cdef int32_t[::1] masks = result[1], out = result[3]
+    cdef double[::1] rarest = np.empty(1 << sizes.max(initial=0))
+    cdef Py_ssize_t row, size, start, done = 0, filled = 0
     cdef uint32_t mask, rest, whole
-    cdef const int32_t *items
+    cdef double least
     with nogil:
-        for row in range(offsets.shape[0] - 1):
-            items, size = &codes[offsets[row]], offsets[row + 1] - offsets[row]
-            whole = (<uint32_t>1 << size) - 1
-            for mask in range(whole + 1):
-                if mask == whole or _needs_count(mask, size, q):
+        rarest[0] = INFINITY
+        for row in range(counts.shape[0]):
+            start, size = offsets[row], offsets[row + 1] - offsets[row]
+            whole = (<uint32_t>1 << size) - 1 if size > q else 0
+            for mask in range(1, whole):
+                rarest[mask] = min(rarest[mask & (mask - 1)], <double>item_counts[start + lowest_bit(mask)])
+            least = counts[row] * <double>_largest(&item_counts[start], size, q - 1)
+            for mask in range(3, whole):
+                if 2 <= bit_count(mask) <= size - q + 1 and rarest[mask] * rarest[whole ^ mask] >= least:
                     rest = mask
                     while rest:
-                        out[filled] = items[lowest_bit(rest)]
+                        out[filled] = codes[start + lowest_bit(rest)]
                         filled += 1
                         rest &= rest - 1
-                    ends[done] = filled
+                    masks[done], ends[done + 1] = mask, filled
                     done += 1
+            firsts[row + 1] = done
+    return result[0], result[1][:done], result[2][:done + 1], result[3][:filled]
+
+
+cdef inline int64_t _largest(const int64_t *values, Py_ssize_t n, Py_ssize_t rank) noexcept nogil:
+    """The largest value that `rank` of these reach."""
+    cdef Py_ssize_t at, other, reached
+    cdef int64_t found = 0
+    for at in range(n):
+        reached = 0
+        for other in range(n):
+            reached += values[other] >= values[at]
+        found = max(found, values[at] if reached >= rank else 0)
+    return found
 
 
 def best_partitions(
     const int64_t[::1] sizes not None,
     const int64_t[::1] item_counts not None,
+    const int64_t[::1] firsts not None,
+    const int32_t[::1] masks not None,
     const int64_t[::1] counts not None,
     Py_ssize_t q,
     const int32_t[::1] stop not None,
 ):
-    """From the count of each itemset's items, and of the sets of `write_subsets`.
+    """From the count of each itemset's items, and of its `possible_blocks`.
 
-    Returns each one's largest product (0 if it has fewer than q items), and for each item the block that it is in.
+    Returns each one's largest product (0 if it has fewer than q items). Then, for those above 0, the sizes of
+    their blocks and the place among `item_counts` of each item, block by block.
     """
-    products, blocks = np.zeros(sizes.shape[0]), np.zeros(item_counts.shape[0], np.int32)
-    cdef double[::1] out = products, table = np.empty(2 << np.max(sizes, initial=0))
-    cdef int32_t[::1] block_of = blocks
-    cdef Py_ssize_t row, at, read = 0, first_item = 0
-    cdef uint32_t mask
+    result = np.zeros(sizes.shape[0]), np.zeros(q * sizes.shape[0], np.int64), np.empty(item_counts.shape[0], np.int64)
+    cdef double[::1] products = result[0], table = np.empty(2 << np.max(sizes, initial=0))
+    cdef int64_t[::1] block_sizes = result[1], places = result[2]
+    cdef Py_ssize_t row, at, first_item = 0, n_blocks = 0, filled = 0
+    cdef uint32_t blocks[MOST_ITEMS]
     with nogil:
         for row in range(sizes.shape[0]):
             if sizes[row] >= q:
-                for mask in range(1, <uint32_t>1 << sizes[row]):
-                    table[mask] = 0
-                    if _needs_count(mask, sizes[row], q):
-                        table[mask] = counts[read]
-                        read += 1
+                memset(&table[0], 0, sizeof(double) << sizes[row])
+                for at in range(firsts[row], firsts[row + 1]):
+                    table[masks[at]] = counts[at]
                 for at in range(sizes[row]):
                     table[1 << at] = item_counts[first_item + at]
                 if not _solve(&table[0], sizes[row], q, &stop[0]):
                     break
-                out[row] = _trace(&table[0], sizes[row], q, &block_of[first_item])
-            read += 1
+                products[row] = _trace(&table[0], sizes[row], q, blocks)
+            for at in range(q if products[row] > 0 else 0):
+                block_sizes[n_blocks] = bit_count(blocks[at])
+                n_blocks += 1
+                while blocks[at]:
+                    places[filled] = first_item + lowest_bit(blocks[at])
+                    filled += 1
+                    blocks[at] &= blocks[at] - 1
             first_item += sizes[row]
-    return products, blocks
+    return result[0], result[1][:n_blocks], result[2][:filled]
 
 
 # Each block in turn takes the lowest item left, so after `taken` blocks none of the lowest `taken` items
@@ -336,7 +393,7 @@ cdef double _best_block(
     return best
 
 
-cdef double _trace(double *table, Py_ssize_t size, Py_ssize_t q, int32_t *block_of) noexcept nogil:
+cdef double _trace(double *table, Py_ssize_t size, Py_ssize_t q, uint32_t *blocks) noexcept nogil:
     cdef uint32_t left = (<uint32_t>1 << size) - 1, block
     cdef double largest = _best_block(table, size, 0, left, &block)
     cdef int32_t taken
@@ -345,10 +402,7 @@ cdef double _trace(double *table, Py_ssize_t size, Py_ssize_t q, int32_t *block_
             block = left
         elif taken:
             _best_block(table, size, taken, left, &block)
-        left ^= block
-        while block:
-            block_of[lowest_bit(block)] = taken
-            block &= block - 1
+        blocks[taken], left = block, left ^ block
     return largest
 
 
