@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import numpy as np
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 
@@ -46,10 +47,10 @@ def test_discover_is_the_same_on_a_cluster(client, tmp_path):
 def test_distinct_values_intervals_and_changes_are_the_same_on_a_cluster(client):
     columns = {"transaction": "order_id", "item": "product", "keep": ["store", "customer"]}
 
+    is_north = pc.field("store") == "north"
+
     def results(read):
-        db, north, others = (
-            read(ORDERS, **columns, where=where) for where in (None, "store = north", "store != north")
-        )
+        db, north, others = (read(ORDERS, **columns, where=where) for where in (None, is_north, ~is_north))
         return [
             rw.assess(db, RULES, distinct="customer"),
             rw.assess(db, RULES, distinct="customer", group_by="store"),
