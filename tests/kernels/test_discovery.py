@@ -15,9 +15,9 @@ def test_partners(seed):
     rng = np.random.default_rng(seed)
     n_items, n_bases = rng.integers(1, 150), rng.integers(1, 30)
     widths, wanted = rng.integers(n_items + 1, size=n_bases), np.zeros((n_bases, n_items), np.int64)
-    total, holders = Partners(widths), np.zeros(n_bases)
+    total, holders = Partners(widths, widths // 3), np.zeros(n_bases)
     for _ in range(rng.integers(1, 5)):
-        part = Partners(widths)
+        part = Partners(widths, rng.integers(120, size=n_bases))
         for n_rows in rng.integers(60, size=rng.integers(4)):
             baskets = rng.random((n_rows, n_items)) < rng.random((n_rows, 1)) ** 4
             held, skipped = (

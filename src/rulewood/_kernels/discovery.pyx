@@ -8,11 +8,12 @@ from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
 from rulewood._kernels.bits cimport prefetch
-from rulewood._kernels.memory cimport allocate, resize
+from rulewood._kernels.memory cimport allocate
 
 cdef enum:
     COUNTED = -1
     AHEAD = 8  # holders, whose baskets are fetched early
+    CHUNK = 16  # items that are copied to a list at once, wanted or not
 
 
 cdef struct Row:
@@ -21,6 +22,7 @@ cdef struct Row:
     int64_t room
     int64_t width
     int64_t holders
+    bint has_outgrown  # its place in the arena, so `cells` is its own
 
 
 cdef class Partners:
@@ -35,16 +37,24 @@ cdef class Partners:
 
     cdef Row *rows
     cdef Py_ssize_t n
+    cdef uint32_t[::1] arena  # one large array is mapped far sooner than many small ones
 
-    def __cinit__(self, const int64_t[::1] widths not None):
+    def __cinit__(self, const int64_t[::1] widths not None, const int64_t[::1] lengths not None):
+        """`lengths` is a guess at those of the lists."""
+        cdef Py_ssize_t base, filled = 0
+        cdef const int64_t[::1] rooms = np.minimum(widths, lengths)
+        self.arena = np.zeros(np.sum(rooms) + 1, np.uint32)
         self.rows = <Row *>allocate(widths.shape[0], sizeof(Row))
         self.n = widths.shape[0]
         for base in range(self.n):
-            self.rows[base].width = widths[base]
+            length = COUNTED if rooms[base] == widths[base] else 0
+            self.rows[base] = Row(&self.arena[filled], length, rooms[base], widths[base], 0, False)
+            filled += rooms[base]
 
     def __dealloc__(self):
         for base in range(self.n):
-            free(self.rows[base].cells)
+            if self.rows[base].has_outgrown:
+                free(self.rows[base].cells)
         free(self.rows)
 
     def __reduce__(self):
@@ -54,13 +64,14 @@ cdef class Partners:
         for base in range(self.n):
             shape[0, base], shape[1, base] = self.rows[base].width, self.rows[base].length
             shape[2, base] = self.rows[base].holders
-        cells = np.empty(np.where(shapes[1] == COUNTED, shapes[0], shapes[1]).sum(), np.uint32)
+        rooms = np.where(shapes[1] == COUNTED, shapes[0], shapes[1])
+        cells = np.empty(rooms.sum(), np.uint32)
         cdef uint32_t[::1] out = cells
         for base in range(self.n):
             if n_cells(&self.rows[base]):
                 memcpy(&out[filled], self.rows[base].cells, 4 * n_cells(&self.rows[base]))
                 filled += n_cells(&self.rows[base])
-        return Partners, (shapes[0],), (shapes[1], shapes[2], cells)
+        return Partners, (shapes[0], rooms), (shapes[1], shapes[2], cells)
 
     def __setstate__(self, state):
         cdef const int64_t[::1] lengths = state[0], holders = state[1]
@@ -68,7 +79,7 @@ cdef class Partners:
         cdef Py_ssize_t base, filled = 0
         cdef Row row
         for base in range(self.n):
-            row = Row(<uint32_t *>&cells[filled], lengths[base], 0, self.rows[base].width, holders[base])
+            row = Row(<uint32_t *>&cells[filled], lengths[base], 0, self.rows[base].width, holders[base], False)
             add_row(&self.rows[base], &row)
             filled += n_cells(&row)
 
@@ -85,37 +96,32 @@ cdef class Partners:
         """Adds a block, for the bases `first:stop`. `holders` has each base's rows; `baskets` ascend."""
         cdef const int64_t[::1] starts = holders.offsets, offsets = baskets.offsets
         cdef const int32_t[::1] held = holders.codes, codes = baskets.codes
-        cdef Py_ssize_t base, at, last = held.shape[0] - 1
-        cdef const int32_t *item
-        cdef const int32_t *end
-        cdef uint32_t *cells
-        cdef int64_t width
-        cdef Row *row
+        cdef Py_ssize_t base, at, n_items, last = held.shape[0] - 1
+        cdef const int32_t *items
+        cdef Row row
         with nogil:
             for base in range(first, stop):
-                row = &self.rows[base]
-                width = row.width
-                prefetch(self.rows[min(base + AHEAD, stop - 1)].cells + self.rows[min(base + AHEAD, stop - 1)].length)
+                row = self.rows[min(base + AHEAD, stop - 1)]
+                prefetch(row.cells + row.length)
+                row = self.rows[base]
                 for at in range(starts[base], starts[base + 1]):
+                    prefetch(&offsets[held[min(at + 2 * AHEAD, last)]])
                     prefetch(&codes[offsets[held[min(at + AHEAD, last)]]])
                     if skipped[held[at]]:
                         continue
                     row.holders += 1
-                    item, end = &codes[offsets[held[at]]], &codes[offsets[held[at] + 1]]
-                    if row.length != COUNTED and row.length + (end - item) > row.room:
-                        make_room(row, end - item)
-                    cells = row.cells
+                    items, n_items = &codes[offsets[held[at]]], offsets[held[at] + 1] - offsets[held[at]]
+                    if row.length != COUNTED and row.length + n_items + CHUNK > row.room:
+                        self.rows[base] = row
+                        make_room(&self.rows[base], n_items + CHUNK)
+                        row = self.rows[base]
                     if row.length == COUNTED:
-                        while item < end and item[0] < width:
-                            cells[item[0]] += 1
-                            item += 1
+                        count_items(row.cells, items, n_items, <int32_t>row.width)
                     else:
-                        cells += row.length
-                        while item < end and item[0] < width:
-                            cells[0] = item[0]
-                            cells += 1
-                            item += 1
-                        row.length = cells - row.cells
+                        row.length += list_items(
+                            row.cells + row.length, items, n_items, <int32_t>row.width, &codes[codes.shape[0]]
+                        )
+                self.rows[base] = row
 
     def surprises(
         self,
@@ -178,6 +184,31 @@ cdef class Partners:
         return (*places[:found].T.copy(), *figures[:found].T.copy())
 
 
+cdef inline void count_items(uint32_t *counters, const int32_t *items, Py_ssize_t n, int32_t width) noexcept nogil:
+    cdef Py_ssize_t at = 0
+    while at < n and items[at] < width:
+        counters[items[at]] += 1
+        at += 1
+
+
+cdef inline Py_ssize_t list_items(
+    uint32_t *out, const int32_t *items, Py_ssize_t n, int32_t width, const int32_t *readable
+) noexcept nogil:
+    """Copies those below `width`, and says how many. Most baskets take one chunk, and no branch that can surprise."""
+    cdef Py_ssize_t done = 0
+    cdef int32_t lane, wanted = CHUNK, left
+    while wanted == CHUNK and readable - items >= done + CHUNK:
+        wanted, left = 0, <int32_t>(n - done)
+        for lane in range(CHUNK):
+            wanted += (items[done + lane] < width) & (lane < left)
+        memcpy(out + done, items + done, 4 * CHUNK)
+        done += wanted
+    while wanted == CHUNK and done < n and items[done] < width:
+        out[done] = items[done]
+        done += 1
+    return done
+
+
 cdef inline Py_ssize_t n_cells(const Row *row) noexcept nogil:
     return row.width if row.length == COUNTED else row.length
 
@@ -195,17 +226,18 @@ cdef inline float dot(const float *left, const float *right, Py_ssize_t n) noexc
 
 cdef int make_room(Row *row, int64_t more) except -1 nogil:
     """For that many more in the list; or turns the list into counters, once those are smaller."""
-    cdef uint32_t *counters
+    cdef int64_t room = min(2 * (row.length + more), row.width)
+    cdef uint32_t *cells = <uint32_t *>allocate(room, 4)
     cdef Py_ssize_t at
-    if 2 * (row.length + more) < row.width:
-        row.room = 2 * (row.length + more)
-        row.cells = <uint32_t *>resize(row.cells, row.room, 4)
-        return 0
-    counters = <uint32_t *>allocate(row.width, 4)
-    for at in range(row.length):
-        counters[row.cells[at]] += 1
-    free(row.cells)
-    row.cells, row.length = counters, COUNTED
+    if room < row.width:
+        memcpy(cells, row.cells, 4 * row.length)
+    else:
+        for at in range(row.length):
+            cells[row.cells[at]] += 1
+        row.length = COUNTED
+    if row.has_outgrown:
+        free(row.cells)
+    row.cells, row.room, row.has_outgrown = cells, room, True
     return 0
 
 

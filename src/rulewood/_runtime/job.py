@@ -94,6 +94,7 @@ class Job:
         self.stop = np.zeros(1, np.int32)
         self._progress = Progress(label, progress)
         self._pool: ThreadPoolExecutor | None = None
+        self._share = self._until = self._share_per_task = 0.0
 
     @cached_property
     def threads(self) -> int:
@@ -113,7 +114,12 @@ class Job:
 
     def report(self, done: int, total: int | None = None) -> None:
         """Tell of progress that the calling thread made itself."""
-        self._progress.show(done, total)
+        self._progress.show(*((round(1000 * self._share), 1000) if self._until else (done, total)))
+
+    def stage(self, until: float, n_tasks: float) -> None:
+        """Makes the bar show the whole call, and reach the share `until` after about so many more tasks."""
+        self._share, self._until = self._until, max(until, self._until)
+        self._share_per_task = (self._until - self._share) / max(n_tasks, 1)
 
     def map(
         self, work: Callable[[Task], Result], tasks: Iterable[Task], *, cost: float = math.inf
@@ -163,5 +169,6 @@ class Job:
                 if failures:
                     raise failures[0]
             done += 1
+            self._share = min(self._share + self._share_per_task, self._until)
             self.report(done, total)
             yield running.popleft().result()

@@ -94,3 +94,4 @@ SAMPLED_HOLDERS = 500_000
 # scores about 0, and the segment is tuned again on all the rows.
 SEGMENT_SAMPLE_ROWS = 50_000
 SEGMENT_SAMPLE_SCORE = 50
+SAMPLED_HOLDERS = 250_000

@@ -23,6 +23,7 @@ from rulewood._search.discovery.selection import MAX_SIZE, Found, Selection, Sel
 from rulewood._search.queries import ItemLimits, Items
 from rulewood._transactions.countable import Countable, check_countable
 from rulewood._transactions.groups import find_kept
+from rulewood._transactions.index import BLOCK_SIZE
 from rulewood._transactions.sets import Sets
 from rulewood._transactions.transactions import Transactions
 
@@ -148,6 +149,7 @@ def discover(
         )
 
     with Job("discovering", n_jobs, progress) as job:
+        job.stage(0.1, 2 * len(held) / BLOCK_SIZE)
         adjustment = _adjustment(held, adjust, job)
         selection = Selection(Found.ranked([]), np.empty(0, np.int64), 0, True)
         context_causes: list[str] = []

@@ -15,6 +15,7 @@ from rulewood._runtime.arrays import Array, Bools, Codes, Counts, Floats
 from rulewood._runtime.job import Job
 from rulewood._transactions.countable import Countable
 from rulewood._transactions.groups import Grouping
+from rulewood._transactions.index import BLOCK_SIZE
 from rulewood._transactions.sets import Sets, distinct_sets
 
 _CELLS_PER_PASS = 1 << 23
@@ -98,6 +99,10 @@ class SizeStrata:
     def sizes(self) -> Counts:
         sizes = self.grouping.basket_sizes
         return np.zeros(len(self.grouping), np.int64) if sizes is None else sizes.astype(np.int64)
+
+    def stage(self, until: float, passes: int) -> None:
+        """The next passes over the transactions take the progress bar to this share."""
+        self.job.stage(until, passes * len(self.db) / BLOCK_SIZE)
 
     def shifts(self, items: Array) -> Bools:
         """Whether holding the item makes a basket larger."""

@@ -30,7 +30,7 @@ MOST_CANDIDATES = 1_000_000  # of each size
 _EXACT_SIZES, _CLASS_GROWTH = 8, 1.25
 # A basket this many times the size of the 99th percentile costs much and shows little.
 _OUTSIZE = 4
-_CELLS_PER_TASK = 1 << 20
+_CELLS_PER_TASK, _CELLS_PER_BASE = 1 << 20, 64
 
 
 class Candidates(NamedTuple):
@@ -89,14 +89,14 @@ class Screen:
     def pairs(self, least_z: float) -> Candidates:
         """Of all items, usable or not, since any item may explain a rule."""
         items = np.flatnonzero(self.strata.db._item_counts >= LEAST_COUNT).astype(np.int32)
-        return self._surprises(items[:, None], items, np.arange(len(items)), least_z)
+        return self._surprises(items[:, None], items, np.arange(len(items)), least_z, 0.45)
 
     def larger(self, smaller: Candidates, graph: PairGraph, least_z: float) -> Candidates:
         """The itemsets of one item more than those of `smaller`."""
         counts, size = self.strata.db._item_counts, smaller.items.shape[1] + 1
         common = self._affordable_items(size)
         places = np.array(list(combinations(range(1, len(common)), size - 1)), np.int64).reshape(-1, size - 1)
-        among_common = self._surprises(common[places], common, places[:, 0], least_z)
+        among_common = self._surprises(common[places], common, places[:, 0], least_z, 0.55)
 
         items = np.flatnonzero(self.usable & (counts >= LEAST_COUNT)).astype(np.int32)
         bases = smaller.take(
@@ -107,7 +107,7 @@ class Screen:
             bases.observed * (tuning.SCREEN_NS_PER_HOLDER + 2 * self._mean_size) + self._ns_per_base
         )
         bases = bases.take(costs <= self._budget / 2)
-        around = self._surprises(bases.items, items, np.full(len(bases.items), len(items)), least_z)
+        around = self._surprises(bases.items, items, np.full(len(bases.items), len(items)), least_z, 0.6)
         return Candidates.best([self._beyond_pairs(found, graph) for found in (among_common, around)])
 
     def _beyond_pairs(self, found: Candidates, graph: PairGraph) -> Candidates:
@@ -125,21 +125,22 @@ class Screen:
         z = signed_root_deviance(observed, by_pair) / np.sqrt(np.maximum(1 - by_pair / holders, 0.01))
         for first, second in combinations(bases.T, 2):
             expected = expected / graph.of(lifts, first, second, 1)
-        return Candidates(np.sort(items, axis=1), observed, expected).take(
-            (z >= 2) & (bases != partners).all(axis=1)
-        )
+        return Candidates(np.sort(items, axis=1), observed, expected).take(z >= 2)
 
-    def _surprises(self, bases: Codes, items: Codes, widths: Counts, least_z: float) -> Candidates:
-        """Base i with each of `items[:widths[i]]` that it meets too often. The partner is the last column."""
+    def _surprises(
+        self, bases: Codes, items: Codes, widths: Counts, least_z: float, until: float
+    ) -> Candidates:
+        """Base i with each of `items[:widths[i]]` that it meets too often. The partner is the last column.
+
+        `until` is how far the progress bar should get.
+        """
         strata, job = self.strata, self.strata.job
         new_codes = np.full(len(strata.db._vocabulary), -1, np.int32)
         new_codes[items] = np.arange(len(items))
-        holders = (
-            self._holders_by_class(bases).sum(axis=1)
-            if bases.shape[1] > 1
-            else strata.db._item_counts[bases[:, 0]]
-        )
-        cells = np.minimum(widths, 2 * self._mean_size * holders).astype(np.int64) + 16
+        lengths = self._list_lengths(bases, items, widths)
+        cells = np.minimum(widths, lengths).astype(np.int64) + _CELLS_PER_BASE
+        bands = spans(cells, tuning.SCREEN_CELLS_PER_BAND)
+        strata.stage(until, 2 * len(bands))
         item_shares, item_rates = self._shares(items[:, None]), self._rates[items]
         item_counts = strata.db._item_counts[items]
         least_lift = 1 + (self.min_lift - 1) / 2
@@ -155,9 +156,16 @@ class Screen:
             return Candidates(np.column_stack([band[base], items[partner]]), *counts).take(is_new)
 
         found = [Candidates.none(bases.shape[1] + 1)]
-        for band in spans(cells, tuning.SCREEN_CELLS_PER_BAND):
+        for band in bands:
             codes = np.where(new_codes < widths[band].max(), new_codes, np.int32(-1))
-            count = partial(_count_partners, as_sets(bases[band]), widths[band], codes, *self._outsize)
+            count = partial(
+                _count_partners,
+                as_sets(bases[band]),
+                widths[band],
+                lengths[band] / len(strata.db),
+                codes,
+                *self._outsize,
+            )
             tasks = spans(cells[band], _CELLS_PER_TASK)
             work = partial(of_bases, strata.db._reduce(count, _merged, job), bases[band])
             for part in job.stream(work, tasks, cost=5 * cells[band].sum()):
@@ -166,6 +174,13 @@ class Screen:
                     found = [_largest(found)]
             del work
         return _largest(found)
+
+    def _list_lengths(self, bases: Codes, items: Codes, widths: Counts) -> Floats:
+        """A generous guess at how many partners each base will list."""
+        rates = self._rates[items].astype(np.float64)
+        partners = np.cumsum(np.vstack([np.zeros(rates.shape[1]), rates]), axis=0)[widths]
+        lengths = (self._holders_by_class(bases) * partners).sum(axis=1)
+        return np.asarray(1.1 * lengths + 8 * np.sqrt(lengths))
 
     @cached_property
     def _outsize(self) -> tuple[Bools | None, int]:
@@ -239,9 +254,8 @@ class Screen:
         held = np.cumsum(self._rates[items], axis=0, dtype=np.float64)
         subsets = np.array([float(math.comb(at + 1, size - 1)) for at in range(len(items))])
         holders = n * held ** (size - 1) / math.factorial(size - 1)
-        costs = (holders * (tuning.SCREEN_NS_PER_HOLDER + held / size)).sum(
-            axis=1
-        ) + subsets * self._ns_per_base
+        visits = (holders * (tuning.SCREEN_NS_PER_HOLDER + held / size)).sum(axis=1)
+        costs = visits + subsets * self._ns_per_base
         return np.sort(items[costs <= self._budget]).astype(np.int32)
 
 
@@ -256,10 +270,21 @@ def _largest(parts: Sequence[Candidates]) -> Candidates:
 
 
 def _count_partners(
-    bases: Sets, widths: Counts, codes: Codes, counted: Bools | None, largest: int, part: Partition, job: Job
+    bases: Sets,
+    widths: Counts,
+    lengths: Floats,
+    codes: Codes,
+    counted: Bools | None,
+    largest: int,
+    part: Partition,
+    job: Job,
 ) -> Partners:
-    """Threads first turn a few blocks into baskets, and then count them all, each for its own bases."""
-    partners = Partners(np.ascontiguousarray(widths, np.int64))
+    """Threads first turn a few blocks into baskets, and then count them all, each for its own bases.
+
+    `lengths` are those of the lists for each transaction.
+    """
+    rooms = (lengths * len(part.index)).astype(np.int64) + _CELLS_PER_BASE
+    partners = Partners(np.ascontiguousarray(widths, np.int64), rooms)
 
     def prepared(holders: Sets, block: Block, _: int) -> tuple[Sets, Sets, Bools]:
         skipped = np.zeros(block.size, bool) if counted is None else block.basket_sizes(counted) > largest

@@ -79,6 +79,9 @@ class Selector:
         listed, wanted = np.empty(0, np.int64), len(items)
         while done < min(wanted, most):
             batch = items[done : min(done + step, wanted, most)]
+            self.strata.stage(
+                0.97 - 0.1 * _FIRST_BATCH / (_FIRST_BATCH + done), 12 + 6 * len(self.strata.db.context)
+            )
             sizes = (batch >= 0).sum(axis=1)
             found = Found.ranked(
                 [found, *(self._tested(batch[sizes == size, :size]) for size in np.unique(sizes))]
