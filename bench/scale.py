@@ -11,15 +11,13 @@ import ctypes
 import math
 import multiprocessing
 import subprocess
-import threading
-from functools import partial
-import resource
-import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -37,17 +35,21 @@ Step = tuple[str, float, float, str]  # its name, seconds, megabytes and result
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    jobs = {"discover": _search_steps, "command": _command_steps, "index": _index_steps, "cluster": _cluster_steps}
+    jobs = {
+        "discover": _search_steps,
+        "command": _command_steps,
+        "index": _index_steps,
+        "cluster": _cluster_steps,
+    }
     parser.add_argument("job", choices=jobs)
     parser.add_argument("--rows", type=int, nargs="+", default=[9_500_000, 95_000_000])
     parser.add_argument("--folder", help="for the logs and indexes; needs up to 150 bytes a row")
     parser.add_argument("--format", choices=["parquet", "csv"], default="parquet", help="for index")
     parser.add_argument("--text", action="store_true", help="for index: ids and items are text")
     parser.add_argument("--keep", action="store_true", help="for index: keep a store, a customer and a time")
-    parser.add_argument("--in-order", action="store_true", help="for index: a transaction's rows are together")
+    parser.add_argument("--in-order", action="store_true", help="for index: an order's rows are together")
     args = parser.parse_args()
-    print("| Rows | Step | Seconds | Peak private MB | Result |
-|--:|---|--:|--:|---|")
+    print("| Rows | Step | Seconds | Peak private MB | Result |\n|--:|---|--:|--:|---|")
     for rows in args.rows:
         with tempfile.TemporaryDirectory(dir=args.folder) as folder:
             for step, seconds, megabytes, result in jobs[args.job](rows, Path(folder), args):
@@ -95,10 +97,17 @@ def _cluster_steps(rows: int, folder: Path, _: argparse.Namespace) -> Iterator[S
         seconds, megabytes, db = _measured(partial(from_log, paths, transaction="order", item="item"))
         yield f"from_log, {where}", seconds, megabytes, f"{len(db):,} transactions"
         yield f"discover(k=50), {where}", *_measured(lambda: _judged(rw.discover(db)))
-        yield f"top_rules(100, max_size=3), {where}", *_measured(lambda: _summed(rw.top_rules(db, 100, max_size=3)))
+        yield (
+            f"top_rules(100, max_size=3), {where}",
+            *_measured(lambda: _summed(rw.top_rules(db, 100, max_size=3))),
+        )
 
     yield from steps("threads", rw.from_log)
-    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
+    loopback = {
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+        "scheduler_kwargs": {"dashboard": False},
+    }
     with LocalCluster(n_workers=2, threads_per_worker=1, **loopback) as cluster, Client(cluster):
         yield from steps("two workers", rw.distributed.from_log)
 
@@ -161,7 +170,20 @@ def _command(log: Path) -> str:
     from rulewood._cli import main
 
     report, table = log.with_name("report.html"), log.with_name("rules.json")
-    if main(["discover", str(log), "--transaction", "order", "--item", "item", "-o", str(report), "-o", str(table)]):
+    if main(
+        [
+            "discover",
+            str(log),
+            "--transaction",
+            "order",
+            "--item",
+            "item",
+            "-o",
+            str(report),
+            "-o",
+            str(table),
+        ]
+    ):
         raise SystemExit("the command failed")
     return _judged(rw.read_rules(table))
 
