@@ -29,6 +29,7 @@ nav:
   - Home: index.md
   - Guides: [rules.md, retail.md, segments.md, trees.md]
   - Look up:
+      - discover.md
       - data.md
       - logs.md
       - items.md

@@ -51,7 +51,7 @@ def _discovering(case: tuple[Path, Path], adjust: list[str]) -> Run:
     path, products = case
     with warnings.catch_warnings(action="ignore"):  # the product table lacks a few items
         _read(path).with_items(products).save(saved := path.with_suffix(".rwi"))
-    options: dict[str, Any] = {"customer": "household_id", "across": "product_category", "adjust": adjust}
+    options: dict[str, Any] = {"across": "product_category", "adjust": adjust}
     return Run(lambda: rw.discover(rw.load(saved), **options), len)
 
 

@@ -1,7 +1,7 @@
-"""From transactions to a short list of rules that can be defended, and the words that go with it."""
+"""From transactions to a short list of rules that can be defended."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Literal, get_args
 
@@ -12,19 +12,18 @@ from rulewood._assessment.assess import count_rules, whole_patterns
 from rulewood._assessment.strata import BASKET_SIZE, Adjustment, check_adjust, with_adjusted
 from rulewood._results.patterns import Origin, Patterns
 from rulewood._results.tables import Rules
+from rulewood._runtime.arrays import Bools
 from rulewood._runtime.errors import InputError, LimitError, option
 from rulewood._runtime.job import Job
 from rulewood._runtime.validation import check_choice, check_integer, check_number
 from rulewood._search.discovery.context import Context
-from rulewood._search.discovery.explanations import UNEXPLAINED
 from rulewood._search.discovery.links import SizeStrata
-from rulewood._search.discovery.screen import LEAST_COUNT
+from rulewood._search.discovery.remarks import remark_on, too_little, why_none_passed
 from rulewood._search.discovery.selection import MAX_SIZE, Found, Selection, Selector, value_above_chance
 from rulewood._search.queries import ItemLimits, Items
 from rulewood._transactions.countable import Countable, check_countable
 from rulewood._transactions.groups import find_kept
 from rulewood._transactions.index import BLOCK_SIZE
-from rulewood._transactions.sets import Sets
 from rulewood._transactions.transactions import Transactions
 
 Explained = Literal["drop", "keep"]
@@ -32,7 +31,6 @@ Ranking = Literal["leverage", "lift", "value"]
 
 # Sizes that vary less than this share of what unrelated items would give are set by the form of the data.
 _LEAST_SIZE_VARIANCE = 0.25
-_CAUSES_NAMED = 6
 
 
 def discover(
@@ -135,30 +133,19 @@ def discover(
         across=across,
         within=within,
     )
-    targets = held._vocabulary.catalogue.targets
-    if (
-        targets is not None
-        and targets.any()
-        and consequent_items is None
-        and (limits.in_antecedent > targets).any()
-    ):
-        limits = replace(
-            limits,
-            in_antecedent=limits.in_antecedent & ~targets,
-            in_consequent=limits.in_consequent & targets,
-        )
+    if consequent_items is None:
+        limits = _aimed_at(held._vocabulary.catalogue.targets, limits)
 
     with Job("discovering", n_jobs, progress) as job:
         job.stage(0.1, 2 * len(held) / BLOCK_SIZE)
-        adjustment = _adjustment(held, adjust, job)
-        selection = Selection(Found.ranked([]), np.empty(0, np.int64), 0, True)
-        context_causes: list[str] = []
-        if not (reason := _too_little(held, limits) or _too_few_customers(held, customer, job)):
+        adjustment, selection = _adjustment(held, adjust, job), Selection(Found.ranked([]))
+        if not (why_none := too_little(held, limits, customer, job)):
             strata = SizeStrata.of(held, adjustment, job)
             context = Context(strata, customer, adjustment.columns)
             selector = Selector(strata, adjustment, context, limits, alpha, min_lift, max_size, rank_by)
             selection = selector.best(k, explained == "keep", max_per_item)
-            context_causes = context.causes if selection.n_tested else []
+            if not (len(selection.rules.items) or selection.left_out):
+                why_none = why_none_passed(held, adjustment, min_lift, job)
         origin = Origin(mined_on=held._fingerprint, search=limits.search_space(max_size, 1))
         table = count_rules(held, Patterns(held._vocabulary, selection.rules.sides, origin=origin), job)
         table = with_adjusted(held, table, adjustment, job, level=0.95)
@@ -168,21 +155,26 @@ def discover(
         if customer is not None:
             columns["distinct_count"] = held._count_distinct(whole_patterns(table._patterns), customer, job)
         if explained == "keep":
-            columns["explained_by"] = pa.array(
-                _names(held, context_causes, selection.rules.cause), pa.string()
-            )
-        settings = {
-            **{"k": k, "customer": customer, "adjust": adjustment.names or None, "alpha": alpha},
-            **{"min_lift": min_lift, "max_size": max_size, "across": across, "within": within},
-            **{"rank_by": rank_by, "max_per_item": max_per_item, "test_adjust": adjustment.names or None},
-            **{"explained": explained, "context": list(held.context)},
-            "left_out": dict(Counter(_names(held, context_causes, selection.left_out)).most_common()),
-        }
-        if not (len(table) or reason or settings["left_out"]):
-            reason = _nothing_to_compare(held, adjustment, job) or _no_evidence(held, settings)
+            columns["explained_by"] = pa.array(selection.explained_by, pa.string())
+    settings: dict[str, Any] = {
+        **{"k": k, "customer": customer, "adjust": adjustment.names or None, "alpha": alpha},
+        **{"min_lift": min_lift, "max_size": max_size, "across": across, "within": within},
+        **{"rank_by": rank_by, "max_per_item": max_per_item, "test_adjust": adjustment.names or None},
+        **{"explained": explained, "context": list(held.context)},
+        "left_out": dict(Counter(selection.left_out).most_common()),
+    }
     settings = {name: value for name, value in settings.items() if value is not None}
-    remark = " ".join(filter(None, [reason and f"No rule passed: {reason}", *_remarks(selection, settings)]))
-    return table._with_computed(held, columns)._with_origin(settings=settings, remark=remark or None)
+    remark = remark_on(selection, settings, why_none)
+    return table._with_computed(held, columns)._with_origin(settings=settings, remark=remark)
+
+
+def _aimed_at(targets: Bools | None, limits: ItemLimits) -> ItemLimits:
+    """With a target's items as the consequents, unless they were asked for as the antecedents."""
+    if targets is None or not targets.any() or not (limits.in_antecedent & ~targets).any():
+        return limits
+    return replace(
+        limits, in_antecedent=limits.in_antecedent & ~targets, in_consequent=limits.in_consequent & targets
+    )
 
 
 def _adjustment(db: Countable, adjust: object, job: Job) -> Adjustment:
@@ -201,74 +193,3 @@ def _adjustment(db: Countable, adjust: object, job: Job) -> Adjustment:
     rates = db._item_counts[by_size.counted] / len(db)
     variance = np.average((strata.sizes - rates.sum()) ** 2, weights=strata.grouping.n)
     return by_size if variance > _LEAST_SIZE_VARIANCE * (rates * (1 - rates)).sum() else Adjustment()
-
-
-def _names(db: Countable, columns: Sequence[str], causes: Any) -> list[str | None]:
-    n_items, items = len(db._vocabulary), db._vocabulary.labels
-    return [
-        None
-        if cause == UNEXPLAINED
-        else str(items[cause].as_py())
-        if cause < n_items
-        else columns[cause - n_items]
-        for cause in causes.tolist()
-    ]
-
-
-def _remarks(selection: Selection, settings: Mapping[str, Any]) -> list[str]:
-    sentences = [f"Checked against {_listed(settings['context'])}."] if settings["context"] else []
-    if left_out := list(settings["left_out"].items()):
-        causes = [f"{n:,} by {cause}" for cause, n in left_out[:_CAUSES_NAMED]]
-        if others := left_out[_CAUSES_NAMED:]:
-            causes.append(f"{sum(n for _, n in others):,} by {len(others):,} other causes")
-        n_rules = len(selection.left_out)
-        sentences.append(
-            f"Left out {n_rules:,} {'rule' if n_rules == 1 else 'rules'} that something else explains: "
-            f"{_listed(causes)}. {option('explained', 'keep')} lists {'it' if n_rules == 1 else 'them'}."
-        )
-    if not selection.is_complete:
-        sentences.append(f"Only the {selection.n_tested:,} most promising itemsets were tested.")
-    return sentences
-
-
-def _listed(words: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
-
-
-def _too_little(db: Countable, limits: ItemLimits) -> str:
-    for side, allowed in (("antecedent", limits.in_antecedent), ("consequent", limits.in_consequent)):
-        if not (allowed & (db._item_counts >= LEAST_COUNT)).any():
-            return (
-                f"no item that may be in the {side} occurs in {LEAST_COUNT} or more of the {len(db):,} "
-                "transactions, which is too few to test."
-            )
-    return ""
-
-
-def _too_few_customers(db: Countable, customer: str | None, job: Job) -> str:
-    if customer is None:
-        return ""
-    (n,) = db._count_distinct(Sets.of_sizes(np.zeros(1, np.int64), np.empty(0)), customer, job)
-    return f"a rule must hold across many customers, and {customer!r} has only {n}." if 0 < n <= 3 else ""
-
-
-def _nothing_to_compare(db: Countable, adjustment: Adjustment, job: Job) -> str:
-    strata = adjustment.grouping(db, job)
-    if (sizes := strata.basket_sizes) is not None and np.ptp(sizes) == 0:
-        unadjusted = option("adjust", None)
-        return f"every basket has {sizes[0]:,} items, so their size cannot be adjusted for. Use {unadjusted}."
-    if adjustment.columns and 2 * len(strata) > len(db):
-        return (
-            f"{option('adjust')} puts {len(db):,} transactions in {len(strata):,} strata, which leaves "
-            "few to compare. Adjust for fewer or coarser columns."
-        )
-    return ""
-
-
-def _no_evidence(db: Countable, settings: Mapping[str, Any]) -> str:
-    causes = ["chance", *(name.replace(BASKET_SIZE, "basket size") for name in settings["adjust"] or ())]
-    return (
-        f"none with an adjusted lift of at least {settings['min_lift']:g} stood out. In these {len(db):,} "
-        f"transactions, {_listed(causes)} may explain what occurs together. Weak rules need more data, or "
-        "categories in place of products."
-    )

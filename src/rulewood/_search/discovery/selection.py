@@ -13,7 +13,7 @@ import numpy as np
 from rulewood._assessment.assess import count_rules
 from rulewood._assessment.strata import Adjustment, no_bases, strata_tables
 from rulewood._results.patterns import Patterns
-from rulewood._runtime.arrays import Array, Bools, Codes, Floats
+from rulewood._runtime.arrays import Array, Bools, Codes, Floats, arrow_integers
 from rulewood._search.discovery.context import Context
 from rulewood._search.discovery.explanations import UNEXPLAINED, Explainer, Levels
 from rulewood._search.discovery.links import Edges, SizeStrata, as_sets
@@ -56,9 +56,12 @@ class Found(NamedTuple):
 
 class Selection(NamedTuple):
     rules: Found
-    left_out: Array  # the causes of the explained rules that would have been listed
-    n_tested: int
-    is_complete: bool  # false if the search gave up before it had `k` rules
+    explained_by: Sequence[str | None] = ()  # of each of those: a column's name, or an item
+    left_out: Sequence[
+        str
+    ] = ()  # for each explained rule that would have been listed, its cause as people call it
+    n_tested: int = 0
+    is_complete: bool = True  # false if the search gave up before it had `k` rules
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,24 +80,30 @@ class Selector:
         most = max(_MOST_TESTED, _TESTED_PER_RULE * k)
         found, done, step = Found.ranked([]), 0, max(_FIRST_BATCH, 4 * k)
         listed, wanted = np.empty(0, np.int64), len(items)
+        passes = 12 + 6 * len(self.strata.db.context)
         while done < min(wanted, most):
+            self.strata.stage(0.97 - 0.1 * _FIRST_BATCH / (_FIRST_BATCH + done), passes)
             batch = items[done : min(done + step, wanted, most)]
-            self.strata.stage(
-                0.97 - 0.1 * _FIRST_BATCH / (_FIRST_BATCH + done), 12 + 6 * len(self.strata.db.context)
-            )
             sizes = (batch >= 0).sum(axis=1)
-            found = Found.ranked(
-                [found, *(self._tested(batch[sizes == size, :size]) for size in np.unique(sizes))]
-            )
-            done, step = done + len(batch), step * _BATCH_GROWTH
+            tested = [self._tested(batch[sizes == size, :size]) for size in np.unique(sizes)]
+            found, done, step = Found.ranked([found, *tested]), done + len(batch), step * _BATCH_GROWTH
             listed = _first(found, keep_explained | (found.cause == UNEXPLAINED), k, max_per_item)
-            wanted = (
-                int(np.count_nonzero(bounds >= found.score[listed[-1]])) if len(listed) == k else len(items)
-            )
-        causes = found.cause[: listed[-1] if len(listed) == k else None]
-        return Selection(
-            found.take(listed), causes[(causes != UNEXPLAINED) & (not keep_explained)], done, done >= wanted
-        )
+            least = found.score[listed[-1]] if len(listed) == k else -np.inf
+            wanted = int(np.count_nonzero(bounds >= least))
+        ahead = found.cause[: listed[-1] if len(listed) == k else None]
+        left_out = [] if keep_explained else self._names(ahead[ahead != UNEXPLAINED], labelled=True)
+        explained_by = [name or None for name in self._names(found.cause[listed], labelled=False)]
+        return Selection(found.take(listed), explained_by, left_out, done, done >= wanted)
+
+    def _names(self, causes: Array, labelled: bool) -> list[str]:
+        """An item goes by its id, or by its label in the product table. No cause has no name."""
+        vocabulary = self.strata.db._vocabulary
+        items = np.unique(causes[(causes != UNEXPLAINED) & (causes < len(vocabulary))]).astype(np.int32)
+        texts = vocabulary.names(items) if labelled else vocabulary.labels.take(arrow_integers(items))
+        names = {UNEXPLAINED: "", **dict(zip(items.tolist(), map(str, texts.to_pylist()), strict=True))}
+        return [
+            names[at] if at in names else self.context.causes[at - len(vocabulary)] for at in causes.tolist()
+        ]
 
     def _log_tests(self, size: int) -> float:
         """The log of the number of rules of that size, over their share of alpha.
