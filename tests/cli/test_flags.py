@@ -4,6 +4,7 @@ import inspect
 import re
 import shlex
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 
@@ -105,3 +106,13 @@ def test_a_call_has_its_own_names_for_its_flags():
             "--table",
             r'--sep "\t"',
         ]
+
+
+RELEASED = [
+    line.split() for line in (Path(__file__).parents[1] / "fixtures/flags_0.2.txt").read_text().splitlines()
+]
+
+
+@pytest.mark.parametrize(("command", "flags"), [(command, flags) for command, *flags in RELEASED])
+def test_every_released_flag_is_still_there(run, command, flags):
+    assert set(flags) <= set(re.findall(r"--?[\w-]+", run(command, "--help").out))
