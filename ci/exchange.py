@@ -1,7 +1,7 @@
 """Results and saved files across platforms.
 
-`save FOLDER` writes an index, models and results of the examples. `open FOLDER...` checks that what any
-platform saved opens here, and that it holds what this platform computes.
+`exchange.py FOLDER` saves an index, models and results of the examples there. It then checks that what other
+platforms saved in the folders beside it opens here, and holds what this platform computes.
 """
 
 import pickle
@@ -55,7 +55,7 @@ def assert_same(theirs, ours, what):
 
 def save(folder):
     db, models, tables = here()
-    folder.mkdir(parents=True)
+    folder.mkdir(parents=True, exist_ok=True)
     db.save(folder / "shop.rwi")
     for name, model in models.items():
         model.save(folder / f"{name}.json")
@@ -76,6 +76,7 @@ def check(folder):
     print(f"{sys.platform} ({rw.info()['simd']}) agrees with the files of {folder.name}")
 
 
-action, *folders = sys.argv[1:]
-for folder in folders:
-    {"save": save, "open": check}[action](Path(folder))
+own = Path(sys.argv[1])
+save(own)
+for folder in sorted(set(own.parent.iterdir()) - {own}):
+    check(folder)

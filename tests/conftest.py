@@ -30,7 +30,8 @@ def pytest_addoption(parser):
 def pytest_collection_modifyitems(config, items):
     if most := config.getoption("sample"):
         files = [list(tests) for _, tests in groupby(items, lambda item: item.path)]
-        items[:] = [test for tests in files for test in tests[:: math.ceil(len(tests) / most)]]
+        sample = {test for tests in files for test in tests[:: math.ceil(len(tests) / most)]}
+        items[:] = [test for test in items if test in sample or test.get_closest_marker("every_platform")]
 
 
 def pytest_itemcollected(item):

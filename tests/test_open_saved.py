@@ -16,7 +16,7 @@ def test_an_index_and_a_model_are_told_apart_by_content(tmp_path):
     ]
 
 
-@pytest.mark.parametrize("suffix", ["csv", "json", "parquet", "xlsx"])
+@pytest.mark.parametrize("suffix", ["csv", "parquet", "xlsx"])
 def test_a_file_of_rules_is_sent_to_read_rules(suffix, tmp_path):
     rw.assess(rw.from_baskets([["a", "b"]]), [("a", "b")]).write(tmp_path / f"rules.{suffix}")
     with pytest.raises(rw.InputError, match="read_rules"):

@@ -190,6 +190,7 @@ def scratch(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("ending", [None, KeyboardInterrupt, MemoryError])
+@pytest.mark.every_platform
 def test_a_large_log_is_indexed_in_a_file_that_is_removed(command, request, monkeypatch, ending):
     in_memory = command(f"discover {LOG}")
     scratch, seen = request.getfixturevalue("scratch"), []

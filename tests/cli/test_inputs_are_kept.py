@@ -71,6 +71,7 @@ def test_links_hide_nothing(command):
     assert_refused(command, "rules outer --top 3 -o data/deep/new.csv", "among the data")
 
 
+@pytest.mark.every_platform
 def test_the_files_behind_standard_input_and_output(command, monkeypatch):
     with open("baskets.csv") as file, monkeypatch.context() as patch:
         patch.setattr(sys, "stdin", file)

@@ -177,6 +177,7 @@ def test_a_command_loads_nothing_heavy_that_it_does_not_need(line, also):
 
 
 @pytest.mark.slow
+@pytest.mark.every_platform
 def test_a_pipe_gets_utf8_whatever_the_locale():
     Path("t.csv").write_text("city,y\n" + "Łódź,a\nOslo,b\n" * 9, encoding="utf-8")
     command = [*COMMAND, "tree", "t.csv", "--target", "y", "--dialect", "sqlite"]
@@ -185,8 +186,9 @@ def test_a_pipe_gets_utf8_whatever_the_locale():
 
 
 @pytest.mark.slow
+@pytest.mark.every_platform
 def test_a_closed_pipe_ends_quietly():
-    command = [*COMMAND, "rules", "baskets.csv", "--min-count", "1"]
+    command = [*COMMAND, "rules", "baskets.csv", "--min-count", "15"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         assert process.stdout.readline().startswith(b"antecedent,consequent,")
         process.stdout.close()

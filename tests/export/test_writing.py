@@ -152,6 +152,7 @@ def test_csv_as_documented():
         ("+05:45", "17:45:00+0545", "17:45:00+0545"),
     ],
 )
+@pytest.mark.every_platform
 def test_a_time_is_written_in_its_zone_with_the_offset(tmp_path, zone, winter, summer):
     moments = [datetime.datetime(2025, month, 1, 12, tzinfo=datetime.UTC) for month in (1, 7)]
     rules = shop_rules(at=pa.array([*moments, None, None], pa.timestamp("s", zone)))

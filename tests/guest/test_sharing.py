@@ -28,6 +28,7 @@ def db(request, tmp_path):
     return db if request.param == "in memory" else rw.load(tmp_path / "index")
 
 
+@pytest.mark.every_platform
 def test_many_threads_use_one_db(db, expected):
     names = [name for name in reversed(CALLS) for _ in range(2)]
     with ThreadPoolExecutor(12) as pool:

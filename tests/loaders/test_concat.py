@@ -226,6 +226,7 @@ def test_a_failure_leaves_the_old_index_whole(tmp_path, how):
     assert list(tmp_path.iterdir()) == [path]
 
 
+@pytest.mark.every_platform
 def test_appends_at_once_all_land(tmp_path):
     log(order=range(5_000)).save(path := tmp_path / "index")
     with ThreadPoolExecutor(4) as pool:

@@ -116,6 +116,7 @@ def test_a_customer_written_na_is_nobody(read, tmp_path):
     assert read(path, keep="card", missing=["x"]).attributes["card"].to_pylist() == ["NA"] * 4 + [None]
 
 
+@pytest.mark.every_platform
 def test_days_are_those_of_the_columns_own_zone(read, tmp_path):
     times = pd.to_datetime(["2024-03-30 23:30", "2024-03-31 22:30", "2024-03-31 21:30"], utc=True)
     log = pd.DataFrame({"order": [1, 2, 3], "item": [1, 1, 1], "at": times.tz_convert("Europe/Paris")})

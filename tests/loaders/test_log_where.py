@@ -224,6 +224,7 @@ def test_any_other_column_chooses_rows_and_says_what_it_cut(read, row, status, n
     ],
     ids=str,
 )
+@pytest.mark.every_platform
 def test_dates_and_times_are_those_of_the_columns_own_zone(read, tmp_path, form, where, expected):
     times = pd.to_datetime(["2024-03-30 23:30", "2024-03-31 21:30", "2024-03-31 22:30"], utc=True)
     log = pd.DataFrame({"order": list("123"), "item": [1, 1, 1], "at": times.tz_convert("Europe/Paris")})

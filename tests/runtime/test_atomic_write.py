@@ -32,6 +32,7 @@ def test_an_interrupted_write_leaves_the_old_file_alone(tmp_path):
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"file": "old"}
 
 
+@pytest.mark.every_platform
 def test_killed_writes_leave_one_draft_which_the_next_write_removes(tmp_path):
     script = """
 import os, sys

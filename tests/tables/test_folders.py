@@ -47,6 +47,7 @@ def test_links_are_followed_and_no_file_counts_twice(tmp_path):
     try:
         for name, target in links.items():
             (tmp_path / "log" / name).symlink_to(target, target_is_directory="parquet" not in name)
+        (tmp_path / "log/loop").readlink()  # Wine makes none, and says nothing
     except OSError:
         pytest.skip("this user cannot make links")
     assert rw.read_table(tmp_path / "log").to_pydict() == {"n": [1, 2], "year": [2024, 2025]}
@@ -117,6 +118,7 @@ def test_folder_names_are_typed_together(tmp_path, texts, values):
     assert db.attributes["x"].to_pylist() == values
 
 
+@pytest.mark.every_platform
 def test_parts_in_different_zones(tmp_path):
     noon = datetime(2024, 1, 31, 12, tzinfo=UTC)
     part(tmp_path, "a.parquet", t=[1], i=[1], n=pa.array([noon], pa.timestamp("ms", "UTC")))

@@ -309,7 +309,8 @@ def _data_files(folder: str) -> list[str]:
 
 def _candidates(folder: str) -> list[str]:
     named = (path for path in _walk(folder) if not _NO_DATA.fullmatch(os.path.basename(path)))
-    return sorted(path for path in named if _magic(path) != _SAVED_INDEX)
+    found = (path for path in named if _magic(path) != _SAVED_INDEX)
+    return sorted(found, key=lambda path: path.replace(os.sep, "/"))  # in one order on every system
 
 
 def _data_among(paths: list[str]) -> list[str]:
