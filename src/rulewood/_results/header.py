@@ -82,13 +82,16 @@ def parsed_header(header: Any, source: str, *, of_pickle: bool = False) -> Heade
     )
 
 
-def stored_columns(table: Table, sides: Mapping[str, pa.Array] | None = None) -> pa.Table:
+def stored_columns(
+    table: Table, sides: Mapping[str, pa.Array] | None = None, *, for_sheet: bool = False
+) -> pa.Table:
     """The columns that a file gets; `sides` stand in for the lists of items."""
     if isinstance(table, pa.Table):
         return table
     sides = sides or {}
     columns = {name: sides[name] if name in sides else table._arrow_column(name) for name in table.columns}
-    return pa.table({**columns, **table._file_only_columns()})
+    # Segments are read back only from JSON, so a spreadsheet is spared their definitions.
+    return pa.table(columns if for_sheet and not table._SIDES else {**columns, **table._file_only_columns()})
 
 
 def without_unused_values(rows: pa.Table) -> pa.Table:

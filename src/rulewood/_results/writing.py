@@ -97,7 +97,7 @@ _ROWS_AT_ONCE = 1 << 16
 
 def write_csv(table: Table, stream: BinaryIO, sep: str = ",") -> None:
     """Stream a header and every row as UTF-8, with items in the notation."""
-    names = _csv_cells(pa.array(stored_columns(table[:0]).column_names, pa.string()))
+    names = _csv_cells(pa.array(stored_columns(table[:0], for_sheet=True).column_names, pa.string()))
     stream.write(f"{sep.join(names.to_pylist())}\n".encode())
 
     def lines(rows: pa.Table, ready: tuple[str, ...]) -> pa.Array:
@@ -109,7 +109,7 @@ def write_csv(table: Table, stream: BinaryIO, sep: str = ",") -> None:
             cells[0] = quoted_where(cells[0], "^$")  # else the row would be a blank line
         return concatenated(*cells[:-1], concatenated(cells[-1], "\n"), sep=sep)
 
-    for text in _texts(table, spelled_items, spelled_sets, lines):
+    for text in _texts(table, spelled_items, spelled_sets, lines, for_sheet=True):
         _write_all(stream, text)
 
 
@@ -147,6 +147,7 @@ def _texts(
     spell_items: Callable[[pa.Array], pa.Array],
     spell_sets: Callable[[pa.Array, Sets], pa.Array],
     lines: Callable[[pa.Table, tuple[str, ...]], pa.Array],
+    for_sheet: bool = False,
 ) -> Iterator[memoryview]:
     """The bytes of all the lines, part by part. An item is spelled once, however often it occurs."""
     sides = () if isinstance(table, pa.Table) else table._SIDES
@@ -155,7 +156,9 @@ def _texts(
     items = spell_items(table._patterns.vocabulary.labels) if sides else None
 
     def text(part: Table) -> memoryview:
-        rows = stored_columns(part, {name: spell_sets(items, part._side(name)) for name in sides})
+        rows = stored_columns(
+            part, {name: spell_sets(items, part._side(name)) for name in sides}, for_sheet=for_sheet
+        )
         data, ends = text_buffers(lines(rows, sides))
         return data[ends[0] : ends[-1]].data
 
@@ -251,7 +254,7 @@ def write_workbook(table: Table, stream: BinaryIO) -> None:
     import xlsxwriter
 
     rows = np.arange(0, len(table), len(table) // 1000 + 1)
-    sample = table.take(rows) if isinstance(table, pa.Table) else stored_columns(table[rows])
+    sample = table.take(rows) if isinstance(table, pa.Table) else stored_columns(table[rows], for_sheet=True)
     if len(table) > MAX_ROWS or sample.num_columns > MAX_COLUMNS:
         raise LimitError(
             f"a sheet holds {MAX_ROWS:,} rows of {MAX_COLUMNS:,} columns, but this table has {len(table):,} "
@@ -294,7 +297,8 @@ def _fill(book: Any, table: Table, sample: pa.Table) -> None:
         _write_text(sheet, 0, at, name, bold)
     sheet.freeze_panes(1, 0)
     sheet.autofilter(0, 0, len(table), sample.num_columns - 1)
-    rows = (row for part in parts_of(table) for row in zip(*map(_cells, stored_columns(part)), strict=True))
+    parts = (stored_columns(part, for_sheet=True) for part in parts_of(table))
+    rows = (row for part in parts for row in zip(*map(_cells, part), strict=True))
     for row, cells in enumerate(rows, 1):
         for at, cell in enumerate(cells):
             if isinstance(cell, float):

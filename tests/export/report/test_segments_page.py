@@ -71,3 +71,10 @@ def test_the_first_stored_segments_open():
     table = rw.load(Path(__file__).parents[2] / "fixtures/segments_v3.json")
     assert (table["count"].tolist(), table["mean"].tolist()) == ([300], [0.6])
     assert rw.matches(trips(), table).sum() == 300
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx"])
+def test_a_spreadsheet_gets_the_visible_columns(tmp_path, suffix):
+    found("late").write(tmp_path / f"s.{suffix}")
+    table = rw.read_table(tmp_path / f"s.{suffix}")
+    assert (table.column_names, table["mean"].to_pylist()) == (found("late").columns, [0.6])

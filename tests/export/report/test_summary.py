@@ -3,6 +3,7 @@
 import html
 import json
 import re
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -189,15 +190,26 @@ def test_rules_below_chance_are_not_called_above_it():
         assert not re.search("above chance|best|most times", summary(rules).lower())
 
 
+def test_the_page_of_discover():
+    orders = Path(__file__).parents[3] / "examples/orders.csv"
+    db = rw.from_log(orders, transaction="order_id", item="product", value="amount")
+    rules = rw.discover(db, rank_by="value", explained="keep")
+    causes = set(rules["explained_by"]) - {None}
+    assert {"store", "customer"} <= causes
+    assert all(f"1 by {cause}" in summary(rw.discover(db)) for cause in causes)
+    assert opening(rules)["words"] == "By “Value above chance”, highest first"
+    assert all("(probably " in line and "explained" not in line for line in sentences(rules))
+
+
 def test_what_discover_left_out_and_what_it_cannot_know():
-    settings = {"context": ["store", "day"], "left_out": {"<beer>": 1, "store": 1200}}
+    settings = {"context": ["store", "day"], "left_out": {"<beer>": 1, "store": 1200, "day": 1, "jam": 1}}
     text = plain(
         report.report_page(shop_rules()._with_origin(settings=settings, remark="Some went.")).split("<body>")[
             1
         ]
     )
     assert "Checked against store and day" in text
-    assert "Some went. 1,200 rules explained by store 1 rule explained by <beer>" in text
+    assert "Some went. Each cause 1,200 rules explained by store 1 rule explained by <beer>" in text
     assert text.count("in no column") == 1
     assert report.report_page(shop_rules()).count("in no column") == 1
 
