@@ -193,7 +193,7 @@ def grow_means(data: Dataset, min_leaf: float, max_depth: int, max_leaves: int, 
     grouped = np.array([not (feature.numeric or feature.ordered) for feature in data.features])[tree.column]
     n_values = np.diff(tree.route_offsets) * grouped
     n_columns = int(data.usable.sum())
-    model, kept = model.pruned(leaves_to_make(tree, errors, np.ones(len(tree)), n_values, n_columns))
+    model, kept = model.pruned(leaves_to_make(tree, errors, np.ones(len(tree), int), n_values, n_columns))
     return model.pruned(_beyond_the_best(model.tree, errors[kept], max_leaves))[0]
 
 

@@ -244,13 +244,16 @@ def leaves_to_make(
     noise = variance[left] * (weight[right] / weight[node]) + variance[right] * (weight[left] / weight[node])
     noise = np.maximum(noise, (errors[left] + errors[right]) / weight[node])
     prices = _SPLIT_PRICE + 2 * math.log(max(n_columns, 1)) + grouping_price(n_values[node])
+    # A term that was chosen among many columns gains more by chance than Mallows' 2.
+    places = np.arange(1, n_parameters.max())
+    parameter_prices = np.cumsum([2, *(2 + np.log(np.maximum(n_columns / places, 1)))])[n_parameters - 1]
     n_leaves = 1
     while True:
         charges = np.maximum(prices - 2 * math.log(n_leaves), 2) * noise
         charges = np.maximum(
             charges + (0 if worst is None else worst[node] / n_leaves), _LEAST_SHARE * median * weight[0]
         )
-        costs, kept = (errors + 2 * n_parameters * variance).tolist(), [0] * len(tree)
+        costs, kept = (errors + parameter_prices * variance).tolist(), [0] * len(tree)
         for at, first, second, charge in zip(
             *(part.tolist() for part in (node, left, right, charges)), strict=True
         ):
