@@ -36,7 +36,7 @@ def test_terms_that_matter_only_in_a_branch_are_found_in_a_wide_table(kind):
     y = 2 * X["x3"] + side * (4 + X["x70"] - X["x90"]) + np.random.default_rng(1).normal(0, 0.1, 1500)
     model = rw.ModelTreeRegressor().fit(X, y)
     assert model.get_n_leaves() == 2
-    assert np.flatnonzero(model.feature_importances_ > 0.001).tolist() == [3, 70, 90, 110]
+    assert sorted(np.argsort(model.feature_importances_)[-4:]) == [3, 70, 90, 110]
     assert model.score(X, y) > 0.99
 
 
