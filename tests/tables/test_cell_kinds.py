@@ -50,10 +50,12 @@ ODD = [
 
 def test_plain_numbers_are_judged_as_spelled_ones():
     rng = random.Random(0)
-    cells = pa.array("".join(rng.choices("00123456789..,,-e", k=rng.randint(1, 8))) for _ in range(20_000))
+    cells = pa.array(
+        "".join(rng.choices("00112233456789...,,--e/:é", k=rng.randint(1, 8))) for _ in range(20_000)
+    )
     kinds = spellings.plain_kinds(cells)
     plain = kinds & spellings.NUMBER > 0
-    assert 5_000 < plain.sum() < 15_000
+    assert 3_000 < plain.sum() < 15_000
     expected = spellings._number_kinds(cells.filter(plain))
     # With an exponent, 1.234e5 is no number in the thousands.
     sure = (expected & spellings.FLOAT == 0) | (expected & spellings.NUMBER != spellings.NUMBER)
@@ -75,12 +77,11 @@ def test_words_are_nothing_else():
 @pytest.mark.parametrize("mark", ["", ".", ","])
 def test_short_numbers_are_those_of_python(mark):
     rng = random.Random(0)
-    cells = [
-        f"{rng.choice(['', '-'])}{rng.randrange(10 ** rng.randint(1, 7))}{mark}{rng.randrange(10**7):07}"[
-            : rng.randint(10, 16)
-        ]
-        for _ in range(5_000)
-    ]
+
+    def digits():
+        return "".join(rng.choices("0123456789", k=rng.randint(1, 7)))
+
+    cells = [rng.choice(["", "-"]) + digits() + mark + digits() for _ in range(5_000)]
     kind, parse = (pa.float64(), float) if mark else (pa.int64(), int)
     found = spellings.short_numbers(pa.array(["x", None, *cells])[1:], kind)
     assert found.to_pylist() == [None, *(parse(cell.replace(",", ".")) for cell in cells)]

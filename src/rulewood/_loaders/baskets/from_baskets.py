@@ -302,7 +302,8 @@ class _Spmf(NamedTuple):
                 f"basket, give {option('drop_items', [*options.dropped, '-1', '-2'])}."
             )
         spmf = cls(named, utilities)
-        only_numbers = numbers and not spmf.plain(file.head).translate(None, b"0123456789- \t\r\n")
+        start = file.head[: 1 << 16].rpartition(b"\n")[0]
+        only_numbers = numbers and not spmf.plain(start).translate(None, b"0123456789- \t\r\n")
         return spmf if named or utilities or only_numbers else None
 
     def plain(self, lines: bytes | memoryview) -> bytes:
