@@ -22,11 +22,10 @@ from rulewood._kernels.text import tokenize as kernel
 from rulewood._runtime.arrays import Counts, Floats, arrow_integers, contiguous
 from rulewood._runtime.errors import InputError, option, warn
 from rulewood._runtime.job import Job
+from rulewood._runtime.tuning import SHORT_COLUMN_ROWS, STACK_CELLS
 
 Result = TypeVar("Result")
 
-# Short columns are laid end to end up to this size, because a table may be thousands wide.
-_SHORT_COLUMN, _CELLS_AT_ONCE = 1 << 12, 1 << 16
 _NANOSECONDS_PER_CELL = 30
 _MOST_WARNINGS = 20
 _MARK_NAMES = {".": "point", ",": "comma"}
@@ -442,13 +441,14 @@ def _is_read(cells: Cells, options: ReadOptions) -> bool:
 
 
 def _batches(table: pa.Table) -> list[_Batch]:
+    """Short columns are stacked, because a table may be thousands wide."""
     names, top, batches = table.column_names, 0, []
-    parts = [part.columns for part in table.to_batches(4 * _CELLS_AT_ONCE) if len(part)]
+    parts = [part.columns for part in table.to_batches(4 * STACK_CELLS) if len(part)]
     for columns in parts or [list(map(contiguous, table.columns))]:
         n = len(columns[0]) if columns else 0
         others = {at: column for at, column in enumerate(columns) if type(column) is not pa.StringArray}
         texts = [at for at in range(len(columns)) if at not in others]
-        step = _CELLS_AT_ONCE // max(n, 1) if n <= _SHORT_COLUMN else 1
+        step = STACK_CELLS // max(n, 1) if n <= SHORT_COLUMN_ROWS else 1
         groups = [texts[start : start + step] for start in range(0, len(texts), step)]
         stacks = [
             (g, pa.concat_arrays([columns[at] for at in g]) if g[1:] else columns[g[0]]) for g in groups

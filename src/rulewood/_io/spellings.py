@@ -17,6 +17,7 @@ from rulewood._io.numbering import clean_text, distinct
 from rulewood._kernels.text import tokenize as kernel
 from rulewood._runtime.arrays import Array, Bools, Codes, Counts, text_buffers
 from rulewood._runtime.errors import InputError, option
+from rulewood._runtime.tuning import REMEMBERED_SPELLINGS
 
 # The kernel has the same bits up to OTHER. A null has none.
 POINT, COMMA = 1, 2  # it is a number if this is the decimal mark
@@ -45,7 +46,6 @@ FITS, HAS = {".": POINT, ",": COMMA}, {".": HAS_POINT, ",": HAS_COMMA}
 # What R, pandas, databases and spreadsheets write where a number or a date is missing.
 NO_VALUE = r"(?i:na|n/a|#n/a|null|none|\\N|nat|<na>|[-–?]|#div/0!|#value!|#num!|#ref!|0000-00-00[ 0:]*)"
 
-_FEW_VALUES = 200
 _SPACES = " \u00a0\u202f\u2009"
 _CODES = "USD EUR GBP CHF JPY CNY INR CAD AUD NZD SEK NOK DKK PLN CZK HUF RON TRY RUB BRL MXN ZAR KRW SGD HKD"
 _CURRENCY = rf"[A-Z]{{0,2}}\p{{Sc}}|{_CODES.replace(' ', '|')}|kr\.?|zł|Kč|Ft|Fr\.|Rs\.?"
@@ -103,11 +103,11 @@ class Speller:
         return np.concatenate([np.arange(OTHER), kinds]), codes
 
     def _of_distinct(self, values: pa.Array) -> Counts:
-        few = values.to_pylist() if len(values) <= _FEW_VALUES else []
+        few = values.to_pylist() if len(values) <= REMEMBERED_SPELLINGS else []
         if few and all(map(self._known.__contains__, few)):
             return np.array([self._known[value] for value in few], np.int64)
         kinds = _spelled_kinds(values, self._missing, self._date_format)
-        if len(self._known) < 100 * _FEW_VALUES:
+        if len(self._known) < 100 * REMEMBERED_SPELLINGS:
             self._known.update(zip(few, kinds[: len(few)].tolist(), strict=True))
         return kinds
 

@@ -1,5 +1,14 @@
 """The thresholds that choose between ways of getting the same answer, each with how it was measured."""
 
+# Reading
+
+# Columns of up to this many rows are typed end to end, in stacks of this many cells. Estimates: a call into
+# Arrow costs about as much as a thousand cells, and a stack should stay in the cache.
+SHORT_COLUMN_ROWS, STACK_CELLS = 1 << 12, 1 << 16
+# A batch's odd spellings are remembered if they are this few. An estimate: looking up so many in Python
+# costs less than the millisecond or more in which Arrow compiles the regular expressions again.
+REMEMBERED_SPELLINGS = 200
+
 # The command line
 
 # Past these sizes a log is indexed in a temporary file. Estimates: either is about ten million rows.
