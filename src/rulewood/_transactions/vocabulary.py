@@ -280,5 +280,7 @@ def _in_order(labels: pa.Array) -> pa.Array:
     if pa.types.is_integer(labels.type):
         return labels.sort()
     decimal = pc.match_substring_regex(labels, _DECIMAL)
+    if not decimal.true_count:
+        return labels.sort().cast(pa.string())
     numbers = labels.filter(decimal).cast(pa.int64()).sort().cast(pa.string())
     return pa.concat_arrays([numbers, labels.filter(pc.invert(decimal)).sort().cast(pa.string())])
