@@ -132,8 +132,14 @@ def test_product_tables_fill_each_other_in(concat):
 @pytest.mark.parametrize(
     ("parts", "message"),
     [
-        (lambda: [log(order=[1, 2]), log(order=["2", "x", "y"])], "the id '2' is in both .*0.* and .*1"),
-        (lambda: [log(order=[1, 2, 3]), log(order=[4]), log(order=[4])], "the id 4 is in both .*1.* and .*2"),
+        (
+            lambda: [log(order=[1, 2]), log(order=["2", "x", "y"])],
+            "the id '2' is in both (part 1|.*0) and (part 2|.*1)",
+        ),
+        (
+            lambda: [log(order=[1, 2, 3]), log(order=[4]), log(order=[4])],
+            "the id 4 is in both (part 2|.*1) and (part 3|.*2)",
+        ),
         (lambda: [log(order=[1]), rw.from_baskets([["a"]])], "the id 1 is in both"),
         (lambda: [log(shop=[1]), log(order=[5])], "keeps 'shop', but .* keeps no columns"),
         (

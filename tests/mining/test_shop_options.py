@@ -118,9 +118,8 @@ def test_bad_options_are_named(db, options, message):
 def test_ranking_by_value_needs_values_that_are_not_negative():
     with pytest.raises(rw.InputError, match="value='COLUMN'"):
         rw.top_rules(rw.from_log(LOG, transaction="order", item="item"), 3, rank_by="items_value")
-    db = rw.from_log(
-        LOG | {"amount": [-1.0, *LOG["amount"][1:]]}, transaction="order", item="item", value="amount"
-    )
+    log = LOG | {"amount": [-1.0, *LOG["amount"][1:]]}
+    db = rw.from_log(log, transaction="order", item="item", value="amount", returns="keep")
     with pytest.raises(rw.InputError, match=r"negative.*where"):
         rw.top_rules(db, 3, rank_by="basket_value")
     assert sorted(rw.top_rules(db, 6)["items_value"]) == [0, 0, 5, 5, 6, 6]

@@ -120,7 +120,7 @@ def _opened(parts: object) -> list[Part]:
     opened = []
     for position, part in enumerate(parts):
         if not isinstance(part, str | os.PathLike):
-            opened.append(Part(check_local(part, "concat"), f"parts[{position}]"))
+            opened.append(Part(check_local(part, "concat"), f"part {position + 1}"))
         elif is_index(part):
             opened.append(Part(open_index(part, hold=False), os.fspath(part)))
         else:
