@@ -46,11 +46,15 @@ def test_ceilings_hold_and_are_tight(adjust, with_next):
         db = db.with_next(by="customer", time="day")
     table, rules = assessed_rules(rng, db, adjust)
     with Job("test", 2, False) as job:
-        ceilings = adjusted_ceilings(db, rules, check_adjust(db, adjust), job)
+        loose, ceilings = (
+            adjusted_ceilings(db, rules, check_adjust(db, adjust), job, tight=tight)
+            for tight in (False, True)
+        )
     for name, ceiling in ceilings.items():
-        assert not (ceiling < table[name]).any()
+        assert not (np.minimum(ceiling, loose[name]) < table[name]).any()
         is_compared = table["adjusted_lift"] > 0
         assert ceiling[is_compared] == pytest.approx(table[name][is_compared], rel=1e-8, abs=1e-8)
+    assert np.isfinite(loose["adjusted_lift"]).mean() > 0.2
 
 
 @pytest.mark.parametrize("adjust", ADJUSTS)

@@ -136,15 +136,18 @@ def has_enough_lift(
 
 
 def adjusted_ceilings(
-    db: Countable, rules: RuleColumns, adjustment: Adjustment, job: Job
+    db: Countable, rules: RuleColumns, adjustment: Adjustment, job: Job, *, tight: bool
 ) -> dict[str, Floats]:
-    """Tight upper bounds on the adjusted lift and leverage, many times as quick as `adjusted_measures`."""
+    """Upper bounds on the adjusted lift and leverage, many times as quick as `adjusted_measures`.
+
+    Loose ones are quicker still, since they count only the sides, which many rules share.
+    """
     grouping, floors = adjustment.grouping(db, job), np.zeros(rules.n_rules)
     rows = np.flatnonzero(rules.antecedents.sizes <= _LONGEST_WITH_FLOOR)
     # Rules share most of their subsets, so these count for half.
     own, shared = (np.minimum(len(grouping), each[rows]) for each in (rules.counts, rules.consequent_counts))
     for span in spans(own + ((shared // 2 + 16) << rules.antecedents.sizes[rows]), _CELLS_PER_BATCH):
-        floors[rows[span]] = _expected_floors(db, rules, rows[span], grouping, job)
+        floors[rows[span]] = _expected_floors(db, rules, rows[span], grouping, tight, job)
     with np.errstate(divide="ignore"):
         return {
             "adjusted_lift": rules.counts / floors,
@@ -152,10 +155,12 @@ def adjusted_ceilings(
         }
 
 
-def _expected_floors(db: Countable, rules: RuleColumns, rows: Counts, by: Grouping, job: Job) -> Floats:
+def _expected_floors(
+    db: Countable, rules: RuleColumns, rows: Counts, by: Grouping, tight: bool, job: Job
+) -> Floats:
     counted = np.zeros(len(db._vocabulary), bool) if by.counted is None else by.counted
     tasks = [
-        ExpectedFloors(rules.antecedents.take(part), rules.consequents.take(part), counted)
+        ExpectedFloors(rules.antecedents.take(part), rules.consequents.take(part), counted, tight)
         for part in np.array_split(rows, -(-len(rows) // _RULES_PER_TASK))
     ]
     sets = job.map(lambda task: Sets(*task.sets_to_count()), tasks, cost=100 * len(rows))

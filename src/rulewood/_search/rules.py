@@ -186,9 +186,8 @@ def _by_antecedents(db: Countable, query: RuleQuery, min_count: int, job: Job) -
     ):
         wanted = np.ones(batch.rules.n_rules, bool)
         if query.adjustment is not None and query.min_lift:
-            wanted = (
-                adjusted_ceilings(db, batch.rules, query.adjustment, job)["adjusted_lift"] >= query.min_lift
-            )
+            ceilings = adjusted_ceilings(db, batch.rules, query.adjustment, job, tight=True)
+            wanted = ceilings["adjusted_lift"] >= query.min_lift
         wanted[wanted] = has_enough_lift(db, batch.rules.where(wanted), query, job)
         wanted = passes_the_rest(db, batch.rules, query, wanted, job)
         parts.append(batch.rules.where(wanted))

@@ -321,20 +321,23 @@ class TopSearch:
             ranking.merge()
 
     def _likeliest_first(self, rules: RuleColumns, ranking: Ranking) -> Iterator[RuleColumns]:
-        """Spares most rules their adjusted measures: the best bounded set cutoffs for the rest."""
-        query, is_bounded = self._query, self._measure in ("adjusted_leverage", "adjusted_lift")
-        if (
-            query.adjustment is None
-            or not (is_bounded or query.min_lift)
-            or rules.n_rules <= tuning.FEW_TO_ADJUST
-        ):
-            yield rules
-            return
-        ceilings = adjusted_ceilings(self._db, rules, query.adjustment, self._job)
-        scores, most = ceilings.get(self._measure, np.full(rules.n_rules, np.inf)), tuning.FEW_TO_ADJUST
-        rows = np.flatnonzero(ceilings["adjusted_lift"] >= query.min_lift)
+        """Spares most rules their adjusted measures: two bounds, and then the cutoffs that the best rules set."""
+        db, query, most = self._db, self._query, tuning.FEW_TO_ADJUST
+        scores = np.full(rules.n_rules, np.inf)
+        is_bounded = query.min_lift or self._measure in ("adjusted_leverage", "adjusted_lift")
+        for tight in (False, True):
+            if query.adjustment is None or not is_bounded or rules.n_rules <= most:
+                if rules.n_rules:
+                    yield rules
+                return
+            ceilings = adjusted_ceilings(db, rules, query.adjustment, self._job, tight=tight)
+            scores = ceilings.get(self._measure, scores)
+            may_place = (ceilings["adjusted_lift"] >= query.min_lift) & (
+                scores >= ranking.cutoffs.least_scores(rules)
+            )
+            rules, scores = rules.where(may_place), scores[may_place]
+        rows = np.argsort(-scores)
         while len(rows := rows[scores[rows] >= ranking.cutoffs.least_scores(rules)[rows]]):
-            rows = rows[np.argsort(-scores[rows])]
             yield rules.take(rows[:most])
             rows, most = rows[most:], 4 * most
 

@@ -39,14 +39,14 @@ def give_places(const int32_t[:, ::1] groups not None, const int64_t[::1] caps n
 
 @cython.final
 cdef class ExpectedFloors:
-    """Each rule's `expected_count`, less a margin for rounding, without its tables; 0 where that is NaN.
+    """Lower bounds on rules' `expected_count`, without their tables.
 
-    A transaction's stratum is its group's key, less the antecedent's `counted` items that it holds. So the count of
-    a set S in stratum s is, by inclusion and exclusion over the subsets A of those items,
+    A transaction's stratum is its group's key, less the antecedent's `counted` items that it holds. Counting each
+    subset of those items tells, by inclusion and exclusion, how many of a group's transactions hold j of them.
+    A `tight` floor counts the subsets with the consequent too, and is exact but for a margin. A loose one counts
+    the consequent alone, and puts each group's holders of it in the strata where they add least.
 
-        the sum of the |A|-th forward difference, at s, of the counts by key of S with A.
-
-    Adjacent rules with one antecedent share its strata. The keys that those span are laid end to end in `slots`.
+    Adjacent rules with one antecedent share its strata. The keys that those span are laid end to end in slots.
     """
 
     cdef const int64_t[::1] x_offsets, y_offsets, keys, starts, stops, counts
@@ -57,12 +57,14 @@ cdef class ExpectedFloors:
     cdef int32_t[::1] firsts  # each stratum's first slot
     cdef double[::1] weights  # 1 / (n - 1), or 0 for a stratum of one
     cdef Py_ssize_t n_spanned, n_slots, n_strata, n_counted, n_sets, own
-    cdef Buffer table
+    cdef Buffer table, lines
+    cdef bint tight
 
-    def __init__(self, antecedents, consequents, counted):
+    def __init__(self, antecedents, consequents, counted, bint tight):
         self.x_offsets, self.x_codes = antecedents.offsets, antecedents.codes
         self.y_offsets, self.y_codes = consequents.offsets, consequents.codes
-        self.counted, self.table = counted.view(np.uint8), Buffer(sizeof(int64_t))
+        self.counted, self.tight = counted.view(np.uint8), tight
+        self.table, self.lines = Buffer(sizeof(int64_t)), Buffer(sizeof(double))
 
     cdef bint starts_run(self, Py_ssize_t rule) noexcept nogil:
         """If the rule's antecedent is not that of the one before, takes it as the current one."""
@@ -80,7 +82,8 @@ cdef class ExpectedFloors:
     def sets_to_count(self):
         """Offsets and codes: each subset of the counted items, ending with the whole antecedent.
 
-        They come once alone, and then with the consequent of each of the antecedent's rules.
+        They come once alone, and then with the consequent of each of the antecedent's rules; for a loose
+        floor, only the empty one does.
         """
         cdef Buffer offsets = Buffer(sizeof(int64_t)), codes = Buffer(sizeof(int32_t))
         cdef Py_ssize_t rule
@@ -95,9 +98,10 @@ cdef class ExpectedFloors:
     cdef int add_subsets(self, Py_ssize_t rule, Py_ssize_t n_added, Buffer offsets, Buffer codes) except -1 nogil:
         cdef Py_ssize_t subset, at, bits, n, size = self.x_offsets[rule + 1] - self.x_offsets[rule]
         cdef const int32_t *items = &self.x_codes[self.x_offsets[rule]]
-        cdef int64_t *ends = <int64_t *>offsets.extend(self.n_sets)
+        cdef Py_ssize_t n_sets = self.n_sets if self.tight or not n_added else 1
+        cdef int64_t *ends = <int64_t *>offsets.extend(n_sets)
         cdef int32_t *out
-        for subset in range(self.n_sets):
+        for subset in range(n_sets):
             out, bits, n = <int32_t *>codes.extend(size + n_added), subset, 0
             for at in range(size):
                 out[n] = items[at]
@@ -123,8 +127,8 @@ cdef class ExpectedFloors:
                 if self.starts_run(rule):
                     self.set_strata(first_set)
                     first_set += self.n_sets
-                out[rule] = self.floor(first_set)
-                first_set += self.n_sets
+                out[rule] = (self.tight_floor(first_set) if self.tight else self.loose_floor(first_set)) * (1 - 1e-9)
+                first_set += self.n_sets if self.tight else 1
         return floors
 
     cdef int set_strata(self, Py_ssize_t first_set) except -1 nogil:
@@ -145,38 +149,82 @@ cdef class ExpectedFloors:
                     self.spanned[self.n_spanned] = lower
                     self.n_spanned += 1
             last = group
-        cdef const int64_t *n = self.in_strata(first_set)
+        cdef const int64_t *by_held = self.count_by_held(first_set)
+        cdef int64_t n
         for at in range(self.n_strata):
-            self.weights[at] = 1.0 / (n[self.firsts[at]] - 1) if n[self.firsts[at]] > 1 else 0
+            n = self.in_stratum(by_held, at)
+            self.weights[at] = 1.0 / (n - 1) if n > 1 else 0
+        return 0 if self.tight else self.set_lines(by_held)
+
+    cdef int set_lines(self, const int64_t *by_held) except -1 nogil:
+        """The least that h holders of a consequent in one slot can add is convex in h: the highest of some lines.
+
+        There is one for each j. Its slope is what a holder adds if it has j of the antecedent's items.
+        """
+        cdef Py_ssize_t at, j, other, width = self.n_slots, last = self.n_counted
+        cdef double *slopes = <double *>self.lines.zeroed(2 * (last + 1) * width)
+        cdef double *intercepts = slopes + (last + 1) * width
+        cdef double saving
+        for at in range(self.n_strata):
+            for j in range(last + 1):
+                # A transaction is no part of its own expectation.
+                slopes[j * width + self.firsts[at] + j] = (self.counts[self.own + at] - (j == last)) * self.weights[at]
+        for j in range(last + 1):
+            for other in range(last + 1):
+                for at in range(width if other != j else 0):
+                    saving = max(0.0, slopes[j * width + at] - slopes[other * width + at])
+                    intercepts[j * width + at] -= saving * by_held[other * width + at] * (1 + 1e-9)
         return 0
 
-    cdef double floor(self, Py_ssize_t first_set) except -1 nogil:
-        cdef int64_t *y = self.in_strata(first_set)
-        cdef int64_t *count = y + (self.n_counted + 1) * self.n_slots
+    cdef double loose_floor(self, Py_ssize_t consequent) except -1 nogil:
+        cdef Py_ssize_t slot, line, n_lines = (self.n_counted + 1) * self.n_slots
+        cdef int64_t *holders = <int64_t *>self.table.zeroed(self.n_slots)
+        cdef const double *slopes = <const double *>self.lines.data
+        cdef double least, expected = 0
+        self.add_cells(consequent, holders)
+        for slot in range(self.n_slots):
+            least, line = 0, slot
+            while line < n_lines:
+                least = max(least, slopes[line] * holders[slot] + slopes[n_lines + line])
+                line += self.n_slots
+            expected += least
+        return expected
+
+    cdef double tight_floor(self, Py_ssize_t first_set) except -1 nogil:
+        cdef int64_t *by_held = self.count_by_held(first_set)
+        cdef int64_t *together = by_held + (self.n_counted + 1) * self.n_slots
         cdef Py_ssize_t at
-        cdef int64_t both, whole = 0, observed = 0
+        cdef int64_t both, count = 0, observed = 0
         cdef double expected = 0
-        self.add_cells(first_set + self.n_sets - 1, count)
+        self.add_cells(first_set + self.n_sets - 1, together)
         for at in range(self.n_strata):
-            both = count[self.firsts[at] + self.n_counted]
-            expected += (self.counts[self.own + at] * y[self.firsts[at]] - both) * self.weights[at]
+            both = together[self.firsts[at] + self.n_counted]
+            expected += (self.counts[self.own + at] * self.in_stratum(by_held, at) - both) * self.weights[at]
             observed += both if self.weights[at] else 0
-            whole += both
-        return expected * (<double>whole / observed if observed else 1) * (1 - 1e-9)
+            count += both
+        return expected * (<double>count / observed if observed else 1)
 
-    cdef int64_t *in_strata(self, Py_ssize_t first_set) except NULL nogil:
-        """Has, at each stratum's first slot, the count there of the set that every subset is joined with.
+    cdef int64_t *count_by_held(self, Py_ssize_t first_set) except NULL nogil:
+        """Row j has, by slot, those that hold exactly j counted items, and what these sets add to every subset.
 
-        That is the first row of a table with a row for each size of subset, and then a spare one of zeros.
+        A spare row of zeros follows the last.
         """
-        cdef Py_ssize_t subset, size, slot, width = self.n_slots
+        cdef Py_ssize_t subset, done, j, cell, width = self.n_slots
         cdef int64_t *table = <int64_t *>self.table.zeroed((self.n_counted + 2) * width)
         for subset in range(1 << self.n_counted):
             self.add_cells(first_set + subset, table + bit_count(subset) * width)
-        for size in range(self.n_counted, 0, -1):  # Horner's scheme
-            for slot in range(size * width, (size + 1) * width - 1):
-                table[slot - width] += table[slot + 1] - table[slot]
+        for done in range(self.n_counted):  # inclusion and exclusion, by Horner's scheme
+            for j in range(self.n_counted - 1, done - 1, -1):
+                for cell in range(j * width, (j + 1) * width):
+                    table[cell] -= table[cell + width]
         return table
+
+    cdef inline int64_t in_stratum(self, const int64_t *by_held, Py_ssize_t stratum) noexcept nogil:
+        cdef Py_ssize_t j
+        cdef int64_t total = 0
+        for j in range(self.n_counted + 1):
+            total += by_held[j * self.n_slots + self.firsts[stratum] + j]
+        return total
 
     cdef inline void add_cells(self, Py_ssize_t of_set, int64_t *by_slot) noexcept nogil:
         cdef Py_ssize_t at, n, half, cell = self.starts[of_set], end = self.stops[of_set]
