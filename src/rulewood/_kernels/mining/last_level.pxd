@@ -8,9 +8,9 @@ minority of the rows, it is less work to add up the first few of a child's own r
 """
 
 from libc.math cimport INFINITY
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.stdlib cimport free
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from rulewood._kernels.bits cimport lowest_bit
 from rulewood._kernels.dispatch cimport Simd
@@ -23,17 +23,16 @@ from rulewood._kernels.mining.roles cimport FOLLOWS, Role
 cdef extern from "row_misses.h" nogil:
     enum:
         RW_ROW_STRIDE
+        RW_PLANES
 
     ctypedef struct RowTable "rw_row_table":
         size_t width
-        uint8_t *rows
-        const uint8_t *zeros
-        uint8_t *unwanted
-        uint8_t *misses
-        int32_t base
+        uint64_t *rows
+        uint64_t *ruled_out
+        uint64_t *planes
 
     bint count_misses "rw_count_misses"(
-        const Simd *simd, RowTable *table, const uint64_t *bitset, int32_t n_rows, int32_t allowed
+        const Simd *simd, const RowTable *table, const uint64_t *bitset, int32_t n_rows, int32_t allowed
     ) noexcept
 
 
@@ -60,6 +59,7 @@ cdef struct LastLevel:
     bint by_rows
     RowTable table  # of the parent's own parent, whose rows it shares
     bint has_table
+    uint64_t *unwanted  # a bit for each of its items
     Scratch memory, table_memory
 
 
@@ -68,27 +68,32 @@ cdef inline void release_last_level(LastLevel *level) noexcept nogil:
     free(level.table_memory.data)
 
 
+cdef inline uint64_t _bit(Py_ssize_t at) noexcept nogil:
+    return <uint64_t>1 << (at & 63)
+
+
 cdef inline Py_ssize_t _row_width(const Node *node) noexcept nogil:
-    return ((node.n_items - 1) // (2 * RW_ROW_STRIDE) + 1) * RW_ROW_STRIDE
+    return ((node.n_items - 1) // (64 * RW_ROW_STRIDE) + 1) * RW_ROW_STRIDE
 
 
 cdef inline int _fill_table(LastLevel *level, Account *account, const Node *node) except -1 nogil:
     cdef RowTable *table = &level.table
     cdef Py_ssize_t at, word, width = _row_width(node), words = node.shape.words
-    cdef uint8_t *memory = <uint8_t *>reserve(account, &level.table_memory, (64 * words + 6) * width)
-    cdef uint8_t *column
+    cdef size_t n_bytes = (64 * words + RW_PLANES + 5) * width * 8
+    cdef uint64_t *memory = <uint64_t *>reserve(account, &level.table_memory, n_bytes)
+    cdef uint64_t *column
     cdef uint64_t bits
-    table.unwanted = memory + -<size_t>memory % RW_ROW_STRIDE
-    table.misses = table.unwanted + 2 * width
-    table.zeros = <uint8_t *>memset(table.unwanted + 4 * width, 0, width)
-    table.rows = <uint8_t *>memset(table.unwanted + 5 * width, 0x11, 64 * words * width)
-    table.width, level.has_table = width, True
+    level.unwanted, level.has_table = memory + -<size_t>memory % 64 // 8, True  # on a cache line
+    table.width, table.ruled_out, table.planes = width, level.unwanted + width, level.unwanted + 2 * width
+    table.rows = table.planes + RW_PLANES * width
+    memset(table.rows, 0, width * 8)
+    memset(table.rows + width, 0xFF, 64 * words * width * 8)
     for at in range(node.n_items):
-        column = table.rows + at % width
+        column = table.rows + width + (at >> 6)
         for word in range(words):
             bits = node.bits[at * words + word]
             while bits:
-                column[(64 * word + lowest_bit(bits)) * width] ^= 1 if at < width else 16
+                column[(64 * word + lowest_bit(bits)) * width] ^= _bit(at)
                 bits &= bits - 1
     return 0
 
@@ -112,15 +117,15 @@ cdef inline bint rows_are_cheaper(const LastLevel *level, const Node *parent, co
     cdef const Node *above = parent - 1
     cdef double n_consequents = 0, child_rows = 0, width = _row_width(above)
     cdef Py_ssize_t at
-    if above.as_lists or above.shape.plain != above.shape.words or 64 * above.shape.words * width > MAX_TABLE_BYTES:
+    if above.as_lists or above.shape.plain != above.shape.words or 512 * above.shape.words * width > MAX_TABLE_BYTES:
         return False
     for at in range(parent.n_items):
         n_consequents += roles[parent.items[at].rank].parts & FOLLOWS != 0
         child_rows += parent.items[at].count if at >= parent.n_passed else 0
-    cdef double by_rows = child_rows * (width / 8 + 4)
+    cdef double by_rows = child_rows * (width + 4)
     cdef double by_bitsets = 3 * n_consequents * (parent.n_items - parent.n_passed) * (parent.count // 64 + 1)
     # The node's siblings are likely to use the table too.
-    cdef double filling = 0 if level.has_table else above.count * width / 8
+    cdef double filling = 0 if level.has_table else above.count * above.n_items / 16.0
     return n_consequents >= MANY_CONSEQUENTS and by_rows + filling < by_bitsets
 
 
@@ -134,7 +139,7 @@ cdef inline int prepare_last_level(
     if level.by_rows:
         if not level.has_table:
             _fill_table(level, account, parent - 1)
-        memset(level.table.unwanted, 0xFF, 2 * level.table.width)
+        memset(level.unwanted, 0xFF, level.table.width * 8)
     least.count = least.confidence = least.excess = least.share = INFINITY
     level.n = 0
     level.consequents = <Consequent *>reserve(account, &level.memory, parent.n_items * sizeof(Consequent))
@@ -146,7 +151,7 @@ cdef inline int prepare_last_level(
             least.count, least.confidence = min(least.count, demand.count), min(least.confidence, demand.confidence)
             least.excess, least.share = min(least.excess, demand.excess), min(least.share, demand.share)
             if level.by_rows:
-                level.table.unwanted[parent.items[at].place] = 0
+                level.unwanted[parent.items[at].place >> 6] ^= _bit(parent.items[at].place)
     return 0
 
 
@@ -159,33 +164,32 @@ cdef inline int64_t count_consequents(
     """
     cdef size_t words = parent.shape.words
     cdef const uint64_t *bits = parent.bits + at * words
-    cdef int32_t place, most, count = 0, x = parent.items[at].count
+    cdef int32_t place, count = 0, x = parent.items[at].count
     cdef double least = _least_count(&level.least, x)
-    cdef bint reaches, all_at_once = not level.by_rows and words <= FEW_WORDS and 2 * level.n > parent.n_items
+    cdef bint all_at_once = not level.by_rows and words <= FEW_WORDS and 2 * level.n > parent.n_items
     cdef int64_t cost = level.n
     cdef RowTable *table = &level.table
-    cdef uint8_t was_unwanted
     cdef Py_ssize_t i
     node.n_items = node.n_passed = 0
     if least > x:
         return 0
     if level.by_rows:
         place = parent.items[at].place
-        was_unwanted, table.unwanted[place] = table.unwanted[place], 0xFF
-        reaches = count_misses(intersector.simd, table, bits, x, x - <int32_t>least - 1)
-        table.unwanted[place] = was_unwanted
-        cost = x * (1 + table.width // 128)
-        if not reaches:
+        memcpy(table.ruled_out, level.unwanted, table.width * 8)
+        table.ruled_out[place >> 6] |= _bit(place)
+        cost = x * table.width // 8
+        if not count_misses(intersector.simd, table, bits, x, max(0, x - <int32_t>least - 1)):
             return cost
     elif all_at_once:
         intersector.simd.weigh_and_many(intersector.numbers, bits, parent.bits, parent.n_items, &parent.shape)
     node.items = <Item *>reserve(intersector.account, &node.item_memory, level.n * sizeof(Item))
     for i in range(level.n):
         place, least = level.consequents[i].place, _least_count(&level.consequents[i].demand, x)
-        most = x - table.base - table.misses[parent.items[place].place] if level.by_rows else x
+        if level.by_rows and table.ruled_out[parent.items[place].place >> 6] & _bit(parent.items[place].place):
+            continue
         if all_at_once:
             count = intersector.numbers[place]
-        elif least <= min(most, parent.items[place].count):
+        elif least <= min(x, parent.items[place].count):
             intersector.simd.weigh_and_many(&count, bits, parent.bits + place * words, 1, &parent.shape)
             cost += 5 + words // 2
         else:

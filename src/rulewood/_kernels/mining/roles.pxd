@@ -158,6 +158,8 @@ cdef inline bint narrow_roles(
     frame.min_count = INT32_MAX
     for at in range(node.n_items):
         role, code = frame.roles + node.items[at].rank, scope.codes[node.items[at].rank]
+        if values.sums_baskets and value_with(values, code, 0) < limits.scores[limits.overall_cutoff]:
+            role.parts = 0  # on either side, it leaves too few baskets
         if not role.parts & FOLLOWS:
             continue
         role.parts &= EXTENDS
