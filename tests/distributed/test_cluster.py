@@ -16,6 +16,7 @@ from distributed import Client
 
 import rulewood as rw
 import rulewood.distributed as rd
+from rulewood._runtime import tuning
 from rulewood._runtime.job import Job
 from rulewood.distributed import _tasks as _sources
 from tests.brute import letters
@@ -65,6 +66,29 @@ def test_every_call_gives_the_rows_of_one_machine(client, files, monkeypatch):
     for call in CALLS.values():
         assert len(call(local))
         assert_same(db, local, call)
+
+
+@pytest.mark.parametrize("pooled", [True, False])
+def test_top_rules_are_those_of_one_machine(client, tmp_path, monkeypatch, pooled):
+    monkeypatch.setattr(tuning, "MOST_POOLED_ENTRIES", 10**6 * pooled)
+    rng = np.random.default_rng(0)
+    orders, items = rng.integers(600, size=3_000), (40 ** rng.random(3_000)).astype(int)
+    table = pa.table({"order": orders, "item": items, "amount": items % 5, "customer": orders % 50})
+    for part in range(3):
+        pyarrow.parquet.write_table(table[1_000 * part :][:1_000], tmp_path / f"{part}.parquet")
+    read = {**COLUMNS, "value": "amount", "keep": "customer"}
+    db, local = rd.from_log(tmp_path, **read), rw.from_log(table, **read)
+    for options in (
+        {"max_consequent": 2},
+        {"adjust": "basket_size", "max_size": 3, "distinct": "customer", "min_distinct": 12},
+        {"adjust": "basket_size", "direction": "negative"},
+        {"rank_by": "consequent_value"},
+    ):
+        found, expected = (rw.top_rules(each, 10, **options).to_arrow() for each in (db, local))
+        assert (len(found), found) == (10, expected)
+    assert_same(
+        db, local, lambda each: rw.mine_rules(each, min_count=9, distinct="customer", min_distinct=12)
+    )
 
 
 def test_text_files_with_several_ids_under_a_relative_path(client, tmp_path, monkeypatch):

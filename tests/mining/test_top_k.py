@@ -77,6 +77,8 @@ def test_an_empty_result_says_why(baskets, options, remark):
         (0, {}, "k must"),
         (5, {"rank_by": "lift"}, "needs min_support"),
         (5, {"rank_by": "confidence"}, "needs min_support"),
+        (5, {"rank_by": "adjusted_leverage"}, "needs something to adjust for"),
+        (5, {"rank_by": "adjusted_lift", "adjust": "basket_size"}, "needs min_support"),
         (5, {"rank_by": "jaccard"}, "'leverage'"),
         (5, {"max_per_consequent": 0}, "max_per_consequent"),
     ],

@@ -258,7 +258,7 @@ class TopSearch:
             self._values = RuleValues.checked(db, measure, one_consequent, job)
         elif query.adjustment is not None and measure == "adjusted_leverage" and not negative:
             terms = excess_terms(db, query.adjustment, query.max_size, job)
-            self._values = terms and RuleValues(db, terms, one_consequent, job)
+            self._values = RuleValues(db, terms, one_consequent, job) if terms else None
         self._searched_by = "value" if self._values else _UPPER_BOUNDS.get(measure, measure)
 
     def best(self, k: int, caps: Mapping[str, int]) -> RuleColumns:
@@ -321,7 +321,7 @@ class TopSearch:
             ranking.merge()
 
     def _likeliest_first(self, rules: RuleColumns, ranking: Ranking) -> Iterator[RuleColumns]:
-        """Spares most rules their adjusted measures: two bounds, and then the cutoffs that the best rules set."""
+        """Spares most rules their adjusted measures, by two bounds and then by the best rules' cutoffs."""
         db, query, most = self._db, self._query, tuning.FEW_TO_ADJUST
         scores = np.full(rules.n_rules, np.inf)
         is_bounded = query.min_lift or self._measure in ("adjusted_leverage", "adjusted_lift")
