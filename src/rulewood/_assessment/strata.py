@@ -16,6 +16,7 @@ from rulewood._results.tables import Rules
 from rulewood._runtime.arrays import Bools, Codes, Counts, Floats
 from rulewood._runtime.errors import InputError, LimitError, option, unknown_name
 from rulewood._runtime.job import Job
+from rulewood._transactions.aggregate import Cells
 from rulewood._transactions.countable import Countable
 from rulewood._transactions.groups import Grouping
 from rulewood._transactions.sets import Sets, spans
@@ -209,11 +210,12 @@ def strata_tables(
     job: Job,
     by: Grouping | None = None,
     own_groups: Counts | None = None,
+    count: Callable[[Sets], Cells] | None = None,
 ) -> Iterator[tuple[slice, Tables]]:
     """The tables of batches of rules. `sides` are bases, tested items and consequents, in the codes of `db`.
 
     An antecedent is its base and its tested items, and only the transactions that hold the base are compared.
-    `own_groups` limits each rule to one group of `by`.
+    `own_groups` limits each rule to one group of `by`. `count` stands in for the aggregate over the strata.
     """
     bases, tested, consequents = sides
     counted = np.zeros(len(db._vocabulary), bool) if adjustment.counted is None else adjustment.counted
@@ -237,7 +239,8 @@ def strata_tables(
         flags = is_counted[tested.offsets[span.start] : tested.offsets[span.stop]].view(np.uint8)
         base, items, consequent = (side.slice(span.start, span.stop) for side in sides)
         sets = Sets(*kernel.sets_to_count(base, items, consequent, flags, n_counted[span]))
-        cells, edges = db._aggregate(sets, job, by=grouping), np.append(0, np.cumsum(n_sets[span]))
+        cells = count(sets) if count else db._aggregate(sets, job, by=grouping)
+        edges = np.append(0, np.cumsum(n_sets[span]))
         work = ((cells.stops - cells.starts)[edges[:-1]] + 1) * n_sets[span]
 
         def tables(part: slice) -> tuple[slice, Tables]:

@@ -140,7 +140,7 @@ def discover(
         job.stage(0.1, 2 * len(held) / BLOCK_SIZE)
         adjustment, selection = _adjustment(held, adjust, job), Selection(Found.ranked([]))
         if not (why_none := too_little(held, limits, customer, job)):
-            strata = SizeStrata.of(held, adjustment, job)
+            strata = SizeStrata(held, adjustment, job)
             context = Context(strata, customer, adjustment.columns)
             selector = Selector(strata, adjustment, context, limits, alpha, min_lift, max_size, rank_by)
             selection = selector.best(k, explained == "keep", max_per_item)
@@ -189,7 +189,7 @@ def _adjustment(db: Countable, adjust: object, job: Job) -> Adjustment:
     if catalogue.ancestors is not None or catalogue.absent is not None or not len(db):
         return Adjustment()
     by_size = Adjustment((), catalogue.counted_in_size(len(db._vocabulary)))
-    strata = SizeStrata.of(db, by_size, job)
+    strata = SizeStrata(db, by_size, job)
     rates = db._item_counts[by_size.counted] / len(db)
     variance = np.average((strata.sizes - rates.sum()) ** 2, weights=strata.grouping.n)
     return by_size if variance > _LEAST_SIZE_VARIANCE * (rates * (1 - rates)).sum() else Adjustment()

@@ -3,7 +3,6 @@
 A batch of itemsets of one size is a matrix of item codes, with a row for each.
 """
 
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
 from typing import NamedTuple, Self
@@ -11,10 +10,10 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from rulewood._assessment.strata import Adjustment
-from rulewood._runtime.arrays import Array, Bools, Codes, Counts, Floats
+from rulewood._runtime.arrays import Array, Bools, Codes, Counts, Floats, gather_runs
 from rulewood._runtime.job import Job
+from rulewood._transactions.aggregate import Cells
 from rulewood._transactions.countable import Countable
-from rulewood._transactions.groups import Grouping
 from rulewood._transactions.index import BLOCK_SIZE
 from rulewood._transactions.sets import Sets, distinct_sets
 
@@ -82,18 +81,41 @@ class Holders(NamedTuple):
     headroom: Floats  # the mean share of the baskets of their size that lack the set
 
 
-@dataclass(frozen=True, eq=False)
 class SizeStrata:
     """The transactions by basket size, or all as one where `counted` is None."""
 
-    db: Countable
-    job: Job
-    counted: Bools | None
-    grouping: Grouping
+    def __init__(self, db: Countable, adjustment: Adjustment, job: Job) -> None:
+        self.db, self.job, self.counted = db, job, adjustment.counted
+        self.grouping = Adjustment((), adjustment.counted).grouping(db, job)
+        self._known_sets = Sets.joined([])
+        self._known = Cells.of_table(np.zeros((0, 1), np.int32), 1)
 
-    @classmethod
-    def of(cls, db: Countable, adjustment: Adjustment, job: Job) -> Self:
-        return cls(db, job, adjustment.counted, Adjustment((), adjustment.counted).grouping(db, job))
+    @cached_property
+    def item_cells(self) -> Cells:
+        return self.db._aggregate(
+            Sets.singletons(np.arange(len(self.db._vocabulary))), self.job, by=self.grouping
+        )
+
+    def start_batch(self, items: Codes) -> None:
+        """Forgets all counts but those of these distinct items."""
+        cells = self.item_cells.take(items)
+        offsets, places = gather_runs(cells.starts, cells.stops - cells.starts)
+        own = cells.groups[places], cells.counts[places], cells.sums[places]
+        self._known_sets, self._known = (
+            Sets.singletons(items),
+            Cells(offsets[:-1], offsets[1:], *own, cells.n_groups),
+        )
+
+    def cells(self, sets: Sets) -> Cells:
+        """The aggregate by size. A batch asks for much the same sets in each step, and counts them once."""
+        n_known, cells = len(self._known_sets), self._known
+        distinct, places = distinct_sets(Sets.joined([self._known_sets, sets.tidied()]))
+        if len(distinct) > n_known:
+            new = self.db._aggregate(distinct.slice(n_known, len(distinct)), self.job, by=self.grouping)
+            cells = Cells.joined([cells, new]) if n_known else new
+            if len(cells.counts) <= _CELLS_PER_PASS:
+                self._known_sets, self._known = distinct, cells
+        return cells.take(places[n_known:])
 
     @property
     def sizes(self) -> Counts:
@@ -120,7 +142,7 @@ class SizeStrata:
         return float(np.log(max(pairs / max(rates.sum() ** 2 - (rates**2).sum(), 1e-12), 1.02)))
 
     def holders(self, sets: Sets) -> Holders:
-        cells = self.db._aggregate(sets, self.job, by=self.grouping)
+        cells = self.cells(sets)
         owners, places = cells.places()
         counts, groups = cells.counts[places], cells.groups[places]
         terms = counts, counts * self.sizes[groups], counts * (1 - counts / self.grouping.n[groups])
@@ -145,9 +167,8 @@ class SizeStrata:
         subsets = [
             np.column_stack([bases, items[:, np.array(held, bool)]]) for held in np.ndindex((2,) * width)
         ]
-        sets, numbers = distinct_sets(Sets.joined([as_sets(subset) for subset in subsets]))
-        cells = self.db._aggregate(sets, self.job, by=self.grouping)
-        numbers = numbers.reshape(len(subsets), len(items))
+        cells = self.cells(Sets.joined([as_sets(subset) for subset in subsets]))
+        numbers = np.arange(len(cells)).reshape(len(subsets), len(items))
         step = max(1, _CELLS_PER_TASK // (len(self.grouping) << width))
 
         def of_rows(start: int) -> Floats:

@@ -192,20 +192,18 @@ class Screen:
     @cached_property
     def _by_class(self) -> tuple[Array, Array, Array]:
         """By class of size: all baskets, each item's holders, and those by their size without it."""
-        strata, codes = self.strata, np.arange(len(self.usable), dtype=np.int32)
+        strata, n_items = self.strata, len(self.usable)
         screened = strata.sizes <= self._outsize[1]
         classes = (
             np.stack([_size_classes(np.maximum(strata.sizes - shift, 0)) for shift in (0, 1)]) * screened
         )
         width = (classes.max() // 4 + 1) * 4
-        cells = strata.db._aggregate(Sets.singletons(codes), strata.job, by=strata.grouping)
+        cells = strata.item_cells
         owners, places = cells.places()
         groups = cells.groups[places]
         counts = cells.counts[places] * screened[groups]
         held, without = (
-            np.bincount(owners * width + classes[shifts, groups], counts, len(codes) * width).astype(
-                np.float32
-            )
+            np.bincount(owners * width + classes[shifts, groups], counts, n_items * width).astype(np.float32)
             for shifts in (0, strata.shifts(owners).astype(int))
         )
         n = np.bincount(classes[0], strata.grouping.n * screened, width)

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import NormalDist
@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from rulewood._assessment.assess import count_rules
-from rulewood._assessment.strata import Adjustment, no_bases, strata_tables
+from rulewood._assessment.strata import Adjustment, Tables, no_bases, strata_tables
 from rulewood._results.patterns import Patterns
 from rulewood._runtime.arrays import Array, Bools, Codes, Floats, arrow_integers
 from rulewood._search.discovery.context import Context
@@ -28,7 +28,7 @@ _Z_SLACK, _LIFT_SLACK, _RARE_LIFT_SLACK = 1.0, 1.15, 2.0
 # Pairs have this share of alpha, and the larger sizes share the rest.
 _SHARE_OF_PAIRS = 0.6
 _FEWEST_SCREENED = 20
-_FIRST_BATCH, _BATCH_GROWTH = 256, 4
+_FIRST_BATCH, _BATCH_GROWTH, _LARGEST_BATCH = 256, 4, 32_768
 _MOST_TESTED, _TESTED_PER_RULE = 200_000, 20
 
 
@@ -78,15 +78,20 @@ class Selector:
     def best(self, k: int, keep_explained: bool, max_per_item: int | None) -> Selection:
         items, bounds = self._queue()
         most = max(_MOST_TESTED, _TESTED_PER_RULE * k)
-        found, done, step = Found.ranked([]), 0, max(_FIRST_BATCH, 4 * k)
+        found, done, step = Found.ranked([]), 0, min(max(4 * k, _FIRST_BATCH), _LARGEST_BATCH)
         listed, wanted = np.empty(0, np.int64), len(items)
         passes = 12 + 6 * len(self.strata.db.context)
         while done < min(wanted, most):
             self.strata.stage(0.97 - 0.1 * _FIRST_BATCH / (_FIRST_BATCH + done), passes)
             batch = items[done : min(done + step, wanted, most)]
+            self.strata.start_batch(np.unique(batch[batch >= 0]))
             sizes = (batch >= 0).sum(axis=1)
             tested = [self._tested(batch[sizes == size, :size]) for size in np.unique(sizes)]
-            found, done, step = Found.ranked([found, *tested]), done + len(batch), step * _BATCH_GROWTH
+            found, done, step = (
+                Found.ranked([found, *tested]),
+                done + len(batch),
+                min(step * _BATCH_GROWTH, _LARGEST_BATCH),
+            )
             listed = _first(found, keep_explained | (found.cause == UNEXPLAINED), k, max_per_item)
             least = found.score[listed[-1]] if len(listed) == k else -np.inf
             wanted = int(np.count_nonzero(bounds >= least))
@@ -178,12 +183,12 @@ class Selector:
 
     def _best_directions(self, itemsets: Codes) -> tuple[Array, Codes, Floats, Floats]:
         """The rows with a rule that passes; and the items, score and p of the one most above chance."""
-        db, job, size = self.strata.db, self.strata.job, itemsets.shape[1]
+        db, size = self.strata.db, itemsets.shape[1]
         places = np.flatnonzero(self._allowed(itemsets))
         rules = _directions(itemsets)[places]
         figures = [np.empty((4, 0))]
         sides = no_bases(len(rules)), as_sets(rules[:, 1:]), as_sets(rules[:, :1])
-        for _, tables in strata_tables(db, sides, self.adjustment, job):
+        for _, tables in self._tables(sides):
             count = tables.by_rule(tables.together.astype(np.float64)).astype(np.int64)
             columns = tables.comparison().columns(count, len(db))
             excess = count - tables.expected_by_rule()
@@ -210,13 +215,17 @@ class Selector:
             score = value_above_chance(self._values(rules[passed]), lift[passed])
         return places[passed] // size, rules[passed], score, p_adjusted[passed]
 
+    def _tables(self, sides: Sequence[Sets]) -> Iterator[tuple[slice, Tables]]:
+        count = None if self.adjustment.columns else self.strata.cells
+        return strata_tables(self.strata.db, sides, self.adjustment, self.strata.job, count=count)
+
     def _log_p_values(self, rules: Codes, counts: Array) -> Floats:
         """Of the hypothesis that some antecedent item adds nothing among the holders of the others."""
-        db, job, size = self.strata.db, self.strata.job, rules.shape[1]
+        job, size = self.strata.job, rules.shape[1]
         tests = np.column_stack([np.repeat(rules[:, 0], size - 1), _directions(rules[:, 1:])])
         sides = as_sets(tests[:, 2:]), as_sets(tests[:, 1:2]), as_sets(tests[:, :1])
         counts, log_p = np.repeat(counts.astype(np.int64), size - 1), np.empty(len(tests))
-        for span, tables in strata_tables(db, sides, self.adjustment, job):
+        for span, tables in self._tables(sides):
             log_p[span] = tables.log_p_values(counts[span], job, less=False)
         return np.asarray(log_p.reshape(-1, size - 1).max(axis=1))
 
