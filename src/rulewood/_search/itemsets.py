@@ -1,4 +1,4 @@
-"""Mining frequent, closed, maximal and generator itemsets."""
+"""Mining frequent, closed, maximal and generator itemsets, in one index or over a cluster's partitions."""
 
 import decimal
 from dataclasses import replace

@@ -1,4 +1,4 @@
-/* Expands a segment of a result log with AVX2: the same itemsets, in the same order, as expansion.pyx.
+/* Expands a segment of a result log with AVX2: the same itemsets, in the same order, as expansion.pxd.
 
    The path is held sorted in up to four vectors, beside a mask of its optional items. An itemset is then one
    permutation of each vector. Place p of the path is bit 31 - p of a mask. */
