@@ -28,6 +28,13 @@ class SharedRuleSearch:
     def resume(self) -> None: ...
 
 @final
+class RowScanner:
+    def __init__(self, query: Any, values: Any, n_items: int, has_rows: bool) -> None: ...
+
+@final
+class SavedNode: ...
+
+@final
 class Child:
     @property
     def path(self) -> tuple[int, ...]: ...
