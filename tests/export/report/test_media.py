@@ -43,7 +43,7 @@ def test_the_download_is_named_after_the_report_and_suits_decimal_commas(browser
     page = browser.open(rules, title="Spring: 1/2")
     page.choose("#decimal", ",")
     path = page.download()
-    assert page.downloaded_as == "Spring  1 2.csv"
+    assert page.downloaded_as == "Spring 1 2.csv"
     header, first, *_ = csv.reader(path.read_text(encoding="utf-8-sig").splitlines(), delimiter=";")
     assert [first[header.index(name)] for name in ("support", "margin", "price")] == ["0,375", "0,25", "2,50"]
     again = rw.read_rules(path)

@@ -31,9 +31,13 @@ def summary(table, **options):
     )
 
 
-def opening(table):
+def payload(table):
     data = re.search(r'id="data">(.*?)</script>', report.report_page(table), re.DOTALL)[1]
-    return json.loads(data)["opening"]
+    return json.loads(data)
+
+
+def opening(table):
+    return payload(table)["opening"]
 
 
 def one_rule(first, expected, both=3, **added):
@@ -145,6 +149,18 @@ def test_a_comparison_leads_only_with_changes_beyond_chance():
     table = rw.compare(before, after, ["c => d", "a => b"])
     assert "1 of 2 rules changed by more than chance." in summary(table)
     assert sentences(table) == ["Weaker: 10 of 40 baskets with a also had b (25%), down from 100%."]
+
+
+@pytest.mark.parametrize("measure", ["lift", "adjusted_lift"])
+def test_a_comparison_of_lifts(measure):
+    rules = ["bread => butter", "tea => jam", "ham => rice"]
+    table = rw.compare(shop(), shop(1, linked=False), rules, measure=measure)
+    assert "2 of 3 rules changed by more than chance." in summary(table)
+    (weaker,) = (sentence for sentence in sentences(table) if sentence.startswith("Weaker"))
+    assert weaker.endswith(f"down from {table[f'{measure}_before'][0]:.2g} times.")
+    assert payload(table)["first"][2:5] == [f"{measure}_before", measure, f"{measure}_change"]
+    same = rw.compare(shop(), shop(1), rules, measure=measure)
+    assert "No rule changed by more than chance." in summary(same)
 
 
 def test_a_comparison_in_which_nothing_changed():

@@ -312,9 +312,8 @@ class _Row:
         if measure == "confidence":
             return f"{lead}, {way} <strong>{percent(before)}</strong>"
         among = " in comparable baskets" if measure == "adjusted_lift" else ""
-        return (
-            f"{lead}, {times(self[measure])} the usual rate{among}, {way} <strong>{rounded(before)}</strong>"
-        )
+        earlier = f"{before:.2f}" if before < 1.05 else rounded(before)
+        return f"{lead}, {times(self[measure])} the usual rate{among}, {way} <strong>{earlier} times</strong>"
 
     def _evidence(self) -> str:
         if not self["count"]:

@@ -44,7 +44,7 @@ function cellWriter(table, items, name, decimal) {
 /** The report's title if it was given one, else the name of its file. */
 function fileName({ title, noun }) {
   const stem = () => decodeURIComponent(location.pathname.split("/").at(-1)).replace(/\.html?$/i, "");
-  const name = (title ?? stem()).replace(/[\p{Cc}\\/:*?"<>|]+/gu, " ").trim();
+  const name = (title ?? stem()).replace(/[\s\p{Cc}\\/:*?"<>|]+/gu, " ").trim();
   return `${name.slice(0, 100) || `${noun}s`}.csv`;
 }
 
