@@ -82,6 +82,8 @@ class PatternTable(ABC):
         >>> rw.mine_itemsets(rw.from_baskets([["tea", "jam"]]), min_count=1).columns
         ['items', 'count', 'support', 'lift', 'n']
         """
+        if not self._SIDES:
+            return [name for name in self._patterns.added if name not in self._file_only_columns()]
         numbers = self._USUAL_COLUMNS[len(self._SIDES) :]
         return [*self._SIDES, *self._label_columns, *numbers, *self._patterns.measures, *self._patterns.added]
 

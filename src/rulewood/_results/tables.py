@@ -285,11 +285,6 @@ class SegmentTable(PatternTable):
             raise InputError("these segments have different targets, so their means cannot share a table.")
         return table
 
-    @property
-    def columns(self) -> list[str]:  # numpydoc ignore=EX01
-        """The names of the columns."""
-        return [name for name in self._patterns.added if name != "definition"]
-
     def _measure(self, name: str) -> Floats:
         raise KeyError(name)
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -80,7 +80,7 @@ class ItemsetSearch:
     min_support: float
     max_len: int | None
     verbose: int
-    kind: str = "all"
+    kind: Literal["all", "maximal"] = "all"
     n_jobs: int | None = None
 
     def __post_init__(self) -> None:
