@@ -17,6 +17,7 @@ plugins:
             docstring_style: numpy
             docstring_options: { warn_unknown_params: false }
             docstring_section_style: list
+            extensions: [ci/site_docstrings.py]
             filters: ["!^_"]
             inherited_members: true
             merge_init_into_class: true

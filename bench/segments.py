@@ -16,7 +16,7 @@ from rulewood._runtime.arrays import Array, Bools
 
 # The time-consuming call, and from its result to each segment's rows.
 Search = tuple[Callable[[], Any], Callable[[Any], Sequence[Bools]]]
-_K, _CONDITIONS, _BINS, _ROWS, _TABLES = 10, 3, 5, 20_000, 5
+_K, _CONDITIONS, _BINS, _ROWS, _TABLES = 10, 3, 5, 10_000, 3
 
 
 def planted_table(
@@ -53,8 +53,8 @@ def ours(frame: Any, y: Array) -> Search:
     return lambda: rw.segments(frame, y, _K), lambda found: rw.matches(frame, found).toarray().T
 
 
-def pysubgroup(frame: Any, y: Array) -> Search:
-    """Apriori is its fastest exact search for a rate; for an amount, its beam search is."""
+def pysubgroup(frame: Any, y: Array, intervals_only: bool = False) -> Search:
+    """Apriori for a rate and a beam for an amount. One-sided thresholds find more, and take longer."""
     import pysubgroup as ps
 
     data, is_rate = frame.assign(target=y), y.dtype == bool
@@ -62,7 +62,7 @@ def pysubgroup(frame: Any, y: Array) -> Search:
     quality = ps.StandardQF(0.5) if is_rate else ps.StandardQFNumeric(0.5)
 
     def search() -> Any:
-        selectors = ps.create_selectors(data, nbins=_BINS, intervals_only=False, ignore=["target"])
+        selectors = ps.create_selectors(data, nbins=_BINS, intervals_only=intervals_only, ignore=["target"])
         task = ps.SubgroupDiscoveryTask(
             data, target, selectors, quality, result_set_size=_K, depth=_CONDITIONS
         )
@@ -82,7 +82,7 @@ def sliceline(frame: Any, y: Array) -> Search:
         )[0]
 
     codes = frame.apply(coded).to_numpy()
-    finder = Slicefinder(alpha=0.95, k=_K, max_l=_CONDITIONS, min_sup=20, verbose=False)
+    finder = Slicefinder(alpha=0.95, k=_K, max_l=_CONDITIONS, min_sup=0.01, verbose=False)
     return (
         lambda: finder.fit(codes, y.astype(float)),
         lambda fitted: fitted.transform(codes).T.astype(bool) if len(fitted.top_slices_) else [],

@@ -15,7 +15,8 @@ def public_objects():
             yield f"{module.__name__}.{name}", thing
             for base in getattr(thing, "__mro__", ()):
                 if base.__module__.startswith("rulewood"):
-                    members = (member for member in vars(base) if not member.startswith("_"))
+                    parameters = getattr(base, "__dataclass_fields__", ())
+                    members = (each for each in vars(base) if each[0] != "_" and each not in parameters)
                     ours = (member for member in members if not member.endswith("_request"))
                     yield from (
                         (f"{module.__name__}.{name}.{member}", getattr(thing, member)) for member in ours

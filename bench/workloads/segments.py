@@ -7,7 +7,7 @@ from typing import Any
 
 import rulewood as rw
 from bench.data import Data
-from bench.segments import TOOLS, planted_table
+from bench.segments import TOOLS, planted_table, pysubgroup
 from bench.workload import OURS, Run, Workload
 from bench.workloads.trees import _numeric
 
@@ -39,14 +39,15 @@ def _one_tree(table: Any) -> Run:
 
 
 def workloads(data: Data) -> Iterator[Workload]:
-    tools = {name: partial(_searching, tool=tool) for name, tool in TOOLS.items()}
+    quickest = {**TOOLS, "pysubgroup": partial(pysubgroup, intervals_only=True)}
+    tools = {name: partial(_searching, tool=tool) for name, tool in quickest.items()}
     yield Workload(
-        "segments", "planted", partial(_planted, max(data.size(50_000), 500)), dict(tools), None, 60
+        "segments", "planted", partial(_planted, max(data.size(20_000), 500)), dict(tools), None, 30
     )
     # The public tables lie beside the folder of baskets.
     adult = next(iter(data.files.values())).parents[1] / "tables/adult.csv.gz"
     if adult.exists():
-        yield Workload("segments", "adult", partial(_adult, adult), dict(tools), None, 60)
+        yield Workload("segments", "adult", partial(_adult, adult), dict(tools), None, 30)
     for case, classes in (("a rate", True), ("a mean", False)):
         make = partial(_numeric, data.size(1_000_000), 8, classes)
         yield Workload(

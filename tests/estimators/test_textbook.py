@@ -48,6 +48,7 @@ CONTAINERS = {
 
 
 @pytest.mark.parametrize("container", CONTAINERS)
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
 def test_every_container_gives_the_same_tree(container):
     table, labels, _ = mixed_table(1, 200, missing=0.1)
     X = CONTAINERS[container](table)

@@ -97,7 +97,7 @@ def predict(command: Command) -> None:
     results.add_output_flags(command)
     command.offer("reading files", rw.read_table)
     command.parse("probabilities", "explain", "output")
-    model = load_model(path := command.files["MODEL"][0])
+    model: Any = load_model(path := command.files["MODEL"][0])
     model.n_jobs = command.given.get("n_jobs")
     if not hasattr(model, "predict_proba"):
         command.refuse(["probabilities"], f"a tree of classes, but {path} predicts numbers")

@@ -57,7 +57,7 @@ def interval(
     return f"{start}{column}<={text(up_to)}"
 
 
-def shortest_cuts(lower: Floats, upper: Floats, narrow: Bools, dated: Bools | None = None) -> Floats:
+def shortest_cuts(lower: Floats, upper: Floats, narrow: Bools, dated: Bools | bool = False) -> Floats:
     """For each pair, the cut of fewest digits with lower <= cut < upper; of those, the nearest the middle.
 
     Where `narrow`, the pair are float32 values, and the cut separates them in either precision. Where
@@ -75,7 +75,7 @@ def shortest_cuts(lower: Floats, upper: Floats, narrow: Bools, dated: Bools | No
         end = np.where(narrow, np.maximum(_as_printed(lower.astype(np.float32)), lower), lower)
         cuts = np.where(np.isfinite(end) & (_digit_counts(end) < _digit_counts(cuts)), end, cuts)
         cuts = np.where((lower <= 0) & (upper > 0), 0.0, cuts)
-        for step in (60, 3_600, 86_400) if dated is not None else ():
+        for step in (60, 3_600, 86_400) if np.any(dated) else ():
             whole = np.maximum(np.floor((lower / 2 + upper / 2) / step), np.ceil(lower / step)) * step
             cuts = np.where(dated & (whole < upper), whole, cuts)
         return cuts

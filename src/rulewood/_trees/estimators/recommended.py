@@ -1,6 +1,7 @@
 """The three recommended estimators."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from rulewood._runtime.job import Job
@@ -17,6 +18,7 @@ from rulewood._trees.predict import count_rules
 from rulewood._trees.rule_learning import fit_rules
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class TreeLearner(ClassLearner, NodeLearner):
     """One small tree with smoothed probabilities, or a boosted committee of them.
 
@@ -59,28 +61,15 @@ class TreeLearner(ClassLearner, NodeLearner):
     _name = "TreeClassifier"
     _style = "recommended"
 
-    def __init__(
-        self,
-        *,
-        trials: int = 1,
-        class_weight: Mapping[Any, float] | Literal["balanced"] | None = None,
-        costs: Mapping[tuple[Any, Any], float] | None = None,
-        pruning_confidence: float = 0.25,
-        min_samples_leaf: float = 2,
-        max_depth: int | None = None,
-        categorical: Any = None,
-        max_bins: Bins = "auto",
-        n_jobs: int | None = None,
-    ) -> None:
-        self.class_weight = class_weight
-        self.costs = costs
-        self.pruning_confidence = pruning_confidence
-        self.min_samples_leaf = min_samples_leaf
-        self.max_depth = max_depth
-        self.categorical = categorical
-        self.max_bins = max_bins
-        self.n_jobs = n_jobs
-        self.trials = trials
+    trials: int = 1
+    class_weight: Mapping[Any, float] | Literal["balanced"] | None = None
+    costs: Mapping[tuple[Any, Any], float] | None = None
+    pruning_confidence: float = 0.25
+    min_samples_leaf: float = 2
+    max_depth: int | None = None
+    categorical: Any = None
+    max_bins: Bins = "auto"
+    n_jobs: int | None = None
 
     def _exact_rows(self) -> int:
         return super()._exact_rows() if self.trials == 1 else 10_000
@@ -97,6 +86,7 @@ class TreeLearner(ClassLearner, NodeLearner):
         return committee, joined_counts([training_counts(each, data, job) for each in committee.members])
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class RuleSetLearner(ClassLearner):
     """A short list of simplified rules and a default class. The first rule that a row meets decides.
 
@@ -139,28 +129,15 @@ class RuleSetLearner(ClassLearner):
     _name = "RuleSetClassifier"
     _style = "recommended"
 
-    def __init__(
-        self,
-        *,
-        max_rules: int | None = None,
-        class_weight: Mapping[Any, float] | Literal["balanced"] | None = None,
-        costs: Mapping[tuple[Any, Any], float] | None = None,
-        pruning_confidence: float = 0.25,
-        min_samples_leaf: float = 2,
-        max_depth: int | None = None,
-        categorical: Any = None,
-        max_bins: Bins = "auto",
-        n_jobs: int | None = None,
-    ) -> None:
-        self.class_weight = class_weight
-        self.costs = costs
-        self.pruning_confidence = pruning_confidence
-        self.min_samples_leaf = min_samples_leaf
-        self.max_depth = max_depth
-        self.categorical = categorical
-        self.max_bins = max_bins
-        self.n_jobs = n_jobs
-        self.max_rules = max_rules
+    max_rules: int | None = None
+    class_weight: Mapping[Any, float] | Literal["balanced"] | None = None
+    costs: Mapping[tuple[Any, Any], float] | None = None
+    pruning_confidence: float = 0.25
+    min_samples_leaf: float = 2
+    max_depth: int | None = None
+    categorical: Any = None
+    max_bins: Bins = "auto"
+    n_jobs: int | None = None
 
     def _recipe(self) -> Recipe:
         if self.max_rules is not None:
@@ -176,6 +153,7 @@ class RuleSetLearner(ClassLearner):
 _LEAF_WEIGHTS = {"linear": 20, "mean": 4}
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class ModelTreeLearner(NodeLearner):
     """A pruned regression tree with a short linear equation in each leaf.
 
@@ -216,24 +194,13 @@ class ModelTreeLearner(NodeLearner):
     _name = "ModelTreeRegressor"
     _style = "recommended"
 
-    def __init__(
-        self,
-        *,
-        leaves: Literal["linear", "mean"] = "linear",
-        max_leaves: int = 100,
-        min_samples_leaf: float | None = None,
-        max_depth: int | None = None,
-        categorical: Any = None,
-        max_bins: Bins = "auto",
-        n_jobs: int | None = None,
-    ) -> None:
-        self.leaves = leaves
-        self.max_leaves = max_leaves
-        self.min_samples_leaf = min_samples_leaf
-        self.max_depth = max_depth
-        self.categorical = categorical
-        self.max_bins = max_bins
-        self.n_jobs = n_jobs
+    leaves: Literal["linear", "mean"] = "linear"
+    max_leaves: int = 100
+    min_samples_leaf: float | None = None
+    max_depth: int | None = None
+    categorical: Any = None
+    max_bins: Bins = "auto"
+    n_jobs: int | None = None
 
     def _recipe(self) -> Recipe:
         least = _LEAF_WEIGHTS[check_choice("leaves", self.leaves, tuple(_LEAF_WEIGHTS))]

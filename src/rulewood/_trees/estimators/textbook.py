@@ -1,5 +1,6 @@
 """The three textbook estimators."""
 
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from rulewood._runtime.errors import option, warn
@@ -13,6 +14,7 @@ from rulewood._trees.growing import Recipe
 from rulewood._trees.models import LeafCounts, Schema
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class ID3Learner(ClassLearner, NodeLearner):
     """A classification tree that splits by information gain, with a branch for each value of a category.
 
@@ -46,22 +48,12 @@ class ID3Learner(ClassLearner, NodeLearner):
 
     _name = "ID3Classifier"
 
-    def __init__(
-        self,
-        *,
-        criterion: Literal["gain", "gain_ratio"] = "gain",
-        min_samples_leaf: float = 1,
-        max_depth: int | None = None,
-        categorical: Any = None,
-        max_bins: Bins = "auto",
-        n_jobs: int | None = None,
-    ) -> None:
-        self.criterion = criterion
-        self.min_samples_leaf = min_samples_leaf
-        self.max_depth = max_depth
-        self.categorical = categorical
-        self.max_bins = max_bins
-        self.n_jobs = n_jobs
+    criterion: Literal["gain", "gain_ratio"] = "gain"
+    min_samples_leaf: float = 1
+    max_depth: int | None = None
+    categorical: Any = None
+    max_bins: Bins = "auto"
+    n_jobs: int | None = None
 
     def _recipe(self) -> Recipe:
         least = check_number("min_samples_leaf", self.min_samples_leaf, strict=True)
@@ -69,6 +61,7 @@ class ID3Learner(ClassLearner, NodeLearner):
         return Recipe(by_ratio=by_ratio, min_leaf=least, min_split=2 * least)
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class C45Learner(ClassLearner, NodeLearner):
     """C4.5 release 8: splits by gain ratio, then prunes by estimated errors.
 
@@ -106,26 +99,14 @@ class C45Learner(ClassLearner, NodeLearner):
     _name = "C45Classifier"
     _style = "values"
 
-    def __init__(
-        self,
-        *,
-        pruning_confidence: float = 0.25,
-        min_samples_leaf: float = 2,
-        prune: bool = True,
-        group_values: bool = False,
-        max_depth: int | None = None,
-        categorical: Any = None,
-        max_bins: Bins = "auto",
-        n_jobs: int | None = None,
-    ) -> None:
-        self.pruning_confidence = pruning_confidence
-        self.min_samples_leaf = min_samples_leaf
-        self.prune = prune
-        self.group_values = group_values
-        self.max_depth = max_depth
-        self.categorical = categorical
-        self.max_bins = max_bins
-        self.n_jobs = n_jobs
+    pruning_confidence: float = 0.25
+    min_samples_leaf: float = 2
+    prune: bool = True
+    group_values: bool = False
+    max_depth: int | None = None
+    categorical: Any = None
+    max_bins: Bins = "auto"
+    n_jobs: int | None = None
 
     def _recipe(self) -> Recipe:
         least = check_number("min_samples_leaf", self.min_samples_leaf, strict=True)
@@ -140,6 +121,7 @@ class C45Learner(ClassLearner, NodeLearner):
         )
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class SDRLearner(NodeLearner):
     """A regression tree that splits by standard deviation reduction, and predicts a leaf's mean.
 
@@ -175,24 +157,13 @@ class SDRLearner(NodeLearner):
 
     _name = "SDRRegressor"
 
-    def __init__(
-        self,
-        *,
-        min_cv: float = 0.1,
-        min_samples_split: float = 4,
-        min_samples_leaf: float = 1,
-        max_depth: int | None = None,
-        categorical: Any = None,
-        max_bins: Bins = "auto",
-        n_jobs: int | None = None,
-    ) -> None:
-        self.min_cv = min_cv
-        self.min_samples_split = min_samples_split
-        self.min_samples_leaf = min_samples_leaf
-        self.max_depth = max_depth
-        self.categorical = categorical
-        self.max_bins = max_bins
-        self.n_jobs = n_jobs
+    min_cv: float = 0.1
+    min_samples_split: float = 4
+    min_samples_leaf: float = 1
+    max_depth: int | None = None
+    categorical: Any = None
+    max_bins: Bins = "auto"
+    n_jobs: int | None = None
 
     def _fit(self, data: Dataset, recipe: Recipe, job: Job) -> tuple[Schema, LeafCounts]:
         model = grow_model(data, recipe, job)

@@ -178,4 +178,4 @@ def _best_cut(numbers: Array, worth: Floats, slack: float, dated: bool) -> float
     kept = -np.cumsum(np.bincount(places, worth))[:-1]
     good = np.flatnonzero(kept >= kept.max() - slack)
     lower, upper = distinct[[good[0], good[-1] + 1], None].astype(np.float64)
-    return float(shortest_cuts(lower, upper, np.array([numbers.dtype == np.float32]), np.array([dated]))[0])
+    return float(shortest_cuts(lower, upper, np.array([numbers.dtype == np.float32]), dated)[0])

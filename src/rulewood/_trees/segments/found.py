@@ -25,7 +25,7 @@ from rulewood._trees.inputs import Inputs, filtered, missing_targets, named_colu
 from rulewood._trees.segments.means import Outcome
 
 
-class Segment(NamedTuple):
+class Subgroup(NamedTuple):
     """`sign` is 1 if the target is higher under the conditions, and -1 if it is lower."""
 
     conditions: Sequence[Condition]
@@ -33,7 +33,7 @@ class Segment(NamedTuple):
     p_adjusted: float
 
     @classmethod
-    def parsed(cls, definition: str) -> "Segment":
+    def parsed(cls, definition: str) -> "Subgroup":
         try:
             entry = json.loads(definition)
             features = tuple(map(json_model.read_feature, entry["features"]))
@@ -77,7 +77,7 @@ class Segments(SegmentTable):
 
     @classmethod
     def _measured(
-        cls, segments: Sequence[Segment], rows: Sequence[Bools], outcome: Outcome, origin: Origin
+        cls, segments: Sequence[Subgroup], rows: Sequence[Bools], outcome: Outcome, origin: Origin
     ) -> "Segments":
         columns = {
             "conditions": [each.text for each in segments],
@@ -164,11 +164,11 @@ class Segments(SegmentTable):
         rows = [meeting_all(_masks(segment, inputs)) for segment in segments]
         return np.array(rows, bool).reshape(len(segments), inputs.n_rows).T
 
-    def _segments(self) -> list[Segment]:
-        return list(map(Segment.parsed, self["definition"]))
+    def _segments(self) -> list[Subgroup]:
+        return list(map(Subgroup.parsed, self["definition"]))
 
 
-def read_rows(table: Any, segments: Sequence[Segment], job: Job) -> Inputs:
+def read_rows(table: Any, segments: Sequence[Subgroup], job: Job) -> Inputs:
     """In a file, a column that the segments know as text stays so, though here it may be all numbers."""
     if is_paths(table):
         texts = [each.feature for one in segments for each in one.conditions if each.feature.kind == "text"]
@@ -246,7 +246,7 @@ def _figures(rows: Sequence[Bools], outcome: Outcome) -> dict[str, Any]:
         }
 
 
-def _masks(segment: Segment, inputs: Inputs) -> list[Bools]:
+def _masks(segment: Subgroup, inputs: Inputs) -> list[Bools]:
     names = [condition.feature.name for condition in segment.conditions]
     places = inputs.positions(names, "a segment needs the columns that it names")
     return [

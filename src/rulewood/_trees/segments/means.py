@@ -13,7 +13,7 @@ from rulewood._runtime.arrays import Bools, Floats
 _Z = NormalDist().inv_cdf(0.975)
 
 
-class Sample(NamedTuple):
+class GroupMoments(NamedTuple):
     """The size, the mean, and the second and third central moments of some numbers."""
 
     n: int
@@ -22,7 +22,7 @@ class Sample(NamedTuple):
     third: float
 
     @classmethod
-    def of(cls, values: Floats) -> "Sample":
+    def of(cls, values: Floats) -> "GroupMoments":
         mean = float(values.mean())
         deviations = values - mean
         squares = deviations * deviations
@@ -60,7 +60,10 @@ class Outcome:
             return float(tails(*(np.array([np.count_nonzero(each)], np.int64) for each in table))[0, 0])
         if min(np.count_nonzero(inside), np.count_nonzero(outside)) < 2:
             return 1.0
-        first, second = Sample.of(self.values.compress(inside)), Sample.of(self.values.compress(outside))
+        first, second = (
+            GroupMoments.of(self.values.compress(inside)),
+            GroupMoments.of(self.values.compress(outside)),
+        )
         # The one fails where the groups differ in spread, and the other where a small one lacks its outliers.
         return math.erfc(min(_permutation_z(first, second), _welch_z(first, second)) / math.sqrt(2)) / 2
 
@@ -68,7 +71,7 @@ class Outcome:
         """The mean, and its 95% interval: Wilson's for events, and else Hall's, which allows for skew."""
         if (n := np.count_nonzero(rows)) == 0:
             return math.nan, math.nan, math.nan
-        sample = Sample.of(self.values.compress(rows))
+        sample = GroupMoments.of(self.values.compress(rows))
         if self.events is not None:
             k = np.count_nonzero(rows & self.events)
             reach = _Z * math.sqrt(k * (n - k) / n + _Z**2 / 4)
@@ -84,7 +87,7 @@ class Outcome:
         return sample.mean * self.unit, min(low, sample.mean) * self.unit, max(high, sample.mean) * self.unit
 
 
-def _permutation_z(first: Sample, second: Sample) -> float:
+def _permutation_z(first: GroupMoments, second: GroupMoments) -> float:
     """From the first three moments of a group's sum over all shuffles, by Wilson and Hilferty's cube root."""
     n, gap = first.n + second.n, first.mean - second.mean
     shifts = ((first, gap * second.n / n), (second, -gap * first.n / n))
@@ -96,7 +99,7 @@ def _permutation_z(first: Sample, second: Sample) -> float:
     return _cube_root(gap * first.n * second.n / n / deviation, skew / 2) + skew / 6
 
 
-def _welch_z(first: Sample, second: Sample) -> float:
+def _welch_z(first: GroupMoments, second: GroupMoments) -> float:
     """Welch's t, with Hall's correction for skew and Wallace's for its degrees of freedom."""
     one, other = (each.second / (each.n - 1) for each in (first, second))
     if not ((variance := one + other) ** 2):

@@ -20,8 +20,8 @@ from rulewood._trees.features import learn_feature
 from rulewood._trees.inputs import Inputs, filtered, named_column
 from rulewood._trees.segments.beam import Beam, BinnedTable, Conjunction, Tests
 from rulewood._trees.segments.found import (
-    Segment,
     Segments,
+    Subgroup,
     meeting_all,
     outcome_values,
     p_values,
@@ -168,7 +168,7 @@ class Covering:
         self._searched = np.random.default_rng(stream).random(table.data.n_rows) < 0.5
         self._tested = ~self._searched
         self._free = np.ones(table.data.n_rows, bool)  # in no segment so far
-        self._found: list[tuple[Segment, Bools]] = []
+        self._found: list[tuple[Subgroup, Bools]] = []
         self._n_tests, self._handed_on = 0, 0.0
         self.why_none = (
             f"No {limits.min_count:,} rows stand out under any conditions."
@@ -176,7 +176,7 @@ class Covering:
             else "Every column was passed over as an id."
         )
 
-    def run(self) -> tuple[list[Segment], list[Bools]]:
+    def run(self) -> tuple[list[Subgroup], list[Bools]]:
         for scale in self._scales():
             n_tries = len(self._found)
             signed = {sign: scale if sign > 0 else 1 - scale for sign in _SIGNS[self._limits.direction]}
@@ -265,14 +265,14 @@ class Covering:
         self._handed_on = 0
         return [], 1.0
 
-    def _settled(self, tests: Tests, values: Floats, sign: int, p: float) -> Iterator[tuple[Segment, Bools]]:
+    def _settled(self, tests: Tests, values: Floats, sign: int, p: float) -> Iterator[tuple[Subgroup, Bools]]:
         """The segment with its thresholds and sets tuned on both halves; then with less and less tuning."""
         beam = Beam(self._table, values, _positions(self._free), self._limits.min_count, self._job)
         tuned = beam.tuned(beam.tuned(Conjunction(-math.inf, tests))).tests
         for own, polish in ((tuned, True), (tuned, False), (tests, False)):
             conditions = beam.conditions(tuple(sorted(own)), polish=polish)
             rows = meeting_all(list(map(self._table.meeting, conditions)))
-            yield Segment(conditions, sign, p), rows
+            yield Subgroup(conditions, sign, p), rows
 
     def _is_apart(self, found: Conjunction) -> bool:
         return not self._overlaps(meeting_all(self._table.passing(found.tests)))
@@ -284,7 +284,7 @@ class Covering:
         )
 
     def _fits(self, rows: Bools, sign: int) -> bool:
-        return (
+        return bool(
             self._limits.min_count <= np.count_nonzero(rows) < len(rows)
             and not self._overlaps(rows)
             and self.outcome.moves(rows, sign)
