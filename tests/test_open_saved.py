@@ -48,3 +48,9 @@ def test_a_file_of_another_kind_than_was_asked_for_is_refused(tmp_path):
     assert rw.load(path, rw.Transactions).items == ["tea"]
     with pytest.raises(rw.InputError, match="holds Transactions, not Rules"):
         rw.load(path, rw.Rules)
+
+
+def test_rules_written_as_json_open_as_rules(tmp_path):
+    rules = rw.assess(rw.from_baskets([["a", "b"]]), [("a", "b")])
+    rules.write(tmp_path / "rules.json")
+    assert rw.load(tmp_path / "rules.json", rw.Rules)["count"].tolist() == [1]

@@ -4,10 +4,11 @@ import gc
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import timedelta
 from functools import partial
+from itertools import chain
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -24,7 +25,7 @@ from rulewood._results.base import PatternTable
 from rulewood._results.notation import printable
 from rulewood._results.read.reading import Parsed, parse
 from rulewood._runtime import tuning
-from rulewood._runtime.errors import InputError
+from rulewood._runtime.errors import InputError, LimitError
 from rulewood._transactions.index_file import is_index, open_index
 from rulewood._transactions.transactions import Transactions
 
@@ -33,6 +34,7 @@ DATA = (
 )
 
 _LOG = "a log (--transaction COL --item COL)"
+_LOG_COLUMNS = {"transaction", "item"}
 _SHAPES: dict[Call, str] = {
     rw.from_log: _LOG,
     rw.from_baskets: "baskets",
@@ -96,9 +98,13 @@ def read(command: Command, *, context: bool = False, bounded: bool = False) -> T
     sources = command.files["DATA"]
     refuse_reading_flags(command, sources)
     out = temporary_file(command) if bounded and _is_large(sources) else None
-    return transformed(
-        command, joined(command, sources, command.given.get("where"), context=context, out=out)
-    )
+    try:
+        db = joined(command, sources, command.given.get("where"), context=context, out=out)
+    except LimitError as error:
+        if out and os.path.dirname(out) in str(error):
+            raise LimitError(f"{error} The environment variable TMPDIR chooses that folder.") from None
+        raise
+    return transformed(command, db)
 
 
 def joined(
@@ -106,25 +112,25 @@ def joined(
     sources: Sequence[str],
     where: Where | None,
     *,
+    context: bool,
     spared: Sequence[str] = (),
     out: str | None = None,
-    **overrides: Any,
+    cuts: Mapping[str, Any] | None = None,
 ) -> Transactions:
-    """The sources as one. Files are read as the first index was. `where` spares `spared`.
+    """The sources as one. `where` passes over those in `spared`, and a table is cut at `cuts`.
 
-    With `out`, the index is written there: that of a log, or a join, in bounded memory.
+    A log, or a join of indexes, is built at `out` in bounded memory. Other shapes are read into memory.
     """
     saved = indexes(sources)
-    files = [path for path in sources if path not in saved]
     parts: list[Any] = [
         path if where is None or path in spared else filtered(command, open_index(path), where, path)
         for path in saved
     ]
-    if files:
-        # A transaction may span files, so they are one part.
-        target = out and (temporary_file(command, out) if saved else out)
-        part = _read_files(command, files, where, saved[0] if saved else None, target, **overrides)
-        parts.insert(list(sources).index(files[0]), part)
+    # A transaction may span files, so they are one part.
+    if files := [path for path in sources if path not in saved]:
+        log = {"context": context} | (_as_read(saved[0]) if saved else {}) | command.options(rw.from_log)
+        log["where"], log["out"] = where, temporary_file(command, out) if saved and out else out
+        parts.insert(list(sources).index(files[0]), _read_files(command, files, log, cuts))
     elif where is not None and not any(len(part) for part in parts if not isinstance(part, str)):
         where.warn_none_passes()
     if len(parts) > 1 or (saved and out):
@@ -216,62 +222,45 @@ def _check(command: Command) -> None:
             )
 
 
+def _as_read(index: str) -> dict[str, Any]:
+    """The keywords that read more of an index's log."""
+    db = open_index(index)
+    return {**db._about.log, "keep": db._kept_names}
+
+
 def _read_files(
-    command: Command,
-    files: list[str],
-    where: Where | None,
-    like: str | None,
-    out: str | None,
-    *,
-    context: bool,
-    **overrides: Any,
+    command: Command, files: list[str], log: dict[str, Any], cuts: Mapping[str, Any] | None
 ) -> Transactions:
+    """`log` holds the keywords of `from_log`, should the files be a log."""
     given = command.given
     shape: Call = (
         rw.from_onehot if given.get("onehot") else rw.from_table if given.get("table") else rw.from_baskets
     )
-    log: dict[str, Any] = {}
-    if shape is rw.from_baskets and not command.chosen(
+    may_be_log = shape is rw.from_baskets and not command.chosen(
         *command.flags_of(shape) - command.flags_of(rw.from_log)
-    ):
-        log = (_log_options(open_index(like)) if like else {}) | command.options(rw.from_log)
-        if not {"transaction", "item"} <= log.keys():
-            files = [rereadable(path) if path == "-" or os.path.exists(path) else path for path in files]
-            log = _plain_columns(command, files[0]) | log
-    if log.keys() & {"transaction", "item"} or command.chosen("transaction", "item"):
+    )
+    if may_be_log and not log.keys() >= _LOG_COLUMNS and (files[0] == "-" or os.path.exists(files[0])):
+        files = [rereadable(files[0]), *files[1:]]
+        log = _plain_columns(command, files[0]) | log
+    if command.chosen(*_LOG_COLUMNS) or (may_be_log and log.keys() & _LOG_COLUMNS):
         shape = rw.from_log
     command.refuse_unused([shape], _SHAPES)
     source = files[0] if len(files) == 1 else files
-    named = {
-        flag: [name for name in command.listed(flag) if not _is_no_column(flag, name)]
-        for flag in _NAMING_KEPT
-    }
+    named = {flag: command.listed(flag) for flag in _NAMING_KEPT}
+    named["adjust"] = [name for name in named["adjust"] if name not in ("basket_size", "auto")]
     if shape is not rw.from_log:
         command.refuse([*filter(named.get, named), "before", "after"], f"{_LOG} or the saved index of one")
-        db = command.call(shape, source, **overrides)
-        if out:
-            db.save(out, **command.chosen("progress"))
-        return db
-    for name in {"transaction", "item"} - log.keys():
+        return command.call(shape, source, **({"bins": cuts} if cuts and shape is rw.from_table else {}))
+    for name in _LOG_COLUMNS - log.keys():
         raise InputError(f"a log needs --{name} COL as well.")
-    keep = [log["keep"]] if isinstance(log.get("keep"), str) else log.get("keep", ())
-    kept = {folded(name): name for listed in (keep, *named.values()) for name in listed}
-    defaults = {} if context else {"context": False}
-    return rw.from_log(source, **defaults | log | {"keep": list(kept.values()), "where": where, "out": out})
-
-
-def _is_no_column(flag: str, name: str) -> bool:
-    return flag == "adjust" and name in ("basket_size", "auto")
-
-
-def _log_options(index: Transactions) -> dict[str, Any]:
-    return {**index._about.log, "keep": index._kept_names}
+    wanted = chain(command.listed("keep") or log.get("keep", ()), *named.values())
+    log["keep"] = list({folded(name): name for name in wanted}.values())
+    return rw.from_log(source, **log)
 
 
 def _plain_columns(command: Command, path: str) -> dict[str, str]:
     """The columns that no flag names, if the header plainly does."""
-    exists = path == "-" or os.path.exists(path)
-    columns = exists and find_log_columns(path, ReadOptions(**command.chosen(*FILE_OPTIONS)))
+    columns = find_log_columns(path, ReadOptions(**command.chosen(*FILE_OPTIONS)))
     named = dict(zip(("transaction", "item"), columns or (), strict=False))
     if guessed := {name: column for name, column in named.items() if name not in command.given}:
         typed = " ".join(command.flags[name].typed(column) for name, column in guessed.items())

@@ -223,8 +223,8 @@ def index(command: Command) -> None:
         with locked(out):  # from before an index is opened until it is replaced
             whole = data.transformed(command, join(out=data.temporary_file(command, out)))
             whole.save(out, **command.chosen("progress"))
-    else:
-        join(out=out)
+    elif not ((whole := join(out=out))._about.log or data.indexes(sources)):  # baskets or a table
+        whole.save(out, **command.chosen("progress"))
     db = open_index(out)
     say(f"saved {len(db):,} transactions of {len(db._vocabulary):,} items in {out}.")
     results.save_plot(command, "item_frequency", db)
@@ -291,9 +291,8 @@ def _sides(command: Command) -> list[rw.Transactions]:
         where = Where(parts) if parts else None
         if (db := opened.get(os.path.realpath(path))) is None:
             # Tables that were each cut by their own values would not have the same items.
-            cut_alike = sides or list(opened.values())
-            cuts = {"bins": cut_alike[0].cuts} if cut_alike and command.given.get("table") else {}
-            db = data.joined(command, [path], where, context=True, **cuts)
+            cuts = next((other.cuts for other in (*sides, *opened.values())), None)
+            db = data.joined(command, [path], where, context=True, cuts=cuts)
         elif where is None:
             data.described(db)
         elif not len(db := data.described(data.filtered(command, db, where, path))):
