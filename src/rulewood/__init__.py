@@ -7,9 +7,9 @@ rules that are true of them; `assess` counts rules that you have, and `mine_rule
 
 import lazy_loader as _lazy_loader
 
-from rulewood._runtime import old_paths as _old_paths
+from rulewood._runtime import pickling as _pickling
 
-_old_paths.register()
+_pickling.register_old_paths()
 
 # Each name in __init__.pyi is imported on first use.
 __getattr__, __dir__, _names = _lazy_loader.attach_stub(__name__, __file__)

@@ -3,7 +3,15 @@ import io
 
 import pytest
 
-LOG = "order,item,store,day,w,amount\n1,a,N,1,3,1.5\n1,b,N,1,3,2\n2,a,N,1,1,4\n3,a,S,2,1,8\n3,b,S,2,1,16\n"
+LOG = """\
+order,item,store,day,w,amount
+1,a,N,1,3,1.5
+1,b,N,1,3,2
+2,a,N,1,1,4
+3,a,S,2,1,8
+3,b,S,2,1,16
+4,b,S,2,1,1
+"""
 
 
 @pytest.fixture

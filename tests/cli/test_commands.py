@@ -26,10 +26,10 @@ def orders():
 
 @pytest.fixture
 def gives(run):
-    def gives(command, expected):
+    def gives(command, expected, said=""):
         assert len(expected)
         expected.write("expected.csv")
-        assert run(*shlex.split(command)) == (0, Path("expected.csv").read_bytes().decode("utf-8-sig"), "")
+        assert run(*shlex.split(command)) == (0, Path("expected.csv").read_bytes().decode("utf-8-sig"), said)
 
     return gives
 
@@ -110,7 +110,8 @@ def test_compare_two_indexes(gives):
     after.save("after.rwi")
     expected = rw.compare(before, after, "rules.txt", alpha=0.01, tolerance=0.3)
     assert "weaker" in expected["verdict"]
-    gives("compare before.rwi after.rwi rules.txt --alpha 0.01 --tolerance 0.3", expected)
+    said = "rulewood: The tests allow for transactions being alike within customer, date.\n"
+    gives("compare before.rwi after.rwi rules.txt --alpha 0.01 --tolerance 0.3", expected, said)
 
 
 def test_compare_cuts_the_later_table_where_it_cut_the_earlier(run):

@@ -293,6 +293,7 @@ def test_an_index_replaces_no_other_file(tmp_path):
     assert path.read_text() == "order,item\n1,a\n"
 
 
+@pytest.mark.every_platform
 def test_a_mapped_index_can_be_built_and_saved_again(tmp_path, monkeypatch):
     """Windows replaces no file that is mapped."""
     monkeypatch.setattr(sections, "_RESIDENT_BYTES", 64)

@@ -63,11 +63,6 @@ diverted: ContextVar[list[str] | None] = ContextVar("diverted", default=None)
 spelling: ContextVar[Callable[[str, object], str | None] | None] = ContextVar("spelling", default=None)
 
 
-def by_interface(python: str, command_line: str) -> str:
-    """The words for whichever of the two the user is using."""
-    return python if spelling.get() is None else command_line
-
-
 def option(name: str, value: object = ...) -> str:
     """A keyword, or a call, as this user would type it: `sep=';'` in Python, `--sep ";"` as a flag."""
     spell = spelling.get()

@@ -1,10 +1,14 @@
-"""The version stamp in the pickles of public classes. Those of release 0.1 have none, and are version 1."""
+"""Pickles of every release: the version stamp, and where the classes that 0.1 and 0.2 name are today."""
 
+import sys
+from functools import partial
+from pkgutil import resolve_name
+from types import ModuleType
 from typing import Any
 
 from rulewood._runtime.errors import InputError
 
-VERSION = 3
+VERSION = 3  # the pickles of 0.1 have no stamp, and are version 1
 _KEY = "_rulewood_pickle_version"
 
 
@@ -21,3 +25,33 @@ def unstamped(state: dict[str, Any]) -> dict[str, Any]:
             "Upgrade rulewood to open it."
         )
     return {name: value for name, value in state.items() if name != _KEY}
+
+
+# A module on the left no longer exists.
+_MOVED = {
+    "_transactions.block:Block": "rulewood._transactions.index:Block",
+    "_patterns.patterns:Origin": "rulewood._results.patterns:Origin",
+    "_patterns.patterns:Patterns": "rulewood._results.patterns:Patterns",
+    "_patterns.patterns:Search": "rulewood._results.patterns:Search",
+    "_trees.committee:Committee": "rulewood._trees.models:Committee",
+    "_trees.linear.equations:Equations": "rulewood._trees.models:Equations",
+    "_trees.linear.equations:LinearModel": "rulewood._trees.models:LinearModel",
+    "_trees.rule_list:RuleList": "rulewood._trees.models:RuleList",
+    "_trees.tree:Candidates": "rulewood._trees.models:Candidates",
+    "_trees.tree:LeafCounts": "rulewood._trees.models:LeafCounts",
+    "_trees.tree:Model": "rulewood._trees.models:Model",
+    "_trees.tree:Tree": "rulewood._trees.models:Tree",
+}
+
+
+def _moved(module: str, name: str) -> object:
+    if (path := _MOVED.get(f"{module}:{name}")) is None:
+        raise AttributeError(name)
+    return resolve_name(path)
+
+
+def register_old_paths() -> None:
+    """Pickle looks for a module in `sys.modules` first, so a stand-in there is enough."""
+    for module in {path.partition(":")[0] for path in _MOVED}:
+        stand_in = sys.modules[f"rulewood.{module}"] = ModuleType(f"rulewood.{module}")
+        vars(stand_in)["__getattr__"] = partial(_moved, module)
