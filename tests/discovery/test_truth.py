@@ -124,3 +124,40 @@ def test_items_shuffled_within_a_column_make_next_to_no_rule(column):
     order = np.lexsort([np.random.default_rng(0).random(len(log)), log[column].to_numpy()])
     placebo = log.set_column(1, "product_id", log["product_id"].take(pa.array(order)))
     assert len(rw.discover(rw.from_log(placebo, transaction="basket_id", item="product_id"))) <= 2
+
+
+def test_regulars_with_a_usual_basket_are_not_taken_for_a_total():
+    rng = np.random.default_rng(0)
+    cards = np.repeat(np.arange(400), 20)
+    usual = (rng.random((400, 40)) < 0.06)[cards]
+    matrix = rng.random(usual.shape) < np.where(usual, 0.9, 0.01)
+    assert len(rw.discover(of_matrix(matrix))) > 10
+    assert not len(rw.discover(of_matrix(matrix, card=cards)))
+
+
+def test_size_is_ruled_out_beside_absent_items():
+    rng = np.random.default_rng(0)
+    matrix = rng.random((8000, 30)) < 0.1 * rng.lognormal(0, 0.7, (8000, 1))
+    matrix[matrix[:, 1] & (rng.random(8000) < 0.4), 2] = True
+    db = rw.from_onehot(matrix, items=[f"p{at}" for at in range(30)]).with_absent(["p0"])
+    rules = rw.discover(db)
+    assert itemsets(rules) == [{"p1", "p2"}]
+    assert "by basket_size" in str(rules)
+
+
+def test_a_rule_that_the_store_hides_is_found_in_its_strata():
+    rng = np.random.default_rng(0)
+    store = rng.integers(2, size=8000)
+    matrix = rng.random((8000, 20)) < 0.15
+    matrix[:, 0] = rng.random(8000) < np.where(store, 0.6, 0.1)
+    matrix[:, 1] = rng.random(8000) < np.where(store, 0.05, 0.5) + 0.2 * matrix[:, 0]
+    assert itemsets(rw.discover(of_matrix(matrix, store=store), adjust=["basket_size", "store"])) == [{0, 1}]
+
+
+def test_ties_do_not_hang_on_the_order_of_transactions():
+    rng = np.random.default_rng(0)
+    matrix = rng.random((3000, 400)) < 0.005
+    matrix[:, 300:340] = rng.random((3000, 1)) < 0.003
+    first, second = (rw.discover(of_matrix(rows), 20, adjust=None) for rows in (matrix, matrix[::-1]))
+    assert len(first) == 20
+    assert first.to_arrow().equals(second.to_arrow())

@@ -88,14 +88,16 @@ SORT_NS_PER_ROW = 30
 MOST_TABLE_CELLS = 1 << 24  # of one thread
 MOST_SORTED_ENTRIES = 1 << 26  # a larger index is sorted piece by piece
 MOST_BASKET_VALUES_KEPT = 1 << 24
+
 # discover. The costs are from profiles on `bench.zipf_log`; the budget lets triples cost as pairs do.
 SCREEN_NS_PER_HOLDER = 12
 SCREEN_NS_PER_BASE_AND_BLOCK = 60
 SCREEN_NS_PER_ENTRY, SCREEN_LEAST_NS = 10, 1.5e8
 SCREEN_CELLS_PER_BAND = 1 << 26  # 256 MB of counters
 SCREEN_BLOCKS_AT_ONCE = 8
-HOLDERS_PER_PASS = 1 << 23  # about 300 MB while they are sorted
-SAMPLED_HOLDERS = 500_000
+HOLDERS_PER_PASS = 1 << 23  # about 250 MB while they are grouped
+SAMPLED_HOLDERS = 250_000  # to judge whether a column follows from the basket
+SCREEN_STEPS_IN_STRATA = 2e10  # pairs times classes, up to which the screen uses kept columns too
 
 # Segments
 
@@ -103,4 +105,3 @@ SAMPLED_HOLDERS = 500_000
 # scores about 0, and the segment is tuned again on all the rows.
 SEGMENT_SAMPLE_ROWS = 50_000
 SEGMENT_SAMPLE_SCORE = 50
-SAMPLED_HOLDERS = 250_000

@@ -12,7 +12,7 @@ from rulewood._kernels.discovery import count_by_group, locate, meetings
 from rulewood._runtime import tuning
 from rulewood._runtime.arrays import Array, Bools, Codes, Counts, Floats, contiguous, raw_values
 from rulewood._runtime.job import Job
-from rulewood._search.discovery.links import SizeStrata
+from rulewood._search.discovery.links import SizeStrata, in_rows
 from rulewood._transactions.aggregate import Partition
 from rulewood._transactions.countable import total
 from rulewood._transactions.index import Block
@@ -70,14 +70,12 @@ class Column:
 
     @classmethod
     def of(cls, key: Key, strata: SizeStrata) -> Self:
-        hashes, is_time = strata.db._reduce(
-            partial(_row_hashes, key), _joined_hashes, strata.job, needs_kept=True
-        )
-        hashes, n = strata.job.run(lambda: _repeated(hashes), cost=10 * len(hashes))
+        db, job = strata.db, strata.job
+        of_rows, is_time = db._reduce(partial(_row_hashes, key), _joined_hashes, job, needs_kept=True)
+        hashes, n = job.run(lambda: _repeated(of_rows), cost=10 * len(of_rows))
         bounds = np.linspace(0, 2**32, len(hashes) + 1, endpoint=False).astype(np.uint32)
-        return cls(
-            GroupTable(key, hashes, np.searchsorted(hashes, bounds).astype(np.int32)), n, is_time, strata
-        )
+        directory = np.searchsorted(hashes, bounds).astype(np.int32)
+        return cls(GroupTable(key, hashes, directory), n, is_time, strata)
 
     @cached_property
     def coverage(self) -> float:
@@ -110,7 +108,7 @@ class Column:
     def meetings(self, sets: Sets, triples: Codes, counts: Floats) -> Array:
         """The kernel's sums. `triples` ends in an axis of three places in `sets`, which have these counts."""
         shape = triples.shape[:-1]
-        distinct, places = distinct_sets(Sets.of_sizes(np.full(triples.size // 3, 3), triples.ravel()))
+        distinct, places = distinct_sets(in_rows(triples.reshape(-1, 3)))
         order = np.argsort(distinct.codes[1::3], kind="stable")
         triples = distinct.codes.reshape(-1, 3)[order]
         # A set costs where it first occurs, so that one pass serves as many rows as memory allows.
@@ -138,9 +136,9 @@ def follow_from_basket(names: Sequence[str], strata: SizeStrata) -> list[bool]:
     db, job, counts = strata.db, strata.job, strata.db._item_counts
     # A sample of items, not of rows, keeps equal and neighbouring baskets together.
     order = np.argsort(-counts, kind="stable")
-    order = order[counts[order] <= tuning.SAMPLED_HOLDERS // 10]
+    order = order[counts[order] <= max(tuning.SAMPLED_HOLDERS // 10, np.quantile(counts[counts > 0], 0.1))]
     sampled = np.zeros(len(counts), bool)
-    sampled[order[np.cumsum(counts[order]) <= tuning.SAMPLED_HOLDERS]] = True
+    sampled[order[np.cumsum(counts[order]) - counts[order] < tuning.SAMPLED_HOLDERS]] = True
     largest = max(3, round(counts.sum() / len(db) / 2))
     work = partial(_small_baskets, [Key((name,)) for name in names], sampled, largest)
     baskets, hashes = db._reduce(work, _joined_baskets, job, needs_kept=True)
@@ -170,7 +168,11 @@ def _is_function(baskets: Sets, values: Array) -> bool:
     near = np.bincount(smaller, agreeing, len(kinds)) / np.maximum(n * n_neighbours, 1)
     weights = np.minimum(np.minimum(n - 1, n_neighbours), 50)
     votes = equal * (1 - near) > 3 * near * (1 - equal)
-    return bool(np.count_nonzero(weights) >= 5 and 2 * weights[votes].sum() > weights.sum())
+    if np.count_nonzero(weights) < 5 or 2 * weights[votes].sum() <= weights.sum():
+        return False
+    # A regular's usual basket recurs too, but with an item more it is still far likelier to be theirs.
+    by_chance = np.square(np.unique(values, return_counts=True)[1] / len(values)).sum()
+    return bool(weights @ near <= 5 * by_chance * weights.sum() + 0.02 * weights @ equal)
 
 
 def _places(ascending: Array, sought: Array) -> Counts:
@@ -180,10 +182,11 @@ def _places(ascending: Array, sought: Array) -> Counts:
 
 def _row_hashes(key: Key, part: Partition, job: Job) -> tuple[Array, bool]:
     hashes, reader = np.empty(len(part.index), np.uint32), key.reader(part)
-    for _ in part.index.each_block(
-        lambda block, at: np.copyto(hashes[at : at + block.size], reader(block, at)), job
-    ):
-        pass
+
+    def fill(block: Block, start: int) -> None:
+        hashes[start : start + block.size] = reader(block, start)
+
+    list(part.index.each_block(fill, job))
     return hashes, any(pa.types.is_date(part.context(name).type) for name in key.names)
 
 

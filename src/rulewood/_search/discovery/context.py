@@ -7,6 +7,7 @@ A column that means nothing has a lift of 1 however fine it is, since no basket 
 
 from collections.abc import Sequence
 from functools import cached_property, partial
+from itertools import compress
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -85,16 +86,10 @@ class Context:
     @cached_property
     def causes(self) -> list[str]:
         """The columns that may explain a link, the coarsest first."""
-        names = self._strata.db.context
-        derived = (
-            follow_from_basket(names, self._strata) if set(names) - self._trusted else [False] * len(names)
-        )
-        names = [
-            name for name, follows in zip(names, derived, strict=True) if name in self._trusted or not follows
-        ]
-        return sorted(
-            (name for name in names if len(self._own(name).n)), key=lambda name: (self._own(name).noise, name)
-        )
+        names = [name for name in self._strata.db.context if len(self._own(name).n)]
+        doubted = [name for name in names if name not in self._trusted]
+        derived = set(compress(doubted, follow_from_basket(doubted, self._strata))) if doubted else set()
+        return sorted(set(names) - derived, key=lambda name: (self._own(name).noise, name))
 
     def effects(self, edges: Edges) -> tuple[Effects, Floats]:
         """The columns' joint effect on each edge; and a row of lifts for each of `causes`."""

@@ -114,7 +114,8 @@ def discover(
     ([['tea']], [4.0])
     """
     held = check_countable(db)
-    k, _ = check_integer("k", k, least=1), check_integer("seed", seed, least=0)
+    k = check_integer("k", k, least=1)
+    check_integer("seed", seed, least=0)
     check_choice("explained", explained, get_args(Explained))
     if check_choice("rank_by", rank_by, get_args(Ranking)) == "value" and not held._has_values:
         raise InputError(f"{option('rank_by', 'value')} needs amounts. Read the log with {option('value')}.")
@@ -134,16 +135,19 @@ def discover(
         within=within,
     )
     if consequent_items is None:
-        limits = _aimed_at(held._vocabulary.catalogue.targets, limits)
+        limits = _aimed_at(held._vocabulary.catalogue.targets, limits, antecedent_items is not None)
 
     with Job("discovering", n_jobs, progress) as job:
         job.stage(0.1, 2 * len(held) / BLOCK_SIZE)
         adjustment, selection = _adjustment(held, adjust, job), Selection(Found.ranked([]))
+        used: list[str] = []
         if not (why_none := too_little(held, limits, customer, job)):
-            strata = SizeStrata(held, adjustment, job)
-            context = Context(strata, customer, adjustment.columns)
+            searched = _with_sizes(held, job) if isinstance(adjust, str) and adjust == "auto" else held
+            strata = SizeStrata(searched, Adjustment((), adjustment.counted), job)
+            context = Context(strata, customer, [*adjustment.columns, BASKET_SIZE])
             selector = Selector(strata, adjustment, context, limits, alpha, min_lift, max_size, rank_by)
             selection = selector.best(k, explained == "keep", max_per_item)
+            used = [name for name in searched.context if name in context.causes]
             if not (len(selection.rules.items) or selection.left_out):
                 why_none = why_none_passed(held, adjustment, min_lift, job)
         origin = Origin(mined_on=held._fingerprint, search=limits.search_space(max_size, 1))
@@ -157,10 +161,19 @@ def discover(
         if explained == "keep":
             columns["explained_by"] = pa.array(selection.explained_by, pa.string())
     settings: dict[str, Any] = {
-        **{"k": k, "customer": customer, "adjust": adjustment.names or None, "alpha": alpha},
-        **{"min_lift": min_lift, "max_size": max_size, "across": across, "within": within},
-        **{"rank_by": rank_by, "max_per_item": max_per_item, "test_adjust": adjustment.names or None},
-        **{"explained": explained, "context": list(held.context)},
+        "k": k,
+        "explained": explained,
+        "rank_by": rank_by,
+        "max_per_item": max_per_item,
+        "customer": customer,
+        "adjust": adjustment.names or None,
+        "test_adjust": adjustment.names or None,
+        "alpha": alpha,
+        "min_lift": min_lift,
+        "max_size": max_size,
+        "across": across,
+        "within": within,
+        "context": used,
         "left_out": dict(Counter(selection.left_out).most_common()),
     }
     settings = {name: value for name, value in settings.items() if value is not None}
@@ -168,13 +181,27 @@ def discover(
     return table._with_computed(held, columns)._with_origin(settings=settings, remark=remark)
 
 
-def _aimed_at(targets: Bools | None, limits: ItemLimits) -> ItemLimits:
-    """With a target's items as the consequents, unless they were asked for as the antecedents."""
-    if targets is None or not targets.any() or not (limits.in_antecedent & ~targets).any():
+def _aimed_at(targets: Bools | None, limits: ItemLimits, has_antecedents: bool) -> ItemLimits:
+    """With a target's items as the consequents, unless one was asked for as an antecedent."""
+    if targets is None or not targets.any() or (has_antecedents and (limits.in_antecedent & targets).any()):
         return limits
     return replace(
         limits, in_antecedent=limits.in_antecedent & ~targets, in_consequent=limits.in_consequent & targets
     )
+
+
+def _with_sizes(db: Countable, job: Job) -> Countable:
+    """Added items rule out strata of size, but the number of items bought can still serve as a column."""
+    catalogue = db._vocabulary.catalogue
+    if not isinstance(db, Transactions) or catalogue.targets is not None or BASKET_SIZE in db.context:
+        return db
+    if catalogue.ancestors is None and catalogue.absent is None:
+        return db
+    bought = np.ones(len(db._vocabulary), bool) if catalogue.absent is None else ~catalogue.absent
+    if catalogue.ancestors is not None:
+        bought[catalogue.ancestors.codes] = False
+    sizes = db._index.each_block(lambda block, _: block.basket_sizes(bought), job)
+    return db.with_columns(basket_size=np.concatenate(list(sizes)))
 
 
 def _adjustment(db: Countable, adjust: object, job: Job) -> Adjustment:

@@ -43,9 +43,10 @@ class Bar(NamedTuple):
         return type(self)(self.z[rows], self.selected_at[rows], self.screened)
 
     def is_met(self, z: Floats) -> Bools:
-        """It passes as it did before; or among the few that were selected, given that it was selected.
+        """Whether this z still passes the first test, or a milder one.
 
-        A cause that alone lifts a link past the first test leaves no luck in that selection to correct for.
+        The milder one corrects only for the screen's rules, and for the luck that a link needed to be among
+        them. It needed none if its cause alone lifts it past the first test.
         """
         luck = np.maximum(self.selected_at - np.maximum(self.z - z, 0), 0)
         return np.asarray((z >= self.selected_at) | (z >= np.hypot(luck, self.screened)))
@@ -91,8 +92,8 @@ class Explainer:
     graph: PairGraph
     min_lift: float
 
-    def causes(self, edges: Edges, is_tested: Bools, levels: Levels) -> Array:
-        """For each edge, `UNEXPLAINED` or a place among the items followed by `context.causes`.
+    def causes(self, edges: Edges, is_tested: Bools, levels: Levels) -> tuple[Array, Floats]:
+        """Each edge's cause, and the log of its lift. Causes number the items, and then `context.causes`.
 
         An edge between two antecedent items is not `is_tested`: it need only be plain that it exists.
         """
@@ -121,7 +122,10 @@ class Explainer:
         )
         is_item = by_items & (_NEARLY_LARGEST * item_effect >= column_effect)
         causes = np.where(is_item, item, len(self.strata.db._vocabulary) + column)
-        return np.where(by_columns | by_items, causes, UNEXPLAINED)
+        is_explained = by_columns | by_items
+        return np.where(is_explained, causes, UNEXPLAINED), np.where(
+            is_explained, np.maximum(item_effect, column_effect), -1
+        )
 
     def _least(self, ratio: Floats) -> Floats:
         """What must be left of a lift or an odds ratio: `min_lift`, or half of a faint one."""

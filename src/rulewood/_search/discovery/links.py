@@ -21,8 +21,12 @@ _CELLS_PER_PASS = 1 << 23
 _CELLS_PER_TASK = 1 << 17
 
 
+def in_rows(matrix: Array) -> Sets:
+    return Sets.of_sizes(np.full(len(matrix), matrix.shape[1]), matrix.ravel())
+
+
 def as_sets(matrix: Array) -> Sets:
-    return Sets.of_sizes(np.full(len(matrix), matrix.shape[1]), np.sort(matrix, axis=1).ravel())
+    return in_rows(np.sort(matrix, axis=1))
 
 
 def signed_root_deviance(count: Floats, expected: Floats, doubt: Floats | float = 0.0) -> Floats:
@@ -47,6 +51,10 @@ class Links(NamedTuple):
 
     def take(self, rows: Array) -> Self:
         return self._make(sums[rows] for sums in self)
+
+    def expecting(self, expected: Floats) -> Self:
+        share = expected / np.maximum(self.expected, 1e-9)
+        return self._replace(expected=expected, variance=self.variance * share, apart=self.apart * share)
 
     @property
     def dispersion(self) -> Floats:
@@ -82,11 +90,14 @@ class Holders(NamedTuple):
 
 
 class SizeStrata:
-    """The transactions by basket size, or all as one where `counted` is None."""
+    """The transactions by basket size, or all as one where `counted` is None.
+
+    Only the screen may have kept columns in `adjustment` too.
+    """
 
     def __init__(self, db: Countable, adjustment: Adjustment, job: Job) -> None:
         self.db, self.job, self.counted = db, job, adjustment.counted
-        self.grouping = Adjustment((), adjustment.counted).grouping(db, job)
+        self.grouping = adjustment.grouping(db, job)
         self._known_sets = Sets.joined([])
         self._known = Cells.of_table(np.zeros((0, 1), np.int32), 1)
 

@@ -19,8 +19,10 @@ _CAUSES_NAMED = 6
 
 def remark_on(selection: Selection, settings: Mapping[str, Any], why_none: str) -> str | None:
     sentences = [f"No rule passed: {why_none}"] if why_none else []
-    if settings["context"] and selection.n_tested:
-        sentences.append(f"Checked against {_listed(settings['context'])}.")
+    if columns := list(settings["context"]):
+        if len(columns) > _CAUSES_NAMED + 1:
+            columns[_CAUSES_NAMED:] = [f"{len(columns) - _CAUSES_NAMED:,} other columns"]
+        sentences.append(f"Checked against {_listed(columns)}.")
     if left_out := list(settings["left_out"].items()):
         causes = [f"{n:,} by {cause}" for cause, n in left_out[:_CAUSES_NAMED]]
         if others := left_out[_CAUSES_NAMED:]:
@@ -57,7 +59,7 @@ def why_none_passed(db: Countable, adjustment: Adjustment, min_lift: float, job:
     strata = adjustment.grouping(db, job)
     if (sizes := strata.basket_sizes) is not None and np.ptp(sizes) == 0:
         unadjusted = option("adjust", None)
-        return f"every basket has {sizes[0]:,} items, so their size cannot be adjusted for. Use {unadjusted}."
+        return f"every basket has size {sizes[0]:,}, so size cannot be adjusted for. Use {unadjusted}."
     if adjustment.columns and 2 * len(strata) > len(db):
         return (
             f"{option('adjust')} puts {len(db):,} transactions in {len(strata):,} strata, which leaves "

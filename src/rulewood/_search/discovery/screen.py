@@ -18,13 +18,13 @@ from rulewood._kernels.discovery import Partners
 from rulewood._runtime import tuning
 from rulewood._runtime.arrays import Array, Bools, Codes, Counts, Floats
 from rulewood._runtime.job import Job
-from rulewood._search.discovery.links import SizeStrata, as_sets, signed_root_deviance
+from rulewood._search.discovery.links import SizeStrata, as_sets, in_rows, signed_root_deviance
 from rulewood._transactions.aggregate import Partition
 from rulewood._transactions.index import BLOCK_SIZE, Block
 from rulewood._transactions.sets import Sets, distinct_sets, spans
 
 LEAST_COUNT = 4
-MOST_CANDIDATES = 1_000_000  # of each size
+MOST_CANDIDATES = 500_000  # of each size
 
 # Past size 8, a class of basket size is a quarter wider than the one before.
 _EXACT_SIZES, _CLASS_GROWTH = 8, 1.25
@@ -53,8 +53,12 @@ class Candidates(NamedTuple):
     def best(cls, parts: Sequence[Self]) -> Self:
         """Each itemset once, the largest excess first."""
         joined = cls(*map(np.concatenate, zip(*parts, strict=True)))
+        if len(joined.items) > MOST_CANDIDATES:
+            joined = joined.take(
+                joined.excess >= np.partition(joined.excess, -MOST_CANDIDATES)[-MOST_CANDIDATES]
+            )
         joined = joined.take(np.lexsort([*joined.items.T, -joined.excess]))
-        firsts = np.unique(distinct_sets(as_sets(joined.items))[1], return_index=True)[1]
+        firsts = np.unique(distinct_sets(in_rows(joined.items))[1], return_index=True)[1]
         return joined.take(firsts[:MOST_CANDIDATES])
 
 
@@ -171,9 +175,9 @@ class Screen:
             for part in job.stream(work, tasks, cost=5 * cells[band].sum()):
                 found.append(part)
                 if sum(len(each.items) for each in found) > 2 * MOST_CANDIDATES:
-                    found = [_largest(found)]
+                    found = [Candidates.best(found)]
             del work
-        return _largest(found)
+        return Candidates.best(found)
 
     def _list_lengths(self, bases: Codes, items: Codes, widths: Counts) -> Floats:
         """A generous guess at how many partners each base will list."""
@@ -186,17 +190,16 @@ class Screen:
     def _outsize(self) -> tuple[Bools | None, int]:
         """The items that make up size and the largest size screened, or None if no basket is past that."""
         sizes, n = self.strata.sizes, self.strata.grouping.n
-        largest = _OUTSIZE * int(sizes[np.searchsorted(np.cumsum(n), 0.99 * n.sum())]) + _EXACT_SIZES
-        return self.strata.counted if sizes[-1] > largest else None, largest
+        largest = _OUTSIZE * int(np.quantile(sizes, 0.99, weights=n, method="inverted_cdf")) + _EXACT_SIZES
+        return self.strata.counted if sizes.max() > largest else None, largest
 
     @cached_property
     def _by_class(self) -> tuple[Array, Array, Array]:
-        """By class of size: all baskets, each item's holders, and those by their size without it."""
+        """By class: all baskets, each item's holders, and those by their size without the item."""
         strata, n_items = self.strata, len(self.usable)
         screened = strata.sizes <= self._outsize[1]
-        classes = (
-            np.stack([_size_classes(np.maximum(strata.sizes - shift, 0)) for shift in (0, 1)]) * screened
-        )
+        classes = _size_classes(np.maximum(strata.sizes - [[0], [1]], 0)) * screened
+        classes += strata.grouping.strata * (classes.max() + 1)
         width = (classes.max() // 4 + 1) * 4
         cells = strata.item_cells
         owners, places = cells.places()
@@ -260,11 +263,6 @@ class Screen:
 def _size_classes(sizes: Counts) -> Counts:
     steps = np.log(np.maximum(sizes / _EXACT_SIZES, 1)) / math.log(_CLASS_GROWTH)
     return np.asarray(np.minimum(sizes, _EXACT_SIZES) + np.ceil(steps), np.int64)
-
-
-def _largest(parts: Sequence[Candidates]) -> Candidates:
-    joined = Candidates(*map(np.concatenate, zip(*parts, strict=True)))
-    return joined.take(np.argsort(-joined.excess, kind="stable")[:MOST_CANDIDATES])
 
 
 def _count_partners(

@@ -13,6 +13,7 @@ import numpy as np
 from rulewood._assessment.assess import count_rules
 from rulewood._assessment.strata import Adjustment, Tables, no_bases, strata_tables
 from rulewood._results.patterns import Patterns
+from rulewood._runtime import tuning
 from rulewood._runtime.arrays import Array, Bools, Codes, Floats, arrow_integers
 from rulewood._search.discovery.context import Context
 from rulewood._search.discovery.explanations import UNEXPLAINED, Explainer, Levels
@@ -30,6 +31,8 @@ _SHARE_OF_PAIRS = 0.6
 _FEWEST_SCREENED = 20
 _FIRST_BATCH, _BATCH_GROWTH, _LARGEST_BATCH = 256, 4, 32_768
 _MOST_TESTED, _TESTED_PER_RULE = 200_000, 20
+# Once there are enough rules, this many more candidates may outrank them. Past that, they are near ties.
+_MOST_RIVALS = 5000
 
 
 class Found(NamedTuple):
@@ -57,9 +60,7 @@ class Found(NamedTuple):
 class Selection(NamedTuple):
     rules: Found
     explained_by: Sequence[str | None] = ()  # of each of those: a column's name, or an item
-    left_out: Sequence[
-        str
-    ] = ()  # for each explained rule that would have been listed, its cause as people call it
+    left_out: Sequence[str] = ()  # the cause of each explained rule above the last one listed
     n_tested: int = 0
     is_complete: bool = True  # false if the search gave up before it had `k` rules
 
@@ -87,18 +88,16 @@ class Selector:
             self.strata.start_batch(np.unique(batch[batch >= 0]))
             sizes = (batch >= 0).sum(axis=1)
             tested = [self._tested(batch[sizes == size, :size]) for size in np.unique(sizes)]
-            found, done, step = (
-                Found.ranked([found, *tested]),
-                done + len(batch),
-                min(step * _BATCH_GROWTH, _LARGEST_BATCH),
-            )
+            found = Found.ranked([found, *tested])
+            done, step = done + len(batch), min(step * _BATCH_GROWTH, _LARGEST_BATCH)
             listed = _first(found, keep_explained | (found.cause == UNEXPLAINED), k, max_per_item)
-            least = found.score[listed[-1]] if len(listed) == k else -np.inf
-            wanted = int(np.count_nonzero(bounds >= least))
+            if len(listed) == k:
+                wanted = int(np.count_nonzero(bounds >= found.score[listed[-1]]))
+                most = min(most, done + _MOST_RIVALS + k)
         ahead = found.cause[: listed[-1] if len(listed) == k else None]
         left_out = [] if keep_explained else self._names(ahead[ahead != UNEXPLAINED], labelled=True)
         explained_by = [name or None for name in self._names(found.cause[listed], labelled=False)]
-        return Selection(found.take(listed), explained_by, left_out, done, done >= wanted)
+        return Selection(found.take(listed), explained_by, left_out, done, done >= wanted or len(listed) == k)
 
     def _names(self, causes: Array, labelled: bool) -> list[str]:
         """An item goes by its id, or by its label in the product table. No cause has no name."""
@@ -129,7 +128,12 @@ class Selector:
     @cached_property
     def _screened(self) -> tuple[PairGraph, dict[int, Candidates]]:
         """All the pairs that stood out, and the candidates of each size that the limits allow."""
-        screen = Screen(self.strata, self.limits.in_antecedent | self.limits.in_consequent, self.min_lift)
+        strata, usable = self.strata, self.limits.in_antecedent | self.limits.in_consequent
+        if self.adjustment.columns:
+            finer = SizeStrata(strata.db, self.adjustment, strata.job)
+            if max(len(usable), 1000) ** 2 * len(finer.grouping) <= tuning.SCREEN_STEPS_IN_STRATA:
+                strata = finer
+        screen = Screen(strata, usable, self.min_lift)
         found = screen.pairs(max(self._searched_z(2) - _Z_SLACK, 1))
         graph, allowed = PairGraph(found), {}
         for size in range(2, self.max_size + 1):
@@ -150,11 +154,11 @@ class Selector:
     def _queue(self) -> tuple[Codes, Floats]:
         """The candidates of all sizes, and about the best score that each could have, the highest first."""
         items, bounds = [], []
-        for size, (itemsets, count, expected) in self._screened[1].items():
+        for itemsets, count, expected in self._screened[1].values():
             lift = count / expected * (_RARE_LIFT_SLACK if self.rank_by == "lift" else _LIFT_SLACK)
-            worth = self._values(itemsets) if self.rank_by == "value" else count
+            worth = np.fmax(self._values(itemsets), 0) if self.rank_by == "value" else count
             bounds.append(lift if self.rank_by == "lift" else worth * (1 - 1 / lift))
-            items.append(np.pad(itemsets, [(0, 0), (0, MAX_SIZE - size)], constant_values=-1))
+            items.append(_padded(itemsets))
         order = np.argsort(-np.concatenate(bounds), kind="stable")
         return np.concatenate(items)[order], np.concatenate(bounds)[order]
 
@@ -173,16 +177,20 @@ class Selector:
             # No item may add nothing to the others, or make two of them independent.
             is_link = (edges.links.odds >= self.min_lift) & (edges.links.z() >= min(levels))
             rows = np.flatnonzero(is_link.reshape(-1, n_edges).all(axis=1))
-        owners, rules, score, p_adjusted = self._best_directions(itemsets[rows])
+        owners, rules, score, p_adjusted, expected = self._best_directions(itemsets[rows])
         edges = edges.take((rows[owners, None] * n_edges + np.arange(n_edges)).ravel())
+        if size == 2 and self.adjustment.columns:
+            # The caller's strata may show a link that size alone hides.
+            edges = edges._replace(links=edges.links.expecting(np.minimum(expected, edges.links.expected)))
         is_tested = (edges.pairs == np.repeat(rules[:, :1], n_edges, axis=0)).any(axis=1)
-        causes = self._explainer.causes(edges, is_tested, levels).reshape(-1, n_edges).max(axis=1)
-        return Found(
-            np.pad(rules, [(0, 0), (0, MAX_SIZE - size)], constant_values=-1), score, p_adjusted, causes
+        causes, effects = (
+            each.reshape(-1, n_edges) for each in self._explainer.causes(edges, is_tested, levels)
         )
+        largest = causes[np.arange(len(causes)), effects.argmax(axis=1)]
+        return Found(_padded(rules), score, p_adjusted, largest)
 
-    def _best_directions(self, itemsets: Codes) -> tuple[Array, Codes, Floats, Floats]:
-        """The rows with a rule that passes; and the items, score and p of the one most above chance."""
+    def _best_directions(self, itemsets: Codes) -> tuple[Array, Codes, Floats, Floats, Floats]:
+        """The rows with a rule that passes; and the items, score, p and expected count of the best."""
         db, size = self.strata.db, itemsets.shape[1]
         places = np.flatnonzero(self._allowed(itemsets))
         rules = _directions(itemsets)[places]
@@ -213,7 +221,7 @@ class Selector:
         score = (lift if self.rank_by == "lift" else leverage)[passed]
         if self.rank_by == "value":
             score = value_above_chance(self._values(rules[passed]), lift[passed])
-        return places[passed] // size, rules[passed], score, p_adjusted[passed]
+        return places[passed] // size, rules[passed], score, p_adjusted[passed], (count - excess)[passed]
 
     def _tables(self, sides: Sequence[Sets]) -> Iterator[tuple[slice, Tables]]:
         count = None if self.adjustment.columns else self.strata.cells
@@ -232,6 +240,10 @@ class Selector:
 
 def value_above_chance(items_value: Floats, adjusted_lift: Floats) -> Floats:
     return items_value * (1 - 1 / adjusted_lift)
+
+
+def _padded(items: Codes) -> Codes:
+    return np.pad(items, [(0, 0), (0, MAX_SIZE - items.shape[1])], constant_values=-1)
 
 
 def _z_of(p: float) -> float:
@@ -254,7 +266,9 @@ def _first(found: Found, allowed: Bools, k: int, max_per_item: int | None) -> Ar
     uses: Counter[int] = Counter()
     for row in rows.tolist():
         items = [item for item in found.items[row].tolist() if item >= 0]
-        if len(chosen) < k and all(uses[item] < max_per_item for item in items):
+        if len(chosen) == k:
+            break
+        if all(uses[item] < max_per_item for item in items):
             uses.update(items)
             chosen.append(row)
     return np.array(chosen, np.int64)
