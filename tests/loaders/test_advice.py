@@ -124,6 +124,12 @@ FORMS = {
         ],
         "\t",
     ),
+    "log with options, coded ids": lambda b: lines(
+        [
+            ["Bon", "Ware", "Extras"],
+            *([f"B-{n}", item, "|".join("abcd"[at % 3 :])] for at, (n, item) in enumerate(long(b))),
+        ]
+    ),
     "single quotes": lambda b: lines(b, cell="'{}'".format),
     "log, other names": lambda b: lines([["Ware", "Bon"], *(row[::-1] for row in long(b))], ";"),
     "log, no header": lambda b: lines(long(b)),
@@ -174,6 +180,7 @@ NUMBER_FORMS = {
         + lines(b[25:], " ", cell=str)
     ),
     "named sequences": lambda b: "@CONVERTED_FROM_TEXT\n" + "".join(f"<1> {' '.join(x)} -1  -2\n" for x in b),
+    "sequences without an end": lambda b: "".join(f"{' -1 '.join(each)} -1\n" for each in b),
     "sequences": lambda b: "".join(f"{' -1 '.join(each)} -1 -2\n" for each in b),
 }
 
@@ -398,6 +405,9 @@ UNREADABLE = {
     "item, count": lambda b: lines(with_quantities(b, lambda item, count: (item, count))),
     "id, count, item": lambda b: lines(numbered(with_quantities(b, lambda item, count: (count, item)))),
     "item, count, price": lambda b: lines(with_quantities(b, lambda item, count: (item, count, "2.50"))),
+    "kinds of row, of one length": lambda b: "".join(
+        f"C,{n + 900},{n + 900}\n" + "".join(f"V,{item},1\n" for item in each) for n, each in enumerate(b)
+    ),
     "kinds of row": lambda b: "".join(
         f"H,{n},2024-01-05,north\n" + "".join(f"D,{item},1\n" for item in each) for n, each in enumerate(b)
     ),
@@ -415,9 +425,10 @@ def test_what_no_option_reads_is_refused_without_advice(tmp_path, form, items, o
         rw.from_baskets(path, sep=",")
 
 
-def test_items_that_end_in_a_quantity(tmp_path):
-    content = lines(with_quantities(draw(WORDS, 20), lambda item, count: [f"{item}:{count}"]))
-    with pytest.warns(rw.RulewoodWarning, match="ends in a quantity"):
+@pytest.mark.parametrize("form", ["{0}:{1}", "{0} ({1})", "{0} x{1}", "{1}x {0}"])
+def test_items_that_hold_a_quantity(tmp_path, form):
+    content = lines(with_quantities(draw(WORDS, 20), lambda item, count: [form.format(item, count)]))
+    with pytest.warns(rw.RulewoodWarning, match="(ends in|starts with) a quantity"):
         rw.from_baskets(save(tmp_path, content))
 
 

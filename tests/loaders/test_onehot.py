@@ -149,3 +149,9 @@ def test_a_table_of_quantities_keeps_its_commonest_item():
 def test_a_row_without_a_mark_is_not_dropped_in_silence(tmp_path):
     with pytest.warns(rw.RulewoodWarning, match=r"only empty cells are left out \(1 in all"):
         assert len(rw.from_onehot(save(tmp_path, "tea,jam\nx,\n,\n,x\n,\n"))) == 2
+
+
+def test_a_code_and_a_year_are_no_items():
+    frame = {"store": [1, 2, 3] * 4, "year": [2024] * 12, "tea": [0, 1] * 6, "jam": [1, 1, 0] * 4}
+    with pytest.warns(rw.RulewoodWarning, match="seems to hold measurements, and is left out"):
+        assert rw.from_onehot(frame).items == ["jam", "tea"]

@@ -7,6 +7,7 @@ import zipfile
 
 import openpyxl
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 
@@ -264,3 +265,45 @@ def test_records_that_end_in_a_full_stop_in_one_file_only(tmp_path):
     files = [save(tmp_path, "1, fell\n2, keep\n", "a.data"), save(tmp_path, "3, keep.\n", "a.test")]
     with pytest.warns(rw.RulewoodWarning, match="both 'keep' and 'keep.'"):
         rw.read_table(files, header=False)
+
+
+@pytest.mark.parametrize(
+    ("endings", "zone"),
+    [
+        (["+02:00", "+0200", "+02"], "+02:00"),
+        (["-03:30"], "-03:30"),
+        (["+01:00", "+02:00"], "UTC"),
+        (["+00"], "UTC"),
+    ],
+)
+def test_times_keep_their_one_offset(tmp_path, endings, zone):
+    times = [f"2024-03-01T00:30:00{ending}" for ending in endings]
+    as_csv = save(tmp_path, "n,at\n1,?\n" + "".join(f"1,{time}\n" for time in times))
+    as_json = save(tmp_path, "".join(f'{{"at": "{time}"}}\n' for time in times), "a.jsonl")
+    for path in (as_csv, as_json):
+        column = rw.read_table(path)["at"].drop_null()
+        assert column.type.tz == zone
+        assert column.to_pylist() == list(map(datetime.datetime.fromisoformat, times))
+
+
+def test_a_kept_time_has_its_own_day(tmp_path):
+    path = save(tmp_path, "o,i,at\n1,a,2024-03-01T00:30+02:00\n2,b,2024-02-29T23:30+02:00\n")
+    march = pc.field("at") >= datetime.date(2024, 3, 1)
+    assert rw.from_log(path, transaction="o", item="i", where=march).ids.tolist() == ["1"]
+    assert rw.from_log(path, transaction="o", item="i", keep=["at"]).attributes["at"][0].as_py().day == 1
+
+
+def test_single_quotes_between_blanks(tmp_path):
+    path = save(tmp_path, "n colour size\n1 'dark red' 'S'\n2 'sky blue' 'M'\n", "a.txt")
+    assert rw.read_table(path)["colour"].to_pylist() == ["dark red", "sky blue"]
+
+
+def test_an_apostrophe_among_single_quotes_is_named(tmp_path):
+    with pytest.raises(rw.InputError, match=r"line 12: a quote opens.*twice \(''\)"):
+        rw.read_table(save(tmp_path, "'n','name'\n" + "'1','Ann'\n" * 10 + "'2','O'Hara'\n"))
+
+
+def test_a_short_row_of_roles_below_the_header(tmp_path):
+    rows = "".join(f"{'yn'[n % 2]}\t{n}.5\t{'abc'[n % 3]}\n" for n in range(30))
+    with pytest.warns(rw.RulewoodWarning, match="is left out"):
+        assert rw.read_table(save(tmp_path, "y\tw\tk\nd\tc\td\nclass\n" + rows, "a.tab")).shape == (30, 3)

@@ -137,3 +137,27 @@ def test_the_text_parts_that_dask_writes(tmp_path):
     for number in range(2):
         (tmp_path / f"{number}.part").write_text(f"order,item\n{number},tea\n")
     assert rw.read_table(tmp_path)["order"].to_pylist() == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", "o;i\n{0};tea\n{0};jam\n"),
+        ("a.jsonl", '{{"o": {0}, "i": "tea"}}\n{{"o": {0}, "i": "jam"}}\n'),
+    ],
+)
+def test_folders_name_columns_above_files_of_any_format(tmp_path, name, content):
+    for order, folder in enumerate(["store=north/day=2024-01-31", "store=south/day="]):
+        save(tmp_path / folder, content.format(order), name)
+    stores = ["north", "north", "south", "south"]
+    days = [date(2024, 1, 31)] * 2 + [None] * 2
+    expected = {"o": [0, 0, 1, 1], "i": ["tea", "jam"] * 2, "store": stores, "day": days}
+    assert rw.read_table(tmp_path).to_pydict() == expected
+    db = rw.from_log(tmp_path, transaction="Store", item="i", keep=["day"])
+    assert (db.ids.tolist(), db.items) == (["north", "south"], ["jam", "tea"])
+
+
+def test_a_folder_is_an_item_of_a_one_hot_table_only_if_named(tmp_path):
+    save(tmp_path / "promo=1", "tea,jam\n1,0\n1,1\n", "a.csv")
+    assert rw.from_onehot(tmp_path).items == ["jam", "tea"]
+    assert rw.tidset(rw.from_onehot(tmp_path, items=["promo"]), ["promo"]).tolist() == [0, 1]

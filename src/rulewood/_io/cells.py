@@ -234,6 +234,7 @@ class Request:
 
     `columns` is None for all of them. `hints` are names that mark the header line. Parquet columns in
     `encoded` are read as dictionaries. A frame's columns in `labels` may mix integers with text.
+    `folder_columns` says whether a folder such as `store=north` gives a column.
     """
 
     options: ReadOptions
@@ -241,6 +242,7 @@ class Request:
     hints: Sequence[str] = ()
     encoded: Collection[str] = ()
     labels: Collection[str] = ()
+    folder_columns: bool = field(default=True, kw_only=True)
 
     def is_optional(self, name: str) -> bool:
         """Whether a frame's column that cannot be converted may be read as nulls."""

@@ -140,6 +140,7 @@ class Survey:
     untyped: bool = False
     counts: dict[str, dict[int, int]] = field(default_factory=dict)
     examples: list[_Firsts] = field(default_factory=list)
+    zones: dict[str, frozenset[str]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, cells: Cells, options: ReadOptions, job: Job | None = None) -> "Survey":
@@ -155,7 +156,7 @@ class Survey:
     def _of_batch(self, batch: _Batch, place: Place) -> "Survey":
         names, top, n = batch.names, batch.top, batch.n_rows
         counts: dict[str, dict[int, int]] = {names[at]: {} for group, _ in batch.stacks for at in group}
-        examples = []
+        examples, zones = [], {}
         for group, cells in batch.stacks if n else ():
             kinds, codes = self.options.speller.kinds(cells)
             firsts, times = kernel.tally(codes, n, len(kinds))
@@ -166,7 +167,10 @@ class Survey:
             for name, own, count in zip(owners, found, times.tolist(), strict=True):
                 if own:
                     counts[name][own] = count
-        return replace(self, counts=counts, examples=examples)
+            for at, position in enumerate(group if reduce(or_, found) & kind.ZONE else ()):
+                if any(own & kind.ZONE for own in counts[names[position]]):
+                    zones[names[position]] = kind.zones_in(cells.slice(at * n, n))
+        return replace(self, counts=counts, examples=examples, zones=zones)
 
     def __add__(self, later: "Survey") -> "Survey":
         if not self.counts:
@@ -178,9 +182,9 @@ class Survey:
         new_kinds = sum(map(len, counts.values())) > sum(map(len, self.counts.values()))
         sep, decimal = self.sep or later.sep, self.decimal or later.decimal
         base = self if self.untyped or not later.untyped else later
-        return replace(
-            base, sep=sep, decimal=decimal, counts=counts, examples=self.examples + later.examples * new_kinds
-        )
+        examples = self.examples + later.examples * new_kinds
+        zones = self.zones | {name: own | self.zones.get(name, own) for name, own in later.zones.items()}
+        return replace(base, sep=sep, decimal=decimal, counts=counts, examples=examples, zones=zones)
 
     def _example(self, name: str, own: int) -> _Example:
         wanted = name, own & ~sum(kind.READ_AS.values())
@@ -198,15 +202,16 @@ class Survey:
 
         @cache
         def decided(
-            counts: tuple[tuple[int, int], ...], text: bool, na: bool
+            counts: tuple[tuple[int, int], ...], zones: frozenset[str], text: bool, na: bool
         ) -> tuple[ColumnType, _Doubt | None]:
-            column = _Column(dict(counts), self)
+            column = _Column(dict(counts), self, zones)
             own = (None if text else column.typed()) or column.text(na)
             return alike.setdefault(tuple(vars(own).values()), own), column.doubt
 
         columns, doubtful = {}, []
         for name, counts in self.counts.items():
-            columns[name], doubt = decided(tuple(counts.items()), name in as_text, name in literal_na)
+            zones = self.zones.get(name, frozenset())
+            columns[name], doubt = decided(tuple(counts.items()), zones, name in as_text, name in literal_na)
             if doubt is not None:
                 doubtful.append(name)
                 if len(doubtful) <= _MOST_WARNINGS:
@@ -303,8 +308,8 @@ class _Doubt(NamedTuple):
 class _Column:
     """Decides one column's type from the number of its cells of each kind."""
 
-    def __init__(self, counts: dict[int, int], survey: Survey) -> None:
-        self._counts, self._survey = counts, survey
+    def __init__(self, counts: dict[int, int], survey: Survey, zones: frozenset[str] = frozenset()) -> None:
+        self._counts, self._survey, self._zones = counts, survey, zones
         self.seen = reduce(or_, counts, 0)
         self.values = [each for each in counts if not each & (_NO_VALUE | kind.NAN)]
         either = (each for each in self.values if each & kind.NUMBER == kind.NUMBER)
@@ -396,7 +401,7 @@ class _Column:
                 self._remark(others, f"is not a date like the others, {_AS_TEXT}. {self._unread_dates}")
             return None
         seen = self.seen & ~(kind.HAS_POINT | kind.HAS_COMMA)
-        return ColumnType(kind.date_type(seen), seen, _NO_VALUE | kind.NAN, pattern)
+        return ColumnType(kind.date_type(seen, self._zones), seen, _NO_VALUE | kind.NAN, pattern)
 
     def _all_are(self, others: list[int], what: str) -> bool:
         """Whether there are values, and no `others` among them. Says so if a few others spoil the column."""

@@ -1,4 +1,4 @@
-"""The files that a source stands for, and opening each: its compression, format and folders' values."""
+"""The files that a source stands for, and opening each: its compression and format."""
 
 import gzip
 import io
@@ -6,18 +6,17 @@ import os
 import re
 import sys
 import zlib
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal, NoReturn
-from urllib.parse import unquote
 
 import pyarrow as pa
 
-from rulewood._io.spellings import cast_if_plain
+from rulewood._io.partitions import with_folder_values
 from rulewood._runtime.errors import InputError, warn
 
 PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
@@ -134,54 +133,6 @@ def open_file(path: str) -> Iterator[OpenFile]:
         if unpacked is not None:
             file = OpenFile(file.name, stack.enter_context(unpacked), on_disk=False, compressed=True)
         yield file
-
-
-_NULL = "__HIVE_DEFAULT_PARTITION__"
-
-
-class FileInFolder(str):
-    """A path that remembers the values of its folders, so that it reads the same alone, as on a worker."""
-
-    folder_values: dict[str, pa.Scalar]
-
-
-def partition_values(path: str) -> dict[str, pa.Scalar]:
-    return path.folder_values if isinstance(path, FileInFolder) else {}
-
-
-def with_partition_values(paths: list[str], folder: str) -> list[str]:
-    """Each column gets one type from all of its values: integers, floats, dates, timestamps or text."""
-    levels = [_levels(path[len(folder) :]) for path in paths]
-    texts: dict[str, set[str]] = defaultdict(set)
-    for name, text in (pair for own in levels for pair in own.items()):
-        texts[name].add(text)
-    values = {name: _typed(sorted(column)) for name, column in texts.items()}
-    files: list[str] = []
-    for path, own in zip(paths, levels, strict=True):
-        files.append(file := FileInFolder(path))
-        file.folder_values = {name: values[name][text] for name, text in own.items()}
-    return files
-
-
-def _levels(path: str) -> dict[str, str]:
-    pairs = (level.partition("=") for level in os.path.dirname(path).split(os.sep))
-    return {_unquoted(name): _unquoted(value) for name, equals, value in pairs if name and equals}
-
-
-def _unquoted(text: str) -> str:
-    return unquote(os.fsencode(text))
-
-
-def _typed(texts: list[str]) -> dict[str, pa.Scalar]:
-    # Arrow writes nine decimals for the seconds.
-    plain = [text.removesuffix("000") if len(text) == 29 and text[19] == "." else text for text in texts]
-    column, trimmed = (
-        pa.array([None if text in ("", _NULL) else text for text in form], pa.string())
-        for form in (texts, plain)
-    )
-    typed = cast_if_plain(trimmed)
-    # Versions 1.1 and 1.10 are not one number.
-    return dict(zip(texts, column if len(typed.unique()) < len(column.unique()) else typed, strict=True))
 
 
 # Spark, Excel and macOS leave markers and locks beside the data.
@@ -304,7 +255,7 @@ def _data_files(folder: str) -> list[str]:
             f"{folder}: of {_some(twins, folder)}, one may be a compressed copy of another, and count twice. "
             f"To choose the files yourself, give a list of their paths."
         )
-    return with_partition_values(files, folder)
+    return with_folder_values(files, folder)
 
 
 def _candidates(folder: str) -> list[str]:

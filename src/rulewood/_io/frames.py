@@ -276,9 +276,3 @@ def frame_height(frame: Any, columns: Sequence[tuple[Any, Any]]) -> int:
         differing = " and ".join(f"{label!r} has {length:,}" for length, label in list(lengths.items())[:2])
         raise InputError(f"columns must be equally long, but {differing} values.")
     return next(iter(lengths), len(frame) if isinstance(frame, Sized) else 0)
-
-
-def plain_table(table: pa.Table) -> pa.Table:
-    """The table with its text of the type `string`."""
-    columns = list(map(with_plain_text, table.columns))
-    return pa.Table.from_arrays(columns, table.column_names, metadata=table.schema.metadata)

@@ -343,7 +343,7 @@ def first_row_of_data(
     """
     first = header.position + 1
     while 0 < first <= header.position + _MOST_SUBHEADINGS and len(body := rows[first + 1 :]) > 1:
-        row = rows[first]
+        row = rows[first] + [""] * (header.width - len(rows[first]))
         # "1" may be a unit, but a row that is mostly numbers is data.
         start = row[:_COLUMNS_AT_EACH_END]
         if 2 * sum(map(is_number_or_date, start)) >= _filled(start) or row in (header.cells, *body):

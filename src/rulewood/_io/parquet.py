@@ -10,24 +10,19 @@ import pyarrow as pa
 
 from rulewood._io.cells import Cells, Numbered, Request, Task
 from rulewood._io.files import OpenFile
-from rulewood._io.frames import BATCH_ROWS, is_stored_index, plain_table
+from rulewood._io.frames import BATCH_ROWS, is_stored_index, with_plain_text
 from rulewood._runtime.errors import InputError
 
 
-def parquet_tasks(file: OpenFile, request: Request, partition: dict[str, pa.Scalar]) -> Iterator[Task]:
+def parquet_tasks(file: OpenFile, request: Request) -> Iterator[Task]:
     request.options.refuse_line_options(f"the Parquet file {file.name}")
     # pyarrow would take a path for a URI, so it gets an open file or the bytes.
     reader = _Reader(file.name, None if file.on_disk else pa.py_buffer(file.read()))
     with reader.opened() as parquet:
         reader.metadata, stored = parquet.metadata, parquet.schema_arrow.names
     names = [name for name in stored if not is_stored_index(name) or name in (request.columns or ())]
-    reader.partition = {name: value for name, value in partition.items() if name not in stored}
-    names += reader.partition
     reader.wanted = [(name, names[position]) for name, position in request.pick(names, file.name)]
-    reader.stored = (
-        list(dict.fromkeys(source for _, source in reader.wanted if source not in reader.partition))
-        or stored[:1]
-    )
+    reader.stored = list(dict.fromkeys(source for _, source in reader.wanted))
     leaves = {reader.metadata.schema.column(leaf).path for leaf in range(reader.metadata.num_columns)}
     reader.encoded = [
         source for name, source in reader.wanted if name in request.encoded and source in leaves
@@ -59,7 +54,6 @@ class _Reader:
     name: str
     content: pa.Buffer | None
     metadata: Any = None
-    partition: dict[str, pa.Scalar] = field(default_factory=dict)
     wanted: list[tuple[str, str]] = field(default_factory=list)
     stored: list[str] = field(default_factory=list)
     encoded: list[str] = field(default_factory=list)
@@ -98,11 +92,7 @@ class _Reader:
                 first += len(batch)
 
     def _cells(self, table: pa.Table, first: int) -> Cells:
-        columns = [
-            pa.repeat(self.partition[source], len(table)) if source in self.partition else table[source]
-            for _, source in self.wanted
-        ]
-        table = pa.Table.from_arrays(
-            columns, [name for name, _ in self.wanted], metadata=table.schema.metadata
-        )
-        return Cells(plain_table(table), Numbered(f"{self.name}, row", first + 1))
+        columns = [with_plain_text(table[source]) for _, source in self.wanted]
+        names = [name for name, _ in self.wanted]
+        table = pa.Table.from_arrays(columns, names, metadata=table.schema.metadata)
+        return Cells(table, Numbered(f"{self.name}, row", first + 1))

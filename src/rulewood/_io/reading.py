@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain, islice
 from operator import call
 from typing import Literal, TypeVar
@@ -15,11 +16,12 @@ from rulewood._io.arff import arff_tasks
 from rulewood._io.cells import Cells, Places, ReadOptions, Request, Task, folded, stand_in_name
 from rulewood._io.column_types import type_columns
 from rulewood._io.delimited import text_tasks
-from rulewood._io.files import OpenFile, list_files, open_file, partition_values
+from rulewood._io.files import OpenFile, list_files, open_file
 from rulewood._io.frames import frame_places, frame_tasks, frame_to_arrow, is_frame
 from rulewood._io.json_lines import json_lines_tasks
 from rulewood._io.numbering import in_one_type
 from rulewood._io.parquet import parquet_tasks
+from rulewood._io.partitions import FileInFolder, RequestInFolder
 from rulewood._io.sheets import sheet_tasks
 from rulewood._io.tokenize import TextFile
 from rulewood._runtime.errors import InputError, silenced, warn
@@ -210,13 +212,17 @@ def run_tasks(tasks: Iterator[Callable[[], Result]], job: Job | None) -> Iterato
 def _file_tasks(source: object, request: Request) -> Iterator[Task]:
     for path in list_files(source):
         with open_file(path) as file:
-            yield from table_tasks(file, request, partition_values(path))
+            if isinstance(path, FileInFolder) and path.folder_values and request.folder_columns:
+                own = RequestInFolder.of(request, path.folder_values)
+                yield from (partial(own.completed, task) for task in table_tasks(file, own))
+            else:
+                yield from table_tasks(file, request)
 
 
-def table_tasks(file: OpenFile, request: Request, partition: dict[str, pa.Scalar]) -> Iterator[Task]:
+def table_tasks(file: OpenFile, request: Request) -> Iterator[Task]:
     match file.format():
         case "parquet":
-            return parquet_tasks(file, request, partition)
+            return parquet_tasks(file, request)
         case "workbook":
             return sheet_tasks(file, request)
         case "arff":

@@ -126,9 +126,18 @@ def short_numbers(cells: pa.Array, wanted: pa.DataType) -> pa.Array | None:
     return pa.Array.from_buffers(wanted, len(cells), [validity, pa.py_buffer(values)])
 
 
-def date_type(seen: int) -> pa.DataType:
-    """For dates whose kinds have these bits."""
-    times = pa.timestamp("ns" if seen & NANOSECONDS else "us", "UTC" if seen & ZONE else None)
+def zones_in(times: pa.Array) -> frozenset[str]:
+    """The offsets in which these cells end, as Arrow names zones."""
+    endings = distinct(pc.utf8_slice_codeunits(pc.utf8_rtrim_whitespace(times), -6))[0]
+    found = pc.extract_regex(endings, r"(?P<zone>Z|UTC|GMT|[-+]\d\d(?::?\d\d)?)$").flatten()[0]
+    offsets = (zone.replace(":", "").ljust(5, "0") for zone in distinct(found)[0].to_pylist())
+    return frozenset(f"{z[:3]}:{z[3:]}" if z[0] in "+-" and int(z) else "UTC" for z in offsets)
+
+
+def date_type(seen: int, zones: frozenset[str]) -> pa.DataType:
+    """For dates whose kinds have these bits. Times with several offsets have no zone of their own."""
+    zone = min(zones) if len(zones) == 1 else "UTC"
+    times = pa.timestamp("ns" if seen & NANOSECONDS else "us", zone if seen & ZONE else None)
     return times if seen & TIME else pa.date32()
 
 
@@ -140,7 +149,8 @@ def cast_if_plain(text: pa.Array, wanted: int = POINT | DATE) -> pa.Array:
     if shared and seen:
         with suppress(pa.ArrowInvalid):  # as for times with a zone and without one
             numbers = pa.float64() if seen & (HAS_POINT | FLOAT) else pa.int64()
-            return text.cast(date_type(seen) if shared & DATE else numbers)
+            zones = zones_in(text) if seen & ZONE else frozenset()
+            return text.cast(date_type(seen, zones) if shared & DATE else numbers)
     return text
 
 

@@ -107,8 +107,8 @@ class TextBlock:
         if bad_line is not None:
             raise InputError(
                 f"{self.name}, line {bad_line}: a quote opens a cell and is not closed at the cell's end. "
-                f'Close it, and write a quote inside quotes twice (""). If {sep!r} is not the separator, '
-                f"give {option('sep')}."
+                f"Close it, and write a quote inside quotes twice ({self.quote * 2}). If {sep!r} is not the "
+                f"separator, give {option('sep')}."
             )
         return records
 
@@ -122,8 +122,8 @@ _UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 # Text that was copied from Markdown.
 _OPENING_FENCE = re.compile(rb"```\w* *[\r\n]")
 _CLOSING_FENCE = re.compile(rb"(?<=[\r\n])```\s*\Z")
-# A cell that opens with a quote. The group is empty unless it is a whole cell in single quotes.
-_QUOTED_CELL = re.compile(rb"""(?:^|[,;|\t\r\n]) *+(?:('(?:[^'\r\n]|'')*+')(?= *(?:[,;|\t\r\n]|$))|['"])""")
+# A cell that opens with a quote, between these separators. The group has it if it is whole, in single quotes.
+_QUOTED_CELL = rb"""(?:^|[%b\r\n]) *+(?:('(?:[^'\r\n]|'')*+')(?= *(?:[%b\r\n]|$))|['"])"""
 _OTHER_FORMATS = re.compile(r"\.(?:json|xml|html|feather|arrow|avro|orc|xz|lz4|7z|pdf|rds)")
 
 
@@ -268,11 +268,13 @@ class TextFile:
 
 
 def _quote_of(head: bytes) -> str:
-    """A single quote if the first lines put cells in those and in no others, and close each of them."""
-    first = _QUOTED_CELL.findall(head[: 1 << 12])[:2] if b"'" in head[: 1 << 12] else []
-    whole_lines = head if len(head) < BLOCK_BYTES // 2 else head[: head.rfind(b"\n")]
-    single = len(first) == 2 and all(first) and all(cell[1] for cell in _QUOTED_CELL.finditer(whole_lines))
-    return "'" if single else '"'
+    """A single quote if the first lines put cells in those, and close nearly all that they open."""
+    start = head[: 1 << 14]
+    if b"'" not in start:
+        return '"'
+    separators = b",;|\t" if re.search(rb"[,;|\t]", start) else b" "
+    cells = re.findall(_QUOTED_CELL % (separators, separators), start)
+    return "'" if len(cells) > 1 and all(cells[:2]) and 10 * cells.count(b"") < len(cells) else '"'
 
 
 def _has_lines(data: bytes) -> bool:

@@ -123,7 +123,8 @@ def from_onehot(
             entries = _of_matrix(source, wanted)
         else:
             names = None if wanted is None else list(map(str, wanted))
-            batches = stream_request(source, Request(options, names, hints=names or ()), job)
+            request = Request(options, names, hints=names or (), folder_columns=names is not None)
+            batches = stream_request(source, request, job)
             entries = _of_batches(aligned(batches), wanted, header, dropped)
         return entries.indexed(dropped, job)
 
@@ -296,14 +297,12 @@ def _item_positions(
     large = [
         at
         for at, cells in counts.items()
-        if at not in ids and len(set(cells)) > 2 and 2 * len(cells) > len(judged[at]) > 5
+        if at not in ids and 2 * len(cells) > len(judged[at]) > 5 and all(map(_NUMBER.fullmatch, cells))
     ]
     # In a table of quantities, large ones are no sign.
-    others = [not counts[at] for at in judged if at not in ids and at not in large]
-    large = [at for at in large if all(map(_NUMBER.fullmatch, counts[at]))] * (
-        4 * sum(others) > 3 * len(others)
-    )
-    left_out = ids + [at for at in large if len(counts[at]) == len(judged[at])]
+    flags = [not counts[at] for at in judged if at not in ids and at not in large]
+    large = large if 4 * sum(flags) > 3 * len(flags) else []
+    left_out = ids + [at for at in large if _NO.isdisjoint(c.removesuffix(".0").lower() for c in judged[at])]
     for at in sorted(left_out):
         warn(
             f"{place}: column {str(labels[at])!r} seems to hold {'ids' if at in ids else 'measurements'}, "

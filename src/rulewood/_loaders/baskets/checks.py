@@ -263,12 +263,7 @@ class _Checks:
             # In the first of several columns, it is more likely the separator that is wrong.
             remedies.insert(len(remedies) if baskets.width > 1 and not position else 0, remedy)
             # Where ids group the rows, the lists only describe the items of a log.
-            ids = (at for at, cells in enumerate(table.columns) if table.runs(at) and cells[0].isalnum())
-            if (
-                table.width > 2
-                and not table.never_repeats(0)
-                and any(10 * table.runs(at) > len(table.rows) for at in ids)
-            ):
+            if table.width > 2 and not table.never_repeats(0) and table.has_grouped_ids():
                 remedies[:0] = [each for each in self._other_readers() if each["call"] == "from_log"]
         example = max(baskets.columns[packed.position][:5], key=len)
         what = f"a cell such as {example!r:.60} is read as one item, but seems to hold a whole basket."

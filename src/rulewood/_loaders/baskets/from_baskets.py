@@ -46,6 +46,7 @@ _SPMF_LINE = re.compile(rb"(?<![^\r\n])[ \t]*+[^\s@#%][^\r\n]*")
 _NUMBERS = re.compile(rb"(?:(?:-?\d++|<\d+>)(?:\s+|$))+")
 # Items, their total utility, the utility of each, and perhaps a period.
 _WITH_UTILITIES = re.compile(rb"([\d ]+):-?[\d.]+:([-\d. ]+)(?::\d+)?")
+_SEQUENCE = re.compile(rb"[^,;|]*\s-[12](?:\s+SUtility:\S+)?")
 _SPMF_EXTRAS = re.compile(rb"(?<![^\r\n])[@#%][^\r\n]*(?:\r\n?|\n)|<\d+>")
 _SPMF_NAME = re.compile(r"(?<![^\r\n])@ITEM=(\d+)=([^\r\n]*)")
 
@@ -219,9 +220,7 @@ def _file_tasks(source: Any, options: BasketOptions) -> Iterator[BasketTask]:
                 yield _sheet_task(file, checker)
             else:
                 columns = None if options.column is None else options.named_columns
-                for task in table_tasks(
-                    file, Request(options.read, columns, labels=options.named_columns), {}
-                ):
+                for task in table_tasks(file, Request(options.read, columns, labels=options.named_columns)):
                     yield partial(_of_table, task, options)
 
 
@@ -296,10 +295,11 @@ class _Spmf(NamedTuple):
         utilities = len(sizes) == len(lines) and max(sizes, default=0) > 1  # 10:15:30 is a time
         named = re.search(rb"@(?:ITEM=\d+=|CONVERTED_FROM_)", file.head[: 1 << 16]) is not None
         numbers = bool(lines) and all(map(_NUMBERS.fullmatch, lines))
-        if numbers and all(line.endswith(b"-2") for line in lines) and not {"-1", "-2"} <= {*options.dropped}:
+        ends = sorted({"-1", "-2"}.intersection(b" ".join(lines).decode("latin-1").split()))
+        if lines and all(map(_SEQUENCE.fullmatch, lines)) and not {*ends} <= {*options.dropped}:
             raise InputError(
                 f"{file.name} holds SPMF's sequences, in which -1 ends an itemset. To read each as one "
-                f"basket, give {option('drop_items', [*options.dropped, '-1', '-2'])}."
+                f"basket, give {option('drop_items', [*options.dropped, *ends])}."
             )
         spmf = cls(named, utilities)
         start = file.head[: 1 << 16].rpartition(b"\n")[0]

@@ -5,10 +5,11 @@ hold several items do not.
 """
 
 import math
+import re
 from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import chain, groupby, islice, pairwise, permutations, zip_longest
+from itertools import chain, groupby, islice, pairwise, permutations, takewhile, zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,8 @@ from rulewood._io.header import Row, chance_of_new_value, is_number, is_number_o
 from rulewood._io.printed_lists import are_printed_lists
 
 _MOST_COLUMNS = 40
+# As in tea:2, tea*2, tea x2, tea (2), tea[2] and 2x tea.
+_COUNTED_ITEM = re.compile(r"(.+?)(?:[:*]| [x×] ?| ?[(\[])[-\d.,]+[)\]]?|\d+ ?[x×*] (.+)")
 
 
 class Packed(NamedTuple):
@@ -61,6 +64,13 @@ class Sample:
         column = self.columns[position]
         runs = sum(1 for _ in groupby(column))
         return runs if 1 < runs < len(column) and runs <= 1.05 * len(set(column)) else 0
+
+    def has_grouped_ids(self) -> bool:
+        """Whether a column that holds no dates or amounts puts the rows in short runs."""
+        return any(
+            10 * self.runs(at) > len(self.rows) and (cells[0].isdigit() or not is_number_or_date(cells[0]))
+            for at, cells in enumerate(self.columns)
+        )
 
     @cached_property
     def share_items(self) -> bool:
@@ -151,20 +161,30 @@ class Sample:
         return unlikely and set(others).isdisjoint(column)
 
     def kinds_of_row(self) -> list[str]:
-        """A few first cells that each have their own length of row, as an order's line and its items' do."""
-        if self.is_rectangle or self.all_digits or self.counts_the_rest(0):
+        """A few first cells that each have their own form of row, as an order's line and its items' do."""
+        if self.width < 2 or self.all_digits or self.counts_the_rest(0):
             return []
         tags = list(dict.fromkeys(self.columns[0]))
         fixed = len({(row[0], len(row)) for row in self.rows if row}) == len(tags) <= 8
         if not fixed or len(set(map(tuple, self.rows))) <= max(9, 3 * len(tags)):
             return []
+        if self.is_rectangle and not any(map(self._opens_groups, tags)):
+            return []
         others = set(self.others(0))
         marked = all(map(str.isupper, tags)) or any(map(is_number_or_date, others))
         return tags if marked and others.isdisjoint(tags) else []
 
+    def _opens_groups(self, tag: str) -> bool:
+        """Whether its rows stand alone between others, and each has an id that no other row has."""
+        marks, seconds = self.columns[:2]
+        ids = [cell for mark, cell in zip(marks, seconds, strict=True) if mark == tag]
+        rest = [cell for mark, cell in zip(marks, seconds, strict=True) if mark != tag]
+        apart = (tag, tag) not in pairwise(marks) and len(set(ids) - set(rest)) == len(ids) > 3
+        return apart and len(set(rest)) < len(rest)
+
     def has_quantities(self) -> bool:
         """Whether rows grow by two or three cells at a time, of which one is a number unlike the others."""
-        for step in (2, 3) if self.is_ragged and len(self.rows) > 4 else ():
+        for step in (2, 3) if self.is_ragged and len(self.rows) > (4 if self.all_digits else 2) else ():
             if len({length % step for length in self.reaches}) > 1 or self.ascends:
                 continue
             rows = (row[length % step : length] for row, length in zip(self.rows, self.reaches, strict=True))
@@ -178,9 +198,11 @@ class Sample:
 
     def odd_endings(self) -> str | None:
         """What ragged rows, or their items, end in that is no part of an item."""
-        names, _, numbers = zip(*(cell.rpartition(":") for cell in self.cells), strict=True)
-        if all(names) and all(map(is_number, numbers)) and len(set(names)) < len(set(self.cells)):
-            return f"an item such as {self.cells[0]!r:.60} ends in a quantity."
+        counted = list(filter(None, takewhile(bool, map(_COUNTED_ITEM.fullmatch, self.cells))))
+        names = {item[1] or item[2] for item in counted}
+        if len(counted) == len(self.cells) and len(names) < len(set(self.cells)):
+            where = "ends in" if counted[0][1] else "starts with"
+            return f"an item such as {self.cells[0]!r:.60} {where} a quantity."
         rows = [row[:length] for row, length in zip(self.rows, self.reaches, strict=True) if length]
         last = {row[-1] for row in rows}
         if self.all_digits or len(last) < 3 or not all(map(is_number_or_date, last)):

@@ -306,7 +306,7 @@ class RowFilter:
         raw = self._tested(cells)
         table = self._types.convert(raw) if self._types and raw.num_columns else raw
         for name in raw.column_names:
-            if raw[name].type == pa.string() and getattr(table[name].type, "tz", None):
+            if raw[name].type == pa.string() and getattr(table[name].type, "tz", None) == "UTC":
                 table = table.append_column(
                     name + _CLOCK, _as_written(contiguous(raw[name]), contiguous(table[name]))
                 )
@@ -412,7 +412,7 @@ def _by_transaction(part: Part) -> tuple[Array, Codes, pa.Table]:
 
 
 def _as_written(texts: pa.Array, times: pa.Array) -> pa.Array:
-    """The typer moves times with an offset to UTC, which may be another day."""
+    """The typer moves times with several offsets to UTC, which may be another day."""
     endings, codes = distinct(pc.utf8_slice_codeunits(pc.utf8_rtrim_whitespace(texts), -6))
     matches = (re.search(r"([-+])(\d\d):?(\d\d)?$", each) for each in endings.to_pylist())
     minutes = [
