@@ -15,7 +15,15 @@ from rulewood._transactions.index import BlockIndex
 from rulewood._transactions.vocabulary import Vocabulary
 from tests.brute import as_sets, matrix_sets, random_itemsets, random_matrix
 
-SHAPES = [(0, 1, 1), (200, 3, 40), (5_000, 700, 9), (70_000, 2, 70_000), (70_000, 40, 300), (70_000, 1, 1)]
+SHAPES = [
+    (0, 1, 1),
+    (200, 3, 40),
+    (5_000, 700, 9),
+    (70_000, 2, 70_000),
+    (70_000, 40, 300),
+    (70_000, 2_500, 9),
+    (70_000, 1, 1),
+]
 
 
 @pytest.fixture
@@ -76,7 +84,7 @@ def route(request, monkeypatch):
     if request.param == "sorted in pieces":
         monkeypatch.setattr(tuning, "MOST_SORTED_ENTRIES", 100)
     if request.param == "in small tables":
-        monkeypatch.setattr(tuning, "MOST_TABLE_CELLS", 64)
+        monkeypatch.setattr(tuning, "MOST_TABLE_CELLS", 200)
 
 
 @pytest.mark.parametrize("shape", SHAPES)

@@ -85,7 +85,7 @@ TABLE_NS_PER_CELL = 1
 SORT_NS_PER_ENTRY = 8
 SORT_NS_PER_ROW = 30
 # Estimates, each of which bounds memory to a few hundred megabytes.
-MOST_TABLE_CELLS = 1 << 24  # of one thread
+MOST_TABLE_CELLS = 1 << 26  # of all threads together
 MOST_SORTED_ENTRIES = 1 << 26  # a larger index is sorted piece by piece
 MOST_BASKET_VALUES_KEPT = 1 << 24
 

@@ -20,7 +20,7 @@ from rulewood._kernels.index.aggregate import (
     BlockCells,
     CellTotals,
     RulePlan,
-    add_to_table,
+    Table,
     count_marks,
     fill_table,
     nonzero_cells,
@@ -293,16 +293,13 @@ def _table(rows: GroupedIndex, scan: Scan, width: int, *, marks: bool = False) -
     """A table of distinct sets by groups, of counts or of bits; and the row of each listed set."""
     # Rows 0 and 1 are for the answers that are no node.
     places = np.concatenate([[0, 1], 1 + np.cumsum(scan.is_listed)]).astype(np.int32)
-    by_thread: dict[int, Codes] = defaultdict(lambda: np.zeros((places[-1] + 1, width), np.int32))
+    by_thread: dict[int, Table] = defaultdict(lambda: Table(places, width, marks))
 
     def in_block(task: BlockTask) -> None:
-        at = task.block
-        add_to_table(
-            scan.plan, rows.blocks[at], rows.groups_in(at), places, by_thread[get_ident()], task, marks
-        )
+        by_thread[get_ident()].add_block(scan.plan, rows.blocks[task.block], rows.groups_in(task.block), task)
 
     scan.map(in_block, len(rows.blocks))
-    table, *others = by_thread.values() or [by_thread[0]]
+    table, *others = (each.finish() for each in by_thread.values() or [by_thread[0]])
     for other in others:
         (np.bitwise_or if marks else np.add)(table, other, out=table)
     return table, places.take(scan.listed)
@@ -493,7 +490,7 @@ class Partition:
             table, places = _table(rows, own, width, marks=marks)
             return _with_counts([to_cells(table, rows.n_groups).take(places)], own)
 
-        step = max(1, tuning.MOST_TABLE_CELLS // width)
+        step = max(1, tuning.MOST_TABLE_CELLS // max(job.threads, 2) // width)
         if np.count_nonzero(scan.is_listed) <= step:
             return cells_of(scan)
         # In the plan's order, so that the sets of one pivot stay together.

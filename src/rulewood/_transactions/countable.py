@@ -183,7 +183,7 @@ class Countable(ABC):
         n_groups, group_of_unit = 1 if by is None else len(by), units.known_within(by, column)
         parts = [Cells.of_table(np.zeros((0, 1), np.int32), n_groups)]
         most_cells = np.minimum(self._count(sets, job), len(units)) + n_groups
-        for span in spans(most_cells, tuning.MOST_TABLE_CELLS // 4):
+        for span in spans(most_cells, tuning.MOST_TABLE_CELLS // 16):
             cells = self._aggregate(sets.slice(span.start, span.stop), job, units)
             owners, places = cells.places()
             table = np.zeros((len(cells), n_groups + 1), np.int32)

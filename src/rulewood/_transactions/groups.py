@@ -138,6 +138,13 @@ def _numbered(name: str, cells: pa.Array | pa.ChunkedArray) -> tuple[Array, pa.A
         cells = pc.if_else(pc.is_nan(cells), None, pc.add(cells, pa.scalar(0, cells.type)))
     if cells.null_count == len(cells):
         return np.zeros(len(cells), np.uint8), pa.nulls(0, cells.type)
+    if pa.types.is_integer(cells.type) and not cells.null_count:
+        low, high = (end.as_py() for end in pc.min_max(cells).values())
+        if high - low < len(cells) // 2 and high < 1 << 62:
+            # Numbers that lie close together need no hashing.
+            steps = np.subtract(np.asarray(cells), np.int64(low), dtype=np.int32, casting="unsafe")
+            ranks, _, _, found = _subdivided(steps, 1, steps, high - low + 1)
+            return ranks, arrow_integers(found + np.int64(low)).cast(cells.type)
     encoded = pa.chunked_array(cells if isinstance(cells, pa.ChunkedArray) else [cells]).dictionary_encode()
     values = encoded.chunks[-1].dictionary  # which all chunks share
     order = pc.sort_indices(values)
@@ -160,7 +167,12 @@ def _subdivided(outer: Array, n_outer: int, inner: Array, n_inner: int) -> tuple
         n = sum((np.bincount(part, minlength=n_pairs) for part in pairs()), np.zeros(n_pairs, np.int64))
         distinct, rank_of = np.flatnonzero(n), (np.cumsum(n > 0) - 1).astype(narrowest(np.count_nonzero(n)))
         is_rank = n_outer == 1 and distinct[-1] == len(distinct) - 1
-        ranks, n = inner if is_rank else np.concatenate([rank_of.take(part) for part in pairs()]), n[distinct]
+        ranks, n = (
+            inner.astype(rank_of.dtype, copy=False)
+            if is_rank
+            else np.concatenate([rank_of.take(part) for part in pairs()]),
+            n[distinct],
+        )
     else:
         distinct, ranks, n = np.unique(
             outer * np.int64(n_inner) + inner, return_inverse=True, return_counts=True

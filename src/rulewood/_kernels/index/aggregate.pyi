@@ -26,15 +26,13 @@ def tally_block(
 def list_holders(
     plan: Plan, block: object, answers: Counts, unless: Counts, task: object
 ) -> tuple[Counts, Codes]: ...
-def add_to_table(
-    plan: Plan,
-    block: object,
-    groups: Codes,
-    places: Codes,
-    counts: Codes,
-    task: object,
-    only_marks: bool,
-) -> None: ...
+
+@final
+class Table:
+    def __new__(cls, places: Codes, width: int, only_marks: bool) -> Table: ...
+    def add_block(self, plan: Plan, block: object, groups: Codes, task: object) -> None: ...
+    def finish(self) -> Codes: ...
+
 def count_marks(marks: Array, groups: Codes, n_groups: int) -> Codes: ...
 
 @final

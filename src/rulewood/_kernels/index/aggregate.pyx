@@ -4,6 +4,7 @@ cimport cython
 from libc.stdint cimport int16_t, int32_t, int64_t, int8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 import numpy as np
+from rulewood._kernels.batches cimport add_ones
 from rulewood._kernels.bits cimport bit_count, lowest_bit, prefetch
 from rulewood._kernels.dispatch cimport Buffer, Simd, active_simd
 from rulewood._kernels.index.block_view cimport BlockView, ItemReader, first_item, seek_item, values_of, view_of
@@ -454,81 +455,92 @@ cdef inline Py_ssize_t _difference(
     return filled + n_rows - at
 
 
-cdef struct Table:
-    Tally tally
-    const int32_t *places  # by answer: its row of the table
-    int32_t *counts
-    Py_ssize_t width
-    Cell *cells  # room for a cell for each run
+@cython.final
+cdef class Table:
+    """Distinct sets by groups, where each holder adds 1, or with `only_marks` sets its group's bit. For one thread.
 
-
-def add_to_table(
-    Plan plan not None,
-    block,
-    const int32_t[::1] groups not None,
-    const int32_t[::1] places not None,
-    int32_t[:, ::1] counts not None,
-    task,
-    bint only_marks,
-):
-    """Adds 1 to `counts[places[answer], groups[row]]` for each holder; or sets that bit of the row.
-
-    The groups need no order, but long runs of one group are counted faster.
+    A wide table misses the cache at nearly every holder. So a set's groups wait until there are enough of them
+    for each cache line of its row to take several.
     """
-    if groups.shape[0] != block.size or places.shape[0] != FIRST_NODE + plan.n_nodes:
-        raise ValueError("there must be a group for each row, and a place for each answer")
-    cdef uint16_t[::1] rows = np.empty(block.size, np.uint16)
-    ends = _run_ends(groups)
-    has_runs = not only_marks and 2 * np.count_nonzero(ends) < block.size
-    cdef int32_t[::1] run_stops = np.flatnonzero(ends if has_runs else []).astype(np.int32) + 1
-    cdef Py_ssize_t n_runs = run_stops.shape[0]
-    cdef int64_t[::1] cells = np.empty(n_runs + 1, np.int64)
-    cdef Table table = Table(
-        Tally(active_simd(), NULL, &groups[0], &run_stops[0], n_runs, NULL, NULL, NULL, NULL, &rows[0]),
-        &places[0], &counts[0, 0], counts.shape[1], <Cell *>&cells[0],
-    )
-    list_block(plan, block, _mark_in_table if only_marks else _add_to_table, &table, task)
+
+    cdef int32_t[:, ::1] table
+    cdef int32_t[:, ::1] waiting  # by row: how many groups wait, and those
+    cdef const int32_t[::1] places  # by answer: its row
+    cdef bint only_marks
+    # Of the block at hand
+    cdef Tally tally
+    cdef Cell *cells  # room for a cell for each run
+    cdef int32_t *groups  # room for the group of each row
+
+    def __cinit__(self, const int32_t[::1] places not None, Py_ssize_t width, bint only_marks):
+        n_rows = np.max(places) + 1
+        self.table = np.zeros((n_rows, width), np.int32)
+        self.waiting = np.zeros((n_rows, 1 + (width // 4 if width > 2048 else 0)), np.int32)
+        self.places, self.only_marks = places, only_marks
+
+    def add_block(self, Plan plan not None, block, const int32_t[::1] groups not None, task):
+        """The groups need no order, but long runs of one group are counted faster."""
+        if groups.shape[0] != block.size or self.places.shape[0] != FIRST_NODE + plan.n_nodes:
+            raise ValueError("there must be a group for each row, and a place for each answer")
+        cdef uint16_t[::1] rows = np.empty(block.size, np.uint16)
+        cdef int32_t[::1] own_groups = np.empty(block.size, np.int32)
+        ends = _run_ends(groups)
+        has_runs = not self.only_marks and 2 * np.count_nonzero(ends) < block.size
+        cdef int32_t[::1] run_stops = np.flatnonzero(ends if has_runs else []).astype(np.int32) + 1
+        cdef Py_ssize_t n_runs = run_stops.shape[0]
+        cdef int64_t[::1] cells = np.empty(n_runs + 1, np.int64)
+        self.tally = Tally(active_simd(), NULL, &groups[0], &run_stops[0], n_runs, NULL, NULL, NULL, NULL, &rows[0])
+        self.cells, self.groups = <Cell *>&cells[0], &own_groups[0]
+        list_block(plan, block, _add_to_table, <void *>self, task)
+
+    def finish(self):
+        cdef Py_ssize_t row
+        with nogil:
+            for row in range(self.table.shape[0]):
+                self.add_waiting(row)
+        return np.asarray(self.table)
+
+    cdef inline void add_holders(self, Py_ssize_t row, const Holders *holders) noexcept nogil:
+        cdef int32_t *counts = &self.table[row, 0]
+        cdef const int32_t *groups = self.tally.groups
+        cdef const uint16_t *rows = self.tally.rows
+        cdef Py_ssize_t k, n, room = self.waiting.shape[1] - 1
+        if self.tally.n_runs and _runs_are_quicker(&self.tally, holders):
+            prefetch(counts + groups[0])
+            for k in range(_count_runs(&self.tally, holders.bits, self.cells)):
+                counts[self.cells[k].group] += self.cells[k].count
+            return
+        n = decode(holders, self.tally.rows)
+        if n <= room < self.waiting[row, 0] + n:
+            self.add_waiting(row)
+        cdef int32_t *found = &self.waiting[row, 1 + self.waiting[row, 0]] if n <= room else self.groups
+        for k in range(n):
+            found[k] = groups[rows[k]]
+        if n <= room:
+            self.waiting[row, 0] += n
+        else:
+            self.add(row, found, n)
+
+    cdef inline void add_waiting(self, Py_ssize_t row) noexcept nogil:
+        self.add(row, &self.waiting[row, 1], self.waiting[row, 0])
+        self.waiting[row, 0] = 0
+
+    cdef void add(self, Py_ssize_t row, const int32_t *groups, Py_ssize_t n) noexcept nogil:
+        cdef int32_t *counts = &self.table[row, 0]
+        cdef Py_ssize_t k, shift = 5 * self.only_marks
+        if self.waiting.shape[1] > 1:
+            # The first of these reach most lines of the row, and asking for them at once overlaps the misses.
+            for k in range(min(n, self.table.shape[1] // 8)):
+                prefetch(counts + (groups[k] >> shift))
+        if self.only_marks:
+            for k in range(n):
+                (<uint32_t *>counts)[groups[k] >> 5] |= <uint32_t>1 << (groups[k] & 31)
+        else:
+            add_ones(counts, groups, n)
 
 
 cdef int _add_to_table(void *state, Py_ssize_t answer, const Holders *holders) except -1 nogil:
-    cdef Table *table = <Table *>state
-    cdef int32_t *counts = table.counts + table.places[answer] * table.width
-    cdef const int32_t *groups = table.tally.groups
-    cdef const uint16_t *rows = table.tally.rows
-    cdef Py_ssize_t batch[8]
-    cdef Py_ssize_t k, n
-    if table.tally.n_runs and _runs_are_quicker(&table.tally, holders):
-        prefetch(counts + groups[0])
-        for k in range(_count_runs(&table.tally, holders.bits, table.cells)):
-            counts[table.cells[k].group] += table.cells[k].count
-        return 0
-    n = decode(holders, table.tally.rows)
-    # In batches, for the reason given in batches.pxd.
-    while n >= 8:
-        for k in range(8):
-            batch[k] = groups[rows[k]]
-        for k in range(8):
-            counts[batch[k]] += 1
-        rows += 8
-        n -= 8
-    for k in range(n):
-        counts[groups[rows[k]]] += 1
-    return 0
-
-
-cdef int _mark_in_table(void *state, Py_ssize_t answer, const Holders *holders) except -1 nogil:
-    cdef Table *table = <Table *>state
-    cdef uint32_t *marks = <uint32_t *>table.counts + table.places[answer] * table.width
-    cdef const int32_t *groups = table.tally.groups
-    cdef const uint16_t *rows = table.tally.rows
-    cdef uint32_t batch[8]
-    cdef Py_ssize_t k, start = 0, n = decode(holders, table.tally.rows)
-    while start < n:
-        for k in range(8):
-            batch[k] = groups[rows[min(start + k, n - 1)]]
-        for k in range(8):
-            marks[batch[k] >> 5] |= <uint32_t>1 << (batch[k] & 31)
-        start += 8
+    (<Table>state).add_holders((<Table>state).places[answer], holders)
     return 0
 
 
