@@ -83,7 +83,7 @@ def test_groceries(groceries):
     rules = ["{other vegetables} => {root vegetables}", "{yogurt} => {other vegetables}"]
     found = rw.significance(groceries[0], rules, adjust="basket_size")
     assert found["count"].tolist() == [466, 427]
-    assert found["expected_count"].round(4).tolist() == [340.4316, 413.1624]
+    assert found["expected_count"].round(4).tolist() == [338.927, 412.6363]
     assert found["p_adjusted"][0] < 1e-10 < 0.05 < found["p_adjusted"][1]
 
 

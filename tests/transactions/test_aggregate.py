@@ -204,7 +204,7 @@ def test_a_size_counts_only_the_items_asked_for(job):
 
 def test_chosen_groups_leave_out_minus_one(route, job):
     shop = Shop(3_000, 9, 1, job)
-    by = shop.db._grouping_of_codes(shop.store.astype(np.int32), job)
+    by = shop.db._grouping_by(lambda _: shop.store, job)
     assert np.array_equal(shop.db._aggregate(shop.sets, job, by).dense(), shop.summed()[:, :-1])
     assert not shop.db._aggregate(as_sets([[-1], [-1, 0]]), job, by).dense().any()
 

@@ -216,14 +216,14 @@ class Bootstrap:
         parts = RuleSides.on(db, table)
         n_holding = db._count_distinct(parts[0], column, self._job)
         if missing.any():
-            alone = db._grouping_of_codes(missing.astype(np.int32) - 1, self._job)
+            alone = db._grouping_by(lambda _: missing.astype(np.int32) - 1, self._job)
             n_holding = n_holding + db._aggregate(parts[0], self._job, by=alone).dense()[:, 0]
         rows = np.flatnonzero(n_holding >= FEWEST_GROUPS)
         bounds = np.full((2, len(table)), np.nan)
         if not len(rows):
             return bounds
         pools, weights = self._draw_pools(groups)
-        by = db._grouping_of_codes(pools, self._job)
+        by = db._grouping_by(lambda _: pools, self._job)
         n = (np.bincount(pools)[:, np.newaxis] * weights).sum(axis=0)
         for batch in np.array_split(rows, math.ceil(3 * len(rows) * max(weights.shape) / _CELLS_PER_BATCH)):
             sets, numbers = distinct_sets(Sets.joined([part.take(batch) for part in parts]))

@@ -181,10 +181,6 @@ class Tables(NamedTuple):
                 observed > 0, value * factor, value + z * z / expected
             )
 
-    def log_tails(self, counts: Counts, stop: Codes) -> Floats:
-        """The log of the chance that each rule's count is at least this."""
-        return log_tails(counts, self.offsets, self.antecedent_count, self.consequent_count, self.n, stop)
-
     def log_p_values(self, counts: Counts, job: Job, *, less: bool) -> Floats:
         """Of the conditional test. Too few with the consequent is too many without it."""
         offsets, _, x, y, n, _ = self

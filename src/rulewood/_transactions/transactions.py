@@ -361,10 +361,6 @@ class Transactions(ItemTransforms, Countable):
     def _groups(self, column: str) -> Groups:
         return groups_of(self._attributes, column)
 
-    def _grouping_of_codes(self, codes: Codes, job: Job) -> Grouping:
-        """Transaction t is in group `codes[t]`, or in none if that is -1."""
-        return self._grouping_by(lambda _: codes, job)
-
     def _distinct(
         self, sets: Sets, column: str, job: Job, by: Grouping | None = None, also_count: Sets | None = None
     ) -> Cells:
