@@ -51,6 +51,17 @@ static int agrees_on_many(const rw_simd *table, size_t words, size_t plain) {
     return !(counts[0] | counts[1] | counts[2] | counts[3] | counts[4] | counts[5]);
 }
 
+static int agrees_on_runs(const rw_simd *table) {
+    static const int32_t stops[7] = {1, 63, 64, 65, 640, 9000, 9001};
+    int32_t counts[7];
+    table->count_runs(counts, a, stops, 7);
+    for (int run = 0, bit = 0; run < 7; run++) {
+        for (; bit < stops[run]; bit++) counts[run] -= a[bit / 64] >> bit % 64 & 1;
+        if (counts[run]) return 0;
+    }
+    return 1;
+}
+
 static int agrees_on_trie(const rw_simd *table) {
     static const int32_t parents[5] = {-1, 0, 1, 1, 0}, items[5] = {0, 3, 1, 2, 2};
     uint64_t held[5] = {a[0]};
@@ -74,8 +85,9 @@ static int agrees_on_transpose(const rw_simd *table, size_t n, uint64_t wanted) 
 
 #ifdef RW_EMULATED
 int rw_available(const rw_simd **found) {
-    found[0] = &rw_avx512;
-    return 1;
+    found[0] = &rw_avx512bw;
+    found[1] = &rw_avx512;
+    return 2;
 }
 #endif
 
@@ -94,7 +106,7 @@ int main(int argc, char **argv) {
                 failures += !agrees_on_many(tables[t], words, words) + !agrees_on_many(tables[t], words, words / 2);
             }
             for (size_t n = 1; n <= 64; n++) failures += !agrees_on_transpose(tables[t], n, c[n]);
-            failures += !agrees(tables[t], MOST_WORDS) + !agrees_on_trie(tables[t]);
+            failures += !agrees(tables[t], MOST_WORDS) + !agrees_on_trie(tables[t]) + !agrees_on_runs(tables[t]);
         }
     }
     failures += argc > 1 && strcmp(argv[1], tables[n_tables - 1]->name) != 0;

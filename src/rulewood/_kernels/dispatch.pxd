@@ -30,6 +30,7 @@ cdef extern from "simd.h" nogil:
         int64_t (*count_and3)(
             const uint64_t *a, const uint64_t *b, const uint64_t *c, size_t words
         ) noexcept nogil
+        void (*count_runs)(int32_t *counts, const uint64_t *a, const int32_t *stops, size_t n) noexcept nogil
         void (*store_and)(uint64_t *out, const uint64_t *a, const uint64_t *b, size_t words) noexcept nogil
         void (*weigh_and_many)(
             int32_t *counts, const uint64_t *a, const uint64_t *many, size_t n, const Shape *shape

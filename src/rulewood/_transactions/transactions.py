@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from rulewood._io.cells import folded
 from rulewood._io.expressions import evaluate
 from rulewood._io.frames import given_column, library_of
-from rulewood._runtime.arrays import Array, Bools, Codes, Counts, contiguous, row_mask
+from rulewood._runtime.arrays import Array, Bools, Counts, contiguous, row_mask
 from rulewood._runtime.errors import InputError, option
 from rulewood._runtime.job import Job
 from rulewood._runtime.pickling import stamped, unstamped

@@ -1,11 +1,11 @@
 """What is done with the rows that hold each set: count them by group, sum their values, or list them."""
 
 cimport cython
-from libc.stdint cimport int16_t, int32_t, int64_t, int8_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 import numpy as np
 from rulewood._kernels.batches cimport add_ones
-from rulewood._kernels.bits cimport bit_count, lowest_bit, prefetch
+from rulewood._kernels.bits cimport lowest_bit, prefetch
 from rulewood._kernels.dispatch cimport Buffer, Simd, active_simd
 from rulewood._kernels.index.block_view cimport BlockView, ItemReader, first_item, seek_item, values_of, view_of
 from rulewood._kernels.index.blocks import counting_sort, distinct_codes, take
@@ -213,15 +213,13 @@ def nonzero_cells(const int32_t[:, ::1] table not None, Py_ssize_t n_groups):
 # A unit is a run of rows that counts once however many of them hold the set: a customer, say.
 
 
-
-
-
-
 cdef struct Tally:
     const Simd *simd
     void *out  # BlockCells
     const int32_t *groups  # by row
     const int32_t *run_stops  # the row after each run of one group
+    const int32_t *run_groups
+    int32_t *run_counts  # room for a set's count in each run
     Py_ssize_t n_runs
     const double *weights  # by row, or NULL
     const int64_t *units  # by row, or NULL where every row counts
@@ -243,12 +241,11 @@ def tally_block(
     if {len(groups), size if units is None else len(units), size if weights is None else len(weights)} != {size}:
         raise ValueError("each column must have a number for each row")
     cdef BlockCells out = BlockCells(weights is not None)
-    cdef int32_t[::1] run_stops = (np.flatnonzero(_run_ends(groups)) + 1).astype(np.int32)
+    cdef int32_t[:, ::1] runs = _runs(groups, _run_ends(groups))
     cdef uint16_t[::1] rows = np.empty(size, np.uint16)
     cdef uint64_t[::1] unit_ends, unit_hits
-    cdef Tally tally = Tally(
-        active_simd(), <void *>out, &groups[0], &run_stops[0], run_stops.shape[0], NULL, NULL, NULL, NULL, &rows[0]
-    )
+    cdef Tally tally = _tally_of(groups, runs, &rows[0])
+    tally.out = <void *>out
     if weights is not None:
         tally.weights = &weights[0]
     if units is not None:
@@ -257,6 +254,19 @@ def tally_block(
         tally.units, tally.unit_ends, tally.unit_hits = &units[0], &unit_ends[0], &unit_hits[0]
     list_block(plan, block, _add_holders, &tally, task)
     return out
+
+
+cdef Tally _tally_of(const int32_t[::1] groups, int32_t[:, ::1] runs, uint16_t *rows) noexcept:
+    return Tally(
+        active_simd(), NULL, &groups[0], &runs[0, 0], &runs[1, 0], &runs[2, 0], runs.shape[1], NULL, NULL, NULL, NULL,
+        rows,
+    )
+
+
+cdef _runs(groups, ends):
+    """Three rows: where each run stops, its group, and room for a count."""
+    lasts = np.flatnonzero(ends)
+    return np.array([lasts + 1, np.take(groups, lasts), lasts], np.int32)
 
 
 cdef _run_ends(column):
@@ -326,20 +336,12 @@ cdef inline void _sum_weights(
 
 
 cdef inline int32_t _count_runs(const Tally *tally, const uint64_t *bits, Cell *cells) noexcept nogil:
-    cdef Py_ssize_t run, stop, word = 0
-    cdef int64_t in_words = 0, before = 0, up_to_stop
+    cdef Py_ssize_t run
     cdef int32_t filled = 0
+    tally.simd.count_runs(tally.run_counts, bits, tally.run_stops, tally.n_runs)
     for run in range(tally.n_runs):
-        stop = tally.run_stops[run]
-        if stop >> 6 > word:
-            in_words += tally.simd.count(bits + word, (stop >> 6) - word)
-            word = stop >> 6
-        up_to_stop = in_words
-        if stop & 63:
-            up_to_stop += bit_count(bits[word] << (64 - (stop & 63)))
-        cells[filled] = Cell(tally.groups[stop - 1], <int32_t>(up_to_stop - before))
-        filled += up_to_stop > before
-        before = up_to_stop
+        cells[filled] = Cell(tally.run_groups[run], tally.run_counts[run])
+        filled += tally.run_counts[run] > 0
     return filled
 
 
@@ -469,7 +471,6 @@ cdef class Table:
     cdef bint only_marks
     # Of the block at hand
     cdef Tally tally
-    cdef Cell *cells  # room for a cell for each run
     cdef int32_t *groups  # room for the group of each row
 
     def __cinit__(self, const int32_t[::1] places not None, Py_ssize_t width, bint only_marks):
@@ -486,11 +487,8 @@ cdef class Table:
         cdef int32_t[::1] own_groups = np.empty(block.size, np.int32)
         ends = _run_ends(groups)
         has_runs = not self.only_marks and 2 * np.count_nonzero(ends) < block.size
-        cdef int32_t[::1] run_stops = np.flatnonzero(ends if has_runs else []).astype(np.int32) + 1
-        cdef Py_ssize_t n_runs = run_stops.shape[0]
-        cdef int64_t[::1] cells = np.empty(n_runs + 1, np.int64)
-        self.tally = Tally(active_simd(), NULL, &groups[0], &run_stops[0], n_runs, NULL, NULL, NULL, NULL, &rows[0])
-        self.cells, self.groups = <Cell *>&cells[0], &own_groups[0]
+        cdef int32_t[:, ::1] runs = _runs(groups, ends if has_runs else [])
+        self.tally, self.groups = _tally_of(groups, runs, &rows[0]), &own_groups[0]
         list_block(plan, block, _add_to_table, <void *>self, task)
 
     def finish(self):
@@ -507,8 +505,7 @@ cdef class Table:
         cdef Py_ssize_t k, n, room = self.waiting.shape[1] - 1
         if self.tally.n_runs and _runs_are_quicker(&self.tally, holders):
             prefetch(counts + groups[0])
-            for k in range(_count_runs(&self.tally, holders.bits, self.cells)):
-                counts[self.cells[k].group] += self.cells[k].count
+            _add_runs(&self.tally, holders.bits, counts)
             return
         n = decode(holders, self.tally.rows)
         if n <= room < self.waiting[row, 0] + n:
@@ -539,6 +536,15 @@ cdef class Table:
             add_ones(counts, groups, n)
 
 
+cdef inline void _add_runs(const Tally *tally, const uint64_t *bits, int32_t *by_group) noexcept nogil:
+    cdef const int32_t *groups = tally.run_groups
+    cdef int32_t *counts = tally.run_counts
+    cdef Py_ssize_t run
+    tally.simd.count_runs(counts, bits, tally.run_stops, tally.n_runs)
+    for run in range(tally.n_runs):
+        by_group[groups[run]] += counts[run]
+
+
 cdef int _add_to_table(void *state, Py_ssize_t answer, const Holders *holders) except -1 nogil:
     (<Table>state).add_holders((<Table>state).places[answer], holders)
     return 0
@@ -552,17 +558,12 @@ def count_marks(const uint64_t[:, ::1] marks not None, const int32_t[::1] groups
     if groups.shape[0] == 0:
         return result
     cdef int32_t[:, ::1] out = result
-    cdef int32_t[::1] run_stops = np.flatnonzero(_run_ends(groups)).astype(np.int32) + 1
-    cdef int64_t[::1] room = np.empty(run_stops.shape[0] + 1, np.int64)
-    cdef Cell *cells = <Cell *>&room[0]
-    cdef Tally tally = Tally(
-        active_simd(), NULL, &groups[0], &run_stops[0], run_stops.shape[0], NULL, NULL, NULL, NULL, NULL
-    )
-    cdef Py_ssize_t row, k
+    cdef int32_t[:, ::1] runs = _runs(groups, _run_ends(groups))
+    cdef Tally tally = _tally_of(groups, runs, NULL)
+    cdef Py_ssize_t row
     with nogil:
         for row in range(marks.shape[0]):
-            for k in range(_count_runs(&tally, &marks[row, 0], cells)):
-                out[row, cells[k].group] += cells[k].count
+            _add_runs(&tally, &marks[row, 0], &out[row, 0])
     return result
 
 
@@ -570,11 +571,6 @@ def count_marks(const uint64_t[:, ::1] marks not None, const int32_t[::1] groups
 #
 # Each item's values are added in row order, and then the items in the order given, so a rule's sums do not
 # depend on the other rules.
-
-
-
-
-
 
 
 cdef enum:

@@ -289,8 +289,6 @@ cdef class _Tries:
 # ones are listed in a basket for each row.
 
 
-
-
 ctypedef fused rank_t:
     uint16_t
     int32_t
@@ -577,8 +575,6 @@ cdef inline void _mark_from_baskets(
 #
 # A group of sets with one pivot is intersected over the whole block, or else over only the pivot's rows, on which
 # its partners are first projected. A pivot with few rows goes down its trie 64 rows at a time, at one AND a node.
-
-
 
 
 cdef enum:

@@ -52,6 +52,8 @@ typedef struct {
     int64_t (*count)(const uint64_t *a, size_t words);
     int64_t (*count_and)(const uint64_t *a, const uint64_t *b, size_t words);
     int64_t (*count_and3)(const uint64_t *a, const uint64_t *b, const uint64_t *c, size_t words);
+    /* counts[i] = the number of bits set in a from bit stops[i - 1], or 0, to before bit stops[i]. */
+    void (*count_runs)(int32_t *counts, const uint64_t *a, const int32_t *stops, size_t n);
     /* out = a & b; out may be a. */
     void (*store_and)(uint64_t *out, const uint64_t *a, const uint64_t *b, size_t words);
     /* counts[i] = the weight of a & (bitset i of the n that lie end to end in `many`). */
@@ -71,10 +73,10 @@ typedef struct {
     void (*best_cuts)(rw_cuts *cuts);
 } rw_simd;
 
-extern const rw_simd rw_portable, rw_popcnt, rw_avx2, rw_avx512, rw_neon;
+extern const rw_simd rw_portable, rw_popcnt, rw_avx2, rw_avx512bw, rw_avx512, rw_neon;
 
 /* Fills `found` with the tables that this CPU can run, slowest first, and returns their number. */
-#define RW_MAX_TABLES 4
+#define RW_MAX_TABLES 5
 int rw_available(const rw_simd **found);
 
 /* Word i of the AND of the first `operands` of a, b and c; a constant `operands` folds away. */

@@ -12,6 +12,19 @@ RW_FUNCTION static int64_t count_and3(const uint64_t *a, const uint64_t *b, cons
     return count_operands(3, a, b, c, words);
 }
 
+RW_FUNCTION static void count_runs(int32_t *__restrict counts, const uint64_t *a, const int32_t *stops, size_t n) {
+    int64_t in_words = 0, before = 0;
+    for (size_t i = 0, done = 0; i < n; i++) {
+        const size_t last = (size_t)(stops[i] - 1) / 64;
+        const uint64_t rest = a[last] << (-stops[i] & 63);
+        in_words += count_operands(1, a + done, a, a, last - done);
+        done = last;
+        const int64_t up_to_stop = in_words + count_operands(1, &rest, a, a, 1);
+        counts[i] = (int32_t)(up_to_stop - before);
+        before = up_to_stop;
+    }
+}
+
 /* Compilers vectorise this loop well for whatever RW_FUNCTION allows. */
 RW_FUNCTION static void store_and(uint64_t *out, const uint64_t *a, const uint64_t *b, size_t words) {
     for (size_t i = 0; i < words; i++) out[i] = a[i] & b[i];
@@ -96,5 +109,5 @@ transpose(uint64_t *out, const int32_t *places, const uint64_t *words, size_t n,
 #define best_cuts NULL
 #endif
 
-const rw_simd RW_TABLE = {RW_NAME, RW_WORD_NS, count, count_and, count_and3, store_and, weigh_and_many,
-                          store_and_many, count_trie, transpose, best_cuts};
+const rw_simd RW_TABLE = {RW_NAME, RW_WORD_NS, count, count_and, count_and3, count_runs, store_and,
+                          weigh_and_many, store_and_many, count_trie, transpose, best_cuts};

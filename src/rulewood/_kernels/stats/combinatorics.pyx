@@ -251,10 +251,6 @@ def shorten(
 # A subset is a mask over the itemset's items. Products are of counts, not supports, so they cannot underflow.
 
 
-
-
-
-
 def possible_blocks(
     const int64_t[::1] offsets not None,
     const int32_t[::1] codes not None,

@@ -291,9 +291,6 @@ def two_sided(
 # exactly. For a wide one the saddlepoint approximation is within 1%.
 
 
-
-
-
 cdef enum:
     WIDEST_VARIANCE = 30  # of a sum that is convolved
     ROOM = 512  # several times the terms that are not negligible at that variance
