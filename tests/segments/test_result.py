@@ -107,9 +107,9 @@ def test_rows_without_a_target_are_left_out_and_counted():
     assert "Left out 40 of 400 rows" in repr(found)
 
 
-def test_the_target_and_ids_describe_nothing():
-    pandas = pytest.importorskip("pandas")
-    frame = pandas.DataFrame({"order_id": range(400), "y": np.arange(400) > 300})
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_the_target_and_ids_describe_nothing(library):
+    frame = pytest.importorskip(library).DataFrame({"order_id": range(400), "y": np.arange(400) > 300})
     with pytest.warns(rw.RulewoodWarning, match="like an id"):
         found = rw.segments(frame, frame["y"])
     assert "passed over as an id" in repr(found)

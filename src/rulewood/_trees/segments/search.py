@@ -12,7 +12,7 @@ from rulewood._io import as_arrow
 from rulewood._io.frames import Column
 from rulewood._results.patterns import Origin
 from rulewood._runtime import tuning
-from rulewood._runtime.arrays import Bools, Codes, Floats
+from rulewood._runtime.arrays import Bools, Codes, Floats, contiguous
 from rulewood._runtime.errors import InputError, option, unknown_name
 from rulewood._runtime.job import Job
 from rulewood._runtime.validation import check_choice, check_integer, check_number
@@ -298,14 +298,13 @@ def _positions(rows: Bools) -> Codes:
 
 def _chosen_columns(inputs: Inputs, features: Any, name: str | None, target: Any) -> Inputs:
     if features is None:
-        # The target may be the table's own column, handed over as an array.
-        called, values = (name, None) if name is not None else named_column(target)
-        places = [
-            at
-            for at, column in enumerate(inputs.columns)
-            if inputs.names[at] != called
-            or (values is not None and not as_arrow(column).equals(as_arrow(values)))
-        ]
+        if name is None:
+            # The target may be the table's own column, handed over as an array.
+            name, values = named_column(target)
+            twins = (column for own, column in zip(inputs.names, inputs.columns, strict=True) if own == name)
+            if not any(contiguous(as_arrow(each)).equals(contiguous(as_arrow(values))) for each in twins):
+                name = None
+        places = [at for at, own in enumerate(inputs.names) if own != name]
     else:
         wanted = [features] if isinstance(features, str) else features
         places = inputs.positions(list(dict.fromkeys(map(str, wanted))), option("features"))
