@@ -30,6 +30,7 @@ nav:
   - Home: index.md
   - Guides: [rules.md, retail.md, segments.md, trees.md]
   - Look up:
+      - CHANGELOG.md
       - discover.md
       - data.md
       - logs.md

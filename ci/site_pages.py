@@ -1,4 +1,4 @@
-"""An MkDocs hook for the pages that are not in docs/: the README as the home page, and the reference."""
+"""An MkDocs hook for the pages that are not in docs/: the README, the changelog and the reference."""
 
 import re
 from importlib import import_module
@@ -14,6 +14,7 @@ def on_files(files, config):
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
     pages = {
         "index.md": re.sub(r'(\]\(|src=")docs/', r"\1", readme),
+        "CHANGELOG.md": (ROOT / "CHANGELOG.md").read_text(encoding="utf-8").replace("](docs/", "]("),
         "LICENSE": (ROOT / "LICENSE").read_text(),
     }
     for name in MODULES:

@@ -26,9 +26,12 @@ def commands(page):
 
 def run_in(folder, command):
     shutil.copytree(ROOT / "examples", folder / "examples")
-    environment = {**os.environ, "MPLBACKEND": "Agg", "PYTHON": sys.executable}
-    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, check=False)
+    environment = {**os.environ, "MPLBACKEND": "Agg", "PYTHON": sys.executable, "COLUMNS": "130"}
+    done = subprocess.run(
+        command, cwd=folder, env=environment, input="", capture_output=True, text=True, check=False
+    )
     assert done.returncode == 0, done.stderr
+    return done.stdout
 
 
 @pytest.mark.parametrize(
@@ -43,6 +46,20 @@ def test_python_samples_run(page, tmp_path):
 def test_commands_run(page, tmp_path):
     preamble = ["set -eo pipefail", 'rulewood() { "$PYTHON" -m rulewood "$@"; }']
     run_in(tmp_path, ["bash", "-c", "\n".join([*preamble, *commands(page)])])
+
+
+def test_the_readme_prints_what_it_shows(tmp_path):
+    (program,) = samples(PAGES[0], "python")
+    assert run_in(tmp_path, [sys.executable, "-c", program]) == samples(PAGES[0], "text")[1]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
+def test_the_readmes_first_command_prints_what_it_shows(tmp_path):
+    on_a_terminal = "import pty, sys; pty.spawn([sys.executable, '-m', *sys.argv[1:]])"
+    printed = run_in(
+        tmp_path, [sys.executable, "-c", on_a_terminal, *commands(PAGES[0])[0].split(), "--no-progress"]
+    )
+    assert printed.startswith(samples(PAGES[0], "text")[0])
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
