@@ -202,7 +202,6 @@ def test_ids_are_passed_over(model):
     ],
     ids=repr,
 )
-@whole_weights
 def test_inside_scikit_learns_ensembles_and_searches(model):
     X, y = load_breast_cancer(return_X_y=True)
     assert model.fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.89

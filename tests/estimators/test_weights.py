@@ -89,6 +89,23 @@ def test_weights_that_mean_nothing_grow_no_leaves_of_noise(model, spread):
     assert weighted <= 2 * plain + 2
 
 
+@pytest.mark.parametrize(
+    "model", [rw.ID3Classifier(), rw.C45Classifier(), rw.TreeClassifier(class_weight="balanced")], ids=repr
+)
+def test_weights_too_far_apart_for_a_float_give_a_sound_model(model):
+    model = clone(model).fit({"x": range(6)}, [0, 1] * 3, [1e50, *[1e-300] * 5])
+    assert np.isfinite(model.node_table()["entropy"]).all()
+
+
+def test_an_exact_equation_reads_the_same_for_counts_and_repeats():
+    random = np.random.default_rng(0)
+    X, counts = random.random((200, 3)), random.integers(1, 30, 200)
+    y, rows = X @ [0.1, 0.7, -1.3], np.repeat(np.arange(200), counts)
+    text = rw.ModelTreeRegressor().fit(X, y, counts=counts).to_text()
+    assert text == rw.ModelTreeRegressor().fit(X[rows], y[rows]).to_text()
+    assert text.endswith("RMSE 0)")
+
+
 def test_whole_weights_get_one_message_that_names_counts():
     with pytest.warns(rw.RulewoodWarning, match="give them as counts") as messages:
         rw.TreeClassifier(trials=3).fit({"x": range(40)}, [0] * 20 + [1] * 20, [1, 3] * 20)

@@ -69,15 +69,16 @@ def option(name: str, value: object = ...) -> str:
     return (spell and spell(name, value)) or (name if value is ... else f"{name}={value!r}")
 
 
-def warn(message: str) -> None:
-    """Warn, blaming the nearest caller outside this package."""
+def warn(message: str, *, unless_from: str | None = None) -> None:
+    """Warn, blaming the nearest caller outside this package. A caller in module `unless_from` is spared."""
     if (messages := diverted.get()) is not None:
         messages.append(message)
         return
     frame, level = inspect.currentframe(), 1
     while frame is not None and frame.f_globals.get("__name__", "").partition(".")[0] == "rulewood":
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, RulewoodWarning, stacklevel=level)
+    if frame is None or frame.f_globals.get("__name__", "") != unless_from:
+        warnings.warn(message, RulewoodWarning, stacklevel=level)
 
 
 @contextmanager

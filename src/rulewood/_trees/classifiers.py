@@ -156,7 +156,6 @@ def two_way_recipe(confidence: object, least: object) -> Recipe:
         binary=True,
         by_ratio=True,
         charged=True,
-        looks_ahead=True,
         min_leaf=min_leaf,
         min_split=2 * min_leaf,
         confidence=checked_confidence(confidence),

@@ -134,8 +134,12 @@ def _read_importance(sample_weight: Any, n_rows: int, rescaled_later: bool) -> F
     if rescaled_later and weights.max() > 1 and (weights == np.floor(weights)).all():
         warn(
             f"{option('sample_weight')} holds whole numbers, which are taken as importances: their scale "
-            f"changes nothing. If they say how often each row is repeated, give them as {option('counts')}."
+            f"changes nothing. If they say how often each row is repeated, give them as {option('counts')}.",
+            # Bagging gives each member its draws as weights, and its user has no way to pass counts.
+            unless_from="sklearn.ensemble._bagging",
         )
+    # A row's share of the total must not underflow to 0.
+    weights = np.where(weights > 0, np.maximum(weights, 1e-100 * weights.max()), 0)
     if not rescaled_later and abs(weights.sum() - 1) < 1e-6:
         # A distribution, as AdaBoost gives, would be one row in all.
         weights = weights * (n_rows / weights.sum())

@@ -20,14 +20,10 @@ from rulewood._trees.models import Candidates, LeafCounts, Model, Tree
 from rulewood._trees.predict import Walk
 
 
-def grow_model(
-    data: Dataset, recipe: Recipe, job: Job, *, targets: Array | None = None, weights: Floats | None = None
-) -> Model:
-    """A tree for the data's own targets and weights, or for these. A row of weight 0 is left out."""
-    targets = data.targets if targets is None else targets
-    unit = safe_unit(targets) if recipe.regression else 1
-    if unit != 1:
-        targets = targets / unit
+def grow_model(data: Dataset, recipe: Recipe, job: Job, *, weights: Floats | None = None) -> Model:
+    """A tree for the data's own weights, or for these."""
+    unit = safe_unit(data.targets) if recipe.regression else 1
+    targets = data.targets if unit == 1 else data.targets / unit
     growth = Growth(data, targets, data.weights if weights is None else weights, recipe, job)
     grown = growth.grow()
     if recipe.c45:
@@ -99,9 +95,7 @@ def _thresholds(columns: Array, splits: Array, scales: list[Scale | int], at_val
 
 def _flatten(grown: Records, data: Dataset, recipe: Recipe, unit: float) -> tuple[Tree, Array]:
     """The tree, and its nodes' records in its order."""
-    order = np.empty(len(grown.nodes), np.int32)
-    links = (grown.nodes["routes_start"], grown.nodes["n_routes"], grown.routes["child"])
-    order = order[: preorder(*(link.copy() for link in links), order)]  # type: ignore[call-arg]
+    order = preorder(grown.nodes["routes_start"], grown.nodes["n_routes"], grown.routes["child"])
     renumbered = np.empty(len(grown.nodes), np.int32)
     renumbered[order] = np.arange(len(order))
     nodes = grown.nodes.take(order)

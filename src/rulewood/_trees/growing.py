@@ -57,28 +57,32 @@ class Recipe:
     min_leaf: float = 1
     min_split: float = 0
     min_cv: float = 0
-    charged: bool = False  # a two-way split of classes pays for the bits that name it
-    looks_ahead: bool = False  # where no split pays, the best is made, and kept if one just below it pays
+    # A two-way split of classes pays for the bits that name it. Where none can, the best is made anyway,
+    # and kept if a split just below it pays.
+    charged: bool = False
     confidence: float | None = None  # of pruning
     max_depth: int = 2**31
 
 
 class Growth:
-    """The tasks that grow one tree. Their bounds do not depend on the threads, so neither does the tree."""
+    """The tasks that grow one tree. Their bounds do not depend on the threads, so neither does the tree.
+
+    No weight may be 0.
+    """
 
     def __init__(
         self, data: Dataset, targets: Array, weights: Floats | None, recipe: Recipe, job: Job
     ) -> None:
         self._data, self._targets, self._weights = data, targets, weights
         self._recipe, self._job = recipe, job
-        self._present = None if weights is None or weights.all() else np.flatnonzero(weights)
-        self._n_rows = data.n_rows if self._present is None else len(self._present)
+        self._n_rows = data.n_rows
         self._shares_missing = recipe.c45 and data.has_missing
         self._width = 3 if recipe.regression else data.n_classes
         self._columns = self._describe_columns()
         # One pass over the rows, in nanoseconds. A tree takes about as long as 40 of them.
         self._pass_cost = self._n_rows * (2.0 + 1.5 * len(self._columns))
         self._rows = np.empty(2 * self._n_rows, ROW)
+        # A class's weight travels in its row, where a regression has its target.
         apart = weights if recipe.regression else None
         self._training = TrainingSet(
             data.bins, data.bins_by_column, self._columns, self._rows, apart, self._settings(), job.stop
@@ -92,7 +96,7 @@ class Growth:
         charges = self._grouping_charges()
         pieces: list[tuple[bytes, ...]] = []
         grafts: list[tuple[int, int]] = []
-        self._job.map(self._start_rows, _chunks(self._n_rows, HISTOGRAM_TASK_ROWS), cost=5.0 * self._n_rows)
+        self._start_rows()
         nodes = [root(self._training, float(self._targets.mean()) if self._recipe.regression else 0)]
 
         def grow_node(node: LargeNode) -> tuple[tuple[bytes, ...], list[LargeNode]]:
@@ -107,21 +111,19 @@ class Growth:
             pieces += [piece for piece, _ in grown]
             grafts += [(home, child.node) for home, child in left]
             nodes = [child for _, child in left]
-        records = joined(pieces, grafts)
-        if self._recipe.looks_ahead:
+        records = _joined(pieces, grafts)
+        if self._recipe.charged:
             _undo_fruitless_splits(records)
         return records
 
     def prune(self, grown: Records) -> Records:
         confidence = self._recipe.confidence
         if confidence is not None:
-            self._job.map(
-                self._start_rows, _chunks(self._n_rows, HISTOGRAM_TASK_ROWS), cost=5.0 * self._n_rows
-            )
+            self._start_rows()
         z = 0 if confidence is None else -NormalDist().inv_cdf(confidence)
         pools = tuple(pool.tobytes() for pool in grown[:3])
         pruned = self._job.run(lambda: prune(self._training, pools, confidence, z), cost=40 * self._pass_cost)
-        return joined([(*pruned, b"")], [])._replace(scores=grown.scores)
+        return _joined([(*pruned, b"")], [])._replace(scores=grown.scores)
 
     def _count(self, nodes: list[LargeNode]) -> None:
         """Sums the histograms of large nodes, chunk by chunk and in order."""
@@ -133,18 +135,16 @@ class Growth:
         for node, own in zip(nodes, chunks, strict=True):
             node.adopt(np.asarray(sum(islice(parts, len(own)))).tobytes())
 
-    def _start_rows(self, chunk: range) -> None:
-        rows = self._rows[chunk.start : chunk.stop]
-        part: slice | Array = slice(chunk.start, chunk.stop)
-        if self._present is None:
+    def _start_rows(self) -> None:
+        def fill(chunk: slice) -> None:
+            rows, targets, weights = self._rows[chunk], self._targets[chunk], self._weights
             rows["index"] = np.arange(chunk.start, chunk.stop, dtype=np.int32)
-        else:
-            rows["index"] = part = self._present[part]
-        targets, weights = self._targets[part], self._weights
-        if self._recipe.regression:
-            rows["value"] = targets
-        else:
-            rows["label"], rows["value"] = targets, 1 if weights is None else weights[part]
+            if self._recipe.regression:
+                rows["value"] = targets
+            else:
+                rows["label"], rows["value"] = targets, 1 if weights is None else weights[chunk]
+
+        self._job.map(fill, _chunks(self._n_rows, HISTOGRAM_TASK_ROWS), cost=5.0 * self._n_rows)
 
     def _describe_columns(self) -> Array:
         scales, weights = self._data.scales, self._weights
@@ -199,11 +199,11 @@ def _undo_fruitless_splits(records: Records) -> None:
     nodes["n_routes"][tentative[~fruitful]] = 0
 
 
-def _chunks(n_rows: int, size: int) -> list[range]:
-    return [range(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]
+def _chunks(n_rows: int, size: int) -> list[slice]:
+    return [slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]
 
 
-def joined(pieces: list[tuple[bytes, ...]], grafts: list[tuple[int, int]]) -> Records:
+def _joined(pieces: list[tuple[bytes, ...]], grafts: list[tuple[int, int]]) -> Records:
     """One tree from those of many tasks. Piece i + 1 takes the place of the (piece, node) in `grafts[i]`."""
     kinds = (NODE, CELL, ROUTE, SCORE)
     pools = list(zip(*pieces, strict=True))

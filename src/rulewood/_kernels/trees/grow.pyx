@@ -197,7 +197,7 @@ cdef class Grower:
             take_shared_rows(slice)
         self._prepare_histogram(node)
         cdef int64_t column = self.splitter.choose(node, slice.rows, slice.count, self.pending.histogram)
-        if column < 0 and self.settings.looks_ahead and not self.pending.on_trial:
+        if column < 0 and self.settings.charged and not self.pending.on_trial:
             column, node.tentative = self.splitter.nearest_miss(), True
         if column < 0:
             return False

@@ -242,14 +242,14 @@ def evaluate(
             done += count
 
 
-def preorder(const int64_t[::1] starts not None, const int32_t[::1] counts not None,
-             const int32_t[::1] children not None, int32_t[::1] order not None):
-    """Put the nodes that the root reaches in `order`, each before its branches; gives how many there are.
+def preorder(const int64_t[:] starts not None, const int32_t[:] counts not None, const int32_t[:] children not None):
+    """The nodes that the root reaches, each before its branches.
 
     A node's routes lead to children[starts[node]:][:counts[node]], where a child may repeat.
     """
     cdef Buffer stack = Buffer(sizeof(int32_t)), seen_room = Buffer(1)
     cdef char *seen = <char *>seen_room.zeroed(starts.shape[0])
+    cdef int32_t[::1] order = np.empty(starts.shape[0], np.int32)
     cdef int64_t i, n_listed = 0
     cdef int32_t node
     stack.extend(1)
@@ -261,7 +261,7 @@ def preorder(const int64_t[::1] starts not None, const int32_t[::1] counts not N
             n_listed += 1
             for i in range(starts[node] + counts[node] - 1, starts[node] - 1, -1):
                 (<int32_t *>stack.extend(1))[0] = children[i]
-    return n_listed
+    return np.asarray(order[:n_listed])
 
 
 def cheapest_subtree(const int64_t[::1] parent not None, const double[::1] costs not None):

@@ -320,9 +320,8 @@ def _check_shape(tree: Tree) -> None:
     require(((tree.route_nodes < children) & (children < size)).all(), "routes")
     require(np.array_equal(tree.parent[children], tree.route_nodes), "routes")
     require(np.array_equal(n_routes == 0, tree.column == -1), "routes")
-    order = np.empty(size, np.int32)
-    reached = preorder(tree.route_offsets[:-1], n_routes, children, order)
-    require(reached == size and np.array_equal(order, np.arange(size)), "order of nodes")
+    order = preorder(tree.route_offsets[:-1], n_routes, children)
+    require(np.array_equal(order, np.arange(size)), "order of nodes")
 
 
 def _check_routes(tree: Tree, features: tuple[Feature, ...], shares_missing: bool, textbook: bool) -> None:

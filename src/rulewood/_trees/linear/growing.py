@@ -20,9 +20,7 @@ from rulewood._trees.models import Candidates, Equations, LinearModel, Model, Tr
 
 # An equation's inputs and result may pass the range of its training rows by these shares of that range.
 _INPUT_MARGIN, _OUTPUT_MARGIN = 0.5, 0.1
-
-
-# A node with less than the data's weight, over this many times the most leaves, is not worth splitting.
+# A node is not worth splitting if it is this many times lighter than the average leaf of a full tree.
 _SMALLEST_SPLIT = 20
 
 
@@ -146,7 +144,7 @@ def _equations(nodes: list[GrowingNode], terms: Terms) -> Equations:
         level=levels * units[-1],
         floor=low[:, -1].copy(),
         ceiling=high[:, -1].copy(),
-        residual_std=np.sqrt([fit.error / fit.moments.weight for fit in fits]) * units[-1],
+        residual_std=np.array([fit.residual_std for fit in fits]) * units[-1],
         offsets=np.searchsorted(owners, np.arange(len(nodes) + 1)),
         column=terms.column[used],
         key=terms.key[used],

@@ -217,6 +217,12 @@ class Regression(NamedTuple):
     def n_parameters(self) -> int:
         return int(np.count_nonzero(self.coefficients)) + 1
 
+    @property
+    def residual_std(self) -> float:
+        """0 for an exact fit, whatever rounding leaves."""
+        variance = self.error / self.moments.weight
+        return math.sqrt(variance) if variance > self.moments.noise else 0
+
 
 def term_prices(n_terms: int) -> Floats:
     """What the first, second... term must add to twice the log-likelihood.

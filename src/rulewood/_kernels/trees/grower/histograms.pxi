@@ -129,7 +129,7 @@ cdef class TrainingSet:
     """What all the tasks of one fit read.
 
     `bins` has a row for each training row, and `bins_by_column` is its transpose. `rows` has room for two `Row`
-    records for each row in use: a split moves a node's rows from one half into the other. `weights` is for
+    records for each row: a split moves a node's rows from one half into the other. `weights` is for
     regression, where a `Row` has no room.
     """
 
@@ -137,7 +137,6 @@ cdef class TrainingSet:
     cdef Criterion criterion
     cdef const char *bins
     cdef const char *bins_by_column
-    cdef int64_t column_size
     cdef int bin_size
     cdef int64_t n_rows
     cdef int64_t n_columns
@@ -156,8 +155,8 @@ cdef class TrainingSet:
         self.settings = settings
         self.bins = <const char *>self._address(bins)
         self.bins_by_column = <const char *>self._address(bins_by_column)
-        self.bin_size, self.column_size = bins.itemsize, len(bins)
-        self.n_rows, self.n_columns = len(rows) // 2, bins.shape[1]
+        self.bin_size = bins.itemsize
+        self.n_rows, self.n_columns = bins.shape
         self.columns = <const Column *>self._address(columns)
         self.most_bins = max(columns["n_values"].max() + 1, 3)
         self.rows = <Row *>self._address(rows)
@@ -191,7 +190,7 @@ cdef class TrainingSet:
         cdef const char *table = self.bins
         cdef int64_t first = column, stride = self.n_columns
         if count >= LEAST_COLUMN_ROWS:
-            table, first, stride = self.bins_by_column, column * self.column_size, 1
+            table, first, stride = self.bins_by_column, column * self.n_rows, 1
         if self.bin_size == 1:
             _gather(<const uint8_t *>table + first, stride, rows, count, bins)
         elif self.bin_size == 2:

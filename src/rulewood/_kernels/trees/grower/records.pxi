@@ -43,7 +43,6 @@ cdef struct Settings:
     bint groups
     bint binary  # every split is two-way
     bint charged  # a two-way split of classes pays for the bits that name it
-    bint looks_ahead
     int32_t width  # statistics in a bin: one a class, or weight, sum and sum of squares
     int64_t max_depth
     double min_leaf
