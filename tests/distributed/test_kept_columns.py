@@ -1,3 +1,4 @@
+import datetime
 from collections import Counter
 from functools import partial
 
@@ -101,3 +102,17 @@ def test_exports_that_overlap_are_refused(client, tmp_path):
         (tmp_path / f"{name}.csv").write_text(f"order,item\n2,tea\n2,jam\n{last},tea\n")
     with pytest.raises(rw.InputError, match="a.csv and .*b.csv overlap"):
         rd.from_log(tmp_path, **COLUMNS)
+
+
+def test_where_types_and_fills_its_columns_across_files(client, tmp_path):
+    header = "order,item,status,code,day\n"
+    (tmp_path / "a.csv").write_text(header + "1,tea,paid,7,01/02/2024\n2,tea,void,8,03/02/2024\n")
+    (tmp_path / "b.csv").write_text(header + "1,jam,,07,\n2,jam,,7,\n3,jam,paid,x,13/02/2024\n")
+    for where, counts in (
+        (pc.field("status") == "paid", [2, 1]),
+        (pc.field("code") == "7", [1, 1]),
+        (pc.field("day") > datetime.date(2024, 2, 2), [2, 1]),
+    ):
+        for read in (rd.from_log, rw.from_log):
+            db = read(tmp_path, **COLUMNS, where=where)
+            assert (len(db), db.item_counts.tolist()) == (2, counts)

@@ -229,3 +229,17 @@ def test_runs_start_where_any_column_changes(length):
     columns = [texts[0][5:], texts[1].dictionary_encode()[5:], pa.array(picks[2], pa.int16())[5:]]
     rows = list(zip(*(column.to_pylist() for column in columns), strict=True))
     assert changes(columns).tolist() == [not at or row != rows[at - 1] for at, row in enumerate(rows)]
+
+
+@pytest.mark.parametrize(("n_dirty", "counts"), [(80, True), (81, False)])
+def test_dirt_at_the_start_of_a_large_log_is_judged_on_the_whole(
+    read, tmp_path, monkeypatch, n_dirty, counts
+):
+    monkeypatch.setattr(tuning, "LARGE_LOG_BYTES", 0)
+    log = shop(8_000).to_pandas()
+    log.loc[np.arange(n_dirty) * 4, "store"] = 99
+    log.to_csv(tmp_path / "log.csv", index=False)
+    db = read(tmp_path / "log.csv")
+    assert db.context == ["store"] * counts + ["email", "total", "at"]
+    if counts:
+        assert context(db, "store") == context(rw.from_log(log[::-1], **COLUMNS), "store")

@@ -267,6 +267,33 @@ def test_exports_that_overlap_are_refused(out, shuffled, tmp_path):
         rw.from_log([first, second], transaction="order", item="item", out=out and tmp_path / out)
 
 
+@pytest.mark.parametrize("out", [None, "index"])
+def test_a_small_overlap_shows_among_many_transactions_that_span_files(out, tmp_path):
+    def read(n_copied, size):
+        orders = np.append(np.arange(6_000).repeat(2), np.arange(9_000, 9_000 + n_copied).repeat(size))
+        for name, shift in (("a", 0), ("b", 7)):
+            items = np.arange(len(orders)) % 5 + shift * (orders < 9_000)
+            log = pa.table({"order": orders, "item": items, "paid": items + 0.5})
+            pyarrow.csv.write_csv(log, tmp_path / f"{name}.csv")
+        files = sorted(tmp_path.glob("*.csv"))
+        return rw.from_log(files, transaction="order", item="item", value="paid", out=out and tmp_path / out)
+
+    assert len(read(0, 2)) == 6_000
+    with pytest.raises(rw.InputError, match=r"a.csv and .*b.csv overlap: .* '90\d\d'"):
+        read(30, 2)
+    for n_copied, size in ((1, 3), (2_000, 1)):
+        with pytest.warns(rw.RulewoodWarning, match=rf"may overlap: .*\({n_copied:,} in all\), whose 'paid'"):
+            read(n_copied, size)
+
+
+def test_rows_dealt_to_files_at_random_are_no_overlap(tmp_path):
+    rng = np.random.default_rng(0)
+    log = pa.table({"order": rng.integers(5_000, size=20_000), "item": rng.integers(3, size=20_000)})
+    for name, half in (("a", log[:10_000]), ("b", log[10_000:])):
+        pyarrow.parquet.write_table(half, tmp_path / f"{name}.parquet")
+    assert len(rw.from_log(tmp_path, transaction="order", item="item")) == len(log["order"].unique())
+
+
 def test_a_disk_that_is_too_small_is_refused_early(tmp_path, monkeypatch):
     monkeypatch.setattr(from_log.shutil, "disk_usage", lambda _: SimpleNamespace(free=50_000))
     with pytest.raises(rw.LimitError, match="about 12,000 rows takes about .* MB of disk"):

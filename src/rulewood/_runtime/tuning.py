@@ -27,7 +27,7 @@ DESIGN_TILE_CELLS = 1 << 16
 
 # Logs
 
-# Above this, a log's first batch tells which columns cannot be context, and its rows are counted for the bar.
+# Above this, a log's first batch suggests which columns are no context, and its rows are counted for the bar.
 # An estimate: reading a batch twice then costs a tenth at most.
 LARGE_LOG_BYTES = 8 << 20
 # Rows are scattered on disk, and gathered again, about this many bytes at a time. An estimate.

@@ -1,27 +1,42 @@
 """A log on a cluster: read each file, shuffle the rows by id, and index each partition."""
 
-from collections.abc import Iterable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial, reduce
 from operator import add, attrgetter, call, itemgetter
+from pathlib import Path
+from tempfile import gettempdir
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from dask import delayed
+from dask.sizeof import sizeof
 from distributed import Client, Future
 
 from rulewood._io import frame_to_arrow
+from rulewood._io.cells import Cells
+from rulewood._io.column_types import Survey
 from rulewood._loaders.log.from_log import check_items
 from rulewood._loaders.log.indexing import Conclusions, Indexed, index_part
 from rulewood._loaders.log.rows import NONE, id_hashes, in_types, row_by_row
 from rulewood._loaders.log.source import Findings, LogReader, LogSource
-from rulewood._loaders.log.spill import Spill
-from rulewood._runtime.errors import InputError, option, require
+from rulewood._loaders.log.spill import Spill, drained
+from rulewood._loaders.log.where import RowFilter
+from rulewood._runtime.errors import require, silenced
 from rulewood._runtime.job import Job
 from rulewood._transactions.aggregate import Partition
 from rulewood._transactions.vocabulary import Item, Vocabulary, merge_vocabularies
-from rulewood.distributed._tasks import chosen_client, gathered, partition_count, read_pieces, shipped
+from rulewood.distributed._tasks import (
+    chosen_client,
+    gathered,
+    is_read_by_workers,
+    partition_count,
+    read_pieces,
+    shipped,
+)
 from rulewood.distributed._transactions import ClusterTransactions
 
 
@@ -83,7 +98,7 @@ def from_log(
     context : bool or list of str, default True
         The columns that `discover` and `compare` take into account, as in `rulewood.from_log`.
     where : pyarrow.compute.Expression, optional
-        A condition that rows must pass. The columns of a text file are typed file by file for it.
+        A condition that rows must pass, as in `rulewood.from_log`. The source is then read twice.
     returns : {"drop", "keep"}, default "drop"
         Whether rows with a negative quantity are left out, or count as purchases.
     drop_items : item or list of items, optional
@@ -112,15 +127,10 @@ def from_log(
     log = LogSource.of(locals())
     client = chosen_client(client)
     with Job("reading", n_jobs, progress) as job:
-        pieces = read_pieces(client, source, partial(_read, log), job)
+        where = _settled_filter(client, log, source, job)
+        pieces = read_pieces(client, source, partial(_read, log, where), job)
         summaries = gathered(client.map(itemgetter(0), pieces, pure=False), job)
         findings = reduce(add, (each.findings for each in summaries))
-        for name in findings.filled & findings.unfilled:
-            raise InputError(
-                f"on a cluster, {option('where')} looks at each file or partition alone, and {name!r} has "
-                "one value for every transaction in only some of them. Fill its empty cells, or read the "
-                "log on one machine."
-            )
         vocabulary = merge_vocabularies([each.vocabulary for each in summaries])
         files = [path for each in summaries for path in each.files]
         parts = _indexed_parts(client, log, pieces, findings, vocabulary, len(files) > 1)
@@ -135,9 +145,39 @@ def from_log(
     return db
 
 
-def _read(log: LogSource, source: Any, job: Job) -> _Piece:
+def _settled_filter(client: Client, log: LogSource, source: Any, job: Job) -> RowFilter | None:
+    """The types of a condition's columns, and what fills them in, take a pass over all the pieces."""
+    lean = replace(log, context=False, returns="keep")
+    if not (where := lean.row_filter()) or not is_read_by_workers(source):
+        return None
+    with silenced():  # what is wrong with the files is said as they are read again
+        pieces = read_pieces(client, source, partial(_surveyed, lean, where), job)
+    surveys = gathered(client.map(itemgetter(1), pieces, pure=False), job)
+
+    def of_each_batch(work: Callable[[Cells], Any]) -> Iterator[Any]:
+        task = shipped(client, lambda piece: [*map(work, piece[0])])
+        results = deque(client.submit(call, task, piece, pure=False) for piece in pieces)
+        for result in drained(results):
+            yield from gathered([result], job)[0]
+
+    with Spill(Path(gettempdir())) as spill, Job("", job.threads, progress=False) as working:
+        where.settle(sum(surveys, Survey()), of_each_batch, spill, working)
+    return where
+
+
+def _surveyed(log: LogSource, where: RowFilter, source: Any, _: Job) -> tuple[Sequence[Cells], Survey]:
+    batches, surveys = zip(*map(where.surveyed, LogReader(log, source).tasks()), strict=True)
+    return batches, sum(surveys, Survey())
+
+
+@sizeof.register(Cells)
+def _batch_bytes(cells: Cells) -> int:
+    return int(cells.table.nbytes)
+
+
+def _read(log: LogSource, where: RowFilter | None, source: Any, job: Job) -> _Piece:
     reader = LogReader(log, source)
-    tables = [table for table, _ in reader.tables(Spill(None), job)]
+    tables = [table for table, _ in reader.tables(Spill(None), job, where=where)]
     vocabulary, codes = reader.items()
     return _Piece(
         _Summary(vocabulary, reader.findings, reader.files), [row_by_row(each, codes) for each in tables]

@@ -83,15 +83,25 @@ def _unfinished(futures: Sequence[Future]) -> list[Future]:
 _ENTRIES_PER_PARTITION = 8_000_000
 
 
+def is_read_by_workers(source: Any) -> bool:
+    """Not so what only the client has: a frame, a stream or a pipe."""
+    if is_paths(source):
+        return all(os.path.isfile(path) or os.path.isdir(path) for path in _listed(source))
+    return is_dask_collection(source) and hasattr(source, "to_delayed")
+
+
+def _listed(paths: Any) -> Sequence[Any]:
+    return paths if isinstance(paths, list | tuple) else [paths]
+
+
 def read_pieces(client: Client, source: Any, read: Callable[[Any, Job], object], job: Job) -> list[Future]:
-    """`read` of each file or Dask partition, on a worker. What only the client has is read there."""
-    paths = source if isinstance(source, list | tuple) else [source]
-    if is_dask_collection(source) and hasattr(source, "to_delayed"):
-        pieces = client.compute(list(source.to_delayed()))
-    elif is_paths(source) and all(os.path.isfile(path) or os.path.isdir(path) for path in paths):
-        pieces = list_files([os.path.abspath(path) for path in paths])
-    else:
+    """`read` of each file or Dask partition, on a worker; or else of the whole, on the client."""
+    if not is_read_by_workers(source):
         return [shipped(client, read(source, job))]
+    if is_paths(source):
+        pieces = list_files([os.path.abspath(path) for path in _listed(source)])
+    else:
+        pieces = client.compute(list(source.to_delayed()))
     results = client.map(_on_worker, pieces, read=shipped(client, read), pure=False)
     for message in chain.from_iterable(gathered(client.map(itemgetter(1), results, pure=False), job)):
         warn(message)

@@ -1,6 +1,6 @@
 """Passes over a batch of a log's rows."""
 
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memchr, memcmp
 
 from rulewood._kernels.bits cimport prefetch
@@ -59,6 +59,40 @@ def agree(const int32_t[::1] owners not None, const int32_t[::1] codes not None,
             held = chosen[owners[row]]
             if codes[row] != -1:
                 chosen[owners[row]] = codes[row] if (held == -1) | (held == codes[row]) else SEVERAL
+
+
+def tally_rows(
+    const int32_t[::1] owners not None,
+    const int32_t[::1] files not None,
+    const int32_t[::1] lengths,
+    const int32_t[::1] codes not None,
+    const uint64_t[::1] values,
+    const uint8_t[::1] wanted not None,
+    uint64_t[:, ::1] tallies not None,
+):
+    """For each wanted owner of runs: its first file; the number of its rows there, and the sum of their
+    hashes; those two for all of its files; and the XOR of all the hashes. `tallies` starts as 0."""
+    cdef Py_ssize_t run, row, start, stop = 0
+    cdef uint64_t hashed
+    cdef uint64_t *tally
+    with nogil:
+        for run in range(owners.shape[0]):
+            if run + 16 < owners.shape[0]:
+                prefetch(&tallies[owners[run + 16], 0])
+            start, stop = stop, stop + (1 if lengths is None else lengths[run])
+            if not wanted[owners[run]]:
+                continue
+            tally = &tallies[owners[run], 0]
+            if tally[1] == 0:
+                tally[0] = files[run]
+            for row in range(start, stop):
+                hashed = scrambled(scrambled(<uint32_t>codes[row]) + (0 if values is None else values[row]))
+                if tally[0] == <uint64_t>files[run]:
+                    tally[1] += 1
+                    tally[2] += hashed
+                tally[3] += 1
+                tally[4] += hashed
+                tally[5] ^= hashed
 
 
 def fold_integers(const int64_t[::1] values not None, uint64_t[::1] hashes not None):

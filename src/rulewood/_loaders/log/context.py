@@ -13,7 +13,7 @@ from rulewood._io.cells import Cells, ReadOptions
 from rulewood._io.column_types import Survey
 from rulewood._io.numbering import clean_text, distinct, values_of
 from rulewood._kernels.log import rows as kernel
-from rulewood._loaders.log.rows import NONE, SEVERAL, agreed, changes, decoded, first_rows
+from rulewood._loaders.log.rows import NONE, agreed, changes, decoded, first_rows
 from rulewood._runtime.arrays import (
     Bools,
     Codes,
@@ -23,7 +23,7 @@ from rulewood._runtime.arrays import (
     raw_values,
     text_buffers,
 )
-from rulewood._runtime.errors import InputError, diverted, option
+from rulewood._runtime.errors import InputError, option, silenced
 from rulewood._transactions.context import as_hash_column, days_of, is_time, value_hashes
 
 # The date at the start of a cell: 2024-01-31, 31.01.24, 31 Jan 2024 or January 31, 2024.
@@ -32,7 +32,7 @@ DATE = re.compile(
     r"(?:\d{4}|\d\d?)(?=$|[T ,])"
 )
 # A few dirty rows do not lose the column.
-_MOST_DIRTY = 0.01
+MOST_DIRTY = 0.01
 # More than two centuries of days.
 _MOST_DATES = 100_000
 _NO_VALUE = ("?", "\\N", "NA", "<NA>", "N/A", "n/a", "#N/A", "NULL", "null", "NaN", "nan", "NaT")
@@ -114,13 +114,6 @@ def _dates(cells: pa.Array, hashes: Codes, options: ReadOptions) -> dict[int, st
     return dict(zip(hashes[rows].tolist(), spellings.to_pylist(), strict=True))
 
 
-def clearly_varies(owners: Codes, hashes: Codes) -> bool:
-    """Whether the start of a log shows that a column, such as the price, belongs to single rows."""
-    sizes = np.bincount(owners)
-    n_varying = np.count_nonzero(agreed(owners, hashes, len(sizes)) == SEVERAL)
-    return bool(n_varying >= max(50, np.count_nonzero(sizes > 1) / 4))
-
-
 class _Calendar(NamedTuple):
     hashes: Codes  # ascending
     days: pa.Array
@@ -147,7 +140,7 @@ class ContextChoice:
         """Of `n` transactions, so many have one value in each column, and so many several."""
         columns = {}
         for key, each in candidates.items():
-            counts = not each.unusable and varying[key] <= _MOST_DIRTY * n
+            counts = not each.unusable and varying[key] <= MOST_DIRTY * n
             if were_named and not counts:
                 fault = (
                     "plain values"
@@ -181,12 +174,10 @@ def _calendar(dates: Mapping[int, str], options: ReadOptions) -> _Calendar | Non
     days = {key: match[0] for key, text in dates.items() if (match := DATE.match(text.strip()))}
     for spellings in [dates] * bool(options.date_format) + [days]:
         if 2 * len(spellings) > len(dates) and len(dates) < _MOST_DATES:
-            keys, silent = sorted(spellings), diverted.set([])
-            try:
-                cells = Cells(pa.table({"": _texts([spellings[key] for key in keys])}), str, untyped=True)
+            keys = sorted(spellings)
+            cells = Cells(pa.table({"": _texts([spellings[key] for key in keys])}), str, untyped=True)
+            with silenced():
                 types = Survey.of(cells, options).types()
-            finally:
-                diverted.reset(silent)
             if is_time(types.columns[""].arrow):
                 typed = contiguous(types.convert(cells.table)[0])
                 return _Calendar(np.array(keys, np.int32), days_of(typed), types.columns[""].spelling)

@@ -15,8 +15,9 @@ from rulewood._loaders.items import warn_of_near_twins, warn_of_placeholders, wa
 from rulewood._loaders.log.indexing import Conclusions, Gathering, PartEvidence, index_part
 from rulewood._loaders.log.source import LogReader, LogSource
 from rulewood._loaders.log.spill import Fetch, Part, Spill, disk_needed, drained, whole_transactions
+from rulewood._loaders.log.varying import likely_varying, unproven
 from rulewood._runtime.atomic_write import refuse_overwriting
-from rulewood._runtime.errors import LimitError, warn
+from rulewood._runtime.errors import LimitError, silenced, warn
 from rulewood._runtime.job import Job
 from rulewood._transactions.countable import Countable
 from rulewood._transactions.index_file import open_index
@@ -141,9 +142,20 @@ def from_log(
     >>> db.ids.tolist(), db.items
     ([1, 2], ['jam', 'tea'])
     """
-    reader = LogReader(log := LogSource.of(locals()), source)
+    log = LogSource.of(locals())
     with Job("reading", n_jobs, progress) as job:
-        db = _in_memory(reader, job) if out is None else _on_disk(reader, out, job)
+
+        def read(passed_over: Iterable[str]) -> Transactions:
+            reader = LogReader(log, source, passed_over)
+            return _in_memory(reader, job) if out is None else _on_disk(reader, out, job)
+
+        db = read(guess := likely_varying(log, source))
+        with Spill(None if out is None else Path(out).resolve().parent) as spill:
+            doubtful = unproven(guess, log, source, len(db), spill, job)
+        if doubtful:
+            del db
+            with silenced():
+                db = read(guess.keys() - doubtful)
     check_items(db, log)
     return db
 

@@ -17,6 +17,7 @@ from rulewood._io.cells import Cells, Place, Places
 from rulewood._io.column_types import ColumnTypes, Survey, clean_cells
 from rulewood._io.numbering import Numbering, clean_text, distinct, recoded, values_of
 from rulewood._loaders.log.context import ContextChoice
+from rulewood._loaders.log.overlap import Overlap
 from rulewood._loaders.log.rows import (
     NONE,
     SEVERAL,
@@ -28,17 +29,11 @@ from rulewood._loaders.log.rows import (
     in_types,
 )
 from rulewood._loaders.log.source import Findings, LogSource
-from rulewood._runtime.arrays import Array, Codes, Floats, arrow_integers, contiguous, raw_values
+from rulewood._runtime.arrays import Codes, Floats, arrow_integers, contiguous, raw_values
 from rulewood._runtime.errors import InputError, option
 from rulewood._runtime.job import Job
-from rulewood._transactions.context import key_hashes
 from rulewood._transactions.index import BlockIndex
 from rulewood._transactions.sets import Sets
-
-# Of a part's transactions that span files, so many are compared file with file.
-_MOST_COMPARED = 5_000
-# If rows went to files at random, a few transactions have the same rows in two of them by chance.
-_RECURRING_BY_CHANCE = 0.2
 
 
 @dataclass(frozen=True)
@@ -49,13 +44,10 @@ class PartEvidence:
     kept: Survey = field(default_factory=Survey)
     filled: Counter[str] = field(default_factory=Counter)  # by candidate for the context
     varying: Counter[str] = field(default_factory=Counter)
-    n_spanning: int = 0  # transactions that have several rows in a file, and are in another too
-    n_recurring: int = 0  # those of them that have the same rows in each
-    example: tuple[object, int, int] | None = None  # the id of one, and two of its files
+    overlap: Overlap = field(default_factory=Overlap)
 
     def __add__(self, later: "PartEvidence") -> "PartEvidence":
-        sums = {name: each + getattr(later, name) for name, each in vars(self).items() if name != "example"}
-        return PartEvidence(**sums, example=self.example or later.example)
+        return PartEvidence(**{name: each + getattr(later, name) for name, each in vars(self).items()})
 
 
 class Indexed(NamedTuple):
@@ -76,13 +68,7 @@ class Conclusions(NamedTuple):
     def of(
         cls, log: LogSource, findings: Findings, evidence: PartEvidence, files: Sequence[str]
     ) -> "Conclusions":
-        if evidence.example and evidence.n_recurring > _RECURRING_BY_CHANCE * evidence.n_spanning:
-            transaction, first, second = evidence.example
-            raise InputError(
-                f"{files[first]} and {files[second]} overlap: both hold the whole of transaction "
-                f"{transaction!r}, whose rows would count twice. Export periods that do not overlap. If ids "
-                f"are used again, add a column such as the date to {option('transaction')}."
-            )
+        evidence.overlap.check(files, log.value)
         findings.warn(log)
         counts = evidence.n, evidence.filled, evidence.varying
         choice = ContextChoice.of(
@@ -169,9 +155,8 @@ class Gathering:
         )
         self._values.clear()
         lengths = self._per_run(self._lengths, 1) if self._lengths else None
-        evidence = PartEvidence(n, survey, filled, varying) + self._recurring(
-            owners, ids, lengths, codes, values
-        )
+        overlap = Overlap.of(ids, owners, recoded(self._files, None), lengths, codes, values)
+        evidence = PartEvidence(n, survey, filled, varying, overlap)
         if lengths is not None and (owners[1:] >= owners[:-1]).all():
             sizes = lengths if len(owners) == n else np.bincount(owners, lengths, n)
             index = BlockIndex.from_baskets(
@@ -230,32 +215,6 @@ class Gathering:
             words = np.flatnonzero((spelt != NONE) & ~filled[owners])
             chosen[owners[words]] = spelt[words]
         return values_of(spellings, chosen)
-
-    def _recurring(
-        self, owners: Codes, ids: pa.Array, lengths: Codes | None, codes: Codes, values: Floats | None
-    ) -> PartEvidence:
-        """Compares the rows that a transaction has in each of its files, by the sum of their hashes."""
-        if not self._files:
-            return PartEvidence()
-        files, n = recoded(self._files, None), len(ids)
-        spanning = np.zeros(n, bool)
-        spanning[np.flatnonzero(agreed(owners, files, n) == SEVERAL)[:_MOST_COMPARED]] = True
-        if not (runs := spanning[owners]).any():
-            return PartEvidence()
-        pairs, pair_of = np.unique(owners[runs].astype(np.int64) << 32 | files[runs], return_inverse=True)
-        rows, pair_of = (
-            (runs, pair_of) if lengths is None else (runs.repeat(lengths), pair_of.repeat(lengths[runs]))
-        )
-        entries: list[Array] = [codes[rows], *([] if values is None else [values[rows].view(np.int64)])]
-        sums, owner_of = np.zeros(len(pairs), np.uint64), (pairs >> 32).astype(np.int32)
-        np.add.at(sums, pair_of, key_hashes([*map(arrow_integers, entries)]))
-        several = np.unique(owner_of[np.bincount(pair_of) > 1])
-        recurring = several[agreed(owner_of, (sums >> np.uint64(33)).astype(np.int32), n)[several] >= 0]
-        example = None
-        if len(recurring):
-            first, second, *_ = (pairs[owner_of == recurring[0]] & 0xFFFFFFFF).tolist()
-            example = ids[recurring[0]].as_py(), first, second
-        return PartEvidence(n_spanning=len(several), n_recurring=len(recurring), example=example)
 
 
 def _line_of(places: Places, owners: Codes, transaction: int) -> str:

@@ -17,19 +17,18 @@ from rulewood._io.cells import Cells, Chosen, Place, ReadOptions, Request, Task,
 from rulewood._io.column_types import Survey, read_numbers
 from rulewood._io.files import without_compression
 from rulewood._io.frames import library_of
-from rulewood._io.numbering import Numbering, distinct, in_one_type
+from rulewood._io.numbering import Numbering, in_one_type
 from rulewood._io.reading import request_tasks, run_tasks
 from rulewood._loaders.items import as_whole_numbers, checked_drop_items, without_items
-from rulewood._loaders.log.context import Candidate, clearly_varies, hashed
-from rulewood._loaders.log.rows import clean_ids, decoded, run_starts, with_entries
+from rulewood._loaders.log.context import Candidate, hashed
+from rulewood._loaders.log.rows import clean_ids, columns_of, decoded, id_hashes, run_starts, with_entries
 from rulewood._loaders.log.spill import Spill
 from rulewood._loaders.log.where import RowFilter, Where, rows_at
 from rulewood._runtime import tuning
 from rulewood._runtime.arrays import Bools, Codes, Floats, arrow_integers, contiguous
-from rulewood._runtime.errors import InputError, diverted, option, warn
+from rulewood._runtime.errors import InputError, option, warn
 from rulewood._runtime.job import Job
 from rulewood._runtime.validation import check_choice
-from rulewood._transactions.context import key_hashes
 from rulewood._transactions.vocabulary import Vocabulary, encode_items
 
 _QUANTITY = re.compile(
@@ -93,6 +92,16 @@ class LogSource:
     @property
     def named(self) -> tuple[str, ...]:
         return (*self.transaction, self.item, *self.keep, *([] if self.value is None else [self.value]))
+
+    def tested(self, cells: Cells) -> pa.Table:
+        """The columns of a batch that `where` names."""
+        names = cells.table.column_names
+        return cells.table.select(
+            [at for at in range(len(self.named), len(names)) if not names[at].startswith(_UNNAMED)]
+        )
+
+    def row_filter(self) -> RowFilter | None:
+        return self.where and RowFilter(self.where, self.options, self.transaction, self.tested)
 
     def keywords(self) -> dict[str, Any]:
         """Those of `from_log` for more of the same log, as JSON gives them. A `where` is for one export."""
@@ -188,9 +197,6 @@ class Findings:
     # A cell of each type in which a column of the tables came, and whether it is filled.
     samples: dict[tuple[str, pa.DataType, bool], pa.Array] = field(default_factory=dict)
     candidates: dict[str, Candidate] = field(default_factory=dict)  # by folded name
-    filled: frozenset[str] = frozenset()  # these three as `RowFilter` has them
-    unfilled: frozenset[str] = frozenset()
-    n_cut: int = 0
 
     def __add__(self, later: "Findings") -> "Findings":
         both = {
@@ -206,9 +212,6 @@ class Findings:
             self.losses + later.losses,
             self.samples | later.samples,
             self.candidates | later.candidates | both,
-            self.filled | later.filled,
-            self.unfilled | later.unfilled,
-            self.n_cut + later.n_cut,
         )
 
     def types(self) -> dict[str, pa.DataType]:
@@ -230,12 +233,6 @@ class Findings:
             "counted, since a sale can be a loss. If those are returns, leave them out with "
             f"{option('where')}.",
         )
-        if self.n_cut:
-            warn(
-                f"{option('where')} cuts {self.n_cut:,} transaction{'s' * (self.n_cut > 1)} short: rows "
-                f"with an empty {' or '.join(map(repr, sorted(self.unfilled)))} fail it. Only a column that "
-                "has exactly one value in every transaction chooses whole ones; to get those, fill it in."
-            )
         if log.where and not self.n_rows:
             log.where.warn_none_passes()
 
@@ -255,20 +252,31 @@ class _Batch(NamedTuple):
 class LogReader:
     """Reads a log once. `findings` and `items` are complete when its tables have been drawn."""
 
-    def __init__(self, log: LogSource, source: Any) -> None:
+    def __init__(self, log: LogSource, source: Any, passed_over: Iterable[str] = ()) -> None:
+        """`passed_over` has the folded names of columns that are not to be read as context."""
         self.log, self.findings, self.n_read = log, Findings(), 0
         self.files: list[str] = [] if is_frame(source) else list_files(source)
         self._sources, self._items = self.files or [source], Numbering(log.item)
-        self._bytes = sum(os.path.getsize(path) for path in self.files if os.path.isfile(path))
+        self._request = _LogRequest(
+            log.options,
+            log.named,
+            log.named,
+            encoded={log.item, *log.keep} - {*log.transaction, log.value or ""},
+            labels=(*log.transaction, log.item),
+            log=log,
+            passed_over=frozenset(passed_over),
+        )
 
     def tables(
-        self, spill: Spill, job: Job, report: _Report = lambda *_: None
+        self, spill: Spill, job: Job, report: _Report = lambda *_: None, where: RowFilter | None = None
     ) -> Iterator[tuple[pa.Table, Place]]:
-        """At least one, with the place of each of its rows. `report` hears the rows read and expected."""
-        log, amounts = self.log, Survey()
-        tasks = self._tasks(self._request(), report)
-        if chooser := log.where and RowFilter(log.where, log.options, log.transaction, self._tested):
-            tasks = chooser.tasks(tasks, spill, job)
+        """At least one, with the place of each of its rows. `report` hears the rows read and expected.
+
+        `where` is the filter of the whole log, if this is a piece of it.
+        """
+        tasks, amounts = self.tasks(report), Survey()
+        if where := where or self.log.row_filter():
+            tasks = where.tasks(tasks, spill, job)
         for batch in run_tasks((partial(self._batch, task) for task in tasks), job):
             self.findings, amounts = self.findings + batch.findings, amounts + batch.amounts
             codes = self._items.add(batch.items)
@@ -276,13 +284,16 @@ class LogReader:
                 codes = codes.astype(np.int16)
             yield with_entries(batch.columns, codes, batch.values, batch.lengths), batch.place
         amounts.check_numbers()
-        if chooser:
-            filled, unfilled = frozenset(chooser.filled), frozenset(chooser.unfilled)
-            self.findings += Findings(filled=filled, unfilled=unfilled, n_cut=chooser.n_cut)
 
     def items(self) -> tuple[Vocabulary, Codes]:
         """The vocabulary, and the final code for each of the tables' codes."""
         return without_items(*encode_items(as_whole_numbers(self._items.values())), self.log.drop_items)
+
+    @property
+    def is_large(self) -> bool:
+        """Whether it is in files that can be read again, and are worth a look beforehand."""
+        files = self.files
+        return all(map(os.path.isfile, files)) and sum(map(os.path.getsize, files)) > tuning.LARGE_LOG_BYTES
 
     @cached_property
     def expected_rows(self) -> int | None:
@@ -293,45 +304,25 @@ class LogReader:
             is_held = isinstance(frame, Sized) and library_of(frame) & {"pandas", "polars", "pyarrow"}
             return len(frame) if is_held else None
         with suppress(OSError, InputError, pa.ArrowException):
-            if self._bytes > tuning.LARGE_LOG_BYTES and all(map(os.path.isfile, self.files)):
+            if self.is_large:
                 rows = list(map(_rows_in, self.files))
                 return sum(rows) if all(each >= 0 for each in rows) else None
         return None
 
-    def _request(self) -> _LogRequest:
-        log = self.log
-        encoded = {log.item, *log.keep} - {*log.transaction, log.value or ""}
-        labels = (*log.transaction, log.item)
-        request = _LogRequest(log.options, log.named, log.named, encoded=encoded, labels=labels, log=log)
-        is_large = self._bytes > tuning.LARGE_LOG_BYTES and os.path.isfile(self.files[0])
-        if not (is_large and log.context is True):
-            return request
-        # A look at the first batch spares a large log the reading of its prices and descriptions.
-        silent = diverted.set([])
-        try:
-            cells = self._first_batch(request)
-        finally:
-            diverted.reset(silent)
-        passed_over = {}
-        if cells is not None:
-            owners = distinct(arrow_integers(key_hashes(self._ids(cells.table)[0])))[1]
-            for name, column in _with_role(cells.table, "c"):
-                hashes, candidate = hashed(name, column, None, log.options, cells.untyped)
-                if candidate.unusable or clearly_varies(owners, hashes):
-                    passed_over[folded(name)] = Candidate(name, unusable=True)
-        self.findings += Findings(candidates=passed_over)
-        return replace(request, passed_over=frozenset(passed_over))
+    def context_hashes(self, most_rows: int | None = None) -> Iterator[tuple[pa.Table, Codes | None]]:
+        """For each batch or its first rows, the hashes of ids and of the context, and the runs' lengths."""
+        for task in self.tasks():
+            if self._request.encoded <= {self.log.item, *self.log.keep}:  # no column could be context
+                return
+            cells = task()
+            batch = self._batch(partial(replace, cells, table=cells.table[:most_rows]))
+            self.findings, rows = self.findings + batch.findings, pa.table(batch.columns)
+            yield (
+                pa.table({"\0": arrow_integers(id_hashes(rows)), **columns_of(rows, "context")}),
+                batch.lengths,
+            )
 
-    def _first_batch(self, request: _LogRequest) -> Cells | None:
-        """Its first rows that have an id, unless no column could be context."""
-        task = next(request_tasks(self.files[0], request))
-        if request.encoded <= {self.log.item, *self.log.keep}:
-            return None
-        cells = task()
-        has_id = self._ids(table := cells.table[: 1 << 16])[1]
-        return replace(cells, table=table if has_id is None else table.filter(has_id))
-
-    def _tasks(self, request: Request, report: _Report) -> Iterator[Task]:
+    def tasks(self, report: _Report = lambda *_: None) -> Iterator[Task]:
         def read(task: Task, file: int) -> Cells:
             cells = task()
             self.n_read += len(cells.table)
@@ -341,18 +332,9 @@ class LogReader:
             return replace(cells, table=cells.table.append_column(_FILE, numbers))
 
         for file, source in enumerate(self._sources):
-            for task in request_tasks(source, request):
+            for task in request_tasks(source, self._request):
                 report(self.n_read, self.expected_rows and max(self.n_read, self.expected_rows))
                 yield partial(read, task, file)
-
-    def _tested(self, cells: Cells) -> pa.Table:
-        names = cells.table.column_names
-        return cells.table.select(
-            [at for at in range(len(self.log.named), len(names)) if not names[at].startswith(_UNNAMED)]
-        )
-
-    def _ids(self, table: pa.Table) -> tuple[list[pa.Array], Bools | None]:
-        return clean_ids(dict(zip(self.log.transaction, table.columns, strict=False)))
 
     def _batch(self, task: Task) -> _Batch:
         cells, returns = task(), RowCount()
@@ -394,7 +376,7 @@ class LogReader:
         values, amounts, losses = None, Survey(), RowCount()
         if log.value is not None:
             values, amounts = _amounts(replace(cells, table=table.select([len(log.named) - 1])), log.options)
-            is_tested = folded(log.value) in map(folded, self._tested(cells).column_names)
+            is_tested = folded(log.value) in map(folded, log.tested(cells).column_names)
             if log.returns == "drop" and not is_tested:
                 losses = RowCount.of(values < 0, cells.place)
         text = cells.untyped, cells.sep, cells.decimal

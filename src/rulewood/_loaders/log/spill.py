@@ -15,9 +15,10 @@ from typing import Self, TypeVar
 import numpy as np
 import pyarrow as pa
 
+from rulewood._io.numbering import distinct, in_one_type
 from rulewood._loaders.log.rows import columns_of, decoded, id_hashes, without_repeats
 from rulewood._runtime import tuning
-from rulewood._runtime.arrays import Array, Counts, arrow_integers, contiguous, raw_values
+from rulewood._runtime.arrays import Array, Codes, Counts, arrow_integers, contiguous, raw_values
 from rulewood._runtime.job import Job
 from rulewood._transactions.index import BLOCK_SIZE
 
@@ -145,6 +146,17 @@ class Regrouping:
         sizes, file = np.bincount(partitions, minlength=_FAN_OUT), self.spill.file()
         spans = zip((np.cumsum(sizes) - sizes).tolist(), sizes.tolist(), strict=True)
         return partial(file.get, schema=batch.schema), file.put(batch.slice(*span) for span in spans)
+
+
+def by_key(part: Part) -> tuple[Array, Codes, pa.Table]:
+    """The distinct hashes of the first column, each row's position among them, and the other columns."""
+    tables = list(part())
+    names = [name for name in tables[-1].column_names if all(name in each.column_names for each in tables)]
+    table = pa.table(
+        {name: in_one_type([contiguous(decoded(each[name])) for each in tables]) for name in names}
+    )
+    hashes, owners = distinct(table[0])
+    return raw_values(hashes, np.uint64), owners, table.remove_column(0)
 
 
 def _gathered(fetches: Iterable[Callable[[Counts], pa.Table]], edges: Counts) -> Iterator[pa.Table]:

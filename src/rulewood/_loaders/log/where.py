@@ -2,10 +2,11 @@
 
 import re
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -19,8 +20,8 @@ from rulewood._io.numbering import distinct, in_one_type, values_of
 from rulewood._io.reading import run_tasks
 from rulewood._loaders.log.context import DATE
 from rulewood._loaders.log.rows import agreed, changes, clean_ids, decoded
-from rulewood._loaders.log.spill import Fetch, Part, Regrouping, Spill, drained
-from rulewood._runtime.arrays import Array, Bools, Codes, arrow_integers, contiguous, raw_values
+from rulewood._loaders.log.spill import Fetch, Part, Regrouping, Spill, by_key, drained
+from rulewood._runtime.arrays import Array, Bools, arrow_integers, contiguous
 from rulewood._runtime.errors import InputError, option, unknown_name, warn
 from rulewood._runtime.job import Job
 from rulewood._transactions.context import days_of, is_time, key_hashes, wall_clock
@@ -267,17 +268,17 @@ class RowFilter:
         self._where, self._options, self._ids, self._tested = where, options, ids, tested
         self._types: ColumnTypes | None = None
         self._fills: dict[str, tuple[Array, pa.Array]] = {}  # ascending hashes of ids, and their values
-        self.filled, self.unfilled = set[str](), set[str]()  # the columns with empty cells
-        self.n_cut = 0  # transactions that lose some rows by an empty cell, and keep others
 
     def tasks(self, tasks: Iterator[Task], spill: Spill, job: Job) -> Iterator[Task]:
-        waiting, survey, varying = deque[tuple[Cells, Fetch]](), Survey(), set[str]()
-        passed: list[Callable[[], pa.Table]] = []
-        for cells, own in run_tasks((partial(self._surveyed, task) for task in tasks), job):
+        if self._types is not None:
+            yield from (lambda task=task: self._passing(task()) for task in tasks)  # type: ignore[misc]
+            return
+        waiting, passed, survey, varying = deque[Task](), list[Fetch](), Survey(), set[str]()
+        for cells, own in run_tasks((partial(self.surveyed, task) for task in tasks), job):
             tested = self._tested(cells)
             if waiting or own.counts or any(_emptied(each).null_count for each in tested.columns):
                 survey += own
-                waiting.append((replace(cells, table=None), spill.store(cells.table)))
+                waiting.append(partial(_fetched, replace(cells, table=None), spill.store(cells.table)))
                 continue
             # Should a later cell be empty, these rows bear on whether it is filled in.
             if undecided := set(tested.column_names) - varying:
@@ -285,20 +286,30 @@ class RowFilter:
                 varying |= {name for name in undecided if _differs(contiguous(tested[name]), same_id)}
                 passed.append(spill.store(self._by_id(cells)))
             yield partial(self._passing, cells)
-        self._types = survey.types(literal_na=self._where.naming_na(list(survey.counts)))
-        batches = [partial(_fetched, *each) for each in waiting]
-        blank = set[str]().union(*job.stream(lambda batch: self._blank_columns(batch()), batches))
-        if blank:
-            runs = [*passed, *(lambda batch=batch: self._by_id(batch()) for batch in batches)]
-            self._decide(
-                blank, varying, Regrouping(spill, job).parts(job.stream(lambda fetch: fetch(), runs))
-            )
-            del runs
-        del passed, batches
-        for each in drained(waiting):
-            yield lambda each=each: self._passing(_fetched(*each))  # type: ignore[misc]
+        self.settle(
+            survey, lambda work: job.stream(lambda task: work(task()), waiting), spill, job, passed, varying
+        )
+        passed.clear()
+        yield from self.tasks(drained(waiting), spill, job)
 
-    def _surveyed(self, task: Task) -> tuple[Cells, Survey]:
+    def settle(
+        self,
+        survey: Survey,
+        of_each_batch: Callable[[Callable[[Cells], Any]], Iterable[Any]],
+        spill: Spill,
+        job: Job,
+        passed: Iterable[Fetch] = (),
+        varying: Collection[str] = (),
+    ) -> None:
+        """Decides the columns' types and what fills them in, for a log whose batches are held anywhere."""
+        self._types = survey.types(literal_na=self._where.naming_na(list(survey.counts)))
+        if blank := set[str]().union(*of_each_batch(self._blank_columns)):
+            runs = chain((fetch() for fetch in passed), of_each_batch(self._by_id))
+            parts = Regrouping(spill, job).parts(runs)
+            self._find_fills(blank.difference(varying), parts)
+            self._warn_of_cuts({name for name in blank - self._fills.keys() if _CLOCK not in name}, parts)
+
+    def surveyed(self, task: Task) -> tuple[Cells, Survey]:
         cells = task()
         return cells, Survey.of(replace(cells, table=self._tested(cells)), self._options)
 
@@ -327,9 +338,9 @@ class RowFilter:
         table = table if has_id is None else table.filter(has_id)
         return table.take(arrow_integers(np.flatnonzero(changes(table.columns))))
 
-    def _decide(self, blank: set[str], varying: set[str], parts: list[Part]) -> None:
-        fills: dict[str, list[tuple[Array, pa.Array]]] = {name: [] for name in blank - varying}
-        for hashes, owners, table in map(_by_transaction, parts if fills else ()):
+    def _find_fills(self, blank: set[str], parts: list[Part]) -> None:
+        fills: dict[str, list[tuple[Array, pa.Array]]] = {name: [] for name in blank}
+        for hashes, owners, table in map(by_key, parts if fills else ()):
             for name in list(fills):
                 values, codes = distinct(_emptied(table[name]))
                 chosen, gaps = agreed(owners, codes, len(hashes)), np.unique(owners[codes < 0])
@@ -342,12 +353,20 @@ class RowFilter:
                 hashes[order],
                 contiguous(in_one_type([each for _, each in found])).take(order),
             )
-        named = {name for name in blank if _CLOCK not in name}
-        self.filled, self.unfilled = named & set(fills), named - set(fills)
-        for hashes, owners, table in map(_by_transaction, parts if self.unfilled else ()):
+
+    def _warn_of_cuts(self, unfilled: set[str], parts: list[Part]) -> None:
+        """Of the transactions that lose some rows by an empty cell, and keep others."""
+        n_cut = 0
+        for hashes, owners, table in map(by_key, parts if unfilled else ()):
             passing = self._passes(self._filled_in(table, hashes[owners]), len(table))
-            empty = np.any([np.asarray(_emptied(table[name]).is_null()) for name in self.unfilled], axis=0)
-            self.n_cut += len(np.intersect1d(owners[passing], owners[empty & ~passing]))
+            empty = np.any([np.asarray(_emptied(table[name]).is_null()) for name in unfilled], axis=0)
+            n_cut += len(np.intersect1d(owners[passing], owners[empty & ~passing]))
+        if n_cut:
+            warn(
+                f"{option('where')} cuts {n_cut:,} transaction{'s' * (n_cut > 1)} short: rows with an "
+                f"empty {' or '.join(map(repr, sorted(unfilled)))} fail it. Only a column that has exactly "
+                "one value in every transaction chooses whole ones; to get those, fill it in."
+            )
 
     def _filled_in(self, table: pa.Table, hashes: Array) -> pa.Table:
         for name, (known, values) in self._fills.items():
@@ -398,17 +417,6 @@ def _differs(cells: pa.Array, same_id: Bools) -> bool:
     """Whether some row surely has another value than the row before it, of the same transaction."""
     rows = np.flatnonzero(same_id & changes([cells]))[:10].tolist()
     return any(cells[row].as_py() != cells[row - 1].as_py() for row in rows)
-
-
-def _by_transaction(part: Part) -> tuple[Array, Codes, pa.Table]:
-    """The distinct hashes of ids, each row's position among them, and the tested columns."""
-    tables = list(part())
-    names = [name for name in tables[-1].column_names if all(name in each.column_names for each in tables)]
-    table = pa.table(
-        {name: in_one_type([contiguous(decoded(each[name])) for each in tables]) for name in names}
-    )
-    hashes, owners = distinct(table[0])
-    return raw_values(hashes, np.uint64), owners, table.remove_column(0)
 
 
 def _as_written(texts: pa.Array, times: pa.Array) -> pa.Array:
