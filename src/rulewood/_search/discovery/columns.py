@@ -60,7 +60,7 @@ class GroupTable(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Column:
+class ContextColumn:
     """A context column, or several crossed."""
 
     table: GroupTable

@@ -13,7 +13,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from rulewood._runtime.arrays import Array, Bools, Codes, Floats
-from rulewood._search.discovery.columns import Column, Key, follow_from_basket
+from rulewood._search.discovery.columns import ContextColumn, Key, follow_from_basket
 from rulewood._search.discovery.links import Edges, Holders, Links, SizeStrata, as_sets, signed_root_deviance
 from rulewood._transactions.sets import Sets, distinct_sets
 
@@ -81,7 +81,7 @@ class Context:
     def __init__(self, strata: SizeStrata, customer: str | None, trusted: Sequence[str]) -> None:
         """The `trusted` columns, like `customer`, were named by the caller as causes."""
         self._strata, self._customer, self._trusted = strata, customer, {customer, *trusted}
-        self._columns: dict[Key, Column] = {}
+        self._columns: dict[Key, ContextColumn] = {}
 
     @cached_property
     def causes(self) -> list[str]:
@@ -118,18 +118,18 @@ class Context:
         )
         return joint, np.where(few, np.maximum(lifts, links.lift), lifts)
 
-    def _own(self, name: str) -> Column:
+    def _own(self, name: str) -> ContextColumn:
         weekly = self._column(Key((name,)))
         if weekly.is_time and (daily := self._column(Key((name,), by_day=True))).noise < 1 / _LEAST_PER_DAY:
             return daily
         return weekly
 
-    def _column(self, key: Key) -> Column:
+    def _column(self, key: Key) -> ContextColumn:
         if key not in self._columns:
-            self._columns[key] = Column.of(key, self._strata)
+            self._columns[key] = ContextColumn.of(key, self._strata)
         return self._columns[key]
 
-    def _crossing(self, names: Sequence[str]) -> Column:
+    def _crossing(self, names: Sequence[str]) -> ContextColumn:
         return self._column(Key(tuple(sorted(names))))
 
     def _families(self, chosen: list[int]) -> list[tuple[list[int], tuple[str, ...]]]:
@@ -172,7 +172,7 @@ class Context:
                 )
         return lift, doubt
 
-    def _effects(self, column: Column, sides: Sides) -> Effects:
+    def _effects(self, column: ContextColumn, sides: Sides) -> Effects:
         links, n = sides.links, len(self._strata.db)
         sums = column.meetings(sides.sets, sides.meetings, sides.holders.counts)
         x, y = np.moveaxis(sides.holders.counts[sides.meetings[..., :2]], -1, 0)
@@ -203,7 +203,7 @@ class Context:
             rests_on_few=signed_root_deviance(*of_others) < _WEAK_EVIDENCE_Z * np.sqrt(links.dispersion),
         )
 
-    def _size_lifts(self, column: Column, sides: Sides, sums: Array) -> Floats | float:
+    def _size_lifts(self, column: ContextColumn, sides: Sides, sums: Array) -> Floats | float:
         """For each kind of meeting, how much more often it happens because of the sizes of a group's baskets.
 
         In logs, a set's rate has a slope on basket size, and the lift that size gives two sets is the product
@@ -234,7 +234,7 @@ class Context:
             of_groups[0] += missed * abs(of_groups[0]) / (abs(of_groups[0]) + abs(in_groups[0]) + 0.02)
         return np.asarray(np.exp(of_groups))
 
-    def _is_customers(self, column: Column) -> bool:
+    def _is_customers(self, column: ContextColumn) -> bool:
         if column.table.key.names == (self._customer,):
             return True
         is_fine = len(column.n) >= _FEWEST_CUSTOMERS and column.fineness > 1 / _MOST_TRIPS

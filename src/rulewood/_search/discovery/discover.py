@@ -19,7 +19,7 @@ from rulewood._runtime.validation import check_choice, check_integer, check_numb
 from rulewood._search.discovery.context import Context
 from rulewood._search.discovery.links import SizeStrata
 from rulewood._search.discovery.remarks import remark_on, too_little, why_none_passed
-from rulewood._search.discovery.selection import MAX_SIZE, Found, Selection, Selector, value_above_chance
+from rulewood._search.discovery.selection import MAX_SIZE, Found, Selector, Shortlist, value_above_chance
 from rulewood._search.queries import ItemLimits, Items
 from rulewood._transactions.countable import Countable, check_countable
 from rulewood._transactions.groups import find_kept
@@ -139,7 +139,7 @@ def discover(
 
     with Job("discovering", n_jobs, progress) as job:
         job.stage(0.1, 2 * len(held) / BLOCK_SIZE)
-        adjustment, selection = _adjustment(held, adjust, job), Selection(Found.ranked([]))
+        adjustment, selection = _adjustment(held, adjust, job), Shortlist(Found.ranked([]))
         used: list[str] = []
         if not (why_none := too_little(held, limits, customer, job)):
             searched = _with_sizes(held, job) if isinstance(adjust, str) and adjust == "auto" else held

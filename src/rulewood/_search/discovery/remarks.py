@@ -9,7 +9,7 @@ from rulewood._assessment.strata import BASKET_SIZE, Adjustment
 from rulewood._runtime.errors import option
 from rulewood._runtime.job import Job
 from rulewood._search.discovery.screen import LEAST_COUNT
-from rulewood._search.discovery.selection import Selection
+from rulewood._search.discovery.selection import Shortlist
 from rulewood._search.queries import ItemLimits
 from rulewood._transactions.countable import Countable
 from rulewood._transactions.sets import Sets
@@ -17,7 +17,7 @@ from rulewood._transactions.sets import Sets
 _CAUSES_NAMED = 6
 
 
-def remark_on(selection: Selection, settings: Mapping[str, Any], why_none: str) -> str | None:
+def remark_on(selection: Shortlist, settings: Mapping[str, Any], why_none: str) -> str | None:
     sentences = [f"No rule passed: {why_none}"] if why_none else []
     if columns := list(settings["context"]):
         if len(columns) > _CAUSES_NAMED + 1:

@@ -33,7 +33,7 @@ _OUTSIZE = 4
 _CELLS_PER_TASK, _CELLS_PER_BASE = 1 << 20, 64
 
 
-class Candidates(NamedTuple):
+class Screened(NamedTuple):
     items: Codes  # a row for each, ascending
     observed: Floats
     expected: Floats
@@ -65,7 +65,7 @@ class Candidates(NamedTuple):
 class PairGraph:
     """The pairs that stood out, to be looked up."""
 
-    def __init__(self, pairs: Candidates) -> None:
+    def __init__(self, pairs: Screened) -> None:
         self.pairs = pairs
         keys = self._keys(*pairs.items.T)
         self._order = np.argsort(keys)
@@ -90,12 +90,12 @@ class Screen:
     usable: Bools  # the items that may be in a rule
     min_lift: float
 
-    def pairs(self, least_z: float) -> Candidates:
+    def pairs(self, least_z: float) -> Screened:
         """Of all items, usable or not, since any item may explain a rule."""
         items = np.flatnonzero(self.strata.db._item_counts >= LEAST_COUNT).astype(np.int32)
         return self._surprises(items[:, None], items, np.arange(len(items)), least_z, 0.45)
 
-    def larger(self, smaller: Candidates, graph: PairGraph, least_z: float) -> Candidates:
+    def larger(self, smaller: Screened, graph: PairGraph, least_z: float) -> Screened:
         """The itemsets of one item more than those of `smaller`."""
         counts, size = self.strata.db._item_counts, smaller.items.shape[1] + 1
         common = self._affordable_items(size)
@@ -112,9 +112,9 @@ class Screen:
         )
         bases = bases.take(costs <= self._budget / 2)
         around = self._surprises(bases.items, items, np.full(len(bases.items), len(items)), least_z, 0.6)
-        return Candidates.best([self._beyond_pairs(found, graph) for found in (among_common, around)])
+        return Screened.best([self._beyond_pairs(found, graph) for found in (among_common, around)])
 
-    def _beyond_pairs(self, found: Candidates, graph: PairGraph) -> Candidates:
+    def _beyond_pairs(self, found: Screened, graph: PairGraph) -> Screened:
         """Without those that a pair accounts for, and with the expected count of items that are unrelated."""
         items, observed, expected = found
         bases, partners = items[:, :-1], items[:, -1:]
@@ -129,11 +129,11 @@ class Screen:
         z = signed_root_deviance(observed, by_pair) / np.sqrt(np.maximum(1 - by_pair / holders, 0.01))
         for first, second in combinations(bases.T, 2):
             expected = expected / graph.of(lifts, first, second, 1)
-        return Candidates(np.sort(items, axis=1), observed, expected).take(z >= 2)
+        return Screened(np.sort(items, axis=1), observed, expected).take(z >= 2)
 
     def _surprises(
         self, bases: Codes, items: Codes, widths: Counts, least_z: float, until: float
-    ) -> Candidates:
+    ) -> Screened:
         """Base i with each of `items[:widths[i]]` that it meets too often. The partner is the last column.
 
         `until` is how far the progress bar should get.
@@ -149,7 +149,7 @@ class Screen:
         item_counts = strata.db._item_counts[items]
         least_lift = 1 + (self.min_lift - 1) / 2
 
-        def of_bases(partners: Partners, band: Codes, rows: slice) -> Candidates:
+        def of_bases(partners: Partners, band: Codes, rows: slice) -> Screened:
             own = band[rows]
             rates = self._rates[own[:, 0]] if own.shape[1] == 1 else None
             figures = self._shares(own), item_shares, rates, item_rates, item_counts, len(strata.db)
@@ -157,9 +157,9 @@ class Screen:
                 rows.start, *figures, least_lift, least_z**2, LEAST_COUNT
             )
             is_new = (band[base] != items[partner, None]).all(axis=1)
-            return Candidates(np.column_stack([band[base], items[partner]]), *counts).take(is_new)
+            return Screened(np.column_stack([band[base], items[partner]]), *counts).take(is_new)
 
-        found = [Candidates.none(bases.shape[1] + 1)]
+        found = [Screened.none(bases.shape[1] + 1)]
         for band in bands:
             codes = np.where(new_codes < widths[band].max(), new_codes, np.int32(-1))
             count = partial(
@@ -175,9 +175,9 @@ class Screen:
             for part in job.stream(work, tasks, cost=5 * cells[band].sum()):
                 found.append(part)
                 if sum(len(each.items) for each in found) > 2 * MOST_CANDIDATES:
-                    found = [Candidates.best(found)]
+                    found = [Screened.best(found)]
             del work
-        return Candidates.best(found)
+        return Screened.best(found)
 
     def _list_lengths(self, bases: Codes, items: Codes, widths: Counts) -> Floats:
         """A generous guess at how many partners each base will list."""

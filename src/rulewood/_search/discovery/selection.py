@@ -18,7 +18,7 @@ from rulewood._runtime.arrays import Array, Bools, Codes, Floats, arrow_integers
 from rulewood._search.discovery.context import Context
 from rulewood._search.discovery.explanations import UNEXPLAINED, Explainer, Levels
 from rulewood._search.discovery.links import Edges, SizeStrata, as_sets
-from rulewood._search.discovery.screen import Candidates, PairGraph, Screen
+from rulewood._search.discovery.screen import PairGraph, Screen, Screened
 from rulewood._search.queries import ItemLimits
 from rulewood._transactions.sets import Sets
 
@@ -57,7 +57,7 @@ class Found(NamedTuple):
         return as_sets(self.items[:, 1:]).tidied(), as_sets(self.items[:, :1])
 
 
-class Selection(NamedTuple):
+class Shortlist(NamedTuple):
     rules: Found
     explained_by: Sequence[str | None] = ()  # of each of those: a column's name, or an item
     left_out: Sequence[str] = ()  # the cause of each explained rule above the last one listed
@@ -76,7 +76,7 @@ class Selector:
     max_size: int
     rank_by: str
 
-    def best(self, k: int, keep_explained: bool, max_per_item: int | None) -> Selection:
+    def best(self, k: int, keep_explained: bool, max_per_item: int | None) -> Shortlist:
         items, bounds = self._queue()
         most = max(_MOST_TESTED, _TESTED_PER_RULE * k)
         found, done, step = Found.ranked([]), 0, min(max(4 * k, _FIRST_BATCH), _LARGEST_BATCH)
@@ -97,7 +97,7 @@ class Selector:
         ahead = found.cause[: listed[-1] if len(listed) == k else None]
         left_out = [] if keep_explained else self._names(ahead[ahead != UNEXPLAINED], labelled=True)
         explained_by = [name or None for name in self._names(found.cause[listed], labelled=False)]
-        return Selection(found.take(listed), explained_by, left_out, done, done >= wanted or len(listed) == k)
+        return Shortlist(found.take(listed), explained_by, left_out, done, done >= wanted or len(listed) == k)
 
     def _names(self, causes: Array, labelled: bool) -> list[str]:
         """An item goes by its id, or by its label in the product table. No cause has no name."""
@@ -126,7 +126,7 @@ class Selector:
         return _z_of(self.alpha * math.exp(-self._log_tests(size)))
 
     @cached_property
-    def _screened(self) -> tuple[PairGraph, dict[int, Candidates]]:
+    def _screened(self) -> tuple[PairGraph, dict[int, Screened]]:
         """All the pairs that stood out, and the candidates of each size that the limits allow."""
         strata, usable = self.strata, self.limits.in_antecedent | self.limits.in_consequent
         if self.adjustment.columns:
