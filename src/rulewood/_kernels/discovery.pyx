@@ -15,6 +15,9 @@ cdef enum:
     AHEAD = 8  # holders, whose baskets are fetched early
     CHUNK = 16  # items that are copied to a list at once, wanted or not
 
+# A variable, since a compiler would unroll a constant loop rather than vectorise it.
+cdef int32_t lanes = CHUNK
+
 
 cdef struct Row:
     uint32_t *cells
@@ -199,7 +202,7 @@ cdef inline Py_ssize_t list_items(
     cdef int32_t lane, wanted = CHUNK, left
     while wanted == CHUNK and readable - items >= done + CHUNK:
         wanted, left = 0, <int32_t>(n - done)
-        for lane in range(CHUNK):
+        for lane in range(lanes):
             wanted += (items[done + lane] < width) & (lane < left)
         memcpy(out + done, items + done, 4 * CHUNK)
         done += wanted
