@@ -26,16 +26,16 @@ def _pair_rules(data: Data) -> tuple[Path, list[tuple[int, ...]]]:
 def _on_pairs(case: tuple[Path, Any], call: str, first: bool = False, **options: Any) -> Run:
     """Transactions keep what `adjust` prepares, so a first call opens them anew."""
     path, pairs = case
-    db = rw.load(path)
+    db = rw.load(path, rw.Transactions)
     rules = rw.assess(db, pairs)
     return Run(
-        lambda: getattr(rw, call)(rw.load(path) if first else db, rules, **options),
+        lambda: getattr(rw, call)(rw.load(path, rw.Transactions) if first else db, rules, **options),
         lambda table: table["count"],
     )
 
 
 def _comparing(case: tuple[Path, Any]) -> Run:
-    db = rw.load(case[0])
+    db = rw.load(case[0], rw.Transactions)
     db, is_early = db.with_columns(customer=np.arange(len(db)) % 50_000), np.arange(len(db)) < len(db) // 2
     sides = db.filter(is_early), db.filter(~is_early), rw.assess(db, case[1])
     return Run(lambda: rw.compare(*sides, measure="lift"), len)
@@ -46,7 +46,7 @@ def _large_log(data: Data, n_pairs: int) -> tuple[Path, list[tuple[int, ...]]]:
     if not (path := data.scratch / "large.rwi").exists():
         zipf_log.write(log := path.with_suffix(".parquet"), data.size(95_000_000))
         rw.from_log(log, transaction="order", item="item", keep=["customer", "store"], out=path)
-    db = rw.load(path)
+    db = rw.load(path, rw.Transactions)
     by_rank = np.array(db.items)[np.argsort(-db._item_counts)][:4000]
     ranks = (len(by_rank) ** np.random.default_rng(0).random((3 * n_pairs, 2))).astype(int) - 1
     pairs = dict.fromkeys(tuple(pair) for pair in by_rank[ranks].tolist() if pair[0] != pair[1])
@@ -72,7 +72,7 @@ def _discovering(case: tuple[Path, Path], adjust: list[str]) -> Run:
     with warnings.catch_warnings(action="ignore"):  # the product table lacks a few items
         _read(path).with_items(products).save(saved := path.with_suffix(".rwi"))
     options: dict[str, Any] = {"across": "product_category", "adjust": adjust}
-    return Run(lambda: rw.discover(rw.load(saved), **options), len)
+    return Run(lambda: rw.discover(rw.load(saved, rw.Transactions), **options), len)
 
 
 def workloads(data: Data) -> Iterator[Workload]:
@@ -89,8 +89,8 @@ def workloads(data: Data) -> Iterator[Workload]:
         ("distinct", "2,000 pairs", 2000, {"distinct": "customer"}),
     ):
         contenders = {OURS: partial(plain, first=True, **options), "plain assess": partial(plain, first=True)}
-        make = partial(_large_log, data, n_pairs)
-        yield Workload(family, f"{case}, first call on 95 million rows", make, contenders, np.array_equal)
+        draw = partial(_large_log, data, n_pairs)
+        yield Workload(family, f"{case}, first call on 95 million rows", draw, contenders, np.array_equal)
     contenders = {OURS: _comparing, "plain assess": plain}
     yield Workload("compare", "10,000 pairs, by customer", partial(_pair_rules, data), contenders, None)
     contenders = {OURS: partial(_on_pairs, call="intervals", measure="adjusted_lift"), "plain assess": plain}

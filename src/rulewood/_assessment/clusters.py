@@ -72,7 +72,7 @@ def has_many_values(db: Countable, column: str, job: Job) -> bool:
     """Whether a column of the context has enough values to estimate a variance from."""
 
     def some_values(part: Partition, _: Job) -> set[object]:
-        cells, found = part.context(column), set()
+        cells, found = part.context(column), set[object]()
         for start in range(0, len(cells), _ROWS_AT_ONCE):
             if len(found) < FEWEST_VALUES:
                 found.update(

@@ -90,8 +90,8 @@ def _solve(
     """The `best_partitions` of a batch, in parts, with places among all the codes of `itemsets`."""
     sets = itemsets.slice(batch.start, batch.stop)
     sizes, item_counts = sets.sizes, np.append(db._item_counts, 0)[sets.codes]
-    firsts, masks, *blocks = possible_blocks(sets.offsets, sets.codes, item_counts, counts[batch], q)
-    block_counts, steps = db._count(Sets(*blocks), job), (4 << sizes) + (q > 2) * np.power(3, sizes)
+    firsts, masks, offsets, codes = possible_blocks(sets.offsets, sets.codes, item_counts, counts[batch], q)
+    block_counts, steps = db._count(Sets(offsets, codes), job), (4 << sizes) + (q > 2) * np.power(3, sizes)
 
     def solve(span: slice) -> tuple[Floats, Counts, Counts]:
         start, stop = sets.offsets[[span.start, span.stop]]

@@ -137,7 +137,7 @@ class Tables(NamedTuple):
         expected = np.multiply(x, y, dtype=np.float64)
         expected -= both
         expected /= np.maximum(n - 1, 1)
-        return Comparison(both * (n > 1), expected)
+        return Comparison(np.multiply(both, n > 1, dtype=np.float64), expected)
 
     def comparison(self) -> Comparison:
         return Comparison(*map(self.by_rule, self.terms()))
@@ -173,7 +173,8 @@ class Tables(NamedTuple):
                 return value - margin, value + margin
             if measure == "expected_count":
                 factor = _score_factor(z * np.sqrt(self.variance(0, 1)) / expected)
-                return np.where(expected > 0, [value / factor, value * factor], value)
+                factor[expected == 0] = 1
+                return value / factor, value * factor
             factor = _score_factor(z * np.sqrt(self.lift_variance()) / observed)
             # An infinite lift takes its low end from the test's expectation, which is never 0.
             low = np.where(expected > 0, value, observed / self.expected_by_rule()) / factor

@@ -352,7 +352,7 @@ class Partition:
             pieces = self._sorted(rows, (_key(by),), needed, job)
             return _with_counts([_tallied(piece, scan, weights) for piece in pieces], scan)
 
-        return self._renumbered([batch(*each) for _, *each in _batches(sets, also_count)], by, job)
+        return self._renumbered([batch(*each[1:]) for each in _batches(sets, also_count)], by, job)
 
     def count_by_group(self, sets: Sets, by: Grouping, dtype: np.dtype[Any], job: Job) -> Array:
         """As `aggregate(...).dense()`, for few enough sets that every thread can hold their table."""
@@ -392,7 +392,7 @@ class Partition:
                 [_tallied(each, scan, None) for each in self._sorted(rows, key, needed, job)], scan
             )
 
-        return Cells.joined([batch(*each) for _, *each in _batches(sets, also_count)])
+        return Cells.joined([batch(*each[1:]) for each in _batches(sets, also_count)])
 
     def sum_values(
         self,

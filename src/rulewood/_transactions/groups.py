@@ -165,7 +165,10 @@ def _subdivided(outer: Array, n_outer: int, inner: Array, n_inner: int) -> tuple
 
     if n_pairs < len(inner):
         n = sum((np.bincount(part, minlength=n_pairs) for part in pairs()), np.zeros(n_pairs, np.int64))
-        distinct, rank_of = np.flatnonzero(n), (np.cumsum(n > 0) - 1).astype(narrowest(np.count_nonzero(n)))
+        distinct, rank_of = (
+            np.flatnonzero(n),
+            (np.cumsum(n > 0) - 1).astype(narrowest(int(np.count_nonzero(n)))),
+        )
         is_rank = n_outer == 1 and distinct[-1] == len(distinct) - 1
         ranks, n = (
             inner.astype(rank_of.dtype, copy=False)
