@@ -10,6 +10,7 @@ import rulewood as rw
 from rulewood._runtime import tuning
 from tests.mining.enumeration import rule_rows
 from tests.mining.shops import first_places
+from tests.mining.test_partitioned import Partitioned
 
 
 @pytest.fixture(scope="module")
@@ -68,16 +69,32 @@ def test_equal_long_orders_are_not_enumerated(adjust, monkeypatch):
     assert len(rw.top_rules(db, 100, adjust=adjust, max_results=100)) == 100
 
 
+@pytest.mark.parametrize("options", [{}, {"rank_by": "lift", "min_count": 10}])
+def test_nor_are_those_that_lie_in_several_partitions(options, monkeypatch):
+    monkeypatch.setattr("rulewood._search.limits.MAX_RESULTS", 300_000)
+    baskets = small_orders(5_000, 500) + [[900, 901, 902, 903]] * 50
+    baskets = [basket for part in range(10) for basket in [*baskets[part::10], *[range(400, 500)] * 2]]
+    options = {"adjust": "basket_size", "max_results": 10, **options}
+    expected = rw.top_rules(rw.from_baskets(baskets), 10, **options)
+    assert rw.top_rules(Partitioned(baskets, [500, 2000]), 10, **options).to_arrow() == expected.to_arrow()
+
+
+@pytest.mark.parametrize("measure", ["adjusted_leverage", "adjusted_lift"])
 @pytest.mark.parametrize("n_others", [0, 2])
-def test_equal_long_orders_lose_no_adjusted_rule(n_others, monkeypatch):
+def test_equal_long_orders_lose_no_adjusted_rule(n_others, measure, monkeypatch):
     monkeypatch.setattr(tuning, "LONG_BASKET", 8)
     monkeypatch.setattr(tuning, "FIRST_ROUND_RULES", 5)
-    db = rw.from_baskets(small_orders(60, 20) + [range(10)] * 9 + [range(6, 15)] * n_others)
-    everything = rw.mine_rules(db, min_count=1, max_size=4, adjust="basket_size")
-    rows = dict(zip(rule_rows(everything), everything.to_arrow().to_pylist(), strict=True))
-    for k in (3, 300):
-        found = rw.top_rules(db, k, rank_by="adjusted_leverage", adjust="basket_size")
-        assert list(rule_rows(found)) == first_places(rows, k, itemgetter("adjusted_leverage"))
+    baskets = small_orders(60, 20) + [range(10)] * 9 + [range(6, 15)] * n_others
+    db = rw.from_baskets(baskets).with_columns(store=np.arange(len(baskets)) % 2)
+    for adjust, min_count in ("basket_size", 1), ("basket_size", 4), (["basket_size", "store"], 3):
+        options = {"min_count": min_count, "max_size": 4, "adjust": adjust}
+        everything = rw.mine_rules(db, **options)
+        rows = dict(zip(rule_rows(everything), everything.to_arrow().to_pylist(), strict=True))
+        for k, most_bytes in (3, 0), (300, tuning.MOST_ROOT_BYTES):
+            with monkeypatch.context() as patch:
+                patch.setattr(tuning, "MOST_ROOT_BYTES", most_bytes)
+                found = rw.top_rules(db, k, rank_by=measure, **options)
+            assert list(rule_rows(found)) == first_places(rows, k, itemgetter(measure))
 
 
 @pytest.mark.parametrize(("n_rows", "n_items"), [(300, 130), (8_000, 130), (400, 270)])

@@ -40,6 +40,9 @@ from rulewood._transactions.index import BlockIndex
 from rulewood._transactions.sets import Sets
 from rulewood._transactions.transactions import Transactions
 
+# The share of `min_count` that may be given up, so as not to search the smallest partitions.
+_SKIPPED_SHARE = 1 / 16
+
 
 def mine_itemsets(
     db: Countable,
@@ -170,19 +173,13 @@ def as_support(count: int, n: int) -> str:
     return f"{share:f} ({count:,} of {n:,} transactions)"
 
 
-# Exact mining of transactions that lie in several partitions.
-#
-# An itemset that reaches `min_count` in all reaches its share of that in some partition. So each partition
-# is searched at its share, and the candidates are counted once on all. A partition unlike the others can have
-# far too many; then the frequent items are brought together if they are few, else counted size by size.
-
-
-# The share of `min_count` that may be given up, so as not to search the smallest partitions.
-_SKIPPED_SHARE = 1 / 16
-
-
 def find_itemsets(db: Countable, query: ItemsetQuery, job: Job) -> Frequent:
-    """The itemsets that meet the query; for `required` and `capped`, perhaps others too."""
+    """The itemsets that meet the query; for `required` and `capped`, perhaps others too.
+
+    One that reaches `min_count` in all reaches its share of that in some partition. So each partition is
+    searched at its share, and the candidates are counted once on all. A partition unlike the others can have
+    far too many; then the frequent items are brought together if they are few, else counted size by size.
+    """
     if isinstance(db, Transactions):
         return search_index(db._index, query, job)
     query = replace(query, allowed=query.allowed & (db._item_counts >= query.min_count))

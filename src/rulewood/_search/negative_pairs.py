@@ -96,14 +96,10 @@ def _pairs_to_try(
             return
         if n_met.sum() + sizes.sum() > working_limit(query.max_results):
             raise IntermediateExceeded("results")
-        own, others = np.repeat(items, sizes), partners.codes[_ranges(firsts + n_met, sizes)]
+        places = np.arange(sizes.sum()) + np.repeat(firsts + n_met + sizes - np.cumsum(sizes), sizes)
+        own, others = np.repeat(items, sizes), partners.codes[places]
         yield (others, own) if by_consequent else (own, others)
         n_met, most_pairs = n_met + sizes, min(2 * most_pairs, _MOST_PAIRS)
-
-
-def _ranges(starts: Counts, sizes: Counts) -> Counts:
-    """One after another."""
-    return np.arange(sizes.sum()) + np.repeat(starts + sizes - np.cumsum(sizes), sizes)
 
 
 def _by_weight(mask: Bools, weights: Floats) -> Counts:
@@ -135,9 +131,8 @@ def _adjusted_sides(db: Countable, adjustment: Adjustment, job: Job) -> tuple[_S
     """
     n_items, grouping = len(db._vocabulary), adjustment.grouping(db, job)
     cells = db._aggregate(Sets.singletons(np.arange(n_items)), job, by=grouping)
-    sizes = cells.stops - cells.starts
-    places = _ranges(cells.starts, sizes)
-    items, groups, counts = np.repeat(np.arange(n_items), sizes), cells.groups[places], cells.counts[places]
+    items, places = cells.places()
+    groups, counts = cells.groups[places], cells.counts[places]
     n = m = grouping.n[groups]
     if adjustment.counted is not None:
         # Baskets with the antecedent are compared with the baskets without it that are one item smaller.

@@ -9,11 +9,11 @@ import pyarrow.compute as pc
 
 from rulewood._kernels.mining.nodes import Exceeded
 from rulewood._kernels.mining.ranking import give_places
-from rulewood._runtime.arrays import Bools, Codes, Counts, Floats, arrow_integers, numpy_codes
+from rulewood._runtime.arrays import Bools, Codes, Counts, Floats, arrow_integers
 from rulewood._runtime.job import Job
 from rulewood._search.candidates import RuleColumns
 from rulewood._search.limits import check_memory
-from rulewood._transactions.sets import Sets
+from rulewood._transactions.sets import Sets, distinct_sets
 
 _BYTES_PER_SORTED_RULE = 400
 
@@ -98,7 +98,7 @@ class Ranking:
         """None if a rule that was dropped might have had a place."""
         if len(self._caps) < 2:
             return self._rules
-        groups = np.stack([numbered(getattr(self._rules, side)) for side in self._caps])
+        groups = np.stack([distinct_sets(getattr(self._rules, side))[1] for side in self._caps])
         places = give_places(
             groups, np.array([min(cap, self._k, len(groups[0])) for cap in self._caps.values()])
         )
@@ -125,7 +125,7 @@ class Ranking:
             rows = rows[_ranked(rules if is_all else rules.take(rows), scores[rows])]
             most, places = 16 * len(rows), np.ones(len(rows), np.int64)
             if self.side is not None:
-                groups = numbered(getattr(rules, self.side).take(rows))
+                groups = distinct_sets(getattr(rules, self.side).take(rows))[1]
                 places = give_places(groups[None], np.array([min(self.quota, len(rows))]))
             kept = np.flatnonzero(places)[: self._most]
             if len(kept) == self._most or is_all:
@@ -153,8 +153,3 @@ def _ranked(rules: RuleColumns, scores: Floats) -> Counts:
     table = pa.table({str(at): key for at, key in enumerate(keys)})
     order = pc.sort_indices(table, [(name, "ascending") for name in table.column_names])
     return np.frombuffer(order.buffers()[1], np.int64, len(order))
-
-
-def numbered(sets: Sets) -> Codes:
-    """Equal numbers, from 0 up, for equal sets."""
-    return numpy_codes(sets.as_bytes().dictionary_encode().indices)

@@ -256,7 +256,7 @@ def _count_children(
     whole_path = terms and terms.column == "items_value"
     summed = _as_sets([child.path[0 if whole_path else child.n_antecedent :] for child in children])
     work = partial(_by_rows, paths, n_holders, columns, terms, summed.recoded(columns))
-    return columns[codes], *db._reduce(work, _added, job)
+    return columns[codes], *db._reduce(work, _added, job, needs_kept=bool(terms and terms.needs_kept))
 
 
 def _as_sets(paths: list[tuple[int, ...]]) -> Sets:
@@ -284,13 +284,13 @@ def _by_rows(
     job: Job,
 ) -> tuple[Codes, Floats]:
     """Threads take a block each. They share the tables, and take turns at each stripe of rows."""
-    width = int(columns.max()) + 1
+    width, totals_of = int(columns.max()) + 1, terms and terms.totals_in(part, job)
     counts, sums = np.zeros((len(paths), width), np.int32), np.zeros((len(paths), 2, width if terms else 0))
     stripes = [(Lock(), span.start, span.stop) for span in spans(costs, costs.sum() // (8 * job.threads) + 1)]
 
     def add(holders: Sets, block: Block, first_row: int) -> None:
         baskets = block.baskets_with_values(columns) if terms else Baskets(block.baskets(columns))
-        totals = terms and terms.totals(block, first_row)
+        totals = totals_of and totals_of(block, first_row)
         for lock, start, end in stripes:
             with lock:
                 count_beside(holders, baskets.sets, start, end, counts)

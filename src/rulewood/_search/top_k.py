@@ -5,10 +5,12 @@ The rules of each pass tighten the cutoffs for the next, so most of the search's
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import Literal, get_args
 
 import numpy as np
 
+from rulewood._assessment.assess import VALUE_COLUMNS
 from rulewood._assessment.strata import ADJUSTED_COLUMNS
 from rulewood._results.tables import Rules
 from rulewood._runtime import tuning
@@ -30,7 +32,7 @@ from rulewood._search.negative_pairs import candidate_pairs
 from rulewood._search.queries import Items, RuleQuery, least_count
 from rulewood._search.ranking import Cutoffs, Ranking
 from rulewood._search.rule_search import RuleSearch, Span
-from rulewood._search.values import VALUE_COLUMNS, RuleValues, excess_terms
+from rulewood._search.values import RuleValues, excess_terms
 from rulewood._transactions.countable import Countable, check_countable
 
 RankBy = Literal[
@@ -54,6 +56,7 @@ _CAPS = {
 }
 # What the search scores by, where a rule's own score has to be worked out afterwards.
 _UPPER_BOUNDS = {"adjusted_leverage": "support", "adjusted_lift": None, "expected_count": None}
+_BOUNDED_BY_EXCESS = ("adjusted_leverage", "adjusted_lift")
 _SPARSE_SIZE = 4
 _NO_NEGATIVE_PAIR = "No pair within these limits meets less often than expected."
 
@@ -229,10 +232,6 @@ def _for_negative_pairs(query: RuleQuery, rank_by: str) -> RuleQuery:
     return replace(query, max_size=2, max_consequent=1, min_distinct=min_distinct)
 
 
-# The exact best k rules: passes of a bounded search, from the short and common rules to the long and rare.
-#
-
-
 def why_no_rule(db: Countable, min_count: int, job: Job) -> str:
     """A sentence that says what support would find a rule."""
     start = f"No rule was found. {best_item(db)}"
@@ -256,7 +255,7 @@ class TopSearch:
         self._values, one_consequent = None, query.max_consequent == 1
         if measure in VALUE_COLUMNS:
             self._values = RuleValues.checked(db, measure, one_consequent, job)
-        elif query.adjustment is not None and measure == "adjusted_leverage" and not negative:
+        elif query.adjustment is not None and measure in _BOUNDED_BY_EXCESS and not negative:
             terms = excess_terms(db, query.adjustment, query.max_size, job)
             self._values = RuleValues(db, terms, one_consequent, job) if terms else None
         self._searched_by = "value" if self._values else _UPPER_BOUNDS.get(measure, measure)
@@ -307,7 +306,10 @@ class TopSearch:
         per_antecedent = (
             min(ranking.quota, len(db._vocabulary)) if is_final and ranking.side == "antecedents" else 0
         )
-        search = RuleSearch(db, query, lambda: ranking.cutoffs, self._job, self._values, per_antecedent)
+        as_searched = lru_cache(1)(self._as_searched)
+        search = RuleSearch(
+            db, query, lambda: as_searched(ranking.cutoffs), self._job, self._values, per_antecedent
+        )
         # Where rules compete for the same places by their count, common long ones shut out rare pairs.
         has_own_cutoffs = ranking.side in ("antecedents", "consequents")
         if has_own_cutoffs or self._measure.endswith(("lift", "confidence", "expected_count")):
@@ -320,11 +322,18 @@ class TopSearch:
                 yield from self._likeliest_first(batch.rules, ranking)
             ranking.merge()
 
+    def _as_searched(self, cutoffs: Cutoffs) -> Cutoffs:
+        """An adjusted lift above 1 takes an excess: that share of the rule's count which was not expected."""
+        if self._measure != "adjusted_lift" or self._values is None:
+            return cutoffs
+        excess = self._min_count * (1 - 1 / np.maximum(cutoffs.scores, 1))
+        return replace(cutoffs, scores=excess / len(self._db))
+
     def _likeliest_first(self, rules: RuleColumns, ranking: Ranking) -> Iterator[RuleColumns]:
         """Spares most rules their adjusted measures, by two bounds and then by the best rules' cutoffs."""
         db, query, most = self._db, self._query, tuning.FEW_TO_ADJUST
         scores = np.full(rules.n_rules, np.inf)
-        is_bounded = query.min_lift or self._measure in ("adjusted_leverage", "adjusted_lift")
+        is_bounded = query.min_lift or self._measure in _BOUNDED_BY_EXCESS
         for tight in (False, True):
             if query.adjustment is None or not is_bounded or rules.n_rules <= most:
                 if rules.n_rules:

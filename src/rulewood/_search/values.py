@@ -1,9 +1,10 @@
 """Sums over a rule's transactions that bound its score: money, and what each can add to an excess."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from functools import partial, reduce
-from operator import itemgetter
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
@@ -13,35 +14,41 @@ from rulewood._runtime import tuning
 from rulewood._runtime.arrays import Bools, Counts, Floats
 from rulewood._runtime.errors import InputError, option
 from rulewood._runtime.job import Job
-from rulewood._search.ranking import Cutoffs, numbered
+from rulewood._search.ranking import Cutoffs
 from rulewood._transactions.aggregate import Partition
 from rulewood._transactions.countable import Countable
-from rulewood._transactions.index import Baskets, Block, BlockIndex
-from rulewood._transactions.sets import Sets
+from rulewood._transactions.groups import Grouping
+from rulewood._transactions.index import Baskets, Block
 from rulewood._transactions.transactions import Transactions
-
-VALUE_COLUMNS = ("basket_value", "items_value", "consequent_value")  # in the order of `_sum_values`
 
 # Covers the difference between two orders of adding, per number added.
 _ROUNDING = 4 * np.finfo(float).eps
 # A float's bits from this one up number its bin in a histogram: eight bins to each doubling.
 _BIN_SHIFT = 49
 _N_BINS = int(np.array(np.inf).view(np.int64) >> _BIN_SHIFT) + 1
+# Bounds the memory of looking for repeated baskets.
+_MOST_LONG_ENTRIES = 1 << 24
+
+_Basket = tuple[int, bytes]  # its group and its items
 
 
 @dataclass(frozen=True, eq=False)
 class ValueTerms:
-    """What is summed. `weights` has a number for each transaction, in place of its basket's value."""
+    """What is summed."""
 
     column: str
     counted: Bools | None = None  # the items in a basket's value
-    weights: Floats | None = None
+    excess: "_Excess | None" = None  # in place of a basket's value
 
-    def totals(self, block: Block, start: int) -> Floats | None:
-        """A term for each transaction of the block; None if the terms are the items' own values."""
-        if self.weights is not None:
-            return self.weights[start : start + block.size]
-        return block.basket_values(self.counted) if self.column == "basket_value" else None
+    def totals_in(self, part: Partition, job: Job) -> Callable[[Block, int], Floats | None]:
+        """Gives a term for each transaction of a block; None if the terms are the items' own values."""
+        if self.excess is not None:
+            return self.excess.totals_in(part, job)
+        return lambda block, _: block.basket_values(self.counted) if self.column == "basket_value" else None
+
+    @property
+    def needs_kept(self) -> bool:
+        return self.excess is not None and bool(self.excess.adjustment.columns)
 
 
 class _CopiedValues(NamedTuple):
@@ -62,9 +69,9 @@ class _ValueSummary(NamedTuple):
     @classmethod
     def of(cls, baskets: Baskets, totals: Floats | None, terms: ValueTerms, n_items: int) -> "_ValueSummary":
         owners, codes, dearest = baskets.sets.owners(), baskets.sets.codes, np.zeros(n_items)
-        values = baskets.values if terms.weights is None else totals
+        values = baskets.values if terms.excess is None else totals
         assert values is not None
-        most = np.bincount(owners, values, len(baskets)).astype(float) if terms.weights is None else values
+        most = np.bincount(owners, values, len(baskets)).astype(float) if terms.excess is None else values
         if terms.column == "consequent_value":
             np.maximum.at(dearest, codes, values)
         return cls(
@@ -90,9 +97,11 @@ class RuleValues:
 
     def __init__(self, db: Countable, terms: ValueTerms, one_consequent: bool, job: Job) -> None:
         self.terms, self._one_consequent = terms, one_consequent
-        self.copied = _copied(db._index, terms, job) if isinstance(db, Transactions) else None
+        over_parts = partial(db._reduce, job=job, needs_kept=terms.needs_kept)
+        fits = isinstance(db, Transactions) and 16 * (db._index.n_entries + len(db)) <= tuning.MOST_ROOT_BYTES
+        self.copied = over_parts(partial(_copied, terms), lambda parts: parts[0]) if fits else None
         if self.copied is None:
-            self._summary = db._reduce(partial(_summary, terms), _total, job)
+            self._summary = over_parts(partial(_summary, terms), partial(reduce, _ValueSummary.plus))
         else:
             self._summary = _ValueSummary.of(*self.copied[:2], terms, len(db._vocabulary))
         self.lowest = self._summary.lowest
@@ -132,61 +141,81 @@ class RuleValues:
         return self._summary.by_item * self.margin**2 >= value
 
 
-def _copied(index: BlockIndex, terms: ValueTerms, job: Job) -> _CopiedValues | None:
-    """None if a copy would be too large."""
-    if 32 * (index.n_entries + len(index)) > 2 * tuning.MOST_ROOT_BYTES:
-        return None
-    parts = [part for part in index.each_block(terms.totals, job) if part is not None]
+def _copied(terms: ValueTerms, part: Partition, job: Job) -> _CopiedValues:
+    index = part.index
+    parts = [each for each in index.each_block(terms.totals_in(part, job), job) if each is not None]
     totals = np.concatenate([np.empty(0), *parts]) if terms.column == "basket_value" else None
     return _CopiedValues(index.baskets_with_values(job), totals, index.block_starts)
 
 
 def _summary(terms: ValueTerms, part: Partition, job: Job) -> _ValueSummary:
-    n_items = part.index.n_items
+    n_items, totals = part.index.n_items, terms.totals_in(part, job)
     codes = np.arange(n_items, dtype=np.int32)
 
     def of_block(block: Block, start: int) -> _ValueSummary:
-        return _ValueSummary.of(block.baskets_with_values(codes), terms.totals(block, start), terms, n_items)
+        return _ValueSummary.of(block.baskets_with_values(codes), totals(block, start), terms, n_items)
 
     nothing = _ValueSummary(np.zeros(_N_BINS, np.int64), np.zeros(n_items), np.zeros(n_items), 0, 0)
     return reduce(_ValueSummary.plus, part.index.each_block(of_block, job), nothing)
 
 
-def _total(summaries: Iterable[_ValueSummary]) -> _ValueSummary:
-    return reduce(_ValueSummary.plus, summaries)
+@dataclass(frozen=True, eq=False)
+class _Excess:
+    """The most that each transaction adds to an adjusted leverage.
+
+    That is 1, less the consequent's share among the others of its stratum. So repeats of a long order, which
+    fill a stratum by themselves, add next to nothing, though all their subsets are frequent.
+    """
+
+    adjustment: Adjustment
+    grouping: Grouping
+    is_long: Bools  # by group: whether repeats are looked for
+    shares: Mapping[_Basket, float]  # the least, for any consequent
+
+    def long_baskets(self, part: Partition, job: Job) -> Callable[[Block, int], dict[int, _Basket]]:
+        """Gives those of a block, by row."""
+        grouping, groups = part.row_groups(self.adjustment.columns, self.adjustment.counted, job)
+        numbers, codes = grouping.numbers_in(self.grouping), np.arange(part.index.n_items, dtype=np.int32)
+
+        def in_block(block: Block, start: int) -> dict[int, _Basket]:
+            here = numbers[groups[start : start + block.size]]
+            rows = np.flatnonzero(self.is_long[here])
+            baskets = block.baskets(codes).take(rows).as_bytes().to_pylist() if len(rows) else []
+            return dict(zip(rows.tolist(), zip(here[rows].tolist(), baskets, strict=True), strict=True))
+
+        return in_block
+
+    def repeats(self, part: Partition, job: Job) -> Counter[_Basket]:
+        blocks = part.index.each_block(self.long_baskets(part, job), job)
+        return Counter(basket for baskets in blocks for basket in baskets.values())
+
+    def totals_in(self, part: Partition, job: Job) -> Callable[[Block, int], Floats]:
+        long_baskets, n = self.long_baskets(part, job), self.grouping.n.sum()
+
+        def totals(block: Block, start: int) -> Floats:
+            shares, baskets = np.zeros(block.size), long_baskets(block, start)
+            shares[list(baskets)] = [self.shares.get(basket, 0) for basket in baskets.values()]
+            return (1 + 1e-9 - shares) / n
+
+        return totals
 
 
 def excess_terms(db: Countable, adjustment: Adjustment, max_size: int, job: Job) -> ValueTerms | None:
-    """The most that each transaction adds to an adjusted leverage; None where a rule's count says as much.
-
-    A transaction adds 1, less the consequent's share among the others of its stratum. So repeats of a long
-    order, which fill a stratum by themselves, add next to nothing, though all their subsets are frequent.
-    """
-    counted, columns = adjustment.counted, adjustment.columns
-    if counted is None or not isinstance(db, Transactions):
+    """None where a rule's count says as much."""
+    if adjustment.counted is None:
         return None
-    grouping, groups = db._reduce(
-        lambda part, _: part.row_groups(columns, counted, job), itemgetter(0), job, needs_kept=bool(columns)
-    )
-    assert grouping.basket_sizes is not None
+    grouping = adjustment.grouping(db, job)
+    sizes, n = grouping.basket_sizes, grouping.n
+    assert sizes is not None
     # The others of a transaction's stratum are of its size, or smaller by up to the antecedent's.
-    keys, ends = group_keys(grouping), np.cumsum(grouping.n)
-    n_near = ends - (ends - grouping.n)[np.searchsorted(keys, keys - min(max_size - 1, MAX_ANTECEDENT))]
-    may_repeat = (grouping.basket_sizes >= tuning.LONG_BASKET) & (grouping.n > np.maximum(n_near // 2, 2))
-    if not may_repeat.any():
+    keys, ends = group_keys(grouping), np.cumsum(n)
+    n_near = ends - (ends - n)[np.searchsorted(keys, keys - min(max_size - 1, MAX_ANTECEDENT))]
+    is_long = (sizes >= tuning.LONG_BASKET) & (n > np.maximum(n_near // 2, 2))
+    longest_first = np.argsort(-sizes.astype(np.int64), kind="stable")
+    is_long[longest_first] &= np.cumsum((is_long * n * sizes)[longest_first]) <= _MOST_LONG_ENTRIES
+    if not is_long.any():
         return None
-    rows, codes = np.flatnonzero(may_repeat[groups]), np.arange(len(counted), dtype=np.int32)
-
-    def long_baskets(block: Block, start: int) -> Sets:
-        here = rows[slice(*np.searchsorted(rows, [start, start + block.size]))] - start
-        return block.baskets(codes).take(here) if len(here) else Sets.joined([])
-
-    kinds = numbered(Sets.joined(list(db._index.each_block(long_baskets, job))))
-    _, kinds, repeats = np.unique(
-        groups[rows].astype(np.int64) << 32 | kinds, return_inverse=True, return_counts=True
-    )
-    if repeats.max() < 3:
-        return None
-    weights = np.ones(len(db))
-    weights[rows] -= (repeats[kinds] - 1) / (n_near[groups[rows]] - 1)
-    return ValueTerms("basket_value", weights=(weights + 1e-9) / len(db))
+    excess = _Excess(adjustment, grouping, is_long, {})
+    repeats = db._reduce(excess.repeats, partial(reduce, add), job, needs_kept=bool(adjustment.columns))
+    shares = {basket: (times - 1) / (n_near[basket[0]] - 1) for basket, times in repeats.items() if times > 2}
+    return ValueTerms("basket_value", excess=replace(excess, shares=shares)) if shares else None
