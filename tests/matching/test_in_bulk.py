@@ -195,6 +195,13 @@ def test_an_absence_is_a_condition_and_never_an_offer(tmp_path, suffix):
     assert (figures["trials"], figures["hit_rate"]) == (len(trials), np.mean(hits))
 
 
+def test_transactions_tell_a_name_in_a_csv_file_from_an_absence(tmp_path):
+    db = rw.from_baskets([["!sale", "tea"], ["!sale", "tea"], ["tea"], ["!sale"], ["oat"]])
+    rules = through(rw.mine_rules(db, min_count=2), tmp_path, "csv")
+    assert rw.recommend(rules, db)["recommended_item"].tolist() == ["!sale", "tea"]
+    assert rw.evaluate_recommendations(rules, db)["hit_rate"] == 1
+
+
 def test_a_hidden_item_takes_its_ancestor_along():
     db = rw.from_baskets([["milk", "tea"], ["milk", "cream", "tea"]])
     db = db.with_items({"item": ["milk", "cream", "tea"], "aisle": ["dairy", "dairy", "hot"]}).roll_up(

@@ -11,7 +11,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rulewood._assessment.strata import (
-    ADJUSTED_COLUMNS,
     BASKET_SIZE,
     Adjustment,
     check_adjust,
@@ -20,7 +19,7 @@ from rulewood._assessment.strata import (
     with_adjusted,
     with_comparison,
 )
-from rulewood._results.patterns import Patterns
+from rulewood._results.patterns import ADJUSTED_COLUMNS, VALUE_COLUMNS, Patterns
 from rulewood._results.read.reading import given_itemsets, given_rules
 from rulewood._results.tables import Itemsets, Rules, SegmentTable
 from rulewood._runtime.arrays import Array, Codes, Counts, Floats, arrow_integers, numpy_codes
@@ -220,7 +219,6 @@ def _kept_column(db: Countable, keyword: str, name: object) -> str:
     return find_kept(db._kept_names, name)
 
 
-VALUE_COLUMNS = ("basket_value", "items_value", "consequent_value")
 WEIGHTED_COLUMNS = ("weighted_support", "weighted_confidence", "weighted_lift")
 MAX_GROUPED_ROWS = 200_000_000
 

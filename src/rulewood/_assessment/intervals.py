@@ -16,7 +16,6 @@ from rulewood._assessment.assess import (
 )
 from rulewood._assessment.clusters import Pooled, design_effect
 from rulewood._assessment.strata import (
-    ADJUSTED_COLUMNS,
     BASKET_SIZE,
     Adjustment,
     Comparison,
@@ -32,6 +31,7 @@ from rulewood._results.measures import (
     check_measure,
     rule_measure,
 )
+from rulewood._results.patterns import ADJUSTED_COLUMNS
 from rulewood._results.tables import Rules
 from rulewood._runtime.arrays import Array, Codes, Counts, Floats
 from rulewood._runtime.errors import InputError, LimitError, option

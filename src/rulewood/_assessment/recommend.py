@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -98,6 +99,7 @@ def recommend(
     ['oat', 'oat', 'jam']
     """
     k = check_integer("k", k, least=1)
+    rules = _as_meant_in(basket, rules)
     offers = _offers_of(rules, rank_by)
     k, vocabulary = min(k, offers.n_offered), rules._patterns.vocabulary
     with Job("recommending", n_jobs, progress) as job:
@@ -167,6 +169,7 @@ def evaluate_recommendations(
     {'trials': 6, 'hit_rate': 1.0, 'popularity_hit_rate': 0.6666666666666666}
     """
     k = check_integer("k", k, least=1)
+    rules = _as_meant_in(db, rules)
     offers, db = _offers_of(rules, rank_by), check_local(db, "evaluate_recommendations")
     bought, later = _bought(db._vocabulary), db._vocabulary.catalogue.later
     tried = bought if later is None else bought & later
@@ -194,6 +197,22 @@ def evaluate_recommendations(
         trials, hits, popular = map(sum, zip((0, 0, 0), *tallies, strict=True))
     rates = (hits / trials, popular / trials) if trials else (np.nan, np.nan)
     return {"trials": trials, "hit_rate": rates[0], "popularity_hit_rate": rates[1]}
+
+
+def _as_meant_in(db: object, rules: Rules) -> Rules:
+    """A CSV file does not say whether `!sale` is an absence or a name. Transactions that sold it do."""
+    if not isinstance(rules, Rules):
+        raise InputError(
+            f"rules must be Rules, not {type(rules).__name__}. Use read_rules for a written table."
+        )
+    patterns, known = rules._patterns, rules._patterns.vocabulary
+    if known.catalogue.absent is None or not (isinstance(db, Countable) and patterns.origin.came_with_counts):
+        return rules
+    is_sold = np.append(_bought(db._vocabulary), False)[db._vocabulary.codes_of(known)]
+    if not (known.catalogue.absent & is_sold).any():
+        return rules
+    catalogue = replace(known.catalogue, absent=known.catalogue.absent & ~is_sold)
+    return rules._with(replace(patterns, vocabulary=Vocabulary(known.labels, catalogue)))
 
 
 def _best_offers(rules: Rules, offers: Offers, db: Transactions, k: int, job: Job) -> Sets:
@@ -302,10 +321,6 @@ def _cost(db: Transactions) -> int:
 
 
 def _offers_of(rules: Rules, rank_by: str) -> Offers:
-    if not isinstance(rules, Rules):
-        raise InputError(
-            f"rules must be Rules, not {type(rules).__name__}. Use read_rules for a written table."
-        )
     if not isinstance(rank_by, str):
         raise InputError(f"{option('rank_by')} must be the name of a measure or column, not {rank_by!r}.")
     by_measure = _INDEXES.setdefault(rules, {})

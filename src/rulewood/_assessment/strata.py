@@ -11,7 +11,7 @@ import numpy as np
 from rulewood._io import find_column
 from rulewood._kernels.stats import combinatorics as kernel
 from rulewood._kernels.stats.hypergeometric import log_tails
-from rulewood._results.patterns import Patterns
+from rulewood._results.patterns import ADJUSTED_COLUMNS, Patterns
 from rulewood._results.tables import Rules
 from rulewood._runtime.arrays import Bools, Codes, Counts, Floats
 from rulewood._runtime.errors import InputError, LimitError, option, unknown_name
@@ -22,7 +22,6 @@ from rulewood._transactions.groups import Grouping
 from rulewood._transactions.sets import Sets, spans
 
 BASKET_SIZE = "basket_size"
-ADJUSTED_COLUMNS = ("expected_count", "adjusted_lift", "adjusted_leverage")
 # An antecedent of k items has 2 ** k subsets, each counted with and without the consequent.
 MAX_ANTECEDENT = 16
 

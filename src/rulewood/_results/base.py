@@ -24,7 +24,7 @@ from rulewood._results.header import (
 )
 from rulewood._results.measures import AdjustedMeasure, ItemsetMeasure, RuleMeasure
 from rulewood._results.notation import list_offsets, plain
-from rulewood._results.patterns import ADJUSTED, Patterns, described, joined_patterns
+from rulewood._results.patterns import ADJUSTED_COLUMNS, Patterns, described, joined_patterns
 from rulewood._results.writing import write_table
 from rulewood._runtime.arrays import Array, Bools, Counts, Floats, contiguous, frozen, row_mask
 from rulewood._runtime.errors import InputError, option, require, unknown_name
@@ -165,7 +165,7 @@ class PatternTable(ABC):
         >>> rules.with_measures("phi").columns[-1]
         'phi'
         """
-        adjusted = self._patterns.computed.intersection(ADJUSTED)
+        adjusted = self._patterns.computed.intersection(ADJUSTED_COLUMNS)
         for name in names:
             if not isinstance(name, str) or name not in (*self._MEASURES, *self._counts, *adjusted):
                 raise self._unknown("measure", name, self._MEASURES)
@@ -194,14 +194,9 @@ class PatternTable(ABC):
         [1.5, 0.4]
         """
         patterns = self._patterns
+        own = {*self._USUAL_COLUMNS, *self._MEASURES, *self._label_columns, *patterns.origin.group_columns}
         for name in arrays:
-            if name in {
-                *self._USUAL_COLUMNS,
-                *self._MEASURES,
-                *self._label_columns,
-                ITEM_COUNTS,
-                *patterns.origin.group_columns,
-            }:
+            if name in own or name == ITEM_COUNTS:
                 raise InputError(
                     f"{name!r} is a column or measure of the table itself. Give yours another name."
                 )
@@ -316,7 +311,7 @@ class PatternTable(ABC):
         return self._patterns.added[name]
 
     def _unknown(self, kind: str, name: object, choices: Iterable[str]) -> InputError:
-        if name in ADJUSTED and self._NOUN == "rule":
+        if name in ADJUSTED_COLUMNS and self._NOUN == "rule":
             return InputError(f"these rules have no {name} yet. Assess them with {option('adjust')} first.")
         return unknown_name(kind, name, choices)
 

@@ -10,7 +10,7 @@ from typing import TextIO
 import numpy as np
 import pyarrow as pa
 
-from rulewood._results.notation import is_number, printable, short_text, shortened
+from rulewood._results.notation import counted, is_number, printable, short_text, shortened
 from rulewood._results.patterns import ResultTable
 
 _ROWS = 20
@@ -79,13 +79,9 @@ def print_table(table: ResultTable | pa.Table, stream: TextIO, *, max_rows: int 
     stream.write("".join(f"{line}\n" for line in lines).encode(encoding, "backslashreplace").decode(encoding))
 
 
-def caption(table: ResultTable) -> str:
-    return f"{len(table):,} {table._NOUN}{'' if len(table) == 1 else 's'}"
-
-
 def _heading(table: ResultTable) -> str:
-    remark = table._patterns.origin.remark
-    return f"{caption(table)}. {printable(remark)}" if remark else caption(table)
+    caption, remark = counted(len(table), table._NOUN), table._patterns.origin.remark
+    return f"{caption}. {printable(remark)}" if remark else caption
 
 
 def _columns(table: ResultTable | pa.Table, max_rows: int) -> list[_Column]:

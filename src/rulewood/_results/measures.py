@@ -79,11 +79,6 @@ def _divergence(expected: Floats, excess: Floats) -> Floats:
     return np.where(expected == 0, 0, expected * np.where(np.abs(t) < 2e-3, series, direct))
 
 
-# The measures of rules and itemsets: for each a name, a definition and a formula over counts.
-#
-# A formula is, where it can be, one division of whole numbers, so a fraction comes out as the nearest double.
-
-
 # For type checkers and the command line; a test holds them to the formulas below.
 RuleMeasure = Literal[
     "support", "confidence", "lift", "leverage", "jaccard", "conviction", "odds_ratio", "coverage",
@@ -99,6 +94,7 @@ AdjustedMeasure = Literal["expected_count", "adjusted_lift", "adjusted_leverage"
 _ROWS_IN_CACHE = 1 << 14
 _COSTLY = ("p_value", "hyper_confidence", "hyper_lift")
 
+# Where it can be, a formula is one division of whole numbers, so a fraction comes out as the nearest double.
 _RULE_FORMULAS: dict[str, tuple[str, Callable[[Contingency], Floats]]] = {
     "support": ("P(XY)", lambda t: t.a / t.n),
     "confidence": ("P(Y|X)", lambda t: t.a / t.x),
@@ -116,18 +112,12 @@ _RULE_FORMULAS: dict[str, tuple[str, Callable[[Contingency], Floats]]] = {
     ),
     "cosine": ("P(XY) / sqrt(P(X) P(Y))", lambda t: t.a / np.sqrt(t.x * t.y)),
     "confidence_difference": ("P(Y|X) - P(Y|¬X)", lambda t: t.det / (t.x * t.not_x)),
-    "p_value": (
-        "Fisher's one-sided test: the chance of this count or more",
-        lambda t: tails(*t.counts)[0],
-    ),
+    "p_value": ("Fisher's one-sided test: the chance of this count or more", lambda t: tails(*t.counts)[0]),
     "gini": (
         "the fall in Y's Gini impurity from knowing X",
         lambda t: 2 * t.det**2 / (t.n**2 * t.x * t.not_x),
     ),
-    "hyper_confidence": (
-        "the chance of a smaller count: 1 - p_value",
-        lambda t: tails(*t.counts)[1],
-    ),
+    "hyper_confidence": ("the chance of a smaller count: 1 - p_value", lambda t: tails(*t.counts)[1]),
     "hyper_lift": (
         "count over the 0.99 quantile of the count by chance",
         lambda t: t.a / quantile_99(*t.counts),

@@ -179,6 +179,10 @@ def short_number(value: float) -> str:
     return f"{value:.0f}" if 999.95 <= abs(value) < 1e15 else f"{value:#.4g}" if value else "0"
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
 def printable(text: str) -> str:
     """With line ends and control characters as escapes, so that they cannot act on a terminal."""
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

@@ -18,7 +18,8 @@ from rulewood._transactions.sets import Sets
 from rulewood._transactions.vocabulary import Vocabulary, merge_vocabularies
 
 MARKS = ("absent", "later")  # the flags of a catalogue that change what an item means
-ADJUSTED: tuple[str, ...] = get_args(AdjustedMeasure)
+ADJUSTED_COLUMNS: tuple[str, ...] = get_args(AdjustedMeasure)
+VALUE_COLUMNS = ("basket_value", "items_value", "consequent_value")  # in the order of `_sum_values`
 
 # Each family is added by one call. Its first name marks it, so a user's own `verdict` is not mistaken.
 _COMPUTED_FAMILIES = (
@@ -30,12 +31,15 @@ _COMPUTED_FAMILIES = (
     ("p_adjusted", "explained_by", "value_above_chance"),
     ("permutation_p_value",),
     ("change_p_value", "confidence_before", "lift_before", "adjusted_lift_before", "verdict"),
-    *((f"{measure}_low", f"{measure}_high") for measure in {*RULE_MEASURES, *ITEMSET_MEASURES, *ADJUSTED}),
+    *(
+        (f"{measure}_low", f"{measure}_high")
+        for measure in {*RULE_MEASURES, *ITEMSET_MEASURES, *ADJUSTED_COLUMNS}
+    ),
 )
 # Names that a user may well choose, so they count as computed only all together.
 _WHOLE_FAMILIES = (
-    ADJUSTED,
-    ("basket_value", "items_value", "consequent_value"),
+    ADJUSTED_COLUMNS,
+    VALUE_COLUMNS,
     ("weighted_support", "weighted_confidence", "weighted_lift"),
 )
 

@@ -58,17 +58,12 @@ class Rules(PatternTable):
         consequent_count: Counts,
         n: Counts | int,
     ) -> "Rules":
-        counts = {"count": count, "antecedent_count": antecedent_count, "consequent_count": consequent_count}
-        return cls._of(patterns, {**counts, "n": n})
+        counts = (count, antecedent_count, consequent_count, n)
+        return cls._of(patterns, dict(zip(_COUNTS, counts, strict=True)))
 
     def _four_counts(self) -> tuple[Counts, Counts, Counts, Counts]:
-        both, x, y, n = (self._counts[name] for name in _COUNTS)
-        return (
-            np.asarray(both, np.int64),
-            np.asarray(x, np.int64),
-            np.asarray(y, np.int64),
-            np.asarray(n, np.int64),
-        )
+        both, x, y, n = (np.asarray(self._counts[name], np.int64) for name in _COUNTS)
+        return both, x, y, n
 
     def _measure(self, name: str) -> Floats:
         return rule_measure(name, *(self._counts[each] for each in _COUNTS))

@@ -36,8 +36,6 @@ from rulewood._runtime.errors import InputError, LimitError, option
 from rulewood._runtime.job import Job
 from rulewood._transactions.sets import Sets
 
-__all__ = ["SUFFIXES", "write_csv", "write_table"]
-
 
 def write_table(table: Table, path: str | os.PathLike[str], *, title: str | None = None) -> None:
     """Write the format that the extension names. Only a report shows `title`."""
@@ -56,7 +54,7 @@ def write_table(table: Table, path: str | os.PathLike[str], *, title: str | None
     note_result(path)
 
 
-def parts_of(table: Table) -> Iterator[Table]:
+def _parts_of(table: Table) -> Iterator[Table]:
     """At least one, and each small enough to turn into text at once."""
     return (table[start : start + _ROWS_AT_ONCE] for start in range(0, max(len(table), 1), _ROWS_AT_ONCE))
 
@@ -68,7 +66,7 @@ def _write_parquet(table: Table, stream: BinaryIO) -> None:
     if not isinstance(table, pa.Table):
         schema = schema.with_metadata({HEADER_KEY: header_text(table)})
     with pq.ParquetWriter(stream, schema) as writer:
-        for part in parts_of(table):
+        for part in _parts_of(table):
             writer.write_table(without_unused_values(stored_columns(part)).cast(schema))
 
 
@@ -113,7 +111,7 @@ def write_csv(table: Table, stream: BinaryIO, sep: str = ",") -> None:
         _write_all(stream, text)
 
 
-def write_json(table: Table, stream: BinaryIO) -> None:
+def _write_json(table: Table, stream: BinaryIO) -> None:
     """An object with the header and the `rows`, each on a line; a plain table is just its rows."""
 
     def lines(rows: pa.Table, ready: tuple[str, ...]) -> pa.Array:
@@ -163,7 +161,7 @@ def _texts(
         return data[ends[0] : ends[-1]].data
 
     with Job("writing") as job:
-        yield from job.stream(text, parts_of(table), cost=_NANOSECONDS_PER_ROW * len(table))
+        yield from job.stream(text, _parts_of(table), cost=_NANOSECONDS_PER_ROW * len(table))
 
 
 def _write_all(stream: BinaryIO, data: memoryview) -> None:
@@ -237,6 +235,8 @@ _NUMBER_FORMATS = {
     "share": ("0.00%", 8),
     "chance": ("[<0.001]0.0E+00;0.000", 9),
 }
+# Text keeps clear of the number before it, and a number's heading of the filter's button.
+_LEFT, _RIGHT = {"align": "left", "indent": 1}, {"align": "right", "indent": 2}
 _OTHER_FORMATS = "Write .csv or .parquet instead"
 
 
@@ -247,7 +247,7 @@ class _Exact(float):
         return repr(self).upper()
 
 
-def write_workbook(table: Table, stream: BinaryIO) -> None:
+def _write_workbook(table: Table, stream: BinaryIO) -> None:
     """The rows on the first sheet; the header with the version on a hidden one."""
     import tempfile
 
@@ -279,25 +279,25 @@ def write_workbook(table: Table, stream: BinaryIO) -> None:
 
 def _fill(book: Any, table: Table, sample: pa.Table) -> None:
     sheet = book.add_worksheet("table" if isinstance(table, pa.Table) else f"{table._NOUN}s")
-    bold, date = book.add_format({"bold": True}), book.add_format({"num_format": "yyyy-mm-dd"})
+    date = book.add_format({"num_format": "yyyy-mm-dd", **_LEFT})
     kinds = _kinds_of_number(table)
     for at, name in enumerate(sample.column_names):
         # A cell with no format of its own takes its column's.
         code, width = _NUMBER_FORMATS.get(kinds.get(name, ""), ("General", 0))
-        if code == "0.00%" and 0 < np.abs(table[name][table[name] != 0]).min(initial=1) < 0.001:
+        if code == "0.00%" and ((table[name] != 0) & (np.abs(table[name]) < 0.001)).any():
             code, width = "0.0000%", 10
         if "#,##" in code:  # a number that is too wide shows as ####
             values = np.abs(np.asarray(table[name], np.float64))
             width += len(f"{values[np.isfinite(values)].max(initial=0):,.0f}")
         elif not width:
             width = max([12 * is_number(sample[at].type), *map(len, short_text(sample[at]))])
-        sheet.set_column(
-            at, at, min(80, max(width, len(name) + 2) + 2), book.add_format({"num_format": code})
-        )
-        _write_text(sheet, 0, at, name, bold)
+        is_numeric = is_number(sample[at].type)
+        style = book.add_format({"num_format": code} if is_numeric else _LEFT)
+        sheet.set_column(at, at, min(80, max(width, len(name) + 2) + 4), style)
+        _write_text(sheet, 0, at, name, book.add_format({"bold": True, **(_RIGHT if is_numeric else _LEFT)}))
     sheet.freeze_panes(1, 0)
     sheet.autofilter(0, 0, len(table), sample.num_columns - 1)
-    parts = (stored_columns(part, for_sheet=True) for part in parts_of(table))
+    parts = (stored_columns(part, for_sheet=True) for part in _parts_of(table))
     rows = (row for part in parts for row in zip(*map(_cells, part), strict=True))
     for row, cells in enumerate(rows, 1):
         for at, cell in enumerate(cells):
@@ -318,12 +318,13 @@ def _fill(book: Any, table: Table, sample: pa.Table) -> None:
 
 def _kinds_of_number(table: Table) -> dict[str, str]:
     """As the report shows each column."""
-    from rulewood._results.report.headings import headings
+    from rulewood._results.report.headings import heading_of
     from rulewood._results.report.subject import Subject
 
     if isinstance(table, pa.Table):
         return {}
-    return {name: heading.format for name, heading in headings(Subject(table[:0]), table.columns).items()}
+    subject = Subject(table[:0])
+    return {name: heading_of(subject, name).format for name in table.columns}
 
 
 def _cells(column: pa.ChunkedArray) -> list[Any]:
@@ -349,8 +350,8 @@ _WRITERS: dict[str, Callable[[Table, BinaryIO], None]] = {
     ".csv": write_csv,
     ".tsv": partial(write_csv, sep="\t"),
     ".parquet": _write_parquet,
-    ".json": write_json,
-    ".xlsx": write_workbook,
+    ".json": _write_json,
+    ".xlsx": _write_workbook,
     ".html": _write_report,
 }
 SUFFIXES = tuple(_WRITERS)

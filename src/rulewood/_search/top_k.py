@@ -10,8 +10,7 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from rulewood._assessment.assess import VALUE_COLUMNS
-from rulewood._assessment.strata import ADJUSTED_COLUMNS
+from rulewood._results.patterns import ADJUSTED_COLUMNS, VALUE_COLUMNS
 from rulewood._results.tables import Rules
 from rulewood._runtime import tuning
 from rulewood._runtime.arrays import Bools, Counts, Floats

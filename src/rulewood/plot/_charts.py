@@ -7,8 +7,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from rulewood._results.base import PatternTable
-from rulewood._results.display import caption
-from rulewood._results.notation import exact_text, is_number, spelled_items, spelled_sets
+from rulewood._results.notation import counted, exact_text, is_number, spelled_items, spelled_sets
 from rulewood._results.report.headings import outcome
 from rulewood._results.tables import Itemsets, Rules, SegmentTable
 from rulewood._runtime.arrays import Counts, Floats
@@ -93,7 +92,7 @@ def scatter(
     ax.grid(color="#e4e6ec")
     ax.set_axisbelow(True)
     ax.spines[["top", "right"]].set_visible(False)
-    canvas.title(ax, caption(table) + undefined)
+    canvas.title(ax, counted(len(table), table._NOUN) + undefined)
     return ax
 
 

@@ -20,6 +20,7 @@ from rulewood._results.notation import (
     Place,
     as_large_text,
     concatenated,
+    exact_text,
     excerpt,
     is_list,
     is_text,
@@ -33,73 +34,61 @@ from rulewood._transactions.sets import Sets
 from rulewood._transactions.vocabulary import Item, Vocabulary, encode_items, merge_vocabularies
 
 
-class Spelled(NamedTuple):
-    """A column of text for each side, in which the tool put `joiner` between items and quoted none."""
-
-    sides: list[pa.Array]
-    joiner: str
-    place: Place
-
-
 class _Format(NamedTuple):
     tool: str
-    line: re.Pattern[str]  # a group for each side
-    joiner: str
-    marked: str  # a line that has this is a pattern; the others are the tool's headings
-
-
-def _format(tool: str, line: str, joiner: str, marked: str = r"\S") -> _Format:
-    return _Format(tool, re.compile(line), joiner, marked)
+    line: str  # a regular expression with a group for each side
+    joiner: str  # what the tool puts between items, of which it quotes none
+    marked: str = r"\S"  # a line that has this is a pattern; the others are the tool's headings
 
 
 _SPMF_END = r" ?#SUP: ?\d+\b.*"
 _WEKA_END = r" +<?conf:\(.*"
 _FORMATS = {
     2: (
-        _format("SPMF", rf"(.*?) ?==> ([^#]*[^# ]){_SPMF_END}", " "),
-        _format("Weka", rf"\d+\. \[(.*?)\]: \d+ ==> \[(.*)\]: \d+{_WEKA_END}", ",", " ==> "),
-        _format("Weka", rf"\d+\. (.+?) \d+ ==> (.+) \d+{_WEKA_END}", " ", " ==> "),
-        _format("efficient-apriori", r"\{(.*?)\} -> \{(.*)\} \(conf: .*\)", ","),
+        _Format("SPMF", rf"(.*?) ?==> ([^#]*[^# ]){_SPMF_END}", " "),
+        _Format("Weka", rf"\d+\. \[(.*?)\]: \d+ ==> \[(.*)\]: \d+{_WEKA_END}", ",", " ==> "),
+        _Format("Weka", rf"\d+\. (.+?) \d+ ==> (.+) \d+{_WEKA_END}", " ", " ==> "),
+        _Format("efficient-apriori", r"\{(.*?)\} -> \{(.*)\} \(conf: .*\)", ","),
     ),
     1: (
-        _format("SPMF", rf"(?!.*(?:==>| -1 ))([^#]*[^# ]){_SPMF_END}", " "),
-        _format("Weka", r"([^=]+=.+) \d+", " ", r"^(?!.*==>|=|\w[\w ]*: )[^=]+=.* \d+$"),
+        _Format("SPMF", rf"(?!.*(?:==>| -1 ))([^#]*[^# ]){_SPMF_END}", " "),
+        _Format("Weka", r"([^=]+=.+) \d+", " ", r"^(?!.*==>|=|\w[\w ]*: )[^=]+=.* \d+$"),
     ),
 }
 _LONGEST_LINE = 2_000
 _LINES_TO_JUDGE_BY = 200
 
 
-def printed_patterns(lines: pa.Array, n_sides: int, place: Place) -> Spelled | None:
-    """None where the lines are in none of these tools' forms."""
+def printed_sides(lines: pa.Array, n_sides: int, place: Place) -> tuple[list["Side"], Place] | None:
+    """And where each of their rows stands. None where the lines are in none of these tools' forms."""
     first = [line for line in lines[:_LINES_TO_JUDGE_BY].to_pylist() if line and len(line) < _LONGEST_LINE]
     has_weka_headings = any(line.startswith(("Large Itemsets", "Size of set of large")) for line in first)
     for form in _FORMATS[n_sides]:
         if n_sides == 1 and form.tool == "Weka" and not has_weka_headings:
             continue
-        if any(form.line.fullmatch(line.strip()) for line in first):
+        if any(re.fullmatch(form.line, line.strip()) for line in first):
             return _spelled(form, lines.to_pylist(), place)
     return None
 
 
-def _spelled(form: _Format, lines: list[str | None], place: Place) -> Spelled:
+def _spelled(form: _Format, lines: list[str | None], place: Place) -> tuple[list["Side"], Place]:
     rows, matches = [], []
     for row, line in enumerate((line or "").strip() for line in lines):
         if re.search(form.marked, line):
-            if (match := form.line.fullmatch(line)) is None:
+            if (match := re.fullmatch(form.line, line)) is None:
                 raise InputError(
                     f"{place(row)}: {excerpt(line)} is not written as {form.tool} writes the other lines. "
                     "Correct or remove it."
                 )
             rows.append(row)
             matches.append(match.groups())
-    sides = [pa.array(side, pa.large_string()) for side in zip(*matches, strict=True)]
-    return Spelled(sides, form.joiner, lambda at: place(rows[at]))
+    texts = (pa.array(side, pa.large_string()) for side in zip(*matches, strict=True))
+    sides = (_side_of_column(pc.split_pattern(side, form.joiner), place) for side in texts)
+    return [replace(side, joiner=form.joiner) for side in sides], lambda at: place(rows[at])
 
 
-def bracketed_sides(lines: pa.Array) -> list[pa.Array] | None:
+def _bracketed_sides(lines: pa.Array) -> list[pa.Array] | None:
     """The two lists of each rule like `[a, b] => [c]`, if every rule is like that."""
-
     rule = r"^\s*\[(?P<left>.*?)\] ?(?:==?>|-?->) ?\[(?P<right>.*)\]\s*$"
     if not len(lines) or pc.extract_regex(lines[:1], rule).null_count:
         return None
@@ -146,7 +135,7 @@ class Side:
         return self.sets.recoded(np.append(vocabulary.codes_of(self.vocabulary), np.int32(-1)))
 
 
-def side_of_column(column: pa.Array | pa.ChunkedArray, place: Place) -> Side:
+def _side_of_column(column: pa.Array | pa.ChunkedArray, place: Place) -> Side:
     """Of lists of items, bare integers, or text."""
     column = plain(column)
     if is_text(column.type):
@@ -159,36 +148,29 @@ def side_of_column(column: pa.Array | pa.ChunkedArray, place: Place) -> Side:
     return Side(vocabulary, Sets(list_offsets(column), codes) if listed else Sets.singletons(codes))
 
 
-def sides_of_rule_texts(texts: pa.Array | pa.ChunkedArray, place: Place) -> list[Side]:
-    texts = as_large_text(texts)
-    if (lists := bracketed_sides(texts)) is not None:
-        return [_side_of_texts(side, place) for side in lists]
-    return _alternate(_side_of_notation(texts, "rule", place))
-
-
-def sides_of_spelled(spelled: Spelled) -> list[Side]:
-    lists = (pc.split_pattern(side, spelled.joiner) for side in spelled.sides)
-    return [replace(side_of_column(side, spelled.place), joiner=spelled.joiner) for side in lists]
-
-
 def _side_of_notation(texts: pa.Array, form: Form, place: Place) -> Side:
     negations: list[InputError] = []
-    side = side_of_column(parsed(texts, form, place, negations).flatten(), place)
+    side = _side_of_column(parsed(texts, form, place, negations).flatten(), place)
     return replace(side, joiner=",", negations=negations)
 
 
-def sides_of_objects(rows: list[Any], n_sides: int, place: Place) -> list[Side]:
+def sides_of(rows: list[Any] | pa.Array | pa.ChunkedArray, n_sides: int, place: Place) -> list[Side]:
     """Of rules (two sides) or itemsets (one), each a string in the notation or made of collections."""
-    texts = [kind for kind in set(map(type, rows)) if issubclass(kind, str)]
-    if not texts and n_sides == 1:
-        return [_side_of_collections(rows, place)]
-    if not texts:
-        return _alternate(_side_of_collections(_unpaired(rows, place), lambda at: place(at // 2)))
-    try:
-        column = pa.array(rows, pa.large_string())
-    except (pa.ArrowException, TypeError):
-        return _sides_of_mixture(rows, n_sides, place)
-    return sides_of_rule_texts(column, place) if n_sides == 2 else [side_of_column(column, place)]
+    if isinstance(rows, list):
+        if not any(issubclass(kind, str) for kind in set(map(type, rows))):
+            if n_sides == 1:
+                return [_side_of_collections(rows, place)]
+            return _alternate(_side_of_collections(_unpaired(rows, place), lambda at: place(at // 2)))
+        try:
+            rows = pa.array(rows, pa.large_string())
+        except (pa.ArrowException, TypeError):
+            return _sides_of_mixture(rows, n_sides, place)
+    if n_sides == 1:
+        return [_side_of_column(rows, place)]
+    texts = exact_text(rows)
+    if (lists := _bracketed_sides(texts)) is not None:
+        return [_side_of_texts(side, place) for side in lists]
+    return _alternate(_side_of_notation(texts, "rule", place))
 
 
 def _side_of_collections(sets: list[Any], place: Place) -> Side:
@@ -205,7 +187,8 @@ def _side_of_collections(sets: list[Any], place: Place) -> Side:
         labels = pa.array(items)
     except (pa.ArrowException, OverflowError):  # a mix of text and integers, or integers past 64 bits
         labels = pa.array(map(str, items), pa.string())
-    return _side_of_codes(labels, Sets(offsets, codes))
+    vocabulary, new_codes = encode_items(labels)
+    return Side(vocabulary, Sets(offsets, codes).recoded(new_codes))
 
 
 def checked_patterns(sides: Sequence[Side], place: Place) -> Patterns:
@@ -271,13 +254,8 @@ def _side_of_printed_lists(texts: pa.Array, place: Place, *, may_be_bare: bool) 
             f"{place(row)}: {excerpt(texts[row].as_py())} is unfinished, or holds something other than "
             "quoted text and whole numbers. Write the items as {a, b}."
         )
-    side = side_of_column(lists, place)
+    side = _side_of_column(lists, place)
     return Side(side.vocabulary, side.sets.take(rows), "," if is_literal.false_count else None)
-
-
-def _side_of_codes(items: pa.Array, sets: Sets) -> Side:
-    vocabulary, codes = encode_items(items)
-    return Side(vocabulary, sets.recoded(codes))
 
 
 def _as_item(value: Any) -> Item | None:
@@ -310,9 +288,7 @@ def _unpaired(pairs: list[Any], place: Place) -> list[Any]:
 
 def _sides_of_mixture(rows: list[Any], n_sides: int, place: Place) -> list[Side]:
     def part(positions: np.ndarray) -> list[Side]:
-        return sides_of_objects(
-            [rows[at] for at in positions], n_sides, lambda row: place(int(positions[row]))
-        )
+        return sides_of([rows[at] for at in positions], n_sides, lambda row: place(int(positions[row])))
 
     textual = np.array([isinstance(row, str) for row in rows])
     groups = [np.flatnonzero(textual), np.flatnonzero(~textual)]

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from rulewood._io.cells import folded
 from rulewood._io.files import note_result
 from rulewood._results.base import PatternTable
 from rulewood._results.header import Header
-from rulewood._results.notation import Place, exact_text, excerpt
+from rulewood._results.notation import Place, excerpt
 from rulewood._results.patterns import Origin, Patterns, computed_columns, described
 from rulewood._results.read import sources
 from rulewood._results.read.columns import (
@@ -28,20 +29,16 @@ from rulewood._results.read.columns import (
 from rulewood._results.read.items import (
     Side,
     checked_patterns,
-    printed_patterns,
+    printed_sides,
     refuse_foreign_text,
     rejoined,
-    side_of_column,
-    sides_of_objects,
-    sides_of_rule_texts,
-    sides_of_spelled,
+    sides_of,
 )
 from rulewood._results.read.sources import Listed, Tabled, opened
 from rulewood._results.tables import Itemsets, Rules, SegmentTable
 from rulewood._runtime.errors import InputError, near_matches
 from rulewood._runtime.job import Job
 from rulewood._transactions.countable import Countable
-from rulewood._transactions.sets import Sets
 from rulewood._transactions.vocabulary import Vocabulary
 
 
@@ -58,11 +55,6 @@ class Parsed:
     has_integer_items: bool = False
     never_quoted: bool = False  # written by a tool that leaves a separator within an item unquoted
     is_bare_text: bool = False  # lines of a file, with no braces to show that they are in the notation
-
-    def without_rows(self) -> Patterns:
-        added = {name: column[:0] for name, column in self.rest.get("added", {}).items()}
-        sides = (Sets.joined([]),) * len(self.sides)
-        return Patterns(self.sides[0].vocabulary, sides, **{**self.rest, "added": added})
 
     def patterns(self, db: Countable | None) -> Patterns:
         sides, items = self.sides, None if db is None else db._vocabulary
@@ -105,41 +97,30 @@ def _parsed_list(listed: Listed, n_sides: int) -> Parsed:
     unmeasured, lines = Cells(pa.table({}), listed.place), listed.rows
     if isinstance(lines, list) and lines and all(isinstance(line, str) for line in lines):
         lines = pa.array(lines, pa.large_string())
-    if not isinstance(lines, list) and (spelled := printed_patterns(lines, n_sides, listed.place)):
-        mined = {"origin": Origin(came_with_counts=True)}
-        return Parsed(sides_of_spelled(spelled), spelled.place, unmeasured, mined, never_quoted=True)
-    sides = _listed_sides(replace(listed, rows=lines), n_sides)
-    _refuse_blank_itemsets(listed, sides)
+    if not isinstance(lines, list) and (spelled := printed_sides(lines, n_sides, listed.place)):
+        return Parsed(*spelled, unmeasured, {"origin": Origin(came_with_counts=True)}, never_quoted=True)
+    sides = sides_of(lines, n_sides, listed.place)
+    _refuse_blank_itemsets(listed.rows, sides, listed.place)
     is_bare_text = listed.is_text_file and not pc.match_substring(lines, "{").true_count
     return Parsed(sides, listed.place, unmeasured, is_bare_text=is_bare_text)
 
 
-def _listed_sides(listed: Listed, n_sides: int) -> list[Side]:
-    if isinstance(listed.rows, list):
-        return sides_of_objects(listed.rows, n_sides, listed.place)
-    if n_sides == 1:
-        return [side_of_column(listed.rows, listed.place)]
-    return sides_of_rule_texts(exact_text(listed.rows), listed.place)
-
-
-def _refuse_blank_itemsets(listed: Listed, sides: list[Side]) -> None:
+def _refuse_blank_itemsets(rows: list[Any] | pa.Array, sides: list[Side], place: Place) -> None:
     """The empty itemset holds in every transaction, which is not what a missing value means."""
     if len(sides) > 1:
         return
     for row in np.flatnonzero(sides[0].sets.tidied().sizes == 0).tolist():
-        given = listed.rows[row] if isinstance(listed.rows, list) else listed.rows[row].as_py()
+        given = rows[row] if isinstance(rows, list) else rows[row].as_py()
         if not (given.strip() if isinstance(given, str) else np.iterable(given)):
-            raise InputError(
-                f"{listed.place(row)}: the itemset is missing. Give its items, or remove the row."
-            )
+            raise InputError(f"{place(row)}: the itemset is missing. Give its items, or remove the row.")
 
 
 def _parsed_table(source: Tabled, kind: type[PatternTable]) -> Parsed:
     cells, place, header = source.cells, source.cells.place, source.header
     names = _item_columns(source, kind)
-    columns = [Listed(source.objects.get(name, cells.table[name]), place) for name in names]
-    sides = [side for column in columns for side in _listed_sides(column, len(kind._SIDES) // len(names))]
-    _refuse_blank_itemsets(columns[0], sides)
+    columns = [source.objects.get(name, cells.table[name]) for name in names]
+    sides = [side for column in columns for side in sides_of(column, len(kind._SIDES) // len(names), place)]
+    _refuse_blank_itemsets(columns[0], sides, place)
     measured, own = sorted_columns(cells.table, kind, names)
     is_ours, foreign = "n" in measured, is_foreign(cells.table)
     labels = label_lists(cells, kind._LABELS, sides) if is_ours and own.keys() >= {*kind._LABELS} else []
@@ -316,28 +297,23 @@ def saved_table(path: str, segments: Callable[[], type[SegmentTable]]) -> Patter
         raise InputError(f"{path} is damaged ({error}). Write the segments again.") from None
 
 
-def given_rules(
-    source: Any, options: ReadOptions = _DEFAULTS, *, db: Countable | None = None, job: Job | None = None
+def _given(
+    kind: type[PatternTable],
+    source: Any,
+    options: ReadOptions = _DEFAULTS,
+    *,
+    db: Countable | None = None,
+    job: Job | None = None,
 ) -> Patterns:
-    """The rules of a table, a path, a frame, pairs or strings, without any counts that came with them.
+    """The patterns of a table, a path, a frame, pairs or strings, without any counts that came with them.
 
     The items of `db`, on which they will be counted, settle what their text leaves open.
     """
-    return _given(source, Rules, options, db, job)
-
-
-def given_itemsets(
-    source: Any, options: ReadOptions = _DEFAULTS, *, db: Countable | None = None, job: Job | None = None
-) -> Patterns:
-    """As `given_rules`, for itemsets."""
-    return _given(source, Itemsets, options, db, job)
-
-
-def _given(
-    source: Any, kind: type[PatternTable], options: ReadOptions, db: Countable | None, job: Job | None
-) -> Patterns:
     if isinstance(source, Patterns):
         return source
     if isinstance(source, kind):
         return source._patterns
     return (source if isinstance(source, Parsed) else parse(source, kind, options, job)).patterns(db)
+
+
+given_rules, given_itemsets = partial(_given, Rules), partial(_given, Itemsets)

@@ -11,12 +11,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from markupsafe import Markup, escape
 
-from rulewood._results.notation import exact_text
+from rulewood._results.notation import counted, exact_text
 from rulewood._results.report.headings import (
     VERDICTS,
-    counted,
     first_columns,
-    headings,
+    heading_of,
     interval_of,
     listed,
     percent,
@@ -96,12 +95,6 @@ def _ranked(values: Floats) -> Counts:
     return np.argsort(-values, kind="stable")
 
 
-def gathered(subject: Subject, rows: Counts) -> Counts:
-    """`rows` with each rule's groups together, at the place of the first of them."""
-    patterns = pa.array(subject.pattern_of_row[rows]).dictionary_encode().indices
-    return rows[np.argsort(patterns.to_numpy(), kind="stable")]
-
-
 def _words(subject: Subject, name: str, descending: bool) -> str:
     kind = name.removeprefix("adjusted_") if name not in subject.user_columns else ""
     if kind in ("lift", "leverage"):
@@ -110,7 +103,7 @@ def _words(subject: Subject, name: str, descending: bool) -> str:
             return "Nearest to chance first"
     if kind in _ORDERS:
         return _ORDERS[kind][not descending]
-    return f"By “{headings(subject, [name])[name].label}”, {'highest' if descending else 'lowest'} first"
+    return f"By “{heading_of(subject, name).label}”, {'highest' if descending else 'lowest'} first"
 
 
 def _own_order(subject: Subject) -> tuple[str, bool] | None:

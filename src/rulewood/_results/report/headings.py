@@ -55,12 +55,9 @@ _MEASURED_BY = {
     "leverage": "baskets beyond chance",
     "value": "value beyond chance",
     "lift": "times the usual rate",
+    "confidence": "how often they hold",
+    "adjusted_lift": "times the usual rate, adjusted",
 }
-_MEASURED_BY |= {"confidence": "how often they hold", "adjusted_lift": "times the usual rate, adjusted"}
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def listed(words: Sequence[str]) -> str:
@@ -232,10 +229,6 @@ _OF_SEGMENTS = {
 # fmt: on
 
 
-def headings(subject: Subject, names: list[str]) -> dict[str, Heading]:
-    return {name: _heading(subject, name) for name in names}
-
-
 def derived_column(subject: Subject) -> str | None:
     """The name of the column that the page adds: a comparison's change, or how a group stands."""
     name = (
@@ -278,7 +271,7 @@ def interval_of(subject: Subject, name: str) -> list[str]:
     return ends if subject.computed.issuperset(ends) else []
 
 
-def _heading(subject: Subject, name: str) -> Heading:
+def heading_of(subject: Subject, name: str) -> Heading:
     if name in subject.groups:
         return Heading(
             name, "text", "The group. All the numbers of a row come from its group's baskets alone."

@@ -12,11 +12,10 @@ import pyarrow.compute as pc
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from rulewood._results.notation import as_large_text, exact_text, is_number, is_text, plain, spelled_items
-from rulewood._results.patterns import ResultTable
+from rulewood._results.patterns import ResultTable, numbered_rows
 from rulewood._results.report.findings import (
     Order,
     ascending_ranks,
-    gathered,
     leading_findings,
     opening_order,
 )
@@ -24,7 +23,7 @@ from rulewood._results.report.headings import (
     VERDICTS,
     derived_column,
     first_columns,
-    headings,
+    heading_of,
     interval_of,
     outcome,
 )
@@ -60,10 +59,8 @@ def report_page(table: ResultTable, title: str | None = None) -> str:
     )
     templates.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
     if subject.noun == "segment":
-        name, body = (
-            "segments.html",
-            {"segments": described_segments(subject), "columns": segment_columns(subject)},
-        )
+        name = "segments.html"
+        body = {"segments": described_segments(subject), "columns": segment_columns(subject)}
     else:
         name, body = "patterns.html", _patterns_body(subject, title)
     page = templates.get_template(name).render(
@@ -108,7 +105,8 @@ def _joined_script() -> str:
 def _first_rows(subject: Subject, order: Order) -> tuple[Subject, Order]:
     """The first `MAX_ROWS` of the opening order, less a last rule whose groups do not all fit."""
     if subject.groups:
-        rows = gathered(subject, order.rows)
+        places = numbered_rows([pa.array(subject.pattern_of_row[order.rows])])
+        rows = order.rows[np.argsort(places, kind="stable")]
         patterns = subject.pattern_of_row[rows[: MAX_ROWS + 1]]
         rows = rows[: np.count_nonzero(patterns != patterns[-1]) or MAX_ROWS]
         rows = order.rows[np.isin(order.rows, rows)]
@@ -138,8 +136,7 @@ def _payload(subject: Subject, order: Order) -> dict[str, Any]:
     exported = list(dict.fromkeys([*table.columns, *first]))
     names = [name for name in exported if name not in subject.side_of_labels]
     columns = [
-        {"name": name, **heading._asdict(), **_cells(subject, name)}
-        for name, heading in headings(subject, names).items()
+        {"name": name, **heading_of(subject, name)._asdict(), **_cells(subject, name)} for name in names
     ]
     return {
         "length": len(table),

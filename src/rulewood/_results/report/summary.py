@@ -8,13 +8,12 @@ from urllib.parse import urlencode
 import numpy as np
 from markupsafe import Markup, escape
 
-from rulewood._results.notation import is_number, short_text
+from rulewood._results.notation import counted, is_number, short_text
 from rulewood._results.report.headings import (
     VERDICTS,
-    counted,
     derived_column,
     described_settings,
-    headings,
+    heading_of,
     outcome,
     percent,
     rounded,
@@ -55,17 +54,10 @@ def figures(subject: Subject) -> list[Figure]:
 def conclusion(subject: Subject) -> str | None:
     """The answer to the question that a comparison asks, of two periods or of groups."""
     if subject.compared and len(subject):
-        n_changed, n_open = (
-            subject.changed.sum(),
-            int(np.sum(subject.table["verdict"] == "inconclusive")),
-        )
+        n_changed, n_open = subject.changed.sum(), int(np.sum(subject.table["verdict"] == "inconclusive"))
         answer = f"{n_changed:,} of {counted(len(subject), 'rule')}" if n_changed else "No rule"
-        doubt = (
-            f" For {counted(n_open, 'rule')} there is too little data to rule out a large loss."
-            if n_open
-            else ""
-        )
-        return f"{answer} changed by more than chance.{doubt}"
+        doubt = f" For {counted(n_open, 'rule')} there is too little data to rule out a large loss."
+        return f"{answer} changed by more than chance.{doubt if n_open else ''}"
     if not subject.compares_groups:
         return None
     n_rules, noun = len(np.unique(subject.pattern_of_row[subject.standings != ""])), subject.group_noun
@@ -99,12 +91,8 @@ def settings_in_words(subject: Subject) -> list[tuple[str, str]]:
     if subject.origin.mined_on is None and not subject.computed:
         # The columns that these describe were dropped when the rules were counted on other data.
         settings = {name: value for name, value in settings.items() if name not in _OF_COMPUTED_COLUMNS}
-    described = described_settings(settings)
-    return (
-        [(option, words.replace("basket", "row")) for option, words in described]
-        if subject.noun == "segment"
-        else described
-    )
+    row = "row" if subject.noun == "segment" else "basket"
+    return [(option, words.replace("basket", row)) for option, words in described_settings(settings)]
 
 
 def settings_caption(subject: Subject) -> str:
@@ -179,8 +167,8 @@ def described_segments(subject: Subject) -> list[Segment]:
 def segment_columns(subject: Subject) -> list[dict[str, Any]]:
     """Each column's heading, and its cells as a person reads them."""
     columns = []
-    for name, heading in headings(subject, subject.table.columns).items():
-        cells = subject.table._arrow_column(name)
+    for name in subject.table.columns:
+        heading, cells = heading_of(subject, name), subject.table._arrow_column(name)
         write = _FORMATS.get(heading.format)
         texts = (
             ["–" if math.isnan(v) else write(v) for v in cells.to_pylist()] if write else short_text(cells)
