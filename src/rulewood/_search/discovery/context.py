@@ -6,9 +6,9 @@ A column that means nothing has a lift of 1 however fine it is, since no basket 
 """
 
 from collections.abc import Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import compress
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -40,7 +40,10 @@ class Effects(NamedTuple):
         return cls(np.ones(n), np.zeros(n), np.zeros(n), np.zeros(n), np.zeros(n, bool))
 
     def where(self, counts: Bools) -> Self:
-        return self._make(map(partial(np.where, counts), self, self.none(len(counts))))
+        fields: list[Any] = [
+            np.where(counts, *both) for both in zip(self, self.none(len(counts)), strict=True)
+        ]
+        return type(self)(*fields)
 
 
 class Sides(NamedTuple):

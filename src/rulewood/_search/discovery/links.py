@@ -5,7 +5,7 @@ A batch of itemsets of one size is a matrix of item codes, with a row for each.
 
 from functools import cached_property
 from itertools import combinations
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -17,8 +17,15 @@ from rulewood._transactions.countable import Countable
 from rulewood._transactions.index import BLOCK_SIZE
 from rulewood._transactions.sets import Sets, distinct_sets
 
+Columns = TypeVar("Columns", bound=tuple[Any, ...])
+
 _CELLS_PER_PASS = 1 << 23
 _CELLS_PER_TASK = 1 << 17
+
+
+def taken(columns: Columns, rows: Any) -> Columns:
+    """These rows of a named tuple of arrays."""
+    return type(columns)(*(column[rows] for column in columns))
 
 
 def in_rows(matrix: Array) -> Sets:
@@ -50,7 +57,7 @@ class Links(NamedTuple):
     apart: Floats
 
     def take(self, rows: Array) -> Self:
-        return self._make(sums[rows] for sums in self)
+        return taken(self, rows)
 
     def expecting(self, expected: Floats) -> Self:
         share = expected / np.maximum(self.expected, 1e-9)

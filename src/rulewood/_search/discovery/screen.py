@@ -18,7 +18,7 @@ from rulewood._kernels.discovery import Partners
 from rulewood._runtime import tuning
 from rulewood._runtime.arrays import Array, Bools, Codes, Counts, Floats
 from rulewood._runtime.job import Job
-from rulewood._search.discovery.links import SizeStrata, as_sets, in_rows, signed_root_deviance
+from rulewood._search.discovery.links import SizeStrata, as_sets, in_rows, signed_root_deviance, taken
 from rulewood._transactions.aggregate import Partition
 from rulewood._transactions.index import BLOCK_SIZE, Block
 from rulewood._transactions.sets import Sets, distinct_sets, spans
@@ -47,7 +47,7 @@ class Screened(NamedTuple):
         return self.observed - self.expected
 
     def take(self, rows: Any) -> Self:
-        return self._make(column[rows] for column in self)
+        return taken(self, rows)
 
     @classmethod
     def best(cls, parts: Sequence[Self]) -> Self:

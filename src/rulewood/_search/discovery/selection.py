@@ -17,7 +17,7 @@ from rulewood._runtime import tuning
 from rulewood._runtime.arrays import Array, Bools, Codes, Floats, arrow_integers
 from rulewood._search.discovery.context import Context
 from rulewood._search.discovery.explanations import UNEXPLAINED, Explainer, Levels
-from rulewood._search.discovery.links import Edges, SizeStrata, as_sets
+from rulewood._search.discovery.links import Edges, SizeStrata, as_sets, taken
 from rulewood._search.discovery.screen import PairGraph, Screen, Screened
 from rulewood._search.queries import ItemLimits
 from rulewood._transactions.sets import Sets
@@ -50,7 +50,7 @@ class Found(NamedTuple):
         return found.take(np.lexsort([*found.items.T, -found.score]))
 
     def take(self, rows: Any) -> Self:
-        return self._make(column[rows] for column in self)
+        return taken(self, rows)
 
     @property
     def sides(self) -> tuple[Sets, Sets]:
