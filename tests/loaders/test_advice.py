@@ -54,6 +54,12 @@ FORMS = {
     "id, quoted, no header": lambda b: lines(numbered(cells(b, ",".join))),
     "id, bars": lambda b: lines([["trans", "items"], *numbered(cells(b, "|".join))]),
     "id, bars, no header": lambda b: lines(numbered(cells(b, "|".join))),
+    **{
+        f"id, items joined by {joint!r}": lambda b, joint=joint: (
+            "id,items\n" + "".join(f'{n},"{joint.join(each)}"\n' for n, each in enumerate(b))
+        )
+        for joint in (" / ", " + ", "\n")
+    },
     "id; commas": lambda b: lines([["Bon", "Waren"], *numbered(cells(b, ", ".join))], ";"),
     "id, tab, commas": lambda b: lines(numbered(cells(b, ",".join), "T{}00".format), "\t"),
     "title, id, day, semicolons": lambda b: (
@@ -166,6 +172,9 @@ NUMBER_FORMS = {
     "long ids": lambda b: lines(numbered(b, lambda n: str(10_000 + n * 7919 % 1000)), " "),
     "counted": lambda b: lines([[str(len(each)), *each] for each in b], " "),
     "IBM Quest": lambda b: lines(numbered(numbered([[str(len(each)), *each] for each in b])), " "),
+    "one-hot": lambda b: lines(
+        [names := sorted(set().union(*b)), *([str(n in x) for n in names] for x in b)]
+    ),
     "pandas floats": lambda b: lines([[each[0], *(f"{item}.0" for item in each[1:])] for each in b]),
     "id, blanks": lambda b: lines([["id", "items"], *numbered(cells(b, " ".join))]),
     "lists": lambda b: "".join(f"{list(map(int, each))}\n" for each in b),
@@ -197,6 +206,12 @@ def test_a_shuffled_log_of_numbers(tmp_path):
     rows = random.Random(0).sample(long(baskets), len(long(baskets)))
     db, _ = follow_in_python(save(tmp_path, lines(rows)))
     assert sorted(map(sorted, in_order(db))) == sorted(map(sorted, baskets))
+
+
+def test_a_few_long_ids(tmp_path):
+    baskets = draw(WORDS, 9)
+    content = lines(numbered(baskets, lambda n: f"{random.Random(n).getrandbits(64):x}"))
+    assert in_order(follow_in_python(save(tmp_path, content))[0]) == list(map(set, baskets))
 
 
 def test_a_sheet(tmp_path):

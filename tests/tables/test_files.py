@@ -307,3 +307,9 @@ def test_a_short_row_of_roles_below_the_header(tmp_path):
     rows = "".join(f"{'yn'[n % 2]}\t{n}.5\t{'abc'[n % 3]}\n" for n in range(30))
     with pytest.warns(rw.RulewoodWarning, match="is left out"):
         assert rw.read_table(save(tmp_path, "y\tw\tk\nd\tc\td\nclass\n" + rows, "a.tab")).shape == (30, 3)
+
+
+def test_a_full_row_of_totals_is_known_by_its_sums(tmp_path):
+    with pytest.warns(rw.RulewoodWarning, match="line 4 is a row of totals"):
+        assert len(rw.read_table(save(tmp_path, "shop,n,mean\nx,1,2\ny,3,4\nTotal,4,3\n"))) == 2
+    assert len(rw.read_table(save(tmp_path, "function,calls\nmin,5\nmax,7\nsum,6\n"))) == 3

@@ -17,18 +17,18 @@ from rulewood._io.cells import Cells, Numbered, Request, Task
 from rulewood._io.files import OpenFile
 from rulewood._io.frames import column_to_arrow
 from rulewood._io.numbering import values_of
+from rulewood._io.printed_lists import QUOTED
 from rulewood._io.spellings import DATE, POINT, cast_if_plain, date_regex, fit, plain_dates, plain_kinds
 from rulewood._io.tokenize import TextFile
 from rulewood._runtime.errors import InputError, warn
 
 _CELLS_AT_ONCE = 1 << 22
 _MOST_ROWS_AT_ONCE = 1 << 15
-_QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
-_ATTRIBUTE = re.compile(rf"(?i)@attribute\s+({_QUOTED}|[^\s{{]++)\s*(\{{.*\}}|\w+)\s*(.*)")
-_BEFORE_COMMENT = re.compile(rf"""(?:[^%'"]++|{_QUOTED}|['"])*+""")
+_ATTRIBUTE = re.compile(rf"(?i)@attribute\s+({QUOTED}|[^\s{{]++)\s*(\{{.*\}}|\w+)\s*(.*)")
+_BEFORE_COMMENT = re.compile(rf"""(?:[^%'"]++|{QUOTED}|['"])*+""")
 _NUMERIC = ("numeric", "real", "integer")
-_BETWEEN_VALUES = re.compile(rf"({_QUOTED})|\s*,\s*|\s+")
-_FIRST_COMMA = re.compile(rf"""(?:[^,'"]++|{_QUOTED})*+,""")
+_BETWEEN_VALUES = re.compile(rf"({QUOTED})|\s*,\s*|\s+")
+_FIRST_COMMA = re.compile(rf"""(?:[^,'"]++|{QUOTED})*+,""")
 _NUMBER = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|(?i:inf|infinity|nan))"
 # Java's letters for the parts of a date, longest first, as `strptime` has them.
 _DATE_LETTERS = {"yyy": "%Y", "yy": "%y", "y": "%Y", "MMM": "%b", "M": "%m", "d": "%d", "H": "%H", "h": "%I"}
@@ -116,7 +116,7 @@ def _date_format(declared: str) -> str | None:
         known = (directive for letters, directive in _DATE_LETTERS.items() if part[0].startswith(letters))
         return next(known, "%?") if part[1] else part[0].strip("'")
 
-    quoted = re.fullmatch(_QUOTED, declared)
+    quoted = re.fullmatch(QUOTED, declared)
     java = declared[1:-1].replace("\\'", "'") if quoted else declared
     pattern = re.sub(r"([A-Za-z])\1*|'[^']*'", translated, java) or "%Y-%m-%d"
     with suppress(InputError):
@@ -134,7 +134,7 @@ def _with_commas(line: str) -> str:
 
 def _declared_values(text: str, lines: _Lines) -> tuple[str | None, ...]:
     text = _with_commas(text)
-    return tuple(_values(text, re.sub(_QUOTED, "", text).count(",") + 1, lines)) if text else ()
+    return tuple(_values(text, re.sub(QUOTED, "", text).count(",") + 1, lines)) if text else ()
 
 
 def _values(text: str, count: int, lines: _Lines) -> Any:

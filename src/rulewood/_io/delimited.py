@@ -1,12 +1,13 @@
 """Tables in delimited text or a sheet: the records below the header, as columns."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
-from rulewood._io.cells import Cells, Numbered, Request, Task
+from rulewood._io.cells import Cells, Chosen, Numbered, Request, Task
 from rulewood._io.header import (
     SAMPLE_ROWS,
     Header,
@@ -14,10 +15,11 @@ from rulewood._io.header import (
     advice_on_header,
     check_width,
     first_row_of_data,
+    is_number,
     may_end_in_total,
+    repeats_header,
     shown_mark,
     warn_if_unsure,
-    without_headers,
     without_total,
 )
 from rulewood._io.sniff import sniff_table
@@ -44,8 +46,12 @@ class Layout:
         self._positions = np.array([position for _, position in picked], np.int32)
         # A repeat of the header is known by its last names and its first.
         order = np.argsort(-self._positions).tolist() if header.position >= 0 else []
-        headings = ((column, header.cells[picked[column][1]]) for column in order[:20] + order[20:][-1:])
-        self._headings = [(column, name) for column, name in headings if name]
+        headings = [(column, picked[column][1]) for column in order[:20] + order[20:][-1:]]
+        headings = [(column, at) for column, at in headings if header.cells[at]]
+        telling = any(len(header.cells[at]) > 1 and not is_number(header.cells[at]) for _, at in headings)
+        self._headings = [
+            (column, at, header.cells[at]) for column, at in headings if telling and headings[1:]
+        ]
         self._model = "the header" if header.position >= 0 else "the first row"
         self._labels = [position for name, position in picked if name in request.labels]
         self._least, self._most = header.width, len(header.cells)
@@ -79,8 +85,13 @@ class Layout:
         n_cells = len(gathered[1]) - 1
         buffers = [None if array is None else pa.py_buffer(array) for array in gathered]
         taken, n = pa.Array.from_buffers(pa.string(), n_cells, buffers), n_cells // max(len(self.names), 1)
-        table = pa.Table.from_arrays([taken.slice(at * n, n) for at in range(len(self.names))], self.names)
-        return without_headers(Cells(table, place, True, self._sep, self._decimal), self._headings)
+        columns = [taken.slice(at * n, n) for at in range(len(self.names))]
+        cells = Cells(pa.Table.from_arrays(columns, self.names), place, True, self._sep, self._decimal)
+        headings = ((at, columns[column], name) for column, at, name in self._headings)
+        if self._headings and (repeats := repeats_header(headings, n)).any():
+            rows = np.flatnonzero(~repeats)
+            return replace(cells, table=cells.table.take(rows), place=Chosen(place, rows))
+        return cells
 
     def _check_lengths(self, records: TextRows) -> None:
         offsets, text_offsets = records.offsets, records.text_offsets()
@@ -95,8 +106,8 @@ class Layout:
                 f"{records.place(row)}: {self._model} has {self._least} cells, but this row has "
                 f"{lengths[row]} ({shown[:80]!r}). Give each row a cell for each column, and put quotes "
                 f"around a cell that holds {self._sep!r}; if that is not the separator, give "
-                f"{option('sep')}. Pass over lines above the table with {option('skip_rows')}. A file with a "
-                "basket a line is no table: read it as baskets."
+                f"{option('sep')}. Pass over lines above the table with {option('skip_rows')}, and delete "
+                "any below it. A file with a basket a line is no table: read it as baskets."
             )
 
 

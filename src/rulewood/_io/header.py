@@ -3,18 +3,19 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import dropwhile, filterfalse, islice, pairwise
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
-from rulewood._io.cells import Cells, Chosen, Numbered, Request, folded, stand_in_name, tidy_name
+from rulewood._io.cells import Numbered, Request, folded, stand_in_name, tidy_name
 from rulewood._io.spellings import NO_VALUE
 from rulewood._io.tokenize import TextBlock, TextRows
-from rulewood._runtime.arrays import contiguous
+from rulewood._runtime.arrays import Bools
 from rulewood._runtime.errors import LimitError, option, warn
 
 Row = list[str]
@@ -386,33 +387,36 @@ def may_end_in_total(block: TextBlock) -> bool:
 
 
 def without_total(records: TextRows, labels: Sequence[int]) -> TextRows:
-    """A last row that starts with "Total", and has gaps that the row above has not, is a sheet's sum.
+    """A last row that starts with "Total" is a sheet's sum if it has gaps, or adds up the rows above it.
 
     `labels` are the positions of a log's id and item: a row that has those is data.
     """
-    if len(records) < 2:
+    if len(records) < 2 or _has_cells(last := records.after(len(records) - 1).rows(1)[0], labels):
         return records
-    rows = records.after(len(records) - 2).rows(2)
-    if _has_cells(rows[1], labels):
+    word, *numbers = [cell.strip() for cell in last if cell] or [""]
+    if not _TOTAL.fullmatch(word) or not all(map(is_number, numbers)):
         return records
-    above, last = ([cell.strip() for cell in row if cell] for row in rows)
-    if len(last) >= len(above) or not _TOTAL.fullmatch(last[0]) or not all(map(is_number, last[1:])):
+    above = records.after(max(len(records) - SAMPLE_ROWS, 0)).rows(SAMPLE_ROWS)[:-1]
+    # These may be only the last of many rows, so their sum is a least value.
+    sums = (np.nansum(list(map(_value, column))) for column in zip(*above, strict=False))
+    adds_up = len(above) > 1 and any(
+        0 < 0.99 * least <= _value(cell) for least, cell in zip(sums, last, strict=False)
+    )
+    if _filled(last) >= _filled(above[-1]) and not adds_up:
         return records
     warn(f"{records.place(len(records) - 1)} is a row of totals, and is left out.")
     return replace(records, offsets=records.offsets[:-1])
 
 
-def without_headers(cells: Cells, headings: Sequence[tuple[int, str]]) -> Cells:
-    """Files joined end to end repeat their header. `headings` are the cells it has in some columns."""
-    if len(headings) < 2 or all(len(name) == 1 or is_number(name) for _, name in headings):
-        return cells
-    repeats = np.ones(len(cells.table), bool)
-    for count, (column, name) in enumerate(headings):
-        text = contiguous(cells.table.column(column))
-        # The file's first column, which comes last, may bring a byte-order mark along.
-        same = pc.equal(pc.utf8_ltrim(text, "\ufeff") if count else text, name)
+def repeats_header(headings: Iterable[tuple[int, pa.Array, str]], n_rows: int) -> Bools:
+    """Files joined end to end repeat their header, perhaps after a byte-order mark.
+
+    `headings` has the position, cells and name of some columns.
+    """
+    repeats = np.ones(n_rows, bool)
+    for position, cells, name in headings:
+        same = pc.equal(pc.utf8_ltrim(cells, "\ufeff") if position == 0 else cells, name)
         if not same.true_count:
-            return cells
+            return np.zeros(n_rows, bool)
         repeats &= same.fill_null(False).to_numpy(zero_copy_only=False)
-    rows = np.flatnonzero(~repeats)
-    return replace(cells, table=cells.table.take(rows), place=Chosen(cells.place, rows))
+    return repeats

@@ -6,11 +6,11 @@ from functools import cache
 
 from rulewood._io.spellings import NO_VALUE
 
-_QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
+QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _BRACKETED = re.compile(
     r"(?s)(?:(?:frozenset|set|list|array)\()?(?:\[(.*)\]|\{(.*)\})\)?|(?:c|(?:frozen)?set)?\((.*)\)"
 )
-_NUMPY_SCALAR = re.compile(rf"np\.\w+\(({_QUOTED}|[^()]*)\)")
+_NUMPY_SCALAR = re.compile(rf"np\.\w+\(({QUOTED}|[^()]*)\)")
 _ESCAPE = re.compile(r"""\\(x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U000[0-9a-fA-F]{5}|[nrt\\/'"])""")
 _NOTHING = re.compile(rf"{NO_VALUE}|nan|NaN|character\(0\)|")
 
@@ -56,7 +56,7 @@ def are_printed_lists(cells: Sequence[str], sep: str | None) -> bool:
 @cache
 def _token(sep: str) -> re.Pattern[str]:
     end = r"\s" if sep == " " else re.escape(sep)
-    return re.compile(rf"(?s)\s*+(?:({_QUOTED})(?:\s*{end}|\s+(?=['\"])|\s*$)|((?:(?!{end}).)*+)(?:{end}|$))")
+    return re.compile(rf"(?s)\s*+(?:({QUOTED})(?:\s*{end}|\s+(?=['\"])|\s*$)|((?:(?!{end}).)*+)(?:{end}|$))")
 
 
 def _balanced(text: str, pair: str) -> bool:

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
@@ -148,7 +148,7 @@ def read_cells(
     if is_frame(source):
         options.refuse_line_options("a frame")
         return Cells(frame_to_arrow(source), frame_places())
-    batches = list(aligned(stream_request(source, Request(options, hints=hints), job)))
+    batches = list(read_batches(source, Request(options, hints=hints), job))
     places = Places()
     for batch in batches:
         places.add(batch.place, len(batch.table))
@@ -190,13 +190,8 @@ def _chunks(column: pa.ChunkedArray) -> list[pa.Array]:
     return column.chunks or [pa.nulls(0, column.type)]
 
 
-def stream_request(source: object, request: Request, job: Job | None) -> Iterator[Cells]:
-    """The requested columns, under the requested names, in at least one batch and in bounded memory."""
-    return run_tasks(request_tasks(source, request), job)
-
-
 def request_tasks(source: object, request: Request) -> Iterator[Task]:
-    """A task for each batch of `stream_request`."""
+    """A task for each batch of the requested columns, under the requested names. There is at least one."""
     return frame_tasks(source, request) if is_frame(source) else _file_tasks(source, request)
 
 
@@ -232,10 +227,10 @@ def table_tasks(file: OpenFile, request: Request) -> Iterator[Task]:
     return text_tasks(TextFile(file, request.options), request)
 
 
-def aligned(batches: Iterable[Cells]) -> Iterator[Cells]:
-    """The batches with the first one's columns; files may order and capitalise them differently."""
+def read_batches(source: object, request: Request, job: Job | None) -> Iterator[Cells]:
+    """In bounded memory, with the first file's columns; others may order and capitalise them differently."""
     names: list[str] | None = None
-    for batch in batches:
+    for batch in run_tasks(request_tasks(source, request), job):
         own = batch.table.column_names
         names = own if names is None and own else names
         if own == names:

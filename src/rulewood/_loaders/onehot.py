@@ -23,7 +23,7 @@ from rulewood._io.frames import (
     library_of,
 )
 from rulewood._io.numbering import distinct, recoded, widen_half_floats
-from rulewood._io.reading import aligned, stream_request
+from rulewood._io.reading import read_batches
 from rulewood._loaders.column_names import ID_NAME
 from rulewood._loaders.items import checked_drop_items, warn_of_placeholders, without_items
 from rulewood._runtime.arrays import Array
@@ -124,8 +124,7 @@ def from_onehot(
         else:
             names = None if wanted is None else list(map(str, wanted))
             request = Request(options, names, hints=names or (), folder_columns=names is not None)
-            batches = stream_request(source, request, job)
-            entries = _of_batches(aligned(batches), wanted, header, dropped)
+            entries = _of_batches(read_batches(source, request, job), wanted, header, dropped)
         return entries.indexed(dropped, job)
 
 

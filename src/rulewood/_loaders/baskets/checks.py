@@ -24,7 +24,7 @@ from rulewood._io.header import (
 from rulewood._io.printed_lists import are_printed_lists
 from rulewood._io.sniff import LINE, SEPARATORS
 from rulewood._loaders.baskets.layout import Reading, is_stand_in
-from rulewood._loaders.baskets.sample import Packed, Sample
+from rulewood._loaders.baskets.sample import JOINTS, Packed, Sample
 from rulewood._loaders.column_names import BASKET_NAME, ID_NAME, ITEM_NAME
 from rulewood._loaders.items import is_placeholder
 from rulewood._loaders.onehot import is_flag
@@ -122,12 +122,22 @@ def _fault_of(reading: Reading) -> _Fault | None:
 def _suspected_header(rows: list[Row]) -> tuple[Header | None, bool]:
     """A row of words that never come back, where a basket's would. Unless it is sure, it counts only beside
     other signs of a misread."""
+    first = find_header(rows, (), True)
+    if _heads_marks(first.cells, rows[1:]):
+        return first, True
     if not is_number_or_date(rows[0][0]):
-        first, below_titles = find_header(rows, (), True), find_header(rows, ())
+        below_titles = find_header(rows, ())
         for header in [below_titles] * (below_titles.position > 0 and below_titles.fit(rows) > 0.7) + [first]:
             if (is_sure := _is_sure_header(rows, header)) is not None:
                 return header, is_sure
     return None, False
+
+
+def _heads_marks(names: Row, rows: list[Row]) -> bool:
+    """As in a one-hot table, perhaps after a column of ids, whatever its items are called."""
+    marks = (is_flag(cell) and cell != "" for row in rows for cell in row[1:])
+    wide = len(rows) > 2 and all(len(row) == len(names) > 3 for row in rows)
+    return wide and all(marks) and 2 * sum(map(is_flag, names)) < len(names)
 
 
 def _is_sure_header(rows: list[Row], header: Header) -> bool | None:
@@ -273,7 +283,7 @@ class _Checks:
         """A few rows under "TID,Items" are too few for their pieces to recur."""
         table = self.table
         if table.width == 2 and 1 in self._positions and BASKET_NAME.fullmatch(self._name(1)):
-            seps = [sep for sep in ",;| " if sep in "".join(table.columns[1])]
+            seps = [sep for sep in JOINTS if sep in "".join(table.columns[1])]
             if seps and self._name(1)[-1] in "sS" and table.never_repeats(0):
                 return Packed(self._positions.index(1), seps[0])
         return None

@@ -295,12 +295,13 @@ class _Spmf(NamedTuple):
         utilities = len(sizes) == len(lines) and max(sizes, default=0) > 1  # 10:15:30 is a time
         named = re.search(rb"@(?:ITEM=\d+=|CONVERTED_FROM_)", file.head[: 1 << 16]) is not None
         numbers = bool(lines) and all(map(_NUMBERS.fullmatch, lines))
-        ends = sorted({"-1", "-2"}.intersection(b" ".join(lines).decode("latin-1").split()))
-        if lines and all(map(_SEQUENCE.fullmatch, lines)) and not {*ends} <= {*options.dropped}:
-            raise InputError(
-                f"{file.name} holds SPMF's sequences, in which -1 ends an itemset. To read each as one "
-                f"basket, give {option('drop_items', [*options.dropped, *ends])}."
-            )
+        if lines and all(map(_SEQUENCE.fullmatch, lines)):
+            words = b" ".join(lines).split()
+            if ends := [end for end in ("-1", "-2") if end.encode() in words and end not in options.dropped]:
+                raise InputError(
+                    f"{file.name} holds SPMF's sequences, in which -1 ends an itemset. To read each as one "
+                    f"basket, give {option('drop_items', [*options.dropped, *ends])}."
+                )
         spmf = cls(named, utilities)
         start = file.head[: 1 << 16].rpartition(b"\n")[0]
         only_numbers = numbers and not spmf.plain(start).translate(None, b"0123456789- \t\r\n")

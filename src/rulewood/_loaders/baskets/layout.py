@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rulewood._io.cells import Numbered, Request, folded, stand_in_name
-from rulewood._io.header import Header, Row, advice_on_header, find_header, reach
+from rulewood._io.header import Header, Row, advice_on_header, find_header, reach, repeats_header
 from rulewood._io.numbering import distinct, values_of
 from rulewood._io.printed_lists import are_printed_lists
 from rulewood._io.sniff import LINE, SEPARATORS, sniff_baskets, sniff_table
@@ -19,7 +19,6 @@ from rulewood._loaders.baskets.in_memory import baskets_of_column
 from rulewood._loaders.baskets.options import BasketOptions, Baskets
 from rulewood._loaders.baskets.sample import Sample
 from rulewood._loaders.column_names import BASKET_NAME
-from rulewood._runtime.arrays import Array
 from rulewood._runtime.errors import InputError, as_typed, option, silenced, warn
 
 SAMPLE_LINES = 300
@@ -157,7 +156,9 @@ class RowLayout:
 
     def baskets(self, records: TextRows) -> Baskets:
         starts, ends = records.offsets[:-1], records.offsets[1:]
-        wanted = self._not_headers(records)
+        names = enumerate(self.header.cells if self.header else ())
+        headings = ((at, _cells_at(records, at).fill_null(""), name) for at, name in names)
+        wanted = ~repeats_header(headings, len(records)) if self.header else np.ones(len(records), bool)
         ids = _cells_at(records, self.id_positions[0]).filter(wanted) if self.id_positions else None
         if self.basket_position is not None:
             rows = np.flatnonzero(wanted)
@@ -174,15 +175,6 @@ class RowLayout:
             cells, sizes = cells.filter(items), sizes[wanted]
         labels, codes = distinct(cells)
         return Baskets(labels, sizes, codes, ids)
-
-    def _not_headers(self, records: TextRows) -> Array:
-        """Files joined end to end repeat their header."""
-        repeats = np.full(len(records), self.header is not None)
-        for position, name in enumerate(self.header.cells if self.header else ()):
-            if repeats.any():
-                cells = _cells_at(records, position).fill_null("")
-                repeats &= pc.equal(pc.utf8_ltrim(cells, "\ufeff"), name).to_numpy(zero_copy_only=False)
-        return ~repeats
 
     def _basket_cells(self, records: TextRows, position: int) -> pa.Array:
         offsets, text_offsets = records.offsets, records.text_offsets()

@@ -16,7 +16,10 @@ import numpy as np
 
 from rulewood._io.header import Row, chance_of_new_value, is_number, is_number_or_date, reach, shape
 from rulewood._io.printed_lists import are_printed_lists
+from rulewood._io.sniff import LINE, SEPARATORS
 
+# What may join a basket's items beside its id. Elsewhere the last few are parts of names.
+JOINTS = (*SEPARATORS, LINE, " / ", " + ", " ")
 _MOST_COLUMNS = 40
 # As in tea:2, tea*2, tea x2, tea (2), tea[2] and 2x tea.
 _COUNTED_ITEM = re.compile(r"(.+?)(?:[:*]| [x×] ?| ?[(\[])[-\d.,]+[)\]]?|\d+ ?[x×*] (.+)")
@@ -105,8 +108,8 @@ class Sample:
             cells = list(dict.fromkeys(filter(None, column)))
             if cells and cells[0][-1] in "]})" and are_printed_lists(cells, None):
                 return Packed(position, None)
-            # Spaces are part of most names, so they count only beside ids.
-            for sep in ",;|\t" + " " * (self.width == 2 and position == 1 and self.never_repeats(0)):
+            beside_ids = self.width == 2 and position == 1 and self.never_repeats(0)
+            for sep in JOINTS if beside_ids else SEPARATORS:
                 if _pieces_recur(cells, sep) and (self.width == 1 or not self.share_items):
                     return Packed(position, sep)
         return None
@@ -152,7 +155,7 @@ class Sample:
         """For a column that never repeats."""
         column, others, n = self.columns[position], self.others(position), len(self.rows)
         # Rows such as "1 2", "2 3" and "3 4" are a chain of items, not numbered baskets.
-        if self.all_digits and n > 7 and not all(a[1:2] == b[:1] for a, b in pairwise(self.rows)):
+        if n > 7 and not all(a[1:2] == b[:1] for a, b in pairwise(self.rows)):
             longer = max(map(len, others), default=0) < min(map(len, column))
             if longer or _counts_up(column):
                 return True
