@@ -20,7 +20,7 @@ from rulewood._runtime import tuning
 from rulewood._runtime.job import Job
 from rulewood.distributed import _tasks as _sources
 from tests.brute import letters
-from tests.guest.calls import RULES, log
+from tests.guest.calls import RULES, log, matrix
 
 COLUMNS = {"transaction": "order", "item": "item"}
 CALLS = {
@@ -30,7 +30,7 @@ CALLS = {
     "improvement": lambda db: rw.improvement(db, RULES),
     "significance": lambda db: rw.significance(db, rw.mine_rules(db, min_support=0.1)),
     "generalizations": lambda db: rw.significance(db, RULES, against="generalizations"),
-    "compare": lambda db: rw.compare(db, db, RULES),
+    "compare": lambda db: rw.compare(rw.from_onehot(matrix(500)), db, RULES),
     "itemsets": lambda db: rw.mine_itemsets(db, min_support=0.02),
     "maximal": lambda db: rw.mine_itemsets(db, min_support=0.025, kind="maximal"),
     "rules": lambda db: rw.mine_rules(db, min_count=150, min_confidence=0.4, non_redundant=True),

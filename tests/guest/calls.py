@@ -60,7 +60,9 @@ CALLS = {
     "discover": lambda db, **o: rw.discover(db, customer="customer", **o),
     "intervals": lambda db, **o: rw.intervals(db, RULES, measure="lift", cluster="customer", **o),
     "permutation_test": lambda db, **o: rw.permutation_test(db, RULES, rounds=2, **o),
-    "compare": lambda db, **o: rw.compare(db, db, RULES, **o),
+    "compare": lambda db, **o: rw.compare(
+        db.filter(pc.field("store") == 1), db.filter(pc.field("store") != 1), RULES, **o
+    ),
     "mine_itemsets": lambda db, **o: rw.mine_itemsets(db, min_support=0.05, kind="closed", **o),
     "mine_rules": lambda db, **o: rw.mine_rules(db, min_support=0.05, **o),
     "top_rules": lambda db, **o: rw.top_rules(db, 5, **o),
