@@ -6,7 +6,7 @@ import rulewood as rw
 from rulewood._io import ReadOptions, Request
 from rulewood._io.cells import Numbered
 from rulewood._io.delimited import Layout
-from rulewood._io.header import Header
+from rulewood._io.header import HeaderRow
 from rulewood._io.tokenize import TextBlock
 
 PLAIN = ["a", "12.5", "thé", "x" * 17, "y" * 70, "", " b ", "!c!", '"d"', '" e,;\t"', '""', "\x1a\0"]
@@ -25,7 +25,7 @@ def test_the_shortcut_gives_the_cells_of_the_tokenizer_or_nothing(sep):
         text = "".join(sep.join(row) + rng.choice(["\n", "\r\n"][: 1 + seed % 3]) for row in rows)
         block = TextBlock("file", text.encode(), 7, last=False)
         request = Request(ReadOptions(header=True), rng.choices(names, k=rng.randint(1, 4)))
-        layout = Layout(Header(0, names), [names], Numbered("file, line", 1), request, sep)
+        layout = Layout(HeaderRow(0, names), [names], Numbered("file, line", 1), request, sep)
         if (quick := layout.regular_cells(block)) is not None:
             expected = layout.cells(block.split(sep), last=False)
             quick.table.validate(full=True)

@@ -76,10 +76,10 @@ class ColumnTypes:
         """Any of the rows and columns that were surveyed. Safe on any thread."""
         return self._converted(_batches(table), job) if self.columns and table.num_columns else table
 
-    def _converted(self, batches: list["_Batch"], job: Job | None) -> pa.Table:
+    def _converted(self, batches: list["_Stacked"], job: Job | None) -> pa.Table:
         return pa.Table.from_batches(_map(self._converted_batch, batches, job))
 
-    def _converted_batch(self, batch: "_Batch") -> pa.RecordBatch:
+    def _converted_batch(self, batch: "_Stacked") -> pa.RecordBatch:
         columns, names, n = dict(batch.others), batch.names, batch.n_rows
         for positions, stacked in batch.stacks:
             types = [self.columns.get(names[position], _UNREAD) for position in positions]
@@ -102,7 +102,7 @@ class ColumnTypes:
         return typed
 
 
-class _Batch(NamedTuple):
+class _Stacked(NamedTuple):
     """Rows from `top` on. A stack is the positions of some columns of text, and their cells end to end."""
 
     names: list[str]
@@ -147,13 +147,13 @@ class Survey:
         return cls._of(cells, _batches(cells.table), options, job) if _is_read(cells, options) else cls()
 
     @classmethod
-    def _of(cls, cells: Cells, batches: list[_Batch], options: ReadOptions, job: Job | None) -> "Survey":
+    def _of(cls, cells: Cells, batches: list[_Stacked], options: ReadOptions, job: Job | None) -> "Survey":
         options = options if cells.untyped else replace(options, missing=options.missing or ())
         empty = cls(options, cells.sep, cells.decimal, cells.untyped)
         surveys = _map(lambda batch: empty._of_batch(batch, cells.place), batches, job)
         return sum(surveys[1:], surveys[0])
 
-    def _of_batch(self, batch: _Batch, place: Place) -> "Survey":
+    def _of_batch(self, batch: _Stacked, place: Place) -> "Survey":
         names, top, n = batch.names, batch.top, batch.n_rows
         counts: dict[str, dict[int, int]] = {names[at]: {} for group, _ in batch.stacks for at in group}
         examples, zones = [], {}
@@ -204,7 +204,7 @@ class Survey:
         def decided(
             counts: tuple[tuple[int, int], ...], zones: frozenset[str], text: bool, na: bool
         ) -> tuple[ColumnType, _Doubt | None]:
-            column = _Column(dict(counts), self, zones)
+            column = _Typing(dict(counts), self, zones)
             own = (None if text else column.typed()) or column.text(na)
             return alike.setdefault(tuple(vars(own).values()), own), column.doubt
 
@@ -227,7 +227,7 @@ class Survey:
     def check_numbers(self) -> None:
         """Holds the batches of `read_numbers` to one decimal mark and one currency."""
         for name, counts in self.counts.items():
-            column = _Column(counts, self)
+            column = _Typing(counts, self)
             mark = column.mark()
             misread = column.ambiguous
             if mark is not None:
@@ -239,7 +239,7 @@ class Survey:
                 cell = self._example(name, words[0])
                 warn(f"{cell} in the value column {name!r} is read as missing, which counts as 0.")
 
-    def _refuse_others(self, name: str, column: "_Column", mark: str) -> None:
+    def _refuse_others(self, name: str, column: "_Typing", mark: str) -> None:
         for each in (each for each in column.values if not each & kind.FITS[mark]):
             if not each & kind.NUMBER:
                 advice = f"empty the cell to count it as 0, or leave the row out with {option('where')}"
@@ -285,7 +285,7 @@ def read_numbers(cells: Cells, options: ReadOptions) -> tuple[Floats, Survey]:
         replace(cells, untyped=True), replace(options, date_format=None) if options.date_format else options
     )
     ((name, counts),) = survey.counts.items()
-    column = _Column(counts, survey)
+    column = _Typing(counts, survey)
     mark = column.mark() or ("," if any(each & kind.HAS_COMMA for each in column.ambiguous) else ".")
     survey._refuse_others(name, column, mark)
     typed = ColumnType(pa.float64(), column.seen, spelling=mark).convert(contiguous(cells.table[0]), options)
@@ -305,7 +305,7 @@ class _Doubt(NamedTuple):
     remark: str
 
 
-class _Column:
+class _Typing:
     """Decides one column's type from the number of its cells of each kind."""
 
     def __init__(self, counts: dict[int, int], survey: Survey, zones: frozenset[str] = frozenset()) -> None:
@@ -445,7 +445,7 @@ def _is_read(cells: Cells, options: ReadOptions) -> bool:
     return bool(cells.untyped or options.date_format or options.missing)
 
 
-def _batches(table: pa.Table) -> list[_Batch]:
+def _batches(table: pa.Table) -> list[_Stacked]:
     """Short columns are stacked, because a table may be thousands wide."""
     names, top, batches = table.column_names, 0, []
     parts = [part.columns for part in table.to_batches(4 * STACK_CELLS) if len(part)]
@@ -458,12 +458,12 @@ def _batches(table: pa.Table) -> list[_Batch]:
         stacks = [
             (g, pa.concat_arrays([columns[at] for at in g]) if g[1:] else columns[g[0]]) for g in groups
         ]
-        batches.append(_Batch(names, top, n, stacks, others))
+        batches.append(_Stacked(names, top, n, stacks, others))
         top += n
     return batches
 
 
-def _map(work: Callable[[_Batch], Result], batches: list[_Batch], job: Job | None) -> list[Result]:
+def _map(work: Callable[[_Stacked], Result], batches: list[_Stacked], job: Job | None) -> list[Result]:
     if job is None or len(batches) == 1:
         return list(map(work, batches))
     return job.map(work, batches, cost=_NANOSECONDS_PER_CELL * sum(b.n_rows * len(b.names) for b in batches))

@@ -10,7 +10,7 @@ import pyarrow as pa
 from rulewood._io.cells import Cells, Chosen, Numbered, Request, Task
 from rulewood._io.header import (
     SAMPLE_ROWS,
-    Header,
+    HeaderRow,
     Row,
     advice_on_header,
     check_width,
@@ -37,7 +37,7 @@ class Layout:
     """Where the wanted columns lie in the records below a header."""
 
     def __init__(
-        self, header: Header, rows: list[Row], place: Numbered, request: Request, sep: str | None = None
+        self, header: HeaderRow, rows: list[Row], place: Numbered, request: Request, sep: str | None = None
     ) -> None:
         """`rows` are the first of the file, and `place` names them."""
         check_width(len(header.cells), place(max(header.position, 0)))
@@ -112,7 +112,7 @@ class Layout:
 
 
 def picked_columns(
-    header: Header, rows: list[Row], place: Numbered, request: Request
+    header: HeaderRow, rows: list[Row], place: Numbered, request: Request
 ) -> list[tuple[str, int]]:
     """Each wanted column's name and position. If the header was a guess, doubts about it are voiced."""
     guessed = request.options.header is None

@@ -159,7 +159,7 @@ def _value(number: str) -> float:
 
 
 @dataclass(frozen=True)
-class Header:
+class HeaderRow:
     """Row `position` of the sample. `cells` is empty where a column has no name.
 
     A table without a header has the position -1, and the cells "column_1", "column_2" and so on.
@@ -185,7 +185,7 @@ class Header:
         return fitting / len(body) if body else 1
 
 
-def find_header(rows: Sequence[Row], hints: Sequence[str], stated: bool | None = None) -> Header:
+def find_header(rows: Sequence[Row], hints: Sequence[str], stated: bool | None = None) -> HeaderRow:
     """The first row with most of the `hints`; without any, the first row that is no title.
 
     `stated` is the user's `header` option, which leaves nothing to find.
@@ -194,7 +194,7 @@ def find_header(rows: Sequence[Row], hints: Sequence[str], stated: bool | None =
     if stated is False:
         width = max(map(reach, rows))
         cells = [stand_in_name(position) if position < width else "" for position in range(len(rows[0]))]
-        return Header(-1, cells, len(wanted.intersection(cells)))
+        return HeaderRow(-1, cells, len(wanted.intersection(cells)))
     found = [len(wanted.intersection(map(folded, set(row)))) if wanted else 0 for row in rows]
     position = 0
     if not stated:
@@ -202,10 +202,10 @@ def find_header(rows: Sequence[Row], hints: Sequence[str], stated: bool | None =
         # One name may well be a value too, so it does not outweigh a likely header above it.
         position = best if found[best] > 1 or (found[best] and _is_better(rows, best, plain)) else plain
     longest = max([reach(rows[position]), *map(len, rows[position + 1 :])])
-    return Header(position, rows[position][:longest], found[position])
+    return HeaderRow(position, rows[position][:longest], found[position])
 
 
-def warn_if_unsure(header: Header, rows: Sequence[Row], place: Numbered) -> None:
+def warn_if_unsure(header: HeaderRow, rows: Sequence[Row], place: Numbered) -> None:
     """A row of data that is taken for the header would be lost without a word."""
     position, shown = header.position, ", ".join(header.cells[:5])
     evidence = weigh(header.cells, rows[position + 1 :])
@@ -223,7 +223,7 @@ def warn_if_unsure(header: Header, rows: Sequence[Row], place: Numbered) -> None
         )
 
 
-def advice_on_header(header: Header, rows: Sequence[Row], place: Numbered) -> str:
+def advice_on_header(header: HeaderRow, rows: Sequence[Row], place: Numbered) -> str:
     """What to add when a column cannot be found under a header that was guessed."""
     position, advice = header.position, ""
     if not header.hints_found and not weigh(header.cells, rows[position + 1 :]).of_names:
@@ -298,7 +298,7 @@ def _first_below_titles(rows: Sequence[Row]) -> int:
     for position, row in enumerate(rows[:-1]):
         if _may_be_title(row, fullest) or _groups_columns(rows, position):
             continue
-        if position == 0 or (_reads_as_names(rows, position) and Header(position, row).fit(rows) > 0.5):
+        if position == 0 or (_reads_as_names(rows, position) and HeaderRow(position, row).fit(rows) > 0.5):
             return position
         # Data starts here, so the header is the row above, below any titles.
         return position - 1 if _may_head(rows, position - 1, alone=True) else 0
@@ -336,7 +336,7 @@ def _reads_as_names(rows: Sequence[Row], position: int) -> bool:
 
 
 def first_row_of_data(
-    header: Header, rows: Sequence[Row], place: Numbered, request: Request, labels: Sequence[int]
+    header: HeaderRow, rows: Sequence[Row], place: Numbered, request: Request, labels: Sequence[int]
 ) -> int:
     """Below the header may stand units, types or a ruled line: rows with no cell like its column's.
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -17,18 +17,16 @@ from rulewood._runtime.errors import InputError
 def parquet_tasks(file: OpenFile, request: Request) -> Iterator[Task]:
     request.options.refuse_line_options(f"the Parquet file {file.name}")
     # pyarrow would take a path for a URI, so it gets an open file or the bytes.
-    reader = _Reader(file.name, None if file.on_disk else pa.py_buffer(file.read()))
-    with reader.opened() as parquet:
-        reader.metadata, stored = parquet.metadata, parquet.schema_arrow.names
+    unread = _Reader(file.name, None if file.on_disk else pa.py_buffer(file.read()))
+    with unread.opened() as parquet:
+        metadata, stored = parquet.metadata, parquet.schema_arrow.names
     names = [name for name in stored if not is_stored_index(name) or name in (request.columns or ())]
-    reader.wanted = [(name, names[position]) for name, position in request.pick(names, file.name)]
-    reader.stored = list(dict.fromkeys(source for _, source in reader.wanted))
-    leaves = {reader.metadata.schema.column(leaf).path for leaf in range(reader.metadata.num_columns)}
-    reader.encoded = [
-        source for name, source in reader.wanted if name in request.encoded and source in leaves
-    ]
+    wanted = [(name, names[position]) for name, position in request.pick(names, file.name)]
+    leaves = {metadata.schema.column(leaf).path for leaf in range(metadata.num_columns)}
+    encoded = [source for name, source in wanted if name in request.encoded and source in leaves]
+    reader = replace(unread, metadata=metadata, wanted=wanted, encoded=encoded)
     first = 0
-    for groups, rows in _runs_of_groups(reader.metadata):
+    for groups, rows in _runs_of_groups(metadata):
         if rows <= 4 * BATCH_ROWS:
             yield partial(reader.read, groups, first)
         else:
@@ -49,14 +47,19 @@ def _runs_of_groups(metadata: Any) -> Iterator[tuple[list[int], int]]:
         yield groups, rows
 
 
-@dataclass
+@dataclass(frozen=True)
 class _Reader:
+    """`wanted` has each column's name in the result and in the file."""
+
     name: str
     content: pa.Buffer | None
     metadata: Any = None
-    wanted: list[tuple[str, str]] = field(default_factory=list)
-    stored: list[str] = field(default_factory=list)
-    encoded: list[str] = field(default_factory=list)
+    wanted: Sequence[tuple[str, str]] = ()
+    encoded: Sequence[str] = ()
+
+    @property
+    def stored(self) -> list[str]:
+        return list(dict.fromkeys(source for _, source in self.wanted))
 
     @contextmanager
     def opened(self, **options: Any) -> Iterator[Any]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from rulewood._io.cells import Request
 from rulewood._io.files import suffix_of
-from rulewood._io.header import SAMPLE_ROWS, Header, Row, check_width, find_header
+from rulewood._io.header import SAMPLE_ROWS, HeaderRow, Row, check_width, find_header
 from rulewood._io.tokenize import TextBlock, TextRows
 from rulewood._runtime.errors import InputError, option, warn
 
@@ -26,7 +26,7 @@ class TableStart:
     sep: str
     records: TextRows
     rows: list[Row]
-    header: Header
+    header: HeaderRow
     quotes_fit: bool
 
     def is_likely(self) -> bool:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from rulewood._io.cells import stand_in_name
 from rulewood._io.header import (
-    Header,
+    HeaderRow,
     Row,
     chance_of_new_value,
     find_header,
@@ -119,7 +119,7 @@ def _fault_of(reading: Reading) -> _Fault | None:
     return checks.fault() or (_title(reading) if unasked else None)
 
 
-def _suspected_header(rows: list[Row]) -> tuple[Header | None, bool]:
+def _suspected_header(rows: list[Row]) -> tuple[HeaderRow | None, bool]:
     """A row of words that never come back, where a basket's would. Unless it is sure, it counts only beside
     other signs of a misread."""
     first = find_header(rows, (), True)
@@ -140,7 +140,7 @@ def _heads_marks(names: Row, rows: list[Row]) -> bool:
     return wide and all(marks) and 2 * sum(map(is_flag, names)) < len(names)
 
 
-def _is_sure_header(rows: list[Row], header: Header) -> bool | None:
+def _is_sure_header(rows: list[Row], header: HeaderRow) -> bool | None:
     """None if it is surely a basket."""
     body, names = Sample(_rows_below(rows, header)), list(filter(None, header.cells))
     # In a one-hot table, each cell may be its column's name or empty.
@@ -174,7 +174,7 @@ def _is_sure_header(rows: list[Row], header: Header) -> bool | None:
     return False if any(named) or chance < 0.1 or above_numbers or unnamed_index else None
 
 
-def _rows_below(rows: list[Row], header: Header | None) -> list[Row]:
+def _rows_below(rows: list[Row], header: HeaderRow | None) -> list[Row]:
     if header is None:
         return rows
     return [row for row in rows[header.position + 1 :] if row != rows[header.position]]

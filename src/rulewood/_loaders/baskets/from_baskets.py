@@ -23,7 +23,7 @@ from rulewood._kernels.text.labels import recode
 from rulewood._loaders.baskets.checks import check_reading, warn_of_joined_items
 from rulewood._loaders.baskets.in_memory import baskets_in_memory
 from rulewood._loaders.baskets.layout import SAMPLE_LINES, FileStart, RowLayout
-from rulewood._loaders.baskets.options import BasketOptions, Baskets
+from rulewood._loaders.baskets.options import BasketOptions, RawBaskets
 from rulewood._loaders.items import (
     as_whole_numbers,
     checked_drop_items,
@@ -39,7 +39,7 @@ from rulewood._transactions.sets import Sets
 from rulewood._transactions.transactions import Transactions
 from rulewood._transactions.vocabulary import Item, Vocabulary, encode_items
 
-BasketTask = Callable[[], Baskets]
+BasketTask = Callable[[], RawBaskets]
 
 _CHECKED_FILES = 50
 _SPMF_LINE = re.compile(rb"(?<![^\r\n])[ \t]*+[^\s@#%][^\r\n]*")
@@ -171,9 +171,9 @@ def _is_data_name(path: Any) -> bool:
     return suffix_of(os.fspath(path)) in DATA_SUFFIXES
 
 
-def _joined(parts: list[Baskets], dropped: Vocabulary, *, in_files: bool) -> tuple[Vocabulary, Sets]:
+def _joined(parts: list[RawBaskets], dropped: Vocabulary, *, in_files: bool) -> tuple[Vocabulary, Sets]:
     """Each part numbers its own labels; here they get the codes of one vocabulary."""
-    parts = parts or [Baskets(pa.nulls(0, pa.string()), np.empty(0, np.int32), np.empty(0, np.int32))]
+    parts = parts or [RawBaskets(pa.nulls(0, pa.string()), np.empty(0, np.int32), np.empty(0, np.int32))]
     labels = Numbering("items")
     shared = [labels.add(part.labels) for part in parts]
     raw = as_whole_numbers(labels.values()) if in_files else labels.values()
@@ -185,7 +185,7 @@ def _joined(parts: list[Baskets], dropped: Vocabulary, *, in_files: bool) -> tup
     return vocabulary, Sets.of_sizes(np.concatenate([part.sizes for part in parts]), codes)
 
 
-def _distinct_ids(parts: list[Baskets]) -> pa.Array | None:
+def _distinct_ids(parts: list[RawBaskets]) -> pa.Array | None:
     """The ids, cleaned as a log's are, if each basket has one of its own."""
     numbering = Numbering("ids")
     if not [numbering.add(part.ids) for part in parts if part.ids is not None]:
@@ -224,7 +224,7 @@ def _file_tasks(source: Any, options: BasketOptions) -> Iterator[BasketTask]:
                     yield partial(_of_table, task, options)
 
 
-def _of_table(task: Task, options: BasketOptions) -> Baskets:
+def _of_table(task: Task, options: BasketOptions) -> RawBaskets:
     cells = task()
     if not cells.table.num_columns:
         return baskets_in_memory([], BasketOptions(options.read))
@@ -265,7 +265,7 @@ def _text_tasks(file: TextFile, checker: _Checker) -> Iterator[BasketTask]:
         blocks = list(blocks)
         names = {number: name for block in blocks for number, name in _SPMF_NAME.findall(block.decode())}
 
-    def read(block: TextBlock) -> Baskets:
+    def read(block: TextBlock) -> RawBaskets:
         block = replace(block, data=spmf.plain(block.data)) if spmf else block
         baskets = layout.baskets(block.split(sep, keep_blank=checker.options.keep_blank))
         if not names:

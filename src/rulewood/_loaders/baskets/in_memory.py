@@ -25,7 +25,7 @@ from rulewood._io.frames import (
 from rulewood._io.numbering import Numbering
 from rulewood._io.printed_lists import are_printed_lists, parse_list
 from rulewood._kernels.text.labels import number_baskets
-from rulewood._loaders.baskets.options import BasketOptions, Baskets
+from rulewood._loaders.baskets.options import BasketOptions, RawBaskets
 from rulewood._runtime.arrays import Array
 from rulewood._runtime.errors import InputError, option
 from rulewood._transactions.vocabulary import encode_items
@@ -35,7 +35,7 @@ _SAMPLE_CELLS = 50
 _BY_POSITION = "the basket at position {}".format
 
 
-def baskets_in_memory(source: Any, options: BasketOptions, place: Place = _BY_POSITION) -> Baskets:
+def baskets_in_memory(source: Any, options: BasketOptions, place: Place = _BY_POSITION) -> RawBaskets:
     sep = options.cell_separator()
     if not is_frame(source):
         if options.named_columns:
@@ -52,7 +52,7 @@ def baskets_in_memory(source: Any, options: BasketOptions, place: Place = _BY_PO
     return baskets_of_column(next(iter(chosen.values())), sep, place)._replace(ids=ids)
 
 
-def baskets_of_column(source: Any, sep: str | None, place: Place) -> Baskets:
+def baskets_of_column(source: Any, sep: str | None, place: Place) -> RawBaskets:
     """From lists, or from text that `sep` splits or that is printed lists."""
     libraries = library_of(source)
     if "scipy" in libraries or (isinstance(source, np.ndarray) and _is_onehot(source)):
@@ -72,7 +72,7 @@ def baskets_of_column(source: Any, sep: str | None, place: Place) -> Baskets:
     first = list(_leading_texts(baskets))
     split = partial(_split, sep, sep is None or _printed(first, sep), place)
     labels, sizes, codes = number_baskets(chain(first, baskets), partial(_as_items, split), _as_label)
-    return Baskets(_label_array(labels), sizes, codes)
+    return RawBaskets(_label_array(labels), sizes, codes)
 
 
 def _leading_texts(baskets: Iterator[Any]) -> Iterator[Any]:
@@ -119,14 +119,14 @@ def _basket_columns(columns: dict[str, Any], options: BasketOptions, sep: str | 
     )
 
 
-def _of_rows(columns: dict[str, Any]) -> Baskets:
+def _of_rows(columns: dict[str, Any]) -> RawBaskets:
     numbering = Numbering("baskets")
     # Each is numbered alone, since pandas makes floats of a column of integers with gaps.
     cells = [encode_items(labels_to_arrow(cells, name)) for name, cells in columns.items()]
     codes = np.column_stack(
         [np.append(numbering.add(own.labels), np.int32(-1))[codes] for own, codes in cells]
     )
-    return Baskets(numbering.values(), np.full(len(codes), len(columns)), codes.ravel())
+    return RawBaskets(numbering.values(), np.full(len(codes), len(columns)), codes.ravel())
 
 
 def _holds_lists(values: Any) -> bool:
@@ -141,10 +141,10 @@ def _holds_lists(values: Any) -> bool:
     return isinstance(first, list | tuple | set | frozenset | np.ndarray)
 
 
-def _of_lists(lists: pa.ChunkedArray) -> Baskets:
+def _of_lists(lists: pa.ChunkedArray) -> RawBaskets:
     numbering = Numbering("baskets")
     codes = numbering.add(column_to_arrow(pc.list_flatten(lists), "baskets"))
-    return Baskets(numbering.values(), pc.list_value_length(lists).fill_null(0).to_numpy(), codes)
+    return RawBaskets(numbering.values(), pc.list_value_length(lists).fill_null(0).to_numpy(), codes)
 
 
 def _is_missing(value: object) -> bool:

@@ -10,13 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rulewood._io.cells import Numbered, Request, folded, stand_in_name
-from rulewood._io.header import Header, Row, advice_on_header, find_header, reach, repeats_header
+from rulewood._io.header import HeaderRow, Row, advice_on_header, find_header, reach, repeats_header
 from rulewood._io.numbering import distinct, values_of
 from rulewood._io.printed_lists import are_printed_lists
 from rulewood._io.sniff import LINE, SEPARATORS, sniff_baskets, sniff_table
 from rulewood._io.tokenize import TextBlock, TextRows
 from rulewood._loaders.baskets.in_memory import baskets_of_column
-from rulewood._loaders.baskets.options import BasketOptions, Baskets
+from rulewood._loaders.baskets.options import BasketOptions, RawBaskets
 from rulewood._loaders.baskets.sample import Sample
 from rulewood._loaders.column_names import BASKET_NAME
 from rulewood._runtime.errors import InputError, as_typed, option, silenced, warn
@@ -115,7 +115,7 @@ def is_stand_in(name: str) -> bool:
 class RowLayout:
     """`basket_position` is that of the cell with the whole basket, or None if each cell is an item."""
 
-    header: Header | None
+    header: HeaderRow | None
     id_positions: tuple[int, ...]
     basket_position: int | None
     width: int
@@ -154,7 +154,7 @@ class RowLayout:
             basket_position = others[0] if others else len(id_positions) or 1
         return cls(header, id_positions, basket_position, width, sep, options.item_sep)
 
-    def baskets(self, records: TextRows) -> Baskets:
+    def baskets(self, records: TextRows) -> RawBaskets:
         starts, ends = records.offsets[:-1], records.offsets[1:]
         names = enumerate(self.header.cells if self.header else ())
         headings = ((at, _cells_at(records, at).fill_null(""), name) for at, name in names)
@@ -174,7 +174,7 @@ class RowLayout:
                 sizes = sizes - has_id
             cells, sizes = cells.filter(items), sizes[wanted]
         labels, codes = distinct(cells)
-        return Baskets(labels, sizes, codes, ids)
+        return RawBaskets(labels, sizes, codes, ids)
 
     def _basket_cells(self, records: TextRows, position: int) -> pa.Array:
         offsets, text_offsets = records.offsets, records.text_offsets()
@@ -206,7 +206,7 @@ def _cells_at(records: TextRows, position: int) -> pa.Array:
     return values_of(records.cells, np.where(wanted < records.offsets[1:], wanted, np.int32(-1)))
 
 
-def _header(rows: list[Row], place: Numbered, options: BasketOptions) -> Header | None:
+def _header(rows: list[Row], place: Numbered, options: BasketOptions) -> HeaderRow | None:
     if options.read.header:
         return find_header(rows, options.named_columns, True)
     if implies_header(options):
@@ -234,7 +234,7 @@ def _header(rows: list[Row], place: Numbered, options: BasketOptions) -> Header 
     return None
 
 
-def _header_above_whole_baskets(rows: list[Row]) -> Header | None:
+def _header_above_whole_baskets(rows: list[Row]) -> HeaderRow | None:
     """A name such as "items" that does not come back, or the "0" that pandas calls a Series."""
     first, body = list(filter(None, rows[0])), Sample(rows[1:])
     series = first == ["0"] and not "".join(body.pieces).replace(" ", "").isdigit()

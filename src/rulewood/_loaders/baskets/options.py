@@ -14,7 +14,7 @@ from rulewood._runtime.errors import InputError, option
 from rulewood._runtime.validation import check_flag
 
 
-class Baskets(NamedTuple):
+class RawBaskets(NamedTuple):
     """Basket after basket, `codes` are positions among the raw `labels`, or -1. `ids` are raw too."""
 
     labels: pa.Array
