@@ -16,7 +16,7 @@ from rulewood._results.tables import Rules
 from rulewood._runtime.arrays import Bools, Codes, Counts, Floats
 from rulewood._runtime.errors import InputError, LimitError, option, unknown_name
 from rulewood._runtime.job import Job
-from rulewood._transactions.aggregate import Cells
+from rulewood._transactions.aggregate import GroupCells
 from rulewood._transactions.countable import Countable
 from rulewood._transactions.groups import Grouping
 from rulewood._transactions.sets import Sets, spans
@@ -206,7 +206,7 @@ def strata_tables(
     job: Job,
     by: Grouping | None = None,
     own_groups: Counts | None = None,
-    count: Callable[[Sets], Cells] | None = None,
+    count: Callable[[Sets], GroupCells] | None = None,
 ) -> Iterator[tuple[slice, Tables]]:
     """The tables of batches of rules. `sides` are bases, tested items and consequents, in the codes of `db`.
 

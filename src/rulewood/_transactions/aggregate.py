@@ -39,7 +39,7 @@ from rulewood._transactions.sets import Sets
 
 
 @dataclass(frozen=True, eq=False)
-class Cells:
+class GroupCells:
     """Set i has the cells `starts[i]:stops[i]`, one for each group that holds it. Sets may share cells."""
 
     starts: Counts
@@ -51,13 +51,13 @@ class Cells:
     also_counted: Counts = field(default_factory=lambda: np.empty(0, np.int64))  # over all groups
 
     @classmethod
-    def of_table(cls, table: Codes, n_groups: int) -> "Cells":
+    def of_table(cls, table: Codes, n_groups: int) -> "GroupCells":
         """A set for each row, from its first `n_groups` columns."""
         offsets, groups, counts = nonzero_cells(table, n_groups)
         return cls(offsets[:-1], offsets[1:], groups, counts, np.empty((len(counts), 0)), n_groups)
 
     @classmethod
-    def joined(cls, parts: Sequence["Cells"]) -> "Cells":
+    def joined(cls, parts: Sequence["GroupCells"]) -> "GroupCells":
         """The sets of every part, one part after another."""
         if len(parts) == 1:
             return parts[0]
@@ -73,7 +73,7 @@ class Cells:
         )
 
     @classmethod
-    def added(cls, parts: Sequence["Cells"]) -> "Cells":
+    def added(cls, parts: Sequence["GroupCells"]) -> "GroupCells":
         """The total, in the order given, of the same sets' cells in different transactions."""
         if len(parts) == 1:
             return parts[0]
@@ -97,7 +97,7 @@ class Cells:
     def __len__(self) -> int:
         return len(self.starts)
 
-    def take(self, positions: Array | slice) -> "Cells":
+    def take(self, positions: Array | slice) -> "GroupCells":
         starts, stops = (np.ascontiguousarray(ends[positions]) for ends in (self.starts, self.stops))
         return replace(self, starts=starts, stops=stops)
 
@@ -119,7 +119,7 @@ class Cells:
         return owners, np.arange(len(owners)) + (self.stops - np.cumsum(sizes))[owners]
 
 
-def _sets_that_share_cells(parts: Sequence[Cells]) -> tuple[Counts, Counts]:
+def _sets_that_share_cells(parts: Sequence[GroupCells]) -> tuple[Counts, Counts]:
     """One set of each kind that has the same cells in every part, and the kind of each set."""
     examples = numbers = np.zeros(len(parts[0]), np.int64)
     for part in parts:
@@ -250,7 +250,7 @@ def _stable_order(codes: Array) -> Counts:
     return order
 
 
-def _tallied(rows: GroupedIndex, scan: Scan, weights: Floats | None) -> Cells:
+def _tallied(rows: GroupedIndex, scan: Scan, weights: Floats | None) -> GroupCells:
     """The counts of the listed sets, and the sums of their holders' weights."""
 
     def in_block(task: BlockTask) -> BlockCells:
@@ -263,7 +263,9 @@ def _tallied(rows: GroupedIndex, scan: Scan, weights: Floats | None) -> Cells:
     return _total(rows, scan, in_block, totals).take(scan.listed)
 
 
-def _summed(rows: GroupedIndex, scan: Scan, rules: RulePlan, basket_values: Callable[[int], Floats]) -> Cells:
+def _summed(
+    rows: GroupedIndex, scan: Scan, rules: RulePlan, basket_values: Callable[[int], Floats]
+) -> GroupCells:
     """The three sums of each rule. `basket_values` gives the total of each row of a block."""
 
     def in_block(task: BlockTask) -> BlockCells:
@@ -277,7 +279,7 @@ def _summed(rows: GroupedIndex, scan: Scan, rules: RulePlan, basket_values: Call
 
 def _total(
     rows: GroupedIndex, scan: Scan, in_block: Callable[[BlockTask], BlockCells], totals: CellTotals
-) -> Cells:
+) -> GroupCells:
     """Blocks are added in order, so sums do not depend on the threads."""
     for cells in scan.stream(in_block, len(rows.blocks)):
         totals.add(cells)
@@ -286,7 +288,7 @@ def _total(
     if len(groups):
         # The rows that belong to no group were sorted last, as one more group.
         stops = stops - ((stops > starts) & (groups[stops - 1] == rows.n_groups))
-    return Cells(starts, stops, groups, counts, sums, rows.n_groups)
+    return GroupCells(starts, stops, groups, counts, sums, rows.n_groups)
 
 
 def _table(rows: GroupedIndex, scan: Scan, width: int, *, marks: bool = False) -> tuple[Codes, Codes]:
@@ -341,14 +343,14 @@ class Partition:
 
     def aggregate(
         self, sets: Sets, also_count: Sets | None, by: Grouping | None, weight: str | None, job: Job
-    ) -> Cells:
+    ) -> GroupCells:
         weights = None if weight is None else weights_of(weight, self._column(weight))
         rows, needed = self._rows(by, job), _distinct_items(sets, also_count, self.index.n_items)
 
-        def batch(listed: Sets, counted: Sets | None) -> Cells:
+        def batch(listed: Sets, counted: Sets | None) -> GroupCells:
             scan, width = self.index.scan(listed, counted, job), rows.n_groups + 1
             if by is not None and weight is None and not self._sorts(scan, (_key(by),), needed, width, job):
-                return self._in_tables(rows, scan, listed, counted, width, Cells.of_table, job)
+                return self._in_tables(rows, scan, listed, counted, width, GroupCells.of_table, job)
             pieces = self._sorted(rows, (_key(by),), needed, job)
             return _with_counts([_tallied(piece, scan, weights) for piece in pieces], scan)
 
@@ -370,7 +372,7 @@ class Partition:
 
     def count_distinct(
         self, sets: Sets, also_count: Sets | None, by: Grouping | None, column: str, job: Job
-    ) -> Cells:
+    ) -> GroupCells:
         """Of all the transactions, since these counts do not add up. A unit is a value within a group."""
         names, n_groups = [*(() if by is None else by.keys), column], 1 if by is None else len(by)
         units, unit_of_row = self.row_groups(list(dict.fromkeys(names)), None, job)
@@ -378,10 +380,12 @@ class Partition:
         key, needed = (_key(by), column), _distinct_items(sets, also_count, self.index.n_items)
         by_unit = GroupedIndex(self.index.blocks, self.index.block_starts, n_groups, unit_of_row)
 
-        def of_marks(marks: Codes, _: int) -> Cells:
-            return Cells.of_table(count_marks(marks.view(np.uint64), group_of_unit, n_groups + 1), n_groups)
+        def of_marks(marks: Codes, _: int) -> GroupCells:
+            return GroupCells.of_table(
+                count_marks(marks.view(np.uint64), group_of_unit, n_groups + 1), n_groups
+            )
 
-        def batch(listed: Sets, counted: Sets | None) -> Cells:
+        def batch(listed: Sets, counted: Sets | None) -> GroupCells:
             scan, width = self.index.scan(listed, counted, job), 2 * (len(units) // 64 + 1)
             if not (self._fits and self._sorts(scan, key, needed, width, job)):
                 return self._in_tables(by_unit, scan, listed, counted, width, of_marks, job, marks=True)
@@ -392,7 +396,7 @@ class Partition:
                 [_tallied(each, scan, None) for each in self._sorted(rows, key, needed, job)], scan
             )
 
-        return Cells.joined([batch(*each[1:]) for each in _batches(sets, also_count)])
+        return GroupCells.joined([batch(*each[1:]) for each in _batches(sets, also_count)])
 
     def sum_values(
         self,
@@ -402,7 +406,7 @@ class Partition:
         counted: Bools | None,
         by: Grouping | None,
         job: Job,
-    ) -> Cells:
+    ) -> GroupCells:
         """`in_consequent` flags codes of `wholes`; `counted` flags the items in a basket's value."""
         index, rows = self.index, self._rows(by, job)
         needed = _distinct_items(wholes, also_count, index.n_items)
@@ -411,7 +415,7 @@ class Partition:
             lambda: np.concatenate(job.map(of_block, range(len(index.blocks)), cost=index.n_entries))
         )
 
-        def batch(first: int, listed: Sets, others: Sets | None) -> Cells:
+        def batch(first: int, listed: Sets, others: Sets | None) -> GroupCells:
             scan, flags = index.scan(listed, others, job), in_consequent[first : first + len(listed.codes)]
             rules = RulePlan(scan.plan, listed.offsets, listed.codes, flags, index.n_items)
             parts = [
@@ -443,8 +447,8 @@ class Partition:
         """The number that all partitions share, of each group that occurs here."""
         return self.row_groups(list(by.keys), by.counted, job)[0].numbers_in(by)
 
-    def _renumbered(self, batches: Sequence[Cells], by: Grouping | None, job: Job) -> Cells:
-        cells = Cells.joined(batches)
+    def _renumbered(self, batches: Sequence[GroupCells], by: Grouping | None, job: Job) -> GroupCells:
+        cells = GroupCells.joined(batches)
         if by is None or cells.n_groups == len(by):
             return cells
         return replace(cells, groups=self._numbers_in(by, job).take(cells.groups), n_groups=len(by))
@@ -479,14 +483,14 @@ class Partition:
         listed: Sets,
         counted: Sets | None,
         width: int,
-        to_cells: Callable[[Codes, int], Cells],
+        to_cells: Callable[[Codes, int], GroupCells],
         job: Job,
         *,
         marks: bool = False,
-    ) -> Cells:
+    ) -> GroupCells:
         """The cells of the listed sets, from tables of a bounded size."""
 
-        def cells_of(own: Scan) -> Cells:
+        def cells_of(own: Scan) -> GroupCells:
             table, places = _table(rows, own, width, marks=marks)
             return _with_counts([to_cells(table, rows.n_groups).take(places)], own)
 
@@ -501,7 +505,7 @@ class Partition:
             )
             for start in range(0, len(examples), step)
         ]
-        return Cells.joined(parts).take(numbers)
+        return GroupCells.joined(parts).take(numbers)
 
     def _sorted(
         self, rows: GroupedIndex, key: tuple[Hashable, ...], needed: Codes, job: Job
@@ -545,8 +549,8 @@ def _batches(listed: Sets, counted: Sets | None) -> Iterator[tuple[int, Sets, Se
         yield int(listed.offsets[start]), listed.slice(start, stop), part
 
 
-def _with_counts(parts: Sequence[Cells], scan: Scan) -> Cells:
-    return replace(Cells.added(parts), also_counted=scan.counts())
+def _with_counts(parts: Sequence[GroupCells], scan: Scan) -> GroupCells:
+    return replace(GroupCells.added(parts), also_counted=scan.counts())
 
 
 def _key(by: Grouping | None) -> Hashable:

@@ -11,7 +11,7 @@ from rulewood._runtime import tuning
 from rulewood._runtime.arrays import Array, Counts
 from rulewood._runtime.errors import InputError
 from rulewood._runtime.job import Job
-from rulewood._transactions.aggregate import Cells, Partition, cache_of
+from rulewood._transactions.aggregate import GroupCells, Partition, cache_of
 from rulewood._transactions.groups import Grouping, find_kept
 from rulewood._transactions.index import BlockIndex
 from rulewood._transactions.sets import Sets, spans
@@ -149,7 +149,7 @@ class Countable(ABC):
         by: Grouping | None = None,
         weight: str | None = None,
         also_count: Sets | None = None,
-    ) -> Cells:
+    ) -> GroupCells:
         """How many transactions of each group hold each set, and the sum of their kept column `weight`.
 
         `also_count` is counted over all groups in the same pass, which is quicker than a `_count` of its own.
@@ -157,7 +157,7 @@ class Countable(ABC):
         weight = None if weight is None else find_kept(self._kept_names, weight)
         return self._reduce(
             lambda part, local_job: part.aggregate(sets, also_count, by, weight, local_job),
-            Cells.added,
+            GroupCells.added,
             job,
             needs_kept=_needs_kept(by) or weight is not None,
         )
@@ -177,19 +177,19 @@ class Countable(ABC):
 
     def _distinct(
         self, sets: Sets, column: str, job: Job, by: Grouping | None = None, also_count: Sets | None = None
-    ) -> Cells:
+    ) -> GroupCells:
         """The same within each group. These do not add up across partitions, but cells by value do."""
         units = self._grouping([*(() if by is None else by.keys), column], job)
         n_groups, group_of_unit = 1 if by is None else len(by), units.known_within(by, column)
-        parts = [Cells.of_table(np.zeros((0, 1), np.int32), n_groups)]
+        parts = [GroupCells.of_table(np.zeros((0, 1), np.int32), n_groups)]
         most_cells = np.minimum(self._count(sets, job), len(units)) + n_groups
         for span in spans(most_cells, tuning.MOST_TABLE_CELLS // 16):
             cells = self._aggregate(sets.slice(span.start, span.stop), job, units)
             owners, places = cells.places()
             table = np.zeros((len(cells), n_groups + 1), np.int32)
             np.add.at(table, (owners, group_of_unit[cells.groups[places]]), 1)
-            parts.append(Cells.of_table(table, n_groups))
-        cells = Cells.joined(parts)
+            parts.append(GroupCells.of_table(table, n_groups))
+        cells = GroupCells.joined(parts)
         return cells if also_count is None else replace(cells, also_counted=self._count(also_count, job))
 
     def _sum_values(
@@ -199,7 +199,7 @@ class Countable(ABC):
         job: Job,
         by: Grouping | None = None,
         also_count: Sets | None = None,
-    ) -> Cells:
+    ) -> GroupCells:
         """Three sums over each rule's transactions: of all their items, the rule's, and its consequent's."""
         counted = self._vocabulary.catalogue.counted_in_value()
         wholes = wholes.sorted()
@@ -208,7 +208,7 @@ class Countable(ABC):
             lambda part, local_job: part.sum_values(
                 wholes, in_consequent, also_count, counted, by, local_job
             ),
-            Cells.added,
+            GroupCells.added,
             job,
             needs_kept=_needs_kept(by),
         )

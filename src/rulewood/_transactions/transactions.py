@@ -18,7 +18,7 @@ from rulewood._runtime.arrays import Array, Bools, Counts, contiguous, row_mask
 from rulewood._runtime.errors import InputError, option
 from rulewood._runtime.job import Job
 from rulewood._runtime.pickling import stamped, unstamped
-from rulewood._transactions.aggregate import Cells, Partition, cache_of
+from rulewood._transactions.aggregate import GroupCells, Partition, cache_of
 from rulewood._transactions.catalogue import Catalogue
 from rulewood._transactions.context import context_names
 from rulewood._transactions.countable import Countable, check_countable
@@ -363,7 +363,7 @@ class Transactions(ItemTransforms, Countable):
 
     def _distinct(
         self, sets: Sets, column: str, job: Job, by: Grouping | None = None, also_count: Sets | None = None
-    ) -> Cells:
+    ) -> GroupCells:
         partition = Partition(self._index, self._attributes, cache_of(self))
         return partition.count_distinct(sets, also_count, by, column, job)
 

@@ -12,7 +12,7 @@ import numpy as np
 from rulewood._assessment.strata import Adjustment
 from rulewood._runtime.arrays import Array, Bools, Codes, Counts, Floats, gather_runs
 from rulewood._runtime.job import Job
-from rulewood._transactions.aggregate import Cells
+from rulewood._transactions.aggregate import GroupCells
 from rulewood._transactions.countable import Countable
 from rulewood._transactions.index import BLOCK_SIZE
 from rulewood._transactions.sets import Sets, distinct_sets
@@ -106,10 +106,10 @@ class SizeStrata:
         self.db, self.job, self.counted = db, job, adjustment.counted
         self.grouping = adjustment.grouping(db, job)
         self._known_sets = Sets.joined([])
-        self._known = Cells.of_table(np.zeros((0, 1), np.int32), 1)
+        self._known = GroupCells.of_table(np.zeros((0, 1), np.int32), 1)
 
     @cached_property
-    def item_cells(self) -> Cells:
+    def item_cells(self) -> GroupCells:
         return self.db._aggregate(
             Sets.singletons(np.arange(len(self.db._vocabulary))), self.job, by=self.grouping
         )
@@ -121,16 +121,16 @@ class SizeStrata:
         own = cells.groups[places], cells.counts[places], cells.sums[places]
         self._known_sets, self._known = (
             Sets.singletons(items),
-            Cells(offsets[:-1], offsets[1:], *own, cells.n_groups),
+            GroupCells(offsets[:-1], offsets[1:], *own, cells.n_groups),
         )
 
-    def cells(self, sets: Sets) -> Cells:
+    def cells(self, sets: Sets) -> GroupCells:
         """The aggregate by size. A batch asks for much the same sets in each step, and counts them once."""
         n_known, cells = len(self._known_sets), self._known
         distinct, places = distinct_sets(Sets.joined([self._known_sets, sets.tidied()]))
         if len(distinct) > n_known:
             new = self.db._aggregate(distinct.slice(n_known, len(distinct)), self.job, by=self.grouping)
-            cells = Cells.joined([cells, new]) if n_known else new
+            cells = GroupCells.joined([cells, new]) if n_known else new
             if len(cells.counts) <= _CELLS_PER_PASS:
                 self._known_sets, self._known = distinct, cells
         return cells.take(places[n_known:])
