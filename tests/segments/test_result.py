@@ -152,3 +152,22 @@ def test_the_targets_scale_changes_nothing(scale):
 def test_bad_input_is_named(target, options, message):
     with pytest.raises(rw.InputError, match=message):
         rw.segments(TICKETS, target, **options)
+
+
+def test_a_letter_among_others_is_no_truth_value():
+    found = rw.segments({"grade": list("ABCF") * 50}, [False, False, False, True] * 50)
+    assert rw.matches({"grade": ["F", "N", "0", "other"]}, found).toarray().sum() == 1
+    assert found.to_sql(dialect="ansi")[0].endswith(" = 'F'")
+
+
+def test_assess_refuses_classes_that_are_spelt_another_way():
+    y = np.where(X > 7, "late", "fine")
+    found = rw.segments({"x": X}, y)
+    with pytest.raises(rw.InputError, match="no class 'late'"):
+        found.assess({"x": X}, np.char.upper(y))
+    assert found.assess({"x": X}, ["fine"] * len(X))["mean"].tolist() == [0]
+
+
+@pytest.mark.parametrize("column", [TICKETS["late"], TICKETS["late"].to_numpy(), TICKETS["late"].to_pylist()])
+def test_a_column_given_as_an_array_is_known_as_the_target(late, column):
+    assert rw.assess(TICKETS, rw.segments(TICKETS, column)).to_arrow() == late.to_arrow()

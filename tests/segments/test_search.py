@@ -135,3 +135,22 @@ def test_a_planted_segment_of_adult(shared):
     planted = (age >= 45) & (hours >= 45) & (sex == "Female")
     found = rw.segments(table, np.random.default_rng(0).random(len(table)) < np.where(planted, 0.35, 0.1))
     assert found["conditions"].tolist() == ["age>44 and sex=Female and hours_per_week>44"]
+
+
+def test_the_order_of_the_rows_changes_nothing():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(N, 4)).round(1)
+    y, order = random.random(N) < 0.3 + 0.1 * X.sum(axis=1), random.permutation(N)
+    found = rw.segments(X, y, direction="both")
+    assert len(found) > 1
+    assert rw.segments(X[order], y[order], direction="both").to_arrow() == found.to_arrow()
+
+
+def test_a_category_that_only_has_to_be_known_is_not_listed():
+    random = np.random.default_rng(0)
+    has_coupon = random.random(N) < 0.3
+    coupons = pa.array(np.char.add("c", random.integers(200, size=N).astype(str)), mask=~has_coupon)
+    found = rw.segments({"coupon": coupons}, random.random(N) < np.where(has_coupon, 0.5, 0.1))
+    assert found["conditions"].tolist() == ["coupon is known"]
+    assert members({"coupon": ["c1", "new", None, ""]}, found).tolist() == [[True, True, False, False]]
+    assert "c1" not in found["definition"][0] + found.to_sql(dialect="duckdb")[0]

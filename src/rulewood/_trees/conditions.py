@@ -81,7 +81,7 @@ class Condition:
         """Which of a column's numbers or codes, as `encode` gives them, meet the condition."""
         if not self.feature.numeric:
             # After the labels come the missing key, a new value's code and, as -1, a missing value.
-            allowed = np.zeros(len(self.feature.labels) + 3, bool)
+            allowed = np.full(len(self.feature.labels) + 3, self.operator == "known")
             allowed[list(self.value or ())] = True
             allowed[-1] = self.missing or self.or_missing
             return allowed.take(array)

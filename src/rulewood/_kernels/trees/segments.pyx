@@ -143,7 +143,8 @@ cdef class SegmentScorer:
         self.consider(&best, running, 0, size, 0, mean, count)
         self.consider(&best, running, size, size + 1, MISSING_PRICE, mean, count)
 
-        if ordered and best.start < best.stop <= size:
+        # A run of all the bins that hold rows stands for any known value.
+        if best.start < best.stop <= size and (ordered or best.stop - best.start == size):
             start = running[best.start + 1].bin if best.start else 0
             stop = running[best.stop].bin + 1 if best.stop < size else n_bins
             for at in range(start, stop):

@@ -106,7 +106,7 @@ def condition_entry(condition: Condition) -> dict[str, Any]:
     }
 
 
-_N_THRESHOLDS = {"<=": 1, ">": 1, "between": 2, "known": 0}
+_N_THRESHOLDS = {"<=": 1, ">": 1, "between": 2}
 
 
 def read_model(
@@ -220,17 +220,15 @@ def read_condition(entry: dict[str, Any], features: tuple[Feature, ...]) -> Cond
     column, operator, or_missing = entry["column"], entry["operator"], entry["or_missing"]
     require(type(column) is int and 0 <= column < len(features) and type(or_missing) is bool, "rules")
     feature = features[column]
-    if operator == "missing":
-        return Condition(column, feature, operator)
+    if operator in ("missing", "known"):
+        return Condition(column, feature, operator, None, or_missing)
     if not feature.numeric:
         codes = read_integers(entry["values"], "rules").tolist()
         require(operator == "in" and codes and 0 <= min(codes) <= max(codes) < len(feature.labels), "rules")
         return Condition(column, feature, operator, tuple(codes), or_missing)
     bounds = read_floats(entry["values"], "rules").tolist()
     require(_N_THRESHOLDS.get(operator) == len(bounds) and not np.isnan(bounds).any(), "rules")
-    return Condition(
-        column, feature, operator, bounds[0] if len(bounds) == 1 else tuple(bounds) or None, or_missing
-    )
+    return Condition(column, feature, operator, bounds[0] if len(bounds) == 1 else tuple(bounds), or_missing)
 
 
 def _linear_model(document: dict[str, Any], model: Model) -> LinearModel:

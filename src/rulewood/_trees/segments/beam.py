@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +20,7 @@ _N_TUNED = 2  # of each level's best
 _CONDITION_PRICE = 1
 # What a shorter threshold may lose: half a nat, and a thousandth of what the segment's rows are worth.
 _SLACK, _SLACK_SHARE = 0.5, 0.001
+_HASH_FACTOR = np.uint64(0x9E3779B97F4A7C15)
 
 
 class BinTest(NamedTuple):
@@ -42,26 +42,34 @@ class Conjunction(NamedTuple):
 
 
 class BinnedTable:
-    """A table's bins, and a copy of each column that is asked for, which is quicker to read alone."""
+    """A table's bins, laid out for the kernel."""
 
     def __init__(self, X: Any, n_rows: int, job: Job) -> None:
         # The bins of a column's tails follow a tree's target. These must know nothing of the tested rows.
         blank = np.zeros(n_rows)
         self.data = data = Dataset(X, blank, None, job, regression=True, style="recommended", exact_rows=0)
-        self.column = cache(lambda at: np.ascontiguousarray(data.bins[:, at]))
+        self.columns = data.bins_by_column
         self.offsets = np.cumsum([0, *(bin_count(scale) + 1 for scale in data.scales)], dtype=np.int64)
         self.ordered = np.array([each.numeric or each.ordered for each in data.features], np.uint8)
         self.column_price = _CONDITION_PRICE + math.log(max(data.usable.sum(), 1))
 
+    def order(self, values: Floats) -> Array:
+        """The rows by a hash of their bins and their value, which is the same however they were sorted."""
+        hashes = (values + 0.0).view(np.uint64)
+        for bins in self.columns:
+            hashes *= _HASH_FACTOR
+            hashes += bins
+        return np.argsort(hashes)
+
     def passing(self, tests: Tests) -> list[Bools]:
-        return [np.frombuffer(test.allowed, bool).take(self.column(test.column)) for test in tests]
+        return [np.frombuffer(test.allowed, bool).take(self.columns[test.column]) for test in tests]
 
     def meeting(self, condition: Condition) -> Bools:
         """As `condition.holds`, but of the numbers it reads only those in a threshold's own bin."""
         array, scale = self.data.arrays[condition.column], self.data.scales[condition.column]
         if isinstance(scale, int) or condition.value is None:
             return condition.holds(array)
-        bins, ends = self.column(condition.column), (condition.above, condition.up_to)
+        bins, ends = self.columns[condition.column], (condition.above, condition.up_to)
         low, high = (
             far if end is None else int(np.searchsorted(scale.edges, end))
             for end, far in zip(ends, (-1, scale.n_bins), strict=True)
@@ -88,7 +96,7 @@ class Beam:
     def rows_of(self, tests: Tests) -> Codes:
         if tests not in self._rows:
             *_, (column, allowed, _) = tests
-            self._rows[tests] = select(self._table.column(column), self.rows_of(tests[:-1]), allowed)
+            self._rows[tests] = select(self._table.columns[column], self.rows_of(tests[:-1]), allowed)
         return self._rows[tests]
 
     def search(self, max_conditions: int) -> list[Conjunction]:
@@ -129,6 +137,8 @@ class Beam:
             feature, allowed = self._table.data.features[test.column], np.frombuffer(test.allowed, bool)
             if allowed[-1]:
                 return Condition(test.column, feature, "missing")
+            if allowed[:-1].all() and len(feature.labels) != 1:
+                return Condition(test.column, feature, "known")
             if not feature.numeric:
                 return Condition(test.column, feature, "in", tuple(np.flatnonzero(allowed).tolist()))
             bounds = {}
@@ -151,7 +161,7 @@ class Beam:
             return []
         first, stop = (0, len(self._table.ordered)) if only is None else (only, only + 1)
         offsets = self._table.offsets[first : stop + 1] - self._table.offsets[first]
-        bins = self._table.data.bins if only is None else self._table.column(only)[:, None]
+        bins = self._table.data.bins if only is None else self._table.columns[only, :, None]
         sums = histograms(bins, self._values, self.rows_of(tests), offsets)
         scores, prices, allowed = self._scorer.best(sums, offsets, self._table.ordered[first:stop])
         scores[[test.column - first for test in tests if first <= test.column < stop]] = -np.inf
@@ -165,7 +175,7 @@ class Beam:
     def _edges(self, test: BinTest, others: Tests) -> Iterator[tuple[int, Codes, Bools]]:
         """For a lower bound (1) and an upper (-1): the rows in two bins on either side, and which pass."""
         rows, allowed = self.rows_of(others), np.frombuffer(test.allowed, bool)
-        bins = self._table.column(test.column).take(rows)
+        bins = self._table.columns[test.column].take(rows)
         held = np.flatnonzero(np.bincount(bins, minlength=len(allowed))[:-1])
         for at in np.flatnonzero(np.diff(allowed[held])).tolist():
             near = (bins >= held[max(at - 1, 0)]) & (bins <= held[at + 1 : at + 3][-1])

@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from rulewood._io import ReadOptions, as_arrow, is_paths, read_cells, type_columns
 from rulewood._io.frames import Column
 from rulewood._results.patterns import Origin
 from rulewood._results.tables import SegmentTable
 from rulewood._runtime.arrays import Bools, Floats
-from rulewood._runtime.errors import InputError
+from rulewood._runtime.errors import InputError, unknown_name
 from rulewood._runtime.job import Job
 from rulewood._trees.conditions import Condition
 from rulewood._trees.export import json_model
@@ -195,7 +196,21 @@ def read_outcome(inputs: Inputs, target: Any) -> tuple[str | None, Column, Bools
         raise InputError(f"the table has {inputs.n_rows:,} rows, but the target has {len(column):,} values.")
     if not (known := ~missing_targets(as_arrow(column))).any():
         raise InputError("no row has a value of the target.")
-    return name, column, known
+    return name or _name_of(column, known, inputs), column, known
+
+
+def _name_of(target: Column, known: Bools, inputs: Inputs) -> str | None:
+    """An array may be one of the table's own columns."""
+
+    def agrees(column: Column, stop: int) -> bool:
+        try:
+            same = pc.equal(as_arrow(column[:stop]), as_arrow(target[:stop]))
+        except pa.ArrowException:
+            return False
+        return bool(np.asarray(same.fill_null(False))[known[:stop]].all())
+
+    named = zip(inputs.names, inputs.columns, strict=True)
+    return next((name for name, column in named if agrees(column, 100) and agrees(column, len(known))), None)
 
 
 def outcome_values(column: Column, positive: object) -> Floats:
@@ -203,7 +218,11 @@ def outcome_values(column: Column, positive: object) -> Floats:
     if positive is not None:
         wanted, _ = learn_feature("target", pa.array([positive]), categorical=True)
         found, codes = learn_feature("target", column, categorical=True)
-        return np.asarray(codes == found.code_of(wanted.labels[0], found.kind != wanted.kind), np.float64)
+        code = found.code_of(wanted.labels[0], found.kind != wanted.kind)
+        # A few rows may all be of the other class. Among several, it is more likely spelt another way.
+        if not 0 <= code < len(found.labels) and len(found.labels) > 1:
+            raise unknown_name("class", positive, found.labels, place="the target")
+        return np.asarray(codes == code, np.float64)
     values = encode(Feature("target", "number"), column).astype(np.float64)
     if np.isinf(values).any():
         raise InputError("the target is infinite in some rows, so it has no mean. Leave those rows out.")
@@ -257,8 +276,11 @@ def _masks(segment: Subgroup, inputs: Inputs) -> list[Bools]:
 
 def _apart(condition: Condition, column: int) -> Condition:
     """Without its column's other labels, but for those that would then pass for its own or for missing."""
-    bare = replace(condition.feature, labels=condition.labels)
-    known = (label for label in condition.feature.labels if bare.code_of(label, False) <= bare.missing_key)
+    whole, bare = condition.feature, replace(condition.feature, labels=condition.labels)
+    if (bare.holds_truths, bare.holds_clocks) != (whole.holds_truths, whole.holds_clocks) and bare.labels:
+        # Alone, the F of a column of F and M would pass for false. Any word shows that it is plain text.
+        bare = replace(bare, labels=(*bare.labels, "other"))
+    known = (label for label in whole.labels if bare.code_of(label, False) <= bare.missing_key)
     feature = replace(bare, labels=tuple(dict.fromkeys([*bare.labels, *known])))
-    value = tuple(range(len(bare.labels))) if condition.operator == "in" else condition.value
+    value = tuple(range(len(condition.labels))) if condition.operator == "in" else condition.value
     return replace(condition, column=column, feature=feature, value=value)

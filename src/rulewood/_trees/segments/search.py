@@ -8,16 +8,15 @@ from typing import Any, Literal
 import numpy as np
 
 from rulewood._columns.conditions import value_label
-from rulewood._io import as_arrow
 from rulewood._io.frames import Column
 from rulewood._results.patterns import Origin
 from rulewood._runtime import tuning
-from rulewood._runtime.arrays import Bools, Codes, Floats, contiguous
+from rulewood._runtime.arrays import Bools, Codes, Floats
 from rulewood._runtime.errors import InputError, option, unknown_name
 from rulewood._runtime.job import Job
 from rulewood._runtime.validation import check_choice, check_integer, check_number
 from rulewood._trees.features import learn_feature
-from rulewood._trees.inputs import Inputs, filtered, named_column
+from rulewood._trees.inputs import Inputs, filtered
 from rulewood._trees.segments.beam import Beam, BinnedTable, Conjunction, Tests
 from rulewood._trees.segments.found import (
     Segments,
@@ -121,7 +120,7 @@ def segments(
     with Job("segments", n_jobs, progress) as job:
         inputs = read_rows(table, [], job)
         name, column, known = read_outcome(inputs, target)
-        inputs = _chosen_columns(inputs, features, name, target)
+        inputs = _chosen_columns(inputs, features, name)
         if not known.all():
             inputs, column = inputs.filtered(known), filtered(column, known)
         if inputs.n_rows < (
@@ -165,7 +164,9 @@ class Covering:
         self._table, self.outcome, self._limits, self._job = table, outcome, limits, job
         # A stream of its own, since a target may have been simulated with the same seed.
         stream = np.random.SeedSequence(limits.seed, spawn_key=tuple(b"segments"))
-        self._searched = np.random.default_rng(stream).random(table.data.n_rows) < 0.5
+        self._lots = np.empty(table.data.n_rows)
+        self._lots[table.order(outcome.values)] = np.random.default_rng(stream).random(table.data.n_rows)
+        self._searched = self._lots < 0.5
         self._tested = ~self._searched
         self._free = np.ones(table.data.n_rows, bool)  # in no segment so far
         self._found: list[tuple[Subgroup, Bools]] = []
@@ -202,7 +203,7 @@ class Covering:
             yield from [self.outcome.events.astype(np.float64)] * 2
             return
         values = self.outcome.values
-        bins = BinnedTable(values[:, None], len(values), self._job).column(0)
+        bins = BinnedTable(values[:, None], len(values), self._job).columns[0]
         counts = np.bincount(bins)
         yield ((np.cumsum(counts) - counts / 2) / len(bins)).take(bins)
         distinct = np.unique(values)
@@ -234,9 +235,9 @@ class Covering:
 
     def _propose(self, signed: dict[int, Floats]) -> tuple[int, Conjunction] | None:
         """The direction and the best conjunction on the searched half. A plain one shows in a sample."""
-        searched, proposals = _positions(self._searched & self._free), []
-        for step in sorted({max(len(searched) // tuning.SEGMENT_SAMPLE_ROWS, 1), 1}, reverse=True):
-            rows = searched[::step].copy()
+        searched, proposals = self._searched & self._free, []
+        for step in sorted({np.count_nonzero(searched) // tuning.SEGMENT_SAMPLE_ROWS or 1, 1}, reverse=True):
+            rows = _positions(searched & (self._lots < 0.5 / step))
             for sign, values in signed.items():
                 beam = Beam(self._table, values, rows, self._limits.min_count / 2 / step, self._job)
                 if best := next(filter(self._is_apart, beam.search(self._limits.max_conditions)), None):
@@ -296,14 +297,8 @@ def _positions(rows: Bools) -> Codes:
     return np.flatnonzero(rows).astype(np.int32)
 
 
-def _chosen_columns(inputs: Inputs, features: Any, name: str | None, target: Any) -> Inputs:
+def _chosen_columns(inputs: Inputs, features: Any, name: str | None) -> Inputs:
     if features is None:
-        if name is None:
-            # The target may be the table's own column, handed over as an array.
-            name, values = named_column(target)
-            twins = (column for own, column in zip(inputs.names, inputs.columns, strict=True) if own == name)
-            if not any(contiguous(as_arrow(each)).equals(contiguous(as_arrow(values))) for each in twins):
-                name = None
         places = [at for at, own in enumerate(inputs.names) if own != name]
     else:
         wanted = [features] if isinstance(features, str) else features
@@ -329,7 +324,7 @@ def _positive_class(column: Column, positive: object) -> bool | str | None:
     elif len(labels) > 2:
         raise InputError(
             f"the target has {len(labels):,} classes. Name the one whose rate is compared, as in "
-            f"{option('positive', labels[0])}."
+            f"{option('positive', labels[-1])}. If it is an amount or a time, turn it into numbers."
         )
     else:
         truths = [at for at, label in enumerate(labels) if label.lower() in ("true", "t")]
