@@ -11,9 +11,10 @@ import pyarrow.parquet as pq
 import pytest
 
 import rulewood as rw
-from rulewood._io import tokenize
+from rulewood._io import delimited, tokenize
 from rulewood._loaders.log.rows import changes
 from rulewood._runtime import tuning
+from rulewood._runtime.errors import warn
 from rulewood._runtime.job import Job
 from rulewood._transactions.context import key_hashes, value_hashes
 from tests.tables.saved import save
@@ -243,3 +244,23 @@ def test_dirt_at_the_start_of_a_large_log_is_judged_on_the_whole(
     assert db.context == ["store"] * counts + ["email", "total", "at"]
     if counts:
         assert context(db, "store") == context(rw.from_log(log[::-1], **COLUMNS), "store")
+
+
+@pytest.mark.parametrize(
+    "columns", [["order", "item"], ["order", "item", "store"], ["order", "item", "price"]]
+)
+def test_a_look_at_a_large_log_repeats_no_row_and_no_warning(read, tmp_path, monkeypatch, columns):
+    pyarrow.csv.write_csv(shop(2_000).select(columns), tmp_path / "log.csv")
+    expected = contents(read(tmp_path / "log.csv"))
+    monkeypatch.setattr(tuning, "LARGE_LOG_BYTES", 0)
+    monkeypatch.setattr(delimited, "warn_if_unsure", lambda *_: warn("a doubt about the header"))
+    with pytest.warns(rw.RulewoodWarning, match="a doubt") as said:
+        assert contents(read(tmp_path / "log.csv")) == expected
+    assert len(said) == 1
+
+
+def test_only_the_quantity_that_was_bought_makes_a_return(read, tmp_path):
+    rows = "1,a,-4,1,2\n2,a,3,1,-2 kg\n3,a,3,1,- 1\n"
+    with pytest.warns(rw.RulewoodWarning, match="2 rows have a negative 'Quantity Ordered'"):
+        db = read(save(tmp_path, "order,item,qty in stock,units price,Quantity Ordered\n" + rows))
+    assert db.ids.tolist() == ["1"]

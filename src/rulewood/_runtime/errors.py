@@ -82,11 +82,11 @@ def warn(message: str, *, unless_from: str | None = None) -> None:
 
 
 @contextmanager
-def silenced() -> Iterator[None]:
-    """For a trial, whose warnings are not for the user."""
-    before = diverted.set([])
+def silenced() -> Iterator[list[str]]:
+    """For a trial, whose warnings are not for the user. Gives the list that they go to."""
+    before = diverted.set(messages := list[str]())
     try:
-        yield
+        yield messages
     finally:
         diverted.reset(before)
 

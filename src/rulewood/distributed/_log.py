@@ -19,12 +19,14 @@ from distributed import Client, Future
 from rulewood._io import frame_to_arrow
 from rulewood._io.cells import Cells
 from rulewood._io.column_types import Survey
+from rulewood._io.numbering import recoded
 from rulewood._loaders.log.from_log import check_items
 from rulewood._loaders.log.indexing import Conclusions, Indexed, index_part
 from rulewood._loaders.log.rows import NONE, id_hashes, in_types, row_by_row
-from rulewood._loaders.log.source import Findings, LogReader, LogSource
+from rulewood._loaders.log.source import LogFindings, LogReader, LogSource
 from rulewood._loaders.log.spill import Spill, drained
 from rulewood._loaders.log.where import RowFilter
+from rulewood._runtime.arrays import Codes
 from rulewood._runtime.errors import require, silenced
 from rulewood._runtime.job import Job
 from rulewood._transactions.aggregate import Partition
@@ -44,13 +46,14 @@ class _Summary(NamedTuple):
     """What the client learns of a piece of the log."""
 
     vocabulary: Vocabulary
-    findings: Findings
+    findings: LogFindings
     files: list[str]
 
 
 class _Piece(NamedTuple):
     summary: _Summary
-    tables: list[pa.Table]  # row by row, with the codes of the summary's vocabulary
+    tables: list[pa.Table]
+    codes: Codes  # in the summary's vocabulary, for each of the tables' codes
 
 
 def from_log(
@@ -166,7 +169,7 @@ def _settled_filter(client: Client, log: LogSource, source: Any, job: Job) -> Ro
 
 
 def _surveyed(log: LogSource, where: RowFilter, source: Any, _: Job) -> tuple[Sequence[Cells], Survey]:
-    batches, surveys = zip(*map(where.surveyed, LogReader(log, source).tasks()), strict=True)
+    batches, surveys = zip(*map(where.surveyed, LogReader(log, source).tasks), strict=True)
     return batches, sum(surveys, Survey())
 
 
@@ -179,16 +182,14 @@ def _read(log: LogSource, where: RowFilter | None, source: Any, job: Job) -> _Pi
     reader = LogReader(log, source)
     tables = [table for table, _ in reader.tables(Spill(None), job, where=where)]
     vocabulary, codes = reader.items()
-    return _Piece(
-        _Summary(vocabulary, reader.findings, reader.files), [row_by_row(each, codes) for each in tables]
-    )
+    return _Piece(_Summary(vocabulary, reader.findings, reader.files), tables, codes)
 
 
 def _indexed_parts(
     client: Client,
     log: LogSource,
     pieces: list[Future],
-    findings: Findings,
+    findings: LogFindings,
     vocabulary: Vocabulary,
     by_file: bool,
 ) -> list[Future]:
@@ -208,7 +209,7 @@ def _indexed_parts(
 
 def _as_frame(schema: pa.Schema, vocabulary: Vocabulary, piece: _Piece, file: int) -> Any:
     """Under one vocabulary and one schema."""
-    codes, tables = vocabulary.codes_of(piece.summary.vocabulary), []
+    codes, tables = recoded([piece.codes], vocabulary.codes_of(piece.summary.vocabulary)), []
     for table in piece.tables:
         table = row_by_row(table, codes)
         for name in (name for name in schema.names if name not in table.column_names):
@@ -231,7 +232,7 @@ def _with_hashes(rows: pa.Table) -> Any:
     return frame.assign(hash=id_hashes(rows).astype(np.uint32))
 
 
-def _indexed(log: LogSource, findings: Findings, schema: pa.Schema, n_items: int, frame: Any) -> Indexed:
+def _indexed(log: LogSource, findings: LogFindings, schema: pa.Schema, n_items: int, frame: Any) -> Indexed:
     return index_part(log, findings, [_in_schema(frame_to_arrow(frame), schema)], None, n_items)
 
 

@@ -13,7 +13,7 @@ from dask import is_dask_collection
 from distributed import Client, Future, get_client
 
 from rulewood._io import is_paths, list_files
-from rulewood._runtime.errors import InputError, diverted, warn
+from rulewood._runtime.errors import InputError, silenced, warn
 from rulewood._runtime.job import Job
 
 _POLL_SECONDS = 0.2
@@ -116,10 +116,5 @@ def partition_count(client: Client, n_entries: int) -> int:
 
 def _on_worker(piece: Any, read: Callable[[Any, Job], object]) -> tuple[object, list[str]]:
     """With the warnings, which would otherwise end in the worker's log."""
-    messages: list[str] = []
-    before = diverted.set(messages)
-    try:
-        with worker_job() as job:
-            return read(piece, job), messages
-    finally:
-        diverted.reset(before)
+    with silenced() as messages, worker_job() as job:
+        return read(piece, job), messages

@@ -4,6 +4,7 @@ import os
 import shutil
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -142,20 +143,20 @@ def from_log(
     >>> db.ids.tolist(), db.items
     ([1, 2], ['jam', 'tea'])
     """
-    log = LogSource.of(locals())
+    reader = LogReader(log := LogSource.of(locals()), source)
     with Job("reading", n_jobs, progress) as job:
-
-        def read(passed_over: Iterable[str]) -> Transactions:
-            reader = LogReader(log, source, passed_over)
-            return _in_memory(reader, job) if out is None else _on_disk(reader, out, job)
-
-        db = read(guess := likely_varying(log, source))
-        with Spill(None if out is None else Path(out).resolve().parent) as spill:
-            doubtful = unproven(guess, log, source, len(db), spill, job)
-        if doubtful:
-            del db
-            with silenced():
-                db = read(guess.keys() - doubtful)
+        read = partial(_in_memory, job=job) if out is None else partial(_on_disk, out=out, job=job)
+        if guess := likely_varying(reader):
+            reader = LogReader(log, source, passed_over=guess)
+            db = read(reader)
+            with Spill(None if out is None else Path(out).resolve().parent) as spill:
+                doubtful = unproven(guess, LogReader(log, source), len(db), spill, job)
+            if doubtful:
+                del db
+                with silenced():
+                    db = read(LogReader(log, source, passed_over=guess.keys() - doubtful))
+        else:
+            db = read(reader)
     check_items(db, log)
     return db
 

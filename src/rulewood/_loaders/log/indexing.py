@@ -28,7 +28,7 @@ from rulewood._loaders.log.rows import (
     first_rows,
     in_types,
 )
-from rulewood._loaders.log.source import Findings, LogSource
+from rulewood._loaders.log.source import LogFindings, LogSource
 from rulewood._runtime.arrays import Codes, Floats, arrow_integers, contiguous, raw_values
 from rulewood._runtime.errors import InputError, option
 from rulewood._runtime.job import Job
@@ -66,7 +66,7 @@ class Conclusions(NamedTuple):
 
     @classmethod
     def of(
-        cls, log: LogSource, findings: Findings, evidence: PartEvidence, files: Sequence[str]
+        cls, log: LogSource, findings: LogFindings, evidence: PartEvidence, files: Sequence[str]
     ) -> "Conclusions":
         evidence.overlap.check(files, log.value)
         findings.warn(log)
@@ -91,7 +91,7 @@ class Conclusions(NamedTuple):
 
 
 def index_part(
-    log: LogSource, findings: Findings, tables: Iterable[pa.Table], codes: Codes | None, n_items: int
+    log: LogSource, findings: LogFindings, tables: Iterable[pa.Table], codes: Codes | None, n_items: int
 ) -> Indexed:
     """On this thread. `codes` has the final code for each of the tables' codes."""
     gathering, types = Gathering(log), findings.types()
@@ -127,7 +127,7 @@ class Gathering:
         if place is not None:
             self._places.add(place, len(rows))
 
-    def finish(self, findings: Findings, final_codes: Codes | None, n_items: int, job: Job) -> Indexed:
+    def finish(self, findings: LogFindings, final_codes: Codes | None, n_items: int, job: Job) -> Indexed:
         owners, ids = self._ids.finish(job)
         n, options = len(ids), self._log.options
         kept = pa.table(

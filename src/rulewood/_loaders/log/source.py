@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property, partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +22,7 @@ from rulewood._io.numbering import Numbering, in_one_type
 from rulewood._io.reading import request_tasks, run_tasks
 from rulewood._loaders.items import as_whole_numbers, checked_drop_items, without_items
 from rulewood._loaders.log.context import Candidate, hashed
-from rulewood._loaders.log.rows import clean_ids, columns_of, decoded, id_hashes, run_starts, with_entries
+from rulewood._loaders.log.rows import clean_ids, decoded, run_starts, with_entries
 from rulewood._loaders.log.spill import Spill
 from rulewood._loaders.log.where import RowFilter, Where, rows_at
 from rulewood._runtime import tuning
@@ -37,7 +38,8 @@ _QUANTITY = re.compile(
     r"|quantit[éeà]|qt[ée]|cantidad|quantidade|aantal|antal)"
     r"(?:$|[^a-z]|(?-i:(?<=[a-z])(?=[A-Z])))"
 )
-_NEGATIVE = r"^(?:[-−]N|N-|\(N\))$".replace("N", r"[0.,]*[1-9][\d.,]*")
+_NOT_BOUGHT = re.compile(r"(?i)price|cost|stock|inventory|on.?hand")
+_NEGATIVE = r"^(?:[-−] ?N.*|N-|\(N\))$".replace("N", r"[0.,]*[1-9][\d.,]*")
 # No sum of amounts below this overflows.
 _LARGEST_VALUE = 1e200
 # A column that the caller did not name is read as "\0ROLES:name": c for the context, q for the quantity.
@@ -137,7 +139,9 @@ class _LogRequest(Request):
         log, named = self.log, super().pick(names, place)
         tested = log.where.columns(names, place) if log.where else []
         roles = dict.fromkeys(self._context(names, [position for _, position in named], place), "c")
-        quantities = [position for position, name in enumerate(names) if _QUANTITY.search(name)]
+        quantities = [
+            at for at, name in enumerate(names) if _QUANTITY.search(name) and not _NOT_BOUGHT.search(name)
+        ]
         quantity = min(quantities, key=lambda position: len(names[position]), default=None)
         if (
             log.returns == "drop"
@@ -186,7 +190,7 @@ class RowCount:
 
 
 @dataclass(frozen=True)
-class Findings:
+class LogFindings:
     """What reading some of a log has shown. Those of batches, or of a cluster's files, add up."""
 
     n_rows: int = 0
@@ -198,13 +202,13 @@ class Findings:
     samples: dict[tuple[str, pa.DataType, bool], pa.Array] = field(default_factory=dict)
     candidates: dict[str, Candidate] = field(default_factory=dict)  # by folded name
 
-    def __add__(self, later: "Findings") -> "Findings":
+    def __add__(self, later: "LogFindings") -> "LogFindings":
         both = {
             key: each + later.candidates[key]
             for key, each in self.candidates.items()
             if key in later.candidates
         }
-        return Findings(
+        return LogFindings(
             self.n_rows + later.n_rows,
             self.text if self.text[0] else later.text,
             self.without_id + later.without_id,
@@ -237,7 +241,7 @@ class Findings:
             log.where.warn_none_passes()
 
 
-class _Batch(NamedTuple):
+class LogBatch(NamedTuple):
     """What a thread makes of some rows; they lack only the codes of their items."""
 
     columns: dict[str, pa.Array]
@@ -246,7 +250,7 @@ class _Batch(NamedTuple):
     lengths: Codes | None
     place: Place  # of each run
     amounts: Survey
-    findings: Findings
+    findings: LogFindings
 
 
 class LogReader:
@@ -254,7 +258,7 @@ class LogReader:
 
     def __init__(self, log: LogSource, source: Any, passed_over: Iterable[str] = ()) -> None:
         """`passed_over` has the folded names of columns that are not to be read as context."""
-        self.log, self.findings, self.n_read = log, Findings(), 0
+        self.log, self.findings, self.n_read = log, LogFindings(), 0
         self.files: list[str] = [] if is_frame(source) else list_files(source)
         self._sources, self._items = self.files or [source], Numbering(log.item)
         self._request = _LogRequest(
@@ -266,6 +270,7 @@ class LogReader:
             log=log,
             passed_over=frozenset(passed_over),
         )
+        self.tasks = self._tasks()
 
     def tables(
         self, spill: Spill, job: Job, report: _Report = lambda *_: None, where: RowFilter | None = None
@@ -274,10 +279,10 @@ class LogReader:
 
         `where` is the filter of the whole log, if this is a piece of it.
         """
-        tasks, amounts = self.tasks(report), Survey()
+        tasks, amounts = self._reported(report), Survey()
         if where := where or self.log.row_filter():
             tasks = where.tasks(tasks, spill, job)
-        for batch in run_tasks((partial(self._batch, task) for task in tasks), job):
+        for batch in run_tasks((partial(self.batch, task) for task in tasks), job):
             self.findings, amounts = self.findings + batch.findings, amounts + batch.amounts
             codes = self._items.add(batch.items)
             if spill.folder is not None and codes.max(initial=0) < 2**15:
@@ -309,34 +314,29 @@ class LogReader:
                 return sum(rows) if all(each >= 0 for each in rows) else None
         return None
 
-    def context_hashes(self, most_rows: int | None = None) -> Iterator[tuple[pa.Table, Codes | None]]:
-        """For each batch or its first rows, the hashes of ids and of the context, and the runs' lengths."""
-        for task in self.tasks():
-            if self._request.encoded <= {self.log.item, *self.log.keep}:  # no column could be context
-                return
-            cells = task()
-            batch = self._batch(partial(replace, cells, table=cells.table[:most_rows]))
-            self.findings, rows = self.findings + batch.findings, pa.table(batch.columns)
-            yield (
-                pa.table({"\0": arrow_integers(id_hashes(rows)), **columns_of(rows, "context")}),
-                batch.lengths,
-            )
+    def first_batch(self) -> Cells | None:
+        """Which is then not read again. None if the log has no column that could be context."""
+        task = next(self.tasks)
+        cells = None if self._request.encoded <= {self.log.item, *self.log.keep} else task()
+        self.tasks = chain([task if cells is None else partial(replace, cells)], self.tasks)
+        return cells
 
-    def tasks(self, report: _Report = lambda *_: None) -> Iterator[Task]:
-        def read(task: Task, file: int) -> Cells:
+    def _reported(self, report: _Report) -> Iterator[Task]:
+        def counted(task: Task) -> Cells:
             cells = task()
             self.n_read += len(cells.table)
-            if len(self._sources) == 1:
-                return cells
-            numbers = arrow_integers(np.full(len(cells.table), file, np.int32))
-            return replace(cells, table=cells.table.append_column(_FILE, numbers))
+            return cells
 
+        for task in self.tasks:
+            report(self.n_read, self.expected_rows and max(self.n_read, self.expected_rows))
+            yield partial(counted, task)
+
+    def _tasks(self) -> Iterator[Task]:
         for file, source in enumerate(self._sources):
             for task in request_tasks(source, self._request):
-                report(self.n_read, self.expected_rows and max(self.n_read, self.expected_rows))
-                yield partial(read, task, file)
+                yield partial(_with_file, task, file) if len(self._sources) > 1 else task
 
-    def _batch(self, task: Task) -> _Batch:
+    def batch(self, task: Task) -> LogBatch:
         cells, returns = task(), RowCount()
         for name, quantities in _with_role(cells.table, "q"):
             returns = RowCount.of(negative := _negative(quantities), cells.place, name)
@@ -344,7 +344,7 @@ class LogReader:
         batch = self._in_runs(cells)
         return batch._replace(findings=replace(batch.findings, returns=returns))
 
-    def _in_runs(self, cells: Cells) -> _Batch:
+    def _in_runs(self, cells: Cells) -> LogBatch:
         log, table, n_ids = self.log, cells.table, len(self.log.transaction)
         own = {f"id:{name}": table.column(at) for at, name in enumerate(log.transaction)}
         own |= {f"kept:{name}": table.column(n_ids + 1 + at) for at, name in enumerate(log.keep)}
@@ -380,8 +380,14 @@ class LogReader:
             if log.returns == "drop" and not is_tested:
                 losses = RowCount.of(values < 0, cells.place)
         text = cells.untyped, cells.sep, cells.decimal
-        findings = Findings(len(table), text, losses=losses, samples=samples, candidates=candidates)
-        return _Batch(columns, table.column(n_ids), values, lengths, place, amounts, findings)
+        findings = LogFindings(len(table), text, losses=losses, samples=samples, candidates=candidates)
+        return LogBatch(columns, table.column(n_ids), values, lengths, place, amounts, findings)
+
+
+def _with_file(task: Task, file: int) -> Cells:
+    cells = task()
+    numbers = arrow_integers(np.full(len(cells.table), file, np.int32))
+    return replace(cells, table=cells.table.append_column(_FILE, numbers))
 
 
 def _with_role(table: pa.Table, role: str) -> Iterator[tuple[str, pa.Array]]:

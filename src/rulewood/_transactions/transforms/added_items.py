@@ -138,7 +138,7 @@ def _side_by_side(first: Baskets, second: Baskets) -> Baskets:
     return Baskets(Sets(turns.sets.offsets[::2].copy(), turns.sets.codes), turns.values)
 
 
-class _Level(NamedTuple):
+class _Rollup(NamedTuple):
     """The values of one attribute as items."""
 
     name: str
@@ -146,7 +146,7 @@ class _Level(NamedTuple):
     parents: Codes  # of each old item, or -1
 
     @classmethod
-    def of(cls, attributes: pa.Table, name: str) -> "_Level":
+    def of(cls, attributes: pa.Table, name: str) -> "_Rollup":
         cells = contiguous(attributes[name])
         try:
             return cls(name, *encode_items(cells))
@@ -186,7 +186,7 @@ def rolled_up(
         catalogue.codes(name)
     attributes: pa.Table = catalogue.attributes
     names = list(dict.fromkeys(find_column(attributes.column_names, name) for name in wanted))
-    levels = [_Level.of(attributes, name) for name in names]
+    levels = [_Rollup.of(attributes, name) for name in names]
     call = f"roll_up({names!r}, keep_items=True)" if keep_items else f"roll_up({names[0]!r})"
     catalogue = replace(catalogue, transforms=(*catalogue.transforms, call))
     if keep_items:
@@ -198,7 +198,7 @@ def rolled_up(
     return Vocabulary(level.vocabulary.labels, _catalogue_of(level, catalogue)), index
 
 
-def _catalogue_of(level: _Level, of_members: Catalogue) -> Catalogue:
+def _catalogue_of(level: _Rollup, of_members: Catalogue) -> Catalogue:
     attributes = level.attributes(of_members.attributes)
     label = of_members.label
     # The name of a category's only product is no name for the category.
@@ -216,7 +216,7 @@ def _catalogue_of(level: _Level, of_members: Catalogue) -> Catalogue:
 
 
 def _with_levels(
-    vocabulary: Vocabulary, index: BlockIndex, levels: Sequence[_Level], job: Job
+    vocabulary: Vocabulary, index: BlockIndex, levels: Sequence[_Rollup], job: Job
 ) -> tuple[Vocabulary, BlockIndex]:
     catalogue, n_old = vocabulary.catalogue, len(vocabulary)
     attributes: pa.Table = catalogue.attributes
