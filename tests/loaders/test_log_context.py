@@ -264,3 +264,11 @@ def test_only_the_quantity_that_was_bought_makes_a_return(read, tmp_path):
     with pytest.warns(rw.RulewoodWarning, match="2 rows have a negative 'Quantity Ordered'"):
         db = read(save(tmp_path, "order,item,qty in stock,units price,Quantity Ordered\n" + rows))
     assert db.ids.tolist() == ["1"]
+
+
+def test_a_filter_takes_a_bare_date_as_where_does(read):
+    times = pd.to_datetime(["2024-02-29 22:30", "2024-02-29 23:30", "2024-03-01 12:00"], utc=True)
+    log = pd.DataFrame({"order": [1, 2, 3], "item": 1, "at": times.tz_convert("Europe/Paris"), "sent": times})
+    on_the_day = pc.field("at") == datetime.date(2024, 3, 1)
+    assert read(log, keep=["at", "sent"]).filter(on_the_day).ids.tolist() == [2, 3]
+    assert read(log, where=on_the_day).ids.tolist() == [2, 3]

@@ -12,7 +12,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rulewood._io.cells import folded
-from rulewood._io.expressions import evaluate
 from rulewood._io.frames import given_column, library_of
 from rulewood._runtime.arrays import Array, Bools, Counts, contiguous, row_mask
 from rulewood._runtime.errors import InputError, option
@@ -22,6 +21,7 @@ from rulewood._transactions.aggregate import GroupCells, Partition, cache_of
 from rulewood._transactions.catalogue import Catalogue
 from rulewood._transactions.context import context_names
 from rulewood._transactions.countable import Countable, check_countable
+from rulewood._transactions.expressions import ARROW_ERRORS, evaluate, evaluate_condition
 from rulewood._transactions.groups import Grouping, Groups, groups_of
 from rulewood._transactions.index import BlockIndex
 from rulewood._transactions.sets import Sets
@@ -208,7 +208,8 @@ class Transactions(ItemTransforms, Countable):
         Parameters
         ----------
         mask : array-like or pyarrow.compute.Expression
-            A boolean per transaction (null is false), or an expression over the kept columns.
+            A boolean per transaction (null is false), or an expression over the kept columns. A bare date is
+            a whole day in the column's own zone.
         n_jobs : int, optional
             The number of threads; by default, one for each core.
         progress : bool, optional
@@ -228,7 +229,10 @@ class Transactions(ItemTransforms, Countable):
         >>> db.filter(pc.field("store") == "south").ids.tolist()
         [9]
         """
-        keep = row_mask(self._in_order(mask), len(self))
+        is_expression = isinstance(mask, pc.Expression)
+        keep = row_mask(
+            self._evaluate(mask, as_condition=True) if is_expression else self._in_order(mask), len(self)
+        )
         with Job("filtering", n_jobs, progress) as job:
             return self._derived(self._vocabulary, self._index.filter(keep, job), keep)
 
@@ -379,12 +383,16 @@ class Transactions(ItemTransforms, Countable):
                 return given.iloc[[rows[each] for each in ids]]
         return given
 
-    def _evaluate(self, expression: pc.Expression) -> pa.ChunkedArray:
+    def _evaluate(self, expression: pc.Expression, *, as_condition: bool = False) -> pa.ChunkedArray:
         # A table with no column has no rows, for a constant to fill.
         table = pa.table({"": pa.nulls(len(self))}) if self._attributes is None else self._attributes
         try:
+            if as_condition:
+                return evaluate_condition(
+                    expression, dict(zip(table.column_names, table.columns, strict=True)), len(self)
+                )
             return evaluate(expression, table)
-        except (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError) as error:
+        except ARROW_ERRORS as error:
             kept = ", ".join(f"{field.name} ({field.type})" for field in self.attributes.schema)
             kept = kept or f"none; name some in {option('keep')} when the log is read"
             raise InputError(

@@ -103,7 +103,7 @@ class LogSource:
         )
 
     def row_filter(self) -> RowFilter | None:
-        return self.where and RowFilter(self.where, self.options, self.transaction, self.tested)
+        return RowFilter(self.where, self.options, self.transaction, self.tested) if self.where else None
 
     def keywords(self) -> dict[str, Any]:
         """Those of `from_log` for more of the same log, as JSON gives them. A `where` is for one export."""

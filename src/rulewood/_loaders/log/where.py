@@ -15,7 +15,6 @@ import pyarrow.compute as pc
 
 from rulewood._io.cells import Cells, Chosen, ReadOptions, Task, find_column, find_columns, tidy_name
 from rulewood._io.column_types import ColumnTypes, Survey
-from rulewood._io.expressions import evaluate
 from rulewood._io.numbering import distinct, in_one_type, values_of
 from rulewood._io.reading import run_tasks
 from rulewood._loaders.log.context import DATE
@@ -25,6 +24,14 @@ from rulewood._runtime.arrays import Array, Bools, arrow_integers, contiguous
 from rulewood._runtime.errors import InputError, option, unknown_name, warn
 from rulewood._runtime.job import Job
 from rulewood._transactions.context import days_of, is_time, key_hashes, wall_clock
+from rulewood._transactions.expressions import (
+    ARROW_ERRORS,
+    CLOCK,
+    DAY,
+    evaluate,
+    evaluate_condition,
+    on_own_clock,
+)
 
 _FUNCTIONS = {
     "=": "equal",
@@ -37,10 +44,6 @@ _FUNCTIONS = {
 _COMPARISON = re.compile(
     r"""\s*("[^"]+"|'[^']+'|[^=<>]*?[^=<>!\s])\s*([!<>=]=|[=<>])\s*(?![=<>\s])(.*?)\s*""", re.S
 )
-_DAY = r"\d{4}-\d\d-\d\d"
-_ARROW_ERRORS = (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError)
-# Ends the name of a column that has another's times as the file wrote them, without their offsets.
-_CLOCK = "\0clock"
 
 
 class ColumnTest(NamedTuple):
@@ -118,11 +121,11 @@ class Where:
                 result = (
                     _compared(test, columns)
                     if isinstance(test, ColumnTest)
-                    else _evaluated(test, columns, n_rows)
+                    else evaluate_condition(test, columns, n_rows)
                 )
-            except _ARROW_ERRORS as error:
+            except ARROW_ERRORS as error:
                 types = ", ".join(
-                    f"{name!r} holds {cells.type}" for name, cells in columns.items() if _CLOCK not in name
+                    f"{name!r} holds {cells.type}" for name, cells in columns.items() if CLOCK not in name
                 )
                 reason = str(error).splitlines()[0]
                 raise InputError(
@@ -168,7 +171,7 @@ def _refuse_ordering_dates(
         field = re.escape(name)
         if cells.type == pa.string() and re.search(rf"(?i)(?:^|\(){field} [<>]|[<>]=? {field}\)", str(test)):
             for cell in cells.drop_null()[:20].to_pylist():
-                if DATE.match(cell) and not re.match(_DAY, cell):
+                if DATE.match(cell) and not re.match(DAY, cell):
                     mend = (
                         advice.get(name)
                         or f"Say how they are written with {option('date_format')} when the log is read."
@@ -177,33 +180,6 @@ def _refuse_ordering_dates(
                         f"{option('where')}: {name!r} holds text that looks like dates, such as {cell!r}, "
                         f"and text is not in the order of time. {mend}"
                     )
-
-
-def _clock(name: str, columns: Mapping[str, pa.Array]) -> pa.Array:
-    cells = columns.get(name + _CLOCK, columns[name])
-    return wall_clock(cells) if pa.types.is_timestamp(cells.type) else cells
-
-
-def _evaluated(test: pc.Expression, columns: Mapping[str, pa.Array], n_rows: int) -> pa.ChunkedArray:
-    """A time without a zone is on the column's own clock, and a bare date is a whole day of it."""
-    times = [
-        name for name, cells in columns.items() if pa.types.is_timestamp(cells.type) and _CLOCK not in name
-    ]
-    literals = re.findall(rf'(?<!"){_DAY}( [\d:.]+)?(Z)?', str(test))
-    forms: list[dict[str, pa.Array]] = []
-    if times and literals and not any(zone for _, zone in literals):
-        forms.append({name: _clock(name, columns) for name in times})
-        if len(times) == 1 and not any(time for time, _ in literals):
-            forms.insert(0, {times[0]: days_of(forms[0][times[0]])})
-    # A table with no column has no rows, for a constant to fill.
-    table = {**columns} or {"": pa.nulls(n_rows)}
-    # Older releases of Arrow compare times of two units only if their zones agree.
-    zoned = [name for name in times if columns[name].type.tz]
-    in_utc = {name: columns[name].cast(pa.timestamp(columns[name].type.unit, "UTC")) for name in zoned}
-    for form in [*forms, {}] if zoned else forms:
-        with suppress(*_ARROW_ERRORS):  # as where the expression also asks for the hour
-            return evaluate(test, pa.table(table | form))
-    return evaluate(test, pa.table(table | in_utc))
 
 
 def _compared(test: ColumnTest, columns: Mapping[str, pa.Array]) -> pa.Array:
@@ -216,14 +192,14 @@ def _compared(test: ColumnTest, columns: Mapping[str, pa.Array]) -> pa.Array:
     if not value and not is_order:
         return cells.is_valid() if test.sign == "!=" else cells.is_null()
     is_text = cells.type in (pa.string(), pa.large_string())
-    if re.fullmatch(_DAY, value) and (is_text or is_time(cells.type)):
+    if re.fullmatch(DAY, value) and (is_text or is_time(cells.type)):
         cells = (
-            pc.replace_substring_regex(cells, f"^({_DAY})[T ].*", r"\1")
+            pc.replace_substring_regex(cells, f"^({DAY})[T ].*", r"\1")
             if is_text
-            else days_of(_clock(name, columns))
+            else days_of(on_own_clock(name, columns))
         )
     elif pa.types.is_timestamp(cells.type) and not re.search(r":.*[-+Z]", value):
-        cells = _clock(name, columns)
+        cells = on_own_clock(name, columns)
     literal = (
         None
         if is_text and is_order and re.fullmatch(r"[-+]?\d*\.?\d+", value)
@@ -248,7 +224,7 @@ def _literal(value: str, kind: pa.DataType) -> Any:
     if is_time(kind):
         kinds.append(pa.timestamp("us", getattr(kind, "tz", None)))
     for each in kinds:
-        with suppress(*_ARROW_ERRORS):
+        with suppress(*ARROW_ERRORS):
             return pa.scalar(value).cast(each)
     return None
 
@@ -307,7 +283,7 @@ class RowFilter:
             runs = chain((fetch() for fetch in passed), of_each_batch(self._by_id))
             parts = Regrouping(spill, job).parts(runs)
             self._find_fills(blank.difference(varying), parts)
-            self._warn_of_cuts({name for name in blank - self._fills.keys() if _CLOCK not in name}, parts)
+            self._warn_of_cuts({name for name in blank - self._fills.keys() if CLOCK not in name}, parts)
 
     def surveyed(self, task: Task) -> tuple[Cells, Survey]:
         cells = task()
@@ -319,7 +295,7 @@ class RowFilter:
         for name in raw.column_names:
             if raw[name].type == pa.string() and getattr(table[name].type, "tz", None) == "UTC":
                 table = table.append_column(
-                    name + _CLOCK, _as_written(contiguous(raw[name]), contiguous(table[name]))
+                    name + CLOCK, _as_written(contiguous(raw[name]), contiguous(table[name]))
                 )
         return table
 
