@@ -10,6 +10,7 @@ QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _BRACKETED = re.compile(
     r"(?s)(?:(?:frozenset|set|list|array)\()?(?:\[(.*)\]|\{(.*)\})\)?|(?:c|(?:frozen)?set)?\((.*)\)"
 )
+_PLAIN_TEXTS = re.compile(r"'(?!, ')[^'\\]*+'(?:, '(?!, ')[^'\\]*+')*+")
 _NUMPY_SCALAR = re.compile(rf"np\.\w+\(({QUOTED}|[^()]*)\)")
 _ESCAPE = re.compile(r"""\\(x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U000[0-9a-fA-F]{5}|[nrt\\/'"])""")
 _NOTHING = re.compile(rf"{NO_VALUE}|nan|NaN|character\(0\)|")
@@ -22,6 +23,8 @@ def parse_list(text: str, sep: str | None) -> list[str] | None:
         return [] if _NOTHING.fullmatch(text) else None
     kind = brackets.lastindex or 1
     inside = brackets[kind].strip()
+    if sep in (None, ",") and _PLAIN_TEXTS.fullmatch(inside):  # most lists are, and splitting is quick
+        return inside[1:-1].split("', '")
     if "np." in inside:
         inside = _NUMPY_SCALAR.sub(r"\1", inside)
     if sep is None or sep == ",":

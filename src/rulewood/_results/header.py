@@ -26,7 +26,7 @@ _IN_PICKLES = ("counted_on", "grouped_on", "context", "sorted_by", "n_transactio
 
 
 @dataclass(frozen=True)
-class Header:
+class TableHeader:
     """`types` has the type of the items, under the name of the first side, and of each added column."""
 
     origin: Origin = field(default_factory=Origin)
@@ -67,7 +67,7 @@ def header_text(table: ResultTable, *, for_pickle: bool = False) -> str:
     )
 
 
-def parsed_header(header: Any, source: str, *, of_pickle: bool = False) -> Header:
+def parsed_header(header: Any, source: str, *, of_pickle: bool = False) -> TableHeader:
     """From its JSON text, or from what that decodes to."""
     try:
         fields = json.loads(header) if isinstance(header, str | bytes) else header
@@ -115,7 +115,7 @@ def _upgraded(fields: dict[str, Any]) -> dict[str, Any]:
     return {**fields, "group_columns": groups, "computed": computed, "settings": {}, "remark": None}
 
 
-def _header(fields: dict[str, Any], trusted: tuple[str, ...]) -> Header:
+def _header(fields: dict[str, Any], trusted: tuple[str, ...]) -> TableHeader:
     groups, computed, marked = fields["group_columns"], fields["computed"], fields.get("marked")
     if marked is not None:
         marked = {mark: list(marked[mark]) for mark in MARKS if mark in marked}
@@ -132,7 +132,7 @@ def _header(fields: dict[str, Any], trusted: tuple[str, ...]) -> Header:
         **{name: fields[name] for name in trusted},
     )
     types = {name: kind for name, text in fields["types"].items() if (kind := _named_type(text))}
-    return Header(origin, types, frozenset(computed), marked, fields.get("table"))
+    return TableHeader(origin, types, frozenset(computed), marked, fields.get("table"))
 
 
 def _search(fields: Any) -> Search | None:

@@ -280,18 +280,11 @@ def _write_workbook(table: Table, stream: BinaryIO) -> None:
 def _fill(book: Any, table: Table, sample: pa.Table) -> None:
     sheet = book.add_worksheet("table" if isinstance(table, pa.Table) else f"{table._NOUN}s")
     date = book.add_format({"num_format": "yyyy-mm-dd", **_LEFT})
-    kinds = _kinds_of_number(table)
     for at, name in enumerate(sample.column_names):
         # A cell with no format of its own takes its column's.
-        code, width = _NUMBER_FORMATS.get(kinds.get(name, ""), ("General", 0))
-        if code == "0.00%" and ((table[name] != 0) & (np.abs(table[name]) < 0.001)).any():
-            code, width = "0.0000%", 10
-        if "#,##" in code:  # a number that is too wide shows as ####
-            values = np.abs(np.asarray(table[name], np.float64))
-            width += len(f"{values[np.isfinite(values)].max(initial=0):,.0f}")
-        elif not width:
-            width = max([12 * is_number(sample[at].type), *map(len, short_text(sample[at]))])
         is_numeric = is_number(sample[at].type)
+        code, width = _number_format(table, name) if is_numeric else ("General", 0)
+        width = width or max([12 * is_numeric, *map(len, short_text(sample[at]))])
         style = book.add_format({"num_format": code} if is_numeric else _LEFT)
         sheet.set_column(at, at, min(80, max(width, len(name) + 2) + 4), style)
         _write_text(sheet, 0, at, name, book.add_format({"bold": True, **(_RIGHT if is_numeric else _LEFT)}))
@@ -316,15 +309,20 @@ def _fill(book: Any, table: Table, sample: pa.Table) -> None:
                 _write_text(sheet, row, at, str(cell))
 
 
-def _kinds_of_number(table: Table) -> dict[str, str]:
-    """As the report shows each column."""
+def _number_format(table: Table, name: str) -> tuple[str, int]:
+    """As the report shows the column; and the width that this needs, or 0 for the general format."""
     from rulewood._results.report.headings import heading_of
     from rulewood._results.report.subject import Subject
 
-    if isinstance(table, pa.Table):
-        return {}
-    subject = Subject(table[:0])
-    return {name: heading_of(subject, name).format for name in table.columns}
+    kind = None if isinstance(table, pa.Table) else heading_of(Subject(table[:0]), name).format
+    if kind not in _NUMBER_FORMATS:
+        return "General", 0
+    (code, width), values = _NUMBER_FORMATS[kind], np.abs(np.asarray(table[name], np.float64))
+    if kind == "share" and ((values > 0) & (values < 0.001)).any():
+        return "0.0000%", 10
+    if "#,##" in code:  # a number that is too wide shows as ####
+        width += len(f"{values[np.isfinite(values)].max(initial=0):,.0f}")
+    return code, width
 
 
 def _cells(column: pa.ChunkedArray) -> list[Any]:

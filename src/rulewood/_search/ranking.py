@@ -134,14 +134,14 @@ class Ranking:
     def _new_cutoffs(self) -> Cutoffs:
         rules, scores = self._rules, np.append(self._scores, -np.inf)
         last = rules.n_rules - self.is_full
-        by_side = {}
-        for side in ("consequents", "antecedents"):
-            by_side[side] = np.full(len(self.cutoffs.by_consequent), last, np.int32)
-            if side == self.side:
-                sets = getattr(rules, side)
-                rows = np.flatnonzero(self._fills_quota & (sets.sizes == 1))
-                by_side[side][sets.codes[sets.offsets[rows]]] = rows
-        by_consequent, by_antecedent = by_side.values()
+        by_consequent, by_antecedent = np.full((2, len(self.cutoffs.by_consequent)), last, np.int32)
+        if self.side in ("consequents", "antecedents"):
+            sets, by_item = (
+                getattr(rules, self.side),
+                by_consequent if self.side == "consequents" else by_antecedent,
+            )
+            rows = np.flatnonzero(self._fills_quota & (sets.sizes == 1))
+            by_item[sets.codes[sets.offsets[rows]]] = rows
         counts, sizes = np.append(rules.counts, 0), np.append(rules.sizes, 0)
         return Cutoffs(
             self.cutoffs.measure, scores, counts, sizes, rules.antecedents, by_consequent, by_antecedent, last

@@ -90,10 +90,8 @@ class RuleSearch:
         self._kept_root: tuple[Root, Codes] | None = None
         self._n_found = self._round_rules = 0
         # By item: the branches to search, and those that the sizes so far have cut short.
-        self._branches, self._unfinished = (
-            np.ones(len(db._vocabulary), bool),
-            np.zeros(len(db._vocabulary), bool),
-        )
+        self._branches = np.ones(len(db._vocabulary), bool)
+        self._unfinished = np.zeros_like(self._branches)
 
     def restart(self) -> None:
         """Call to begin again from pairs, at other counts."""
@@ -150,10 +148,8 @@ class RuleSearch:
     def _root_with(self, wanted: Bools, span: Span) -> tuple[Root, Codes]:
         """And its items' codes by rank. The last pass's root will do if it has these items and few others."""
         db, query, values, job = self._db, self._query, self._values, self._job
-        codes, budget = (
-            rarest_first(db._item_counts, wanted),
-            new_budget(working_limit(query.max_results), job),
-        )
+        codes = rarest_first(db._item_counts, wanted)
+        budget = new_budget(working_limit(query.max_results), job)
         bare = Root(db._item_counts[codes], len(db), len(db) // 64 + 1, budget)
         if self._kept_root is not None:
             root, held = self._kept_root
@@ -168,10 +164,8 @@ class RuleSearch:
         if not fits or (values and not values.copied) or (index := one_index(db, wanted, job)) is None:
             return bare, codes
         positions = np.arange(len(index), dtype=np.int32) if scans_rows else None
-        self._kept_root = (
-            build_root(index, codes, positions, span.min_count, span.max_size, budget, job),
-            codes,
-        )
+        root = build_root(index, codes, positions, span.min_count, span.max_size, budget, job)
+        self._kept_root = root, codes
         return self._kept_root
 
     def _depth_first(self, shared: SharedRuleSearch, n_entries: int, span: Span) -> Iterator[Batch]:

@@ -26,7 +26,7 @@ from rulewood._search.candidates import (
     passes_the_rest,
 )
 from rulewood._search.itemsets import as_support, best_item
-from rulewood._search.limits import MAX_RESULTS, explaining_limits
+from rulewood._search.limits import MAX_RESULTS, MAX_TRANSACTIONS, explaining_limits
 from rulewood._search.negative_pairs import candidate_pairs
 from rulewood._search.queries import Items, RuleQuery, least_count
 from rulewood._search.ranking import Cutoffs, Ranking
@@ -234,7 +234,7 @@ def _for_negative_pairs(query: RuleQuery, rank_by: str) -> RuleQuery:
 def why_no_rule(db: Countable, min_count: int, job: Job) -> str:
     """A sentence that says what support would find a rule."""
     start = f"No rule was found. {best_item(db)}"
-    if not db._item_counts.any():
+    if not db._item_counts.any() or len(db) > MAX_TRANSACTIONS:
         return f"{start}."
     best = TopSearch(db, RuleQuery.any_pair(db), "support", 1, job).best(1, {})
     if not best.n_rules:
@@ -381,10 +381,8 @@ class TopSearch:
         takes all that is left where stopping short would spare few entries, unless `should_split()`.
         """
         counts, n_first = self._item_counts, tuning.FIRST_PASS_ITEMS
-        low, high = (
-            int(np.partition(counts, -n_first)[-n_first]) if len(counts) > n_first else 0,
-            len(self._db),
-        )
+        low = int(np.partition(counts, -n_first)[-n_first]) if len(counts) > n_first else 0
+        high = len(self._db)
         while (least := search.bounds(self._min_count, 2).min_count) <= high:
             has_long_tail = self._n_entries(least) > tuning.LONG_TAIL * self._n_entries(low)
             low = max(low, least) if has_long_tail or should_split() else least

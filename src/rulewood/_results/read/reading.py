@@ -14,7 +14,7 @@ from rulewood._io import Cells, ReadOptions, find_column
 from rulewood._io.cells import folded
 from rulewood._io.files import note_result
 from rulewood._results.base import PatternTable
-from rulewood._results.header import Header
+from rulewood._results.header import TableHeader
 from rulewood._results.notation import Place, excerpt
 from rulewood._results.patterns import Origin, Patterns, computed_columns, described
 from rulewood._results.read import sources
@@ -51,7 +51,7 @@ class Parsed:
     measured: Cells  # the counts and measures that came with them
     rest: Mapping[str, Any] = field(default_factory=dict)  # the other fields of `Patterns`
     labels: Sequence[pa.Array] = ()  # for each side, the labels of its items
-    header: Header = field(default_factory=Header)
+    header: TableHeader = field(default_factory=TableHeader)
     has_integer_items: bool = False
     never_quoted: bool = False  # written by a tool that leaves a separator within an item unquoted
     is_bare_text: bool = False  # lines of a file, with no braces to show that they are in the notation

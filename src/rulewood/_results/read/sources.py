@@ -27,7 +27,7 @@ from rulewood._io import (
 from rulewood._io.cells import folded, tidy_name
 from rulewood._io.files import DATA_SUFFIXES, suffix_of
 from rulewood._io.frames import frame_places, library_of
-from rulewood._results.header import HEADER_KEY, Header, parsed_header
+from rulewood._results.header import HEADER_KEY, TableHeader, parsed_header
 from rulewood._results.notation import ARROW, Place, excerpt
 from rulewood._results.patterns import computed_columns
 from rulewood._results.read.items import r_table
@@ -63,7 +63,7 @@ class Tabled:
     cells: Cells
     name: str
     objects: Mapping[str, list[Any]] = field(default_factory=dict)
-    header: Header = field(default_factory=Header)
+    header: TableHeader = field(default_factory=TableHeader)
 
 
 def opened(source: Any, options: ReadOptions, noun: str, job: Job | None) -> Listed | Tabled:
@@ -153,7 +153,7 @@ def _file(path: str, options: ReadOptions, job: Job | None) -> Listed | Tabled:
     stated = (
         _sheet_header(path) if form == "workbook" else (table.schema.metadata or {}).get(HEADER_KEY.encode())
     )
-    return Tabled(cells, path, header=parsed_header(stated, path) if stated else Header())
+    return Tabled(cells, path, header=parsed_header(stated, path) if stated else TableHeader())
 
 
 def _refuse_cut_row(cells: Cells) -> None:
@@ -251,7 +251,7 @@ def _json(text: str, path: str) -> Listed | Tabled:
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid JSON ({error}). If it was cut off, write it again.") from None
     fields = content if isinstance(content, dict) else {"rows": content}
-    header = parsed_header(fields[HEADER_KEY], path) if HEADER_KEY in fields else Header()
+    header = parsed_header(fields[HEADER_KEY], path) if HEADER_KEY in fields else TableHeader()
     rows = fields.get("rows")
     if not isinstance(rows, list):
         raise InputError(f'{path} holds no list of rows. From pandas, write it with orient="records".')
