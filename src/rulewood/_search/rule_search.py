@@ -246,7 +246,7 @@ def _count_children(
     n_entries = n_holders.sum() * (db._item_counts[items].sum() / len(db))
     if values is None and n_entries > tuning.ENTRIES_PER_WORD * len(children) * len(items) * len(db) / 64:
         return columns[codes], _by_intersection(db, paths, items, job), np.empty((len(children), 2, 0))
-    terms = values and values.terms
+    terms = values.terms if values else None
     whole_path = terms and terms.column == "items_value"
     summed = _as_sets([child.path[0 if whole_path else child.n_antecedent :] for child in children])
     work = partial(_by_rows, paths, n_holders, columns, terms, summed.recoded(columns))
@@ -278,13 +278,13 @@ def _by_rows(
     job: Job,
 ) -> tuple[Codes, Floats]:
     """Threads take a block each. They share the tables, and take turns at each stripe of rows."""
-    width, totals_of = int(columns.max()) + 1, terms and terms.totals_in(part, job)
+    width, totals_of = int(columns.max()) + 1, terms.totals_in(part, job) if terms else None
     counts, sums = np.zeros((len(paths), width), np.int32), np.zeros((len(paths), 2, width if terms else 0))
     stripes = [(Lock(), span.start, span.stop) for span in spans(costs, costs.sum() // (8 * job.threads) + 1)]
 
     def add(holders: Sets, block: Block, first_row: int) -> None:
         baskets = block.baskets_with_values(columns) if terms else Baskets(block.baskets(columns))
-        totals = totals_of and totals_of(block, first_row)
+        totals = totals_of(block, first_row) if totals_of else None
         for lock, start, end in stripes:
             with lock:
                 count_beside(holders, baskets.sets, start, end, counts)

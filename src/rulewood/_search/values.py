@@ -76,7 +76,7 @@ class _ValueSummary(NamedTuple):
             np.maximum.at(dearest, codes, values)
         return cls(
             np.bincount(np.abs(most).view(np.int64) >> _BIN_SHIFT, minlength=_N_BINS),
-            np.bincount(codes, most[owners], n_items),
+            np.bincount(codes, most[owners], n_items).astype(float),
             dearest,
             values.min(initial=0),
             values.sum() if np.array_equal(values, np.rint(values)) else np.inf,
