@@ -267,3 +267,10 @@ def test_sqlite_names_a_column_that_is_absent():
 def test_what_cannot_be_written_is_refused(X, dialect, message):
     with pytest.raises(rw.InputError, match=message):
         rw.ID3Classifier().fit(X, [0, 1]).to_sql(dialect=dialect)
+
+
+def test_a_class_that_is_true_may_be_named_as_files_spell_it():
+    model = rw.ID3Classifier().fit({"km": [1, 2, 8, 9]}, [False, False, True, True])
+    spelt = {model.to_sql(dialect="ansi", probability_of=name) for name in (True, "true", "TRUE")}
+    assert len(spelt) == 1
+    assert model.to_sql(dialect="ansi", probability_of="false") not in spelt

@@ -21,11 +21,11 @@ from rulewood._results.display import print_table
 from rulewood._results.notation import printable
 from rulewood._runtime.arrays import Array
 from rulewood._runtime.atomic_write import replacing
-from rulewood._runtime.errors import InputError, near_matches, unknown_name, warn
+from rulewood._runtime.errors import InputError, near_matches, warn
 from rulewood._runtime.validation import check_integer
 from rulewood._trees.estimators.algorithms import ALGORITHMS, load_model
 from rulewood._trees.export.sql_dialects import Dialect
-from rulewood._trees.inputs import encode_classes, missing_targets
+from rulewood._trees.inputs import class_position, encode_classes, missing_targets
 
 _TABLE = "A CSV, Parquet or xlsx file, or a folder of them, with a row for each record."
 _TEST_SIZE = 0.3
@@ -219,25 +219,15 @@ def _learner(command: Command, rows: Labelled) -> Any:
         entries = _numbered(
             options["class_weight"], "--class-weight", "CLASS=WEIGHT, such as yes=5, or balanced"
         )
-        classes = _classes(rows)
-        options["class_weight"] = {_class(key, classes, "--class-weight"): weight for key, weight in entries}
+        classes, _ = encode_classes(rows.y.column(0))
+        options["class_weight"] = {_class(key, classes, "class_weight"): weight for key, weight in entries}
     if "costs" in options:
-        options["costs"] = _costs(options["costs"], _classes(rows))
+        options["costs"] = _costs(options["costs"], encode_classes(rows.y.column(0))[0])
     return ALGORITHMS[algorithm](**options)
 
 
-def _classes(rows: Labelled) -> dict[str, Any]:
-    """Each class by its printed label."""
-    return {value_label(value): value for value in encode_classes(rows.y.column(0))[0].tolist()}
-
-
-def _class(label: str, classes: dict[str, Any], flag: str) -> Any:
-    label = label.strip()
-    if label not in classes and isinstance(classes.get(label.title()), bool):
-        label = label.title()
-    if label not in classes:
-        raise unknown_name("class", label, classes, place=flag)
-    return classes[label]
+def _class(label: str, classes: Array, name: str) -> Any:
+    return classes.item(class_position(label.strip(), classes, name))
 
 
 def _numbered(entries: list[str], flag: str, form: str) -> Iterator[tuple[str, float]]:
@@ -249,15 +239,16 @@ def _numbered(entries: list[str], flag: str, form: str) -> Iterator[tuple[str, f
             raise InputError(f"{flag} takes {form}, not {entry!r}.") from None
 
 
-def _costs(entries: list[str], classes: dict[str, Any]) -> dict[tuple[Any, Any], float]:
+def _costs(entries: list[str], classes: Array) -> dict[tuple[Any, Any], float]:
     costs, form = {}, "TRUE:PREDICTED=COST, such as yes:no=5"
+    labels = set(map(value_label, classes.tolist()))
     for key, cost in _numbered(entries, "--costs", form):
         # A class may hold a colon itself.
         ways = [(key[:at], key[at + 1 :]) for at, mark in enumerate(key) if mark == ":"]
         if not ways:
             raise InputError(f"--costs takes {form}, not {key!r}.")
-        true, predicted = next((way for way in ways if set(way) <= classes.keys()), ways[0])
-        costs[_class(true, classes, "--costs"), _class(predicted, classes, "--costs")] = cost
+        true, predicted = next((way for way in ways if set(way) <= labels), ways[0])
+        costs[_class(true, classes, "costs"), _class(predicted, classes, "costs")] = cost
     return costs
 
 

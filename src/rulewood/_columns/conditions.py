@@ -43,10 +43,6 @@ def one_of(column: str, labels: Sequence[str]) -> str:
     return f"{column} in ({', '.join(map(_quoted, labels))})"
 
 
-def is_missing(column: str) -> str:
-    return f"{column} is missing"
-
-
 def interval(
     column: str, above: float | None, up_to: float | None, text: Callable[[float], str] = number_text
 ) -> str:

@@ -57,7 +57,7 @@ class Condition:
     def text(self) -> str:
         name = self.feature.name
         if self.missing:
-            return conditions.is_missing(name)
+            return f"{name} is missing"
         if self.operator == "in":
             text = conditions.one_of(name, self.labels)
         else:

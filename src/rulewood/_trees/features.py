@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from rulewood._columns import kinds
 from rulewood._columns.conditions import number_text
-from rulewood._io import as_arrow, find_column
+from rulewood._io import as_arrow
 from rulewood._io.frames import Column, is_sequence
 from rulewood._runtime.arrays import Array, Bools, Floats
 from rulewood._runtime.errors import InputError, option, warn
@@ -181,7 +181,7 @@ def _as_dates(feature: Feature, column: pa.Array | pa.ChunkedArray) -> pa.Array 
 
 def _position(inputs: Inputs, column: object) -> int:
     if isinstance(column, str):
-        return inputs.names.index(find_column(inputs.names, column, place=option("categorical")))
+        return inputs.positions([column], option("categorical"))[0]
     if isinstance(column, Integral) and not isinstance(column, bool) and 0 <= int(column) < len(inputs.names):
         return int(column)
     raise InputError(

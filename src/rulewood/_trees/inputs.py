@@ -296,4 +296,6 @@ def _position_finder(classes: Array) -> Callable[[object], int | None]:
     """A class is known by its value or, as on the command line, by its text."""
     by_value = {value: at for at, value in enumerate(classes.tolist())}
     by_text = {value_label(value): at for value, at in by_value.items()}
+    if classes.dtype == bool:
+        return lambda name: by_value.get(name, by_text.get(value_label(name).title()))
     return lambda name: by_value.get(name, by_text.get(value_label(name)))

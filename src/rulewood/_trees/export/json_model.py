@@ -118,9 +118,7 @@ def read_model(
     except (ValueError, RecursionError) as error:
         raise InputError(f"{source} is not a saved model, or is damaged: it is not JSON ({error}).") from None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
-        raise InputError(
-            f"{source} is JSON, but not a saved model. Rules are opened by read_rules, or by rulewood show."
-        )
+        raise InputError(f"{source} is JSON, but not a saved model. Rules are opened by read_rules.")
     version = document.get("version")
     if type(version) is int and version > VERSION:
         raise InputError(

@@ -23,11 +23,7 @@ from rulewood._trees.models import (
     branches,
     paths,
 )
-from rulewood._trees.predict import (
-    Rows,
-    equation_values,
-    stops,
-)
+from rulewood._trees.predict import Rows, equation_values, stops
 
 # One Arrow array holds at most 2 GB of text.
 _CHUNK_ROWS = 1 << 14
