@@ -181,16 +181,14 @@ class Gathering:
 
     def _kept_column(self, name: str, owners: Codes, ids: pa.Array, untyped: bool) -> pa.Array:
         """Exports often fill it in one row of a transaction, so a missing cell is no other value."""
-        numbering, batches = self._kept[name]
-        new: Codes | None
-        if (spellings := numbering.values()).type == pa.string():
-            options = self._log.options
-            as_read = untyped or options.missing
-            values, new = distinct(clean_cells(spellings, options) if as_read else clean_text(spellings))
-        else:
-            as_read, (values, new) = False, numbering.settle()
-        spelt = recoded(batches, None)
-        codes = spelt if new is None or len(values) == len(spellings) else recoded([spelt], new)
+        (numbering, batches), options = self._kept[name], self._log.options
+        spellings, spelt = numbering.values(), recoded(batches, None)
+        # The typer needs cells as they were spelt, those such as NA too.
+        as_spelt = spellings.type == pa.string() and (untyped or options.missing)
+        if as_spelt and SEVERAL not in (chosen := agreed(owners, spelt, len(ids))):
+            return values_of(spellings, chosen)
+        values, new = distinct(clean_cells(spellings, options)) if as_spelt else numbering.settle()
+        codes = spelt if new is None else recoded([spelt], new)
         chosen = agreed(owners, codes, len(ids))
         if (chosen == SEVERAL).any():
             rows = np.flatnonzero((owners == (owner := int((chosen == SEVERAL).argmax()))) & (codes != NONE))
@@ -206,14 +204,12 @@ class Gathering:
                 "with one value per transaction. If ids are used again, add this column to the option "
                 f"{option('transaction')}. Give an amount for each row as {option('value', name)}."
             )
-        if not as_read:
+        if new is None or not as_spelt:
             return values_of(values, chosen)
-        # The typer needs cells as they were spelt, those such as NA too.
-        if new is not None and codes is not spelt:
-            filled = chosen >= 0
-            chosen[filled] = first_rows(new)[chosen[filled]]
-            words = np.flatnonzero((spelt != NONE) & ~filled[owners])
-            chosen[owners[words]] = spelt[words]
+        filled = chosen >= 0
+        chosen[filled] = first_rows(new)[chosen[filled]]
+        words = np.flatnonzero((spelt != NONE) & ~filled[owners])
+        chosen[owners[words]] = spelt[words]
         return values_of(spellings, chosen)
 
 
