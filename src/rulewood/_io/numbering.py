@@ -33,15 +33,13 @@ def widen_half_floats(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.Chunk
 
 def in_one_type(chunks: Sequence[pa.Array]) -> pa.ChunkedArray:
     """Files may store a column in different types. Numbers and times widen; other mixtures become text."""
-    kinds = list(dict.fromkeys(chunk.type for chunk in chunks if chunk.null_count < len(chunk)))
-    kind = _common_type(kinds) if len(kinds) > 1 else (kinds or [chunks[-1].type])[0]
-    try:
-        return pa.chunked_array([_as_type(chunk, kind) for chunk in chunks], kind)
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
-        raise InputError(f"the files store a column in types that do not go together ({error}).") from None
+    kind = widest_type([chunk.type for chunk in chunks if chunk.null_count < len(chunk)] or [chunks[-1].type])
+    return pa.chunked_array([as_type(chunk, kind) for chunk in chunks], kind)
 
 
-def _common_type(kinds: list[pa.DataType]) -> pa.DataType:
+def widest_type(kinds: Sequence[pa.DataType]) -> pa.DataType:
+    if len(kinds := list(dict.fromkeys(kinds))) == 1:
+        return kinds[0]
     kinds = [kind.value_type if pa.types.is_dictionary(kind) else kind for kind in kinds]
     if zones := [kind.tz for kind in kinds if pa.types.is_timestamp(kind)]:
         if any(zones) and (not all(zones) or any(map(pa.types.is_date, kinds))):
@@ -64,10 +62,19 @@ def _common_type(kinds: list[pa.DataType]) -> pa.DataType:
         return pa.string()
 
 
-def _as_type(chunk: pa.Array, kind: pa.DataType) -> pa.Array:
-    if chunk.type == kind:
-        return chunk
-    return pa.nulls(len(chunk), kind) if chunk.null_count == len(chunk) else chunk.cast(kind)
+def as_type(
+    cells: pa.Array | pa.ChunkedArray, kind: pa.DataType, name: str = ""
+) -> pa.Array | pa.ChunkedArray:
+    """Cells that are all empty take any type."""
+    if cells.type == kind:
+        return cells
+    try:
+        return pa.nulls(len(cells), kind) if cells.null_count == len(cells) else cells.cast(kind)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+        raise InputError(
+            f"the sources store {repr(name) if name else 'a column'} in types that do not go together "
+            f"({error}). Store it alike."
+        ) from None
 
 
 def recoded(batches: list[Codes], new: Codes | None, job: Job | None = None) -> Codes:

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from rulewood._io.cells import find_column, folded
+from rulewood._io.numbering import as_type
 from rulewood._runtime.arrays import Array, contiguous
 from rulewood._runtime.errors import InputError, option, warn
 from rulewood._runtime.job import Job
@@ -186,21 +187,6 @@ def _wider(narrow: pa.DataType, wide: pa.DataType) -> pa.DataType | None:
         )[0].type
     except pa.ArrowException:
         return None
-
-
-def as_type(cells: pa.ChunkedArray, kind: pa.DataType, name: str) -> pa.ChunkedArray:
-    if cells.type == kind:
-        return cells
-    try:
-        return (
-            pa.chunked_array([pa.nulls(len(cells), kind)])
-            if cells.null_count == len(cells)
-            else cells.cast(kind)
-        )
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
-        raise InputError(
-            f"the parts store {name!r} in types that do not go together ({error}). Store it alike."
-        ) from None
 
 
 def _refuse_repeated_ids(parts: Sequence[Part], pieces: Sequence[Pieces], job: Job) -> None:

@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from rulewood._io.numbering import as_type
 from rulewood._loaders.concat.columns import (
     Part,
-    as_type,
     common_type,
     has_ids,
     joined_context,
@@ -20,7 +20,7 @@ from rulewood._loaders.concat.columns import (
     joined_kept,
     refuse_differences,
 )
-from rulewood._runtime.arrays import Bools, Codes
+from rulewood._runtime.arrays import Bools, Codes, contiguous
 from rulewood._runtime.errors import InputError, option, warn
 from rulewood._runtime.job import Job
 from rulewood._transactions.catalogue import FLAGS, Catalogue
@@ -266,18 +266,18 @@ def _joined_attributes(
         kind = common_type(
             f"the item attribute {name!r}", filled or {owner: cells.type for owner, cells in columns.items()}
         )
-        cells, *later = (as_type(each, kind, name) for each in columns.values())
+        cells, *later = (contiguous(as_type(each, kind, name)) for each in columns.values())
         for newer in later:
             changes += _first_change(cells, newer, name, merged)
             rows = np.arange(len(cells)) + len(cells) * np.asarray(newer.is_valid())
-            cells = pa.chunked_array([*cells.chunks, *newer.chunks], kind).take(rows)
+            cells = pa.concat_arrays([cells, newer]).take(rows)
         joined[name] = cells
     if changes:
         warn(f"the parts' product tables disagree, and the later value is kept: {changes[0]}.")
     return pa.table(joined) if tables else None
 
 
-def _first_change(old: pa.ChunkedArray, new: pa.ChunkedArray, name: str, merged: Vocabulary) -> list[str]:
+def _first_change(old: pa.Array, new: pa.Array, name: str, merged: Vocabulary) -> list[str]:
     if pa.types.is_nested(old.type) or old.null_count == len(old):
         return []
     # NaN differs even from itself.

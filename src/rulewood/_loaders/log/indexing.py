@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from rulewood._io.cells import Cells, Place, Places
 from rulewood._io.column_types import ColumnTypes, Survey, clean_cells
-from rulewood._io.numbering import Numbering, clean_text, distinct, recoded, values_of
+from rulewood._io.numbering import Numbering, distinct, recoded, values_of
 from rulewood._loaders.log.context import ContextChoice
 from rulewood._loaders.log.overlap import Overlap
 from rulewood._loaders.log.rows import (

@@ -15,7 +15,7 @@ from typing import Literal
 import numpy as np
 import pyarrow as pa
 
-from rulewood._io.numbering import Numbering, clean_text, distinct, recoded, values_of
+from rulewood._io.numbering import Numbering, as_type, clean_text, distinct, recoded, values_of
 from rulewood._kernels.log import rows as kernel
 from rulewood._runtime.arrays import (
     Array,
@@ -27,7 +27,6 @@ from rulewood._runtime.arrays import (
     raw_values,
     text_buffers,
 )
-from rulewood._runtime.errors import InputError
 from rulewood._runtime.job import Job
 from rulewood._transactions.context import key_hashes
 
@@ -100,17 +99,8 @@ def without_repeats(rows: pa.Table) -> pa.Table:
 
 def in_types(rows: pa.Table, types: Mapping[str, pa.DataType]) -> pa.Table:
     """Files may store a column in different types."""
-    for position, name in enumerate(rows.column_names):
-        cells = rows.column(position)
-        if (kind := types.get(name, cells.type)) != cells.type:
-            try:
-                cells = cells.cast(kind) if cells.null_count < len(cells) else pa.nulls(len(cells), kind)
-            except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
-                raise InputError(
-                    f"the files store a column in types that do not go together ({error})."
-                ) from None
-            rows = rows.set_column(position, name, cells)
-    return rows
+    columns = zip(rows.column_names, rows.columns, strict=True)
+    return pa.table({name: as_type(cells, types.get(name, cells.type)) for name, cells in columns})
 
 
 def decoded(cells: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:

@@ -18,7 +18,7 @@ from rulewood._io.cells import Cells, Chosen, Place, ReadOptions, Request, Task,
 from rulewood._io.column_types import Survey, read_numbers
 from rulewood._io.files import without_compression
 from rulewood._io.frames import library_of
-from rulewood._io.numbering import Numbering, in_one_type
+from rulewood._io.numbering import Numbering, widest_type
 from rulewood._io.reading import request_tasks, run_tasks
 from rulewood._loaders.items import as_whole_numbers, checked_drop_items, without_items
 from rulewood._loaders.log.context import Candidate, hashed
@@ -198,8 +198,8 @@ class LogFindings:
     without_id: RowCount = RowCount()
     returns: RowCount = RowCount()
     losses: RowCount = RowCount()
-    # A cell of each type in which a column of the tables came, and whether it is filled.
-    samples: dict[tuple[str, pa.DataType, bool], pa.Array] = field(default_factory=dict)
+    # Each type in which an id or kept column came, and whether it then had a value. In the order of the log.
+    kinds: dict[tuple[str, pa.DataType, bool], None] = field(default_factory=dict)
     candidates: dict[str, Candidate] = field(default_factory=dict)  # by folded name
 
     def __add__(self, later: "LogFindings") -> "LogFindings":
@@ -214,16 +214,16 @@ class LogFindings:
             self.without_id + later.without_id,
             self.returns + later.returns,
             self.losses + later.losses,
-            self.samples | later.samples,
+            self.kinds | later.kinds,
             self.candidates | later.candidates | both,
         )
 
     def types(self) -> dict[str, pa.DataType]:
         """The type that holds each id and kept column of every file."""
-        cells: dict[str, list[pa.Array]] = {}
-        for (name, *_), cell in self.samples.items():
-            cells.setdefault(name, []).append(cell)
-        return {name: in_one_type(each).type for name, each in cells.items()}
+        return {
+            name: widest_type([kind for own, kind, filled in self.kinds if own == name and filled] or [last])
+            for name, last, _ in self.kinds
+        }
 
     def warn(self, log: LogSource) -> None:
         self.without_id.warn("no transaction id", "left out.")
@@ -361,13 +361,10 @@ class LogReader:
                 findings=replace(batch.findings, without_id=RowCount.of(~has_id, cells.place))
             )
         columns |= zip(columns, ids, strict=False)
-        # Unlike a slice, what is taken holds on to no more than itself.
-        filled = {name: each.drop_null() if each.null_count else each for name, each in columns.items()}
-        firsts = {
-            name: decoded(each.take(arrow_integers(np.arange(min(1, len(each))))))
-            for name, each in filled.items()
-        }
-        samples, candidates = {(name, each.type, bool(len(each))): each for name, each in firsts.items()}, {}
+        kinds = dict.fromkeys(
+            (name, decoded(each[:0]).type, each.null_count < len(each)) for name, each in columns.items()
+        )
+        candidates = {}
         for name, column in _with_role(table, "c"):
             hashes, candidates[folded(name)] = hashed(name, column, starts, log.options, cells.untyped)
             columns[f"context:{folded(name)}"] = arrow_integers(hashes)
@@ -380,7 +377,7 @@ class LogReader:
             if log.returns == "drop" and not is_tested:
                 losses = RowCount.of(values < 0, cells.place)
         text = cells.untyped, cells.sep, cells.decimal
-        findings = LogFindings(len(table), text, losses=losses, samples=samples, candidates=candidates)
+        findings = LogFindings(len(table), text, losses=losses, kinds=kinds, candidates=candidates)
         return LogBatch(columns, table.column(n_ids), values, lengths, place, amounts, findings)
 
 
