@@ -310,7 +310,8 @@ def test_rules_that_come_with_counts_are_known_to_be_mined(tmp_path, suffix):
 
 
 def test_a_workbook_takes_rules_whose_items_have_labels(tmp_path):
-    db = rw.from_baskets([[1, 2], [1]]).with_items({"sku": [1, 2], "name": ["tea", "jam"]}, label="name")
+    db = rw.from_baskets([[1, 2], [1], [2], []])
+    db = db.with_items({"sku": [1, 2], "name": ["tea", "jam"]}, label="name")
     rules = rw.mine_rules(db, min_count=1)
     rules.write(tmp_path / "rules.xlsx")
     assert rw.read_rules(tmp_path / "rules.xlsx").to_arrow().equals(rules.to_arrow())

@@ -285,7 +285,7 @@ def _fill(book: Any, table: Table, sample: pa.Table) -> None:
         is_numeric = is_number(sample[at].type)
         code, width = _number_format(table, name) if is_numeric else ("General", 0)
         width = width or max([12 * is_numeric, *map(len, short_text(sample[at]))])
-        style = book.add_format({"num_format": code} if is_numeric else _LEFT)
+        style = book.add_format({"num_format": code, "align": "right"} if is_numeric else _LEFT)
         sheet.set_column(at, at, min(80, max(width, len(name) + 2) + 4), style)
         _write_text(sheet, 0, at, name, book.add_format({"bold": True, **(_RIGHT if is_numeric else _LEFT)}))
     sheet.freeze_panes(1, 0)
