@@ -185,6 +185,13 @@ def test_columns_are_copied_as_they_were_typed(run, late, tmp_path):
     assert first[:-1] == ["sun", 1.5, "+4917012345", "1.10", "12E3", 7, "-1e5"]
 
 
+def test_a_copied_text_keeps_its_na(run, late, tmp_path):
+    (tmp_path / "new.csv").write_text("sky,km,country\nsun,1,NA\nrain,3,DE\n")
+    run(f"{late} -o m.json")
+    run("predict m.json new.csv -o out.parquet")
+    assert rw.read_table("out.parquet")["country"].to_pylist() == ["NA", "DE"]
+
+
 def test_labels_that_are_no_class_of_the_model_are_not_scored_in_silence(run, late, tmp_path):
     (tmp_path / "new.csv").write_text("sky,km,late\nsun,8,no.\nrain,3,yes.\n")
     run(f"{late} -o m.json")

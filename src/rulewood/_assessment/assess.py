@@ -15,7 +15,6 @@ from rulewood._assessment.strata import (
     Adjustment,
     check_adjust,
     compared,
-    own_adjustment,
     with_adjusted,
     with_comparison,
 )
@@ -437,10 +436,18 @@ def rules_or_groups(db: Countable, rules: Any, patterns: Patterns, job: Job) -> 
 def own_strata(
     db: Countable, patterns: Patterns, table: Rules, adjust: object, job: Job
 ) -> Adjustment | None:
-    """As `own_adjustment`. A frame or a CSV file records no strata, but its figures may show them."""
-    adjustment = own_adjustment(db, patterns, adjust)
-    if adjustment is not None or adjust != "auto" or "adjusted_lift" not in patterns.computed:
-        return adjustment
+    """As `check_adjust`, where "auto" is whatever these rules were adjusted for."""
+    if not (isinstance(adjust, str) and adjust == "auto"):
+        return check_adjust(db, adjust)
+    if names := patterns.origin.settings.get("adjust"):
+        try:
+            return check_adjust(db, names)
+        except InputError as error:
+            other = f"{option('adjust')} can name other strata, and {option('adjust', None)} is none"
+            raise InputError(f"these rules were adjusted for {names}, but {error} Or {other}.") from None
+    if "adjusted_lift" not in patterns.computed:
+        return None
+    # A frame or a CSV file records no strata, but its figures may show them.
     with suppress(InputError):
         by_size, given = check_adjust(db, BASKET_SIZE), patterns.added["adjusted_lift"].cast(pa.float64())
         found = with_adjusted(db, table, by_size, job)["adjusted_lift"]

@@ -135,7 +135,7 @@ def compare(
         with np.errstate(all="ignore"):
             change, margin = (
                 _ratio_score(*counts, ratio) if measure == "confidence" else new_lift.score(old_lift, ratio)
-                for ratio in (1, 1 - tolerance)
+                for ratio in (1.0, 1 - tolerance)  # as integers, the products of large counts would overflow
             )
             p = effect.p_values(np.nan_to_num(change))
             if measure == "confidence":

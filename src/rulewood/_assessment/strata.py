@@ -11,7 +11,7 @@ import numpy as np
 from rulewood._io import find_column
 from rulewood._kernels.stats import combinatorics as kernel
 from rulewood._kernels.stats.hypergeometric import log_tails
-from rulewood._results.patterns import ADJUSTED_COLUMNS, Patterns
+from rulewood._results.patterns import ADJUSTED_COLUMNS
 from rulewood._results.tables import Rules
 from rulewood._runtime.arrays import Bools, Codes, Counts, Floats
 from rulewood._runtime.errors import InputError, LimitError, option, unknown_name
@@ -48,18 +48,6 @@ class Adjustment:
         """Each group of `by` is a run of adjacent groups here."""
         columns = dict.fromkeys([*(() if by is None else by.keys), *self.columns])
         return db._grouping(list(columns), job, basket_size=self.counted is not None)
-
-
-def own_adjustment(db: Countable, patterns: Patterns, adjust: object) -> Adjustment | None:
-    """As `check_adjust`, where "auto" is whatever these rules were adjusted for."""
-    if not (isinstance(adjust, str) and adjust == "auto"):
-        return check_adjust(db, adjust)
-    names = patterns.origin.settings.get("adjust")
-    try:
-        return check_adjust(db, names)
-    except InputError as error:
-        other = f"{option('adjust')} can name other strata, and {option('adjust', None)} is none"
-        raise InputError(f"these rules were adjusted for {names}, but {error} Or {other}.") from None
 
 
 def check_adjust(db: Countable, adjust: object) -> Adjustment | None:

@@ -249,7 +249,8 @@ def _read_files(
     named = {flag: command.listed(flag) for flag in _NAMING_KEPT}
     named["adjust"] = [name for name in named["adjust"] if name not in ("basket_size", "auto")]
     if shape is not rw.from_log:
-        command.refuse([*filter(named.get, named), "before", "after"], f"{_LOG} or the saved index of one")
+        conditions = () if log["where"] is None else ("before", "after")
+        command.refuse([*filter(named.get, named), *conditions], f"{_LOG} or the saved index of one")
         return command.call(shape, source, **({"bins": cuts} if cuts and shape is rw.from_table else {}))
     for name in _LOG_COLUMNS - log.keys():
         raise InputError(f"a log needs --{name} COL as well.")

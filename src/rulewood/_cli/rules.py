@@ -9,6 +9,7 @@ import rulewood as rw
 from rulewood._cli import data, results
 from rulewood._cli.flags import Call, Command, say
 from rulewood._loaders.log.where import Where
+from rulewood._results.patterns import ADJUSTED_COLUMNS
 from rulewood._results.read.columns import rules_with_counts
 from rulewood._results.read.reading import Parsed
 from rulewood._runtime.atomic_write import locked
@@ -108,7 +109,13 @@ def assess(command: Command) -> None:
             "its own group. To judge groups, give each rule once, with --group-by."
         )
     db = data.read(command)
-    _deliver_judged(command, db, command.call(rw.assess, db, given), statistics)
+    found: Parsed | rw.Rules = given
+    # Counting anew drops what the file says of its strata and of an earlier test, which the test must see.
+    is_judged = {"adjusted_lift", "p_adjusted"}.intersection(given.rest.get("computed", ()))
+    if is_judged and rw.significance in statistics and not (groups or "group_by" in command.given):
+        found = command.call(rw.significance, db, given)
+        statistics.remove(rw.significance)
+    _deliver_judged(command, db, command.call(rw.assess, db, found), statistics)
 
 
 def lift(command: Command) -> None:
@@ -138,6 +145,7 @@ def compare(command: Command) -> None:
     command.argument("B", "The same, of the later period or the other place.")
     command.argument("RULES", _RULES)
     command.offer("comparing", rw.compare)
+    command.flags["adjust"].takes_none = True
     for name, side in (("before", "A"), ("after", "B")):
         command.flag("comparing", name, str, "")
         command.reword(name, '"COL OP VALUE"', f"A condition as for --where, on {side} alone.", Where.parse)
@@ -257,6 +265,9 @@ def _asked_statistics(command: Command, call: Call) -> list[Call]:
     command.refuse_unused(
         [call, *asked], {each: command.flags[name].word for each, name in statistics.items()}
     )
+    if command.given.get("measure") in ADJUSTED_COLUMNS:
+        # The intervals choose strata, in which the test must then be made.
+        asked.sort(key=lambda statistic: statistic is not rw.intervals)
     return asked
 
 

@@ -281,11 +281,15 @@ def _typed_where_safe(model: Any, table: pa.Table, as_typed: pa.Table) -> Iterat
     """For a format with types: a column has its type if the model takes it so, or if it reads the same."""
     measured = {feature.name for feature in model._model.features if feature.kind != "text"}
     for name, column, written in zip(table.column_names, table.columns, as_typed.columns, strict=True):
-        if column.type != written.type and name not in measured:
-            texts = pc.replace_substring_regex(written, r"^(-?\d+)\.0$", r"\1")
-            if not pc.all(pc.equal(column.cast(written.type), texts)).as_py():
-                column = written
-        yield column
+        yield column if name in measured or _reads_the_same(column, written) else written
+
+
+def _reads_the_same(column: pa.ChunkedArray, written: pa.ChunkedArray) -> bool:
+    """Whether a column that got a type still shows its cells. One that stayed text may have lost an NA."""
+    if column.type == written.type:
+        return False
+    texts = pc.replace_substring_regex(written, r"^(-?\d+)\.0$", r"\1")
+    return bool(pc.all(pc.equal(column.cast(written.type), texts)).as_py())
 
 
 def _say_score(model: Any, table: pa.Table, predicted: Array) -> None:
