@@ -171,3 +171,10 @@ def test_assess_refuses_classes_that_are_spelt_another_way():
 @pytest.mark.parametrize("column", [TICKETS["late"], TICKETS["late"].to_numpy(), TICKETS["late"].to_pylist()])
 def test_a_column_given_as_an_array_is_known_as_the_target(late, column):
     assert rw.assess(TICKETS, rw.segments(TICKETS, column)).to_arrow() == late.to_arrow()
+
+
+def test_three_conditions_print_whole():
+    names = ["days_since_the_last_order", "orders_in_the_last_year", "complaints_in_the_last_year"]
+    table = dict(zip(names, np.random.default_rng(0).integers(2, size=(3, 800)), strict=True))
+    found = rw.segments(table, sum(table.values()) == 3)
+    assert " and ".join(f"{name}>0" for name in names) in repr(found)

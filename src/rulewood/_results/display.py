@@ -14,7 +14,7 @@ from rulewood._results.notation import counted, is_number, printable, short_text
 from rulewood._results.patterns import ResultTable
 
 _ROWS = 20
-_LONGEST_CELL, _LONGEST_TEXT = 60, 240
+_LONGEST_CELL = 60
 _GAP = "  "
 _IDS = ("antecedent", "consequent", "items")
 # Where a line is too long these are left out, the first ones first; so are ids that have labels.
@@ -72,7 +72,7 @@ def as_html(table: ResultTable) -> str:
 
 def print_table(table: ResultTable | pa.Table, stream: TextIO, *, max_rows: int = 100) -> None:
     """Print aligned rows for a terminal: all of them, or past `max_rows` the first and last, saying so."""
-    lines = _aligned(_columns(table, max_rows), shutil.get_terminal_size((160, 0)).columns, _LONGEST_TEXT)
+    lines = _aligned(_columns(table, max_rows), shutil.get_terminal_size((160, 0)).columns, 4 * _LONGEST_CELL)
     if len(table) > max_rows:
         lines.append(f"{max_rows:,} of {len(table):,} rows are shown; a file or a pipe gets them all.")
     encoding = stream.encoding or "utf-8"
@@ -107,7 +107,7 @@ def _with_distinct_labels(table: ResultTable) -> pa.Table:
 def _aligned(columns: list[_Column], width: int, longest_cell: int) -> list[str]:
     """The lines of the table; columns that are left out to fit the width are named below it."""
     for column in columns:
-        longest = _LONGEST_TEXT if column.name == "conditions" else longest_cell
+        longest = 2 * longest_cell if column.name == "conditions" else longest_cell
         column.cells = [shortened(cell, longest) for cell in column.cells]
     widths = {column.name: column.width + len(_GAP) for column in columns}
     if widths.keys() & {"antecedent", "items"}:
