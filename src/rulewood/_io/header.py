@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from rulewood._io.cells import Numbered, Request, folded, stand_in_name, tidy_name
 from rulewood._io.spellings import NO_VALUE
 from rulewood._io.tokenize import TextBlock, TextRows
-from rulewood._runtime.arrays import Bools
+from rulewood._runtime.arrays import Bools, arrow_texts
 from rulewood._runtime.errors import LimitError, option, warn
 
 Row = list[str]
@@ -415,7 +415,7 @@ def repeats_header(headings: Iterable[tuple[int, pa.Array, str]], n_rows: int) -
     """
     repeats = np.ones(n_rows, bool)
     for position, cells, name in headings:
-        same = pc.equal(pc.utf8_ltrim(cells, "\ufeff") if position == 0 else cells, name)
+        same = pc.equal(pc.utf8_ltrim(cells, "\ufeff") if position == 0 else cells, arrow_texts([name])[0])
         if not same.true_count:
             return np.zeros(n_rows, bool)
         repeats &= same.fill_null(False).to_numpy(zero_copy_only=False)

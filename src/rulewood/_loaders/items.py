@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rulewood._runtime.arrays import Codes, Counts
+from rulewood._runtime.arrays import Codes, Counts, arrow_integers
 from rulewood._runtime.errors import InputError, option, warn
 from rulewood._transactions.sets import Sets
 from rulewood._transactions.vocabulary import Item, Vocabulary, encode_items, item_array
@@ -113,7 +113,9 @@ def warn_of_near_twins(vocabulary: Vocabulary, counts: Counts) -> None:
         return
     labels = vocabulary.labels
     if len(labels) > _COMPARED_ITEMS:
-        labels = labels.take(np.sort(np.argpartition(counts, -_COMPARED_ITEMS)[-_COMPARED_ITEMS:]))
+        labels = labels.take(
+            arrow_integers(np.sort(np.argpartition(counts, -_COMPARED_ITEMS)[-_COMPARED_ITEMS:]))
+        )
     spellings: dict[str, str] = {}
     for label in labels.filter(pc.invert(pc.utf8_is_decimal(labels))).to_pylist():
         other = spellings.setdefault(" ".join(normalize("NFKC", label).lower().split()), label)

@@ -63,6 +63,12 @@ def arrow_integers(values: Array) -> pa.Array:
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, pa.py_buffer(values)])
 
 
+def arrow_texts(words: list[str]) -> pa.Array:
+    encoded = [word.encode() for word in words]
+    ends = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
+    return pa.StringArray.from_buffers(len(words), pa.py_buffer(ends), pa.py_buffer(b"".join(encoded)))
+
+
 def raw_values(column: pa.Array, dtype: np.typing.DTypeLike) -> Array:
     """The bits of a fixed-width column, uncopied. Those of a null mean nothing."""
     start = np.dtype(dtype).itemsize * column.offset

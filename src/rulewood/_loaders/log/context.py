@@ -18,6 +18,7 @@ from rulewood._runtime.arrays import (
     Bools,
     Codes,
     arrow_integers,
+    arrow_texts,
     contiguous,
     numpy_codes,
     raw_values,
@@ -79,19 +80,12 @@ def _hashes(cells: pa.Array, missing: list[str]) -> Codes:
     hashes, is_text = value_hashes(cells), cells.type == pa.string()
     if not is_text and len(missing) == 1:
         return hashes
-    absent = np.isin(hashes, value_hashes(_texts(missing)))
+    absent = np.isin(hashes, value_hashes(arrow_texts(missing)))
     if is_text and not kernel.is_clean(*text_buffers(cells)):
         spellings, codes = distinct(cells)
         hashes = np.append(value_hashes(clean_text(spellings)), np.int32(NONE)).take(codes)
     hashes[absent] = NONE
     return hashes
-
-
-def _texts(words: list[str]) -> pa.Array:
-    """pyarrow's own conversion would import pandas."""
-    encoded = [word.encode() for word in words]
-    ends = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
-    return pa.StringArray.from_buffers(len(words), pa.py_buffer(ends), pa.py_buffer(b"".join(encoded)))
 
 
 def _dates(cells: pa.Array, hashes: Codes, options: ReadOptions) -> dict[int, str]:
@@ -175,7 +169,7 @@ def _calendar(dates: Mapping[int, str], options: ReadOptions) -> _Calendar | Non
     for spellings in [dates] * bool(options.date_format) + [days]:
         if 2 * len(spellings) > len(dates) and len(dates) < _MOST_DATES:
             keys = sorted(spellings)
-            cells = Cells(pa.table({"": _texts([spellings[key] for key in keys])}), str, untyped=True)
+            cells = Cells(pa.table({"": arrow_texts([spellings[key] for key in keys])}), str, untyped=True)
             with silenced():
                 types = Survey.of(cells, options).types()
             if is_time(types.columns[""].arrow):
