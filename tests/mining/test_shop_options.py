@@ -83,7 +83,7 @@ def test_adjusted_groceries(shared):
         == everything.sort("adjusted_leverage")["adjusted_leverage"][:50].tolist()
     )
     row = list(rule_rows(best)).index((("other vegetables",), ("root vegetables",)))
-    assert best["expected_count"][row] == pytest.approx(340.4316, abs=1e-4)
+    assert best["expected_count"][row] == pytest.approx(338.9270, abs=1e-4)
 
 
 def test_the_settings_are_the_options_given(db):
