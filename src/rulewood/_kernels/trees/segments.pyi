@@ -1,8 +1,11 @@
+from typing_extensions import disjoint_base
+
 from rulewood._runtime.arrays import Array, Codes, Counts, Floats
 
 def select(bins: Array, rows: Codes, allowed: Array | bytes) -> Codes: ...
 def histograms(bins: Array, values: Floats, rows: Codes, offsets: Counts) -> Floats: ...
 
+@disjoint_base
 class SegmentScorer:
     def __init__(
         self, count: float, total: float, dispersion: float, floor: float, min_count: float
