@@ -144,7 +144,7 @@ def _count_pairs(log: Path, library: Path) -> tuple[float, float, str]:
     def count() -> str:
         triangle = np.zeros(math.comb(zipf_log.ITEMS, 2), np.uint32)
         loop(offsets.ctypes, ctypes.c_int64(len(offsets) - 1), items.ctypes, triangle.ctypes)
-        return f"{triangle[0]} of the first pair"
+        return f"{len(triangle):,} counters"
 
     return min(_measured(count) for _ in range(3))
 

@@ -6,7 +6,7 @@ import pickle
 import numpy as np
 import pytest
 
-from rulewood._kernels.discovery import Partners, count_by_group, locate, meetings
+from rulewood._kernels.discovery import Partners, count_by_group, locate, meetings, sort_hashes
 from tests.brute import matrix_sets
 
 
@@ -38,6 +38,23 @@ def test_partners(seed):
     ]
     assert expected == pytest.approx((holders[:, None] * (shares @ rates.T))[base, item], rel=1e-5)
     assert len(total.surprises(0, *figures, 3, -1, 2)[0]) == np.count_nonzero(count >= 3 * expected)
+
+
+def test_partners_of_many_and_of_huge_baskets():
+    baskets = np.random.default_rng(0).random((400, 3000)) < np.linspace(0, 1, 400)[:, None] ** 20
+    partners = Partners(np.array([2900]), np.array([2900]))
+    partners.count(matrix_sets(np.ones((1, 400), bool)), matrix_sets(baskets), np.zeros(400, bool), 0, 1)
+    rates = np.ones((3000, 4), np.float32)
+    count = partners.surprises(0, rates[:1], rates, None, rates, np.zeros(3000, np.int64), 1e6, 0, -1, 1)[2]
+    assert count.tolist() == baskets.sum(axis=0)[:2900].tolist()
+
+
+@pytest.mark.parametrize("n", [0, 1, 5000])
+def test_sort_hashes(n):
+    hashes = np.random.default_rng(n).integers(2**32, size=n).astype(np.uint32).repeat(2)
+    wanted = np.sort(hashes)
+    sort_hashes(hashes)
+    assert hashes.tolist() == wanted.tolist()
 
 
 @pytest.mark.parametrize("n_keys", [0, 1, 500])

@@ -13,6 +13,7 @@ from rulewood._kernels.memory cimport allocate
 cdef enum:
     COUNTED = -1
     AHEAD = 8  # holders, whose baskets are fetched early
+    PENDING = 2048  # partners that wait for their counters, so that the misses in the cache overlap
     CHUNK = 16  # items that are copied to a list at once, wanted or not
 
 # A variable, since a compiler would unroll a constant loop rather than vectorise it.
@@ -101,6 +102,9 @@ cdef class Partners:
         cdef const int32_t[::1] held = holders.codes, codes = baskets.codes
         cdef Py_ssize_t base, at, n_items, last = held.shape[0] - 1
         cdef const int32_t *items
+        cdef const int32_t *readable = &codes[codes.shape[0]]
+        cdef uint32_t pending[PENDING]
+        cdef Py_ssize_t n_pending = 0
         cdef Row row
         with nogil:
             for base in range(first, stop):
@@ -118,13 +122,16 @@ cdef class Partners:
                         self.rows[base] = row
                         make_room(&self.rows[base], n_items + CHUNK)
                         row = self.rows[base]
-                    if row.length == COUNTED:
-                        count_items(row.cells, items, n_items, <int32_t>row.width)
+                    if row.length != COUNTED:
+                        row.length += list_items(row.cells + row.length, items, n_items, <int32_t>row.width, readable)
+                    elif n_pending + n_items + CHUNK <= PENDING:
+                        n_pending += list_items(pending + n_pending, items, n_items, <int32_t>row.width, readable)
                     else:
-                        row.length += list_items(
-                            row.cells + row.length, items, n_items, <int32_t>row.width, &codes[codes.shape[0]]
-                        )
-                self.rows[base] = row
+                        count_items(row.cells, <int32_t *>pending, n_pending, <int32_t>row.width)
+                        count_items(row.cells, items, n_items, <int32_t>row.width)
+                        n_pending = 0
+                count_items(row.cells, <int32_t *>pending, n_pending, <int32_t>row.width)
+                self.rows[base], n_pending = row, 0
 
     def surprises(
         self,
@@ -258,6 +265,28 @@ cdef int add_row(Row *row, const Row *other) except -1 nogil:
             row.cells[row.length] = other.cells[at]
             row.length += 1
     return 0
+
+
+def sort_hashes(uint32_t[::1] hashes not None):
+    """In place, a byte at a time. On some CPUs NumPy takes several times as long."""
+    cdef uint32_t[::1] spare = np.empty(hashes.shape[0], np.uint32)
+    cdef uint32_t *source = &hashes[0]
+    cdef uint32_t *target = &spare[0]
+    cdef int64_t places[4][257]
+    cdef Py_ssize_t at, byte, digit
+    with nogil:
+        memset(places, 0, sizeof(places))
+        for at in range(hashes.shape[0]):
+            for byte in range(4):
+                places[byte][(source[at] >> 8 * byte & 255) + 1] += 1
+        for byte in range(4):
+            for digit in range(256):
+                places[byte][digit + 1] += places[byte][digit]
+            for at in range(hashes.shape[0]):
+                digit = source[at] >> 8 * byte & 255
+                target[places[byte][digit]] = source[at]
+                places[byte][digit] += 1
+            source, target = target, source
 
 
 def locate(const uint32_t[::1] keys not None, const int32_t[::1] directory not None, const uint32_t[::1] sought):

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 
-from rulewood._kernels.discovery import count_by_group, locate, meetings
+from rulewood._kernels.discovery import count_by_group, locate, meetings, sort_hashes
 from rulewood._runtime import tuning
 from rulewood._runtime.arrays import Array, Bools, Codes, Counts, Floats, contiguous, raw_values
 from rulewood._runtime.job import Job
@@ -196,7 +196,7 @@ def _joined_hashes(parts: Sequence[tuple[Array, bool]]) -> tuple[Array, bool]:
 
 def _repeated(hashes: Array) -> tuple[Array, Counts]:
     """The hashes that occur twice or more, and their counts. Sorts in place."""
-    hashes.sort()
+    sort_hashes(hashes)
     hashes = hashes[np.searchsorted(hashes, np.uint32(1)) :]
     edges = np.flatnonzero(np.diff(hashes[1:] == hashes[:-1], prepend=False, append=False))
     return hashes[edges[::2]], edges[1::2] - edges[::2] + 1
@@ -204,9 +204,11 @@ def _repeated(hashes: Array) -> tuple[Array, Counts]:
 
 def _size_sums(table: GroupTable, counted: Bools, part: Partition, job: Job) -> Counts:
     sums, reader = np.zeros((2, len(table.hashes) + 1), np.int64), table.reader(part)
+    by_size, places = part.row_groups((), counted, job)
+    of_place = np.asarray(by_size.basket_sizes, np.int64)
 
     def in_block(block: Block, start: int) -> tuple[Codes, Counts]:
-        return reader(block, start, slice(None)), block.basket_sizes(counted).astype(np.int64)
+        return reader(block, start, slice(None)), of_place.take(places[start : start + block.size])
 
     for groups, sizes in part.index.each_block(in_block, job):
         np.add.at(sums[0], groups, sizes)

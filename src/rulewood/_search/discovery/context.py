@@ -21,6 +21,7 @@ from rulewood._transactions.sets import Sets, distinct_sets
 _CLUSTERED_Z, _CROSSED_Z = 2.5, 3.5
 # Finer groups than these give too few meetings: of a day, and of two columns crossed.
 _LEAST_PER_DAY, _LEAST_PER_CROSSING = 10, 5
+_LEAST_IF_COARSE = 30
 # A column is taken for the customers if it has many groups, and they are small.
 _FEWEST_CUSTOMERS, _MOST_TRIPS = 30, 250
 _WEAK_EVIDENCE_Z = 2.0
@@ -107,6 +108,9 @@ class Context:
         ]
         lifts, doubts, dispersions, clustering, few = map(np.array, zip(*each, strict=True))
         is_clear = (clustering >= _CROSSED_Z) | np.array([[self._own(name).is_time] for name in self.causes])
+        # Beside a fine column, a crossing can only show an overlap, and a slight lift is not worth that.
+        is_fine = np.array([[self._own(name).noise > 1 / _LEAST_IF_COARSE] for name in self.causes])
+        is_clear &= is_fine | ~(is_clear & is_fine).any(axis=0) | (lifts**10 > links.lift)
         lift, doubt = np.where(is_clear, 1, lifts).prod(axis=0), np.where(is_clear, 0, doubts).sum(axis=0)
         kinds, kind_of = np.unique(is_clear, axis=1, return_inverse=True)
         for kind, chosen in enumerate(kinds.T):

@@ -168,7 +168,8 @@ class Screen:
                 widths[band],
                 lengths[band] / len(strata.db),
                 codes,
-                *self._outsize,
+                strata.counted,
+                self._largest_size,
             )
             tasks = spans(cells[band], _CELLS_PER_TASK)
             work = partial(of_bases, strata.db._reduce(count, _merged, job), bases[band])
@@ -187,17 +188,16 @@ class Screen:
         return np.asarray(1.1 * lengths + 8 * np.sqrt(lengths))
 
     @cached_property
-    def _outsize(self) -> tuple[Bools | None, int]:
-        """The items that make up size and the largest size screened, or None if no basket is past that."""
+    def _largest_size(self) -> int:
+        """Larger baskets are not screened."""
         sizes, n = self.strata.sizes, self.strata.grouping.n
-        largest = _OUTSIZE * int(np.quantile(sizes, 0.99, weights=n, method="inverted_cdf")) + _EXACT_SIZES
-        return self.strata.counted if sizes.max() > largest else None, largest
+        return _OUTSIZE * int(np.quantile(sizes, 0.99, weights=n, method="inverted_cdf")) + _EXACT_SIZES
 
     @cached_property
     def _by_class(self) -> tuple[Array, Array, Array]:
         """By class: all baskets, each item's holders, and those by their size without the item."""
         strata, n_items = self.strata, len(self.usable)
-        screened = strata.sizes <= self._outsize[1]
+        screened = strata.sizes <= self._largest_size
         classes = _size_classes(np.maximum(strata.sizes - [[0], [1]], 0)) * screened
         classes += strata.grouping.strata * (classes.max() + 1)
         width = (classes.max() // 4 + 1) * 4
@@ -282,9 +282,13 @@ def _count_partners(
     rooms = (lengths * len(part.index)).astype(np.int64) + _CELLS_PER_BASE
     partners = Partners(np.ascontiguousarray(widths, np.int64), rooms)
 
-    def prepared(holders: Sets, block: Block, _: int) -> tuple[Sets, Sets, Bools]:
-        skipped = np.zeros(block.size, bool) if counted is None else block.basket_sizes(counted) > largest
-        return holders, block.baskets(codes), skipped
+    by_size, places = part.row_groups((), counted, job)
+    is_outsize = (
+        np.zeros(len(by_size), bool) if by_size.basket_sizes is None else by_size.basket_sizes > largest
+    )
+
+    def prepared(holders: Sets, block: Block, start: int) -> tuple[Sets, Sets, Bools]:
+        return holders, block.baskets(codes), is_outsize.take(places[start : start + block.size])
 
     def count(blocks: list[tuple[Sets, Sets, Bools]], share: tuple[int, int]) -> None:
         for block in blocks:
