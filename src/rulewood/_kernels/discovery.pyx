@@ -113,7 +113,9 @@ cdef class Partners:
                 row = self.rows[base]
                 for at in range(starts[base], starts[base + 1]):
                     prefetch(&offsets[held[min(at + 2 * AHEAD, last)]])
-                    prefetch(&codes[offsets[held[min(at + AHEAD, last)]]])
+                    items = &codes[offsets[held[min(at + AHEAD, last)]]]
+                    prefetch(items)
+                    prefetch(items + CHUNK - 1)
                     if skipped[held[at]]:
                         continue
                     row.holders += 1
@@ -197,6 +199,7 @@ cdef class Partners:
 cdef inline void count_items(uint32_t *counters, const int32_t *items, Py_ssize_t n, int32_t width) noexcept nogil:
     cdef Py_ssize_t at = 0
     while at < n and items[at] < width:
+        prefetch(counters + items[min(at + 3 * AHEAD, n - 1)])
         counters[items[at]] += 1
         at += 1
 

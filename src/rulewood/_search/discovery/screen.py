@@ -297,7 +297,7 @@ def _count_partners(
     stream = part.index._each_holders(bases, None, prepared, job)
     while blocks := list(islice(stream, tuning.SCREEN_BLOCKS_AT_ONCE)):
         offsets = blocks[0][0].offsets
-        bounds = np.searchsorted(offsets, np.linspace(0, offsets[-1], 4 * job.threads, endpoint=False))
+        bounds = np.searchsorted(offsets, np.linspace(0, offsets[-1], 2 * job.threads, endpoint=False))
         cost = tuning.SCREEN_NS_PER_HOLDER * int(offsets[-1]) * len(blocks)
         job.map(partial(count, blocks), pairwise([*bounds.tolist(), len(bases)]), cost=cost)
     return partners
