@@ -24,6 +24,11 @@ def test_planted_rules_are_found_and_no_other(kind):
     assert n_false == 0
 
 
+def test_common_products_that_are_launched_together_make_no_rule():
+    shop = simulate(["launches", "chains"], seed=100)
+    assert shop.judge(rw.discover(shop.read())) == (N_PAIRS, 0)
+
+
 def test_habits_fool_only_a_search_without_the_context():
     shops = [simulate(["regulars"], seed, n_trips=15_000, n_items=40, gain=0) for seed in range(8)]
     assert all(len(rw.discover(shop.read(context=False))) for shop in shops[:2])

@@ -286,9 +286,8 @@ class _Row:
             return ""
         if self["count"]:
             ends = [self[name] for name in interval_of(self._subject, self._subject.lift)]
-            ranged = (
-                f" (probably {' to '.join(map(rounded, ends))})" if ends and np.isfinite(ends).all() else ""
-            )
+            shown = list(dict.fromkeys(map(rounded, ends))) if np.isfinite(ends).all() else []
+            ranged = f" (probably {' to '.join(shown)})" if len(shown) == 2 else ""
             return f", {times(lift)} the usual rate{among}{ranged}"
         known = "expected_count" in self._subject.computed
         if adjusted and not known:

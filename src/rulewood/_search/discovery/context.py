@@ -197,7 +197,9 @@ class Context:
         # What groups show is taken to hold for transactions outside any group too, if many groups show it.
         excess = np.maximum(across[0] - by_chance[0], 0)
         widespread = np.maximum(excess - 2 * np.sqrt(sums[0]["across_across"]), 0)
-        excess = (column.coverage * excess + (1 - column.coverage) * widespread) * sides.saturation
+        excess = column.coverage * excess + (1 - column.coverage) * widespread
+        # Saturation is a correction to a slight effect. In a large one, the slopes on size show it already.
+        excess *= sides.saturation ** (by_chance[0] / (by_chance[0] + excess)) ** 3
         scale = links.expected * column.coverage / by_chance[0]
         effects = Effects.none(len(excess))._replace(
             lift=1 + excess / by_chance[0], doubt=scale * step[0], clustering=clustering
