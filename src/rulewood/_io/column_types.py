@@ -49,7 +49,8 @@ class ColumnType:
         if self.seen & self.absent:
             kinds, codes = options.speller.kinds(cells)
             present = ((kinds > 0) & (kinds & self.absent == 0))[codes]
-            cells = pc.if_else(kind.arrow_flags(present), cells, pa.nulls(1, cells.type)[0])
+            # Beside a scalar, older releases of Arrow misread a slice of text.
+            cells = pc.if_else(kind.arrow_flags(present), cells, pa.nulls(len(cells), cells.type))
         if self.arrow == pa.string():
             return clean_text(cells) if self.seen & kind.UNTIDY else cells
         grouped = self.seen & (kind.HAS_POINT if self.spelling == "," else kind.HAS_COMMA)
