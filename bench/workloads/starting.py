@@ -20,10 +20,15 @@ def _python(*arguments: str) -> Run:
     return Run(call, lambda done: done.returncode)
 
 
+def _command(words: list[str]) -> Run:
+    return _python("-m", "rulewood", *words)
+
+
+def _importing(_: list[str]) -> Run:
+    return _python("-c", "import pyarrow.compute")
+
+
 def workloads(data: Data) -> Iterator[Workload]:
-    contenders = {
-        OURS: lambda words: _python("-m", "rulewood", *words),
-        "importing pyarrow": lambda _: _python("-c", "import pyarrow.compute"),
-    }
+    contenders = {OURS: _command, "importing pyarrow": _importing}
     for command in COMMANDS:
         yield Workload("start-up", f"rulewood {command.split()[0]}", command.split, contenders, agree=None)
