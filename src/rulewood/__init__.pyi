@@ -45,6 +45,6 @@ from ._trees.estimators.scikit_learn import ModelTreeRegressor as ModelTreeRegre
 from ._trees.estimators.scikit_learn import RuleSetClassifier as RuleSetClassifier
 from ._trees.estimators.scikit_learn import SDRRegressor as SDRRegressor
 from ._trees.estimators.scikit_learn import TreeClassifier as TreeClassifier
-from ._trees.segments.found import Segments as Segments
-from ._trees.segments.search import segments as segments
+from ._trees.segment_search import segments as segments
+from ._trees.segments import Segments as Segments
 from ._version import __version__ as __version__

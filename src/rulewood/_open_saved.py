@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from rulewood._results.tables import Itemsets, Rules
     from rulewood._transactions.transactions import Transactions
     from rulewood._trees.estimators.scikit_learn import Estimator
-    from rulewood._trees.segments.found import Segments
+    from rulewood._trees.segments import Segments
 
 Saved: TypeAlias = "Transactions | Estimator | Rules | Itemsets | Segments"
 Kind = TypeVar("Kind", bound=Saved)
@@ -78,7 +78,7 @@ def _opened(path: str | os.PathLike[str]) -> object:
         return open_index(path)
     if _RESULT_TABLE.match(head):
         from rulewood._results.read.reading import saved_table
-        from rulewood._trees.segments.found import Segments
+        from rulewood._trees.segments import Segments
 
         return saved_table(os.fspath(path), lambda: Segments)
     if _JSON_OBJECT.match(head):

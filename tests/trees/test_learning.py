@@ -13,8 +13,7 @@ from rulewood._kernels.trees.walk import cheapest_subtree
 from rulewood._runtime.job import Job
 from rulewood._trees.conditions import Condition
 from rulewood._trees.dataset import Dataset
-from rulewood._trees.fitting import grow_model
-from rulewood._trees.growing import Recipe
+from rulewood._trees.growing import Recipe, grow_model
 from rulewood._trees.predict import Walk
 from rulewood._trees.rule_learning import RowSets
 

@@ -34,6 +34,7 @@ _MOVED = {
     "_patterns.patterns:Patterns": "rulewood._results.patterns:Patterns",
     "_patterns.patterns:Search": "rulewood._results.patterns:Search",
     "_trees.committee:Committee": "rulewood._trees.models:Committee",
+    "_trees.fitting:_candidates": "rulewood._trees.growing:_candidates",
     "_trees.linear.equations:Equations": "rulewood._trees.models:Equations",
     "_trees.linear.equations:LinearModel": "rulewood._trees.models:LinearModel",
     "_trees.rule_list:RuleList": "rulewood._trees.models:RuleList",

@@ -15,8 +15,7 @@ from rulewood._runtime.job import Job
 from rulewood._runtime.validation import check_number
 from rulewood._trees.binning import bin_count
 from rulewood._trees.dataset import Dataset, product, to_effective_size
-from rulewood._trees.fitting import grow_model, with_short_thresholds
-from rulewood._trees.growing import WEIGHT_STEP, Recipe
+from rulewood._trees.growing import WEIGHT_STEP, Recipe, grow_model, with_short_thresholds
 from rulewood._trees.models import Committee, Model, Tree, softmax
 from rulewood._trees.predict import Walk
 

@@ -24,8 +24,7 @@ from rulewood._trees.classifiers import (
 )
 from rulewood._trees.conditions import Condition
 from rulewood._trees.dataset import Dataset
-from rulewood._trees.fitting import with_short_thresholds
-from rulewood._trees.growing import Recipe
+from rulewood._trees.growing import Recipe, with_short_thresholds
 from rulewood._trees.models import Model, branch_conditions
 from rulewood._trees.predict import RuleList, first_met
 

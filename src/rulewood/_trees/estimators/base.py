@@ -25,8 +25,7 @@ from rulewood._trees.dataset import Dataset, Style
 from rulewood._trees.export import json_model, sql, tables, text
 from rulewood._trees.export.sql_dialects import Dialect
 from rulewood._trees.features import encode, learn_feature
-from rulewood._trees.fitting import grow_model, training_counts
-from rulewood._trees.growing import Recipe
+from rulewood._trees.growing import Recipe, grow_model, training_counts
 from rulewood._trees.inputs import encode_numbers, read_target, read_weights
 from rulewood._trees.leaf_rules import count_leaves, joined_counts, leaf_rules
 from rulewood._trees.models import Committee, LeafCounts, LinearModel, Model, RuleList, Schema, trees_of

@@ -9,10 +9,9 @@ from rulewood._runtime.validation import check_choice, check_integer, check_numb
 from rulewood._trees.classifiers import fit_committee, fit_tree, two_way_recipe
 from rulewood._trees.dataset import Dataset
 from rulewood._trees.estimators.base import Bins, ClassLearner, NodeLearner
-from rulewood._trees.fitting import training_counts, with_short_thresholds
-from rulewood._trees.growing import Recipe
+from rulewood._trees.growing import Recipe, training_counts, with_short_thresholds
 from rulewood._trees.leaf_rules import joined_counts
-from rulewood._trees.linear.growing import grow_linear, grow_means
+from rulewood._trees.model_trees import grow_linear, grow_means
 from rulewood._trees.models import LeafCounts, Model, Schema
 from rulewood._trees.predict import count_rules
 from rulewood._trees.rule_learning import fit_rules

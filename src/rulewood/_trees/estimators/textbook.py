@@ -9,8 +9,7 @@ from rulewood._runtime.validation import check_choice, check_flag, check_number
 from rulewood._trees.classifiers import checked_confidence
 from rulewood._trees.dataset import Dataset
 from rulewood._trees.estimators.base import Bins, ClassLearner, NodeLearner
-from rulewood._trees.fitting import grow_model, training_counts
-from rulewood._trees.growing import Recipe
+from rulewood._trees.growing import Recipe, grow_model, training_counts
 from rulewood._trees.models import LeafCounts, Schema
 
 

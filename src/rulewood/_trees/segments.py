@@ -23,7 +23,7 @@ from rulewood._trees.export.sql import all_hold
 from rulewood._trees.export.sql_dialects import Dialect, dialect_named
 from rulewood._trees.features import Feature, encode, learn_feature
 from rulewood._trees.inputs import Inputs, filtered, missing_targets, named_column, read_inputs
-from rulewood._trees.segments.means import Outcome
+from rulewood._trees.mean_tests import Outcome
 
 
 class Subgroup(NamedTuple):
