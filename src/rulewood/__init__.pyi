@@ -19,7 +19,7 @@ from ._columns.cuts import sdr as sdr
 from ._info import info as info
 from ._io import read_table as read_table
 from ._loaders.baskets.from_baskets import from_baskets as from_baskets
-from ._loaders.concat.concat import concat as concat
+from ._loaders.concat import concat as concat
 from ._loaders.log.from_log import from_log as from_log
 from ._loaders.onehot import from_onehot as from_onehot
 from ._loaders.table import from_table as from_table

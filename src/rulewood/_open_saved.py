@@ -5,7 +5,7 @@ import re
 from typing import TYPE_CHECKING, TypeAlias, TypeVar, overload
 
 from rulewood._runtime.errors import InputError
-from rulewood._transactions.index_file import is_index, open_index
+from rulewood._transactions.transactions import is_index, open_index
 
 if TYPE_CHECKING:
     from rulewood._results.tables import Itemsets, Rules

@@ -18,7 +18,7 @@ import rulewood as rw
 import rulewood.distributed as rd
 from rulewood._runtime import tuning
 from rulewood._runtime.job import Job
-from rulewood.distributed import _tasks as _sources
+from rulewood.distributed import _cluster as _sources
 from tests.brute import letters
 from tests.guest.calls import RULES, log, matrix
 

@@ -10,10 +10,10 @@ import pyarrow.compute as pc
 import pytest
 
 import rulewood as rw
-from rulewood._loaders.concat import columns as repeated_ids
-from rulewood._loaders.concat import concat as blocks
+from rulewood._loaders import concat as blocks
+from rulewood._loaders import concat as repeated_ids
 from rulewood._runtime import atomic_write
-from rulewood._transactions.storage import file as index_writer
+from rulewood._transactions import storage as index_writer
 from rulewood._transactions.vocabulary import Vocabulary
 from tests.guest.calls import in_a_new_process
 from tests.transactions.forging import places_of

@@ -16,7 +16,7 @@ import rulewood as rw
 from rulewood._loaders.log import from_log, spill
 from rulewood._runtime import tuning
 from rulewood._runtime.job import Job
-from rulewood._transactions.storage import sections
+from rulewood._transactions import sections
 from tests.guest.calls import in_a_new_process
 from tests.transactions.samples import contents
 

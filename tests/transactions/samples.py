@@ -7,12 +7,11 @@ import numpy as np
 import pyarrow as pa
 
 from rulewood._runtime.job import Job
-from rulewood._transactions.catalogue import Catalogue
 from rulewood._transactions.index import BlockIndex
 from rulewood._transactions.sets import Sets
-from rulewood._transactions.storage.file import About
+from rulewood._transactions.storage import About
 from rulewood._transactions.transactions import Transactions
-from rulewood._transactions.vocabulary import Vocabulary, encode_items
+from rulewood._transactions.vocabulary import Catalogue, Vocabulary, encode_items
 
 ITEMS = ["007", "7", "bread", "milk", "nuts, salted", "thé"]
 CATALOGUE = Catalogue(

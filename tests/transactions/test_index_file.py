@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 import pytest
 
 import rulewood as rw
-from rulewood._transactions.storage import sections
+from rulewood._transactions import sections
 from tests.transactions.forging import block_of, block_sections, places_of, sections_of, write_sections
 from tests.transactions.samples import catalogue_of, contents, sample, values_of
 

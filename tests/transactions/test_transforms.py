@@ -15,7 +15,7 @@ import pytest
 import rulewood as rw
 from rulewood._runtime import free_memory
 from rulewood._runtime.job import Job
-from rulewood._transactions.transforms import later_trips
+from rulewood._transactions import later_trips
 
 PRODUCTS = {
     "sku": [1, 2, 3, 4, 5, 6],

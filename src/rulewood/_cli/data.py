@@ -26,8 +26,7 @@ from rulewood._results.notation import printable
 from rulewood._results.read.reading import Parsed, parse
 from rulewood._runtime import tuning
 from rulewood._runtime.errors import InputError, LimitError
-from rulewood._transactions.index_file import is_index, open_index
-from rulewood._transactions.transactions import Transactions
+from rulewood._transactions.transactions import Transactions, is_index, open_index
 
 DATA = (
     "Files, a folder, saved indexes, or - for standard input. A log with a row per item, or a basket a line."

@@ -14,7 +14,7 @@ from rulewood._results.read.columns import rules_with_counts
 from rulewood._results.read.reading import Parsed
 from rulewood._runtime.atomic_write import locked
 from rulewood._runtime.errors import InputError, warn
-from rulewood._transactions.index_file import open_index
+from rulewood._transactions.transactions import open_index
 
 _RULES = "A file with a rule like {a, b} => {c} on each line, or a table of rules."
 _LOG = ("transaction", "item")

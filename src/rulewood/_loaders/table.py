@@ -21,11 +21,10 @@ from rulewood._runtime.arrays import Array
 from rulewood._runtime.errors import InputError, option, warn
 from rulewood._runtime.job import Job
 from rulewood._runtime.validation import as_float, check_integer
-from rulewood._transactions.catalogue import Catalogue
 from rulewood._transactions.index import BlockIndex
 from rulewood._transactions.sets import Sets
 from rulewood._transactions.transactions import Transactions
-from rulewood._transactions.vocabulary import Vocabulary, encode_items
+from rulewood._transactions.vocabulary import Catalogue, Vocabulary, encode_items
 
 _DEFAULT_BINS = 3
 _FEW_CLASSES = 20

@@ -12,10 +12,9 @@ from rulewood._io.numbering import in_one_type
 from rulewood._results.measures import ITEMSET_MEASURES, RULE_MEASURES, AdjustedMeasure
 from rulewood._runtime.arrays import Bools, Codes, Counts, contiguous
 from rulewood._runtime.errors import InputError
-from rulewood._transactions.catalogue import Catalogue
 from rulewood._transactions.countable import Countable
 from rulewood._transactions.sets import Sets
-from rulewood._transactions.vocabulary import Vocabulary, merge_vocabularies
+from rulewood._transactions.vocabulary import Catalogue, Vocabulary, merge_vocabularies
 
 MARKS = ("absent", "later")  # the flags of a catalogue that change what an item means
 ADJUSTED_COLUMNS: tuple[str, ...] = get_args(AdjustedMeasure)

@@ -30,6 +30,8 @@ def unstamped(state: dict[str, Any]) -> dict[str, Any]:
 # A module on the left no longer exists.
 _MOVED = {
     "_transactions.block:Block": "rulewood._transactions.index:Block",
+    "_transactions.catalogue:Catalogue": "rulewood._transactions.vocabulary:Catalogue",
+    "_transactions.index_file:_reopened": "rulewood._transactions.transactions:_reopened",
     "_patterns.patterns:Origin": "rulewood._results.patterns:Origin",
     "_patterns.patterns:Patterns": "rulewood._results.patterns:Patterns",
     "_patterns.patterns:Search": "rulewood._results.patterns:Search",

@@ -30,7 +30,7 @@ from rulewood._kernels.index.aggregate import (
 from rulewood._kernels.index.blocks import distinct_codes
 from rulewood._kernels.index.count import count_block
 from rulewood._runtime import tuning
-from rulewood._runtime.arrays import Array, Bools, Codes, Counts, Floats
+from rulewood._runtime.arrays import Array, Bools, Codes, Counts, Floats, arrow_integers
 from rulewood._runtime.job import Job
 from rulewood._transactions.context import as_context
 from rulewood._transactions.groups import Grouping, group_rows, narrowest, weights_of
@@ -316,12 +316,19 @@ class Partition:
     cache: Cache = field(default_factory=Cache)
     others: pa.Table | None = None  # the columns of the context that are not kept
 
-    def context(self, name: str) -> pa.ChunkedArray:
-        """For each transaction a `uint32` hash of its value, or the `date32` of a time; null is missing."""
-        if self.others is not None and name in self.others.column_names:
-            return self.others[name]
-        assert self.kept is not None
-        return as_context(self.kept[name])
+    def context(self, name: str, span: slice = slice(None), rows: Array | None = None) -> pa.ChunkedArray:
+        """A `uint32` hash of each value, or the `date32` of a time; null is missing.
+
+        A kept column is hashed on each call, so ask only for a span of transactions, or for some of its rows.
+        """
+        is_kept = self.others is None or name not in self.others.column_names
+        cells = (self._column(name) if is_kept else self.others[name])[span]  # type: ignore[index]
+        cells = cells if rows is None else cells.take(arrow_integers(rows))
+        return as_context(cells) if is_kept else cells
+
+    def is_time(self, name: str) -> bool:
+        """Whether a column of the context holds days."""
+        return bool(self.context(name, slice(0)).type == pa.date32())
 
     def row_groups(self, columns: Sequence[str], counted: Bools | None, job: Job) -> tuple[Grouping, Array]:
         """By these kept columns and, with `counted`, by the number of those items in the basket."""

@@ -14,7 +14,8 @@ from rulewood._runtime.job import Job
 from rulewood._transactions.index import BlockIndex
 from rulewood._transactions.sets import Sets
 from rulewood._transactions.vocabulary import Item, Vocabulary, merge_vocabularies
-from rulewood.distributed._tasks import (
+from rulewood.distributed._cluster import (
+    ClusterTransactions,
     chosen_client,
     gathered,
     partition_count,
@@ -22,7 +23,6 @@ from rulewood.distributed._tasks import (
     shipped,
     worker_job,
 )
-from rulewood.distributed._transactions import ClusterTransactions
 
 _Piece = tuple[Vocabulary, BlockIndex]
 

@@ -31,7 +31,8 @@ from rulewood._runtime.errors import require, silenced
 from rulewood._runtime.job import Job
 from rulewood._transactions.aggregate import Partition
 from rulewood._transactions.vocabulary import Item, Vocabulary, merge_vocabularies
-from rulewood.distributed._tasks import (
+from rulewood.distributed._cluster import (
+    ClusterTransactions,
     chosen_client,
     gathered,
     is_read_by_workers,
@@ -39,7 +40,6 @@ from rulewood.distributed._tasks import (
     read_pieces,
     shipped,
 )
-from rulewood.distributed._transactions import ClusterTransactions
 
 
 class _Summary(NamedTuple):

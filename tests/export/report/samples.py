@@ -7,8 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 import rulewood as rw
-from rulewood._transactions.catalogue import Catalogue
-from rulewood._transactions.vocabulary import Vocabulary
+from rulewood._transactions.vocabulary import Catalogue, Vocabulary
 
 PRODUCTS = [
     *("ham", "hamburger meat", "crème fraîche", "milk", "buttermilk", "bread", "butter", "tea"),

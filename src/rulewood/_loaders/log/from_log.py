@@ -21,10 +21,16 @@ from rulewood._runtime.atomic_write import refuse_overwriting
 from rulewood._runtime.errors import LimitError, silenced, warn
 from rulewood._runtime.job import Job
 from rulewood._transactions.countable import Countable
-from rulewood._transactions.index_file import open_index
-from rulewood._transactions.storage.blocks import CheckedBlock, checked_blocks
-from rulewood._transactions.storage.file import TABLES, About, Contents, new_index, write_index
-from rulewood._transactions.transactions import Transactions
+from rulewood._transactions.storage import (
+    TABLES,
+    About,
+    CheckedBlock,
+    Contents,
+    checked_blocks,
+    new_index,
+    write_index,
+)
+from rulewood._transactions.transactions import Transactions, open_index
 from rulewood._transactions.vocabulary import Item
 
 # Each thread reads ahead by whole row groups or parts, so their number bounds the memory of `out`.

@@ -27,14 +27,14 @@ class Key(NamedTuple):
     names: tuple[str, ...]
     by_day: bool = False
 
-    def reader(self, part: Partition) -> Callable[[Block, int], Array]:
-        """For a block and its first row, the hash of each row's group; 0 if a value is missing."""
-        columns = [part.context(name) for name in self.names]
+    def reader(self, part: Partition) -> Callable[..., Array]:
+        """For a block's rows, or some of them, the hash of each one's group; 0 if a value is missing."""
 
-        def hashes(block: Block, start: int) -> Array:
-            mixed, known = np.zeros(block.size, np.uint32), np.ones(block.size, bool)
-            for column in columns:
-                cells = contiguous(column.slice(start, block.size))
+        def hashes(block: Block, start: int, rows: Array | None = None) -> Array:
+            n = block.size if rows is None else len(rows)
+            mixed, known = np.zeros(n, np.uint32), np.ones(n, bool)
+            for name in self.names:
+                cells = contiguous(part.context(name, slice(start, start + block.size), rows))
                 values = raw_values(cells, np.int32)
                 if pa.types.is_date(cells.type) and not self.by_day:
                     values = (values + 3) // 7  # 1 January 1970 was a Thursday
@@ -53,10 +53,10 @@ class GroupTable(NamedTuple):
     hashes: Array
     directory: Codes
 
-    def reader(self, part: Partition) -> Callable[[Block, int, Array | slice], Codes]:
+    def reader(self, part: Partition) -> Callable[[Block, int, Array | None], Codes]:
         """For some rows of a block, the number of each one's group, or -1."""
         hashes = self.key.reader(part)
-        return lambda block, start, rows: locate(self.hashes, self.directory, hashes(block, start)[rows])
+        return lambda block, start, rows: locate(self.hashes, self.directory, hashes(block, start, rows))
 
 
 @dataclass(frozen=True, eq=False)
@@ -187,7 +187,7 @@ def _row_hashes(key: Key, part: Partition, job: Job) -> tuple[Array, bool]:
         hashes[start : start + block.size] = reader(block, start)
 
     list(part.index.each_block(fill, job))
-    return hashes, any(pa.types.is_date(part.context(name).type) for name in key.names)
+    return hashes, any(map(part.is_time, key.names))
 
 
 def _joined_hashes(parts: Sequence[tuple[Array, bool]]) -> tuple[Array, bool]:
@@ -208,7 +208,7 @@ def _size_sums(table: GroupTable, counted: Bools, part: Partition, job: Job) -> 
     of_place = np.asarray(by_size.basket_sizes, np.int64)
 
     def in_block(block: Block, start: int) -> tuple[Codes, Counts]:
-        return reader(block, start, slice(None)), of_place.take(places[start : start + block.size])
+        return reader(block, start, None), of_place.take(places[start : start + block.size])
 
     for groups, sizes in part.index.each_block(in_block, job):
         np.add.at(sums[0], groups, sizes)
@@ -224,7 +224,7 @@ def _holders(table: GroupTable, sets: Sets, part: Partition, job: Job) -> Codes:
         if len(holders.codes) < block.size:
             groups = reader(block, start, holders.codes)
         else:
-            groups = reader(block, start, slice(None)).take(holders.codes)
+            groups = reader(block, start, None).take(holders.codes)
         pairs = np.stack([np.repeat(np.arange(len(sets), dtype=np.int32), holders.sizes), groups])
         return pairs if groups.min(initial=0) >= 0 else pairs.compress(groups >= 0, axis=1)
 
@@ -241,7 +241,7 @@ def _small_baskets(
         baskets = block.baskets(codes)
         rows = np.flatnonzero(baskets.sizes <= largest)
         rows = rows[baskets.take(rows).holds_any(sampled)]
-        return baskets.take(rows), np.array([reader(block, start)[rows] for reader in readers])
+        return baskets.take(rows), np.array([reader(block, start, rows) for reader in readers])
 
     return _joined_baskets(
         [(Sets.joined([]), np.empty((len(keys), 0), np.uint32)), *part.index.each_block(in_block, job)]

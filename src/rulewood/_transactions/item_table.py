@@ -25,7 +25,7 @@ from rulewood._io.reading import read_header
 from rulewood._runtime.arrays import Bools, Counts, contiguous
 from rulewood._runtime.errors import InputError, option, warn
 from rulewood._runtime.job import Job
-from rulewood._transactions.transforms.added_items import prefixed, refuse_added_items, value_codes
+from rulewood._transactions.transforms import prefixed, refuse_added_items, value_codes
 from rulewood._transactions.vocabulary import Vocabulary, encode_items
 
 

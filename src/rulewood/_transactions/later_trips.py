@@ -19,7 +19,7 @@ from rulewood._runtime.validation import as_float
 from rulewood._transactions.groups import Groups
 from rulewood._transactions.index import BLOCK_SIZE, Baskets, Block, BlockIndex
 from rulewood._transactions.sets import Sets
-from rulewood._transactions.transforms.added_items import extended, marking_added, prefixed, with_copies
+from rulewood._transactions.transforms import extended, marking_added, prefixed, with_copies
 from rulewood._transactions.vocabulary import Vocabulary
 
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}

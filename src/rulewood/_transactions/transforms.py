@@ -14,10 +14,9 @@ from rulewood._runtime.arrays import Bools, Codes, contiguous, numpy_codes
 from rulewood._runtime.errors import InputError, option
 from rulewood._runtime.free_memory import require_memory
 from rulewood._runtime.job import Job
-from rulewood._transactions.catalogue import Catalogue
 from rulewood._transactions.index import BLOCK_SIZE, Baskets, Block, BlockIndex
 from rulewood._transactions.sets import Sets
-from rulewood._transactions.vocabulary import Item, Vocabulary, encode_items, item_array
+from rulewood._transactions.vocabulary import Catalogue, Item, Vocabulary, encode_items, item_array
 
 
 def refuse_added_items(vocabulary: Vocabulary, call: str) -> None:

@@ -1,1 +1,0 @@
-"""Joining transactions and saved indexes without their sources."""

@@ -1,1 +1,0 @@
-"""The parts of an index file, each with its writer and its checking reader."""
