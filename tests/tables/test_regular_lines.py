@@ -6,7 +6,7 @@ import rulewood as rw
 from rulewood._io import ReadOptions, Request
 from rulewood._io.cells import Numbered
 from rulewood._io.delimited import Layout
-from rulewood._io.header import HeaderRow
+from rulewood._io.sniff import HeaderRow
 from rulewood._io.tokenize import TextBlock
 
 PLAIN = ["a", "12.5", "thé", "x" * 17, "y" * 70, "", " b ", "!c!", '"d"', '" e,;\t"', '""', "\x1a\0"]

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from rulewood._io.cells import Cells, Chosen, Numbered, Request, Task
-from rulewood._io.header import (
+from rulewood._io.sniff import (
     SAMPLE_ROWS,
     HeaderRow,
     Row,
@@ -19,10 +19,10 @@ from rulewood._io.header import (
     may_end_in_total,
     repeats_header,
     shown_mark,
+    sniff_table,
     warn_if_unsure,
     without_total,
 )
-from rulewood._io.sniff import sniff_table
 from rulewood._io.tokenize import TextBlock, TextFile, TextRows
 from rulewood._kernels.text import tokenize
 from rulewood._runtime.arrays import Array, Codes

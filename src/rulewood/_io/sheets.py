@@ -15,7 +15,7 @@ import pyarrow as pa
 from rulewood._io.cells import Numbered, ReadOptions, Request, Task
 from rulewood._io.delimited import Layout
 from rulewood._io.files import OpenFile
-from rulewood._io.header import SAMPLE_ROWS, find_header
+from rulewood._io.sniff import SAMPLE_ROWS, find_header
 from rulewood._io.tokenize import TextRows
 from rulewood._runtime.errors import InputError, LimitError, option, unknown_name, warn
 

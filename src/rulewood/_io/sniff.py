@@ -1,17 +1,427 @@
-"""The one sniffer: what separates the cells in a sample of text, for a table or for baskets."""
+"""Which rows of a table are no data, judged by the others: titles, the header, units and totals."""
 
+import math
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import dropwhile, filterfalse, islice, pairwise
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from rulewood._io.cells import Request
+from rulewood._io.cells import Numbered, Request, folded, stand_in_name, tidy_name
 from rulewood._io.files import suffix_of
-from rulewood._io.header import SAMPLE_ROWS, HeaderRow, Row, check_width, find_header
+from rulewood._io.spellings import NO_VALUE
 from rulewood._io.tokenize import TextBlock, TextRows
-from rulewood._runtime.errors import InputError, option, warn
+from rulewood._runtime.arrays import Bools, arrow_texts
+from rulewood._runtime.errors import InputError, LimitError, option, warn
+
+Row = list[str]
+
+SAMPLE_ROWS = 100
+MAX_COLUMNS = 200_000
+_MOST_SUBHEADINGS = 3
+_WORDLESS = re.compile(r"\(\D+\)|\[\D+\]|[-:+= ]*")
+_TOTAL = re.compile(r"(?i)(?:grand )?(?:totals?|sum):?")
+_NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*(?:[eE][-+]?\d+)?")
+_NUMBERS = re.compile(r"(?:(?:[-\d.,?]++|NA)\n?)*+")
+_DATE = re.compile(r"\d{1,4}[-./]\d\d?[-./]\d{1,4}(?:[T ].*)?|\d\d?:\d\d.*")
+_NO_VALUE = re.compile(rf"{NO_VALUE}|nan|NaN|")
+# A wide table is judged by this many columns at each end.
+_COLUMNS_AT_EACH_END = 30
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """`alike` counts the cells that are like those below them, `unlike` those that stand out, and `unsure`
+    the rest. `chance` estimates how likely a row of data is to stand out so much, and `gaps` to be so empty.
+    """
+
+    alike: int
+    unlike: int
+    chance: float
+    unsure: int = 0
+    gaps: float = 1
+
+    @property
+    def of_subheading(self) -> bool:
+        if self.unsure:  # a name beside one word where a number belongs is still data
+            return self.chance == 0 and self.unlike > max(self.unsure, 1)
+        return self.unlike > 0 and self.chance * self.gaps < 0.001
+
+    @property
+    def of_names(self) -> bool:
+        return self.chance < 0.01
+
+    @property
+    def of_data(self) -> bool:
+        return self.alike > self.unlike and self.chance > 0
+
+
+def is_number(cell: str) -> bool:
+    return _NUMBER.fullmatch(cell) is not None
+
+
+def is_number_or_date(cell: str) -> bool:
+    return is_number(cell) or _DATE.fullmatch(cell) is not None
+
+
+def chance_of_new_value(values: Sequence[str]) -> float:
+    """The Good-Turing estimate that one more value is none of these."""
+    once = sum(count == 1 for count in Counter(values).values())
+    return (once + 1) / (len(values) + 1)
+
+
+def ascend(cells: Sequence[str]) -> bool:
+    """Whether these are two or more rising numbers, as those that name columns are."""
+    return len(cells) > 1 and all(a < b for a, b in pairwise(map(_value, cells)))
+
+
+def weigh(row: Row, body: Sequence[Row]) -> Evidence:
+    filled = list(filter(None, row))
+    if any(map(is_number, filled[-1:])) and _numbers_its_columns(
+        list(dropwhile(lambda cell: not is_number(cell), filled))
+    ):
+        return Evidence(0, len(row), 0)
+    # Files joined end to end repeat their header, perhaps after a byte-order mark.
+    body = [below for below in body if [below[0].lstrip("\ufeff"), *below[1:]] != row]
+    positions = range(len(row))
+    alike, unlike, unsure, chance, gaps = 0, 0, 0, 1.0, 1.0
+    for position in {*positions[:_COLUMNS_AT_EACH_END], *positions[-_COLUMNS_AT_EACH_END:]}:
+        cell = row[position]
+        column = [below[position] for below in body if position < len(below)]
+        gaps *= 1 if cell else (column.count("") + 1) / (len(column) + 1)
+        if _NO_VALUE.fullmatch(cell) or not (column := list(filterfalse(_NO_VALUE.fullmatch, column))):
+            continue
+        if _is_alike(cell, column):
+            alike += 1
+        elif not is_number_or_date(cell) and _mostly_numbers(column):
+            unlike, chance = unlike + 1, 0
+        elif (new := chance_of_new_value(column)) < 0.3:
+            unlike, chance = unlike + 1, chance * new
+        else:
+            unsure += 1
+    return Evidence(alike, unlike, chance, unsure, gaps)
+
+
+def _mostly_numbers(column: list[str]) -> bool:
+    return sum(count for value, count in Counter(column).items() if is_number_or_date(value)) > 0.8 * len(
+        column
+    )
+
+
+def _numbers_its_columns(numbers: list[str]) -> bool:
+    """As in pandas' "0,1", or "1,2,3", or years, to the end of the row."""
+    first = 0 if numbers[:1] == ["0"] else 1
+    counting = len(numbers) > first + 1 and numbers == list(map(str, range(first, first + len(numbers))))
+    return counting or (ascend(numbers) and all(re.fullmatch(r"(?:19|20)\d\d", year) for year in numbers))
+
+
+def _is_alike(cell: str, column: list[str]) -> bool:
+    if cell in column:
+        return True
+    if not is_number(cell):
+        own = shape(cell)
+        return own != cell and 2 * sum(shape(value) == own for value in column[:20]) > len(column[:20])
+    values = [value for value in map(_value, filter(is_number, column)) if math.isfinite(value)]
+    if not values:
+        return False
+    reach = 3 * (max(values) - min(values))
+    fractions = "." in cell and any("." in value for value in column)
+    return fractions or min(values) - reach <= _value(cell) <= max(values) + reach or _as_long(cell, column)
+
+
+def _as_long(cell: str, column: list[str]) -> bool:
+    """The first of ids in order may lie outside the range of the few below it."""
+    return len(set(column)) == 1 and len(cell) == len(column[0]) > 2
+
+
+def shown_mark(body: Sequence[Row]) -> str | None:
+    """The one decimal mark that the numbers show: one column's 1,5 tells what another's 1.234 means."""
+    columns = ["\n".join(filter(None, column)) for column in islice(zip(*body, strict=False), 1000)]
+    numbers = "\n".join(column for column in columns if _NUMBERS.fullmatch(column))
+    marks = set(re.findall(r"(?m)^-?\d+([.,])(?:\d\d?|\d{4,}|(?<=\b0.)\d{3})$", numbers))
+    return marks.pop() if len(marks) == 1 else None
+
+
+def shape(cell: str) -> str:
+    """The cell with # for each run of digits."""
+    return re.sub(r"\d+", "#", cell)
+
+
+def _value(number: str) -> float:
+    try:
+        return float(number.replace(",", "."))
+    except ValueError:
+        return math.nan
+
+
+@dataclass(frozen=True)
+class HeaderRow:
+    """Row `position` of the sample. `cells` is empty where a column has no name.
+
+    A table without a header has the position -1, and the cells "column_1", "column_2" and so on.
+    """
+
+    position: int
+    cells: Row
+    hints_found: int = 0
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [tidy_name(cell) or stand_in_name(column) for column, cell in enumerate(self.cells)]
+
+    @property
+    def width(self) -> int:
+        """Up to the last column that has a name."""
+        return reach(self.cells)
+
+    def fit(self, rows: Sequence[Row]) -> float:
+        """The share of the rows below that have a cell for each name, and no text beyond the header."""
+        width, body = self.width, rows[self.position + 1 :]
+        fitting = sum(len(row) >= width and reach(row) <= len(self.cells) for row in body)
+        return fitting / len(body) if body else 1
+
+
+def find_header(rows: Sequence[Row], hints: Sequence[str], stated: bool | None = None) -> HeaderRow:
+    """The first row with most of the `hints`; without any, the first row that is no title.
+
+    `stated` is the user's `header` option, which leaves nothing to find.
+    """
+    wanted = {folded(hint) for hint in hints}
+    if stated is False:
+        width = max(map(reach, rows))
+        cells = [stand_in_name(position) if position < width else "" for position in range(len(rows[0]))]
+        return HeaderRow(-1, cells, len(wanted.intersection(cells)))
+    found = [len(wanted.intersection(map(folded, set(row)))) if wanted else 0 for row in rows]
+    position = 0
+    if not stated:
+        best, plain = found.index(max(found)), _first_below_titles(rows)
+        # One name may well be a value too, so it does not outweigh a likely header above it.
+        position = best if found[best] > 1 or (found[best] and _is_better(rows, best, plain)) else plain
+    longest = max([reach(rows[position]), *map(len, rows[position + 1 :])])
+    return HeaderRow(position, rows[position][:longest], found[position])
+
+
+def warn_if_unsure(header: HeaderRow, rows: Sequence[Row], place: Numbered) -> None:
+    """A row of data that is taken for the header would be lost without a word."""
+    position, shown = header.position, ", ".join(header.cells[:5])
+    evidence = weigh(header.cells, rows[position + 1 :])
+    if _may_head(rows, position - 1) and not (evidence.of_names or header.hints_found):
+        warn(
+            f"{place(position)} is taken as the header ({shown:.80}), and the line above it as a title. If "
+            f"so, give {_first_row_is_header(place, position)}; if that line is the header, give "
+            f"{_first_row_is_header(place, position - 1)}."
+        )
+    elif evidence.of_data:
+        warn(
+            f"{place(position)} is taken as the header, but looks like data ({shown:.80}). If it is data, "
+            f"give {_no_header(place, position)}; if it is the header, "
+            f"{_first_row_is_header(place, position)}."
+        )
+
+
+def advice_on_header(header: HeaderRow, rows: Sequence[Row], place: Numbered) -> str:
+    """What to add when a column cannot be found under a header that was guessed."""
+    position, advice = header.position, ""
+    if not header.hints_found and not weigh(header.cells, rows[position + 1 :]).of_names:
+        advice += (
+            f" If the file has no header, give {_no_header(place, position)}: its columns are then column_1, "
+            "column_2 and so on."
+        )
+    if position > 0:
+        advice += f" If the first row is the header, give {option('header', True)}."
+    return advice
+
+
+def _no_header(place: Numbered, position: int) -> str:
+    return _with_skip_rows(option("header", False), place, position)
+
+
+def _first_row_is_header(place: Numbered, position: int) -> str:
+    return _with_skip_rows(option("header", True), place, position)
+
+
+def _with_skip_rows(options: str, place: Numbered, position: int) -> str:
+    return f"{option('skip_rows', place.number(position) - 1)} and {options}" if position else options
+
+
+def check_width(columns: int, place: str) -> None:
+    if columns > MAX_COLUMNS:
+        raise LimitError(
+            f"{place}: {columns:,} columns are more than the limit of {MAX_COLUMNS:,}. Data this wide is "
+            "better kept as baskets or as a log."
+        )
+
+
+def reach(row: Row) -> int:
+    """The number of cells up to the last that is not empty."""
+    length = len(row)
+    while length and not row[length - 1]:
+        length -= 1
+    return length
+
+
+def _filled(row: Row) -> int:
+    return len(row) - row.count("")
+
+
+def _is_better(rows: Sequence[Row], position: int, plain: int) -> bool:
+    """Whether the row that holds one hint is as good a header as row `plain`."""
+    if position < plain:
+        return _filled(rows[position]) > 1 or (
+            position == plain - 1 and _may_head(rows, position, alone=True)
+        )
+    return _filled(rows[position]) > _filled(rows[plain]) and _reads_as_names(rows, position)
+
+
+def _may_head(rows: Sequence[Row], position: int, *, alone: bool = False) -> bool:
+    """Whether a row with gaps, such as "name,,,", is as wide as the table.
+
+    With `alone`, the row below it must not read as a header instead.
+    """
+    if position < 0 or len(rows[position]) < reach(rows[position + 1]) or rows[position][0].startswith("# "):
+        return False
+    return not (alone and weigh(rows[position + 1], rows[position + 2 :]).of_names)
+
+
+def _first_below_titles(rows: Sequence[Row]) -> int:
+    """A title is narrower or emptier than the table. It is skipped only if what follows reads as a header,
+    because a header above ragged rows looks much the same."""
+    lengths = Counter(len(row) for row in rows if len(row) > 1)
+    if not lengths:
+        return next((position for position, row in enumerate(rows) if not row[0].startswith("# ")), 0)
+    usual = max(lengths, key=lambda length: (lengths[length], length))
+    fullest = max(_filled(row) for row in rows if len(row) <= usual)
+    for position, row in enumerate(rows[:-1]):
+        if _may_be_title(row, fullest) or _groups_columns(rows, position):
+            continue
+        if position == 0 or (_reads_as_names(rows, position) and HeaderRow(position, row).fit(rows) > 0.5):
+            return position
+        # Data starts here, so the header is the row above, below any titles.
+        return position - 1 if _may_head(rows, position - 1, alone=True) else 0
+    return 0
+
+
+def _may_be_title(row: Row, fullest: int) -> bool:
+    if not row[0] and all(row[1:]) and len(row) >= fullest:  # only the row names have no name
+        return False
+    if any(map(is_number_or_date, row[:1])) and len(row) >= fullest and _filled(row) > 1:  # data with gaps
+        return False
+    return 2 * _filled(row) <= fullest or len(row) < fullest or (row[0].startswith("# ") and not all(row))
+
+
+def _groups_columns(rows: Sequence[Row], position: int) -> bool:
+    """Whether a row with gaps stands over a fuller one that puts words above a column of numbers."""
+    upper, lower, body = rows[position], rows[position + 1], rows[position + 2 :]
+    if all(upper[1 : reach(lower)]) or _filled(lower) <= _filled(upper) or not body:
+        return False
+    numbers = any(all(map(is_number, column)) for column in zip(*body, strict=False))
+    return numbers and _reads_as_names(rows, position + 1)
+
+
+def _reads_as_names(rows: Sequence[Row], position: int) -> bool:
+    """Names are distinct, are words or rising numbers, and do not come back in their own columns."""
+    row = rows[position]
+    names = [cell for cell in row if cell]
+    if len(set(names)) < len(names):
+        return False
+    pairs = [(name, cell) for below in rows[position + 1 :] for name, cell in zip(row, below, strict=False)]
+    only_titles_above = all(_filled(above) == 1 for above in rows[:position])
+    numbers = list(filter(is_number, names))
+    wordy = not numbers or (only_titles_above and ascend(numbers) and not is_number(names[0]))
+    return wordy and not any(name and name == cell for name, cell in pairs)
+
+
+def first_row_of_data(
+    header: HeaderRow, rows: Sequence[Row], place: Numbered, request: Request, labels: Sequence[int]
+) -> int:
+    """Below the header may stand units, types or a ruled line: rows with no cell like its column's.
+
+    `labels` are the positions of a log's id and item.
+    """
+    first = header.position + 1
+    while 0 < first <= header.position + _MOST_SUBHEADINGS and len(body := rows[first + 1 :]) > 1:
+        row = rows[first] + [""] * (header.width - len(rows[first]))
+        # "1" may be a unit, but a row that is mostly numbers is data.
+        start = row[:_COLUMNS_AT_EACH_END]
+        if 2 * sum(map(is_number_or_date, start)) >= _filled(start) or row in (header.cells, *body):
+            break
+        evidence = weigh(row, body)
+        if evidence.alike or not (_is_ruled(row, body) or evidence.of_subheading):
+            break
+        # It may be data after all, if the user insists or it makes a log's row.
+        doubtful = evidence.chance > 0 and evidence.of_subheading and first == header.position + 1
+        if (doubtful and request.options.header) or _has_cells(row, labels):
+            warn(f"{place(first)} is read as data, but is unlike the other rows. If it is none, delete it.")
+            break
+        insist = _with_skip_rows(option("header", True), place, header.position)
+        keep = f" If it is data, give {insist}." if doubtful else ""
+        warn(f"{place(first)} holds units or dashes or other headings, not data, and is left out.{keep}")
+        first += 1
+    return first
+
+
+def _is_ruled(row: Row, body: Sequence[Row]) -> bool:
+    """Whether it has only dashes and units in brackets. "+" and "(none)" are values too, so a line must be
+    longer, and a unit must stand above numbers."""
+    if not all(map(_WORDLESS.fullmatch, row)) or any(all(map(_WORDLESS.fullmatch, below)) for below in body):
+        return False
+    columns = zip(row, *body, strict=False)
+    return not any("-" in below for below in body) and any(
+        top and (any(map(is_number, values)) or top[:2] in ("--", "==", ":-")) for top, *values in columns
+    )
+
+
+def _has_cells(row: Row, positions: Sequence[int]) -> bool:
+    cells = (row[position] if position < len(row) else "" for position in positions)
+    return bool(positions) and not any(map(_WORDLESS.fullmatch, cells))
+
+
+def may_end_in_total(block: TextBlock) -> bool:
+    data = bytes(block.data[-(1 << 20) :]).rstrip()
+    last = data[max(data.rfind(b"\n"), 0) :].lower()
+    return b"total" in last or b"sum" in last
+
+
+def without_total(records: TextRows, labels: Sequence[int]) -> TextRows:
+    """A last row that starts with "Total" is a sheet's sum if it has gaps, or adds up the rows above it.
+
+    `labels` are the positions of a log's id and item: a row that has those is data.
+    """
+    if len(records) < 2 or _has_cells(last := records.after(len(records) - 1).rows(1)[0], labels):
+        return records
+    word, *numbers = [cell.strip() for cell in last if cell] or [""]
+    if not _TOTAL.fullmatch(word) or not all(map(is_number, numbers)):
+        return records
+    above = records.after(max(len(records) - SAMPLE_ROWS, 0)).rows(SAMPLE_ROWS)[:-1]
+    # These may be only the last of many rows, so their sum is a least value.
+    sums = (np.nansum(list(map(_value, column))) for column in zip(*above, strict=False))
+    adds_up = len(above) > 1 and any(
+        0 < 0.99 * least <= _value(cell) for least, cell in zip(sums, last, strict=False)
+    )
+    if _filled(last) >= _filled(above[-1]) and not adds_up:
+        return records
+    warn(f"{records.place(len(records) - 1)} is a row of totals, and is left out.")
+    return replace(records, offsets=records.offsets[:-1])
+
+
+def repeats_header(headings: Iterable[tuple[int, pa.Array, str]], n_rows: int) -> Bools:
+    """Files joined end to end repeat their header, perhaps after a byte-order mark.
+
+    `headings` has the position, cells and name of some columns.
+    """
+    repeats = np.ones(n_rows, bool)
+    for position, cells, name in headings:
+        same = pc.equal(pc.utf8_ltrim(cells, "\ufeff") if position == 0 else cells, arrow_texts([name])[0])
+        if not same.true_count:
+            return np.zeros(n_rows, bool)
+        repeats &= same.fill_null(False).to_numpy(zero_copy_only=False)
+    return repeats
+
 
 SEPARATORS = ",;\t|"
 LINE = "\n"  # as a separator, it leaves a line whole

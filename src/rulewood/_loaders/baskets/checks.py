@@ -10,7 +10,10 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from rulewood._io.cells import stand_in_name
-from rulewood._io.header import (
+from rulewood._io.printed_lists import are_printed_lists
+from rulewood._io.sniff import (
+    LINE,
+    SEPARATORS,
     HeaderRow,
     Row,
     chance_of_new_value,
@@ -21,8 +24,6 @@ from rulewood._io.header import (
     shape,
     weigh,
 )
-from rulewood._io.printed_lists import are_printed_lists
-from rulewood._io.sniff import LINE, SEPARATORS
 from rulewood._loaders.baskets.layout import Reading, is_stand_in
 from rulewood._loaders.baskets.sample import JOINTS, Packed, Sample
 from rulewood._loaders.column_names import BASKET_NAME, ID_NAME, ITEM_NAME

@@ -21,9 +21,8 @@ from rulewood._io.sniff import SEPARATORS
 from rulewood._io.tokenize import TextBlock, TextFile, TextRows
 from rulewood._kernels.text.labels import recode
 from rulewood._loaders.baskets.checks import check_reading, warn_of_joined_items
-from rulewood._loaders.baskets.in_memory import baskets_in_memory
+from rulewood._loaders.baskets.in_memory import BasketOptions, RawBaskets, baskets_in_memory
 from rulewood._loaders.baskets.layout import SAMPLE_LINES, FileStart, RowLayout
-from rulewood._loaders.baskets.options import BasketOptions, RawBaskets
 from rulewood._loaders.items import (
     as_whole_numbers,
     checked_drop_items,

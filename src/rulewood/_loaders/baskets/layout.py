@@ -10,13 +10,22 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rulewood._io.cells import Numbered, Request, folded, stand_in_name
-from rulewood._io.header import HeaderRow, Row, advice_on_header, find_header, reach, repeats_header
 from rulewood._io.numbering import distinct, values_of
 from rulewood._io.printed_lists import are_printed_lists
-from rulewood._io.sniff import LINE, SEPARATORS, sniff_baskets, sniff_table
+from rulewood._io.sniff import (
+    LINE,
+    SEPARATORS,
+    HeaderRow,
+    Row,
+    advice_on_header,
+    find_header,
+    reach,
+    repeats_header,
+    sniff_baskets,
+    sniff_table,
+)
 from rulewood._io.tokenize import TextBlock, TextRows
-from rulewood._loaders.baskets.in_memory import baskets_of_column
-from rulewood._loaders.baskets.options import BasketOptions, RawBaskets
+from rulewood._loaders.baskets.in_memory import BasketOptions, RawBaskets, baskets_of_column
 from rulewood._loaders.baskets.sample import Sample
 from rulewood._loaders.column_names import BASKET_NAME
 from rulewood._runtime.errors import InputError, as_typed, option, silenced, warn

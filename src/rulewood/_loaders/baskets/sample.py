@@ -14,9 +14,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulewood._io.header import Row, chance_of_new_value, is_number, is_number_or_date, reach, shape
 from rulewood._io.printed_lists import are_printed_lists
-from rulewood._io.sniff import LINE, SEPARATORS
+from rulewood._io.sniff import (
+    LINE,
+    SEPARATORS,
+    Row,
+    chance_of_new_value,
+    is_number,
+    is_number_or_date,
+    reach,
+    shape,
+)
 
 # What may join a basket's items beside its id. Elsewhere the last few are parts of names.
 JOINTS = (*SEPARATORS, LINE, " / ", " + ", " ")
