@@ -26,8 +26,8 @@ from ._loaders.table import from_table as from_table
 from ._open_saved import load as load
 from ._results.measures import ITEMSET_MEASURES as ITEMSET_MEASURES
 from ._results.measures import RULE_MEASURES as RULE_MEASURES
-from ._results.read.reading import read_itemsets as read_itemsets
-from ._results.read.reading import read_rules as read_rules
+from ._results.reading import read_itemsets as read_itemsets
+from ._results.reading import read_rules as read_rules
 from ._results.tables import Itemsets as Itemsets
 from ._results.tables import Rules as Rules
 from ._runtime.errors import InputError as InputError

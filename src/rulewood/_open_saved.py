@@ -77,7 +77,7 @@ def _opened(path: str | os.PathLike[str]) -> object:
     if is_index(path):
         return open_index(path)
     if _RESULT_TABLE.match(head):
-        from rulewood._results.read.reading import saved_table
+        from rulewood._results.reading import saved_table
         from rulewood._trees.segments import Segments
 
         return saved_table(os.fspath(path), lambda: Segments)

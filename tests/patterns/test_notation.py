@@ -6,7 +6,7 @@ import pytest
 import rulewood as rw
 from rulewood._results import notation
 from rulewood._results.notation import parsed, spelled_lists
-from rulewood._results.read.reading import given_itemsets, given_rules
+from rulewood._results.reading import given_itemsets, given_rules
 from tests.results.tables import AWKWARD, listed
 
 PIECES = [*"ab1 ,\"{}[]()'\\!¬;|\n\t→é", "=>", "->", "=", "-", ">", "\xa0", "frozenset", "np.str_"]

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from rulewood._results.patterns import Origin, Search, computed_columns
-from rulewood._results.read.reading import given_itemsets, given_rules
+from rulewood._results.reading import given_itemsets, given_rules
 from rulewood._results.tables import Itemsets, Rules
 
 AWKWARD = [

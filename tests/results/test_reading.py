@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 import rulewood as rw
-from rulewood._results.read.reading import given_itemsets, given_rules
+from rulewood._results.reading import given_itemsets, given_rules
 from tests.results.tables import assert_same, awkward_rules, itemsets_on, listed, shop_rules
 
 RULES = [(["a", "b"], ["c"]), (["d"], ["a"])]

@@ -19,7 +19,7 @@ from rulewood._assessment.strata import (
     with_comparison,
 )
 from rulewood._results.patterns import ADJUSTED_COLUMNS, VALUE_COLUMNS, Patterns
-from rulewood._results.read.reading import given_itemsets, given_rules
+from rulewood._results.reading import given_itemsets, given_rules
 from rulewood._results.tables import Itemsets, Rules, SegmentTable
 from rulewood._runtime.arrays import Array, Codes, Counts, Floats, arrow_integers, numpy_codes
 from rulewood._runtime.errors import InputError, LimitError, option, warn

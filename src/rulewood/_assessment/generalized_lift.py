@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from rulewood._assessment.assess import codes_in, itemsets_table
 from rulewood._kernels.stats.combinatorics import best_partitions, possible_blocks
-from rulewood._results.read.reading import given_itemsets
+from rulewood._results.reading import given_itemsets
 from rulewood._results.tables import Itemsets
 from rulewood._runtime.arrays import Bools, Counts, Floats
 from rulewood._runtime.errors import LimitError

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from rulewood._assessment.assess import codes_in, whole_patterns
 from rulewood._results.patterns import Patterns
-from rulewood._results.read.reading import given_itemsets, given_rules
+from rulewood._results.reading import given_itemsets, given_rules
 from rulewood._results.tables import Itemsets, Rules, SegmentTable
 from rulewood._runtime.errors import InputError, option
 from rulewood._runtime.free_memory import fits, require_memory

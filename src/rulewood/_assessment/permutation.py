@@ -16,7 +16,7 @@ from rulewood._results.measures import (
     itemset_measure,
     rule_measure,
 )
-from rulewood._results.read.reading import given_itemsets
+from rulewood._results.reading import given_itemsets
 from rulewood._results.tables import Itemsets, Rules
 from rulewood._runtime.arrays import Array, Codes, Counts, Floats
 from rulewood._runtime.errors import LimitError, option, warn

@@ -23,7 +23,7 @@ from rulewood._loaders.column_names import find_log_columns
 from rulewood._loaders.log.where import Where
 from rulewood._results.base import PatternTable
 from rulewood._results.notation import printable
-from rulewood._results.read.reading import Parsed, parse
+from rulewood._results.reading import Parsed, parse
 from rulewood._runtime import tuning
 from rulewood._runtime.errors import InputError, LimitError
 from rulewood._transactions.transactions import Transactions, is_index, open_index

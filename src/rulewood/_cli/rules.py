@@ -10,8 +10,7 @@ from rulewood._cli import data, results
 from rulewood._cli.flags import Call, Command, say
 from rulewood._loaders.log.where import Where
 from rulewood._results.patterns import ADJUSTED_COLUMNS
-from rulewood._results.read.columns import rules_with_counts
-from rulewood._results.read.reading import Parsed
+from rulewood._results.reading import Parsed, rules_with_counts
 from rulewood._runtime.atomic_write import locked
 from rulewood._runtime.errors import InputError, warn
 from rulewood._transactions.transactions import open_index

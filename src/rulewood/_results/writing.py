@@ -71,7 +71,7 @@ def _write_parquet(table: Table, stream: BinaryIO) -> None:
 
 
 def _write_report(table: Table, stream: BinaryIO, title: str | None = None) -> None:
-    from rulewood._results.report.page import report_page
+    from rulewood._results.report import report_page
 
     if isinstance(table, pa.Table):
         raise InputError(
@@ -311,8 +311,8 @@ def _fill(book: Any, table: Table, sample: pa.Table) -> None:
 
 def _number_format(table: Table, name: str) -> tuple[str, int]:
     """As the report shows the column; and the width that this needs, or 0 for the general format."""
-    from rulewood._results.report.headings import heading_of
-    from rulewood._results.report.subject import Subject
+    from rulewood._results.headings import heading_of
+    from rulewood._results.subject import Subject
 
     kind = None if isinstance(table, pa.Table) else heading_of(Subject(table[:0]), name).format
     if kind not in _NUMBER_FORMATS:

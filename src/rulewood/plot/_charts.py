@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow.compute as pc
 
 from rulewood._results.base import PatternTable
+from rulewood._results.headings import outcome
 from rulewood._results.notation import counted, exact_text, is_number, spelled_items, spelled_sets
-from rulewood._results.report.headings import outcome
 from rulewood._results.tables import Itemsets, Rules, SegmentTable
 from rulewood._runtime.arrays import Counts, Floats
 from rulewood._runtime.errors import InputError

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import rulewood as rw
+from rulewood._results import report
 from rulewood._results.patterns import Origin
-from rulewood._results.report import page as report
 from tests.export.report.samples import (
     assert_rows,
     by_store,

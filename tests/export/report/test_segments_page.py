@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import rulewood as rw
-from rulewood._results.report.page import report_page
+from rulewood._results.report import report_page
 from tests.export.report.test_summary import plain
 
 

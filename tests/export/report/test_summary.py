@@ -10,8 +10,8 @@ import pyarrow as pa
 import pytest
 
 import rulewood as rw
-from rulewood._results.report import page as report
-from rulewood._results.report.headings import described_settings, percent
+from rulewood._results import report
+from rulewood._results.headings import described_settings, percent
 from tests.export.report.samples import by_store, chain, compared, mined, shop, unchanged, with_catalogue
 from tests.results.tables import itemsets_on, rules_on, shop_rules
 

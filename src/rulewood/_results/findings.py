@@ -11,8 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from markupsafe import Markup, escape
 
-from rulewood._results.notation import counted, exact_text
-from rulewood._results.report.headings import (
+from rulewood._results.headings import (
     VERDICTS,
     first_columns,
     heading_of,
@@ -22,7 +21,8 @@ from rulewood._results.report.headings import (
     rounded,
     times,
 )
-from rulewood._results.report.subject import ItemNames, Subject, natural_keys
+from rulewood._results.notation import counted, exact_text
+from rulewood._results.subject import ItemNames, Subject, natural_keys
 from rulewood._runtime.arrays import Counts, Floats
 from rulewood._runtime.errors import InputError
 

@@ -30,7 +30,7 @@ from rulewood._io.frames import frame_places, library_of
 from rulewood._results.header import HEADER_KEY, TableHeader, parsed_header
 from rulewood._results.notation import ARROW, Place, excerpt
 from rulewood._results.patterns import computed_columns
-from rulewood._results.read.items import r_table
+from rulewood._results.sides import r_table
 from rulewood._runtime.errors import InputError, warn
 from rulewood._runtime.job import Job
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from rulewood._results.report.subject import Subject
+from rulewood._results.subject import Subject
 
 _MOST_LISTED = 8
 _SETTINGS = {

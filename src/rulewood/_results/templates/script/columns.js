@@ -1,4 +1,4 @@
-// Unpacks the table that page.py wrote. A column is unpacked when it is first used.
+// Unpacks the table that report.py wrote. A column is unpacked when it is first used.
 
 import { parseNumber } from "./format.js";
 

@@ -1,1 +1,0 @@
-"""Reading rules and itemsets that a caller gives."""

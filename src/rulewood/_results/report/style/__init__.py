@@ -1,1 +1,0 @@
-"""The report's style sheets, in a package so that they are installed."""
