@@ -10,7 +10,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import rulewood as rw
-from rulewood._io import frames, parquet
+from rulewood._io import frames
+from rulewood._io import typed_files as parquet
 from tests.tables.saved import TABLE_SPELLINGS, baskets_of, lines, save, save_workbook
 
 ROWS = [

@@ -12,7 +12,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import rulewood as rw
-from rulewood._io import ReadOptions, format_of, list_files, read_cells, read_text, rereadable, sheets
+from rulewood._io import ReadOptions, format_of, list_files, read_cells, read_text, rereadable
+from rulewood._io import delimited as sheets
 from tests.tables.saved import TABLE_SPELLINGS, lines, save, save_workbook
 
 ROWS = [

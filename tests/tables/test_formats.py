@@ -10,8 +10,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import rulewood as rw
-from rulewood._io import arff as arff_reader
 from rulewood._io import tokenize
+from rulewood._io import typed_files as arff_reader
 from tests.loaders.advice import follow_in_python
 from tests.tables.saved import baskets_of, in_order, save
 

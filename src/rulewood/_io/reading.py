@@ -12,18 +12,15 @@ from typing import Literal, TypeVar
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rulewood._io.arff import arff_tasks
 from rulewood._io.cells import Cells, Places, ReadOptions, Request, Task, folded, stand_in_name
 from rulewood._io.column_types import type_columns
-from rulewood._io.delimited import text_tasks
+from rulewood._io.delimited import sheet_tasks, text_tasks
 from rulewood._io.files import OpenFile, list_files, open_file
 from rulewood._io.frames import frame_places, frame_tasks, frame_to_arrow, is_frame
-from rulewood._io.json_lines import json_lines_tasks
 from rulewood._io.numbering import in_one_type
-from rulewood._io.parquet import parquet_tasks
 from rulewood._io.partitions import FileInFolder, RequestInFolder
-from rulewood._io.sheets import sheet_tasks
 from rulewood._io.tokenize import TextFile
+from rulewood._io.typed_files import arff_tasks, json_lines_tasks, parquet_tasks
 from rulewood._runtime.errors import InputError, silenced, warn
 from rulewood._runtime.job import Job
 

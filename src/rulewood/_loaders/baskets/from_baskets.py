@@ -13,10 +13,10 @@ import pyarrow as pa
 
 from rulewood._io import ReadOptions, is_paths
 from rulewood._io.cells import Numbered, Request, Task
+from rulewood._io.delimited import read_sheet
 from rulewood._io.files import DATA_SUFFIXES, OpenFile, list_files, open_file, suffix_of
 from rulewood._io.numbering import Numbering
 from rulewood._io.reading import run_tasks, table_tasks
-from rulewood._io.sheets import read_sheet
 from rulewood._io.sniff import SEPARATORS
 from rulewood._io.tokenize import TextBlock, TextFile, TextRows
 from rulewood._kernels.text.labels import recode
