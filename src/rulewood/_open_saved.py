@@ -10,7 +10,7 @@ from rulewood._transactions.transactions import is_index, open_index
 if TYPE_CHECKING:
     from rulewood._results.tables import Itemsets, Rules
     from rulewood._transactions.transactions import Transactions
-    from rulewood._trees.estimators.scikit_learn import Estimator
+    from rulewood._trees.estimators import Estimator
     from rulewood._trees.segments import Segments
 
 Saved: TypeAlias = "Transactions | Estimator | Rules | Itemsets | Segments"
@@ -82,8 +82,8 @@ def _opened(path: str | os.PathLike[str]) -> object:
 
         return saved_table(os.fspath(path), lambda: Segments)
     if _JSON_OBJECT.match(head):
-        from rulewood._trees.estimators.algorithms import load_model
-        from rulewood._trees.estimators.scikit_learn import ESTIMATORS
+        from rulewood._trees.algorithms import load_model
+        from rulewood._trees.estimators import ESTIMATORS
 
         return load_model(path, ESTIMATORS)
     raise InputError(

@@ -15,7 +15,7 @@ from rulewood._cli import results
 from rulewood._cli.flags import FILE_OPTIONS, Command, names, say
 from rulewood._cli.tree_rows import Labelled, Scores
 from rulewood._columns import kinds
-from rulewood._columns.conditions import value_label
+from rulewood._columns.kinds import value_label
 from rulewood._io import ReadOptions, cells_as_typed, find_column, read_cells, type_columns
 from rulewood._results.display import print_table
 from rulewood._results.notation import printable
@@ -23,7 +23,7 @@ from rulewood._runtime.arrays import Array
 from rulewood._runtime.atomic_write import replacing
 from rulewood._runtime.errors import InputError, near_matches, warn
 from rulewood._runtime.validation import check_integer
-from rulewood._trees.estimators.algorithms import ALGORITHMS, load_model
+from rulewood._trees.algorithms import ALGORITHMS, load_model
 from rulewood._trees.export.sql_dialects import Dialect
 from rulewood._trees.inputs import class_position, encode_classes, missing_targets
 

@@ -1,17 +1,16 @@
 """Where to cut a numeric column into bins, and the textbook quantities behind a split."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike
 
-from rulewood._columns.conditions import midpoints
 from rulewood._columns.kinds import categories, is_numeric, numbers
 from rulewood._io import frame_to_arrow
-from rulewood._runtime.arrays import Array, Counts, Floats
+from rulewood._runtime.arrays import Array, Bools, Counts, Floats
 from rulewood._runtime.errors import InputError
 from rulewood._runtime.job import Job
 
@@ -269,3 +268,112 @@ def _counts(values: ArrayLike, dimensions: int, wanted: str) -> Floats:
     if (counts < 0).any() or not counts.any():
         raise InputError(f"{wanted}; none may be negative, and one must be above 0.")
     return counts / safe_unit(counts)
+
+
+# How a condition on a column reads, and where a cut between two numbers lies.
+#
+# A cut is printed with every digit that it has, so what is printed is what is used: a row meets `x<=2.45`
+# if its value, as a float64, is at most the float64 2.45.
+
+
+_CUT_DIGITS = 12
+_EXACT_POWERS = np.array([float(10**power) for power in range(23)])
+
+
+def shortest_cuts(lower: Floats, upper: Floats, narrow: Bools, dated: Bools | bool = False) -> Floats:
+    """For each pair, the cut of fewest digits with lower <= cut < upper; of those, the nearest the middle.
+
+    Where `narrow`, the pair are float32 values, and the cut separates them in either precision. Where
+    `dated`, they are seconds, and the cut is a whole day, hour or minute if one fits.
+    """
+    with np.errstate(over="ignore", invalid="ignore"):
+        middle = midpoints(lower, upper)
+
+        def separates(cut: Floats, at: Array) -> Bools:
+            seen = np.where(narrow[at], np.maximum(cut.astype(np.float32), cut), cut)
+            return np.asarray((lower[at] <= cut) & (seen < upper[at]))
+
+        cuts = _fewest_digits(middle, range(1, 17), separates, lower)
+        # Rounding the middle may just miss the lower end, as 3.5 does with 3 and 4.
+        end = np.where(narrow, np.maximum(_as_printed(lower.astype(np.float32)), lower), lower)
+        cuts = np.where(np.isfinite(end) & (_digit_counts(end) < _digit_counts(cuts)), end, cuts)
+        cuts = np.where((lower <= 0) & (upper > 0), 0.0, cuts)
+        for step in (60, 3_600, 86_400) if np.any(dated) else ():
+            whole = np.maximum(np.floor((lower / 2 + upper / 2) / step), np.ceil(lower / step)) * step
+            cuts = np.where(dated & (whole < upper), whole, cuts)
+        return cuts
+
+
+def _digit_counts(numbers: Floats) -> Array:
+    return np.array(
+        [len(f"{number!r}".partition("e")[0].replace(".", "").strip("-0")) for number in numbers.tolist()]
+    )
+
+
+def midpoints(lower: Array, upper: Array) -> Floats:
+    """A cut for each pair, with lower <= cut < upper: the midpoint to 12 digits, or more if it needs them.
+
+    Give float32 values as float32. They are taken as they print, so 1.9 and 3 give 2.45, and the cut
+    separates them in either precision.
+    """
+    with np.errstate(over="ignore", invalid="ignore"):
+        low, high = _as_printed(np.concatenate([lower, upper])).reshape(2, -1)
+        middle = low / 2 + high / 2
+        middle = np.where(high == math.inf, low, middle)
+        middle = np.where(low == -math.inf, np.minimum(high - 1, 0), middle)
+        middle = np.where(np.isnan(middle), 0, middle)
+        return _fewest_digits(
+            middle,
+            range(_CUT_DIGITS, 17),
+            lambda cut, at: (lower[at] <= cut) & (cut.astype(upper.dtype) < upper[at]),
+            lower,
+        )
+
+
+def cuts_at(values: Array) -> Floats:
+    """For each value, a short cut that lets it through and no greater value of its type."""
+    if values.dtype != np.float32:
+        return values.astype(np.float64)
+    with np.errstate(over="ignore", invalid="ignore"):
+        printed = _as_printed(values)
+        # float32's 0.6 lies above float64's, so its cut is a little higher still.
+        nudged = values.astype(np.float64) + np.abs(np.spacing(values)).astype(np.float64) / 4
+        return _fewest_digits(
+            np.where(printed >= values, printed, nudged),
+            range(7, 12),
+            lambda cut, at: (values[at] <= cut) & (cut.astype(np.float32) == values[at]),
+            values,
+        )
+
+
+def _as_printed(values: Array) -> Floats:
+    wide = values.astype(np.float64)
+    if values.dtype != np.float32:
+        return wide
+    return _fewest_digits(wide, range(6, 10), lambda near, at: near.astype(np.float32) == values[at], wide)
+
+
+def _fewest_digits(
+    numbers: Floats, digits: range, suits: Callable[[Floats, Array], Bools], otherwise: Array
+) -> Floats:
+    """Each number rounded to the first of `digits` that `suits(rounded, positions)`."""
+    result = otherwise.astype(np.float64)
+    waiting = np.flatnonzero(np.isfinite(numbers))
+    for count in digits:
+        if not len(waiting):
+            break
+        rounded = _rounded(numbers[waiting], count)
+        good = suits(rounded, waiting)
+        result[waiting[good]] = rounded[good]
+        waiting = waiting[~good]
+    return result + 0.0
+
+
+def _rounded(numbers: Floats, digits: int) -> Floats:
+    places = digits - 1 - np.floor(np.log10(np.where(numbers == 0, 1, np.abs(numbers)))).astype(np.int64)
+    # A whole number times or over an exact power of ten is the float nearest to that decimal.
+    power = _EXACT_POWERS.take(np.abs(places), mode="clip")
+    rounded = np.where(places >= 0, np.rint(numbers * power) / power, np.rint(numbers / power) * power)
+    extreme = np.abs(places) >= len(_EXACT_POWERS)
+    rounded[extreme] = [float(f"{number:.{digits}g}") for number in numbers[extreme]]
+    return rounded

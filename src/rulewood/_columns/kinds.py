@@ -4,6 +4,8 @@ Integers, floats and decimals are numbers. Text, booleans, dates, times and dict
 (pandas' and Polars' categoricals, whatever they hold) are categories. Null and NaN are missing.
 """
 
+import datetime
+from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import Any, NamedTuple, TypeAlias
 
@@ -11,7 +13,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rulewood._columns.conditions import value_label
 from rulewood._io import widen_half_floats
 from rulewood._runtime.arrays import Array, contiguous
 from rulewood._runtime.errors import InputError
@@ -113,3 +114,46 @@ def _ranks(values: pa.Array, as_listed: bool = False) -> tuple[Array, list[Any]]
         distinct = distinct.sort()
     ranks = pc.index_in(values, value_set=distinct)
     return (ranks.fill_null(-1) if ranks.null_count else ranks).to_numpy(), distinct.to_pylist()
+
+
+def number_text(number: float) -> str:
+    """The shortest text that reads back as `number`: 75, 2.45, 1e-07."""
+    return repr(float(number) + 0.0).removesuffix(".0")
+
+
+def value_label(value: object) -> str:
+    """A category as text. A whole float reads as the integer does, and midnight as its date."""
+    if isinstance(value, float):
+        return number_text(value)
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    if isinstance(value, datetime.datetime):
+        return str(value).removesuffix(" 00:00:00")
+    return str(value)
+
+
+def equals(column: str, label: str) -> str:
+    return f"{column}={label}"
+
+
+def one_of(column: str, labels: Sequence[str]) -> str:
+    """`colour in (red, blue)`, or `colour=red` for one label."""
+    if len(labels) == 1:
+        return equals(column, labels[0])
+    return f"{column} in ({', '.join(map(_quoted, labels))})"
+
+
+def interval(
+    column: str, above: float | None, up_to: float | None, text: Callable[[float], str] = number_text
+) -> str:
+    """`x<=2.45`, `2.45<x<=4.75` or `x>4.75`. None is an open end."""
+    if up_to is None:
+        return f"{column} is known" if above is None else f"{column}>{text(above)}"
+    start = "" if above is None else f"{text(above)}<"
+    return f"{start}{column}<={text(up_to)}"
+
+
+def _quoted(label: str) -> str:
+    if label and label == label.strip() and not any(mark in label for mark in ',()"'):
+        return label
+    return '"' + label.replace('"', '""') + '"'

@@ -11,9 +11,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from rulewood._columns.conditions import equals, interval
 from rulewood._columns.cuts import equal_frequency_cuts, mdl_cuts
-from rulewood._columns.kinds import categories, is_numeric, numbers
+from rulewood._columns.kinds import categories, equals, interval, is_numeric, numbers
 from rulewood._io import ReadOptions, find_column, load_table
 from rulewood._io.cells import shown
 from rulewood._io.frames import column_name, is_sequence

@@ -36,6 +36,8 @@ _MOVED = {
     "_patterns.patterns:Patterns": "rulewood._results.patterns:Patterns",
     "_patterns.patterns:Search": "rulewood._results.patterns:Search",
     "_trees.committee:Committee": "rulewood._trees.models:Committee",
+    "_trees.conditions:Condition": "rulewood._columns.features:Condition",
+    "_trees.features:Feature": "rulewood._columns.features:Feature",
     "_trees.fitting:_candidates": "rulewood._trees.growing:_candidates",
     "_trees.linear.equations:Equations": "rulewood._trees.models:Equations",
     "_trees.linear.equations:LinearModel": "rulewood._trees.models:LinearModel",

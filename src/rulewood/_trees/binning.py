@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow.compute as pc
 
-from rulewood._columns.conditions import cuts_at, midpoints
+from rulewood._columns.cuts import cuts_at, midpoints
 from rulewood._io import as_arrow
 from rulewood._kernels.trees.binning import Binner, Columns, best_cut
 from rulewood._runtime.arrays import Array, Counts, Floats

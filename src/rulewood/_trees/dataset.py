@@ -4,13 +4,14 @@ from typing import Any, Literal
 
 import numpy as np
 
+from rulewood._columns.features import Feature, learn_feature
 from rulewood._runtime.arrays import Array, Floats
 from rulewood._runtime.errors import InputError, LimitError, option, warn
 from rulewood._runtime.job import Job
 from rulewood._trees.binning import MOST_BINS, OpenScale, Scale, Scaler, Targets, bin_table
-from rulewood._trees.features import Feature, chosen_categorical, learn_feature, screen_columns
 from rulewood._trees.inputs import (
     check_fit_inputs,
+    chosen_categorical,
     class_factors,
     cost_matrix,
     encode_classes,
@@ -19,8 +20,9 @@ from rulewood._trees.inputs import (
     read_inputs,
     read_target,
     read_weights,
+    screen_columns,
 )
-from rulewood._trees.models import Schema
+from rulewood._trees.models import Rows, Schema
 
 MOST_ROWS = 2**31 - 2
 _MOST_COUNT = 1e15  # of all rows together; a float holds every whole number up to here
@@ -92,6 +94,7 @@ class Dataset:
         cost = 20.0 * self.n_rows * len(inputs.names)
         self.features, arrays, scales = zip(*job.map(learn, range(len(inputs.names)), cost=cost), strict=True)
         self.arrays: list[Array] = list(arrays)
+        self.rows = Rows(self.arrays.__getitem__, self.n_rows)
         self.usable = screen_columns(self.features, self.arrays, chosen, recommended, self.counts)
         # To the kernels, a column that is passed over is one value throughout.
         constant = np.broadcast_to(np.int8(0), self.n_rows)

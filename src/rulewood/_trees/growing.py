@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulewood._columns.conditions import shortest_cuts
-from rulewood._columns.cuts import safe_unit
+from rulewood._columns.cuts import safe_unit, shortest_cuts
+from rulewood._columns.features import Feature
 from rulewood._kernels.trees.grow import MOST_VALUES, LargeNode, TrainingSet, grow, prune, root
 from rulewood._kernels.trees.walk import preorder
 from rulewood._runtime.arrays import Array, Bools, Floats, gather_runs
@@ -18,10 +18,7 @@ from rulewood._runtime.job import Job
 from rulewood._runtime.tuning import HISTOGRAM_TASK_ROWS, LEAST_SUBTREE_CELLS
 from rulewood._trees.binning import Scale, bin_count
 from rulewood._trees.dataset import Dataset
-from rulewood._trees.features import Feature
-from rulewood._trees.leaf_rules import count_leaves, counts_from_nodes
-from rulewood._trees.models import Candidates, LeafCounts, Model, Tree
-from rulewood._trees.predict import Walk
+from rulewood._trees.models import Candidates, LeafCounts, Model, Tree, Walk, count_leaves, counts_from_nodes
 
 WEIGHT_STEP = 2.0**-12
 
@@ -254,7 +251,7 @@ def training_counts(model: Model, data: Dataset, job: Job) -> LeafCounts:
     """What `to_rules` counts, for a model whose nodes hold the data's own targets and weights."""
     if data.importance is None and not (model.shares_missing and data.has_missing):
         return counts_from_nodes(model)
-    return count_leaves(model, Walk.of_dataset(model, data, job).nodes(), data.targets, data.counts)
+    return count_leaves(model, Walk(model, *data.rows, job).nodes(), data.targets, data.counts)
 
 
 def with_short_thresholds(model: Model, data: Dataset, job: Job) -> Model:
@@ -263,7 +260,7 @@ def with_short_thresholds(model: Model, data: Dataset, job: Job) -> Model:
     cuts = np.flatnonzero(np.isfinite(tree.threshold))
     if not len(cuts):
         return model
-    lower, upper = (side[cuts] for side in Walk.of_dataset(model, data, job).gaps())
+    lower, upper = (side[cuts] for side in Walk(model, *data.rows, job).gaps())
     narrow = np.array([array.dtype == np.float32 for array in data.arrays])[tree.column[cuts]]
     dated = np.array([feature.dated for feature in data.features])[tree.column[cuts]]
     threshold = tree.threshold.copy()

@@ -1,10 +1,12 @@
 """The X, y and weights that the user gives, checked. Numbers stay in NumPy views; the rest goes to Arrow."""
 
+import re
 import sys
 import warnings
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -12,11 +14,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rulewood._columns import kinds
-from rulewood._columns.conditions import value_label
+from rulewood._columns.features import Feature
+from rulewood._columns.kinds import value_label
 from rulewood._io import as_column, find_column, frame_columns, frame_to_arrow, is_frame
-from rulewood._io.frames import Column, frame_height
+from rulewood._io.frames import Column, frame_height, is_sequence
 from rulewood._runtime.arrays import Array, Bools, Floats
-from rulewood._runtime.errors import InputError, option, unknown_name
+from rulewood._runtime.errors import InputError, option, unknown_name, warn
 from rulewood._runtime.validation import check_number
 
 
@@ -299,3 +302,98 @@ def _position_finder(classes: Array) -> Callable[[object], int | None]:
     if classes.dtype == bool:
         return lambda name: by_value.get(name, by_text.get(value_label(name).title()))
     return lambda name: by_value.get(name, by_text.get(value_label(name)))
+
+
+def chosen_categorical(inputs: Inputs, categorical: object) -> set[int]:
+    """The positions of the columns that the `categorical` parameter names."""
+    count = len(inputs.columns)
+    if categorical is None:
+        return set()
+    if isinstance(categorical, str) and categorical == "all":
+        return set(range(count))
+    single = not (is_sequence(categorical) or isinstance(categorical, Mapping))
+    wanted = [categorical] if single else list(categorical)  # type: ignore[call-overload]
+    if len(wanted) == count and all(isinstance(flag, bool | np.bool_) for flag in wanted):
+        return {position for position, flag in enumerate(wanted) if flag}
+    return {_position(inputs, column) for column in wanted}
+
+
+def _position(inputs: Inputs, column: object) -> int:
+    if isinstance(column, str):
+        return inputs.positions([column], option("categorical"))[0]
+    if isinstance(column, Integral) and not isinstance(column, bool) and 0 <= int(column) < len(inputs.names):
+        return int(column)
+    raise InputError(
+        f"{option('categorical')} must be 'all' or a list of column names or positions "
+        f"(0 to {len(inputs.names) - 1}), but it holds {column!r}."
+    )
+
+
+# Among fewer values than this, a column says too little about what it is.
+_LEAST_VALUES = 12
+_LABELS_READ = 200
+_NUMBER = re.compile(r"\s*[-+]?(?!0\d)(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
+_DATE = re.compile(r"(\d{4}-\d\d-\d\d|\d\d?/\d\d?/\d{4})([ T]\d\d?:\d\d.*)?")
+# Distinct whole numbers may be a measurement, so only the name can tell that they are ids.
+_ID_NAME = re.compile(
+    r"(?i:(.*[\W_])?(id|key|no|nr|number)|id[\W_].*|index|row|rowid|rownames|unnamed: 0)|.*[a-z](Id|ID)"
+)
+
+
+def screen_columns(
+    features: Sequence[Feature],
+    arrays: Sequence[Array],
+    chosen: set[int],
+    passes_over_ids: bool,
+    counts: Floats | None = None,
+) -> Bools:
+    """Which columns a tree may split on. Those `chosen` as categorical are taken as meant, unless ids."""
+    usable = np.ones(len(features), bool)
+    found: dict[str, list[str]] = {}
+    for at, (feature, array) in enumerate(zip(features, arrays, strict=True)):
+        is_id = _is_id(feature, array, counts)
+        usable[at] = not (is_id and passes_over_ids)
+        if problem := _problem(feature, is_id, at in chosen, passes_over_ids):
+            found.setdefault(problem, []).append(repr(feature.name))
+    for problem, names in found.items():
+        more = f" and {len(names) - 10:,} more" if len(names) > 10 else ""
+        warn(f"column{'s' * (len(names) > 1)} {', '.join(names[:10])}{more}: {problem}")
+    return usable
+
+
+def _problem(feature: Feature, is_id: bool, chosen: bool, passes_over_ids: bool) -> str | None:
+    fate = "passed over" if is_id and passes_over_ids else "taken as categories"
+    if feature.kind == "date" and len(feature.labels) > 2 and not (chosen or passes_over_ids):
+        better = f"{option('TreeClassifier')} or {option('ModelTreeRegressor')}"
+        return f"dates, which this tree splits by value. To cut them in order, use {better}."
+    if feature.kind == "text" and not (chosen or feature.ordered):
+        if _mostly(_NUMBER, feature.labels):
+            return f"numbers held as text, which are {fate}. Unless they are codes, convert them."
+        if _mostly(_DATE, feature.labels):
+            return f"dates held as text, which are {fate}. Convert them to dates."
+    if not is_id:
+        return None
+    if not passes_over_ids:
+        return "a value for nearly every row, like an id. Splits on ids fail on new rows, so leave ids out."
+    return (
+        "a value for nearly every row, like an id, so it is passed over. Leave ids out. "
+        "If a column of numbers is a measurement, give it a name that does not read as an id's."
+    )
+
+
+def _mostly(pattern: re.Pattern[str], labels: Sequence[str]) -> bool:
+    read = labels[:: len(labels) // _LABELS_READ + 1]
+    return len(labels) >= _LEAST_VALUES and sum(map(bool, map(pattern.fullmatch, read))) >= 0.9 * len(read)
+
+
+def _is_id(feature: Feature, array: Array, counts: Floats | None) -> bool:
+    if feature.ordered or feature.dated:
+        return False
+    if not feature.numeric:
+        n_values = len(feature.labels)
+        n_known = np.count_nonzero(array >= 0) if counts is None else counts[array >= 0].sum()
+        return bool(n_values >= max(_LEAST_VALUES, 0.9 * n_known))
+    if counts is not None or len(array) < _LEAST_VALUES or not _ID_NAME.fullmatch(feature.name):
+        return False
+    first = array[:100_000]
+    return bool((first == np.floor(first)).all()) and len(np.unique(first)) == len(first)

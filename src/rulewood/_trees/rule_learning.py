@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rulewood._columns.features import Condition
 from rulewood._kernels.trees.covers import Covers
 from rulewood._kernels.trees.walk import cheapest_subtree
 from rulewood._runtime.arrays import Array, Bools, Floats
@@ -22,11 +23,9 @@ from rulewood._trees.classifiers import (
     row_stress,
     unstressed,
 )
-from rulewood._trees.conditions import Condition
 from rulewood._trees.dataset import Dataset
 from rulewood._trees.growing import Recipe, with_short_thresholds
-from rulewood._trees.models import Model, branch_conditions
-from rulewood._trees.predict import RuleList, first_met
+from rulewood._trees.models import Model, RuleList, branch_conditions, first_met
 
 MOST_CANDIDATES = 2_000
 # Rules are chosen on a sample of a larger table, as their bitsets take memory in proportion.

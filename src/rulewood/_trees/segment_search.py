@@ -7,7 +7,9 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from rulewood._columns.conditions import shortest_cuts, value_label
+from rulewood._columns.cuts import shortest_cuts
+from rulewood._columns.features import Condition, learn_feature
+from rulewood._columns.kinds import value_label
 from rulewood._io.frames import Column
 from rulewood._kernels.trees.segments import SegmentScorer, histograms, select
 from rulewood._results.patterns import Origin
@@ -17,9 +19,7 @@ from rulewood._runtime.errors import InputError, option, unknown_name
 from rulewood._runtime.job import Job
 from rulewood._runtime.validation import check_choice, check_integer, check_number
 from rulewood._trees.binning import bin_count
-from rulewood._trees.conditions import Condition
 from rulewood._trees.dataset import Dataset
-from rulewood._trees.features import learn_feature
 from rulewood._trees.inputs import Inputs, filtered
 from rulewood._trees.mean_tests import Outcome
 from rulewood._trees.segments import (

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from rulewood._columns.features import Condition, Feature, encode, learn_feature
 from rulewood._io import ReadOptions, as_arrow, is_paths, read_cells, type_columns
 from rulewood._io.frames import Column
 from rulewood._results.patterns import Origin
@@ -17,11 +18,9 @@ from rulewood._results.tables import SegmentTable
 from rulewood._runtime.arrays import Bools, Floats
 from rulewood._runtime.errors import InputError, unknown_name
 from rulewood._runtime.job import Job
-from rulewood._trees.conditions import Condition
 from rulewood._trees.export import json_model
 from rulewood._trees.export.sql import all_hold
 from rulewood._trees.export.sql_dialects import Dialect, dialect_named
-from rulewood._trees.features import Feature, encode, learn_feature
 from rulewood._trees.inputs import Inputs, filtered, missing_targets, named_column, read_inputs
 from rulewood._trees.mean_tests import Outcome
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from rulewood._runtime.errors import InputError, warn
 from rulewood._runtime.validation import check_integer
-from rulewood._trees.estimators.base import Learner
+from rulewood._trees.learner import Learner
 from rulewood.plot import _canvas as canvas
 from rulewood.plot._tree_boxes import Box, boxes_of
 

@@ -9,11 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from rulewood._columns.features import KINDS, Condition, Feature
 from rulewood._kernels.trees.walk import NO_NUMBER_KEY, NUMBER_KEY, preorder
 from rulewood._runtime.arrays import Array, Floats
 from rulewood._runtime.errors import InputError
-from rulewood._trees.conditions import Condition
-from rulewood._trees.features import KINDS, Feature
 from rulewood._trees.models import (
     Candidates,
     Committee,

@@ -7,12 +7,11 @@ from datetime import timedelta
 
 import numpy as np
 
-from rulewood._columns.conditions import value_label
+from rulewood._columns.features import TRUTHS, Condition, Feature, meaning
+from rulewood._columns.kinds import value_label
 from rulewood._runtime.arrays import Floats
 from rulewood._runtime.errors import InputError, LimitError, option
-from rulewood._trees.conditions import Condition
 from rulewood._trees.export.sql_dialects import Ansi, dialect_named
-from rulewood._trees.features import TRUTHS, Feature, meaning
 from rulewood._trees.inputs import class_position
 from rulewood._trees.models import (
     Committee,

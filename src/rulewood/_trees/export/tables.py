@@ -8,22 +8,24 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from rulewood._columns.features import Condition
 from rulewood._runtime.arrays import Array, Counts, Floats
 from rulewood._runtime.errors import LimitError
 from rulewood._runtime.job import Job
-from rulewood._trees.conditions import Condition
 from rulewood._trees.export.text import equation_text
 from rulewood._trees.models import (
     Committee,
     LinearModel,
     Model,
+    Rows,
     RuleList,
     Schema,
     branch_conditions,
     branches,
+    equation_values,
     paths,
+    stops,
 )
-from rulewood._trees.predict import Rows, equation_values, stops
 
 # One Arrow array holds at most 2 GB of text.
 _CHUNK_ROWS = 1 << 14

@@ -2,7 +2,7 @@
 
 import math
 
-from rulewood._columns.conditions import number_text
+from rulewood._columns.kinds import number_text
 from rulewood._results.notation import printable
 from rulewood._runtime.errors import InputError, option
 from rulewood._trees.models import Committee, LinearModel, Model, RuleList, Schema, branch_conditions

@@ -7,10 +7,16 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from rulewood._runtime.pickling import stamped, unstamped
-from rulewood._trees.estimators.base import Learner
-from rulewood._trees.estimators.recommended import ModelTreeLearner, RuleSetLearner, TreeLearner
-from rulewood._trees.estimators.textbook import C45Learner, ID3Learner, SDRLearner
+from rulewood._trees.algorithms import (
+    C45Learner,
+    ID3Learner,
+    ModelTreeLearner,
+    RuleSetLearner,
+    SDRLearner,
+    TreeLearner,
+)
 from rulewood._trees.export import json_model, text
+from rulewood._trees.learner import Learner
 
 
 class Estimator(Learner, BaseEstimator):

@@ -13,6 +13,7 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 import pyarrow as pa
 
+from rulewood._columns.features import encode, learn_feature
 from rulewood._io.frames import Column
 from rulewood._results.tables import Rules
 from rulewood._runtime.arrays import Array, Counts, Floats
@@ -24,12 +25,26 @@ from rulewood._trees.binning import MOST_BINS
 from rulewood._trees.dataset import Dataset, Style
 from rulewood._trees.export import json_model, sql, tables, text
 from rulewood._trees.export.sql_dialects import Dialect
-from rulewood._trees.features import encode, learn_feature
 from rulewood._trees.growing import Recipe, grow_model, training_counts
 from rulewood._trees.inputs import encode_numbers, read_target, read_weights
-from rulewood._trees.leaf_rules import count_leaves, joined_counts, leaf_rules
-from rulewood._trees.models import Committee, LeafCounts, LinearModel, Model, RuleList, Schema, trees_of
-from rulewood._trees.predict import Rows, count_rules, matched_rows, predictions, probabilities, stops
+from rulewood._trees.models import (
+    Committee,
+    LeafCounts,
+    LinearModel,
+    Model,
+    Rows,
+    RuleList,
+    Schema,
+    count_leaves,
+    count_rules,
+    joined_counts,
+    leaf_rules,
+    matched_rows,
+    predictions,
+    probabilities,
+    stops,
+    trees_of,
+)
 
 Bins = int | Literal["auto"]
 

@@ -1,23 +1,23 @@
 """What a model knows of each column, and a column as the arrays that the kernels read."""
 
+import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import cached_property
-from numbers import Integral
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from rulewood._columns import kinds
-from rulewood._columns.conditions import number_text
+from rulewood._columns.kinds import number_text
 from rulewood._io import as_arrow
-from rulewood._io.frames import Column, is_sequence
-from rulewood._runtime.arrays import Array, Bools, Floats
-from rulewood._runtime.errors import InputError, option, warn
-from rulewood._trees.inputs import Inputs
+from rulewood._io.frames import Column
+from rulewood._runtime.arrays import Array, Bools
+from rulewood._runtime.errors import InputError
 
 # Dates that are cut in their order, as seconds since 1970.
 DATED_KINDS = ("day", "timestamp", "timestamp_utc")
@@ -102,20 +102,6 @@ class Feature:
         return 2 if self.numeric else len(self.labels)
 
 
-def chosen_categorical(inputs: Inputs, categorical: object) -> set[int]:
-    """The positions of the columns that the `categorical` parameter names."""
-    count = len(inputs.columns)
-    if categorical is None:
-        return set()
-    if isinstance(categorical, str) and categorical == "all":
-        return set(range(count))
-    single = not (is_sequence(categorical) or isinstance(categorical, Mapping))
-    wanted = [categorical] if single else list(categorical)  # type: ignore[call-overload]
-    if len(wanted) == count and all(isinstance(flag, bool | np.bool_) for flag in wanted):
-        return {position for position, flag in enumerate(wanted) if flag}
-    return {_position(inputs, column) for column in wanted}
-
-
 def learn_feature(
     name: str, column: Column, categorical: bool, keeps_order: bool = False
 ) -> tuple[Feature, Array]:
@@ -179,17 +165,6 @@ def _as_dates(feature: Feature, column: pa.Array | pa.ChunkedArray) -> pa.Array 
     )
 
 
-def _position(inputs: Inputs, column: object) -> int:
-    if isinstance(column, str):
-        return inputs.positions([column], option("categorical"))[0]
-    if isinstance(column, Integral) and not isinstance(column, bool) and 0 <= int(column) < len(inputs.names):
-        return int(column)
-    raise InputError(
-        f"{option('categorical')} must be 'all' or a list of column names or positions "
-        f"(0 to {len(inputs.names) - 1}), but it holds {column!r}."
-    )
-
-
 def _numbers(column: Column) -> Array:
     if isinstance(column, np.ndarray):
         return column
@@ -230,71 +205,83 @@ def meaning(label: str) -> str | timedelta:
     return number_text(number) if abs(number) < 2**53 else label
 
 
-# Among fewer values than this, a column says too little about what it is.
-_LEAST_VALUES = 12
-_LABELS_READ = 200
-_NUMBER = re.compile(r"\s*[-+]?(?!0\d)(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
-_DATE = re.compile(r"(\d{4}-\d\d-\d\d|\d\d?/\d\d?/\d{4})([ T]\d\d?:\d\d.*)?")
-# Distinct whole numbers may be a measurement, so only the name can tell that they are ids.
-_ID_NAME = re.compile(
-    r"(?i:(.*[\W_])?(id|key|no|nr|number)|id[\W_].*|index|row|rowid|rownames|unnamed: 0)|.*[a-z](Id|ID)"
-)
+@dataclass(frozen=True)
+class Condition:
+    """The operators and their values are `<=` and `>` a threshold, `between` (above, up_to), `in` a tuple of
+    codes, `missing` and `known`. A missing value meets only `missing`, and a condition with `or_missing`.
+    """
 
+    column: int
+    feature: Feature = field(compare=False)
+    operator: str
+    value: Any = None
+    or_missing: bool = False
 
-def screen_columns(
-    features: Sequence[Feature],
-    arrays: Sequence[Array],
-    chosen: set[int],
-    passes_over_ids: bool,
-    counts: Floats | None = None,
-) -> Bools:
-    """Which columns a tree may split on. Those `chosen` as categorical are taken as meant, unless ids."""
-    usable = np.ones(len(features), bool)
-    found: dict[str, list[str]] = {}
-    for at, (feature, array) in enumerate(zip(features, arrays, strict=True)):
-        is_id = _is_id(feature, array, counts)
-        usable[at] = not (is_id and passes_over_ids)
-        if problem := _problem(feature, is_id, at in chosen, passes_over_ids):
-            found.setdefault(problem, []).append(repr(feature.name))
-    for problem, names in found.items():
-        more = f" and {len(names) - 10:,} more" if len(names) > 10 else ""
-        warn(f"column{'s' * (len(names) > 1)} {', '.join(names[:10])}{more}: {problem}")
-    return usable
+    @classmethod
+    def interval(
+        cls, column: int, feature: Feature, above: float | None, up_to: float | None, or_missing: bool = False
+    ) -> "Condition":
+        """None is an open end."""
+        if above is None:
+            if up_to is None:
+                return cls(column, feature, "known", None, or_missing)
+            return cls(column, feature, "<=", up_to, or_missing)
+        if up_to is None:
+            return cls(column, feature, ">", above, or_missing)
+        return cls(column, feature, "between", (above, up_to), or_missing)
 
+    @property
+    def missing(self) -> bool:
+        return self.operator == "missing"
 
-def _problem(feature: Feature, is_id: bool, chosen: bool, passes_over_ids: bool) -> str | None:
-    fate = "passed over" if is_id and passes_over_ids else "taken as categories"
-    if feature.kind == "date" and len(feature.labels) > 2 and not (chosen or passes_over_ids):
-        better = f"{option('TreeClassifier')} or {option('ModelTreeRegressor')}"
-        return f"dates, which this tree splits by value. To cut them in order, use {better}."
-    if feature.kind == "text" and not (chosen or feature.ordered):
-        if _mostly(_NUMBER, feature.labels):
-            return f"numbers held as text, which are {fate}. Unless they are codes, convert them."
-        if _mostly(_DATE, feature.labels):
-            return f"dates held as text, which are {fate}. Convert them to dates."
-    if not is_id:
-        return None
-    if not passes_over_ids:
-        return "a value for nearly every row, like an id. Splits on ids fail on new rows, so leave ids out."
-    return (
-        "a value for nearly every row, like an id, so it is passed over. Leave ids out. "
-        "If a column of numbers is a measurement, give it a name that does not read as an id's."
-    )
+    @property
+    def above(self) -> float | None:
+        return self.value[0] if self.operator == "between" else self.value if self.operator == ">" else None
 
+    @property
+    def up_to(self) -> float | None:
+        return self.value[1] if self.operator == "between" else self.value if self.operator == "<=" else None
 
-def _mostly(pattern: re.Pattern[str], labels: Sequence[str]) -> bool:
-    read = labels[:: len(labels) // _LABELS_READ + 1]
-    return len(labels) >= _LEAST_VALUES and sum(map(bool, map(pattern.fullmatch, read))) >= 0.9 * len(read)
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return tuple(self.feature.labels[code] for code in self.value) if self.operator == "in" else ()
 
+    @cached_property
+    def text(self) -> str:
+        name = self.feature.name
+        if self.missing:
+            return f"{name} is missing"
+        if self.operator == "in":
+            text = kinds.one_of(name, self.labels)
+        else:
+            text = kinds.interval(name, self.above, self.up_to, self.feature.cut_text)
+        return f"{text} or missing" if self.or_missing else text
 
-def _is_id(feature: Feature, array: Array, counts: Floats | None) -> bool:
-    if feature.ordered or feature.dated:
-        return False
-    if not feature.numeric:
-        n_values = len(feature.labels)
-        n_known = np.count_nonzero(array >= 0) if counts is None else counts[array >= 0].sum()
-        return bool(n_values >= max(_LEAST_VALUES, 0.9 * n_known))
-    if counts is not None or len(array) < _LEAST_VALUES or not _ID_NAME.fullmatch(feature.name):
-        return False
-    first = array[:100_000]
-    return bool((first == np.floor(first)).all()) and len(np.unique(first)) == len(first)
+    def __and__(self, other: "Condition") -> "Condition":
+        """Both conditions on one column as one. Some value must meet both."""
+        or_missing = self.or_missing and other.or_missing
+        nothing_known = Condition(self.column, self.feature, "missing")
+        if self.missing or other.missing:
+            return nothing_known
+        if self.feature.numeric:
+            above = max((side.above for side in (self, other) if side.above is not None), default=None)
+            up_to = min((side.up_to for side in (self, other) if side.up_to is not None), default=None)
+            return Condition.interval(self.column, self.feature, above, up_to, or_missing)
+        codes = tuple(sorted(set(self.value) & set(other.value)))
+        return Condition(self.column, self.feature, "in", codes, or_missing) if codes else nothing_known
+
+    def holds(self, array: Array) -> Bools:
+        """Which of a column's numbers or codes, as `encode` gives them, meet the condition."""
+        if not self.feature.numeric:
+            # After the labels come the missing key, a new value's code and, as -1, a missing value.
+            allowed = np.full(len(self.feature.labels) + 3, self.operator == "known")
+            allowed[list(self.value or ())] = True
+            allowed[-1] = self.missing or self.or_missing
+            return allowed.take(array)
+        if self.missing:
+            return np.asarray(array != array)
+        # NumPy's own float64 keeps a float32 column from rounding the threshold.
+        meets = array <= np.float64(math.inf if self.up_to is None else self.up_to)
+        if self.above is not None:
+            meets &= array > np.float64(self.above)
+        return np.asarray(meets | (array != array) if self.or_missing else meets)

@@ -1,1 +1,0 @@
-"""The scikit-learn estimators, and loading a saved one."""
