@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 import rulewood as rw
-from rulewood._search import limits
+from rulewood._search import queries
 from tests.guest.calls import CALLS, answer, from_log, in_a_new_process, log
 from tests.transactions.forging import block_of, block_sections, sections_of, write_sections
 
@@ -68,7 +68,7 @@ def room_for(extra_bytes):
 
 def run_out_of_memory():
     # Mining would otherwise foresee the shortage, and refuse.
-    limits.free_bytes = lambda threads: 1 << 50
+    queries.free_bytes = lambda threads: 1 << 50
     db, small = rw.from_baskets([list(range(34))] * 2), from_log(log(500))
     expected = answer("mine_rules", small)
     too_large = [

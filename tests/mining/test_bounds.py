@@ -95,7 +95,7 @@ def test_many_dense_items_agree_with_mining_everything(n, max_size, options, sim
 
 
 def test_a_search_that_cannot_prune_is_refused(monkeypatch):
-    monkeypatch.setattr("rulewood._search.limits.MAX_RESULTS", 10_000)
+    monkeypatch.setattr("rulewood._search.queries.MAX_RESULTS", 10_000)
     db = rw.from_baskets([[item for item in range(30) if item != row] for row in range(30)])
     with pytest.raises(rw.LimitError, match=r"more than 10,000 itemsets.*lower k or max_size"):
         rw.top_rules(db, 10, max_size=None, rank_by="lift", min_count=1, min_lift=1, max_results=10)

@@ -9,7 +9,7 @@ import pytest
 
 import rulewood as rw
 from rulewood._runtime import tuning
-from rulewood._search import frequent, limits
+from rulewood._search import frequent, queries
 from rulewood._search.frequent import first_to_finish
 from tests.mining import enumeration
 from tests.mining.enumeration import itemset_rows
@@ -129,7 +129,7 @@ def test_limits_hold(use, name, monkeypatch):
     assert len(rw.mine_itemsets(db, min_count=2, kind="closed", max_results=size)) == size
     with pytest.raises(rw.LimitError, match=f"max_results={size - 1:,} "):
         rw.mine_itemsets(db, min_count=2, kind="closed", max_results=size - 1)
-    monkeypatch.setattr(limits, "free_bytes", lambda threads: 1 << 20)
+    monkeypatch.setattr(queries, "free_bytes", lambda threads: 1 << 20)
     with pytest.raises(rw.LimitError, match="memory"):
         rw.mine_itemsets(half_full(100, 150), min_count=2, kind="closed")
 

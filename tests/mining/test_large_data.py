@@ -64,14 +64,14 @@ def small_orders(n, n_items):
 
 @pytest.mark.parametrize("adjust", [None, "basket_size"])
 def test_equal_long_orders_are_not_enumerated(adjust, monkeypatch):
-    monkeypatch.setattr("rulewood._search.limits.MAX_RESULTS", 300_000)
+    monkeypatch.setattr("rulewood._search.queries.MAX_RESULTS", 300_000)
     db = rw.from_baskets(small_orders(20_000, 2_000) + [range(400)] * 20)
     assert len(rw.top_rules(db, 100, adjust=adjust, max_results=100)) == 100
 
 
 @pytest.mark.parametrize("options", [{}, {"rank_by": "lift", "min_count": 10}])
 def test_nor_are_those_that_lie_in_several_partitions(options, monkeypatch):
-    monkeypatch.setattr("rulewood._search.limits.MAX_RESULTS", 300_000)
+    monkeypatch.setattr("rulewood._search.queries.MAX_RESULTS", 300_000)
     baskets = small_orders(5_000, 500) + [[900, 901, 902, 903]] * 50
     baskets = [basket for part in range(10) for basket in [*baskets[part::10], *[range(400, 500)] * 2]]
     options = {"adjust": "basket_size", "max_results": 10, **options}

@@ -7,7 +7,7 @@ import pytest
 
 import rulewood as rw
 from rulewood._runtime import free_memory as memory
-from rulewood._search import limits
+from rulewood._search import queries
 from tests.mining import enumeration
 from tests.mining.enumeration import KINDS
 
@@ -66,7 +66,7 @@ def test_a_search_too_deep_is_refused():
 
 
 def test_every_search_stops_before_memory_runs_out(monkeypatch):
-    monkeypatch.setattr(limits, "free_bytes", lambda threads: 30 * MB)
+    monkeypatch.setattr(queries, "free_bytes", lambda threads: 30 * MB)
     db = all_but_one(60)
     searches = [lambda kind=kind: rw.mine_itemsets(db, min_count=30, kind=kind) for kind in KINDS]
     searches.append(lambda: rw.mine_rules(db, min_count=30))

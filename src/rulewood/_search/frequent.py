@@ -26,15 +26,16 @@ from rulewood._runtime import tuning
 from rulewood._runtime.arrays import Bools, Codes, Counts
 from rulewood._runtime.errors import LimitError
 from rulewood._runtime.job import Job, is_cheap
-from rulewood._search.limits import (
+from rulewood._search.queries import (
     BYTES_PER_HASHED_SET,
     MAX_TRANSACTIONS,
+    Frequent,
+    ItemsetQuery,
     check_memory,
     intermediate,
     new_budget,
     working_limit,
 )
-from rulewood._search.queries import Frequent, ItemsetQuery
 from rulewood._transactions.index import Block, BlockIndex
 from rulewood._transactions.sets import Sets
 

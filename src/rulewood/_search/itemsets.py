@@ -16,24 +16,22 @@ from rulewood._runtime.errors import option
 from rulewood._runtime.job import Job
 from rulewood._runtime.validation import check_choice, check_integer
 from rulewood._search.frequent import hashed, keep_generators, keep_unextended, search_index
-from rulewood._search.limits import (
-    BYTES_PER_HASHED_SET,
-    MAX_RESULTS,
-    check_memory,
-    explaining_limits,
-    intermediate,
-    new_budget,
-    working_limit,
-)
 from rulewood._search.queries import (
     ANY_SIZE,
+    BYTES_PER_HASHED_SET,
+    MAX_RESULTS,
     Frequent,
     ItemsetQuery,
     Kind,
+    check_memory,
     check_size,
+    explaining_limits,
+    intermediate,
     least_count,
+    new_budget,
     settings_of,
     without_ancestors,
+    working_limit,
 )
 from rulewood._transactions.countable import Countable, check_countable
 from rulewood._transactions.index import BlockIndex

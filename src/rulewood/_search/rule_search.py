@@ -26,19 +26,18 @@ from rulewood._runtime import tuning
 from rulewood._runtime.arrays import Bools, Codes, Counts, Floats
 from rulewood._runtime.errors import LimitError
 from rulewood._runtime.job import Job, is_cheap
-from rulewood._search.candidates import RuleColumns
+from rulewood._search.bounds import RuleValues, ValueTerms
+from rulewood._search.candidates import Cutoffs, RuleColumns
 from rulewood._search.frequent import build_root, rarest_first
 from rulewood._search.itemsets import one_index
-from rulewood._search.limits import (
+from rulewood._search.queries import (
     MAX_TRANSACTIONS,
     IntermediateExceeded,
+    RuleQuery,
     intermediate,
     new_budget,
     working_limit,
 )
-from rulewood._search.queries import RuleQuery
-from rulewood._search.ranking import Cutoffs
-from rulewood._search.values import RuleValues, ValueTerms
 from rulewood._transactions.aggregate import Partition
 from rulewood._transactions.countable import Countable, total
 from rulewood._transactions.index import Baskets, Block

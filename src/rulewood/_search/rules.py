@@ -14,6 +14,7 @@ from rulewood._runtime.arrays import Bools
 from rulewood._runtime.errors import option
 from rulewood._runtime.job import Job
 from rulewood._search.candidates import (
+    Cutoffs,
     RuleColumns,
     adjusted_ceilings,
     as_table,
@@ -23,18 +24,22 @@ from rulewood._search.candidates import (
 )
 from rulewood._search.frequent import hashed, task_spans
 from rulewood._search.itemsets import find_itemsets
-from rulewood._search.limits import (
+from rulewood._search.queries import (
+    ANY_SIZE,
     BYTES_PER_HASHED_SET,
     MAX_RESULTS,
+    Frequent,
     IntermediateExceeded,
+    Items,
+    ItemsetQuery,
+    RuleQuery,
     check_memory,
     explaining_limits,
     intermediate,
+    least_count,
     new_budget,
     working_limit,
 )
-from rulewood._search.queries import ANY_SIZE, Frequent, Items, ItemsetQuery, RuleQuery, least_count
-from rulewood._search.ranking import Cutoffs
 from rulewood._search.rule_search import RuleSearch, Span
 from rulewood._search.top_k import why_no_rule
 from rulewood._transactions.countable import Countable, check_countable

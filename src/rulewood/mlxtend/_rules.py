@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from rulewood._runtime.arrays import Array, Counts, Floats
 from rulewood._runtime.errors import InputError, LimitError
-from rulewood._search.limits import MAX_RESULTS
+from rulewood._search.queries import MAX_RESULTS
 from rulewood._transactions.sets import Sets
 from rulewood.mlxtend._itemsets import PartlyKnown, pd
 

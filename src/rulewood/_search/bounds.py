@@ -14,7 +14,7 @@ from rulewood._runtime import tuning
 from rulewood._runtime.arrays import Bools, Counts, Floats
 from rulewood._runtime.errors import InputError, option
 from rulewood._runtime.job import Job
-from rulewood._search.ranking import Cutoffs
+from rulewood._search.candidates import Cutoffs
 from rulewood._transactions.aggregate import Partition
 from rulewood._transactions.countable import Countable
 from rulewood._transactions.groups import Grouping
