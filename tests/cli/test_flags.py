@@ -10,7 +10,7 @@ import pytest
 
 import rulewood as rw
 from rulewood._cli import COMMANDS, data
-from rulewood._cli.flags import Command
+from rulewood._cli.flags import Command, flags_of
 from rulewood._runtime.errors import option
 
 READERS = (rw.from_log, rw.from_baskets, rw.from_onehot, rw.from_table)
@@ -65,9 +65,8 @@ def test_k_and_top_are_one_flag(run, examples, command):
 
 
 def declared(*words):
-    command = Command("rules", "summary", "", list(words), ExitStack())
-    data.add_flags(command)
-    command.offer("search", rw.discover)
+    command = Command("rules", "", list(words), ExitStack())
+    command.parse({}, data.FLAGS | {"search": flags_of(rw.discover)})
     return command
 
 
@@ -91,9 +90,7 @@ def test_an_option_is_spelled_as_its_user_would_type_it(name, value, typed):
     assert option(name, value) == f"{name}={value!r}"
     with declared().spelling():
         assert option(name, value) == typed
-    command = declared(*shlex.split(typed))
-    command.parse()
-    assert command.given == {name: value}
+    assert declared(*shlex.split(typed)).given == {name: value}
 
 
 def test_a_call_has_its_own_names_for_its_flags():

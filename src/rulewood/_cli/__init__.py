@@ -3,8 +3,10 @@
 import atexit
 import errno
 import gc
+import inspect
 import io
 import os
+import re
 import signal
 import sys
 import warnings
@@ -12,8 +14,8 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from pkgutil import resolve_name
 
-from rulewood._cli.flags import Command, say
-from rulewood._runtime.errors import InputError, RulewoodWarning, near_matches
+from rulewood._cli.flags import Command, did_you_mean, say
+from rulewood._runtime.errors import InputError, RulewoodWarning
 from rulewood._version import __version__
 
 # Each command's function, which is imported only when it runs, and its summary.
@@ -87,11 +89,12 @@ def _run(argv: list[str], cleanup: ExitStack) -> None:
     if name == "--version":
         return print(f"rulewood {__version__}")
     if name not in COMMANDS:
-        near = "".join(f" (did you mean {match}?)" for match in near_matches(name, COMMANDS)[:1])
+        near = did_you_mean(name, COMMANDS)
         raise InputError(f"there is no command {name}{near}. It comes first; see rulewood --help.")
     path, summary = COMMANDS[name]
     run = resolve_name(f"{__name__}.{path}")
-    command = Command(name, summary, run.__doc__ or "", words, cleanup)
+    details = re.sub(r"(?m)^ *(rulewood \w+ )", r"  \1", inspect.getdoc(run) or "")
+    command = Command(name, f"{summary[0].upper()}{summary[1:]}.\n\n{details}", words, cleanup)
     with warnings.catch_warnings(action="default", category=RulewoodWarning), command.spelling():
         warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
         run(command)

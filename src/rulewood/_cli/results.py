@@ -2,67 +2,61 @@
 
 import os
 import sys
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from contextlib import suppress
 from difflib import get_close_matches
-from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
 import rulewood as rw
-from rulewood._cli.flags import Command, say
+from rulewood._cli.flags import RUN_OPTIONS, Command, Flag, say, switch
 from rulewood._io.files import files_read, would_be_read
 from rulewood._results.display import print_table
 from rulewood._results.writing import SUFFIXES, write_csv, write_table
 from rulewood._runtime.atomic_write import check_target, refuse_overwriting, replacing
 from rulewood._runtime.errors import InputError, require, unknown_name
+from rulewood._runtime.job import Job
 
 _PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
-_AXES = {"x": "support", "y": "confidence", "color": "lift"}
+_AXES = {"plot_x": "support", "plot_y": "confidence", "plot_color": "lift"}
 
 
-def add_file_flag(command: Command, name: str, help: str, suffixes: Collection[str] = ()) -> None:
+def file_flag(name: str, help: str, suffixes: Collection[str] = (), required: bool = False) -> Flag:
     """A flag that names one file to write."""
-    command.flag("results", name, str, help)
-    command.reword(name, "FILE", help, lambda paths: _writable(paths[-1], suffixes))
+    return Flag(name, str, help, "FILE", lambda paths: _writable(paths[-1], suffixes), required=required)
 
 
-def add_plot_flag(command: Command, what: str) -> None:
-    add_file_flag(command, "plot", f"Draw {what} in a .png, .svg, .pdf or .jpg file.", _PICTURES)
+def plot_flag(subject: str) -> Flag:
+    return file_flag("plot", f"Draw {subject} in a .png, .svg, .pdf or .jpg file.", _PICTURES)
 
 
-def add_output_flags(command: Command) -> None:
-    """-o for a table. Every command that writes a file checks it against those that it reads."""
-    help = f"Write {', '.join(SUFFIXES[:-1])} or an .html report, instead of printing; may be repeated."
-    command.flag("results", "output", list[str], help)
-    command.reword(
-        "output", "FILE", help, lambda paths: [p if p == "-" else _writable(p, SUFFIXES) for p in paths]
-    )
-    command.flag("results", "title", str, "The heading of an .html report.").metavar = "TEXT"
-    command.checks += [partial(check_files, command), partial(_check_title, command)]
+OUTPUT_FLAGS = [
+    Flag(
+        "output",
+        list[str],
+        f"Write {', '.join(SUFFIXES[:-1])} or an .html report, instead of printing; may be repeated.",
+        "FILE",
+        lambda paths: [path if path == "-" else _writable(path, SUFFIXES) for path in paths],
+    ),
+    Flag("title", str, "The heading of an .html report.", "TEXT"),
+]
+SORT_FLAGS = [
+    Flag("sort", list[str], "Measures or columns to sort by, highest first.", "A,B"),
+    switch("ascending", "Sort lowest first."),
+]
+_PATTERN_FLAGS = [*OUTPUT_FLAGS, Flag("measures", list[str], "Further measures to show."), *SORT_FLAGS]
+ITEMSET_FLAGS = [*_PATTERN_FLAGS, plot_flag("the most frequent items")]
+RULE_FLAGS = [
+    *_PATTERN_FLAGS,
+    plot_flag("the rules"),
+    Flag("plot_kind", Literal["scatter", "graph", "matrix"], "The picture.", default="scatter"),
+    *(Flag(name, str, f"The scatter's {name[5:]}.", "MEASURE", default=_AXES[name]) for name in _AXES),
+]
 
 
-def add_table_flags(command: Command, plotted: str) -> None:
-    """Those of a result that sorts, such as itemsets."""
-    add_output_flags(command)
-    command.flag("results", "measures", list[str], "Further measures to show.")
-    command.flag(
-        "results", "sort", list[str], "Measures or columns to sort by, highest first."
-    ).metavar = "A,B"
-    command.flag("results", "ascending", bool, "Sort lowest first.", False)
-    add_plot_flag(command, plotted)
-    command.checks.append(partial(_check_arrangement, command))
-
-
-def add_rule_flags(command: Command) -> None:
-    add_table_flags(command, "the rules")
-    command.flag("results", "plot_kind", Literal["scatter", "graph", "matrix"], "The picture.", "scatter")
-    for axis, default in _AXES.items():
-        command.flag("results", f"plot_{axis}", str, f"The scatter's {axis}.", default).metavar = "MEASURE"
-
-
-def check_files(command: Command, appended: Collection[str] = ()) -> None:
+def check(command: Command, appended: Collection[str] = ()) -> None:
     """No output may replace an input, or lie where the next run would read it. `appended` may be replaced."""
+    Job("checking", **command.chosen(*RUN_OPTIONS))
     sources = [path for paths in command.files.values() for path in paths] + command.listed("item_table")
     outputs = [path for name in ("output", "plot", "sql") for path in command.listed(name) if path != "-"]
     if sources.count("-") > 1:
@@ -75,34 +69,42 @@ def check_files(command: Command, appended: Collection[str] = ()) -> None:
     inputs = [path for path in files_read(sources) if path not in appended]
     refuse_overwriting(inputs, outputs)
     with suppress(OSError):  # Standard output need not be a file.
-        printed = os.fstat(sys.stdout.fileno())
-        for path in (
-            path for path in filter(os.path.isfile, inputs) if os.path.samestat(os.stat(path), printed)
-        ):
-            raise InputError(f"standard output goes to {path}, which is read as data. Write it elsewhere.")
+        for path in filter(os.path.isfile, inputs):
+            if os.path.samestat(os.stat(path), os.fstat(sys.stdout.fileno())):
+                raise InputError(
+                    f"standard output goes to {path}, which is read as data. Write it elsewhere."
+                )
+    if not any(path.lower().endswith(".html") for path in outputs):
+        command.refuse(["title"], "-o FILE.html")
+    if "sort" not in command.given:
+        command.refuse(["ascending"], "--sort")
+    if "plot" not in command.given:
+        command.refuse(["plot_kind", *_AXES], "--plot FILE")
+    if command.given.get("plot_kind", "scatter") != "scatter":
+        command.refuse(_AXES, "--plot-kind scatter")
 
 
-def refuse_misspelt_measures(
-    command: Command, measures: Collection[str], columns: Iterable[str] = ()
-) -> None:
+def refuse_misspelt(command: Command, measures: Collection[str], columns: Collection[str] = ()) -> None:
     """Before a long read. Which columns the result has is not known yet, so only a near miss is refused."""
     known = {*measures, *columns, *command.listed("group_by")}
-    for flag in ("measures", "sort", *(f"plot_{axis}" for axis in _AXES)):
+    for flag in ("measures", "sort", *_AXES):
         for name in command.listed(flag):
             if name not in known and "_" not in name and get_close_matches(name, measures, cutoff=0.8):
                 raise unknown_name("measure", name, measures, place=command.flags[flag].word)
 
 
-def arranged(command: Command, table: Any) -> Any:
-    """With the measures and the order asked for. What the result has to say of itself is said."""
+def deliver(command: Command, table: Any, picture: str = "scatter", subject: object = None) -> None:
+    """Arrange a result, draw it or else `subject`, and write it. What it has to say of itself is said."""
     if remark := table._patterns.origin.remark:
         say(remark)
     table = table.with_measures(*command.listed("measures"))
-    by = command.listed("sort")
-    return table.sort(by, descending=not command.given.get("ascending")) if by else table
+    if by := command.listed("sort"):
+        table = table.sort(by, descending=not command.given.get("ascending"))
+    draw(command, command.given.get("plot_kind", picture), table if subject is None else subject)
+    write(command, table)
 
 
-def deliver(command: Command, table: Any, as_text: Any = None) -> None:
+def write(command: Command, table: Any, as_text: Any = None) -> None:
     """Write the files that -o names, or else print. `as_text` stands for the table in CSV and on screen."""
     as_text = table if as_text is None else as_text
     # Files come first, because a closed pipe ends the command.
@@ -116,25 +118,17 @@ def deliver(command: Command, table: Any, as_text: Any = None) -> None:
             write_csv(as_text, sys.stdout.buffer)
 
 
-def deliver_rules(command: Command, rules: rw.Rules) -> None:
-    rules = arranged(command, rules)
-    axes = {axis: name for axis in _AXES if (name := command.given.get(f"plot_{axis}"))}
-    save_plot(command, command.given.get("plot_kind", "scatter"), rules, **axes)
-    deliver(command, rules)
-
-
-def save_plot(command: Command, kind: str, subject: object, **options: Any) -> None:
-    """Draw `rulewood.plot.<kind>(subject)`, if --plot names a file."""
+def draw(command: Command, picture: str, subject: object) -> None:
+    """Save `rulewood.plot.<picture>(subject)`, if --plot names a file."""
     if path := command.given.get("plot"):
         import matplotlib.pyplot as plt
 
         plt.switch_backend("agg")
-        figure = getattr(rw.plot, kind)(subject, **options).figure
-        try:
-            with replacing(path) as draft:
-                figure.savefig(draft, format=Path(path).suffix[1:].lower(), dpi=150, bbox_inches="tight")
-        finally:
-            plt.close(figure)
+        axes = {name.removeprefix("plot_"): measure for name, measure in command.chosen(*_AXES).items()}
+        figure = getattr(rw.plot, picture)(subject, **axes).figure
+        command.cleanup.callback(plt.close, figure)
+        with replacing(path) as draft:
+            figure.savefig(draft, format=Path(path).suffix[1:].lower(), dpi=150, bbox_inches="tight")
 
 
 def _writable(path: str, suffixes: Collection[str]) -> str:
@@ -147,18 +141,3 @@ def _writable(path: str, suffixes: Collection[str]) -> str:
     if suffixes is _PICTURES:
         require("matplotlib", extra="plot")
     return path
-
-
-def _check_title(command: Command) -> None:
-    if not any(path.lower().endswith(".html") for path in command.listed("output")):
-        command.refuse(["title"], "-o FILE.html")
-
-
-def _check_arrangement(command: Command) -> None:
-    axes = [f"plot_{axis}" for axis in _AXES]
-    if "sort" not in command.given:
-        command.refuse(["ascending"], "--sort")
-    if "plot" not in command.given:
-        command.refuse(["plot_kind", *axes], "--plot FILE")
-    if command.given.get("plot_kind", "scatter") != "scatter":
-        command.refuse(axes, "--plot-kind scatter")
