@@ -4,14 +4,14 @@ from . import plot as plot
 from ._assessment.assess import assess as assess
 from ._assessment.assess import assess_itemsets as assess_itemsets
 from ._assessment.compare import compare as compare
-from ._assessment.generalized_lift import generalized_lift as generalized_lift
-from ._assessment.improvement import improvement as improvement
 from ._assessment.intervals import intervals as intervals
 from ._assessment.matches import matches as matches
 from ._assessment.permutation import permutation_test as permutation_test
 from ._assessment.recommend import evaluate_recommendations as evaluate_recommendations
 from ._assessment.recommend import recommend as recommend
 from ._assessment.significance import significance as significance
+from ._assessment.subsets import generalized_lift as generalized_lift
+from ._assessment.subsets import improvement as improvement
 from ._columns.cuts import cut_points as cut_points
 from ._columns.cuts import entropy as entropy
 from ._columns.cuts import information_gain as information_gain

@@ -29,7 +29,7 @@ def test_zaki_and_meira(items, q, lift, attaining):
 
 @pytest.mark.parametrize("q", [2, 3, 4, 6])
 def test_equals_listing_every_partition(q, simd, monkeypatch):
-    monkeypatch.setattr(import_module("rulewood._assessment.generalized_lift"), "_SUBSETS_PER_BATCH", 150)
+    monkeypatch.setattr(import_module("rulewood._assessment.subsets"), "_SUBSETS_PER_BATCH", 150)
     rng = np.random.default_rng(q)
     baskets = [np.flatnonzero(row).tolist() for row in rng.random((25, 9)) < rng.uniform(0.2, 0.9, 9)]
     itemsets = random_itemsets(rng, 9, 30, largest=6)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import rulewood as rw
-from rulewood._assessment import improvement as module
+from rulewood._assessment import subsets as module
 from tests.assessment.shops import holding, of_matrix, random_rules
 from tests.brute import letters
 

@@ -7,7 +7,7 @@ from scipy import stats
 
 import rulewood as rw
 from rulewood._assessment import significance as module
-from rulewood._assessment.corrections import NumberOfTests, corrected, search_space
+from rulewood._assessment.significance import NumberOfTests, corrected, search_space
 from rulewood._results.patterns import Search
 from tests.assessment.shops import holding, of_matrix, paired, random_rules
 

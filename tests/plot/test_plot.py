@@ -207,7 +207,7 @@ def test_a_tree_of_60_leaves_has_no_overlap():
 
 @pytest.mark.filterwarnings("ignore:The number of unique classes", "ignore:.*like an id")
 def test_a_huge_tree_is_cut_and_says_so(monkeypatch):
-    monkeypatch.setattr("rulewood.plot._tree_boxes._MOST_ROWS", 10)
+    monkeypatch.setattr("rulewood.plot._tree._MOST_ROWS", 10)
     assert plot.tree(grid_tree(5, 4)).texts[-1].get_text() == "6 of 26 nodes"
     assert plot.tree(grid_tree(30)).texts[-1].get_text() == "11 of 31 nodes"
 

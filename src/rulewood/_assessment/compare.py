@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 
 from rulewood._assessment.assess import RuleSides, own_strata, patterns_of, refuse_groups, rules_or_groups
 from rulewood._assessment.clusters import DesignEffect, Pooled, design_effect, has_many_values
-from rulewood._assessment.corrections import NumberOfTests, corrected
 from rulewood._assessment.intervals import needed_strata
+from rulewood._assessment.significance import NumberOfTests, corrected
 from rulewood._assessment.strata import (
     Adjustment,
     Comparison,

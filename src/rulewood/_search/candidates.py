@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rulewood._assessment.assess import with_values
-from rulewood._assessment.improvement import best_confidences
 from rulewood._assessment.strata import Adjustment, compared, group_keys, with_adjusted
+from rulewood._assessment.subsets import best_confidences
 from rulewood._kernels.mining.nodes import Exceeded
 from rulewood._kernels.mining.ranking import ExpectedFloors, give_places
 from rulewood._results.measures import rule_measure
