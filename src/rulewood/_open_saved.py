@@ -80,7 +80,7 @@ def _opened(path: str | os.PathLike[str]) -> object:
         from rulewood._results.reading import saved_table
         from rulewood._trees.segments import Segments
 
-        return saved_table(os.fspath(path), lambda: Segments)
+        return saved_table(os.fspath(path), Segments)
     if _JSON_OBJECT.match(head):
         from rulewood._trees.algorithms import load_model
         from rulewood._trees.estimators import ESTIMATORS

@@ -34,7 +34,7 @@ from rulewood._loaders.column_names import find_log_columns
 from rulewood._loaders.log.where import Where
 from rulewood._results.base import PatternTable
 from rulewood._results.notation import printable
-from rulewood._results.reading import Parsed, parse
+from rulewood._results.reading import Parsed
 from rulewood._runtime import tuning
 from rulewood._runtime.atomic_write import locked
 from rulewood._runtime.errors import InputError, LimitError
@@ -209,7 +209,7 @@ def patterns(command: Command, argument: str, kind: type[PatternTable]) -> Parse
     # Lines passed over in the wrong file would be rules lost without a word, so those flags do not apply.
     with Job("reading", **command.chosen(*RUN_OPTIONS)) as job:
         return _read_beside_data(
-            lambda **options: parse(path, kind, ReadOptions(**options), job),
+            lambda **options: Parsed(path, kind, ReadOptions(**options), job),
             command.chosen("sep", "encoding", "sheet"),
         )
 

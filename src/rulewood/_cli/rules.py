@@ -10,7 +10,7 @@ from rulewood._cli import data, results
 from rulewood._cli.flags import RUN_OPTIONS, Call, Command, Flag, flags_of, names_of, say, switch
 from rulewood._cli.results import ITEMSET_FLAGS, OUTPUT_FLAGS, RULE_FLAGS
 from rulewood._results.patterns import ADJUSTED_COLUMNS
-from rulewood._results.reading import Parsed, rules_with_counts
+from rulewood._results.reading import Parsed
 from rulewood._runtime.errors import InputError, warn
 from rulewood._runtime.job import Job
 
@@ -84,14 +84,12 @@ def assess(command: Command) -> None:
     groups = {"counting": flags_of(rw.assess)} | _statistics_flags()
     _parse(command, _DATA | _RULES, groups, RULE_FLAGS, "group_by", "significance", "intervals")
     calls, given = _with_statistics(command, rw.assess), _given_rules(command)
-    if grouped := ", ".join(getattr(given.rest.get("origin"), "group_columns", ())):
+    if grouped := ", ".join(given.origin.group_columns):
         warn(
             f"{command.files['RULES'][0]} has a row for each {grouped}, and every row is counted anew, not "
             "on its own group. To judge groups, give each rule once, with --group-by."
         )
-    elif "group_by" not in command.given and {"adjusted_lift", "p_adjusted"} & set(
-        given.rest.get("computed", ())
-    ):
+    elif "group_by" not in command.given and {"adjusted_lift", "p_adjusted"} & set(given.computed):
         # Counting anew drops what the file says of its strata and of an earlier test, which a test must see.
         calls.sort(key=lambda call: call is not rw.significance)
     results.deliver(command, _chained(command, calls, data.read(command), given))
@@ -105,7 +103,7 @@ def lift(command: Command) -> None:
     files = _DATA | {"ITEMSETS": "A file with a set like {a, b} on each line, or a table of itemsets."}
     _parse(command, files, {"counting": flags_of(rw.generalized_lift)}, ITEMSET_FLAGS, "q")
     given = data.patterns(command, "ITEMSETS", rw.Itemsets)
-    results.refuse_misspelt(command, rw.ITEMSET_MEASURES, given.rest.get("added", ()))
+    results.refuse_misspelt(command, rw.ITEMSET_MEASURES, given.added)
     db = data.read(command)
     results.deliver(command, command.call(rw.generalized_lift, db, given), "item_frequency", db)
 
@@ -142,7 +140,7 @@ def recommend(command: Command) -> None:
     flags.append(switch("evaluate", "Hide each item in turn, and give the hit rate."))
     _parse(command, files, {"choosing": flags}, OUTPUT_FLAGS, "k", "rank_by", "evaluate")
     given = data.patterns(command, "RULES", rw.Rules)
-    counted = rules_with_counts(given.patterns(None), given.measured)
+    counted = given.as_rules()
     if "rank_by" in command.given:
         counted[:0][command.given["rank_by"]]  # refuses an unknown name before a long read
     if command.given.get("evaluate"):
@@ -209,7 +207,7 @@ def _parse(
 
 def _given_rules(command: Command) -> Parsed:
     given = data.patterns(command, "RULES", rw.Rules)
-    results.refuse_misspelt(command, rw.RULE_MEASURES, given.rest.get("added", ()))
+    results.refuse_misspelt(command, rw.RULE_MEASURES, given.added)
     return given
 
 

@@ -1,8 +1,5 @@
-"""What every result table has: columns, selection, sorting, export and pickling."""
+"""What every result table has: its columns, and selecting, sorting and converting its rows."""
 
-import json
-import os
-from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
@@ -14,26 +11,19 @@ import pyarrow.compute as pc
 
 from rulewood._io.frames import given_column
 from rulewood._io.numbering import widen_half_floats
-from rulewood._results.display import as_html, as_text
-from rulewood._results.header import (
-    HEADER_KEY,
-    ITEM_COUNTS,
-    header_text,
-    parsed_header,
-    without_unused_values,
-)
 from rulewood._results.measures import AdjustedMeasure, ItemsetMeasure, RuleMeasure
-from rulewood._results.notation import list_offsets, plain
-from rulewood._results.patterns import ADJUSTED_COLUMNS, Patterns, described, joined_patterns
-from rulewood._results.writing import write_table
+from rulewood._results.notation import plain
+from rulewood._results.patterns import ADJUSTED_COLUMNS, Patterns, joined_patterns
 from rulewood._runtime.arrays import Array, Bools, Counts, Floats, contiguous, frozen, row_mask
 from rulewood._runtime.errors import InputError, option, require, unknown_name
 from rulewood._transactions.countable import Countable
 from rulewood._transactions.sets import Sets
 from rulewood._transactions.vocabulary import Item, Vocabulary
 
+ITEM_COUNTS = "item_counts"  # a hidden column in files of itemsets
 
-class PatternTable(ABC):
+
+class PatternTable:
     """An immutable table of patterns and their integer counts; measures are computed when asked for."""
 
     _NOUN: ClassVar[str]
@@ -43,7 +33,11 @@ class PatternTable(ABC):
     _MEASURES: ClassVar[Mapping[str, str]]
 
     _patterns: Patterns
-    _counts: dict[str, Counts]
+    _counts: Mapping[str, Counts]
+    # Measures of itemsets also need the count of each item of the vocabulary. A frame does not carry
+    # these, so a table that was read from one stores the measures that were among its columns.
+    _item_counts: Counts | None = None
+    _given_measures: Mapping[str, Floats] = {}
 
     def __init__(self) -> None:
         raise TypeError(
@@ -52,12 +46,12 @@ class PatternTable(ABC):
 
     @classmethod
     def _of(cls, patterns: Patterns, counts: Mapping[str, Counts | int]) -> Self:
-        self = object.__new__(cls)
         reserved = {*cls._USUAL_COLUMNS, *cls._MEASURES}
         added = {name: column for name, column in patterns.added.items() if name not in reserved}
         if patterns.vocabulary.catalogue.label is not None:
             added = _making_room(added, cls._LABELS)
         origin = replace(patterns.origin, n_transactions=None if np.ndim(counts["n"]) else int(counts["n"]))
+        self = object.__new__(cls)
         self._patterns = replace(patterns, added=added, origin=origin)
         # A count that all rows share, as `n` usually is, takes no memory. Grouped counts may be int32.
         self._counts = {
@@ -65,9 +59,6 @@ class PatternTable(ABC):
             for name, values in counts.items()
         }
         return self
-
-    @abstractmethod
-    def _measure(self, name: str) -> Floats: ...
 
     def __len__(self) -> int:
         return len(self._patterns)
@@ -82,14 +73,16 @@ class PatternTable(ABC):
         >>> rw.mine_itemsets(rw.from_baskets([["tea", "jam"]]), min_count=1).columns
         ['items', 'count', 'support', 'lift', 'n']
         """
+        patterns, numbers = self._patterns, self._USUAL_COLUMNS[len(self._SIDES) :]
         if not self._SIDES:
-            return [name for name in self._patterns.added if name not in self._file_only_columns()]
-        numbers = self._USUAL_COLUMNS[len(self._SIDES) :]
-        return [*self._SIDES, *self._label_columns, *numbers, *self._patterns.measures, *self._patterns.added]
+            return [name for name in patterns.added if name != "definition"]
+        return [*self._SIDES, *self._label_columns, *numbers, *patterns.measures, *patterns.added]
 
     @property
-    def _label_columns(self) -> tuple[str, ...]:
-        return () if self._patterns.vocabulary.catalogue.label is None else self._LABELS
+    def _label_columns(self) -> dict[str, str]:
+        """Each column of labels, and the side that it names."""
+        has_labels = self._patterns.vocabulary.catalogue.label is not None
+        return dict(zip(self._LABELS, self._SIDES, strict=True)) if has_labels else {}
 
     @overload
     def __getitem__(self, key: str) -> Array: ...  # type: ignore[overload-overlap]
@@ -139,7 +132,7 @@ class PatternTable(ABC):
         names = list(by) if isinstance(by, list | tuple) else [by]
         if not names or not isinstance(descending, bool | np.bool_):
             raise InputError("sort takes one or more names, and descending=True or False.")
-        keys = pa.table({str(at): self._sort_key(name) for at, name in enumerate(names)})
+        keys = pa.table({str(at): self._sort_key(str(name)) for at, name in enumerate(names)})
         direction = "descending" if descending else "ascending"
         order = pc.sort_indices(keys, sort_keys=[(name, direction) for name in keys.column_names])
         return self._take(np.asarray(order).astype(np.int64))._with_origin(sorted_by=names[0])
@@ -170,7 +163,7 @@ class PatternTable(ABC):
             if not isinstance(name, str) or name not in (*self._MEASURES, *self._counts, *adjusted):
                 raise self._unknown("measure", name, self._MEASURES)
         new = (name for name in dict.fromkeys(names) if name not in self.columns)
-        return self._with(replace(self._patterns, measures=(*self._patterns.measures, *new)))
+        return self._with_fields(measures=(*self._patterns.measures, *new))
 
     def with_columns(self, /, **arrays: Any) -> Self:
         """Add columns of your own, or replace added ones. The table still remembers its search.
@@ -195,15 +188,10 @@ class PatternTable(ABC):
         """
         patterns = self._patterns
         own = {*self._USUAL_COLUMNS, *self._MEASURES, *self._label_columns, *patterns.origin.group_columns}
-        for name in arrays:
-            if name in own or name == ITEM_COUNTS:
-                raise InputError(
-                    f"{name!r} is a column or measure of the table itself. Give yours another name."
-                )
+        if taken := [name for name in arrays if name in own or name == ITEM_COUNTS]:
+            raise InputError(f"{taken[0]!r} is a column or measure of the table. Give yours another name.")
         new = {name: given_column(name, cells, len(self)) for name, cells in arrays.items()}
-        return self._with(
-            replace(patterns, added={**patterns.added, **new}, computed=patterns.computed.difference(new))
-        )
+        return self._with_fields(added={**patterns.added, **new}, computed=patterns.computed.difference(new))
 
     def to_arrow(self) -> pa.Table:
         """Convert to Arrow.
@@ -267,60 +255,38 @@ class PatternTable(ABC):
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         return self.to_arrow().__arrow_c_stream__(requested_schema)
 
-    def write(self, path: str | os.PathLike[str], *, title: str | None = None) -> None:
-        """Write the table to a file. A failure leaves the old file; one that was read as data is refused.
-
-        Parameters
-        ----------
-        path : str or path
-            Its extension gives the format: .csv, .tsv, .parquet, .json, .xlsx, or .html for a report.
-        title : str, optional
-            The heading of a report. Other formats have none.
-
-        Examples
-        --------
-        >>> import rulewood as rw
-        >>> db = rw.from_baskets([["tea", "jam"], ["tea", "jam"], ["tea"], ["oat"]])
-        >>> rules = rw.assess(db, ["tea => jam", "jam => tea"])
-        >>> rules.write("rules.csv")
-        >>> len(rw.read_rules("rules.csv"))
-        2
-        """
-        write_table(self, path, title=title)
-
-    def __repr__(self) -> str:
-        return as_text(self)
-
-    def _repr_html_(self) -> str:
-        return as_html(self)
-
     def _side(self, name: str) -> Sets:
         return self._patterns.sides[self._SIDES.index(name)]
 
+    def _measure(self, name: str) -> Floats:
+        if name not in self._given_measures:
+            raise InputError(f"{name} needs the count of each item, which was not read. Use assess_itemsets.")
+        return self._given_measures[name].copy()
+
     def _arrow_column(self, name: str) -> pa.Array:
-        if name in self._SIDES:
-            return self._patterns.vocabulary.to_arrow(self._side(name))
-        if name in self._label_columns:
-            return self._patterns.vocabulary.to_arrow(
-                self._patterns.sides[self._LABELS.index(name)], named=True
-            )
+        if (side := self._label_columns.get(name, name)) in self._SIDES:
+            return self._patterns.vocabulary.to_arrow(self._side(side), named=side != name)
         if name in self._counts or name in self._MEASURES:
             return pa.array(self[name])
         if name not in self._patterns.added:
             raise self._unknown("column or measure", name, dict.fromkeys([*self.columns, *self._MEASURES]))
         return self._patterns.added[name]
 
+    def _stored_columns(self, *, for_sheet: bool) -> pa.Table:
+        """What a file gets: the columns, and any hidden ones without which it could not be read back."""
+        return self.to_arrow()
+
     def _unknown(self, kind: str, name: object, choices: Iterable[str]) -> InputError:
         if name in ADJUSTED_COLUMNS and self._NOUN == "rule":
             return InputError(f"these rules have no {name} yet. Assess them with {option('adjust')} first.")
         return unknown_name(kind, name, choices)
 
-    def _sort_key(self, name: object) -> pa.Array:
+    def _sort_key(self, name: str) -> pa.Array:
         if name in self._SIDES:
-            return self._side(str(name)).as_bytes()
+            return self._side(name).as_bytes()
+        column = self._arrow_column(name)
         if name in self._label_columns:
-            return pc.binary_join(self._arrow_column(str(name)), "\0")
-        column = self._arrow_column(str(name))
+            return pc.binary_join(column, "\0")
         if pa.types.is_nested(column.type):
             raise InputError(f"cannot sort by {name!r}, whose cells are lists. Sort by a number or a text.")
         return widen_half_floats(plain(column))
@@ -339,9 +305,7 @@ class PatternTable(ABC):
         if positions.dtype.kind in "bO" and positions.ndim:
             return np.flatnonzero(row_mask(key, len(self)))
         if positions.ndim != 1 or (positions.dtype.kind not in "iu" and len(positions)):
-            raise InputError(
-                "index a table with one column name, a mask, a slice or a list of row positions."
-            )
+            raise InputError("index a table with one column name, a mask, a slice or a list of positions.")
         if len(positions) and not -len(self) <= positions.min() <= positions.max() < len(self):
             raise IndexError(f"a position is outside this table of {len(self):,} rows")
         return positions.astype(np.int64) % max(len(self), 1)
@@ -352,6 +316,7 @@ class PatternTable(ABC):
             name: np.broadcast_to(values[:1], len(positions)) if values.strides == (0,) else values[positions]
             for name, values in self._counts.items()
         }
+        taken._given_measures = {name: values[positions] for name, values in self._given_measures.items()}
         return taken
 
     def _with(self, patterns: Patterns) -> Self:
@@ -359,9 +324,15 @@ class PatternTable(ABC):
         vars(changed).update(vars(self), _patterns=patterns)
         return changed
 
+    def _with_fields(self, **fields: Any) -> Self:
+        return self._with(replace(self._patterns, **fields))
+
     def _compacted(self) -> Self:
         """Without the items that no row holds."""
-        return self._with(self._patterns.compacted()[0])
+        patterns, used = self._patterns.compacted()
+        table = self._with(patterns)
+        table._item_counts = None if self._item_counts is None else self._item_counts[used]
+        return table
 
     def _named(self) -> Self:
         """For printing and pictures only: with each item's label in place of its id."""
@@ -370,7 +341,7 @@ class PatternTable(ABC):
         table = self._compacted()
         vocabulary = table._patterns.vocabulary
         names = vocabulary.distinct_names(np.arange(len(vocabulary), dtype=np.int32))
-        return table._with(replace(table._patterns, vocabulary=Vocabulary(names, vocabulary.catalogue)))
+        return table._with_fields(vocabulary=Vocabulary(names, vocabulary.catalogue))
 
     @classmethod
     def _joined(cls, tables: Sequence[Self]) -> Self:
@@ -384,66 +355,13 @@ class PatternTable(ABC):
             counts["n"] = sizes[0]
         return cls._of(patterns, counts)
 
-    def __getstate__(self) -> bytes:
-        """An Arrow stream with a file's header and columns, less the measures that the counts give."""
-        table = self._compacted()
-        patterns, vocabulary = table._patterns, table._patterns.vocabulary
-        items = pa.table({"item": vocabulary.labels, **table._item_columns()})
-        if table._label_columns:
-            items = items.append_column("label", vocabulary.catalogue.labels)
-        coded = (pa.LargeListArray.from_arrays(side.offsets, side.codes) for side in patterns.sides)
-        counts = {name: table[name] for name, values in table._counts.items() if values.strides != (0,)}
-        rows = {**dict(zip(table._SIDES, coded, strict=True)), **counts, **patterns.added, **table._given()}
-        shared = {name: int(values[:1].sum()) for name, values in table._counts.items() if name not in counts}
-        about = {"measures": patterns.measures, "counts": list(counts), "shared": shared}
-        metadata = {HEADER_KEY: header_text(table, for_pickle=True), "layout": json.dumps(about)}
-        sink = pa.BufferOutputStream()
-        for part in (without_unused_values(pa.table(rows, metadata=metadata)), items):
-            with pa.ipc.new_stream(sink, part.schema) as writer:
-                writer.write_table(part)
-        return bytes(sink.getvalue())
-
-    def __setstate__(self, state: bytes | dict[str, Any]) -> None:
-        if isinstance(state, dict):  # releases 0.1 and 0.2 pickled the fields
-            vars(self).update({name: state[name] for name in state.keys() - {"_rulewood_pickle_version"}})
-            return
-        source = pa.BufferReader(state)
-        stream = pa.ipc.open_stream(source)
-        header = parsed_header(stream.schema.metadata[HEADER_KEY.encode()], "this pickle", of_pickle=True)
-        about = json.loads(stream.schema.metadata[b"layout"])
-        rows, items = _arrays(stream.read_all()), _arrays(pa.ipc.open_stream(source).read_all())
-        lists = [rows.pop(name) for name in self._SIDES]
-        sides = tuple(Sets(list_offsets(side), np.asarray(side.flatten())) for side in lists)
-        counts = {**{name: np.asarray(rows.pop(name)) for name in about["counts"]}, **about["shared"]}
-        vocabulary = Vocabulary(items.pop("item"))
-        vocabulary = described(vocabulary, items.pop("label", None), header.marks(vocabulary))
-        added = {name: cells for name, cells in rows.items() if name not in self._MEASURES}
-        measures, computed = tuple(about["measures"]), header.computed or frozenset()
-        self._patterns = Patterns(vocabulary, sides, added, measures, header.origin, computed)
-        self._counts = self._of(self._patterns, counts)._counts
-        self._restore(items, {name: np.asarray(rows[name]) for name in rows.keys() - added.keys()})
-
-    def _item_columns(self) -> dict[str, Array]:
-        """What a pickle must hold of each item."""
-        return {}
-
-    def _given(self) -> Mapping[str, Floats]:
-        """The measures that the counts cannot give."""
-        return {}
-
-    def _restore(self, items: Mapping[str, pa.Array], given: Mapping[str, Floats]) -> None:  # noqa: B027
-        """Takes back what the two methods above gave."""
-
-    def _file_only_columns(self) -> dict[str, pa.Array]:
-        return {}
-
     def _with_columns(self, columns: Mapping[str, Array | pa.Array]) -> Self:
         """A computed column of the same name is replaced; a user's is kept as `<name>_given`."""
         patterns = self._patterns
         added = _making_room(patterns.added, columns.keys() - patterns.computed)
         for name, cells in columns.items():
             added[name] = pa.array(cells) if isinstance(cells, np.ndarray) else contiguous(cells)
-        return self._with(replace(patterns, added=added))
+        return self._with_fields(added=added)
 
     def _with_computed(self, db: Countable, columns: Mapping[str, Array | pa.Array]) -> Self:
         """With columns that were computed on `db`, and that other data therefore drops."""
@@ -452,11 +370,7 @@ class PatternTable(ABC):
         return self._with(replace(patterns, origin=origin, computed=patterns.computed.union(columns)))
 
     def _with_origin(self, **fields: Any) -> Self:
-        return self._with(replace(self._patterns, origin=replace(self._patterns.origin, **fields)))
-
-
-def _arrays(table: pa.Table) -> dict[str, pa.Array]:
-    return dict(zip(table.column_names, map(contiguous, table.columns), strict=True))
+        return self._with_fields(origin=replace(self._patterns.origin, **fields))
 
 
 def _making_room(added: Mapping[str, pa.Array], names: Collection[str]) -> dict[str, pa.Array]:

@@ -4,14 +4,13 @@ import html
 import shutil
 import textwrap
 import unicodedata
-from dataclasses import dataclass
-from typing import TextIO
+from typing import NamedTuple, TextIO
 
 import numpy as np
 import pyarrow as pa
 
+from rulewood._results.base import PatternTable
 from rulewood._results.notation import counted, is_number, printable, short_text, shortened
-from rulewood._results.patterns import ResultTable
 
 _ROWS = 20
 _LONGEST_CELL = 60
@@ -25,52 +24,36 @@ _DISPENSABLE = (
 )
 
 
-@dataclass
-class _Column:
+class _TextColumn(NamedTuple):
     name: str
     cells: list[str]
-    numeric: bool
-
-    @property
-    def width(self) -> int:
-        return max(map(_width, [self.name, *self.cells]))
-
-    def lines(self) -> list[str]:
-        width = self.width
-        padded = ((text, " " * (width - _width(text))) for text in [self.name, *self.cells])
-        return [space + text if self.numeric else text + space for text, space in padded]
+    is_number: bool
 
 
-def as_text(table: ResultTable) -> str:
+def as_text(table: PatternTable) -> str:
     """The first and last rows, aligned, under a line that says how many there are."""
     width = max(shutil.get_terminal_size((160, 0)).columns, 80)
-    return "\n".join([_heading(table), *_aligned(_columns(table, _ROWS), width, _LONGEST_CELL)])
+    return "\n".join([_caption(table), *_aligned(_columns(table, _ROWS), width, _LONGEST_CELL)])
 
 
-def as_html(table: ResultTable) -> str:
-    columns = _columns(table, _ROWS)
-
-    def row(tag: str, cells: list[str]) -> str:
-        sides = ("right" if column.numeric else "left" for column in columns)
+def as_html(table: PatternTable) -> str:
+    def tags(column: _TextColumn) -> list[str]:
+        style = f'style="text-align:{"right" if column.is_number else "left"}"'
         # A notebook would set the text between two dollar signs as a formula.
-        texts = (html.escape(cell).replace("$", "<span>$</span>") for cell in cells)
-        tags = (
-            f'<{tag} style="text-align:{side}">{text}</{tag}>'
-            for side, text in zip(sides, texts, strict=True)
+        name, *cells = (
+            html.escape(text).replace("$", "<span>$</span>") for text in [column.name, *column.cells]
         )
-        return f"<tr>{''.join(tags)}</tr>"
+        return [f"<th {style}>{name}</th>", *(f"<td {style}>{cell}</td>" for cell in cells)]
 
-    head = row("th", [column.name for column in columns])
-    body = "\n".join(
-        row("td", list(cells)) for cells in zip(*(column.cells for column in columns), strict=True)
-    )
+    head, *rows = (f"<tr>{''.join(row)}</tr>" for row in zip(*map(tags, _columns(table, _ROWS)), strict=True))
+    body = "\n".join(rows)
     return (
-        f'<div class="tex2jax_ignore mathjax_ignore"><p>{html.escape(_heading(table))}</p>\n'
+        f'<div class="tex2jax_ignore mathjax_ignore"><p>{html.escape(_caption(table))}</p>\n'
         f"<table><thead>{head}</thead>\n<tbody>{body}</tbody></table></div>"
     )
 
 
-def print_table(table: ResultTable | pa.Table, stream: TextIO, *, max_rows: int = 100) -> None:
+def print_table(table: PatternTable | pa.Table, stream: TextIO, *, max_rows: int = 100) -> None:
     """Print aligned rows for a terminal: all of them, or past `max_rows` the first and last, saying so."""
     lines = _aligned(_columns(table, max_rows), shutil.get_terminal_size((160, 0)).columns, 4 * _LONGEST_CELL)
     if len(table) > max_rows:
@@ -79,46 +62,49 @@ def print_table(table: ResultTable | pa.Table, stream: TextIO, *, max_rows: int 
     stream.write("".join(f"{line}\n" for line in lines).encode(encoding, "backslashreplace").decode(encoding))
 
 
-def _heading(table: ResultTable) -> str:
+def _caption(table: PatternTable) -> str:
     caption, remark = counted(len(table), table._NOUN), table._patterns.origin.remark
     return f"{caption}. {printable(remark)}" if remark else caption
 
 
-def _columns(table: ResultTable | pa.Table, max_rows: int) -> list[_Column]:
-    cut = len(table) > max_rows
-    n_first = max_rows - max_rows // 2
-    shown = np.r_[:n_first, len(table) - max_rows // 2 : len(table)] if cut else np.arange(len(table))
-    rows = table.take(shown) if isinstance(table, pa.Table) else _with_distinct_labels(table[shown])
-    named = zip(rows.column_names, rows.columns, strict=True)
-    columns = [_Column(printable(name), short_text(cells), is_number(cells.type)) for name, cells in named]
-    for column in columns if cut else ():
+def _columns(table: PatternTable | pa.Table, max_rows: int) -> list[_TextColumn]:
+    is_cut, n_first = len(table) > max_rows, max_rows - max_rows // 2
+    shown = np.r_[:n_first, len(table) - max_rows // 2 : len(table)] if is_cut else np.arange(len(table))
+    if isinstance(table, pa.Table):
+        named = list(zip(table.column_names, table.take(shown).columns, strict=True))
+    else:
+        # The ids may find no room, so products that share a label have theirs beside it.
+        rows, sides = table[shown], table._label_columns
+        named = [
+            (name, rows._named()._arrow_column(sides[name]) if name in sides else rows._arrow_column(name))
+            for name in table.columns
+        ]
+    columns = [
+        _TextColumn(printable(name), short_text(cells), is_number(cells.type)) for name, cells in named
+    ]
+    for column in columns if is_cut else ():
         column.cells.insert(n_first, "...")
     return columns
 
 
-def _with_distinct_labels(table: ResultTable) -> pa.Table:
-    """The ids may find no room, so products that share a label have theirs beside it."""
-    rows, named = table.to_arrow(), table._named()
-    for side, name in zip(table._SIDES, table._label_columns, strict=False):
-        rows = rows.set_column(rows.column_names.index(name), name, named._arrow_column(side))
-    return rows
-
-
-def _aligned(columns: list[_Column], width: int, longest_cell: int) -> list[str]:
+def _aligned(columns: list[_TextColumn], width: int, longest_cell: int) -> list[str]:
     """The lines of the table; columns that are left out to fit the width are named below it."""
-    for column in columns:
-        longest = 2 * longest_cell if column.name == "conditions" else longest_cell
-        column.cells = [shortened(cell, longest) for cell in column.cells]
-    widths = {column.name: column.width + len(_GAP) for column in columns}
-    if widths.keys() & {"antecedent", "items"}:
-        for name in _DISPENSABLE:
-            is_needed = name in _IDS and f"{name.removesuffix('s')}_labels" not in widths
-            if sum(widths.values()) - len(_GAP) > width and not is_needed:
-                widths.pop(name, None)
-    shown = (column.lines() for column in columns if column.name in widths)
-    lines = [_GAP.join(cells).rstrip() for cells in zip(*shown, strict=True)]
-    hidden = [column.name for column in columns if column.name not in widths]
+    padded = {column.name: _padded(column, longest_cell) for column in columns}
+    for name in _DISPENSABLE if padded.keys() & {"antecedent", "items"} else ():
+        is_needed = name in _IDS and f"{name.removesuffix('s')}_labels" not in padded
+        if _width(_GAP.join(cells[0] for cells in padded.values())) > width and not is_needed:
+            padded.pop(name, None)
+    lines = [_GAP.join(cells).rstrip() for cells in zip(*padded.values(), strict=True)]
+    hidden = [column.name for column in columns if column.name not in padded]
     return lines + textwrap.wrap(f"Not shown: {', '.join(hidden)}" if hidden else "", width)
+
+
+def _padded(column: _TextColumn, longest_cell: int) -> list[str]:
+    """The name and the cells, all equally wide."""
+    longest = 2 * longest_cell if column.name == "conditions" else longest_cell
+    texts = [column.name, *(shortened(cell, longest) for cell in column.cells)]
+    width, pad = max(map(_width, texts)), str.rjust if column.is_number else str.ljust
+    return [pad(text, width + len(text) - _width(text)) for text in texts]
 
 
 def _width(text: str) -> int:

@@ -13,7 +13,6 @@ from rulewood._kernels.text import labels as kernel
 from rulewood._runtime.arrays import Counts, contiguous, text_buffers
 from rulewood._runtime.errors import InputError
 from rulewood._transactions.context import wall_clock
-from rulewood._transactions.sets import Sets
 
 Place = Callable[[int], str]
 Form = Literal["itemset", "rule", "partition"]
@@ -24,7 +23,7 @@ ARROW = "=>|->|⇒|→"
 _NEEDS_QUOTES = rf"""^$|^[!¬'\s\v\xa0]|\s$|[,"{{}}\r\n]|{ARROW}"""
 _ROWS_AT_ONCE = 1 << 17
 _HOW_TO_QUOTE = 'Put such an item in double quotes, as in {milk, "nuts, salted"}.'
-_FAULTS = {
+FAULTS = {
     "quote": "has a quote that is never closed. Close it, and double any quote within an item.",
     "after quote": "has text after a closing quote. Put a comma there, or double the quotes within the item.",
     "unclosed": "has a bracket that is never closed. Close it.",
@@ -34,6 +33,9 @@ _FAULTS = {
     "no arrow": "is not a rule. Write it as {a, b} => {c}, or name the columns antecedent and consequent.",
     "arrow": f"has an arrow too many, or an item with an arrow in its name. {_HOW_TO_QUOTE}",
     "tail": "has text after the closing brace. Remove it, or give the file a header that names its columns.",
+    "pair": "is not a rule. Give a list of (antecedent, consequent) pairs, such as [(['a', 'b'], ['c'])], "
+    "or of strings, such as ['{a, b} => {c}'].",
+    "item": "holds something other than items, which are text or integers. Give flat collections of them.",
 }
 
 
@@ -53,6 +55,11 @@ def concatenated(*parts: pa.Array | str, sep: str = "") -> pa.Array:
     return pc.binary_join_element_wise(*texts)
 
 
+def all_match(texts: pa.Array, pattern: str) -> bool:
+    """Nulls aside. The first cells are tried alone, which spares most columns the whole search."""
+    return not any(pc.match_substring_regex(part, pattern).false_count for part in (texts[:100], texts))
+
+
 def quoted_where(texts: pa.Array, pattern: str) -> pa.Array:
     """Large text, quoted as in CSV where it matches the regular expression."""
     needed = pc.match_substring_regex(texts, pattern)
@@ -63,19 +70,25 @@ def quoted_where(texts: pa.Array, pattern: str) -> pa.Array:
 
 def spelled_items(labels: pa.Array) -> pa.Array:
     """Each item as it stands between braces."""
-    return quoted_where(as_large_text(labels), _NEEDS_QUOTES)
-
-
-def spelled_sets(items: pa.Array, sets: Sets) -> pa.Array:
-    """The text of each set, where `items` are the `spelled_items` of its vocabulary."""
-    return joined_lists(sets.offsets, items.take(sets.codes))
+    return quoted_where(exact_text(labels), _NEEDS_QUOTES)
 
 
 def spelled_lists(column: pa.Array) -> pa.Array:
     """The text of a column of lists of items, or of lists of such lists."""
+    is_nested = is_list(column.type.value_type)
+    return joined_lists(column, spelled_lists if is_nested else spelled_items, "{}")
+
+
+def joined_lists(column: pa.Array, spell: Callable[[pa.Array], pa.Array], brackets: str) -> pa.Array:
+    """Each list as its spelled members between two brackets. Null stays null."""
     members = column.flatten()
-    members = spelled_lists(members) if is_list(members.type) else spelled_items(exact_text(members))
-    return pc.if_else(column.is_valid(), joined_lists(list_offsets(column), members.fill_null("")), None)
+    if is_text(members.type) or pa.types.is_integer(members.type):  # few are distinct, so spell each once
+        encoded = members.dictionary_encode(null_encoding="encode")
+        members = spell(encoded.dictionary).fill_null("").take(encoded.indices)
+    else:
+        members = spell(members).fill_null("")
+    lists = pa.LargeListArray.from_arrays(list_offsets(column), members, mask=column.is_null())
+    return concatenated(brackets[0], pc.binary_join(lists, pa.scalar(", ", pa.large_string())), brackets[1])
 
 
 def is_list(kind: pa.DataType) -> bool:
@@ -85,11 +98,6 @@ def is_list(kind: pa.DataType) -> bool:
 def list_offsets(column: pa.Array) -> Counts:
     """Where each list lies in `column.flatten()`."""
     return np.concatenate([[0], np.cumsum(pc.list_value_length(column).fill_null(0), dtype=np.int64)])
-
-
-def joined_lists(offsets: Counts, members: pa.Array, brackets: str = "{}") -> pa.Array:
-    lists = pa.LargeListArray.from_arrays(offsets, members)
-    return concatenated(brackets[0], pc.binary_join(lists, pa.scalar(", ", pa.large_string())), brackets[1])
 
 
 def parsed(
@@ -102,27 +110,23 @@ def parsed(
     texts = as_large_text(texts).fill_null("")
 
     def fault(row: int, name: str) -> InputError:
-        return InputError(f"{place(row)}: {excerpt(texts[row].as_py())} {_FAULTS[name]}")
+        return InputError(f"{place(row)}: {excerpt(texts[row].as_py())} {FAULTS[name]}")
 
     chunks = []
     for start in range(0, max(len(texts), 1), _ROWS_AT_ONCE):
         try:
-            *nested, negated = kernel.parse(*text_buffers(texts.slice(start, _ROWS_AT_ONCE)), form)
+            rows, sets, ends, data, negated = kernel.parse(
+                *text_buffers(texts.slice(start, _ROWS_AT_ONCE)), form
+            )
         except kernel.Malformed as error:
             raise fault(start + error.args[0], error.args[1]) from None
         if negated >= 0:
             if negations is None:
                 raise fault(start + negated, "negation")
             negations.append(fault(start + negated, "negation"))
-        chunks.append(_nested_lists(*nested))
+        items = pa.LargeStringArray.from_buffers(len(ends) - 1, pa.py_buffer(ends), pa.py_buffer(data))
+        chunks.append(pa.LargeListArray.from_arrays(rows, pa.LargeListArray.from_arrays(sets, items)))
     return contiguous(pa.chunked_array(chunks))
-
-
-def _nested_lists(rows: Counts, sets: Counts, ends: Counts, data: np.ndarray) -> pa.Array:
-    items = pa.Array.from_buffers(
-        pa.large_string(), len(ends) - 1, [None, pa.py_buffer(ends), pa.py_buffer(data)]
-    )
-    return pa.LargeListArray.from_arrays(rows, pa.LargeListArray.from_arrays(sets, items))
 
 
 def plain(column: pa.Array | pa.ChunkedArray) -> pa.Array:
@@ -154,11 +158,11 @@ def exact_text(column: pa.Array | pa.ChunkedArray) -> pa.Array:
 def _zoned_text(times: pa.Array) -> pa.Array:
     """As Arrow writes them where it has a database of zones: `2025-03-01 13:30:00+0100`."""
     local = wall_clock(times)
+    if times.type.tz == "UTC":
+        return concatenated(as_large_text(local), "Z")
     offsets = pc.minutes_between(times.cast(local.type), local).dictionary_encode()
     texts = [
-        "Z"
-        if times.type.tz == "UTC"
-        else f"{'-' if minutes < 0 else '+'}{abs(minutes) // 60:02}{abs(minutes) % 60:02}"
+        f"{'-' if minutes < 0 else '+'}{abs(minutes) // 60:02}{abs(minutes) % 60:02}"
         for minutes in offsets.dictionary.to_pylist()
     ]
     return concatenated(as_large_text(local), pa.array(texts, pa.large_string()).take(offsets.indices))

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Protocol, Self, TypeAlias, get_args
+from typing import Any, get_args
 
 import numpy as np
 import pyarrow as pa
@@ -230,43 +230,3 @@ def _joined_origin(parts: Sequence[Patterns]) -> Origin:
     # Columns that were computed in different ways are computed anew by the next call that needs them.
     ways = [(part.computed, part.computed and part.origin.settings) for part in parts]
     return origin if ways.count(ways[0]) == len(ways) else replace(origin, counted_on=None, grouped_on=None)
-
-
-class ResultTable(Protocol):
-    """What printing and writing need of the result tables, which import them and so cannot be imported."""
-
-    _NOUN: ClassVar[str]
-    _SIDES: ClassVar[tuple[str, ...]]
-    _MEASURES: ClassVar[Mapping[str, str]]
-    _patterns: Patterns
-    _counts: dict[str, Counts]
-
-    @property
-    def columns(self) -> list[str]: ...
-
-    def __len__(self) -> int: ...
-
-    def __getitem__(self, key: Any) -> Any: ...
-
-    def to_arrow(self) -> pa.Table: ...
-
-    @property
-    def _label_columns(self) -> tuple[str, ...]: ...
-
-    @classmethod
-    def _of(cls, patterns: Patterns, counts: Mapping[str, Counts | int]) -> Self: ...
-
-    def _sort_key(self, name: object) -> pa.Array: ...
-
-    def _named(self) -> Self: ...
-
-    def _compacted(self) -> Self: ...
-
-    def _side(self, name: str) -> Sets: ...
-
-    def _arrow_column(self, name: str) -> pa.Array: ...
-
-    def _file_only_columns(self) -> dict[str, pa.Array]: ...
-
-
-Table: TypeAlias = ResultTable | pa.Table

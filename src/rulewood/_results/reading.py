@@ -1,10 +1,10 @@
-"""Rules and itemsets from every form in which a caller may give them."""
+"""Rules and itemsets from every form in which a caller may give them, with their counts and other columns."""
 
 import os
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -15,11 +15,11 @@ import pyarrow.compute as pc
 from rulewood._io import Cells, ReadOptions, find_column
 from rulewood._io.cells import folded
 from rulewood._io.files import note_result
-from rulewood._results import sources
-from rulewood._results.base import PatternTable
-from rulewood._results.header import ITEM_COUNTS, TableHeader
+from rulewood._results import sides, sources
+from rulewood._results.base import ITEM_COUNTS, PatternTable
 from rulewood._results.notation import (
     Place,
+    all_match,
     exact_text,
     excerpt,
     is_list,
@@ -29,154 +29,34 @@ from rulewood._results.notation import (
     parsed,
     plain,
 )
-from rulewood._results.patterns import Origin, Patterns, computed_columns, described
-from rulewood._results.sides import (
-    Side,
-    checked_patterns,
-    printed_sides,
-    refuse_foreign_text,
-    rejoined,
-    sides_of,
-)
-from rulewood._results.sources import Listed, Tabled, opened
-from rulewood._results.tables import Itemsets, Rules, SegmentTable
+from rulewood._results.patterns import Patterns, computed_columns
+from rulewood._results.sources import Source, opened
+from rulewood._results.tables import RULE_COUNTS, Itemsets, Rules, SegmentTable
 from rulewood._results.writing import without_formula_guard
 from rulewood._runtime.arrays import Bools, Counts, Floats
 from rulewood._runtime.errors import InputError, near_matches
 from rulewood._runtime.job import Job
 from rulewood._transactions.countable import Countable
-from rulewood._transactions.sets import Sets
 from rulewood._transactions.vocabulary import Vocabulary
 
-
-@dataclass(frozen=True)
-class Parsed:
-    """A caller's rules or itemsets, parsed but not yet read against the items of any data."""
-
-    sides: list[Side]  # with the items in the order in which they were given
-    place: Place
-    measured: Cells  # the counts and measures that came with them
-    rest: Mapping[str, Any] = field(default_factory=dict)  # the other fields of `Patterns`
-    labels: Sequence[pa.Array] = ()  # for each side, the labels of its items
-    header: TableHeader = field(default_factory=TableHeader)
-    has_integer_items: bool = False
-    never_quoted: bool = False  # written by a tool that leaves a separator within an item unquoted
-    is_bare_text: bool = False  # lines of a file, with no braces to show that they are in the notation
-
-    def patterns(self, db: Countable | None) -> Patterns:
-        sides, items = self.sides, None if db is None else db._vocabulary
-        if items is None or items.catalogue.absent is None:
-            for error in (error for side in sides for error in side.negations):
-                raise error
-        if items is not None:
-            sides = [rejoined(side, items, self.place, never_quoted=self.never_quoted) for side in sides]
-            if self.is_bare_text:
-                refuse_foreign_text(sides, items, self.place)
-        patterns = checked_patterns(sides, self.place)
-        vocabulary = patterns.vocabulary
-        if self.has_integer_items:
-            vocabulary = vocabulary.typed_like(Vocabulary(pa.array([], pa.int64())))
-        if db is None and "n" in self.measured.table.column_names:
-            labels = _item_labels(vocabulary, sides, self.labels) if self.labels else None
-            vocabulary = described(vocabulary, labels, self.header.marks(vocabulary))
-        return replace(patterns, vocabulary=vocabulary, **self.rest)
-
-
-def parse(source: Any, kind: type[PatternTable], options: ReadOptions, job: Job | None) -> Parsed:
-    noun = f"{kind._NOUN}s"
-    if isinstance(source, PatternTable):
-        raise InputError(f"this call takes {noun}, but it was given {type(source).__name__.lower()}.")
-    try:
-        rows = opened(source, options, noun, job)
-        parsed = (
-            _parsed_table(rows, kind) if isinstance(rows, Tabled) else _parsed_list(rows, len(kind._SIDES))
-        )
-    except UnicodeEncodeError as error:
-        raise InputError(
-            f"{excerpt(error.object)} is not valid Unicode. Decode it with the right encoding."
-        ) from None
-    if isinstance(source, str | os.PathLike) and "n" in parsed.measured.table.column_names:
-        note_result(source)
-    return parsed
-
-
-def _parsed_list(listed: Listed, n_sides: int) -> Parsed:
-    unmeasured, lines = Cells(pa.table({}), listed.place), listed.rows
-    if isinstance(lines, list) and lines and all(isinstance(line, str) for line in lines):
-        lines = pa.array(lines, pa.large_string())
-    if not isinstance(lines, list) and (spelled := printed_sides(lines, n_sides, listed.place)):
-        return Parsed(*spelled, unmeasured, {"origin": Origin(came_with_counts=True)}, never_quoted=True)
-    sides = sides_of(lines, n_sides, listed.place)
-    _refuse_blank_itemsets(listed.rows, sides, listed.place)
-    is_bare_text = listed.is_text_file and not pc.match_substring(lines, "{").true_count
-    return Parsed(sides, listed.place, unmeasured, is_bare_text=is_bare_text)
-
-
-def _refuse_blank_itemsets(rows: list[Any] | pa.Array, sides: list[Side], place: Place) -> None:
-    """The empty itemset holds in every transaction, which is not what a missing value means."""
-    if len(sides) > 1:
-        return
-    for row in np.flatnonzero(sides[0].sets.tidied().sizes == 0).tolist():
-        given = rows[row] if isinstance(rows, list) else rows[row].as_py()
-        if not (given.strip() if isinstance(given, str) else np.iterable(given)):
-            raise InputError(f"{place(row)}: the itemset is missing. Give its items, or remove the row.")
-
-
-def _parsed_table(source: Tabled, kind: type[PatternTable]) -> Parsed:
-    cells, place, header = source.cells, source.cells.place, source.header
-    names = _item_columns(source, kind)
-    columns = [source.objects.get(name, cells.table[name]) for name in names]
-    sides = [side for column in columns for side in sides_of(column, len(kind._SIDES) // len(names), place)]
-    _refuse_blank_itemsets(columns[0], sides, place)
-    measured, own = sorted_columns(cells.table, kind, names)
-    is_ours, foreign = "n" in measured, is_foreign(cells.table)
-    labels = label_lists(cells, kind._LABELS, sides) if is_ours and own.keys() >= {*kind._LABELS} else []
-    own = {name: given for name, given in own.items() if not (labels and name in kind._LABELS)}
-    if header.computed is not None:
-        computed = header.computed.intersection(own)
-    else:
-        computed = computed_columns(own if is_ours else ())
-    groups = tuple(name for name in header.origin.group_columns if name in own)
-    rest = {
-        "added": typed_columns(cells, own, header.types, computed),
-        "measures": tuple(
-            name for name in measured if name in kind._MEASURES and name not in kind._USUAL_COLUMNS
-        ),
-        "origin": replace(header.origin, group_columns=groups, came_with_counts=bool(measured) or foreign),
-        "computed": computed,
-    }
-    counts = replace(cells, table=pa.table({name: cells.table[given] for name, given in measured.items()}))
-    has_integer_items = header.types.get(kind._SIDES[0]) == pa.int64()
-    return Parsed(sides, place, counts, rest, labels, header, has_integer_items, foreign)
-
-
-def _item_labels(vocabulary: Vocabulary, sides: Sequence[Side], labels: Sequence[pa.Array]) -> pa.Array:
-    codes = np.concatenate([side.coded_by(vocabulary).codes for side in sides])
-    # The extra last place takes the labels of blank items.
-    source_of_item = np.zeros(len(vocabulary) + 1, np.int64)
-    source_of_item[codes] = np.arange(len(codes))
-    return pa.concat_arrays(labels).take(source_of_item[:-1])
-
-
-def _item_columns(source: Tabled, kind: type[PatternTable]) -> list[str]:
-    names = source.cells.table.column_names
-    present = set(map(folded, names))
-    layouts: list[list[tuple[str, ...]]] = (
-        [[sources.ANTECEDENT, sources.CONSEQUENT], [sources.RULE]] if kind is Rules else [[sources.ITEMS]]
-    )
-    for layout in layouts:
-        found = [next((name for name in spellings if name in present), None) for spellings in layout]
-        if all(found):
-            return [find_column(names, name, place=source.name) for name in found]
-    wanted = "'antecedent' and 'consequent', or one called 'rule'" if kind is Rules else "'items'"
-    near = [name for side in kind._SIDES if side not in present for name in near_matches(side, names)[:1]]
-    raise InputError(
-        f"{source.name} has the columns {', '.join(names[:20]) or '(none)'}, but {kind.__name__.lower()} are "
-        f"read from {wanted}. Rename {' and '.join(map(repr, near)) or 'the columns that hold them'}."
-    )
-
-
 _DEFAULTS = ReadOptions()
+# What mlxtend and arules call their measures, in lower case and with only the letters.
+_FOREIGN_MEASURES = frozenset(
+    """antecedentsupport consequentsupport representativity zhangsmetric lhssupport rhssupport boost
+    casualconfidence casualsupport centeredconfidence collectivestrength doc fishersexacttest importance
+    lambda leastcontradiction lic mutualinformation ralambondrainy rld stdlift varyingliaison
+    transidenticaltoitemsets""".split()  # noqa: SIM905
+)
+_NOT_FLOATS = ("partition", "verdict", "distinct_count", "explained_by", "conditions", "definition")
+_ROW_NAMES = ("", "column_1", "Unnamed: 0")
+_ANY_NUMBER = re.compile(r"[-+]?([\d.,'\s]+(e[-+]?\d+)?\s*%?|inf(inity)?)|nan?|", re.IGNORECASE)
+# A column becomes numbers only where that loses nothing: `007` and an id of 20 digits stay text.
+_PLAIN_SPELLINGS = {
+    pa.int64(): r"0|-?[1-9]\d{0,18}",
+    pa.float64(): r"-?(0|[1-9]\d{0,14})(\.\d+([eE][-+]?\d+)?|[eE][-+]\d+)?|-?inf|nan",
+    pa.bool_(): "(?i)true|false",
+    pa.date32(): r"\d{4}-\d\d-\d\d",
+}
 
 
 def read_rules(
@@ -231,8 +111,7 @@ def read_rules(
         return source
     options = ReadOptions(sep, encoding, sheet, header=header, skip_rows=skip_rows)
     with Job("reading", n_jobs, progress) as job:
-        given = parse(source, Rules, options, job)
-    return rules_with_counts(given.patterns(None), given.measured)
+        return Parsed(source, Rules, options, job).as_rules()
 
 
 def read_itemsets(
@@ -286,77 +165,234 @@ def read_itemsets(
         return source
     options = ReadOptions(sep, encoding, sheet, header=header, skip_rows=skip_rows)
     with Job("reading", n_jobs, progress) as job:
-        given = parse(source, Itemsets, options, job)
-    return itemsets_with_counts(given.patterns(None), given.measured, given.sides[0])
+        return Parsed(source, Itemsets, options, job).as_itemsets()
 
 
-def saved_table(path: str, segments: Callable[[], type[SegmentTable]]) -> PatternTable:
-    """The table that `write` put in a JSON file. `segments` gives that class, from a higher layer."""
+def saved_table(path: str, segments: type[SegmentTable]) -> PatternTable:
+    """The table that `write` put in a JSON file. The class of segments comes from a higher layer."""
     source = opened(path, _DEFAULTS, "tables", None)
-    kind = source.header.table if isinstance(source, Tabled) else None
-    if not isinstance(source, Tabled) or kind != "segments":
-        return read_itemsets(path) if kind == "itemsets" else read_rules(path)
-    names, header = source.cells.table.column_names, source.header
-    columns = typed_columns(source.cells, {name: name for name in names}, header.types, header.computed or ())
+    note_result(path)
+    if source.header.table == "itemsets":
+        return Parsed(source, Itemsets).as_itemsets()
+    if source.header.table != "segments":
+        return Parsed(source, Rules).as_rules()
+    columns = _typed(
+        source, {name: name for name in source.cells.table.column_names}, source.header.computed or ()
+    )
     try:
-        return segments()._from_columns(columns, header.origin)
+        return segments._from_columns(columns, source.header.origin)
     except (KeyError, pa.ArrowException) as error:
         raise InputError(f"{path} is damaged ({error}). Write the segments again.") from None
 
 
 def _given(
-    kind: type[PatternTable],
-    source: Any,
-    options: ReadOptions = _DEFAULTS,
-    *,
-    db: Countable | None = None,
-    job: Job | None = None,
+    kind: type[PatternTable], source: Any, *, db: Countable | None = None, job: Job | None = None
 ) -> Patterns:
-    """The patterns of a table, a path, a frame, pairs or strings, without any counts that came with them.
-
-    The items of `db`, on which they will be counted, settle what their text leaves open.
-    """
+    """The patterns of a table, a path, a frame, pairs or strings, without any counts that came with them."""
     if isinstance(source, Patterns):
         return source
     if isinstance(source, kind):
         return source._patterns
-    return (source if isinstance(source, Parsed) else parse(source, kind, options, job)).patterns(db)
+    return (source if isinstance(source, Parsed) else Parsed(source, kind, job=job)).patterns(db)
 
 
 given_rules, given_itemsets = partial(_given, Rules), partial(_given, Itemsets)
 
 
-# What mlxtend and arules call their measures, in lower case and with only the letters.
-_FOREIGN_MEASURES = frozenset(
-    """antecedentsupport consequentsupport representativity zhangsmetric lhssupport rhssupport boost
-    casualconfidence casualsupport centeredconfidence collectivestrength doc fishersexacttest importance
-    lambda leastcontradiction lic mutualinformation ralambondrainy rld stdlift varyingliaison
-    transidenticaltoitemsets""".split()  # noqa: SIM905
-)
-_NOT_FLOATS = ("partition", "verdict", "distinct_count", "explained_by", "conditions", "definition")
-_ROW_NAMES = ("", "column_1", "Unnamed: 0")
-_ANY_NUMBER = re.compile(r"[-+]?([\d.,'\s]+(e[-+]?\d+)?\s*%?|inf(inity)?)|nan?|", re.IGNORECASE)
-# A column becomes numbers only where that loses nothing: `007` and an id of 20 digits stay text.
-_INTEGER = r"0|-?[1-9]\d{0,18}"
-_FLOAT = r"-?(0|[1-9]\d{0,14})(\.\d+([eE][-+]?\d+)?|[eE][-+]\d+)?|-?inf|nan"
-_DATE = r"\d{4}-\d\d-\d\d"
+class Parsed:
+    """A caller's rules or itemsets, parsed but not yet read against the items of any data.
+
+    `added`, `computed` and `origin` are those that their `Patterns` will have.
+    """
+
+    def __init__(
+        self, given: Any, kind: type[PatternTable], options: ReadOptions = _DEFAULTS, job: Job | None = None
+    ) -> None:
+        noun = f"{kind._NOUN}s"
+        if isinstance(given, PatternTable):
+            raise InputError(f"this call takes {noun}, but it was given {given._NOUN}s.")
+        try:
+            source = given if isinstance(given, Source) else opened(given, options, noun, job)
+            self._parse(source, kind)
+        except UnicodeEncodeError as error:
+            text = excerpt(error.object)
+            raise InputError(f"{text} is not valid Unicode. Decode it with the right encoding.") from None
+        if isinstance(given, str | os.PathLike) and "n" in self._measured:
+            note_result(given)
+
+    def _parse(self, source: Source, kind: type[PatternTable]) -> None:
+        self._source, self._kind, self._place = source, kind, source.cells.place
+        table, header, n_sides = source.cells.table, source.header, len(kind._SIDES)
+        names = _item_columns(source, kind) if source.rows is None else []
+        columns = [source.objects.get(name, table[name]) for name in names] or [source.rows]
+        printed = sides.printed_by_a_tool(source.rows, n_sides, self._place)
+        self._sides, self._place = printed or (sides.of_columns(columns, n_sides, self._place), self._place)
+        # Another tool's table has measures, but not rulewood's counts.
+        present = set(map(folded, table.column_names))
+        self._is_foreign = bool(printed) or ("support" in present and "n" not in present)
+        self._measured, own = _sorted_columns(table, kind, names, is_foreign=self._is_foreign)
+        self._labels = self._take_labels(own) if "n" in self._measured else None
+        self.computed = frozenset(own.keys() & (header.computed or ()))
+        if header.computed is None and "n" in self._measured:
+            self.computed = computed_columns(own)
+        self.added = _typed(source, own, self.computed)
+        groups = tuple(name for name in header.origin.group_columns if name in own)
+        has_counts = bool(self._measured) or self._is_foreign
+        self.origin = replace(header.origin, group_columns=groups, came_with_counts=has_counts)
+
+    def _take_labels(self, own: dict[str, str]) -> pa.Array | None:
+        """The label of each item in turn, side after side; if columns among `own` hold just that."""
+        if not own.keys() >= {*self._kind._LABELS}:
+            return None
+        labels = []
+        for name, side in zip(self._kind._LABELS, self._sides, strict=True):
+            lists = _converted(plain(self._source.cells.table[name]), pa.list_(pa.string()), self._place)
+            if not is_list(lists.type) or not np.array_equal(list_offsets(lists), side.sets.offsets):
+                return None
+            labels.append(exact_text(lists.flatten()))
+        for name in self._kind._LABELS:
+            del own[name]
+        return pa.chunked_array(labels)
+
+    def patterns(self, db: Countable | None = None) -> Patterns:
+        """The items of `db`, on which they will be counted, settle what their text leaves open."""
+        source, kind, given = self._source, self._kind, self._sides
+        if db is None or db._vocabulary.catalogue.absent is None:
+            for error in (error for side in given for error in side.negations):
+                raise error
+        if db is not None:
+            given = [sides.rejoined(side, db._vocabulary, self._place, self._is_foreign) for side in given]
+            if (
+                source.is_text
+                and not self._is_foreign
+                and not pc.match_substring(source.rows, "{").true_count
+            ):
+                sides.refuse_foreign_text(given, db._vocabulary, self._place)
+        vocabulary, sets = sides.checked(given, self._place)
+        if source.header.types.get(kind._SIDES[0]) == pa.int64():
+            vocabulary = vocabulary.typed_like(Vocabulary(pa.array([], pa.int64())))
+        if db is None and "n" in self._measured:
+            vocabulary = source.header.describe(vocabulary, self._labels_of(vocabulary))
+        measures = (
+            name for name in self._measured if name in kind._MEASURES and name not in kind._USUAL_COLUMNS
+        )
+        return Patterns(vocabulary, sets, self.added, tuple(measures), self.origin, self.computed)
+
+    def _labels_of(self, vocabulary: Vocabulary) -> pa.Array | None:
+        if self._labels is None:
+            return None
+        codes = np.concatenate([side.coded_by(vocabulary).codes for side in self._sides])
+        mentions = np.zeros(len(vocabulary) + 1, np.int64)  # The extra last place is for blank items.
+        mentions[codes] = np.arange(len(codes))
+        return plain(self._labels.take(mentions[:-1]))
+
+    def as_rules(self) -> Rules:
+        """With the counts that came with them."""
+        patterns, (both, x, y, n) = self.patterns(), self._counts(RULE_COUNTS, "assess")
+        self._refuse(both > x, "count is more than antecedent_count")
+        self._refuse(both > y, "count is more than consequent_count")
+        self._refuse((x > n) | (y - both > n - x), "more than n transactions hold one side or the other")
+        return Rules._from_counts(patterns, both, x, y, n)
+
+    def as_itemsets(self) -> Itemsets:
+        """With the counts that came with them, and with the measures that these cannot give."""
+        patterns, (count, n) = self.patterns(), self._counts(("count", "n"), "assess_itemsets")
+        self._refuse(count > n, "count is more than n")
+        table = Itemsets._of(patterns, {"count": count, "n": n})
+        if ITEM_COUNTS in self._measured:
+            lists = plain(self._measured[ITEM_COUNTS])
+            lists = (
+                lists if is_list(lists.type) else parsed(exact_text(lists), "itemset", self._place).flatten()
+            )
+            items = self._sides[0].coded_by(patterns.vocabulary)
+            self._refuse(
+                np.diff(list_offsets(lists)) != items.sizes, f"{ITEM_COUNTS} must have one count per item"
+            )
+            rows = items.owners()
+            listed = _whole_numbers(lists.flatten(), ITEM_COUNTS, lambda at: self._place(rows[at]), None)
+            impossible = np.bincount(rows[(listed < count[rows]) | (listed > n[rows])]) > 0
+            self._refuse(impossible, f"{ITEM_COUNTS} must lie between count and n")
+            if table._take_item_counts(items.codes, listed):
+                return table
+        stated = {
+            name: self._floats(name)
+            for name in self._measured
+            if name in Itemsets._MEASURES and name != "support"
+        }
+        with np.errstate(invalid="ignore"):
+            table._given_measures = {"lift": np.full(len(n), np.nan), **stated, "support": count / n}
+        return table
+
+    def _counts(self, names: Sequence[str], counter: str) -> list[Counts]:
+        if missing := [name for name in names if name not in self._measured]:
+            raise InputError(
+                f"the table lacks its counts ({', '.join(missing)}), so it cannot be read back. "
+                f"Count it on transactions instead, with {counter}."
+            )
+        return [
+            _whole_numbers(plain(self._measured[name]), name, self._place, self._source.cells.sep)
+            for name in names
+        ]
+
+    def _floats(self, name: str) -> Floats:
+        column = plain(self._measured[name])
+        column = pc.replace_substring(column, ",", ".") if self._source.cells.sep == ";" else column
+        try:
+            return np.asarray(column.cast(pa.float64()).fill_null(np.nan))
+        except pa.ArrowException as error:
+            raise InputError(
+                f"the column {name!r} must hold numbers ({error}). Correct or remove it."
+            ) from None
+
+    def _refuse(self, is_wrong: Bools, reason: str) -> None:
+        if is_wrong.any():
+            raise InputError(
+                f"{self._place(int(is_wrong.argmax()))}: the counts are inconsistent: {reason}. "
+                "Correct them, or assess the table to count it anew."
+            )
 
 
-def is_foreign(table: pa.Table) -> bool:
-    """Whether another tool wrote the table: it has measures, but not rulewood's counts."""
-    names = {folded(name) for name in table.column_names}
-    return "support" in names and "n" not in names
+def _whole_numbers(column: pa.Array, name: str, place: Place, sep: str | None) -> Counts:
+    with suppress(pa.ArrowException):
+        if (numbers := np.asarray(column.cast(pa.int64()).fill_null(-1))).min(initial=0) >= 0:
+            return numbers
+    # A spreadsheet writes 1200 as `1,200` or `1200.0`. But `1.200` is left to be refused.
+    point, comma = (",", ".") if sep == ";" else (".", ",")
+    texts = exact_text(column).fill_null("")
+    digits = pc.replace_substring_regex(pc.utf8_trim_whitespace(texts), f"[{point}]00?$", "")
+    digits = pc.replace_substring_regex(digits, rf"[{comma}'\pZ](\d{{3}})\b", r"\1")
+    if (row := pc.index(pc.match_substring_regex(digits, r"^\d{1,18}$"), False).as_py()) < 0:
+        return np.asarray(digits.cast(pa.int64()))
+    raise InputError(
+        f"{place(row)}: {name} is {excerpt(texts[row].as_py())}, but a count is a whole number of at least "
+        "0. Correct it, or assess the table to count it anew."
+    )
 
 
-def sorted_columns(
-    table: pa.Table, kind: type[PatternTable], item_columns: Collection[str]
-) -> tuple[dict[str, str], dict[str, str]]:
-    """The counts and measures, and the user's own columns, each from its new name to its name in `table`.
+def _item_columns(source: Source, kind: type[PatternTable]) -> list[str]:
+    names = source.cells.table.column_names
+    present = set(map(folded, names))
+    for layout in sources.LAYOUTS[kind._NOUN]:
+        found = [next((name for name in spellings if name in present), None) for spellings in layout]
+        if all(found):
+            return [find_column(names, name, place=source.name) for name in found]
+    wanted = "'antecedent' and 'consequent', or one called 'rule'" if kind is Rules else "'items'"
+    near = [name for side in kind._SIDES if side not in present for name in near_matches(side, names)[:1]]
+    raise InputError(
+        f"{source.name} has the columns {', '.join(names[:20]) or '(none)'}, but {kind._NOUN}s are read "
+        f"from {wanted}. Rename {' and '.join(map(repr, near)) or 'the columns that hold them'}."
+    )
+
+
+def _sorted_columns(
+    table: pa.Table, kind: type[PatternTable], item_columns: Collection[str], *, is_foreign: bool
+) -> tuple[dict[str, pa.ChunkedArray], dict[str, str]]:
+    """The counts and measures; and the user's own columns, each from its new name to its name in `table`.
 
     Another tool's measures are in neither. Nor are row numbers, and empty columns with no name.
     """
     reserved = {*kind._USUAL_COLUMNS, *kind._MEASURES, ITEM_COUNTS}
-    foreign = {*map(_letters, reserved), *_FOREIGN_MEASURES} if is_foreign(table) else ()
+    foreign = {*map(_letters, reserved), *_FOREIGN_MEASURES} if is_foreign else ()
     usual = {_letters(name): name for name in kind._USUAL_COLUMNS}
     measured, own = {}, {}
     for at, (name, column) in enumerate(zip(table.column_names, table.columns, strict=True)):
@@ -364,7 +400,7 @@ def sorted_columns(
             continue
         key = usual.get(_letters(name), folded(name))
         if key == ITEM_COUNTS or (key in reserved and _holds_numbers(column)):
-            measured[key] = find_column(table.column_names, name)
+            measured[key] = table[find_column(table.column_names, name)]
         elif not (_is_filler(at, name, column) or (_letters(name) in foreign and _holds_numbers(column))):
             new_name = f"{name}_given" if name in reserved else name
             if new_name in own:
@@ -373,49 +409,8 @@ def sorted_columns(
     return measured, own
 
 
-def typed_columns(
-    cells: Cells, own: Mapping[str, str], types: Mapping[str, pa.DataType], computed: Collection[str]
-) -> dict[str, pa.Array]:
-    """The user's columns. Text gets the type that the header states, or else one that loses nothing."""
-    columns = {}
-    names = (
-        list(own)
-        if cells.sep is None
-        else without_formula_guard(pa.array(list(own), pa.string())).to_pylist()
-    )
-    for name, source in zip(names, own.values(), strict=True):
-        column = plain(cells.table[source])
-        if cells.sep is not None:
-            column = without_formula_guard(column)
-        if name in types:
-            column = _converted(column, types[name], cells.place)
-        elif cells.untyped and name in computed and name == "partition":
-            column = _converted(column, pa.list_(pa.list_(pa.string())), cells.place)
-        elif cells.untyped:
-            column = _guessed(column, cells)
-        if name in computed and name not in _NOT_FLOATS:
-            column = _with_nan(column, cells.place)
-        columns[name] = column
-    return columns
-
-
-def label_lists(cells: Cells, names: Sequence[str], sides: Sequence[Side]) -> list[pa.Array]:
-    """For each side the label of each item in turn; none unless these columns hold just that."""
-    labels = []
-    for name, side in zip(names, sides, strict=True):
-        lists = _converted(plain(cells.table[name]), pa.list_(pa.string()), cells.place)
-        if not is_list(lists.type) or not np.array_equal(list_offsets(lists), side.sets.offsets):
-            return []
-        labels.append(exact_text(lists.flatten()))
-    return labels
-
-
 def _letters(name: str) -> str:
     return re.sub(r"[\s_.]", "", name).lower()
-
-
-def _all_match(texts: pa.Array | pa.ChunkedArray, pattern: str) -> bool:
-    return bool(pc.all(pc.match_substring_regex(texts, pattern), min_count=0).as_py())
 
 
 def _holds_numbers(column: pa.ChunkedArray) -> bool:
@@ -428,139 +423,53 @@ def _holds_numbers(column: pa.ChunkedArray) -> bool:
 
 
 def _is_filler(at: int, name: str, column: pa.ChunkedArray) -> bool:
-    if at == 0 and name in _ROW_NAMES and _all_match(exact_text(column[:100]), r"^\s*\[?\d+\]?\s*$"):
+    if at == 0 and name in _ROW_NAMES and all_match(exact_text(column[:100]), r"^\s*\[?\d+\]?\s*$"):
         return True
-    return name in ("", f"column_{at + 1}") and _all_match(exact_text(column), r"^\s*(=>)?\s*$")
+    return name in ("", f"column_{at + 1}") and all_match(exact_text(column), r"^\s*(=>)?\s*$")
+
+
+def _typed(source: Source, own: Mapping[str, str], computed: Collection[str]) -> dict[str, pa.Array]:
+    """The user's columns. Text gets the type that the header states, or else one that loses nothing."""
+    cells, columns = source.cells, {}
+    for name, given in own.items():
+        column = plain(cells.table[given])
+        if cells.sep is not None:
+            name, column = without_formula_guard(name).as_py(), without_formula_guard(column)
+        if name in source.header.types:
+            column = _converted(column, source.header.types[name], cells.place)
+        elif cells.untyped and name in computed and name == "partition":
+            column = _converted(column, pa.list_(pa.list_(pa.string())), cells.place)
+        elif cells.untyped:
+            column = _guessed(column, cells)
+        if name in computed and name not in _NOT_FLOATS:  # JSON and sheets have an empty cell for NaN.
+            column = pa.nulls(len(column), pa.float64()) if column.null_count == len(column) else column
+            column = column.fill_null(np.nan) if pa.types.is_floating(column.type) else column
+        columns[name] = column
+    return columns
 
 
 def _guessed(texts: pa.Array, cells: Cells) -> pa.Array:
-    trimmed = pc.utf8_trim_whitespace(texts)
-    trimmed = pc.if_else(pc.equal(trimmed, ""), None, trimmed)
-    if trimmed.null_count == len(trimmed):
-        return texts
-    numbers = trimmed
-    if cells.sep == ";" and not pc.match_substring(trimmed, ".").true_count:
-        numbers = pc.replace_substring(trimmed, ",", ".")
-    guesses = (
-        (_INTEGER, pa.int64()),
-        (_FLOAT, pa.float64()),
-        ("(?i)true|false", pa.bool_()),
-        (_DATE, pa.date32()),
-    )
-    for pattern, kind in guesses:
-        if all(_all_match(part, f"^({pattern})$") for part in (numbers[:100], numbers)):
-            converted = _converted(numbers, kind, cells.place)
+    values = pc.utf8_trim_whitespace(texts)
+    values = pc.if_else(pc.equal(values, ""), None, values)
+    if cells.sep == ";" and not pc.match_substring(values, ".").true_count:
+        values = pc.replace_substring(values, ",", ".")
+    for kind, pattern in _PLAIN_SPELLINGS.items() if values.null_count < len(values) else ():
+        if all_match(values, f"^({pattern})$"):
+            converted = _converted(values, kind, cells.place)
             return converted if converted.type == kind else texts
     return texts
 
 
 def _converted(column: pa.Array, kind: pa.DataType, place: Place) -> pa.Array:
     """Of that type, unless someone has since put other values in the column."""
-    if column.type == kind:
-        return column
-    try:
-        if is_list(kind) and is_text(column.type):
-            nested = is_list(kind.value_type)
-            lists = (
-                parsed(column, "partition", place) if nested else parsed(column, "itemset", place).flatten()
-            )
-            offsets = list_offsets(lists).astype(np.int32)
-            return pa.ListArray.from_arrays(offsets, lists.flatten(), mask=column.is_null()).cast(kind)
-        return column.cast(kind)
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError, InputError):
-        return column
-
-
-def _with_nan(column: pa.Array, place: Place) -> pa.Array:
-    """JSON and sheets have an empty cell where a computed number is NaN."""
-    column = _converted(column, pa.float64(), place) if column.null_count == len(column) else column
-    return column.fill_null(np.nan) if pa.types.is_floating(column.type) else column
-
-
-def rules_with_counts(patterns: Patterns, cells: Cells) -> Rules:
-    both, x, y, n = _counts(cells, ("count", "antecedent_count", "consequent_count", "n"), "assess")
-    _refuse(both > x, cells, "count is more than antecedent_count")
-    _refuse(both > y, cells, "count is more than consequent_count")
-    _refuse((x > n) | (y - both > n - x), cells, "more than n transactions hold one side or the other")
-    return Rules._from_counts(patterns, both, x, y, n)
-
-
-def itemsets_with_counts(patterns: Patterns, cells: Cells, given: Side) -> Itemsets:
-    count, n = _counts(cells, ("count", "n"), "assess_itemsets")
-    _refuse(count > n, cells, "count is more than n")
-    names = cells.table.column_names
-    if ITEM_COUNTS in names:
-        items = given.coded_by(patterns.vocabulary)
-        listed = _listed_counts(cells, items)
-        owners = items.owners()
-        impossible = owners[(listed < count[owners]) | (listed > n[owners])]
-        _refuse(np.isin(np.arange(len(n)), impossible), cells, f"{ITEM_COUNTS} must lie between count and n")
-        item_counts = np.zeros(len(patterns.vocabulary), np.int64)
-        item_counts[items.codes] = listed
-        # The rows of tables from different data may have been put in one file.
-        if np.array_equal(item_counts[items.codes], listed):
-            return Itemsets._from_counts(patterns, count, n, item_counts)
-    measures = {name: _floats(cells, name) for name in names if name in {*Itemsets._MEASURES} - {"support"}}
-    with np.errstate(invalid="ignore"):
-        measures = {"lift": np.full(len(n), np.nan), **measures, "support": count / n}
-    return Itemsets._from_counts(patterns, count, n, None, measures)
-
-
-def _refuse(wrong: Bools, cells: Cells, reason: str) -> None:
-    if wrong.any():
-        raise InputError(
-            f"{cells.place(int(wrong.argmax()))}: the counts are inconsistent: {reason}. "
-            "Correct them, or assess the table to count it anew."
+    with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError, InputError):
+        if not (is_list(kind) and is_text(column.type)):
+            return column.cast(kind)
+        lists = (
+            parsed(column, "partition", place)
+            if is_list(kind.value_type)
+            else parsed(column, "itemset", place).flatten()
         )
-
-
-def _counts(cells: Cells, names: Sequence[str], counter: str) -> list[Counts]:
-    if missing := [name for name in names if name not in cells.table.column_names]:
-        raise InputError(
-            f"the table lacks its counts ({', '.join(missing)}), so it cannot be read back. "
-            f"Count it on transactions instead, with {counter}."
-        )
-    return [_whole_numbers(cells, name) for name in names]
-
-
-def _whole_numbers(cells: Cells, name: str) -> Counts:
-    column = plain(cells.table[name])
-    for spelling in (lambda: column, lambda: _bare_digits(column, cells)):
-        with suppress(pa.ArrowException):
-            numbers = np.asarray(spelling().cast(pa.int64()).fill_null(-1))
-            if (numbers >= 0).all():
-                return numbers
-    row = int(np.argmin(pc.match_substring_regex(_bare_digits(column, cells), r"^\d{1,18}$")))
-    raise InputError(
-        f"{cells.place(row)}: {name} is {excerpt(exact_text(column)[row].as_py() or '')}, but a count is a "
-        "whole number of at least 0. Correct it, or assess the table to count it anew."
-    )
-
-
-def _bare_digits(column: pa.Array, cells: Cells) -> pa.Array:
-    """Without what a spreadsheet adds: `1,200` and `1200.0` are 1200, but `1.200` is left to be refused."""
-    point, comma = (",", ".") if cells.sep == ";" else (".", ",")
-    texts = pc.utf8_trim_whitespace(exact_text(column).fill_null(""))
-    texts = pc.replace_substring_regex(texts, f"[{point}]00?$", "")
-    return pc.replace_substring_regex(texts, rf"[{comma}'\pZ](\d{{3}})\b", r"\1")
-
-
-def _floats(cells: Cells, name: str) -> Floats:
-    column = plain(cells.table[name])
-    if cells.sep == ";":
-        column = pc.replace_substring(column, ",", ".")
-    try:
-        return np.asarray(column.cast(pa.float64()).fill_null(np.nan))
-    except pa.ArrowException as error:
-        raise InputError(f"the column {name!r} must hold numbers ({error}). Correct or remove it.") from None
-
-
-def _listed_counts(cells: Cells, items: Sets) -> Counts:
-    lists = plain(cells.table[ITEM_COUNTS])
-    if not is_list(lists.type):
-        lists = parsed(exact_text(lists), "itemset", cells.place).flatten()
-    unequal = np.diff(list_offsets(lists)) != items.sizes
-    _refuse(unequal, cells, f"{ITEM_COUNTS} must have one count per item")
-    owners = items.owners()
-    members = pa.table({ITEM_COUNTS: lists.flatten()})
-    return _whole_numbers(Cells(members, lambda at: cells.place(int(owners[at]))), ITEM_COUNTS)
+        offsets = list_offsets(lists).astype(np.int32)
+        return pa.ListArray.from_arrays(offsets, lists.flatten(), mask=column.is_null()).cast(kind)
+    return column

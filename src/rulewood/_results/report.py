@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
+from rulewood._results.base import PatternTable
 from rulewood._results.findings import Order, ascending_ranks, leading_findings, opening_order
 from rulewood._results.headings import (
     VERDICTS,
@@ -38,7 +39,7 @@ from rulewood._results.notation import (
     short_text,
     spelled_items,
 )
-from rulewood._results.patterns import ResultTable, numbered_rows
+from rulewood._results.patterns import numbered_rows
 from rulewood._results.subject import ItemNames, Subject
 from rulewood._runtime.arrays import Array, numpy_codes
 from rulewood._version import __version__
@@ -51,7 +52,7 @@ _FROM_COUNTS = ("support", "confidence", "lift", "leverage", "jaccard", "convict
 _EXACT_INTEGERS = 2**53
 
 
-def report_page(table: ResultTable, title: str | None = None) -> str:
+def report_page(table: PatternTable, title: str | None = None) -> str:
     subject = Subject(table)
     templates = Environment(
         loader=PackageLoader(__package__),

@@ -1,7 +1,5 @@
-"""From whatever spells a column of itemsets (text, other tools' output, lists, collections) to coded sets."""
+"""One side of given rules, or given itemsets: from text, lists or collections to coded sets."""
 
-import csv
-import io
 import re
 import sys
 from collections.abc import Sequence
@@ -15,111 +13,11 @@ import pyarrow.compute as pc
 
 from rulewood._io.printed_lists import parse_list
 from rulewood._kernels.text import labels as kernel
-from rulewood._results.notation import (
-    Form,
-    Place,
-    as_large_text,
-    concatenated,
-    exact_text,
-    excerpt,
-    is_list,
-    is_text,
-    list_offsets,
-    parsed,
-    plain,
-)
-from rulewood._results.patterns import Patterns
+from rulewood._results import notation
+from rulewood._results.notation import Place, exact_text, excerpt
 from rulewood._runtime.errors import InputError
 from rulewood._transactions.sets import Sets
 from rulewood._transactions.vocabulary import Item, Vocabulary, encode_items, merge_vocabularies
-
-
-class _Format(NamedTuple):
-    tool: str
-    line: str  # a regular expression with a group for each side
-    joiner: str  # what the tool puts between items, of which it quotes none
-    marked: str = r"\S"  # a line that has this is a pattern; the others are the tool's headings
-
-
-_SPMF_END = r" ?#SUP: ?\d+\b.*"
-_WEKA_END = r" +<?conf:\(.*"
-_FORMATS = {
-    2: (
-        _Format("SPMF", rf"(.*?) ?==> ([^#]*[^# ]){_SPMF_END}", " "),
-        _Format("Weka", rf"\d+\. \[(.*?)\]: \d+ ==> \[(.*)\]: \d+{_WEKA_END}", ",", " ==> "),
-        _Format("Weka", rf"\d+\. (.+?) \d+ ==> (.+) \d+{_WEKA_END}", " ", " ==> "),
-        _Format("efficient-apriori", r"\{(.*?)\} -> \{(.*)\} \(conf: .*\)", ","),
-    ),
-    1: (
-        _Format("SPMF", rf"(?!.*(?:==>| -1 ))([^#]*[^# ]){_SPMF_END}", " "),
-        _Format("Weka", r"([^=]+=.+) \d+", " ", r"^(?!.*==>|=|\w[\w ]*: )[^=]+=.* \d+$"),
-    ),
-}
-_LONGEST_LINE = 2_000
-_LINES_TO_JUDGE_BY = 200
-
-
-def printed_sides(lines: pa.Array, n_sides: int, place: Place) -> tuple[list["Side"], Place] | None:
-    """And where each of their rows stands. None where the lines are in none of these tools' forms."""
-    first = [line for line in lines[:_LINES_TO_JUDGE_BY].to_pylist() if line and len(line) < _LONGEST_LINE]
-    has_weka_headings = any(line.startswith(("Large Itemsets", "Size of set of large")) for line in first)
-    for form in _FORMATS[n_sides]:
-        if n_sides == 1 and form.tool == "Weka" and not has_weka_headings:
-            continue
-        if any(re.fullmatch(form.line, line.strip()) for line in first):
-            return _spelled(form, lines.to_pylist(), place)
-    return None
-
-
-def _spelled(form: _Format, lines: list[str | None], place: Place) -> tuple[list["Side"], Place]:
-    rows, matches = [], []
-    for row, line in enumerate((line or "").strip() for line in lines):
-        if re.search(form.marked, line):
-            if (match := re.fullmatch(form.line, line)) is None:
-                raise InputError(
-                    f"{place(row)}: {excerpt(line)} is not written as {form.tool} writes the other lines. "
-                    "Correct or remove it."
-                )
-            rows.append(row)
-            matches.append(match.groups())
-    texts = (pa.array(side, pa.large_string()) for side in zip(*matches, strict=True))
-    sides = (_side_of_column(pc.split_pattern(side, form.joiner), place) for side in texts)
-    return [replace(side, joiner=form.joiner) for side in sides], lambda at: place(rows[at])
-
-
-def _bracketed_sides(lines: pa.Array) -> list[pa.Array] | None:
-    """The two lists of each rule like `[a, b] => [c]`, if every rule is like that."""
-    rule = r"^\s*\[(?P<left>.*?)\] ?(?:==?>|-?->) ?\[(?P<right>.*)\]\s*$"
-    if not len(lines) or pc.extract_regex(lines[:1], rule).null_count:
-        return None
-    parts = pc.extract_regex(lines, rule)
-    return None if parts.null_count else [concatenated("[", side, "]") for side in parts.flatten()]
-
-
-def r_table(text: str) -> pa.Table | None:
-    """What arules' `write` saved, if it holds a quote: R writes one as `\\"`, which is no CSV."""
-    header = re.match(r'(?:"",)?"(?:rules|items)"(.)"support"', text)
-    if header is None or '\\"' not in text:
-        return None
-    try:
-        names, *rows = filter(None, csv.reader(io.StringIO(text.replace('\\"', '""')), delimiter=header[1]))
-    except csv.Error:
-        return None
-    # The header has no cell for the row names.
-    if any(len(row) - len(names) not in (0, 1) for row in rows):
-        return None
-    return pa.table({name: [row[at - len(names)] for row in rows] for at, name in enumerate(names) if name})
-
-
-# How Python starts to print a collection of items; `{1, 2}` means the same in both notations.
-_PYTHON_COLLECTION = (
-    r"""^\s*((frozen)?set\("""
-    r"""|[\[({]\s*('|np\.)"""
-    r"""|[\[(]\s*("|[\])]|-?\d[-\d,\s]*[\])]\s*$)"""
-    r"""|[\[(]\s*(-?\d+\.0?[,\s]*)+[\])]\s*$)"""
-)
-_BRACKETED = r"(?s)^\s*\[.*\]\s*$"
-_QUOTED_OR_CALLED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|(frozen)?set\(|np\.\w+\("""
 
 
 @dataclass(frozen=True)
@@ -135,127 +33,91 @@ class Side:
         return self.sets.recoded(np.append(vocabulary.codes_of(self.vocabulary), np.int32(-1)))
 
 
-def _side_of_column(column: pa.Array | pa.ChunkedArray, place: Place) -> Side:
-    """Of lists of items, bare integers, or text."""
-    column = plain(column)
-    if is_text(column.type):
-        return _side_of_texts(as_large_text(column), place)
-    listed = is_list(column.type)
-    try:
-        vocabulary, codes = encode_items(column.flatten() if listed else column)
-    except InputError as error:
-        raise InputError(f"{place(0)} and on: {error}") from None
-    return Side(vocabulary, Sets(list_offsets(column), codes) if listed else Sets.singletons(codes))
+def of_columns(columns: Sequence[Any], n_sides: int, place: Place) -> list[Side]:
+    """Of a column for each side, or of one with whole rules. A column is a Python list, or Arrow."""
+    sides = [side for column in columns for side in _of_rows(column, n_sides // len(columns), place)]
+    # The empty itemset holds in every transaction, which is not what a missing value means.
+    for row in np.flatnonzero(sides[0].sets.tidied().sizes == 0).tolist() if n_sides == 1 else ():
+        given = columns[0][row] if isinstance(columns[0], list) else columns[0][row].as_py()
+        if not (given.strip() if isinstance(given, str) else np.iterable(given)):
+            raise InputError(f"{place(row)}: the itemset is missing. Give its items, or remove the row.")
+    return sides
 
 
-def _side_of_notation(texts: pa.Array, form: Form, place: Place) -> Side:
-    negations: list[InputError] = []
-    side = _side_of_column(parsed(texts, form, place, negations).flatten(), place)
-    return replace(side, joiner=",", negations=negations)
+def checked(sides: Sequence[Side], place: Place) -> tuple[Vocabulary, tuple[Sets, ...]]:
+    """The sides under one vocabulary, once two sides are known to make a rule in each row."""
+    vocabulary = sides[0].vocabulary
+    if sides[-1].vocabulary is not vocabulary:
+        vocabulary = merge_vocabularies([side.vocabulary for side in sides])
+    sets = tuple(side.coded_by(vocabulary).tidied() for side in sides)
+    if len(sets) == 1:
+        return vocabulary, sets
+    left, right = sets
+    if not right.sizes.all():
+        row = int(right.sizes.argmin())
+        raise InputError(f"{place(row)}: the consequent is empty. Give it an item, or remove the row.")
+    if (is_shared := right.is_in(left)).any():
+        at = is_shared.argmax()
+        row, item = int(right.owners()[at]), vocabulary.items[right.codes[at]]
+        raise InputError(f"{place(row)}: the sides overlap, as both hold {item!r}. Remove it from one.")
+    return vocabulary, sets
 
 
-def sides_of(rows: list[Any] | pa.Array | pa.ChunkedArray, n_sides: int, place: Place) -> list[Side]:
-    """Of rules (two sides) or itemsets (one), each a string in the notation or made of collections."""
+def _of_rows(rows: Any, n_sides: int, place: Place) -> list[Side]:
     if isinstance(rows, list):
         if not any(issubclass(kind, str) for kind in set(map(type, rows))):
-            if n_sides == 1:
-                return [_side_of_collections(rows, place)]
-            return _alternate(_side_of_collections(_unpaired(rows, place), lambda at: place(at // 2)))
+            return _dealt(_of_collections(rows, n_sides, place), n_sides)
         try:
             rows = pa.array(rows, pa.large_string())
         except (pa.ArrowException, TypeError):
-            return _sides_of_mixture(rows, n_sides, place)
+            return _of_mixture(rows, n_sides, place)
     if n_sides == 1:
-        return [_side_of_column(rows, place)]
+        return [_of_column(rows, place)]
     texts = exact_text(rows)
-    if (lists := _bracketed_sides(texts)) is not None:
-        return [_side_of_texts(side, place) for side in lists]
-    return _alternate(_side_of_notation(texts, "rule", place))
+    if len(texts) and not texts.null_count and notation.all_match(texts, _LISTS_RULE):
+        return [_of_column(side, place) for side in pc.extract_regex(texts, _LISTS_RULE).flatten()]
+    return _dealt(_of_notation(texts, "rule", place), 2)
 
 
-def _side_of_collections(sets: list[Any], place: Place) -> Side:
-    """Of Python collections, where a bare string or integer is one item."""
+def _dealt(both: Side, n_sides: int) -> list[Side]:
+    """Antecedents and consequents stand in turn."""
+    if n_sides == 1:
+        return [both]
+    return [replace(both, sets=both.sets.take(np.arange(at, len(both.sets), 2))) for at in (0, 1)]
+
+
+def _of_mixture(rows: list[Any], n_sides: int, place: Place) -> list[Side]:
+    """Strings and collections are each read as if they stood alone."""
+
+    def part(positions: np.ndarray) -> list[Side]:
+        return _of_rows([rows[at] for at in positions], n_sides, lambda row: place(int(positions[row])))
+
+    is_text = np.array([isinstance(row, str) for row in rows])
+    groups = [np.flatnonzero(is_text), np.flatnonzero(~is_text)]
+    order, sides = np.argsort(np.concatenate(groups)), []
+    for halves in zip(*map(part, groups), strict=True):
+        vocabulary = merge_vocabularies([half.vocabulary for half in halves])
+        sets = Sets.joined([half.coded_by(vocabulary) for half in halves]).take(order)
+        sides.append(Side(vocabulary, sets, negations=halves[0].negations))
+    return sides
+
+
+def _of_collections(rows: list[Any], n_sides: int, place: Place) -> Side:
+    """Of Python collections, or of pairs of them, where a bare string or integer is one item."""
+    if n_sides == 2 and rows and hasattr(rows[0], "lhs"):  # efficient-apriori's rules
+        rows = [(rule.lhs, rule.rhs) if hasattr(rule, "rhs") else rule for rule in rows]
     try:
-        offsets, codes, items = kernel.gather(sets, _as_item)
+        offsets, codes, items = kernel.gather(kernel.unpair(rows) if n_sides == 2 else rows, _as_item)
     except kernel.Malformed as error:
-        row = error.args[0]
-        raise InputError(
-            f"{place(row)}: items are text or integers, but {excerpt(sets[row])} holds something else. "
-            "Give a flat collection of items."
-        ) from None
+        at, fault = error.args
+        row = at if fault == "pair" else at // n_sides
+        raise InputError(f"{place(row)}: {excerpt(rows[row])} {notation.FAULTS[fault]}") from None
     try:
         labels = pa.array(items)
     except (pa.ArrowException, OverflowError):  # a mix of text and integers, or integers past 64 bits
         labels = pa.array(map(str, items), pa.string())
     vocabulary, new_codes = encode_items(labels)
     return Side(vocabulary, Sets(offsets, codes).recoded(new_codes))
-
-
-def checked_patterns(sides: Sequence[Side], place: Place) -> Patterns:
-    """The sides under one vocabulary, once two sides are known to make a rule in each row."""
-    vocabulary = sides[0].vocabulary
-    if sides[-1].vocabulary is not vocabulary:
-        vocabulary = merge_vocabularies([side.vocabulary for side in sides])
-    sets = tuple(side.coded_by(vocabulary).tidied() for side in sides)
-    if len(sets) == 2:
-        _check_rules(sets, vocabulary, place)
-    return Patterns(vocabulary, sets)
-
-
-def _alternate(both: Side) -> list[Side]:
-    """The antecedents and the consequents, which stand in turn."""
-    return [replace(both, sets=both.sets.take(np.arange(at, len(both.sets), 2))) for at in (0, 1)]
-
-
-def _check_rules(sides: Sequence[Sets], vocabulary: Vocabulary, place: Place) -> None:
-    antecedents, consequents = sides
-    if not consequents.sizes.all():
-        row = int(consequents.sizes.argmin())
-        raise InputError(f"{place(row)}: the consequent is empty. Give it an item, or remove the row.")
-    short = antecedents.union(consequents).offsets != antecedents.offsets + consequents.offsets
-    if short.any():
-        row = int(short.argmax()) - 1
-        left, right = (side.slice(row, row + 1).codes for side in sides)
-        item = vocabulary.items[np.intersect1d(left, right)[0]]
-        raise InputError(
-            f"{place(row)}: the sides overlap, as both hold {item!r}. Remove it from one of them."
-        )
-
-
-def _side_of_texts(texts: pa.Array, place: Place) -> Side:
-    first = texts.slice(0, 100).drop_null()
-    # Python quotes an item that holds an apostrophe as the notation does, so such cells decide nothing.
-    deciding = first.filter(pc.invert(pc.match_substring_regex(first, r"""^\s*\{"[^"]*'""")))
-    is_python = pc.all(pc.match_substring_regex(deciding, _PYTHON_COLLECTION)).as_py()
-    is_bracketed = _all_bracketed(first) and _all_bracketed(texts)
-    if is_python or is_bracketed:
-        return _side_of_printed_lists(texts, place, may_be_bare=is_bracketed)
-    return _side_of_notation(texts, "itemset", place)
-
-
-def _all_bracketed(texts: pa.Array) -> bool:
-    return bool(pc.all(pc.match_substring_regex(texts, rf"{_BRACKETED}|^\s*$")).as_py())
-
-
-def _side_of_printed_lists(texts: pa.Array, place: Place, *, may_be_bare: bool) -> Side:
-    """Python prints only quoted text and whole numbers. DuckDB and Spark leave most items bare."""
-    encoded = texts.fill_null("").dictionary_encode()
-    cells, rows = encoded.dictionary, np.asarray(encoded.indices)
-    rest = pc.replace_substring_regex(cells, _QUOTED_OR_CALLED, "")
-    is_literal = pc.match_substring_regex(rest, r"^([][(){},\s]|-?\d+(\.0?(\D|$))?)*$")
-    # pandas holds integers as floats once one is missing.
-    numbers = pc.and_not(is_literal, pc.match_substring_regex(cells, """['"]"""))
-    whole = pc.if_else(numbers, pc.replace_substring_regex(cells, r"(\d)\.0?", r"\1"), cells)
-    lists = pa.array([parse_list(cell, None) for cell in whole.to_pylist()], pa.large_list(pa.string()))
-    is_read = np.asarray(lists.is_valid()) & (may_be_bare or np.asarray(is_literal))
-    if not is_read.all():
-        row = int(is_read[rows].argmin())
-        raise InputError(
-            f"{place(row)}: {excerpt(texts[row].as_py())} is unfinished, or holds something other than "
-            "quoted text and whole numbers. Write the items as {a, b}."
-        )
-    side = _side_of_column(lists, place)
-    return Side(side.vocabulary, side.sets.take(rows), "," if is_literal.false_count else None)
 
 
 def _as_item(value: Any) -> Item | None:
@@ -273,31 +135,119 @@ def _as_item(value: Any) -> Item | None:
     raise TypeError
 
 
-def _unpaired(pairs: list[Any], place: Place) -> list[Any]:
-    if pairs and hasattr(pairs[0], "lhs"):  # efficient-apriori's rules
-        pairs = [(rule.lhs, rule.rhs) if hasattr(rule, "rhs") else rule for rule in pairs]
-    try:
-        return kernel.unpair(pairs)
-    except kernel.Malformed as error:
-        row = error.args[0]
+# How Python starts to print a collection of items; `{1, 2}` means the same in both notations.
+_PYTHON_COLLECTION = (
+    r"""^\s*((frozen)?set\("""
+    r"""|[\[({]\s*('|np\.)"""
+    r"""|[\[(]\s*("|[\])]|-?\d[-\d,\s]*[\])]\s*$)"""
+    r"""|[\[(]\s*(-?\d+\.0?[,\s]*)+[\])]\s*$)"""
+)
+_BRACKETED = r"(?s)^\s*(\[.*\]\s*)?$"
+_QUOTED_OR_CALLED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|(frozen)?set\(|np\.\w+\("""
+_LISTS_RULE = r"^\s*(?P<left>\[.*?\]) ?(?:==?>|-?->) ?(?P<right>\[.*\])\s*$"
+
+
+def _of_column(column: pa.Array | pa.ChunkedArray, place: Place) -> Side:
+    """Of lists of items, bare integers, printed lists, or the notation."""
+    column = notation.plain(column)
+    if not notation.is_text(column.type):
+        is_list = notation.is_list(column.type)
+        try:
+            vocabulary, codes = encode_items(column.flatten() if is_list else column)
+        except InputError as error:
+            raise InputError(f"{place(0)} and on: {error}") from None
+        sets = Sets(notation.list_offsets(column), codes) if is_list else Sets.singletons(codes)
+        return Side(vocabulary, sets)
+    texts = exact_text(column)
+    first = texts[:100].drop_null()
+    # Python quotes an item that holds an apostrophe as the notation does, so such cells decide nothing.
+    deciding = first.filter(pc.invert(pc.match_substring_regex(first, r"""^\s*\{"[^"]*'""")))
+    is_bracketed = len(first) > 0 and notation.all_match(texts, _BRACKETED)
+    if is_bracketed or (len(deciding) and notation.all_match(deciding, _PYTHON_COLLECTION)):
+        return _of_printed_lists(texts, place, may_be_bare=is_bracketed)
+    return _of_notation(texts, "itemset", place)
+
+
+def _of_notation(texts: pa.Array, form: notation.Form, place: Place) -> Side:
+    negations: list[InputError] = []
+    side = _of_column(notation.parsed(texts, form, place, negations).flatten(), place)
+    return replace(side, joiner=",", negations=negations)
+
+
+def _of_printed_lists(texts: pa.Array, place: Place, *, may_be_bare: bool) -> Side:
+    """Python prints only quoted text and whole numbers. DuckDB and Spark leave most items bare."""
+    encoded = texts.fill_null("").dictionary_encode()
+    cells, rows = encoded.dictionary, np.asarray(encoded.indices)
+    rest = pc.replace_substring_regex(cells, _QUOTED_OR_CALLED, "")
+    is_literal = pc.match_substring_regex(rest, r"^([][(){},\s]|-?\d+(\.0?(\D|$))?)*$")
+    # pandas holds integers as floats once one is missing.
+    numbers = pc.and_not(is_literal, pc.match_substring_regex(cells, """['"]"""))
+    whole = pc.if_else(numbers, pc.replace_substring_regex(cells, r"(\d)\.0?", r"\1"), cells)
+    lists = pa.array([parse_list(cell, None) for cell in whole.to_pylist()], pa.large_list(pa.string()))
+    is_read = np.asarray(lists.is_valid()) & (may_be_bare or np.asarray(is_literal))
+    if not is_read.all():
+        row = int(is_read[rows].argmin())
         raise InputError(
-            f"{place(row)}: {excerpt(pairs[row])} is not a rule. Give a list of (antecedent, consequent) "
-            "pairs, such as [(['a', 'b'], ['c'])], or of strings, such as ['{a, b} => {c}']."
-        ) from None
+            f"{place(row)}: {excerpt(texts[row].as_py())} is unfinished, or holds something other than "
+            "quoted text and whole numbers. Write the items as {a, b}."
+        )
+    side = _of_column(lists, place)
+    return Side(side.vocabulary, side.sets.take(rows), "," if is_literal.false_count else None)
 
 
-def _sides_of_mixture(rows: list[Any], n_sides: int, place: Place) -> list[Side]:
-    def part(positions: np.ndarray) -> list[Side]:
-        return sides_of([rows[at] for at in positions], n_sides, lambda row: place(int(positions[row])))
+class _Output(NamedTuple):
+    """How another tool prints patterns."""
 
-    textual = np.array([isinstance(row, str) for row in rows])
-    groups = [np.flatnonzero(textual), np.flatnonzero(~textual)]
-    order, sides = np.argsort(np.concatenate(groups)), []
-    for halves in zip(*map(part, groups), strict=True):
-        vocabulary = merge_vocabularies([half.vocabulary for half in halves])
-        sets = Sets.joined([half.coded_by(vocabulary) for half in halves]).take(order)
-        sides.append(Side(vocabulary, sets, negations=halves[0].negations))
-    return sides
+    tool: str
+    line: str  # a regular expression with a group for each side
+    joiner: str  # what the tool puts between items, of which it quotes none
+    marked: str = r"\S"  # a line that has this is a pattern; the others are the tool's headings
+    heading: str | tuple[str, ...] = ""  # how one of the first lines must start
+
+
+_SPMF_END = r" ?#SUP: ?\d+\b.*"
+_WEKA_END = r" +<?conf:\(.*"
+_WEKA_HEADINGS = ("Large Itemsets", "Size of set of large")
+_OUTPUTS = {
+    2: (
+        _Output("SPMF", rf"(.*?) ?==> ([^#]*[^# ]){_SPMF_END}", " "),
+        _Output("Weka", rf"\d+\. \[(.*?)\]: \d+ ==> \[(.*)\]: \d+{_WEKA_END}", ",", " ==> "),
+        _Output("Weka", rf"\d+\. (.+?) \d+ ==> (.+) \d+{_WEKA_END}", " ", " ==> "),
+        _Output("efficient-apriori", r"\{(.*?)\} -> \{(.*)\} \(conf: .*\)", ","),
+    ),
+    1: (
+        _Output("SPMF", rf"(?!.*(?:==>| -1 ))([^#]*[^# ]){_SPMF_END}", " "),
+        _Output("Weka", r"([^=]+=.+) \d+", " ", r"^(?!.*==>|=|\w[\w ]*: )[^=]+=.* \d+$", _WEKA_HEADINGS),
+    ),
+}
+_LONGEST_LINE = 2_000
+_LINES_TO_JUDGE_BY = 200
+
+
+def printed_by_a_tool(lines: Any, n_sides: int, place: Place) -> tuple[list[Side], Place] | None:
+    """The sides, and where each of their rows stands. None unless these are lines of a tool's output."""
+    if not isinstance(lines, pa.Array | pa.ChunkedArray):
+        return None
+    first = [line for line in lines[:_LINES_TO_JUDGE_BY].to_pylist() if line and len(line) < _LONGEST_LINE]
+    for output in _OUTPUTS[n_sides]:
+        has_heading = any(line.startswith(output.heading) for line in first)
+        if has_heading and any(re.fullmatch(output.line, line.strip()) for line in first):
+            break
+    else:
+        return None
+    rows, matches = [], []
+    for row, line in enumerate((line or "").strip() for line in lines.to_pylist()):
+        if re.search(output.marked, line):
+            if (match := re.fullmatch(output.line, line)) is None:
+                raise InputError(
+                    f"{place(row)}: {excerpt(line)} is not written as {output.tool} writes the other lines. "
+                    "Correct or remove it."
+                )
+            rows.append(row)
+            matches.append(match.groups())
+    texts = (pa.array(side, pa.large_string()) for side in zip(*matches, strict=True))
+    sides = (_of_column(pc.split_pattern(side, output.joiner), place) for side in texts)
+    return [replace(side, joiner=output.joiner) for side in sides], lambda at: place(rows[at])
 
 
 Pieces = tuple[str, ...]
@@ -310,7 +260,7 @@ _NOISE = re.compile(
 _ROWS_TO_JUDGE_BY = 100
 
 
-def rejoined(side: Side, items: Vocabulary, place: Place, *, never_quoted: bool) -> Side:
+def rejoined(side: Side, items: Vocabulary, place: Place, never_quoted: bool) -> Side:
     """With runs of pieces joined again, where that is the one reading whose items the data all has.
 
     Pieces that the data has as they stand are left, unless the text comes from a tool that quotes nothing.

@@ -1,5 +1,7 @@
-"""A caller's file, frame or list as rows, before anything is made of their items."""
+"""Opens the file, frame or list in which rules are given, before anything is made of their items."""
 
+import csv
+import io
 import json
 import math
 import os
@@ -13,34 +15,26 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rulewood._io import (
-    Cells,
-    ReadOptions,
-    format_of,
-    frame_to_arrow,
-    is_frame,
-    is_paths,
-    read_cells,
-    read_text,
-    rereadable,
-)
+from rulewood._io import Cells, ReadOptions, frame_to_arrow, is_frame, read_cells, read_text
 from rulewood._io.cells import folded, tidy_name
-from rulewood._io.files import DATA_SUFFIXES, suffix_of
+from rulewood._io.files import DATA_SUFFIXES, format_of, is_paths, rereadable, suffix_of
 from rulewood._io.frames import frame_places, library_of
 from rulewood._results.header import HEADER_KEY, TableHeader, parsed_header
 from rulewood._results.notation import ARROW, Place, excerpt
 from rulewood._results.patterns import computed_columns
-from rulewood._results.sides import r_table
 from rulewood._runtime.errors import InputError, warn
 from rulewood._runtime.job import Job
 
 # The names that the columns of items have here, in mlxtend and in arules.
-ANTECEDENT = ("antecedent", "antecedents", "lhs")
-CONSEQUENT = ("consequent", "consequents", "rhs")
-RULE = ("rules", "rule")
-ITEMS = ("items", "itemsets", "itemset")
+_ANTECEDENT = ("antecedent", "antecedents", "lhs")
+_CONSEQUENT = ("consequent", "consequents", "rhs")
+_RULE, _ITEMS = ("rules", "rule"), ("items", "itemsets", "itemset")
+LAYOUTS: dict[str, list[list[tuple[str, ...]]]] = {
+    "rule": [[_ANTECEDENT, _CONSEQUENT], [_RULE]],
+    "itemset": [[_ITEMS]],
+}
 
-_HEADINGS = (*ANTECEDENT, *CONSEQUENT, *RULE, *ITEMS)
+_HEADINGS = (*_ANTECEDENT, *_CONSEQUENT, *_RULE, *_ITEMS)
 _PATTERN = rf"^\s*{{|{ARROW}"
 _HEADER_WITHIN = 1 << 14  # characters
 # How a spreadsheet saves a line that it held in one cell.
@@ -48,49 +42,43 @@ _ONE_QUOTED_CELL = r'^"((?:[^"]|"")*)"$'
 
 
 @dataclass(frozen=True)
-class Listed:
-    """A pattern per row: Python objects, or a column of text."""
-
-    rows: list[Any] | pa.Array
-    place: Place
-    is_text_file: bool = False
-
-
-@dataclass(frozen=True)
-class Tabled:
-    """Named columns. Columns of items that Arrow cannot hold are in `objects`, and null in `cells`."""
+class Source:
+    """A table, or a plain list with a pattern in each of its `rows`, whose `cells` then have no column."""
 
     cells: Cells
-    name: str
-    objects: Mapping[str, list[Any]] = field(default_factory=dict)
+    name: str = ""
     header: TableHeader = field(default_factory=TableHeader)
+    objects: Mapping[str, list[Any]] = field(default_factory=dict)  # columns that Arrow cannot hold
+    rows: list[Any] | pa.Array | None = None
+    is_text: bool = False  # whether the rows are the lines of a text
 
 
-def opened(source: Any, options: ReadOptions, noun: str, job: Job | None) -> Listed | Tabled:
+def opened(source: Any, options: ReadOptions, noun: str, job: Job | None) -> Source:
     if isinstance(source, str) and _is_notation(source):
         return _lines(source, "the text")
     if isinstance(source, str | os.PathLike):
-        return _file(os.fsdecode(source), options, job)
+        return _file(rereadable(os.fsdecode(source)), options, job)
     if is_paths(source) and all(map(_is_data_file, source)):
         for path in map(os.fsdecode, source):
             if format_of(path) == "text" and read_text(path, options)[-1:] not in "\r\n":
                 _refuse_cut_row(read_cells(path, options, hints=_HEADINGS, job=job))
-        return Tabled(read_cells(source, options, hints=_HEADINGS, job=job), os.fsdecode(source[0]))
+        return Source(read_cells(source, options, hints=_HEADINGS, job=job), os.fsdecode(source[0]))
     if isinstance(source, pa.Array | pa.ChunkedArray):
         source = source.to_pylist()
     elif hasattr(type(source), "to_list"):  # one column of pandas or Polars
         source = source.to_list()
-    elif (
-        isinstance(source, dict)
-        and source
-        and all(isinstance(level, dict) and isinstance(size, int) for size, level in source.items())
-    ):
-        source = list(chain.from_iterable(source.values()))  # efficient-apriori's itemsets, by size
+    elif isinstance(source, dict) and source and all(map(_is_level, source.items())):
+        source = list(chain.from_iterable(source.values()))
     if is_frame(source):
         return _frame(source, "the table", frame_places())
     if not isinstance(source, Iterable) or isinstance(source, bytes):
         raise InputError(f"{noun} are given as a table, a path, a frame or a list, not as {excerpt(source)}.")
     return _objects(list(source), "the list", "the list's row at position {}".format)
+
+
+def _is_level(entry: tuple[Any, Any]) -> bool:
+    """efficient-apriori gives a dict of itemsets for each size."""
+    return isinstance(entry[0], int) and isinstance(entry[1], dict)
 
 
 def _is_data_file(path: Any) -> bool:
@@ -102,11 +90,16 @@ def _is_notation(text: str) -> bool:
     return bool(re.search(_PATTERN, text)) and not like_a_path
 
 
-def _objects(rows: list[Any], name: str, place: Place) -> Listed | Tabled:
-    if not rows or not all(isinstance(row, dict) for row in rows):
-        return Listed(rows, place)
-    names = dict.fromkeys(chain.from_iterable(rows))
-    return _frame({key: _with_infinities([row.get(key) for row in rows]) for key in names}, name, place)
+def _listed(rows: list[Any] | pa.Array, place: Place, *, is_text: bool = False) -> Source:
+    return Source(Cells(pa.table({}), place), rows=rows, is_text=is_text)
+
+
+def _objects(rows: list[Any], name: str, place: Place) -> Source:
+    if rows and all(isinstance(row, dict) for row in rows):
+        keys = dict.fromkeys(chain.from_iterable(rows))
+        return _frame({key: _with_infinities([row.get(key) for row in rows]) for key in keys}, name, place)
+    are_texts = rows and all(isinstance(row, str) for row in rows)
+    return _listed(pa.array(rows, pa.large_string()) if are_texts else rows, place)
 
 
 def _with_infinities(cells: list[Any]) -> list[Any]:
@@ -117,7 +110,7 @@ def _with_infinities(cells: list[Any]) -> list[Any]:
     return [float(cell) if cell in ("inf", "-inf") else cell for cell in cells]
 
 
-def _frame(frame: Any, name: str, place: Place) -> Tabled:
+def _frame(frame: Any, name: str, place: Place) -> Source:
     objects = {}
     if isinstance(frame, Mapping) or "pandas" in library_of(frame):
         # Arrow takes neither frozensets nor a mix of lists and bare items.
@@ -127,33 +120,29 @@ def _frame(frame: Any, name: str, place: Place) -> Tabled:
                 objects[key] = list(cells)
     if objects:
         frame = {key: pa.nulls(len(cells)) if key in objects else cells for key, cells in frame.items()}
-    return Tabled(
-        Cells(frame_to_arrow(frame), place), name, {tidy_name(key): cells for key, cells in objects.items()}
-    )
+    objects = {tidy_name(key): cells for key, cells in objects.items()}
+    return Source(Cells(frame_to_arrow(frame), place), name, objects=objects)
 
 
-def _file(path: str, options: ReadOptions, job: Job | None) -> Listed | Tabled:
-    path = rereadable(path)
-    form = "folder" if os.path.isdir(path) else format_of(path)
+def _file(path: str, options: ReadOptions, job: Job | None) -> Source:
+    form, is_unfinished = "folder" if os.path.isdir(path) else format_of(path), False
     if suffix_of(path) == ".html":
-        raise InputError(
-            f"{path} is a report, which is not read back. Write the table as .csv or .parquet too."
-        )
-    text = read_text(path, options) if form == "text" else None
-    if text is not None and (rows := _text_file(path, text, options)) is not None:
-        return rows
-    unfinished, text = text is not None and text[-1] not in "\r\n", None  # it is read again, as cells
+        raise InputError(f"{path} is a report, which is not read back. Write it as .csv or .parquet too.")
+    if form == "text":
+        text = read_text(path, options)
+        if source := _text_file(path, text, options):
+            return source
+        is_unfinished, text = text[-1] not in "\r\n", ""  # A table is read again, as cells.
     cells = read_cells(path, options, hints=_HEADINGS, job=job)
-    if unfinished:
+    if is_unfinished:
         _refuse_cut_row(cells)
     table = cells.table
     if form == "workbook" and table.num_columns == 1 and re.search(_PATTERN, first := table.column_names[0]):
         rows = pa.chunked_array([[first], *table[0].chunks], pa.string())
-        return Listed(rows, lambda row: cells.place(row - 1) if row else f"{path}, first row")
-    stated = (
-        _sheet_header(path) if form == "workbook" else (table.schema.metadata or {}).get(HEADER_KEY.encode())
-    )
-    return Tabled(cells, path, header=parsed_header(stated, path) if stated else TableHeader())
+        return _listed(rows, lambda row: cells.place(row - 1) if row else f"{path}, first row")
+    metadata = table.schema.metadata or {}
+    header = _sheet_header(path) if form == "workbook" else metadata.get(HEADER_KEY.encode())
+    return Source(cells, path, parsed_header(header, path) if header else TableHeader())
 
 
 def _refuse_cut_row(cells: Cells) -> None:
@@ -189,21 +178,21 @@ def _number(text: str | None) -> float:
         return math.nan
 
 
-def _text_file(path: str, text: str, options: ReadOptions) -> Listed | Tabled | None:
+def _text_file(path: str, text: str, options: ReadOptions) -> Source | None:
     """None where the file is a table of several columns."""
     name = "standard input" if path == "-" else path
     if not text or text.isspace():
         warn(f"{name} is empty.")
-        return Listed([], str)
+        return _listed([], str)
     if suffix_of(path) == ".json":
         return _json(text, name)
-    if (table := r_table(text)) is not None:
-        return Tabled(Cells(table, lambda row: f"{name}, row {row + 1}", untyped=True), name)
+    if (table := _r_table(text)) is not None:
+        return Source(Cells(table, _row_places(name), untyped=True), name)
     # A header stands above the first line that gives a pattern.
     separators = f'[,;|\t{re.escape(options.sep or "")}]|" '
     for number, line in enumerate(_with_line_feeds(text[:_HEADER_WITHIN]).split("\n"), 1):
         cells = [cell for cell in (cell.strip(' "').lower() for cell in re.split(separators, line)) if cell]
-        if len(cells) == 1 and cells[0] in RULE + ITEMS:
+        if len(cells) == 1 and cells[0] in _RULE + _ITEMS:
             return _lines(text, name, skip=number)
         # A column's name may hold a brace or an arrow too.
         headings, is_rule = set(cells).intersection(_HEADINGS), re.search(ARROW, line)
@@ -215,11 +204,30 @@ def _text_file(path: str, text: str, options: ReadOptions) -> Listed | Tabled | 
     return _lines(text, name)
 
 
+def _row_places(name: str) -> Place:
+    return lambda row: f"{name}, row {row + 1}"
+
+
+def _r_table(text: str) -> pa.Table | None:
+    """What arules' `write` saved, if it holds a quote: R writes one as `\\"`, which is no CSV."""
+    header = re.match(r'(?:"",)?"(?:rules|items)"(.)"support"', text)
+    if header is None or '\\"' not in text:
+        return None
+    try:
+        names, *rows = filter(None, csv.reader(io.StringIO(text.replace('\\"', '""')), delimiter=header[1]))
+    except csv.Error:
+        return None
+    # The header has no cell for the row names.
+    if any(len(row) - len(names) not in (0, 1) for row in rows):
+        return None
+    return pa.table({name: [row[at - len(names)] for row in rows] for at, name in enumerate(names) if name})
+
+
 def _with_line_feeds(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
-def _lines(text: str, name: str, skip: int = 0) -> Listed:
+def _lines(text: str, name: str, skip: int = 0) -> Source:
     """All but blank lines and comments. `skip` lines end in the header of a table of one column."""
     lines = pc.split_pattern(pa.array([_with_line_feeds(text)], pa.large_string()), "\n").flatten()[skip:]
     lines = pc.ascii_rtrim(pc.ascii_ltrim(lines, " \t"), " \t,;|")
@@ -234,7 +242,7 @@ def _lines(text: str, name: str, skip: int = 0) -> Listed:
             whole = pc.and_(whole, pc.match_substring_regex(lines, rf'^"{{|{ARROW}'))
         inner = pc.replace_substring(pc.replace_substring_regex(lines, _ONE_QUOTED_CELL, r"\1"), '""', '"')
         lines = pc.if_else(whole, inner, lines)
-    return Listed(lines, lambda row: f"{name}, line {skip + numbers[row] + 1}", is_text_file=True)
+    return _listed(lines, lambda row: f"{name}, line {skip + numbers[row] + 1}", is_text=True)
 
 
 def _sheet_header(path: str) -> str | None:
@@ -245,24 +253,16 @@ def _sheet_header(path: str) -> str | None:
     return "".join(hidden[0].drop_null().to_pylist()) if hidden.column_names == [HEADER_KEY] else None
 
 
-def _json(text: str, path: str) -> Listed | Tabled:
+def _json(text: str, path: str) -> Source:
     try:
         content = json.loads(text)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid JSON ({error}). If it was cut off, write it again.") from None
     fields = content if isinstance(content, dict) else {"rows": content}
     header = parsed_header(fields[HEADER_KEY], path) if HEADER_KEY in fields else TableHeader()
-    rows = fields.get("rows")
+    rows, names, place = fields.get("rows"), fields.get("columns"), _row_places(path)
     if not isinstance(rows, list):
         raise InputError(f'{path} holds no list of rows. From pandas, write it with orient="records".')
-
-    def place(row: int) -> str:
-        return f"{path}, row {row + 1}"
-
-    if rows:
-        table = _objects(rows, path, place)
-        return replace(table, header=header) if isinstance(table, Tabled) else table
-    names = fields.get("columns")
-    if not isinstance(names, list):
-        return Listed([], place)
-    return Tabled(Cells(pa.table({str(name): pa.nulls(0) for name in names}), place), path, header=header)
+    if not rows and isinstance(names, list):
+        return Source(Cells(pa.table({str(name): pa.nulls(0) for name in names}), place), path, header)
+    return replace(_objects(rows, path, place), header=header)

@@ -7,9 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from rulewood._results.base import PatternTable
 from rulewood._results.measures import rule_measure
 from rulewood._results.notation import exact_text, is_text, plain
-from rulewood._results.patterns import ResultTable, numbered_rows
+from rulewood._results.patterns import numbered_rows
 from rulewood._runtime.arrays import Array, Bools, Counts, Floats
 from rulewood._transactions.vocabulary import Vocabulary
 
@@ -19,7 +20,7 @@ _ABSENT, _LATER = "!", "next:"
 
 
 class Subject:
-    def __init__(self, table: ResultTable) -> None:
+    def __init__(self, table: PatternTable) -> None:
         table = table._compacted()
         patterns = table._patterns
         self.table, self.origin, self.vocabulary = table, patterns.origin, patterns.vocabulary
@@ -29,7 +30,7 @@ class Subject:
         self.computed = patterns.computed & patterns.added.keys()
         self.groups = [name for name in self.origin.group_columns if name in patterns.added]
         self.user_columns = [name for name in patterns.added if name not in {*self.computed, *self.groups}]
-        self.side_of_labels = dict(zip(table._label_columns, table._SIDES, strict=False))
+        self.side_of_labels = table._label_columns
         self.is_recommendations = "recommended_item" in patterns.added
         self.repeats_patterns = bool(self.groups) or self.is_recommendations
         self.lift = "adjusted_lift" if "adjusted_lift" in self.computed else "lift"

@@ -1,28 +1,69 @@
 """The tables of rules, itemsets and segments."""
 
-from abc import abstractmethod
+import os
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 
-from rulewood._results.base import PatternTable
-from rulewood._results.header import ITEM_COUNTS
+from rulewood._results.base import ITEM_COUNTS, PatternTable
+from rulewood._results.display import as_html, as_text
+from rulewood._results.header import pickled, unpickled
 from rulewood._results.measures import ITEMSET_MEASURES, RULE_MEASURES, itemset_measure, rule_measure
 from rulewood._results.patterns import Origin, Patterns
-from rulewood._runtime.arrays import Array, Bools, Counts, Floats
+from rulewood._results.writing import write_table
+from rulewood._runtime.arrays import Bools, Codes, Counts, Floats
 from rulewood._runtime.errors import InputError
 from rulewood._runtime.job import Job
+from rulewood._runtime.pickling import unstamped
 from rulewood._transactions.vocabulary import Item, Vocabulary
 
 Items = Item | Iterable[Item]
 
-_COUNTS = ("count", "antecedent_count", "consequent_count", "n")
+RULE_COUNTS = ("count", "antecedent_count", "consequent_count", "n")
 
 
-class Rules(PatternTable):
+class ResultTable(PatternTable):
+    """A table that prints, writes and pickles. The modules that do so import its base class."""
+
+    def write(self, path: str | os.PathLike[str], *, title: str | None = None) -> None:
+        """Write the table to a file. A failure leaves the old file; one that was read as data is refused.
+
+        Parameters
+        ----------
+        path : str or path
+            Its extension gives the format: .csv, .tsv, .parquet, .json, .xlsx, or .html for a report.
+        title : str, optional
+            The heading of a report. Other formats have none.
+
+        Examples
+        --------
+        >>> import rulewood as rw
+        >>> db = rw.from_baskets([["tea", "jam"], ["tea", "jam"], ["tea"], ["oat"]])
+        >>> rules = rw.assess(db, ["tea => jam", "jam => tea"])
+        >>> rules.write("rules.csv")
+        >>> len(rw.read_rules("rules.csv"))
+        2
+        """
+        write_table(self, path, title=title)
+
+    def __repr__(self) -> str:
+        return as_text(self)
+
+    def _repr_html_(self) -> str:
+        return as_html(self)
+
+    def __getstate__(self) -> bytes:
+        return pickled(self)
+
+    def __setstate__(self, state: bytes | dict[str, Any]) -> None:
+        # Releases 0.1 and 0.2 pickled the attributes.
+        vars(self).update(unstamped(state) if isinstance(state, dict) else vars(unpickled(type(self), state)))
+
+
+class Rules(ResultTable):
     """An immutable table of rules `antecedent => consequent`, each with the four counts it is judged by.
 
     `rules["lift"]` is a NumPy array, for any column or any name in `RULE_MEASURES`. `rules[mask]`,
@@ -50,23 +91,16 @@ class Rules(PatternTable):
     _MEASURES = RULE_MEASURES
 
     @classmethod
-    def _from_counts(
-        cls,
-        patterns: Patterns,
-        count: Counts,
-        antecedent_count: Counts,
-        consequent_count: Counts,
-        n: Counts | int,
-    ) -> "Rules":
-        counts = (count, antecedent_count, consequent_count, n)
-        return cls._of(patterns, dict(zip(_COUNTS, counts, strict=True)))
+    def _from_counts(cls, patterns: Patterns, both: Counts, x: Counts, y: Counts, n: Counts | int) -> Self:
+        """Of the transactions with both sides, with the antecedent, with the consequent, and of all."""
+        return cls._of(patterns, dict(zip(RULE_COUNTS, (both, x, y, n), strict=True)))
 
     def _four_counts(self) -> tuple[Counts, Counts, Counts, Counts]:
-        both, x, y, n = (np.asarray(self._counts[name], np.int64) for name in _COUNTS)
+        both, x, y, n = (np.asarray(self._counts[name], np.int64) for name in RULE_COUNTS)
         return both, x, y, n
 
     def _measure(self, name: str) -> Floats:
-        return rule_measure(name, *(self._counts[each] for each in _COUNTS))
+        return rule_measure(name, *(self._counts[each] for each in RULE_COUNTS))
 
     def containing(
         self, items: Items | None = None, *, antecedent: Items | None = None, consequent: Items | None = None
@@ -121,7 +155,7 @@ class Rules(PatternTable):
         return np.stack([both, x - both, y - both, n - x - y + both], axis=1).reshape(-1, 2, 2)
 
 
-class Itemsets(PatternTable):
+class Itemsets(ResultTable):
     """An immutable table of itemsets with their counts.
 
     `itemsets["lift"]` is a NumPy array, for any column or any name in `ITEMSET_MEASURES`.
@@ -143,80 +177,47 @@ class Itemsets(PatternTable):
     _USUAL_COLUMNS = ("items", "count", "support", "lift", "n")
     _MEASURES = ITEMSET_MEASURES
 
-    # The count of each item of the vocabulary. A frame does not carry these, so one read back has only
-    # the measures that were among its columns.
-    _item_counts: Counts | None
-    _given_measures: Mapping[str, Floats]
-
     @classmethod
-    def _from_counts(
-        cls,
-        patterns: Patterns,
-        count: Counts,
-        n: Counts | int,
-        item_counts: Counts | None,
-        given_measures: Mapping[str, Floats] | None = None,
-    ) -> "Itemsets":
+    def _from_counts(cls, patterns: Patterns, count: Counts, n: Counts | int, item_counts: Counts) -> Self:
         self = cls._of(patterns, {"count": count, "n": n})
-        self._item_counts, self._given_measures = item_counts, given_measures or {}
+        self._item_counts = item_counts
         return self
 
+    def _take_item_counts(self, codes: Codes, counts: Counts) -> bool:
+        """From a count for each mention of an item; unless these disagree, as rows of different data may."""
+        item_counts = np.zeros(len(self._patterns.vocabulary), np.int64)
+        item_counts[codes] = counts
+        self._item_counts = item_counts if np.array_equal(item_counts[codes], counts) else None
+        return self._item_counts is not None
+
     def _measure(self, name: str) -> Floats:
-        if self._item_counts is not None:
-            return itemset_measure(
-                name, **self._counts, items=self._side("items"), item_counts=self._item_counts
-            )
-        if name not in self._given_measures:
-            raise InputError(f"{name} needs the count of each item, which was not read. Use assess_itemsets.")
-        return self._given_measures[name].copy()
-
-    def _take(self, positions: Counts) -> "Itemsets":
-        taken = super()._take(positions)
-        taken._given_measures = {name: values[positions] for name, values in self._given_measures.items()}
-        return taken
-
-    def _compacted(self) -> "Itemsets":
-        patterns, used = self._patterns.compacted()
-        table = self._with(patterns)
-        table._item_counts = None if self._item_counts is None else self._item_counts[used]
-        return table
+        if self._item_counts is None:
+            return super()._measure(name)
+        return itemset_measure(
+            name, self._counts["count"], self._counts["n"], self._side("items"), self._item_counts
+        )
 
     @classmethod
-    def _joined(cls, tables: Sequence["Itemsets"]) -> "Itemsets":
+    def _joined(cls, tables: Sequence[Self]) -> Self:
         table = super()._joined(tables)
-        vocabulary = table._patterns.vocabulary
-        table._item_counts, table._given_measures = np.zeros(len(vocabulary), np.int64), {}
-        parts = [part._compacted() for part in tables]
-        counted = [(vocabulary.codes_of(part._patterns.vocabulary), part._item_counts) for part in parts]
-        for codes, counts in counted:
-            table._item_counts[codes] = -1 if counts is None else counts
-        if not all(np.array_equal(table._item_counts[codes], counts) for codes, counts in counted):  # type: ignore[arg-type]
-            known = [
-                cls._MEASURES if part._item_counts is not None else part._given_measures for part in parts
-            ]
-            names = [name for name in cls._MEASURES if all(name in each for each in known)]
-            table._item_counts = None
-            table._given_measures = {name: np.concatenate([part[name] for part in parts]) for name in names}
-            measures = tuple(name for name in table._patterns.measures if name in names)
-            table._patterns = replace(table._patterns, measures=measures)
-        return table
+        lacking = [part._given_measures for part in tables if part._item_counts is None]
+        counts = [
+            part._item_counts[part._side("items").codes] for part in tables if part._item_counts is not None
+        ]
+        if not lacking and table._take_item_counts(table._side("items").codes, np.concatenate(counts)):
+            return table
+        names = [name for name in cls._MEASURES if all(name in given for given in lacking)]
+        table._given_measures = {name: np.concatenate([part[name] for part in tables]) for name in names}
+        return table._with_fields(measures=tuple(name for name in table._patterns.measures if name in names))
 
-    def _item_columns(self) -> dict[str, Array]:
-        return {} if self._item_counts is None else {"count": self._item_counts}
-
-    def _given(self) -> Mapping[str, Floats]:
-        return self._given_measures
-
-    def _restore(self, items: Mapping[str, pa.Array], given: Mapping[str, Floats]) -> None:
-        self._item_counts, self._given_measures = np.asarray(items["count"]) if items else None, given
-
-    def _file_only_columns(self) -> dict[str, pa.Array]:
+    def _stored_columns(self, *, for_sheet: bool) -> pa.Table:
         if self._item_counts is None:
-            return {}
+            return self.to_arrow()
         items = self._side("items")
-        return {ITEM_COUNTS: pa.ListArray.from_arrays(items.offsets, self._item_counts[items.codes])}
+        counts = pa.ListArray.from_arrays(items.offsets, self._item_counts[items.codes])
+        return self.to_arrow().append_column(ITEM_COUNTS, counts)
 
-    def containing(self, items: Item | Iterable[Item]) -> "Itemsets":
+    def containing(self, items: Items) -> "Itemsets":
         """Select the itemsets that hold some items.
 
         Parameters
@@ -239,7 +240,7 @@ class Itemsets(PatternTable):
         return self[self._holding(items, self._SIDES)]
 
 
-class SegmentTable(PatternTable):
+class SegmentTable(ResultTable, ABC):
     """What `Segments` are as a table. They hold no items, and every column is stored.
 
     The hidden column `definition` has each row's conditions as JSON, for the subclass to apply and write as
@@ -274,14 +275,10 @@ class SegmentTable(PatternTable):
     @classmethod
     def _joined(cls, tables: Sequence[Self]) -> Self:
         table = super()._joined(tables)
-        if {"target", "positive"} & (
-            tables[0]._patterns.origin.settings.keys() - table._patterns.origin.settings
-        ):
+        disputed = tables[0]._patterns.origin.settings.keys() - table._patterns.origin.settings
+        if disputed & {"target", "positive"}:
             raise InputError("these segments have different targets, so their means cannot share a table.")
         return table
-
-    def _measure(self, name: str) -> Floats:
-        raise KeyError(name)
 
     @abstractmethod
     def assess(self, table: Any, target: Any = None) -> Any: ...
@@ -289,5 +286,7 @@ class SegmentTable(PatternTable):
     @abstractmethod
     def _matches(self, table: Any, job: Job) -> Bools: ...
 
-    def _file_only_columns(self) -> dict[str, pa.Array]:
-        return {"definition": self._patterns.added["definition"]}
+    def _stored_columns(self, *, for_sheet: bool) -> pa.Table:
+        """Segments are read back only from JSON, so a spreadsheet is spared their definitions."""
+        rows = self.to_arrow()
+        return rows if for_sheet else rows.append_column("definition", self._patterns.added["definition"])

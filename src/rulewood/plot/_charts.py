@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from rulewood._results.base import PatternTable
 from rulewood._results.headings import outcome
-from rulewood._results.notation import counted, exact_text, is_number, spelled_items, spelled_sets
+from rulewood._results.notation import counted, exact_text, is_number
 from rulewood._results.tables import Itemsets, Rules, SegmentTable
 from rulewood._runtime.arrays import Counts, Floats
 from rulewood._runtime.errors import InputError
@@ -103,9 +103,7 @@ def _colouring(table: PatternTable, name: str | None) -> tuple[Floats, list[str]
     if name is None:
         return np.full(len(table), -1.0), []
     if name in table._SIDES:
-        table = table._named()
-        texts = spelled_sets(spelled_items(table._patterns.vocabulary.labels), table._side(name))
-        texts = pc.utf8_slice_codeunits(texts, 1, -1)
+        texts = pc.utf8_slice_codeunits(exact_text(table._named()._arrow_column(name)), 1, -1)
     else:
         column = table._arrow_column(name)
         if is_number(column.type) and name not in table._patterns.origin.group_columns:
