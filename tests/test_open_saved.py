@@ -3,7 +3,7 @@ import pickle
 import pytest
 
 import rulewood as rw
-from rulewood._transactions.transactions import is_index
+from rulewood._transactions.sections import is_index
 
 
 def test_an_index_and_a_model_are_told_apart_by_content(tmp_path):

@@ -5,7 +5,8 @@ import re
 from typing import TYPE_CHECKING, TypeAlias, TypeVar, overload
 
 from rulewood._runtime.errors import InputError
-from rulewood._transactions.transactions import is_index, open_index
+from rulewood._transactions.sections import is_index
+from rulewood._transactions.transactions import open_index
 
 if TYPE_CHECKING:
     from rulewood._results.tables import Itemsets, Rules

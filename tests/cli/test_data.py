@@ -44,7 +44,7 @@ def test_the_options_of_a_log(indexed):
 def test_the_options_of_baskets(indexed):
     Path("cells.csv").write_text("id,bought\nA,tea|jam\nB,tea|bag\n")
     found = indexed("cells.csv --column bought --item-sep | --id-column id --drop-items bag")[4]
-    assert found == {"A": (["jam", "tea"], None), "B": (["tea"], None)}
+    assert found == {"A": (["jam", "tea"], None, None), "B": (["tea"], None, None)}
     Path("blank.csv").write_text("tea,jam\n\ntea\n")
     assert len(indexed("blank.csv --keep-blank")[4]) == 3
 

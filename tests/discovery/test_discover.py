@@ -90,8 +90,7 @@ def test_the_same_rows_from_any_order_seed_file_or_band(db, tmp_path, monkeypatc
     log = pyarrow.csv.read_csv(EXAMPLES / "orders.csv")
     shuffled = log.take(np.random.default_rng(0).permutation(len(log)))
     saved = rw.from_log(shuffled, **COLUMNS, out=tmp_path / "shop.rwi")
-    monkeypatch.setattr(tuning, "SCREEN_CELLS_PER_BAND", 100)
-    monkeypatch.setattr(tuning, "HOLDERS_PER_PASS", 500)
+    monkeypatch.setattr(tuning, "PARTNER_CELLS_PER_PASS", 500)
     assert rw.discover(saved, explained="keep", seed=7).to_arrow().equals(wanted)
 
 

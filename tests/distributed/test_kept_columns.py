@@ -104,6 +104,13 @@ def test_exports_that_overlap_are_refused(client, tmp_path):
         rd.from_log(tmp_path, **COLUMNS)
 
 
+def test_a_kept_value_outlives_its_row_in_another_file(client, tmp_path):
+    (tmp_path / "a.csv").write_text("order,item,shop\n1,fee,north\n2,tea,south\n")
+    (tmp_path / "b.csv").write_text("order,item,shop\n1,tea,\n1,jam,\n2,jam,\n")
+    db = rd.from_log(tmp_path, **COLUMNS, keep="shop", where=pc.field("item") != "fee")
+    assert rw.assess(db, ["tea => jam"], group_by="shop")["shop"].tolist() == ["north", "south"]
+
+
 def test_where_types_and_fills_its_columns_across_files(client, tmp_path):
     header = "order,item,status,code,day\n"
     (tmp_path / "a.csv").write_text(header + "1,tea,paid,7,01/02/2024\n2,tea,void,8,03/02/2024\n")

@@ -2,9 +2,8 @@ import numpy as np
 import pytest
 
 from rulewood._kernels.index.count import Plan
+from rulewood._runtime import tuning
 from rulewood._runtime.job import Job
-from rulewood._transactions import index as baskets_module
-from rulewood._transactions import index as scan
 from rulewood._transactions.index import BLOCK_SIZE, BlockIndex
 from tests.brute import as_lists, as_sets, matrix_sets, random_itemsets, random_matrix
 
@@ -90,7 +89,7 @@ def test_a_plan_is_the_same_in_any_number_of_tasks(n_sets):
 
 
 def test_counting_in_several_plans(job, monkeypatch):
-    monkeypatch.setattr(scan, "_CODES_PER_PLAN", 7)
+    monkeypatch.setattr(tuning, "CODES_PER_PLAN", 7)
     rng = np.random.default_rng(2)
     matrix, itemsets = random_matrix(rng, 300), random_itemsets(rng, 24, 100, largest=9)
     expected = [held.sum() for held in holders(matrix, itemsets)]
@@ -118,7 +117,7 @@ def test_baskets_can_be_recoded(job):
 @pytest.mark.parametrize("dtype", [np.int32, np.int64])
 @pytest.mark.parametrize("n", [0, 5, 3 * BLOCK_SIZE + 5])
 def test_entries_in_any_order_with_repeats_give_the_same_blocks(n, dtype, job, monkeypatch):
-    monkeypatch.setattr(baskets_module, "_ENTRIES_PER_TASK", 50_000)
+    monkeypatch.setattr(tuning, "SCATTER_TASK_ENTRIES", 50_000)
     rng = np.random.default_rng(n)
     matrix = random_matrix(rng, n)
     rows, codes = np.nonzero(matrix)

@@ -6,7 +6,7 @@ import pickle
 import numpy as np
 import pytest
 
-from rulewood._kernels.discovery import Partners, count_by_group, locate, meetings, sort_hashes
+from rulewood._kernels.discovery import Partners, locate, meetings, sort_hashes
 from tests.brute import matrix_sets
 
 
@@ -70,14 +70,16 @@ def test_locate(n_keys):
 @pytest.mark.parametrize("seed", range(10))
 def test_meetings(seed):
     rng = np.random.default_rng(seed)
-    n = rng.integers(2, 9, rng.integers(1, 12))
+    n = rng.integers(2, 9, rng.integers(1, 120))
     groups, sizes = rng.permutation(np.repeat(np.arange(len(n)), n)), rng.integers(50, size=len(n))
-    items = rng.random((3, len(groups))) < rng.random((3, 1))
+    items = rng.random((3, len(groups))) < rng.random((3, 1)) ** 3
     held = np.vstack([items, items[0] & items[1], items[2] & items[1], items[0] & items[2]])
-    rows, sets = np.nonzero(held.T)
-    cells = count_by_group(sets.astype(np.int32), groups[rows].astype(np.int32), len(held), len(n))
+    # Some sets list their groups, and some count them.
+    by_group = Partners(np.full(len(held), len(n)), rng.integers(2 * len(n), size=len(held)))
+    baskets = matrix_sets(groups[:, None] == np.arange(len(n)))
+    by_group.count(matrix_sets(held), baskets, np.zeros(len(groups), bool), 0, len(held))
     triples = np.array([[0, 1, 3], [2, 1, 4], [0, 0, 0], [0, 2, 5], [1, 1, 1]], np.int32)
-    for triple, sums in zip(triples, meetings(*cells, n, sizes, triples), strict=True):
+    for triple, sums in zip(triples, meetings(by_group, n, sizes, triples), strict=True):
         a, _, same = (np.bincount(groups, held[at]) for at in triple)
         pairs = np.outer(*held[triple[:2]]) & (groups[:, None] == groups) & ~np.eye(len(groups), dtype=bool)
         terms = {"same": same, "across": np.bincount(groups, pairs.sum(axis=1)) / (n - 1)}

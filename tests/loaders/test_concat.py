@@ -211,7 +211,9 @@ def test_damage_in_a_part_is_not_given_a_fresh_checksum(tmp_path):
 
 def append_and_fail(path, how):
     if how == "kill":
-        index_writer.write_tables = lambda *_: os._exit(0)  # as a kill does, this skips all cleaning up
+        index_writer.SectionWriter.finish = lambda *_: os._exit(
+            0
+        )  # as a kill does, this skips all cleaning up
     else:
         import resource
 
@@ -308,4 +310,4 @@ def test_an_index_remembers_that_the_day_comes_first(tmp_path, keep):
     (tmp_path / "b.csv").write_text("order,item,day\n2,tea,01/02/2024 09:00\n")
     old = rw.from_log(tmp_path / "a.csv", **COLUMNS, keep=keep, out=tmp_path / "index")
     db = rw.concat([old, rw.from_log(tmp_path / "b.csv", **old._about.log)])
-    assert [day.month for day in (db.attributes if keep else db._context)["day"].to_pylist()] == [1, 2]
+    assert [day.month for day in db._part.table("kept" if keep else "context")["day"].to_pylist()] == [1, 2]

@@ -247,3 +247,46 @@ def test_na_is_a_value_where_the_condition_names_it(read, tmp_path):
     path = save(tmp_path, "order,item,region\n1,a,NA\n2,a,EU\n")
     for where in (Where.parse(["region = NA"]), pc.field("region").isin(["NA"])):
         assert read(path, where=where, keep="region").attributes.to_pydict() == {"region": ["NA"]}
+
+
+@pytest.mark.parametrize("form", ["frame", "csv", "csv of R", "batches"])
+@pytest.mark.parametrize("order", ["adjacent", "shuffled", "first rows first"])
+@pytest.mark.parametrize("cause", ["where", "returns"])
+@pytest.mark.filterwarnings("ignore:.*(negative 'qty'|read as missing)")
+def test_a_transaction_keeps_its_own_columns_though_their_row_is_left_out(read, tmp_path, form, order, cause):
+    orders, is_first = np.arange(400).repeat(3), np.arange(1_200) % 3 == 0
+    days = [datetime.date(2024, 1, 1) + datetime.timedelta(int(each)) for each in orders]
+    log = pa.table(
+        {
+            "order": [f"o{each}" for each in orders],
+            "item": np.arange(1_200) % 7,
+            "qty": np.where(is_first & (orders % 2 == 0) | (orders == 399), -1, 1),
+            "total": pa.array(orders + 0.5, mask=~is_first | (orders % 5 == 0)),
+            "card": pa.array(orders % 9, mask=~is_first),
+            "day": pa.array(days, mask=~is_first),
+        }
+    )
+    whole = read(log, keep="total", returns="keep", out=None)
+    expected = contents(whole.filter(whole.ids != "o399"))[4]
+    rows = {
+        "shuffled": np.random.default_rng(0).permutation(1_200),
+        "first rows first": np.argsort(~is_first),
+    }
+    log = log.take(rows[order]) if order in rows else log
+    log.to_pandas().to_csv(tmp_path / "log.csv", index=False, na_rep="NA" * (form == "csv of R"))
+    source = {"frame": log, "batches": log.to_reader(100)}.get(form, tmp_path / "log.csv")
+    where = pc.field("qty") > 0 if cause == "where" else None
+    found = contents(read(source, keep="total", context=["card", "day"], where=where))[4]
+    assert {key: own for key, (_, *own) in found.items()} == {key: own for key, (_, *own) in expected.items()}
+
+
+def test_rows_that_are_left_out_fill_in_only_what_they_agree_on(read):
+    log = {"order": [1, 1, 1, 2, 2, 3, 3], "item": range(7), "shop": ["a", "b", None, "a", None, "a", "b"]}
+    db = read(log, keep="shop", where=pc.field("item").isin([2, 4, 6]))
+    assert db.attributes["shop"].to_pylist() == [None, "a", "b"]
+
+
+def test_date_format_serves_a_condition_on_the_text_of_parquet(read, tmp_path):
+    log = pa.table({"order": [1, 2], "item": [1, 1], "day": ["01/02/2024", "01/03/2024"]})
+    pyarrow.parquet.write_table(log, path := tmp_path / "log.parquet")
+    assert read(path, where=Where.parse(["day > 2024-02-15"]), date_format="%d/%m/%Y").ids.tolist() == [2]

@@ -7,7 +7,7 @@ import pytest
 import rulewood as rw
 from rulewood._kernels import dispatch
 from rulewood._runtime import tuning
-from rulewood._transactions.index import Block, BlockIndex
+from rulewood._transactions.index import Baskets, BlockIndex
 from tests.brute import SIX, as_sets, letters
 from tests.mining import enumeration
 from tests.mining.enumeration import KINDS, itemset_rows
@@ -72,7 +72,7 @@ def test_blocks_of_uneven_sizes(simd, shape):
     items = np.array(db.items)
     coded = as_sets([np.searchsorted(items, basket) for basket in baskets])
     edges = [0, 1, 64, 129, *range(1000, 1070), len(baskets)]
-    blocks = [Block.from_baskets(coded.slice(*span), len(items)) for span in pairwise(edges)]
+    blocks = [Baskets(coded.slice(*span)).block(len(items)) for span in pairwise(edges)]
     uneven = rw.Transactions._of(db._vocabulary, BlockIndex.from_blocks(blocks, len(items)))
     for kind in KINDS:
         assert itemset_rows(rw.mine_itemsets(uneven, min_count=min_count, kind=kind)) == expected[kind]

@@ -21,14 +21,14 @@ class Partitioned(Countable):
         self.whole = rw.from_baskets(baskets)
         self._vocabulary, self._item_counts = self.whole._vocabulary, self.whole._item_counts
         part_of_row = np.searchsorted(cuts, np.arange(len(baskets)), side="right")
-        self.indexes = [self.whole.filter(part_of_row == part)._index for part in range(len(cuts) + 1)]
+        self.parts = [self.whole.filter(part_of_row == part)._part for part in range(len(cuts) + 1)]
 
     def __len__(self):
         return len(self.whole)
 
-    def _map_partitions(self, work, job):
+    def _reduce(self, work, merge, job, **_):
         with Job("partition", 1) as local_job:
-            return [pickle.loads(pickle.dumps(work(index, local_job))) for index in self.indexes]
+            return merge([pickle.loads(pickle.dumps(work(part, local_job))) for part in self.parts])
 
 
 @pytest.fixture(params=["pooled", "local candidates", "size by size"])

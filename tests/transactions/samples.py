@@ -59,8 +59,8 @@ def contents(db):
     with Job("") as job:
         baskets = db._vocabulary.to_lists(db._index.baskets(job)).tolist()
     kept = db.attributes.to_pylist() or [None] * len(db)
-    context = [] if db._context is None else [db._context.to_pylist()]
-    rows = dict(zip(db.ids.tolist(), zip(baskets, kept, *context, strict=True), strict=True))
+    context = db._part.table("context").to_pylist() or [None] * len(db)
+    rows = dict(zip(db.ids.tolist(), zip(baskets, kept, context, strict=True), strict=True))
     assert len(rows) == len(db)
     values = values_of(db) if db._has_values else None
     return db.items, db._item_counts.tolist(), db.cuts, db.attributes.schema, rows, values, catalogue_of(db)

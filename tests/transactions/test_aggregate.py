@@ -8,8 +8,7 @@ import pytest
 import rulewood as rw
 from rulewood._runtime import tuning
 from rulewood._runtime.job import Job
-from rulewood._transactions import index as scan
-from rulewood._transactions.aggregate import GroupedIndex, Partition
+from rulewood._transactions.aggregate import Aggregation
 from rulewood._transactions.countable import Countable
 from rulewood._transactions.index import BlockIndex
 from rulewood._transactions.vocabulary import Vocabulary
@@ -71,10 +70,10 @@ class InParts(rw.Transactions):
     _distinct = Countable._distinct
 
     def _reduce(self, work, merge, job, *, needs_kept=False):
-        whole = rw.Transactions._of(self._vocabulary, self._index, attributes=self._attributes)
+        whole = rw.Transactions._of(self._vocabulary, self._index, attributes=self.attributes)
         part_of_row = np.searchsorted([5, 5, len(self) // 2], np.arange(len(self)))
         parts = [whole.filter(part_of_row == part) for part in range(4)]
-        results = [work(Partition(part._index, part._attributes), job) for part in parts]
+        results = [work(part._part, job) for part in parts]
         return merge([merge(results[:2]), merge(results[2:])])
 
 
@@ -109,7 +108,7 @@ def test_distinct_counts_equal_brute_force(simd, route, shape, job):
 
 def test_distinct_counts_of_partitions_equal_brute_force(route, job):
     shop = Shop(*SHAPES[1], job)
-    shop.db = InParts._of(shop.db._vocabulary, shop.db._index, attributes=shop.db._attributes)
+    shop.db = InParts._of(shop.db._vocabulary, shop.db._index, attributes=shop.db.attributes)
     check_distinct_counts(shop, SHAPES[1], job)
 
 
@@ -133,7 +132,7 @@ def test_weights_and_values_equal_brute_force(shape, kind, most_sorted, job, mon
     shop = Shop(*shape, job, sorted_by_store=kind == "already sorted")
     db = shop.db
     if kind == "in parts":
-        db = InParts._of(db._vocabulary, db._index, attributes=db._attributes)
+        db = InParts._of(db._vocabulary, db._index, attributes=db.attributes)
     by = None if kind == "whole" and len(db) else db._grouping(["store"], job)
     groups = np.zeros(len(db), int) if by is None else shop.groups
     cells = db._aggregate(shop.sets, job, by, weight="weight")
@@ -158,7 +157,7 @@ def test_sums_depend_on_neither_the_threads_nor_the_other_rules(job, monkeypatch
     expected = sums(np.arange(40), 1)
     assert np.array_equal(sums(np.arange(40), 5), expected)
     assert np.array_equal(np.vstack([sums([at], 2) for at in range(40)]), expected)
-    monkeypatch.setattr(scan, "_CODES_PER_PLAN", 20)
+    monkeypatch.setattr(tuning, "CODES_PER_PLAN", 20)
     assert np.array_equal(sums(np.arange(40), 2), expected)
 
 
@@ -167,10 +166,10 @@ def test_sums_depend_on_neither_the_threads_nor_the_other_rules(job, monkeypatch
 @pytest.mark.slow
 def test_other_sets_are_counted_in_the_same_pass(simd, kind, route, codes_per_plan, job, monkeypatch):
     shop = Shop(9_000, 4, 600, job)
-    db = kind._of(shop.db._vocabulary, shop.db._index, attributes=shop.db._attributes)
+    db = kind._of(shop.db._vocabulary, shop.db._index, attributes=shop.db.attributes)
     others = as_sets([*shop.itemsets[:9], *random_itemsets(np.random.default_rng(1), 24, 50), [], [-1]])
     expected, by = db._count(others, job), db._grouping(["store"], job)
-    monkeypatch.setattr(scan, "_CODES_PER_PLAN", codes_per_plan)
+    monkeypatch.setattr(tuning, "CODES_PER_PLAN", codes_per_plan)
     for cells in (
         db._aggregate(shop.sets, job, by, also_count=others),
         db._sum_values(shop.sets, shop.sets, job, by, others),
@@ -183,7 +182,7 @@ def test_other_sets_are_counted_in_the_same_pass(simd, kind, route, codes_per_pl
 @pytest.mark.parametrize("kind", [rw.Transactions, InParts])
 def test_groups_by_columns_and_basket_size(kind, route, job):
     shop = Shop(3_000, 4, 600, job)
-    db = kind._of(shop.db._vocabulary, shop.db._index, attributes=shop.db._attributes)
+    db = kind._of(shop.db._vocabulary, shop.db._index, attributes=shop.db.attributes)
     by = db._grouping(["store", "customer"], job, basket_size=True)
     rows = np.column_stack([shop.store % 5, shop.customer % 601, shop.matrix.sum(axis=1)])
     keys, groups, n = np.unique(rows, axis=0, return_inverse=True, return_counts=True)
@@ -211,8 +210,8 @@ def test_chosen_groups_leave_out_minus_one(route, job):
 
 def test_an_index_is_sorted_at_most_twice_and_no_copy_carries_that(job, monkeypatch):
     shop, built = Shop(3_000, 9, 1, job), []
-    build = GroupedIndex.sorted
-    monkeypatch.setattr(GroupedIndex, "sorted", lambda *arguments: built.append(1) or build(*arguments))
+    build = Aggregation._copy
+    monkeypatch.setattr(Aggregation, "_copy", lambda *arguments: built.append(1) or build(*arguments))
     by, size = shop.db._grouping(["store"], job), len(pickle.dumps(shop.db))
     for at, expected in enumerate(shop.summed()):
         assert np.array_equal(
@@ -222,3 +221,12 @@ def test_an_index_is_sorted_at_most_twice_and_no_copy_carries_that(job, monkeypa
     assert len(pickle.dumps(shop.db)) == size
     copy.copy(shop.db)._aggregate(shop.sets, job, by, "weight")
     assert len(built) == 3
+
+
+def test_what_an_earlier_call_sorted_does_not_change_the_method(job, monkeypatch):
+    monkeypatch.setattr(tuning, "SORT_NS_PER_ROW", 1e9)
+    shop = Shop(3_000, 9, 1, job)
+    by = shop.db._grouping(["store"], job)
+    shop.db._aggregate(shop.sets, job, by, "weight")
+    monkeypatch.delattr(Aggregation, "_sorted")
+    assert np.array_equal(shop.db._aggregate(shop.sets, job, by).dense(), shop.summed())

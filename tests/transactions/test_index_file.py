@@ -295,7 +295,7 @@ def test_the_writer_records_offsets_past_four_gigabytes(path):
         writer = sections.SectionWriter(file)
         file.seek(2**32 + 1)
         for name, data in parts.items():
-            writer.add(name, [data])
+            writer.add(name, data)
         writer.finish()
     assert contents(rw.load(path)) == contents(sample())
     path.unlink()

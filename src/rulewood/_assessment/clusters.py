@@ -11,9 +11,9 @@ from rulewood._assessment.assess import RuleSides
 from rulewood._assessment.strata import normal_quantile
 from rulewood._runtime.arrays import Array, Counts, Floats, raw_values
 from rulewood._runtime.job import Job
-from rulewood._transactions.aggregate import Partition
 from rulewood._transactions.countable import Countable
 from rulewood._transactions.groups import Grouping
+from rulewood._transactions.partition import Partition
 from rulewood._transactions.sets import Sets
 
 FEWEST_VALUES = 30
@@ -46,7 +46,7 @@ class Pooled(NamedTuple):
     @classmethod
     def of(cls, db: Countable, sides: RuleSides, column: str, job: Job) -> "Pooled":
         def pools_in(part: Partition) -> Array:
-            return part.cache.row_groups.computed(column, lambda: _pools(part.context(column)))
+            return part.row_cache.computed(column, lambda: _pools(part.context(column)))
 
         return cls(db, sides, db._grouping_by(pools_in, job))
 
@@ -80,9 +80,7 @@ def has_many_values(db: Countable, column: str, job: Job) -> bool:
                 )
         return found
 
-    return (
-        len(db._reduce(some_values, lambda parts: set().union(*parts), job, needs_kept=True)) >= FEWEST_VALUES
-    )
+    return len(db._reduce(some_values, lambda parts: set().union(*parts), job)) >= FEWEST_VALUES
 
 
 class DesignEffect(NamedTuple):

@@ -22,7 +22,7 @@ from rulewood._runtime.arrays import Array, Codes, Counts, Floats
 from rulewood._runtime.errors import LimitError, option, warn
 from rulewood._runtime.job import Job
 from rulewood._runtime.validation import check_integer
-from rulewood._transactions.index import BLOCK_SIZE, Block, BlockIndex
+from rulewood._transactions.index import BLOCK_SIZE, Baskets, BlockIndex
 from rulewood._transactions.sets import Sets
 from rulewood._transactions.transactions import Transactions, check_local
 
@@ -177,7 +177,7 @@ class _ShuffledMeasure:
         totals = np.zeros(self._plan.n_nodes, np.int64)
         for start in range(0, len(baskets), BLOCK_SIZE):
             if self._plan.n_nodes and not stop[0]:
-                block = Block.from_baskets(baskets.slice(start, start + BLOCK_SIZE), self.index.n_items)
+                block = Baskets(baskets.slice(start, start + BLOCK_SIZE)).block(self.index.n_items)
                 count_block(self._plan, block, totals, stop)
         return self.index.answers(self._plan, totals)
 

@@ -39,7 +39,8 @@ from rulewood._runtime import tuning
 from rulewood._runtime.atomic_write import locked
 from rulewood._runtime.errors import InputError, LimitError
 from rulewood._runtime.job import Job
-from rulewood._transactions.transactions import Transactions, is_index, open_index
+from rulewood._transactions.sections import is_index
+from rulewood._transactions.transactions import Transactions, open_index
 
 _LOG = "a log (--transaction COL --item COL)"
 _LOG_COLUMNS = {"transaction", "item"}
@@ -298,7 +299,8 @@ def _read_files(
     for name in _LOG_COLUMNS - log.keys():
         raise InputError(f"a log needs --{name} COL as well.")
     wanted = chain(command.listed("keep") or log.get("keep", ()), *kept.values())
-    return rw.from_log(source, **log | {"keep": list({folded(name): name for name in wanted}.values())})
+    log = log | {"keep": list({folded(name): name for name in wanted}.values())}
+    return rw.from_log(source, **log)
 
 
 def _plainly_named_columns(command: Command, path: str) -> dict[str, str]:

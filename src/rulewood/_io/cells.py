@@ -2,21 +2,24 @@
 
 import unicodedata
 from bisect import bisect_right
-from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import KW_ONLY, dataclass, field
-from functools import cached_property
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, fields, replace
+from functools import cache, cached_property
 from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from rulewood._io.spellings import Speller, date_regex
-from rulewood._runtime.arrays import Array, Codes
+from rulewood._runtime.arrays import Bools, Codes, arrow_flags
 from rulewood._runtime.errors import InputError, option, unknown_name
 from rulewood._runtime.validation import as_float, check_integer
 
 Place = Callable[[int], str]
+# The name and the position of each column that is to be read.
+Picked = list[tuple[str, int]]
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,14 @@ class Cells:
     untyped: bool = False
     sep: str | None = None
     decimal: str | None = None
+
+    def filter(self, flags: Bools) -> "Cells":
+        if flags.all():
+            return self
+        # Places outlive their cells, so this one holds just a bit for each row.
+        place, bits = self.place, np.packbits(flags)
+        table = self.table.filter(arrow_flags(flags))
+        return replace(self, table=table, place=lambda row: place(np.flatnonzero(np.unpackbits(bits))[row]))
 
 
 def cells_as_typed(cells: Cells) -> pa.Table:
@@ -65,17 +76,6 @@ class Numbered:
 
     def number(self, row: int) -> int:
         return self.first + int(row if self.steps is None else self.steps[row])
-
-
-@dataclass(frozen=True)
-class Chosen:
-    """The places of some of the rows."""
-
-    place: Place
-    rows: Array
-
-    def __call__(self, row: int) -> str:
-        return self.place(int(self.rows[row]))
 
 
 @dataclass
@@ -122,12 +122,10 @@ def find_column(names: Sequence[str], wanted: object, *, place: str = "") -> str
 
 def find_columns(names: Sequence[str], wanted: Sequence[object], *, place: str = "") -> list[int]:
     """The position among `names` of each wanted column."""
-    exact, loose = _positions(names), None
+    exact, loose = _positions(names), cache(lambda: _positions(map(folded, names)))
     found = []
     for name in wanted:
-        if not (matches := exact.get(str(name))):
-            loose = loose or _positions(map(folded, names))
-            matches = loose.get(folded(name))
+        matches = exact.get(str(name)) or loose().get(folded(name))
         if not matches:
             raise unknown_name("column", name, names, place=place)
         if len(matches) > 1:
@@ -158,18 +156,17 @@ def checked_separator(name: str, sep: object) -> str | None:
     return _SPELLED.get(sep) or sep.strip(" ") or " "
 
 
-def _checked_missing(missing: object) -> tuple[str, ...] | None:
-    if missing is None:
-        return None
-    words = list(missing) if isinstance(missing, list | tuple | set | frozenset) else [missing]
-    for word in words:
-        if not (
-            word.isprintable()
-            if isinstance(word, str)
-            else isinstance(word, Real) and abs(as_float(word)) < 1e300
-        ):
-            raise InputError(f"{option('missing')} must list spellings, such as 'NA', not {shown(word)}.")
-    return tuple(map(tidy_name, words))
+def _is_encoding(name: Any) -> bool:
+    try:
+        return bool("a".encode(name))
+    except (LookupError, TypeError, ValueError):
+        return False
+
+
+def _is_spelling(word: object) -> bool:
+    if isinstance(word, str):
+        return word.isprintable()
+    return isinstance(word, Real) and abs(as_float(word)) < 1e300
 
 
 @dataclass(frozen=True)
@@ -186,32 +183,32 @@ class ReadOptions:
     date_format: str | None = None
     missing: Any = None  # a tuple of text, or None, once checked
 
+    @classmethod
+    def among(cls, arguments: Mapping[str, Any]) -> "ReadOptions":
+        """Those that a public call has, from its `locals()`."""
+        return cls(**{each.name: arguments[each.name] for each in fields(cls) if each.name in arguments})
+
     def __post_init__(self) -> None:
-        object.__setattr__(self, "sep", checked_separator("sep", self.sep))
-        try:
-            "a".encode(self.encoding)
-        except (LookupError, TypeError, ValueError):
-            raise InputError(
-                f"{option('encoding')} must name a text encoding, such as 'cp1252', not "
-                f"{shown(self.encoding)}."
-            ) from None
-        if isinstance(self.sheet, bool) or not isinstance(self.sheet, str | Integral):
-            raise InputError(
-                f"{option('sheet')} must be a name or a position from 0, not {shown(self.sheet)}."
-            )
-        if not (self.decimal is None or (isinstance(self.decimal, str) and self.decimal in (".", ","))):
-            raise InputError(f"{option('decimal')} must be '.' or ',', not {shown(self.decimal)}.")
-        if self.header is not None and not isinstance(self.header, bool):
-            raise InputError(
-                f"header must be True, False or None, not {shown(self.header)}. To pass over lines above the "
-                "header, give skip_rows."
-            )
-        object.__setattr__(self, "skip_rows", check_integer("skip_rows", self.skip_rows, least=0))
+        sheet, mark, missing = self.sheet, self.decimal, self.missing
+        words = missing if isinstance(missing, list | tuple | set | frozenset) else [missing]
+
+        def demand(name: str, is_met: bool, what: str) -> None:
+            if not is_met:
+                raise InputError(f"{option(name)} must {what}, not {shown(getattr(self, name))}.")
+
+        demand("encoding", _is_encoding(self.encoding), "name a text encoding, such as 'cp1252'")
+        is_sheet = isinstance(sheet, str | Integral) and not isinstance(sheet, bool)
+        demand("sheet", is_sheet, "be a name or a position from 0")
+        demand("decimal", isinstance(mark, str | None) and mark in (".", ",", None), "be '.' or ','")
+        is_flag = isinstance(self.header, bool | None)
+        demand("header", is_flag, "be True, False or None (skip_rows passes over lines above it)")
+        demand("missing", missing is None or all(map(_is_spelling, words)), "list spellings, such as 'NA'")
+        demand("date_format", isinstance(self.date_format, str | None), "be text")
         if self.date_format is not None:
-            if not isinstance(self.date_format, str):
-                raise InputError(f"{option('date_format')} must be text, not {shown(self.date_format)}.")
             date_regex(self.date_format)
-        object.__setattr__(self, "missing", _checked_missing(self.missing))
+        object.__setattr__(self, "sep", checked_separator("sep", self.sep))
+        object.__setattr__(self, "skip_rows", check_integer("skip_rows", self.skip_rows, least=0))
+        object.__setattr__(self, "missing", None if missing is None else tuple(map(tidy_name, words)))
 
     @cached_property
     def speller(self) -> Speller:
@@ -230,26 +227,22 @@ class ReadOptions:
 
 @dataclass(frozen=True)
 class Request:
-    """What is wanted of each file.
-
-    `columns` is None for all of them. `hints` are names that mark the header line. Parquet columns in
-    `encoded` are read as dictionaries. A frame's columns in `labels` may mix integers with text.
-    `folder_columns` says whether a folder such as `store=north` gives a column.
-    """
+    """What is wanted of each file."""
 
     options: ReadOptions
-    columns: Sequence[str] | None = None
-    hints: Sequence[str] = ()
-    encoded: Collection[str] = ()
-    labels: Collection[str] = ()
-    folder_columns: bool = field(default=True, kw_only=True)
+    columns: Sequence[str] | None = None  # None is all of them
+    hints: Sequence[str] = ()  # names that mark the header line
+    _: KW_ONLY
+    labels: Collection[str] = ()  # ids and items, which may mix integers with text and are never dates
+    encoded: Collection[str] = ()  # read from Parquet as dictionaries
+    optional: Collection[str] = ()  # read from a frame as nulls if they cannot be converted
+    folder_columns: bool = True  # whether a folder such as `store=north` gives a column
+    picker: Callable[[Sequence[str], str], Picked] | None = None  # for a choice that depends on the header
 
-    def is_optional(self, name: str) -> bool:
-        """Whether a frame's column that cannot be converted may be read as nulls."""
-        return False
-
-    def pick(self, names: Sequence[str], place: str) -> list[tuple[str, int]]:
-        """Each wanted column's name, and its position among `names`."""
+    def pick(self, names: Sequence[str], place: str) -> Picked:
+        """The wanted columns of a file that has these `names`."""
+        if self.picker:
+            return self.picker(names, place)
         if self.columns is not None:
             return list(zip(self.columns, find_columns(names, self.columns, place=place), strict=True))
         positions: dict[str, int] = {}

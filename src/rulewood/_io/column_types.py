@@ -19,7 +19,7 @@ from rulewood._io import spellings as kind
 from rulewood._io.cells import Cells, Place, ReadOptions
 from rulewood._io.numbering import clean_text, distinct, values_of
 from rulewood._kernels.text import tokenize as kernel
-from rulewood._runtime.arrays import Counts, Floats, arrow_integers, contiguous
+from rulewood._runtime.arrays import Counts, Floats, arrow_flags, arrow_integers, contiguous
 from rulewood._runtime.errors import InputError, option, warn
 from rulewood._runtime.job import Job
 from rulewood._runtime.tuning import SHORT_COLUMN_ROWS, STACK_CELLS
@@ -43,14 +43,14 @@ class ColumnType:
     seen: int
     absent: int = _NO_VALUE
     spelling: str = "."  # the decimal mark, or the pattern of dates
-    unread_dates: str | None = None  # for text that looks like dates, how to make it dates
+    unread_dates: str = ""  # for text that looks like dates, how to make it dates
 
     def convert(self, cells: pa.Array, options: ReadOptions) -> pa.Array:
         if self.seen & self.absent:
             kinds, codes = options.speller.kinds(cells)
             present = ((kinds > 0) & (kinds & self.absent == 0))[codes]
             # Beside a scalar, older releases of Arrow misread a slice of text.
-            cells = pc.if_else(kind.arrow_flags(present), cells, pa.nulls(len(cells), cells.type))
+            cells = pc.if_else(arrow_flags(present), cells, pa.nulls(len(cells), cells.type))
         if self.arrow == pa.string():
             return clean_text(cells) if self.seen & kind.UNTIDY else cells
         grouped = self.seen & (kind.HAS_POINT if self.spelling == "," else kind.HAS_COMMA)
@@ -87,7 +87,7 @@ class ColumnTypes:
             for own in dict.fromkeys(types):
                 chosen = np.array([each is own for each in types])
                 group = list(compress(positions, chosen.tolist()))
-                cells = stacked if chosen.all() else stacked.filter(kind.arrow_flags(chosen.repeat(n)))
+                cells = stacked if chosen.all() else stacked.filter(arrow_flags(chosen.repeat(n)))
                 try:
                     typed = own.convert(cells, self.options)
                 except pa.ArrowInvalid as error:  # as for the year 9999 beside nanoseconds
@@ -316,7 +316,7 @@ class _Typing:
         either = (each for each in self.values if each & kind.NUMBER == kind.NUMBER)
         self.ambiguous = [each for each in either if each & (kind.HAS_POINT | kind.HAS_COMMA)]
         self.doubt: _Doubt | None = None
-        self._unread_dates: str | None = None
+        self._unread_dates = ""
 
     def having(self, bits: int, among: Collection[int] | None = None) -> list[int]:
         return [each for each in (self._counts if among is None else among) if each & bits]

@@ -6,14 +6,13 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
 
-from rulewood._io.cells import Cells, Chosen, Numbered, ReadOptions, Request, Task
+from rulewood._io.cells import Cells, Numbered, Picked, ReadOptions, Request, Task
 from rulewood._io.files import OpenFile
 from rulewood._io.sniff import (
     SAMPLE_ROWS,
@@ -96,10 +95,7 @@ class Layout:
         columns = [taken.slice(at * n, n) for at in range(len(self.names))]
         cells = Cells(pa.Table.from_arrays(columns, self.names), place, True, self._sep, self._decimal)
         headings = ((at, columns[column], name) for column, at, name in self._headings)
-        if self._headings and (repeats := repeats_header(headings, n)).any():
-            rows = np.flatnonzero(~repeats)
-            return replace(cells, table=cells.table.take(rows), place=Chosen(place, rows))
-        return cells
+        return cells.filter(~repeats_header(headings, n)) if self._headings else cells
 
     def _check_lengths(self, records: TextRows) -> None:
         offsets, text_offsets = records.offsets, records.text_offsets()
@@ -119,9 +115,7 @@ class Layout:
             )
 
 
-def picked_columns(
-    header: HeaderRow, rows: list[Row], place: Numbered, request: Request
-) -> list[tuple[str, int]]:
+def picked_columns(header: HeaderRow, rows: list[Row], place: Numbered, request: Request) -> Picked:
     """Each wanted column's name and position. If the header was a guess, doubts about it are voiced."""
     guessed = request.options.header is None
     try:
@@ -186,7 +180,7 @@ def read_sheet(file: OpenFile, options: ReadOptions) -> tuple[TextRows, list[str
         book = CalamineWorkbook.from_filelike(data)
         visible = [each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible]
         name = _find_sheet(book.sheet_names, visible or book.sheet_names, options.sheet, file.name)
-        content = book.get_sheet_by_name(name)
+        content = book.get_sheet_by_name(name, load_merged_cells=False)
         values = content.to_python()
     except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError) as error:
         raise InputError(

@@ -231,7 +231,7 @@ def _converted(values: Any, name: str, request: Request) -> pa.ChunkedArray:
     try:
         return (labels_to_arrow if name in request.labels else column_to_arrow)(values, name)
     except InputError:
-        if not (request.is_optional(name) and is_sequence(values)):
+        if not (name in request.optional and is_sequence(values)):
             raise
         return pa.chunked_array([pa.nulls(len(values))])
 

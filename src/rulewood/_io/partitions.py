@@ -2,13 +2,14 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from urllib.parse import unquote
 
 import pyarrow as pa
 
-from rulewood._io.cells import Cells, Request, Task, folded
+from rulewood._io.cells import Cells, Picked, Request, Task, folded
 from rulewood._io.spellings import cast_if_plain
 
 _NULL = "__HIVE_DEFAULT_PARTITION__"
@@ -51,41 +52,31 @@ def _typed(texts: list[str]) -> dict[str, pa.Scalar]:
     return dict(zip(texts, column if len(typed.unique()) < len(column.unique()) else typed, strict=True))
 
 
-@dataclass(frozen=True, kw_only=True)
-class RequestInFolder(Request):
-    """Asks one file for what `whole` wants and the folders' `values` do not give."""
+def with_folder_columns(
+    tasks_of: Callable[[Request], Iterator[Task]], request: Request, values: dict[str, pa.Scalar]
+) -> Iterator[Task]:
+    """Asks a file for the columns that its folders' `values` do not give, and adds those to each batch."""
+    wanted: list[tuple[str, pa.Scalar | None]] = []  # without a value if the file has the column
 
-    whole: Request
-    values: dict[str, pa.Scalar]
-    # Each wanted column's name and, unless the file has it, its value.
-    wanted: list[tuple[str, pa.Scalar | None]] = field(default_factory=list)
-
-    @classmethod
-    def of(cls, whole: Request, values: dict[str, pa.Scalar]) -> "RequestInFolder":
-        given = set(map(folded, values))
-        columns = whole.columns and [name for name in whole.columns if folded(name) not in given]
-        return cls(
-            whole.options, columns, whole.hints, whole.encoded, whole.labels, whole=whole, values=values
-        )
-
-    def pick(self, names: Sequence[str], place: str) -> list[tuple[str, int]]:
+    def pick(names: Sequence[str], place: str) -> Picked:
         stored = set(map(folded, names))
-        added = {name: value for name, value in self.values.items() if folded(name) not in stored}
-        picked = self.whole.pick([*names, *added], place)
-        values = [*(None for _ in names), *added.values()]
-        self.wanted[:] = [(name, values[position]) for name, position in picked]
+        added = [name for name in values if folded(name) not in stored]
+        picked, n = request.pick([*names, *added], place), len(names)
+        wanted[:] = [(name, None if at < n else values[added[at - n]]) for name, at in picked]
         # If only the folders' columns are wanted, any other tells the number of rows.
-        return [pair for pair in picked if pair[1] < len(names)] or [(name, 0) for name in names[:1]]
+        return [(name, at) for name, at in picked if at < n] or [(name, 0) for name in names[:1]]
 
-    def completed(self, task: Task) -> Cells:
-        """The file's batch, with the folders' columns. Among untyped cells they are text too."""
+    def completed(task: Task) -> Cells:
         cells = task()
-        stored, table = iter(cells.table.columns), cells.table
-        columns = [
-            next(stored)
-            if value is None
-            else pa.repeat(value.cast(pa.string()) if cells.untyped else value, len(table))
-            for _, value in self.wanted
-        ]
-        names = [name for name, _ in self.wanted]
+        table, stored, columns = cells.table, iter(cells.table.columns), []
+        for _, value in wanted:
+            if value is None:
+                columns.append(next(stored))
+            else:
+                columns.append(pa.repeat(value.cast(pa.string()) if cells.untyped else value, len(table)))
+        names = [name for name, _ in wanted]
         return replace(cells, table=pa.Table.from_arrays(columns, names, metadata=table.schema.metadata))
+
+    given = set(map(folded, values))
+    named = request.columns and [name for name in request.columns if folded(name) not in given]
+    return (partial(completed, task) for task in tasks_of(replace(request, columns=named, picker=pick)))

@@ -1,6 +1,5 @@
 """Any source to `Cells`, in batches or whole."""
 
-import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -12,15 +11,16 @@ from typing import Literal, TypeVar
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rulewood._io.cells import Cells, Places, ReadOptions, Request, Task, folded, stand_in_name
+from rulewood._io.cells import Cells, Picked, Places, ReadOptions, Request, Task, folded, stand_in_name
 from rulewood._io.column_types import type_columns
 from rulewood._io.delimited import sheet_tasks, text_tasks
 from rulewood._io.files import OpenFile, list_files, open_file
 from rulewood._io.frames import frame_places, frame_tasks, frame_to_arrow, is_frame
 from rulewood._io.numbering import in_one_type
-from rulewood._io.partitions import FileInFolder, RequestInFolder
+from rulewood._io.partitions import FileInFolder, with_folder_columns
 from rulewood._io.tokenize import TextFile
 from rulewood._io.typed_files import arff_tasks, json_lines_tasks, parquet_tasks
+from rulewood._runtime.arrays import contiguous
 from rulewood._runtime.errors import InputError, silenced, warn
 from rulewood._runtime.job import Job
 
@@ -99,17 +99,7 @@ def read_table(
     {'drink': ['tea', 'milk'], 'price': [2.5, None]}
     """
     with Job("reading", n_jobs, progress) as job:
-        options = ReadOptions(
-            sep,
-            encoding,
-            sheet,
-            decimal,
-            header=header,
-            skip_rows=skip_rows,
-            date_format=date_format,
-            missing=missing,
-        )
-        return load_table(path, options, job=job)
+        return load_table(path, ReadOptions.among(locals()), job=job)
 
 
 def load_table(
@@ -150,25 +140,28 @@ def read_cells(
     for batch in batches:
         places.add(batch.place, len(batch.table))
     table = _joined([batch.table for batch in batches])
-    if batches[0].untyped:  # trailing separators make columns with neither name nor values
-        names = enumerate(table.column_names)
-        unnamed = (at for at, name in names if name.startswith("column_") and name == stand_in_name(at))
-        if empty := {at for at in unnamed if table.column(at).null_count == len(table)}:
-            table = table.select([at for at in range(table.num_columns) if at not in empty])
+    if batches[0].untyped:
+        table = table.select(
+            [at for at, name in enumerate(table.column_names) if not _is_void(table, at, name)]
+        )
     return replace(batches[0], table=table, place=places, untyped=any(batch.untyped for batch in batches))
+
+
+def _is_void(table: pa.Table, position: int, name: str) -> bool:
+    """Trailing separators make columns with neither name nor values."""
+    return name == stand_in_name(position) and table[position].null_count == len(table)
 
 
 def read_header(source: object, options: ReadOptions) -> list[str]:
     """The names of the first file's columns, or of a frame's. No row is converted, and nothing is said."""
     names: list[str] = []
 
-    class Asking(Request):
-        def pick(self, found: Sequence[str], place: str) -> list[tuple[str, int]]:
-            names.extend(found)
-            return []
+    def pick_none(found: Sequence[str], _: str) -> Picked:
+        names.extend(found)
+        return []
 
     with silenced():
-        next(request_tasks(source, Asking(options, ())))
+        next(request_tasks(source, Request(options, (), picker=pick_none)))
     return names
 
 
@@ -176,39 +169,29 @@ def _joined(tables: list[pa.Table]) -> pa.Table:
     first = tables[0]
     if all(table.schema == first.schema for table in tables[1:]):
         return pa.concat_tables(tables) if len(tables) > 1 else first
-    columns = [
-        in_one_type([chunk for table in tables for chunk in _chunks(table.column(position))])
-        for position in range(first.num_columns)
-    ]
+    by_column = zip(*(table.columns for table in tables), strict=True)
+    columns = [in_one_type(list(map(contiguous, pieces))) for pieces in by_column]
     return pa.Table.from_arrays(columns, first.column_names, metadata=first.schema.metadata)
-
-
-def _chunks(column: pa.ChunkedArray) -> list[pa.Array]:
-    return column.chunks or [pa.nulls(0, column.type)]
 
 
 def request_tasks(source: object, request: Request) -> Iterator[Task]:
     """A task for each batch of the requested columns, under the requested names. There is at least one."""
-    return frame_tasks(source, request) if is_frame(source) else _file_tasks(source, request)
+    if is_frame(source):
+        yield from frame_tasks(source, request)
+        return
+    for path in list_files(source):
+        with open_file(path) as file:
+            if isinstance(path, FileInFolder) and path.folder_values and request.folder_columns:
+                yield from with_folder_columns(partial(table_tasks, file), request, path.folder_values)
+            else:
+                yield from table_tasks(file, request)
 
 
 def run_tasks(tasks: Iterator[Callable[[], Result]], job: Job | None) -> Iterator[Result]:
     """The results in order. A single batch is read without threads."""
     first = list(islice(tasks, 2))
     every = chain(first, tasks)
-    return (
-        map(call, every) if job is None else job.stream(call, every, cost=0 if len(first) < 2 else math.inf)
-    )
-
-
-def _file_tasks(source: object, request: Request) -> Iterator[Task]:
-    for path in list_files(source):
-        with open_file(path) as file:
-            if isinstance(path, FileInFolder) and path.folder_values and request.folder_columns:
-                own = RequestInFolder.of(request, path.folder_values)
-                yield from (partial(own.completed, task) for task in table_tasks(file, own))
-            else:
-                yield from table_tasks(file, request)
+    return job.stream(call, every) if job and len(first) == 2 else map(call, every)
 
 
 def table_tasks(file: OpenFile, request: Request) -> Iterator[Task]:
@@ -239,15 +222,13 @@ def read_batches(source: object, request: Request, job: Job | None) -> Iterator[
 
 
 def _with_columns(batch: Cells, names: list[str]) -> pa.Table:
-    columns = {}
-    for position, (name, column) in enumerate(
-        zip(batch.table.column_names, batch.table.columns, strict=True)
-    ):
-        if name != stand_in_name(position) or column.null_count < len(column):
-            columns[folded(name)] = column
-    for position, name in enumerate(names):
-        if name == stand_in_name(position):
-            columns.setdefault(name, pa.nulls(len(batch.table), pa.string()))
+    """A column without a name need not be in every file, unless it has values that would be lost."""
+    table = batch.table
+    empty = pa.nulls(len(table), pa.string())
+    columns = {name: empty for at, name in enumerate(names) if name == stand_in_name(at)}
+    columns |= {
+        folded(name): table[at] for at, name in enumerate(table.column_names) if not _is_void(table, at, name)
+    }
     if odd := sorted(set(columns).symmetric_difference(map(folded, names))):
         raise InputError(
             f"{batch.place(0)}: files read together need the same columns, but only one of this file and the "

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from rulewood._io.numbering import clean_text, distinct
 from rulewood._kernels.text import tokenize as kernel
-from rulewood._runtime.arrays import Array, Bools, Codes, Counts, text_buffers
+from rulewood._runtime.arrays import Bools, Codes, Counts, arrow_flags, numpy_flags, text_buffers
 from rulewood._runtime.errors import InputError, option
 from rulewood._runtime.tuning import REMEMBERED_SPELLINGS
 
@@ -115,14 +115,15 @@ class Speller:
 def plain_kinds(cells: pa.Array) -> Codes:
     """OTHER for the cells that need a closer look."""
     kinds = kernel.plain_kinds(*text_buffers(cells))
-    return kinds * _flags(cells.is_valid()) if cells.null_count else kinds  # a null may have text behind it
+    # A null may have text behind it.
+    return kinds * numpy_flags(cells.is_valid()) if cells.null_count else kinds
 
 
 def short_numbers(cells: pa.Array, wanted: pa.DataType) -> pa.Array | None:
     """Plain numbers sooner than by Arrow's cast, unless one has an exponent or too many digits."""
     if (values := kernel.short_numbers(*text_buffers(cells), wanted == pa.int64())) is None:
         return None
-    validity = arrow_flags(_flags(cells.is_valid())).buffers()[1] if cells.null_count else None
+    validity = arrow_flags(numpy_flags(cells.is_valid())).buffers()[1] if cells.null_count else None
     return pa.Array.from_buffers(wanted, len(cells), [validity, pa.py_buffer(values)])
 
 
@@ -167,8 +168,9 @@ def _spelled_kinds(raw: pa.Array, missing: tuple[str, ...] | None, date_format: 
     kinds[fit(text, "(?i:nan)")] = NAN | NUMBER | FLOAT
     if missing is None:
         kinds[fit(raw, "NA")] |= NA  # the tokeniser leaves a space after one that was in quotes
-    kinds[_is_in(text, ("?", "\\N") if missing is None else missing) | ~_flags(text.is_valid())] = MISSING
-    return kinds | UNTIDY * _flags(pc.not_equal(text, raw))
+    is_word = _is_in(text, ("?", "\\N") if missing is None else missing)
+    kinds[is_word | numpy_flags(text.is_null())] = MISSING
+    return kinds | UNTIDY * numpy_flags(pc.not_equal(text, raw))
 
 
 def _number_kinds(values: pa.Array) -> Counts:
@@ -281,23 +283,8 @@ def plain_dates(text: pa.Array, pattern: str) -> pa.Array:
 
 def fit(text: pa.Array, pattern: str) -> Bools:
     """Which cells fit the whole pattern."""
-    return _flags(pc.match_substring_regex(text, f"^(?:{pattern})$"))
+    return numpy_flags(pc.match_substring_regex(text, f"^(?:{pattern})$"))
 
 
 def _is_in(text: pa.Array, words: tuple[str, ...]) -> Bools:
     return fit(text, "|".join(map(re.escape, words)))
-
-
-# These two do without pyarrow's own conversions, which import pandas.
-def _flags(flags: pa.Array) -> Bools:
-    """Null is false."""
-    bits: Array = np.ones(len(flags), np.uint8)
-    for buffer in filter(None, flags.buffers()):
-        unpacked = np.unpackbits(np.frombuffer(buffer, np.uint8), bitorder="little")
-        bits &= unpacked[flags.offset : flags.offset + len(flags)]
-    return bits.view(bool)
-
-
-def arrow_flags(flags: Bools) -> pa.Array:
-    bits = pa.py_buffer(np.packbits(flags, bitorder="little"))
-    return pa.Array.from_buffers(pa.bool_(), len(flags), [None, bits])

@@ -3,9 +3,9 @@
 import csv
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import chain, groupby, islice
 from typing import Any
@@ -14,45 +14,51 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rulewood._io.cells import Cells, Numbered, Place, Request, Task, folded, stand_in_name
+from rulewood._io import spellings
+from rulewood._io.cells import Cells, Numbered, Picked, Place, Request, Task, folded, stand_in_name
 from rulewood._io.column_types import type_columns
 from rulewood._io.files import OpenFile
 from rulewood._io.frames import BATCH_ROWS, column_name, column_to_arrow, is_stored_index, with_plain_text
 from rulewood._io.numbering import clean_text, distinct, values_of
 from rulewood._io.printed_lists import QUOTED
-from rulewood._io.spellings import (
-    DATE,
-    DATE_FORMATS,
-    POINT,
-    Speller,
-    cast_if_plain,
-    date_regex,
-    fit,
-    plain_dates,
-    plain_kinds,
-)
+from rulewood._io.spellings import DATE, POINT, cast_if_plain, fit, plain_dates, plain_kinds
 from rulewood._io.tokenize import TextBlock, TextFile
 from rulewood._runtime.errors import InputError, option, warn
 
 
 def parquet_tasks(file: OpenFile, request: Request) -> Iterator[Task]:
     request.options.refuse_line_options(f"the Parquet file {file.name}")
-    # pyarrow would take a path for a URI, so it gets an open file or the bytes.
-    unread = _Reader(file.name, None if file.on_disk else pa.py_buffer(file.read()))
-    with unread.opened() as parquet:
+    content = None if file.on_disk else pa.py_buffer(file.read())
+    with _parquet_reader(file.name, content) as parquet:
         metadata, stored = parquet.metadata, parquet.schema_arrow.names
     names = [name for name in stored if not is_stored_index(name) or name in (request.columns or ())]
-    wanted = [(name, names[position]) for name, position in request.pick(names, file.name)]
+    picked = [(name, names[position]) for name, position in request.pick(names, file.name)]
     leaves = {metadata.schema.column(leaf).path for leaf in range(metadata.num_columns)}
-    encoded = [source for name, source in wanted if name in request.encoded and source in leaves]
-    reader = replace(unread, metadata=metadata, wanted=wanted, encoded=encoded)
-    first = 0
-    for groups, rows in _runs_of_groups(metadata):
-        if rows <= 4 * BATCH_ROWS:
-            yield partial(reader.read, groups, first)
-        else:
-            yield from reader.stream(groups, first)
-        first += rows
+    encoded = [source for name, source in picked if name in request.encoded and source in leaves]
+    sources = list(dict.fromkeys(source for _, source in picked))
+    # A reader cannot be shared between threads, so each task opens its own.
+    reader = partial(_parquet_reader, file.name, content, metadata=metadata, read_dictionary=encoded)
+
+    def as_cells(table: pa.Table | pa.RecordBatch, first: int) -> Cells:
+        columns = [with_plain_text(table[source]) for _, source in picked]
+        table = pa.Table.from_arrays(columns, [name for name, _ in picked], metadata=table.schema.metadata)
+        return Cells(table, Numbered(f"{file.name}, row", first))
+
+    def read(groups: list[int], first: int) -> Cells:
+        with reader() as parquet:
+            return as_cells(parquet.read_row_groups(groups, sources, use_threads=False), first)
+
+    first = 1
+    for groups, n_rows in _runs_of_groups(metadata):
+        if n_rows <= 4 * BATCH_ROWS:
+            yield partial(read, groups, first)
+            first += n_rows
+            continue
+        # A row group too large to hold at once can only be read in order.
+        with reader(buffer_size=1 << 20) as parquet:
+            for batch in parquet.iter_batches(BATCH_ROWS, groups, sources):
+                yield partial(as_cells, batch, first)
+                first += len(batch)
 
 
 def _runs_of_groups(metadata: Any) -> Iterator[tuple[list[int], int]]:
@@ -68,58 +74,21 @@ def _runs_of_groups(metadata: Any) -> Iterator[tuple[list[int], int]]:
         yield groups, rows
 
 
-@dataclass(frozen=True)
-class _Reader:
-    """`wanted` has each column's name in the result and in the file."""
+@contextmanager
+def _parquet_reader(path: str, content: pa.Buffer | None, **options: Any) -> Iterator[Any]:
+    import pyarrow.parquet as pq
 
-    name: str
-    content: pa.Buffer | None
-    metadata: Any = None
-    wanted: Sequence[tuple[str, str]] = ()
-    encoded: Sequence[str] = ()
-
-    @property
-    def stored(self) -> list[str]:
-        return list(dict.fromkeys(source for _, source in self.wanted))
-
-    @contextmanager
-    def opened(self, **options: Any) -> Iterator[Any]:
-        """A reader of its own for each task, since one cannot be shared between threads."""
-        import pyarrow.parquet as pq
-
-        try:
-            with pa.OSFile(self.name) if self.content is None else pa.BufferReader(self.content) as source:
-                yield pq.ParquetFile(
-                    source,
-                    metadata=self.metadata,
-                    read_dictionary=self.encoded,
-                    pre_buffer=False,
-                    coerce_int96_timestamp_unit="us",  # nanoseconds would wrap round in the year 2262
-                    **options,
-                )
-        except MemoryError:
-            raise
-        except (pa.ArrowException, OSError, UnicodeError) as error:
-            raise InputError(
-                f"{self.name}: this is not a Parquet file, or it is cut off or damaged ({error})."
-            ) from None
-
-    def read(self, groups: Sequence[int], first: int) -> Cells:
-        with self.opened() as parquet:
-            return self._cells(parquet.read_row_groups(groups, self.stored, use_threads=False), first)
-
-    def stream(self, groups: Sequence[int], first: int) -> Iterator[Task]:
-        """A row group too large to hold at once can only be read in order."""
-        with self.opened(buffer_size=1 << 20) as parquet:
-            for batch in parquet.iter_batches(BATCH_ROWS, groups, self.stored):
-                yield partial(self._cells, pa.Table.from_batches([batch]), first)
-                first += len(batch)
-
-    def _cells(self, table: pa.Table, first: int) -> Cells:
-        columns = [with_plain_text(table[source]) for _, source in self.wanted]
-        names = [name for name, _ in self.wanted]
-        table = pa.Table.from_arrays(columns, names, metadata=table.schema.metadata)
-        return Cells(table, Numbered(f"{self.name}, row", first + 1))
+    try:
+        # pyarrow would take a path for a URI.
+        with pa.OSFile(path) if content is None else pa.BufferReader(content) as source:
+            # In nanoseconds, Spark's times would wrap round in the year 2262.
+            yield pq.ParquetFile(source, pre_buffer=False, coerce_int96_timestamp_unit="us", **options)
+    except MemoryError:
+        raise
+    except (pa.ArrowException, OSError, UnicodeError) as error:
+        raise InputError(
+            f"{path}: this is not a Parquet file, or it is cut off or damaged ({error})."
+        ) from None
 
 
 # Arrow recurses through nested values without a limit.
@@ -134,34 +103,26 @@ def json_lines_tasks(file: OpenFile, request: Request) -> Iterator[Task]:
     """A key that a line leaves out is null there. Named columns must occur within the first blocks."""
     request.options.refuse_no_header(f"the JSON Lines file {file.name}")
     blocks = TextFile(file, request.options).line_blocks()
-    first, where = [], file.name
-    names: list[str] = []
+    named = {*map(folded, request.columns or ())}
+    first, names, where = list[Cells](), list[str](), file.name
     for block in blocks:
         first.append(_parsed(block))
         names = list(dict.fromkeys([*names, *first[-1].table.column_names]))
-        if request.columns is not None and {*map(folded, request.columns)} <= {*map(folded, names)}:
+        if request.columns is not None and named <= {*map(folded, names)}:
             break
-        if request.columns is not None and len(first) == _SEARCHED_BLOCKS and not block.last:
+        if named and len(first) == _SEARCHED_BLOCKS and not block.last:
             where = f"the first {sum(len(cells.table) for cells in first):,} records of {file.name}"
             break
-    empty = not any(len(cells.table) for cells in first)  # Spark writes parts without rows
-    names = list(request.columns or ()) if empty else names
+    if not any(len(cells.table) for cells in first):  # Spark writes parts without rows
+        names = list(request.columns or ())
     picked = [(name, names[position]) for name, position in request.pick(names, where)]
-    for name, key in picked:
-        if (
-            name not in request.labels
-            and key in first[0].table.column_names
-            and not request.options.date_format
-        ):
+    for name, key in () if request.options.date_format else picked:
+        if name not in request.labels and key in first[0].table.column_names:
             _warn_of_text_dates(first[0].table[key], name, first[0].place)
     for cells in first:
         yield partial(_picked, cells, picked, request)
     for block in blocks:
-        yield partial(_parsed_and_picked, block, picked, request)
-
-
-def _parsed_and_picked(block: TextBlock, picked: list[tuple[str, str]], request: Request) -> Cells:
-    return _picked(_parsed(block), picked, request)
+        yield partial(lambda block: _picked(_parsed(block), picked, request), block)
 
 
 def _picked(cells: Cells, picked: list[tuple[str, str]], request: Request) -> Cells:
@@ -170,10 +131,10 @@ def _picked(cells: Cells, picked: list[tuple[str, str]], request: Request) -> Ce
     for name, key in picked:
         column = stored.get(key, pa.chunked_array([pa.nulls(len(cells.table))]))
         if column.type == _MIXED:
-            mixed = Cells(
-                pa.table({name: column.cast(pa.string())}), cells.place, name not in request.labels, ","
-            )
-            column = type_columns(mixed, request.options).column(0)
+            text = pa.table({name: column.cast(pa.string())})
+            column = type_columns(Cells(text, cells.place, name not in request.labels, ","), request.options)[
+                0
+            ]
         elif column.type == pa.string() and name not in request.labels:  # JSON writes dates as text
             values, codes = distinct(column)
             column = values_of(cast_if_plain(clean_text(values), DATE), codes)
@@ -185,9 +146,11 @@ def _warn_of_text_dates(column: pa.ChunkedArray, name: str, place: Place) -> Non
     """This format is typed batch by batch, where day and month cannot be told apart safely."""
     if column.type != pa.string() or not len(cells := column[:50].combine_chunks().drop_null()):
         return
-    kinds, codes = Speller().kinds(cells)
+    kinds, codes = spellings.Speller().kinds(cells)
     shared = np.bitwise_and.reduce(kinds[codes])
-    patterns = [option("date_format", pattern) for bit, pattern in DATE_FORMATS.items() if shared & bit]
+    patterns = [
+        option("date_format", pattern) for bit, pattern in spellings.DATE_FORMATS.items() if shared & bit
+    ]
     if patterns and cast_if_plain(clean_text(cells), DATE).type == pa.string():
         warn(
             f"{place(pc.index(column, cells[0]).as_py())}, column {name!r}: {cells[0].as_py()!r:.60} looks "
@@ -197,16 +160,14 @@ def _warn_of_text_dates(column: pa.ChunkedArray, name: str, place: Place) -> Non
 
 def _parsed(block: TextBlock) -> Cells:
     """Arrow is fast. Python takes what Arrow cannot, such as a mix of types, and names a bad line."""
-    lines = pc.ascii_trim_whitespace(
-        pc.split_pattern(pa.array([block.decode()], pa.string()), "\n").flatten()
-    )
+    text = pa.array([block.decode()], pa.string())
+    lines = pc.ascii_trim_whitespace(pc.split_pattern(text, "\n").flatten())
     filled = np.flatnonzero(pc.binary_length(lines).to_numpy()).astype(np.int32)
     lines, place = lines.take(filled), Numbered(f"{block.name}, line", block.first, filled)
     if len(lines) and _suit_arrow(lines):
         with suppress(pa.ArrowException, UnicodeError):
-            if len(table := _with_arrow(block)) == len(lines) and not any(
-                map(_may_be_rounded, table.columns)
-            ):
+            table = _with_arrow(block)
+            if len(table) == len(lines) and not any(map(_may_be_rounded, table.columns)):
                 return Cells(table, place)
     return Cells(_with_python(lines.to_pylist(), place), place)
 
@@ -373,7 +334,7 @@ def _date_format(declared: str) -> str | None:
     java = declared[1:-1].replace("\\'", "'") if quoted else declared
     pattern = re.sub(r"([A-Za-z])\1*|'[^']*'", translated, java) or "%Y-%m-%d"
     with suppress(InputError):
-        return date_regex(pattern) and pattern
+        return spellings.date_regex(pattern) and pattern
     return None
 
 
@@ -399,10 +360,9 @@ def _decoded(rows: Iterator[str], width: int, lines: _Lines, *, sparse: bool) ->
     import arff
 
     header = ["@relation r", *(f"@attribute a{position} string" for position in range(width)), "@data"]
+    layout = arff.LOD_GEN if sparse else arff.DENSE_GEN
     try:
-        yield from arff.load(chain(header, rows), return_type=arff.LOD_GEN if sparse else arff.DENSE_GEN)[
-            "data"
-        ]
+        yield from arff.load(chain(header, rows), return_type=layout)["data"]
     except InputError:
         raise
     except (arff.ArffException, ValueError, OverflowError, csv.Error):
@@ -420,12 +380,7 @@ def _rows(lines: _Lines, attributes: list[_Attribute]) -> Iterator[tuple[int, An
             yield lines.number, row
 
 
-def _cells(
-    rows: list[Any],
-    attributes: list[_Attribute],
-    picked: list[tuple[str, int]],
-    place: Numbered,
-) -> Cells:
+def _cells(rows: list[Any], attributes: list[_Attribute], picked: Picked, place: Numbered) -> Cells:
     texts = [attribute.omitted for attribute in attributes]
     # The position in `texts` of each cell, so that what sparse rows leave out is never spelled out.
     positions = np.arange(len(attributes), dtype=np.int32)[:, None].repeat(len(rows), axis=1)
@@ -438,13 +393,10 @@ def _cells(
     for _, position in picked:
         attribute, own = attributes[position], positions[position]
         columns.append(_typed(values_of(values, own), attribute, place))
-        if (
-            len(attribute.values) == 1
-            and (own == position).any()
-            and columns[-1].filter(own != position).drop_null()
-        ):
+        omitted = own == position
+        if len(attribute.values) == 1 and omitted.any() and columns[-1].filter(~omitted).drop_null():
             warn(
-                f"{place(int((own == position).argmax()))}: a sparse row that leaves out {attribute.name!r} "
+                f"{place(int(omitted.argmax()))}: a sparse row that leaves out {attribute.name!r} "
                 f"has its first value, {attribute.omitted!r}. If that means no, declare it as "
                 f"{{f, {attribute.omitted}}}."
             )
@@ -458,9 +410,7 @@ def _typed(text: pa.Array, attribute: _Attribute, place: Numbered) -> pa.Array:
         )
 
     if attribute.kind == "nominal":
-        declared = pc.is_in(
-            text, column_to_arrow([*attribute.values, None], attribute.name).cast(pa.string())
-        )
+        declared = pc.is_in(text, pa.array([*attribute.values, None], pa.string()))
         if declared.false_count:
             raise refusal(pc.index(declared, False).as_py(), "not one of the values")
     if attribute.date_format:

@@ -36,7 +36,7 @@ cdef class Partners:
 
         baskets {0, 2, 5}, {2, 5}; base 5, width 5      listed: 0 2 2      counted: 1 0 2 0 0
 
-    Threads may work on different bases at once.
+    Threads may work on different bases at once. With each transaction's group as its basket, it counts by group.
     """
 
     cdef Row *rows
@@ -313,35 +313,6 @@ def locate(const uint32_t[::1] keys not None, const int32_t[::1] directory not N
     return places
 
 
-def count_by_group(
-    const int32_t[::1] sets not None, const int32_t[::1] groups not None, Py_ssize_t n_sets, Py_ssize_t n_groups
-):
-    """From the set and group of each holder, each set's groups, in no order, with their counts; and their offsets."""
-    offsets, cells = np.zeros(n_sets + 2, np.int64), np.empty((2, sets.shape[0] + 1), np.int32)
-    cdef int64_t[::1] ends = offsets
-    cdef int32_t[::1] found = cells[0], counts = cells[1], tally = np.zeros(n_groups, np.int32)
-    cdef Py_ssize_t at, each, first, start = 0, filled = 0
-    cdef int32_t group
-    with nogil:
-        for at in range(sets.shape[0]):
-            ends[sets[at] + 2] += 1
-        for each in range(n_sets):
-            ends[each + 2] += ends[each + 1]
-        for at in range(sets.shape[0]):
-            found[ends[sets[at] + 1]] = groups[at]
-            ends[sets[at] + 1] += 1
-        for each in range(n_sets):
-            first = filled
-            for at in range(start, ends[each + 1]):
-                group = found[filled] = found[at]
-                filled += tally[group] == 0
-                tally[group] += 1
-            for at in range(first, filled):
-                counts[at], tally[found[at]] = tally[found[at]], 0
-            start, ends[each + 1] = ends[each + 1], filled
-    return offsets[: n_sets + 1], cells[0, :filled], cells[1, :filled]
-
-
 cdef enum:
     TOP = 3
 
@@ -368,68 +339,95 @@ cdef Sums example
 cdef object SUMS = np.dtype([(name, np.float64) for name in <dict>example])
 
 
+cdef enum:
+    X, Y, BOTH
+
+
 cdef struct Group:
-    int32_t b
-    int32_t same
+    uint32_t held[3]  # by X, Y and BOTH
+    uint32_t n
+    int64_t sizes
 
 
 def meetings(
-    const int64_t[::1] offsets not None,
-    const int32_t[::1] groups not None,
-    const int32_t[::1] counts not None,
+    Partners groups not None,
     const int64_t[::1] n not None,
     const int64_t[::1] sizes not None,
     const int32_t[:, ::1] triples not None,
 ):
-    """A record of `Sums` for each row of `triples`: x, y and their union, as sets of `count_by_group`.
+    """A record of `Sums` for each row of `triples`: x, y and their union, as bases whose partners are groups.
 
     It is quickest where rows with one y are together.
     """
     records = np.zeros(triples.shape[0], SUMS)
     cdef Sums[::1] out = records
     cdef Group *tally = <Group *>allocate(n.shape[0], sizeof(Group))
+    cdef Py_ssize_t row, at
+    cdef const Row *y
+    with nogil:
+        for at in range(n.shape[0]):
+            tally[at].n, tally[at].sizes = <uint32_t>n[at], sizes[at]
+        for row in range(triples.shape[0]):
+            y = &groups.rows[triples[row, Y]]
+            if row == 0 or triples[row, Y] != triples[row - 1, Y]:
+                add_to_tally(tally, y, Y, 1)
+            add_to_tally(tally, &groups.rows[triples[row, BOTH]], BOTH, 1)
+            add_to_tally(tally, &groups.rows[triples[row, X]], X, 1)
+            out[row] = sums_of_tally(tally, &groups.rows[triples[row, X]])
+            if row + 1 < triples.shape[0] and triples[row, Y] != triples[row + 1, Y]:
+                add_to_tally(tally, y, Y, -1)
+    free(tally)
+    return records
+
+
+cdef void add_to_tally(Group *tally, const Row *row, int side, int32_t sign) noexcept nogil:
+    cdef Py_ssize_t at
+    if row.length == COUNTED:
+        for at in range(row.width):
+            tally[at].held[side] += sign * row.cells[at]
+    for at in range(row.length):
+        prefetch(&tally[row.cells[min(at + 3 * AHEAD, row.length - 1)]])
+        tally[row.cells[at]].held[side] += sign
+
+
+cdef Sums sums_of_tally(Group *tally, const Row *x) noexcept nogil:
+    """Takes x and the union out of the tally."""
     cdef Sums sums
     cdef uint64_t top[TOP]
     cdef uint64_t key
-    cdef Py_ssize_t row, rank, at, x, y, both
-    cdef int32_t group
+    cdef Py_ssize_t at, rank
+    cdef Group *group
     cdef double per_mate, across, room, a, same
-    with nogil:
-        for row in range(triples.shape[0]):
-            sums, x, y, both = out[row], triples[row, 0], triples[row, 1], triples[row, 2]
-            if row == 0 or y != triples[row - 1, 1]:
-                for at in range(offsets[y], offsets[y + 1]):
-                    tally[groups[at]].b = counts[at]
-            for at in range(offsets[both], offsets[both + 1]):
-                tally[groups[at]].same = counts[at]
-            memset(top, 0, sizeof(top))
-            for at in range(offsets[x], offsets[x + 1]):
-                group, a = groups[at], counts[at]
-                same, per_mate = tally[group].same, 1 / <double>(n[group] - 1)
-                across, room = (a * tally[group].b - same) * per_mate, a * (n[group] - a) * per_mate
-                sums.same += same
-                sums.across += across
-                sums.room += room
-                sums.same_same += same * same
-                sums.same_across += same * across
-                sums.same_room += same * room
-                sums.across_across += across * across
-                sums.across_room += across * room
-                sums.room_room += room * room
-                sums.across_per_mate += across * per_mate
-                sums.same_per_mate += same * per_mate
-                sums.same_sizes_per_mate += same * per_mate * sizes[group]
-                key = <uint64_t>tally[group].same << 32 | <uint32_t>counts[at]
-                tally[group].same = 0
-                if key > top[TOP - 1]:
-                    for rank in range(TOP):
-                        key, top[rank] = min(key, top[rank]), max(key, top[rank])
+    memset(&sums, 0, sizeof(sums))
+    memset(top, 0, sizeof(top))
+    for at in range(n_cells(x)):
+        if x.length == COUNTED:
+            group = &tally[at]
+        else:
+            prefetch(&tally[x.cells[min(at + 3 * AHEAD, x.length - 1)]])
+            group = &tally[x.cells[at]]
+        if not group.held[X]:
+            continue
+        a, same, per_mate = group.held[X], group.held[BOTH], 1 / <double>(group.n - 1)
+        across, room = (a * group.held[Y] - same) * per_mate, a * (group.n - a) * per_mate
+        sums.same += same
+        sums.across += across
+        sums.room += room
+        sums.same_same += same * same
+        sums.same_across += same * across
+        sums.same_room += same * room
+        sums.across_across += across * across
+        sums.across_room += across * room
+        sums.room_room += room * room
+        sums.across_per_mate += across * per_mate
+        sums.same_per_mate += same * per_mate
+        sums.same_sizes_per_mate += same * per_mate * group.sizes
+        key = <uint64_t>group.held[BOTH] << 32 | group.held[X]
+        group.held[X] = group.held[BOTH] = 0
+        if key > top[TOP - 1]:
             for rank in range(TOP):
-                sums.top_same += top[rank] >> 32
-                sums.top_a += <uint32_t>top[rank]
-            out[row] = sums
-            if row + 1 < triples.shape[0] and y != triples[row + 1, 1]:
-                for at in range(offsets[y], offsets[y + 1]):
-                    tally[groups[at]].b = 0
-    free(tally)
-    return records
+                key, top[rank] = min(key, top[rank]), max(key, top[rank])
+    for rank in range(TOP):
+        sums.top_same += top[rank] >> 32
+        sums.top_a += <uint32_t>top[rank]
+    return sums

@@ -18,9 +18,10 @@ from rulewood._runtime.errors import InputError, option, warn
 from rulewood._runtime.job import Job
 from rulewood._transactions.context import key_hashes
 from rulewood._transactions.index import BLOCK_SIZE, Baskets, Block
-from rulewood._transactions.sets import Sets
-from rulewood._transactions.storage import About, CheckedBlock, Contents, TableName, new_index, write_index
-from rulewood._transactions.transactions import Transactions, check_local, is_index, open_index
+from rulewood._transactions.sections import is_index
+from rulewood._transactions.sets import Sets, packed
+from rulewood._transactions.storage import About, Contents, new_index, write_index
+from rulewood._transactions.transactions import Transactions, check_local, open_index
 from rulewood._transactions.vocabulary import FLAGS, Catalogue, Vocabulary, merge_vocabularies
 
 Trait = TypeVar("Trait")
@@ -60,7 +61,7 @@ def joined_kept(parts: Sequence[Part]) -> Iterator[pa.Table]:
     if not parts[0].db._kept_names:
         return iter([])
     pieces = _in_common_types(
-        "the kept column {!r}", parts, [partial(part.db._pieces, "kept") for part in parts]
+        "the kept column {!r}", parts, [partial(part.db._part.pieces, "kept") for part in parts]
     )
     return (table for each in pieces for table in each())
 
@@ -68,7 +69,7 @@ def joined_kept(parts: Sequence[Part]) -> Iterator[pa.Table]:
 def joined_context(parts: Sequence[Part]) -> Iterator[pa.Table]:
     """Every column of every part. A part that lacks one has it missing."""
     fields: dict[str, pa.Field] = {}
-    schemas = [getattr(next(part.db._pieces("context"), None), "schema", []) for part in parts]
+    schemas = [getattr(next(part.db._part.pieces("context"), None), "schema", []) for part in parts]
     for field in (field for schema in schemas for field in schema):
         first = fields.setdefault(folded(field.name), field)
         fields[folded(field.name)] = first.with_type(field.type) if field.type == pa.date32() else first
@@ -79,7 +80,7 @@ def joined_context(parts: Sequence[Part]) -> Iterator[pa.Table]:
                 f"context has it missing there. Read that part with {option('date_format')}."
             )
         own = (
-            part.db._pieces("context")
+            part.db._part.pieces("context")
             if schema
             else (each.select([]) for each in _positions(0, len(part.db)))
         )
@@ -100,7 +101,7 @@ def joined_ids(parts: Sequence[Part], job: Job) -> Iterator[pa.Table]:
         return iter([])
     refuse_differences(
         parts,
-        lambda db: sorted(map(folded, _id_columns(next(db._pieces("ids"), None)))),
+        lambda db: sorted(map(folded, _id_columns(next(db._part.pieces("ids"), None)))),
         lambda names: f"has ids of {', '.join(map(repr, names)) if len(names) > 1 else 'one column'}",
         f"Read all of them with the same {option('transaction')}.",
     )
@@ -112,7 +113,7 @@ def joined_ids(parts: Sequence[Part], job: Job) -> Iterator[pa.Table]:
 
 
 def has_ids(db: Transactions) -> bool:
-    return bool(db._file.names["ids"]) if db._file else db._ids is not None
+    return bool(db._part.columns["ids"])
 
 
 def _id_columns(ids: pa.Table | None) -> list[str]:
@@ -125,7 +126,7 @@ def _id_columns(ids: pa.Table | None) -> list[str]:
 
 def _flat_ids(db: Transactions, start: int) -> Iterator[pa.Table]:
     """With a column for each part of an id."""
-    for table in db._pieces("ids") if has_ids(db) else _positions(start, start + len(db)):
+    for table in db._part.pieces("ids") if has_ids(db) else _positions(start, start + len(db)):
         for first in range(0, max(len(table), 1), _ROWS_AT_ONCE):
             yield table.slice(first, _ROWS_AT_ONCE).flatten().rename_columns(_id_columns(table))
 
@@ -355,7 +356,7 @@ def _opened(parts: object) -> list[Part]:
 
 def _refuse_outdated(parts: Sequence[Part], out: str | os.PathLike[str]) -> None:
     for db, name in parts:
-        file = db._file and db._file.sections
+        file = db._file
         if file and file.path == os.path.realpath(out) and os.path.exists(out) and not file.is_in_place():
             raise InputError(
                 f"{os.fspath(out)} was written again after {name} was loaded from it, and what it gained "
@@ -374,7 +375,7 @@ def _contents(parts: Sequence[Part], job: Job, *, copy: bool) -> Contents:
     vocabulary = _joined_vocabulary(parts)
     log = next((db._about.log for db, _ in parts if db._about.log), {})
     about = About(_joined_cuts(parts), log, _distinct_fingerprints(parts))
-    tables: dict[TableName, Iterator[pa.Table]] = {
+    tables: dict[str, Iterator[pa.Table]] = {
         "kept": joined_kept(parts),
         "ids": joined_ids(parts, job),
         "context": joined_context(parts),
@@ -510,63 +511,31 @@ def _first_change(old: pa.Array, new: pa.Array, name: str, merged: Vocabulary) -
 
 
 class _Source(NamedTuple):
-    """A part, and the joined code of each of its items."""
+    """One block of a part."""
 
     db: Transactions
-    codes: Codes
+    position: int
+    size: int
+    codes: Codes  # the joined code of each of the part's items
     keeps_order: bool  # false only where an integer of 19 digits becomes text
 
 
-_Neighbours = list[tuple[_Source, int]]
-
-
-def _joined_blocks(
-    parts: Sequence[Part], vocabulary: Vocabulary, job: Job, copy: bool
-) -> Iterator[CheckedBlock]:
-    """Small neighbours become one block; the others get new codes."""
-
-    def joined(neighbours: _Neighbours) -> CheckedBlock:
-        (source, position), *others = neighbours
-        if others or not source.keeps_order:
-            return _rebuilt(neighbours, len(vocabulary))
-        return _recoded(source, position, copy and source.db._file is not None)
-
-    groups = list(_neighbours_that_fit(parts, vocabulary))
-    cost = 3 * sum(part.db._index.n_entries for part in parts)
-    yield from job.stream(joined, groups, cost=cost)
-
-
-def _neighbours_that_fit(parts: Sequence[Part], vocabulary: Vocabulary) -> Iterator[_Neighbours]:
-    """No two groups in a row would fit in one block, so blocks are more than half full on average."""
-    group: _Neighbours = []
-    n_rows = 0
+def _joined_blocks(parts: Sequence[Part], vocabulary: Vocabulary, job: Job, copy: bool) -> Iterator[Block]:
+    """Neighbours that fit in one block become one, so blocks are more than half full on average."""
+    sources = []
     for db, _ in parts:
         codes = vocabulary.codes_of(db._vocabulary)
-        source = _Source(db, codes, bool((np.diff(codes) > 0).all()))
-        for position, size in enumerate(np.diff(db._index.block_starts).tolist()):
-            if group and n_rows + size > BLOCK_SIZE:
-                yield group
-                group, n_rows = [], 0
-            group.append((source, position))
-            n_rows += size
-    if group:
-        yield group
+        keeps_order, sizes = bool((np.diff(codes) > 0).all()), np.diff(db._index.block_starts).tolist()
+        sources += [_Source(db, position, size, codes, keeps_order) for position, size in enumerate(sizes)]
 
+    def joined(neighbours: list[_Source]) -> Block:
+        # One at a time, since each block of a file holds that file open.
+        first, blocks = neighbours[0], (each.db._index.blocks[each.position] for each in neighbours)
+        if len(neighbours) == 1 and first.keeps_order:
+            block = deepcopy(next(blocks)) if copy and first.db._file else next(blocks)
+            return block.recoded(first.codes).checksummed()
+        rows = [block.baskets_with_values(each.codes) for block, each in zip(blocks, neighbours, strict=True)]
+        return Baskets.joined(rows).block(len(vocabulary)).checksummed()
 
-def _rebuilt(neighbours: _Neighbours, n_items: int) -> CheckedBlock:
-    baskets = Baskets.joined(
-        [each.db._index.blocks[at].baskets_with_values(each.codes) for each, at in neighbours]
-    )
-    return CheckedBlock.of(Block.from_baskets(baskets.sets, n_items, baskets.values))
-
-
-def _recoded(source: _Source, position: int, copy: bool) -> CheckedBlock:
-    index = source.db._index
-    block, checksum = index.blocks[position], index.checksums[position]
-    if copy:
-        block = deepcopy(block)
-    dense, sparse = source.codes.take(block.dense_items), source.codes.take(block.sparse_items)
-    if (dense != block.dense_items).any() or (sparse != block.sparse_items).any():
-        block = block._replace(dense_items=dense, sparse_items=sparse)
-        checksum = block.checksum()
-    return CheckedBlock(block, checksum, index.value_checksums[position] if index.value_checksums else 0)
+    groups = list(packed(sources, lambda source: source.size, BLOCK_SIZE))
+    yield from job.stream(joined, groups, cost=3 * sum(part.db._index.n_entries for part in parts))

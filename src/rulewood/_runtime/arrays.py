@@ -28,6 +28,14 @@ def gather_runs(starts: Array, sizes: Array) -> tuple[Array, Array]:
     return offsets, np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], sizes)
 
 
+def places_in(ascending: Array, sought: Array) -> Counts:
+    """The place of each sought value, or -1."""
+    if not len(ascending):
+        return np.full(sought.shape, -1)
+    places = np.minimum(np.searchsorted(ascending, sought), len(ascending) - 1)
+    return np.where(ascending[places] == sought, places, -1)
+
+
 def contiguous(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     """The column as one array; a single chunk is not copied."""
     if isinstance(column, pa.ChunkedArray):
@@ -35,6 +43,15 @@ def contiguous(column: pa.Array | pa.ChunkedArray) -> pa.Array:
             return pa.nulls(0, column.type)
         return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     return column
+
+
+def columns_by_name(table: pa.Table) -> dict[str, pa.ChunkedArray]:
+    return dict(zip(table.column_names, table.columns, strict=True))
+
+
+def decoded_type(kind: pa.DataType) -> pa.DataType:
+    """The type of a column's values, whether or not it is stored as categories."""
+    return kind.value_type if pa.types.is_dictionary(kind) else kind
 
 
 def row_mask(mask: Any, n_rows: int) -> Bools:
@@ -67,6 +84,20 @@ def arrow_texts(words: list[str]) -> pa.Array:
     encoded = [word.encode() for word in words]
     ends = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
     return pa.StringArray.from_buffers(len(words), pa.py_buffer(ends), pa.py_buffer(b"".join(encoded)))
+
+
+def arrow_flags(flags: Bools) -> pa.Array:
+    bits = pa.py_buffer(np.packbits(flags, bitorder="little"))
+    return pa.Array.from_buffers(pa.bool_(), len(flags), [None, bits])
+
+
+def numpy_flags(flags: pa.Array) -> Bools:
+    """Null is false."""
+    bits: Array = np.ones(len(flags), np.uint8)
+    for buffer in filter(None, flags.buffers()):
+        unpacked = np.unpackbits(np.frombuffer(buffer, np.uint8), bitorder="little")
+        bits &= unpacked[flags.offset : flags.offset + len(flags)]
+    return bits.view(bool)
 
 
 def raw_values(column: pa.Array, dtype: np.typing.DTypeLike) -> Array:

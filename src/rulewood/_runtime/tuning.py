@@ -30,6 +30,9 @@ DESIGN_TILE_CELLS = 1 << 16
 # Above this, a log's first batch suggests which columns are no context, and its rows are counted for the bar.
 # An estimate: reading a batch twice then costs a tenth at most.
 LARGE_LOG_BYTES = 8 << 20
+# So many rows of a batch show whether a transaction's rows all repeat a column. An estimate: they hold some
+# hundred transactions, and cost a twentieth of the batch.
+REPEATS_SAMPLE_ROWS = 1 << 12
 # Rows are scattered on disk, and gathered again, about this many bytes at a time. An estimate.
 SPILL_PART_BYTES = 12 << 20
 # The least size of a temporary file, whose room comes free once all of it is indexed. An estimate.
@@ -77,6 +80,13 @@ FEW_TO_ADJUST = 200
 LONG_BASKET = 32
 # Negative pairs: the first batch, and the first partners of each item. Both double.
 FIRST_PAIRS, FIRST_PARTNERS = 2_000, 8
+
+# The index. Estimates.
+
+BLOCK_NS_PER_ENTRY, PLAN_NS_PER_CODE = 15, 25
+SCATTER_TASK_ENTRIES = 1 << 20
+CODES_PER_PLAN = 1 << 23
+
 # Counting by group
 
 # Nanoseconds, which choose between a table and a sorted copy. Measured on 10 million rows of Zipf's items.
@@ -93,9 +103,8 @@ MOST_BASKET_VALUES_KEPT = 1 << 24
 SCREEN_NS_PER_HOLDER = 12
 SCREEN_NS_PER_BASE_AND_BLOCK = 60
 SCREEN_NS_PER_ENTRY, SCREEN_LEAST_NS = 10, 1.5e8
-SCREEN_CELLS_PER_BAND = 1 << 27  # 512 MB of counters
-SCREEN_BLOCKS_AT_ONCE = 24
-HOLDERS_PER_PASS = 1 << 23  # about 250 MB while they are grouped
+PARTNER_CELLS_PER_PASS = 1 << 27  # 512 MB of counters
+PARTNER_BLOCKS_AT_ONCE = 24
 SAMPLED_HOLDERS = 250_000  # to judge whether a column follows from the basket
 SCREEN_STEPS_IN_STRATA = 2e10  # pairs times classes, up to which the screen uses kept columns too
 

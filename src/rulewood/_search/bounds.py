@@ -15,10 +15,10 @@ from rulewood._runtime.arrays import Bools, Counts, Floats
 from rulewood._runtime.errors import InputError, option
 from rulewood._runtime.job import Job
 from rulewood._search.candidates import Cutoffs
-from rulewood._transactions.aggregate import Partition
 from rulewood._transactions.countable import Countable
 from rulewood._transactions.groups import Grouping
 from rulewood._transactions.index import Baskets, Block
+from rulewood._transactions.partition import Partition
 from rulewood._transactions.transactions import Transactions
 
 # Covers the difference between two orders of adding, per number added.
@@ -45,10 +45,6 @@ class ValueTerms:
         if self.excess is not None:
             return self.excess.totals_in(part, job)
         return lambda block, _: block.basket_values(self.counted) if self.column == "basket_value" else None
-
-    @property
-    def needs_kept(self) -> bool:
-        return self.excess is not None and bool(self.excess.adjustment.columns)
 
 
 class _CopiedValues(NamedTuple):
@@ -97,7 +93,7 @@ class RuleValues:
 
     def __init__(self, db: Countable, terms: ValueTerms, one_consequent: bool, job: Job) -> None:
         self.terms, self._one_consequent = terms, one_consequent
-        over_parts = partial(db._reduce, job=job, needs_kept=terms.needs_kept)
+        over_parts = partial(db._reduce, job=job)
         fits = isinstance(db, Transactions) and 16 * (db._index.n_entries + len(db)) <= tuning.MOST_ROOT_BYTES
         self.copied = over_parts(partial(_copied, terms), lambda parts: parts[0]) if fits else None
         if self.copied is None:
@@ -216,6 +212,6 @@ def excess_terms(db: Countable, adjustment: Adjustment, max_size: int, job: Job)
     if not is_long.any():
         return None
     excess = _Excess(adjustment, grouping, is_long, {})
-    repeats = db._reduce(excess.repeats, partial(reduce, add), job, needs_kept=bool(adjustment.columns))
+    repeats = db._reduce(excess.repeats, partial(reduce, add), job)
     shares = {basket: (times - 1) / (n_near[basket[0]] - 1) for basket, times in repeats.items() if times > 2}
     return ValueTerms("basket_value", excess=replace(excess, shares=shares)) if shares else None

@@ -38,9 +38,9 @@ from rulewood._search.queries import (
     new_budget,
     working_limit,
 )
-from rulewood._transactions.aggregate import Partition
 from rulewood._transactions.countable import Countable, total
 from rulewood._transactions.index import Baskets, Block
+from rulewood._transactions.partition import Partition
 from rulewood._transactions.sets import Sets, spans
 
 _FIRST_NANOSECONDS, _MOST_NANOSECONDS = 2_000_000, 200_000_000
@@ -249,7 +249,7 @@ def _count_children(
     whole_path = terms and terms.column == "items_value"
     summed = _as_sets([child.path[0 if whole_path else child.n_antecedent :] for child in children])
     work = partial(_by_rows, paths, n_holders, columns, terms, summed.recoded(columns))
-    return columns[codes], *db._reduce(work, _added, job, needs_kept=bool(terms and terms.needs_kept))
+    return columns[codes], *db._reduce(work, _added, job)
 
 
 def _as_sets(paths: list[tuple[int, ...]]) -> Sets:
@@ -290,7 +290,7 @@ def _by_rows(
                 if terms:
                     sum_beside(holders, baskets, totals, summed, start, end, sums)
 
-    for _ in part.index._each_holders(paths, None, add, job):
+    for _ in part.index.each_holders(paths, None, add, job):
         pass
     return counts, sums
 

@@ -103,8 +103,3 @@ def as_context(column: pa.ChunkedArray) -> pa.ChunkedArray:
     if kind == pa.string():
         chunks = list(map(clean_text, chunks))
     return pa.chunked_array((as_hash_column(value_hashes(each)) for each in chunks), pa.uint32())
-
-
-def context_names(kept: pa.Schema | None, others: Sequence[str]) -> list[str]:
-    """The kept columns of plain values, and then the others."""
-    return [*(field.name for field in kept or () if not pa.types.is_nested(field.type)), *others]

@@ -3,6 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cached_property
+from itertools import chain
 from typing import TypeVar
 
 import numpy as np
@@ -11,9 +13,10 @@ from rulewood._runtime import tuning
 from rulewood._runtime.arrays import Array, Counts
 from rulewood._runtime.errors import InputError
 from rulewood._runtime.job import Job
-from rulewood._transactions.aggregate import GroupCells, Partition, cache_of
+from rulewood._transactions.aggregate import Aggregation, GroupCells, unit_columns
 from rulewood._transactions.groups import Grouping, find_kept
 from rulewood._transactions.index import BlockIndex
+from rulewood._transactions.partition import Partition, Recent
 from rulewood._transactions.sets import Sets, spans
 from rulewood._transactions.vocabulary import Item, Vocabulary
 
@@ -24,13 +27,12 @@ class Countable(ABC):
     """Transactions in one or more partitions, each an index under the one vocabulary."""
 
     _vocabulary: Vocabulary
+    _item_counts: Counts
+    _has_values: bool = False
+    _kept_names: Sequence[str] = ()
 
     @abstractmethod
     def __len__(self) -> int: ...
-
-    @property
-    @abstractmethod
-    def _item_counts(self) -> Counts: ...
 
     @property
     @abstractmethod
@@ -41,14 +43,6 @@ class Countable(ABC):
     def _context_fingerprint(self) -> str:
         """Equal for equal kept columns, values and item attributes; empty where there are none."""
         return ""
-
-    @property
-    def _has_values(self) -> bool:
-        return False
-
-    @property
-    def _kept_names(self) -> list[str]:
-        return []
 
     @property
     def _context_names(self) -> list[str]:
@@ -67,22 +61,7 @@ class Countable(ABC):
         >>> rw.from_log(log, transaction="order", item="item").context
         ['store']
         """
-        return self._context_names
-
-    @abstractmethod
-    def _map_partitions(self, work: Callable[[BlockIndex, Job], Result], job: Job) -> list[Result]:
-        """`work` on each partition, wherever that lives; so `work` and its result must pickle."""
-
-    def _reduce(
-        self,
-        work: Callable[[Partition, Job], Result],
-        merge: Callable[[Sequence[Result]], Result],
-        job: Job,
-        *,
-        needs_kept: bool = False,
-    ) -> Result:
-        """`work` on each partition, and the results merged in a fixed order, perhaps a few at a time."""
-        return merge(self._map_partitions(lambda index, local_job: work(Partition(index), local_job), job))
+        return list(self._context_names)
 
     @property
     def items(self) -> list[Item]:
@@ -109,9 +88,28 @@ class Countable(ABC):
         """
         return self._item_counts.copy()
 
+    @abstractmethod
+    def _reduce(
+        self,
+        work: Callable[[Partition, Job], Result],
+        merge: Callable[[Sequence[Result]], Result],
+        job: Job,
+    ) -> Result:
+        """`work` on each partition, and the results merged in a fixed order, perhaps a few at a time.
+
+        A partition may live on another machine, so both functions and their results must pickle.
+        """
+
+    def _map_partitions(self, work: Callable[[BlockIndex, Job], Result], job: Job) -> list[Result]:
+        return self._reduce(lambda part, job: [work(part.index, job)], lambda lists: [*chain(*lists)], job)
+
+    @cached_property
+    def _groupings(self) -> Recent:
+        return Recent(8)
+
     def _count(self, sets: Sets, job: Job) -> Counts:
         """How many transactions hold each set of codes; a negative code is an item that none holds."""
-        return self._reduce(lambda part, local_job: part.index.count(sets, local_job), total, job)
+        return self._reduce(lambda part, job: part.index.count(sets, job), total, job)
 
     def _grouping(self, columns: Sequence[str], job: Job, basket_size: bool = False) -> Grouping:
         """The groups of transactions that agree in these kept columns, and perhaps in basket size."""
@@ -121,13 +119,10 @@ class Countable(ABC):
             vocabulary = self._vocabulary
             counted = vocabulary.catalogue.counted_in_size(len(vocabulary)) if basket_size else None
             return self._reduce(
-                lambda part, local_job: part.row_groups(names, counted, local_job)[0],
-                Grouping.merged,
-                job,
-                needs_kept=bool(names),
+                lambda part, job: part.row_groups(names, counted, job)[0], Grouping.merged, job
             )
 
-        return cache_of(self).groupings.computed((names, basket_size), compute)
+        return self._groupings.computed((names, basket_size), compute)
 
     def _grouping_by(self, chosen: Callable[[Partition], Array], job: Job) -> Grouping:
         """Groups of the caller's own: `chosen` gives each of a partition's transactions a number, or -1."""
@@ -139,7 +134,7 @@ class Countable(ABC):
         def merge(parts: Sequence[Counts]) -> Counts:
             return total([np.pad(part, (0, max(map(len, parts)) - len(part))) for part in parts])
 
-        n = self._reduce(sizes, merge, job, needs_kept=True)
+        n = self._reduce(sizes, merge, job)
         return Grouping({}, None, n, np.arange(len(n), dtype=np.int32), chosen=chosen)
 
     def _aggregate(
@@ -156,19 +151,15 @@ class Countable(ABC):
         """
         weight = None if weight is None else find_kept(self._kept_names, weight)
         return self._reduce(
-            lambda part, local_job: part.aggregate(sets, also_count, by, weight, local_job),
+            lambda part, job: Aggregation(part, job, sets, by, also_count).cells(weight),
             GroupCells.added,
             job,
-            needs_kept=_needs_kept(by) or weight is not None,
         )
 
     def _count_by_group(self, sets: Sets, by: Grouping, job: Job) -> Array:
         """A table of sets by groups, in the narrowest signed type. It must be of a moderate size."""
         return self._reduce(
-            lambda part, local_job: part.count_by_group(sets, by, by.count_type, local_job),
-            total,
-            job,
-            needs_kept=_needs_kept(by),
+            lambda part, job: Aggregation(part, job, sets, by).table(by.count_type), total, job
         )
 
     def _count_distinct(self, sets: Sets, column: str, job: Job) -> Counts:
@@ -179,7 +170,7 @@ class Countable(ABC):
         self, sets: Sets, column: str, job: Job, by: Grouping | None = None, also_count: Sets | None = None
     ) -> GroupCells:
         """The same within each group. These do not add up across partitions, but cells by value do."""
-        units = self._grouping([*(() if by is None else by.keys), column], job)
+        units = self._grouping(unit_columns(by, column), job)
         n_groups, group_of_unit = 1 if by is None else len(by), units.known_within(by, column)
         parts = [GroupCells.of_table(np.zeros((0, 1), np.int32), n_groups)]
         most_cells = np.minimum(self._count(sets, job), len(units)) + n_groups
@@ -205,17 +196,10 @@ class Countable(ABC):
         wholes = wholes.sorted()
         in_consequent = wholes.is_in(consequents.sorted())
         return self._reduce(
-            lambda part, local_job: part.sum_values(
-                wholes, in_consequent, also_count, counted, by, local_job
-            ),
+            lambda part, job: Aggregation(part, job, wholes, by, also_count).values(in_consequent, counted),
             GroupCells.added,
             job,
-            needs_kept=_needs_kept(by),
         )
-
-
-def _needs_kept(by: Grouping | None) -> bool:
-    return by is not None and (bool(by.keys) or by.chosen is not None)
 
 
 def total(counts: Sequence[Array]) -> Array:

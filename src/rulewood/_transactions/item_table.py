@@ -1,9 +1,11 @@
 """A product table, joined to the items by their ids."""
 
 import os
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal, Self
 
 import numpy as np
 import pyarrow as pa
@@ -29,7 +31,97 @@ from rulewood._transactions.transforms import prefixed, refuse_added_items, valu
 from rulewood._transactions.vocabulary import Vocabulary, encode_items
 
 
-def with_item_table(
+class ItemAttributes(ABC):
+    """What changes only the vocabulary, and so works on a cluster too."""
+
+    _vocabulary: Vocabulary
+
+    @abstractmethod
+    def _described_by(self, vocabulary: Vocabulary) -> Self:
+        """The same transactions, under the same items with another catalogue."""
+
+    @property
+    def item_attributes(self) -> pa.Table:
+        """The product table of `with_items`, with a row per item in the order of `items`.
+
+        Examples
+        --------
+        >>> import rulewood as rw
+        >>> db = rw.from_baskets([[7, 3]]).with_items({"sku": [7, 3], "name": ["tea", "jam"]})
+        >>> db.items, db.item_attributes.to_pydict()
+        ([3, 7], {'name': ['jam', 'tea']})
+        """
+        attributes = self._vocabulary.catalogue.attributes
+        return pa.table({"item": self._vocabulary.labels}).select([]) if attributes is None else attributes
+
+    def with_items(
+        self,
+        source: Any,
+        *,
+        item: str | None = None,
+        label: str | Sequence[str] | None = None,
+        sep: str | None = None,
+        encoding: str = "utf-8",
+        sheet: int | str = 0,
+        header: bool | None = None,
+        skip_rows: int = 0,
+        decimal: Literal[".", ","] | None = None,
+        date_format: str | None = None,
+        missing: str | Sequence[str] | None = None,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+    ) -> Self:
+        """Attach a product table, whose columns `across`, `within` and `roll_up` can then name.
+
+        Items that the table lacks get nulls and one warning. An item listed twice with different values is
+        refused. The attributes of an earlier call stay, unless this table has the same column.
+
+        Parameters
+        ----------
+        source : path or frame
+            A table with a row per item.
+        item : str, optional
+            Its column of item ids; by default, the first.
+        label : str or list of str, optional
+            The column that results, pictures and the report show beside the ids. Several are joined.
+        sep, encoding, decimal, date_format, missing : optional
+            As in `read_table`.
+        sheet : int or str
+            The name of a workbook's sheet, or its position from 0.
+        header : bool, optional
+            Whether the first row names the columns. By default the header is found.
+        skip_rows : int
+            Lines to pass over before anything else.
+        n_jobs, progress : optional
+            As in `assess`.
+
+        Returns
+        -------
+        Transactions
+            The same transactions, with `item_attributes`.
+
+        Examples
+        --------
+        >>> import rulewood as rw
+        >>> db = rw.from_baskets([[7, 3]]).with_items({"sku": [7, 3], "name": ["tea", "jam"]}, label="name")
+        >>> rw.assess(db, ["7 => 3"])["consequent_labels"].tolist()
+        [['jam']]
+        """
+        options = ReadOptions(
+            sep,
+            encoding,
+            sheet,
+            decimal,
+            header=header,
+            skip_rows=skip_rows,
+            date_format=date_format,
+            missing=missing,
+        )
+        with Job("reading", n_jobs, progress) as job:
+            return self._described_by(_with_item_table(self._vocabulary, source, item, label, options, job))
+
+
+def _with_item_table(
     vocabulary: Vocabulary, source: Any, item: object, label: object, options: ReadOptions, job: Job
 ) -> Vocabulary:
     refuse_added_items(vocabulary, "with_items")

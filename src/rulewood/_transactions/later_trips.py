@@ -17,7 +17,7 @@ from rulewood._runtime.free_memory import fits, require_memory
 from rulewood._runtime.job import Job
 from rulewood._runtime.validation import as_float
 from rulewood._transactions.groups import Groups
-from rulewood._transactions.index import BLOCK_SIZE, Baskets, Block, BlockIndex
+from rulewood._transactions.index import Baskets, Block, BlockIndex
 from rulewood._transactions.sets import Sets
 from rulewood._transactions.transforms import extended, marking_added, prefixed, with_copies
 from rulewood._transactions.vocabulary import Vocabulary
@@ -155,13 +155,7 @@ def with_later_items(
     place_of_row = np.full(len(index), -1)
     place_of_row[found.order] = np.where(found.stops >= 0, places, -1)
     kept = place_of_row >= 0
-    places = place_of_row[kept]
-
-    def build(start: int) -> Block:
-        part = baskets.take(places[start : start + BLOCK_SIZE])
-        return Block.from_baskets(part.sets, len(vocabulary), part.values)
-
-    blocks = job.map(build, range(0, len(places), BLOCK_SIZE), cost=10 * len(baskets.sets.codes))
+    blocks = baskets.blocks(len(vocabulary), job, place_of_row[kept])
     return *_without_unused(vocabulary, blocks, index.has_values), kept
 
 
@@ -211,9 +205,6 @@ def _without_unused(
     assert vocabulary.catalogue.later is not None
     used = (counts > 0) | ~vocabulary.catalogue.later
     new_codes = np.cumsum(used, dtype=np.int32) - 1
-    blocks = [
-        block._replace(dense_items=new_codes[block.dense_items], sparse_items=new_codes[block.sparse_items])
-        for block in blocks
-    ]
+    blocks = [block.recoded(new_codes) for block in blocks]
     vocabulary = vocabulary.take(np.flatnonzero(used).astype(np.int32))
     return vocabulary, BlockIndex.from_blocks(blocks, len(vocabulary), has_values)

@@ -10,7 +10,7 @@ import struct
 import sys
 import weakref
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, BinaryIO, NamedTuple, Self
 
@@ -27,8 +27,6 @@ _HEADER = struct.Struct("<8sIIQ")  # magic, version, number of sections, offset 
 _CHECKSUM = struct.Struct("<I")
 _ENTRY = struct.Struct("<24sQQI4x")
 _RESIDENT_BYTES = 64 << 20
-
-Bytes = bytes | memoryview
 
 
 def is_index(path: str | os.PathLike[str]) -> bool:
@@ -84,9 +82,9 @@ class SectionWriter:
         yield sink if checksummed else self._file
         self._entries.append(_ENTRY.pack(name.encode(), start, self._file.tell() - start, sink.checksum))
 
-    def add(self, name: str, chunks: Iterable[Bytes], *, checksummed: bool = True) -> None:
-        with self.section(name, checksummed=checksummed) as sink:
-            sink.writelines(chunks)
+    def add(self, name: str, data: bytes) -> None:
+        with self.section(name) as sink:
+            sink.write(data)
 
     def finish(self) -> None:
         header = _HEADER.pack(MAGIC, VERSION, len(self._entries), self._align())
@@ -152,7 +150,7 @@ class SectionFile:
             raise self.damaged(f"it has no section {name!r}")
         return self._sections[name]
 
-    def read(self, name: str) -> Bytes:
+    def read(self, name: str) -> bytes | memoryview:
         """A whole section, checked. A small one is copied, so that what is made of it outlives the file."""
         offset, length, expected = self.section(name)
         whole = self.view(offset, length)

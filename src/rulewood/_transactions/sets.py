@@ -1,15 +1,18 @@
 """Many sets of item codes in two flat arrays: baskets, itemsets, or one side of rules."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from rulewood._kernels.index import blocks as kernel
 from rulewood._runtime.arrays import Array, Bools, Codes, Counts
+
+Thing = TypeVar("Thing")
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,3 +156,17 @@ def spans(costs: Counts, budget: int) -> list[slice]:
     """Consecutive rows in batches, each of which costs about `budget` at most, or is one row."""
     starts = np.flatnonzero(np.diff((np.cumsum(costs) - costs) // budget, prepend=-1))
     return [slice(start, stop) for start, stop in pairwise([*starts, len(costs)])]
+
+
+def packed(things: Iterable[Thing], size_of: Callable[[Thing], int], most: int) -> Iterator[list[Thing]]:
+    """Consecutive things in batches, each of which has the size `most` at most, or is one thing."""
+    batch: list[Thing] = []
+    size = 0
+    for thing in things:
+        if batch and size + size_of(thing) > most:
+            yield batch
+            batch, size = [], 0
+        batch.append(thing)
+        size += size_of(thing)
+    if batch:
+        yield batch

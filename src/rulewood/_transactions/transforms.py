@@ -82,12 +82,8 @@ def marking_added(marks: Bools | None, n_old: int, n_added: int) -> Bools:
 
 def rebuilt(index: BlockIndex, n_items: int, change: Callable[[Block, int], Baskets], job: Job) -> BlockIndex:
     """With `change(block, its first row)` as the baskets of each block."""
-
-    def build(block: Block, start: int) -> Block:
-        baskets = change(block, start)
-        return Block.from_baskets(baskets.sets, n_items, baskets.values)
-
-    return BlockIndex.from_blocks(list(index.each_block(build, job)), n_items, index.has_values)
+    blocks = index.each_block(lambda block, start: change(block, start).block(n_items), job)
+    return BlockIndex.from_blocks(blocks, n_items, index.has_values)
 
 
 PREFIX = "!"

@@ -12,6 +12,7 @@ import rulewood._loaders.baskets.from_baskets
 from rulewood._loaders.items import checked_drop_items
 from rulewood._runtime.job import Job
 from rulewood._transactions.index import BlockIndex
+from rulewood._transactions.partition import Partition
 from rulewood._transactions.sets import Sets
 from rulewood._transactions.vocabulary import Item, Vocabulary, merge_vocabularies
 from rulewood.distributed._cluster import (
@@ -113,9 +114,9 @@ def _spans(n_blocks: int, wanted: int) -> list[tuple[int, int]]:
     return list(pairwise(edges.tolist()))
 
 
-def _partition(piece: _Piece, start: int, stop: int, vocabulary: Vocabulary) -> BlockIndex:
+def _partition(piece: _Piece, start: int, stop: int, vocabulary: Vocabulary) -> Partition:
     own, index = piece
     codes = vocabulary.codes_of(own)
     with worker_job() as job:
         recoded = Sets.joined([block.baskets(codes) for block in index.blocks[start:stop]])
-        return BlockIndex.from_baskets(recoded, len(vocabulary), job)
+        return Partition(BlockIndex.from_baskets(recoded, len(vocabulary), job))

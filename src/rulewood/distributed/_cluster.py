@@ -18,14 +18,12 @@ from dask.sizeof import sizeof
 from distributed import Client, Future, get_client
 
 from rulewood._io import is_paths, list_files
-from rulewood._runtime.arrays import Counts
 from rulewood._runtime.errors import InputError, silenced, warn
 from rulewood._runtime.job import Job
-from rulewood._transactions.aggregate import Partition, cache_of
-from rulewood._transactions.context import context_names
 from rulewood._transactions.countable import Countable, total
 from rulewood._transactions.index import BlockIndex
-from rulewood._transactions.transactions import ItemAttributes
+from rulewood._transactions.item_table import ItemAttributes
+from rulewood._transactions.partition import Partition
 from rulewood._transactions.vocabulary import Vocabulary
 
 _POLL_SECONDS = 0.2
@@ -146,8 +144,7 @@ def _index_bytes(index: BlockIndex) -> int:
 
 @sizeof.register(Partition)
 def _partition_bytes(partition: Partition) -> int:
-    tables = [each for each in (partition.kept, partition.others) if each is not None]
-    return _index_bytes(partition.index) + sum(each.nbytes for each in tables)
+    return _index_bytes(partition.index) + sum(each.nbytes for each in partition.tables().values())
 
 
 class Signature(NamedTuple):
@@ -165,7 +162,7 @@ class _PartitionSummary(NamedTuple):
     """What the client learns of a partition."""
 
     signature: Signature
-    checksums: tuple[int, ...]
+    checksums: tuple[int | None, ...]
     kept_names: list[str]
     context_names: list[str]
     has_values: bool
@@ -177,12 +174,13 @@ class ClusterTransactions(Countable, ItemAttributes):
     def __init__(
         self, client: Client, vocabulary: Vocabulary, partitions: Sequence[Future], job: Job
     ) -> None:
-        """Each future gives a `Partition`, or a bare `BlockIndex`."""
+        """Each future gives a `Partition`."""
         self._client, self._vocabulary, self._partitions = client, vocabulary, partitions
         summaries = gathered(client.map(_summary, partitions, pure=False), job)
         self._signatures: list[Signature] = [summary.signature for summary in summaries]
         self._first: _PartitionSummary = summaries[0]
-        self._totals = self._reduce(lambda part, _: part.index.item_counts, total, job)
+        self._kept_names, self._has_values = self._first.kept_names, self._first.has_values
+        self._item_counts = self._reduce(lambda part, _: part.index.item_counts, total, job)
         contents = [(summary.signature, summary.checksums) for summary in summaries]
         self._digest = hashlib.sha256(repr((vocabulary.items, contents)).encode()).hexdigest()
         # Reading again may deal the rows out differently, so only this very object has the same context.
@@ -195,7 +193,7 @@ class ClusterTransactions(Countable, ItemAttributes):
         kept = f"; kept columns: {', '.join(self._kept_names)}" if self._kept_names else ""
         return (
             f"<Transactions on a cluster: {len(self):,} transactions, {len(self._vocabulary):,} items, "
-            f"{int(self._totals.sum()):,} entries, {len(self._partitions):,} partitions{kept}>"
+            f"{int(self._item_counts.sum()):,} entries, {len(self._partitions):,} partitions{kept}>"
         )
 
     def __getattr__(self, name: str) -> Any:
@@ -211,10 +209,6 @@ class ClusterTransactions(Countable, ItemAttributes):
         return refuse
 
     @property
-    def _item_counts(self) -> Counts:
-        return self._totals
-
-    @property
     def _fingerprint(self) -> str:
         return self._digest
 
@@ -223,16 +217,8 @@ class ClusterTransactions(Countable, ItemAttributes):
         return self._token
 
     @property
-    def _kept_names(self) -> list[str]:
-        return self._first.kept_names
-
-    @property
     def _context_names(self) -> list[str]:
         return self._first.context_names
-
-    @property
-    def _has_values(self) -> bool:
-        return self._first.has_values
 
     def _described_by(self, vocabulary: Vocabulary) -> Self:
         described = copy.copy(self)
@@ -247,8 +233,6 @@ class ClusterTransactions(Countable, ItemAttributes):
         work: Callable[[Partition, Job], Result],
         merge: Callable[[Sequence[Result]], Result],
         job: Job,
-        *,
-        needs_kept: bool = False,
     ) -> Result:
         """Workers merge the results, so that the client holds a few and not one per partition."""
         futures = self._submit(work)
@@ -266,23 +250,14 @@ class ClusterTransactions(Countable, ItemAttributes):
         return list(self._client.map(_run, self._partitions, signatures, work=task, pure=False))
 
 
-def _as_partition(held: Partition | BlockIndex) -> Partition:
-    return held if isinstance(held, Partition) else Partition(held, None, cache_of(held))
-
-
-def _summary(held: Partition | BlockIndex) -> _PartitionSummary:
-    part = _as_partition(held)
-    names = [] if part.kept is None else part.kept.column_names
-    context = context_names(getattr(part.kept, "schema", None), getattr(part.others, "column_names", []))
+def _summary(part: Partition) -> _PartitionSummary:
+    names, context = part.columns["kept"], part.context_names()
     return _PartitionSummary(
         Signature.of(part.index), part.index.checksums, names, context, part.index.has_values
     )
 
 
-def _run(
-    held: Partition | BlockIndex, expected: tuple[int, int], work: Callable[[Partition, Job], Result]
-) -> Result:
-    part = _as_partition(held)
+def _run(part: Partition, expected: tuple[int, int], work: Callable[[Partition, Job], Result]) -> Result:
     if Signature.of(part.index) != expected:
         raise InputError(
             "a lost worker's transactions were read again, but their source has changed. Load them again."

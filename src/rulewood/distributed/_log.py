@@ -19,17 +19,17 @@ from distributed import Client, Future
 from rulewood._io import frame_to_arrow
 from rulewood._io.cells import Cells
 from rulewood._io.column_types import Survey
-from rulewood._io.numbering import recoded
+from rulewood._io.numbering import as_type, recoded
 from rulewood._loaders.log.from_log import check_items
 from rulewood._loaders.log.indexing import Conclusions, Indexed, index_part
-from rulewood._loaders.log.rows import NONE, id_hashes, in_types, row_by_row
+from rulewood._loaders.log.rows import NONE, id_hashes, row_by_row
 from rulewood._loaders.log.source import LogFindings, LogReader, LogSource
 from rulewood._loaders.log.spill import Spill, drained
 from rulewood._loaders.log.where import RowFilter
 from rulewood._runtime.arrays import Codes
 from rulewood._runtime.errors import require, silenced
 from rulewood._runtime.job import Job
-from rulewood._transactions.aggregate import Partition
+from rulewood._transactions.partition import Partition
 from rulewood._transactions.vocabulary import Item, Vocabulary, merge_vocabularies
 from rulewood.distributed._cluster import (
     ClusterTransactions,
@@ -140,7 +140,7 @@ def from_log(
         # From here on, Dask frees each piece once it is shuffled.
         del pieces
         evidence = reduce(add, gathered(client.map(attrgetter("evidence"), parts, pure=False), job))
-        decided = shipped(client, Conclusions.of(log, findings, evidence, files))
+        decided = shipped(client, Conclusions(log, findings, evidence, files))
         db = ClusterTransactions(
             client, vocabulary, client.map(_finished, parts, decided=decided, pure=False), job
         )
@@ -150,9 +150,9 @@ def from_log(
 
 def _settled_filter(client: Client, log: LogSource, source: Any, job: Job) -> RowFilter | None:
     """The types of a condition's columns, and what fills them in, take a pass over all the pieces."""
-    lean = replace(log, context=False, returns="keep")
-    if not (where := lean.row_filter()) or not is_read_by_workers(source):
+    if log.where is None or not is_read_by_workers(source):
         return None
+    where, lean = RowFilter(log.where, log.options), replace(log, context=False, returns="keep")
     with silenced():  # what is wrong with the files is said as they are read again
         pieces = read_pieces(client, source, partial(_surveyed, lean, where), job)
     surveys = gathered(client.map(itemgetter(1), pieces, pure=False), job)
@@ -179,8 +179,8 @@ def _batch_bytes(cells: Cells) -> int:
 
 
 def _read(log: LogSource, where: RowFilter | None, source: Any, job: Job) -> _Piece:
-    reader = LogReader(log, source)
-    tables = [table for table, _ in reader.tables(Spill(None), job, where=where)]
+    reader = LogReader(log, source, settled=where)
+    tables = [table for table, _ in reader.tables(Spill(None), job)]
     vocabulary, codes = reader.items()
     return _Piece(_Summary(vocabulary, reader.findings, reader.files), tables, codes)
 
@@ -195,33 +195,33 @@ def _indexed_parts(
 ) -> list[Future]:
     dataframe = require("dask.dataframe", extra="dask")
     numbers = [f"context:{key}" for key, each in findings.candidates.items() if not each.unusable]
-    types = findings.types() | dict.fromkeys([*numbers, *["file"] * by_file, "item"], pa.int32())
+    types = findings.types | dict.fromkeys([*numbers, *["file"] * by_file, "item"], pa.int32())
     schema = pa.schema(types | ({} if log.value is None else {"value": pa.float64()}))
     task = shipped(client, partial(_as_frame, schema, vocabulary))
     frames = [client.submit(call, task, piece, file, pure=False) for file, piece in enumerate(pieces)]
     whole = dataframe.from_delayed(frames, meta=_with_hashes(schema.empty_table()), verify_meta=False)
     n_partitions = partition_count(client, findings.n_rows)
     shuffled = whole.shuffle("hash", npartitions=n_partitions, ignore_index=True, shuffle_method="p2p")
-    indexed = delayed(partial(_indexed, log, findings, schema, len(vocabulary)))
+    indexed = shipped(client, partial(_indexed, log, findings, schema, len(vocabulary)))
     # The graph does not keep `frames` alive, so it must be submitted while they are.
-    return list(client.compute([indexed(frame) for frame in shuffled.to_delayed()]))
+    return list(client.compute([delayed(call)(indexed, frame) for frame in shuffled.to_delayed()]))
 
 
 def _as_frame(schema: pa.Schema, vocabulary: Vocabulary, piece: _Piece, file: int) -> Any:
     """Under one vocabulary and one schema."""
-    codes, tables = recoded([piece.codes], vocabulary.codes_of(piece.summary.vocabulary)), []
-    for table in piece.tables:
-        table = row_by_row(table, codes)
-        for name in (name for name in schema.names if name not in table.column_names):
-            table = table.append_column(
-                name, pa.array(np.full(len(table), file if name == "file" else NONE, np.int32))
-            )
-        tables.append(_in_schema(table, schema))
-    return _with_hashes(pa.concat_tables(tables))
+    codes = recoded([piece.codes], vocabulary.codes_of(piece.summary.vocabulary))
+    return _with_hashes(
+        pa.concat_tables(_in_schema(row_by_row(each, codes), schema, file) for each in piece.tables)
+    )
 
 
-def _in_schema(table: pa.Table, schema: pa.Schema) -> pa.Table:
-    return in_types(table.select(schema.names), dict(zip(schema.names, schema.types, strict=True)))
+def _in_schema(rows: pa.Table, schema: pa.Schema, file: int = 0) -> pa.Table:
+    """A piece may lack the number of its `file`, and some of the context."""
+    for name in set(schema.names).difference(rows.column_names):
+        rows = rows.append_column(
+            name, pa.array(np.full(len(rows), file if name == "file" else NONE, np.int32))
+        )
+    return pa.table({each.name: as_type(rows[each.name], each.type) for each in schema})
 
 
 def _with_hashes(rows: pa.Table) -> Any:
@@ -237,7 +237,5 @@ def _indexed(log: LogSource, findings: LogFindings, schema: pa.Schema, n_items: 
 
 
 def _finished(part: Indexed, decided: Conclusions) -> Partition:
-    kept, others = decided.types.convert(part.kept), decided.context(part.hashes, len(part.ids))
-    return Partition(
-        part.tidsets, kept if kept.num_columns else None, others=others if others.num_columns else None
-    )
+    kept, others = decided.types.convert(part.kept), decided.context(part.hashes)
+    return Partition(part.tidsets, kept=kept, context=others)

@@ -1,7 +1,6 @@
 """A log's context: hashing its other columns, and choosing those with one value per transaction."""
 
 import re
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -13,7 +12,7 @@ from rulewood._io.cells import Cells, ReadOptions
 from rulewood._io.column_types import Survey
 from rulewood._io.numbering import clean_text, distinct, values_of
 from rulewood._kernels.log import rows as kernel
-from rulewood._loaders.log.rows import NONE, agreed, changes, decoded, first_rows
+from rulewood._loaders.log.rows import NONE, Lookup, agreed, changes, decoded, first_rows
 from rulewood._runtime.arrays import (
     Bools,
     Codes,
@@ -24,7 +23,7 @@ from rulewood._runtime.arrays import (
     raw_values,
     text_buffers,
 )
-from rulewood._runtime.errors import InputError, option, silenced
+from rulewood._runtime.errors import InputError, silenced
 from rulewood._transactions.context import as_hash_column, days_of, is_time, value_hashes
 
 # The date at the start of a cell: 2024-01-31, 31.01.24, 31 Jan 2024 or January 31, 2024.
@@ -54,9 +53,10 @@ class Candidate:
 
 
 def hashed(
-    name: str, cells: pa.Array, run_starts: Bools | None, options: ReadOptions, untyped: bool
+    name: str, column: pa.ChunkedArray, options: ReadOptions, untyped: bool, run_starts: Bools | None = None
 ) -> tuple[Codes, Candidate]:
     """The hash of each run's value, or `NONE` or `SEVERAL`. Without `run_starts`, each row is a run."""
+    cells = contiguous(column)
     n_runs = len(cells) if run_starts is None else int(np.count_nonzero(run_starts))
     missing = ["", *((_NO_VALUE if untyped else ()) if options.missing is None else options.missing)]
     try:
@@ -95,10 +95,8 @@ def _dates(cells: pa.Array, hashes: Codes, options: ReadOptions) -> dict[int, st
         return {}
     if kind == pa.string() and len(cells):
         # The greatest hash is that of a filled cell, if any is.
-        some = cells.take(
-            arrow_integers(np.append(np.arange(0, len(cells), len(cells) // 8 + 1), hashes.argmax()))
-        )
-        texts = [cell.strip() for cell in some.to_pylist() if cell]
+        some = np.append(np.arange(0, len(cells), len(cells) // 8 + 1), hashes.argmax())
+        texts = [cell.strip() for cell in cells.take(arrow_integers(some)).to_pylist() if cell]
         if not any(DATE.match(text) or (options.date_format and re.search(r"\d{4}", text)) for text in texts):
             return {}
     rows = first_rows(distinct(arrow_integers(hashes))[1])[:_MOST_DATES]
@@ -108,71 +106,32 @@ def _dates(cells: pa.Array, hashes: Codes, options: ReadOptions) -> dict[int, st
     return dict(zip(hashes[rows].tolist(), spellings.to_pylist(), strict=True))
 
 
-class _Calendar(NamedTuple):
-    hashes: Codes  # ascending
-    days: pa.Array
-    pattern: str  # in which they were written
+class ContextColumn(NamedTuple):
+    """A candidate that counts. A time has the day of each hash, and the pattern in which it was written."""
 
-
-@dataclass(frozen=True)
-class ContextChoice:
-    """The candidates that count, each with its name and, for a time, the day of each hash."""
-
-    columns: Mapping[str, tuple[str, _Calendar | None]]
+    name: str
+    days: Lookup | None = None
+    pattern: str = ""
 
     @classmethod
-    def of(
-        cls,
-        candidates: Mapping[str, Candidate],
-        n: int,
-        filled: Counter[str],
-        varying: Counter[str],
-        options: ReadOptions,
-        *,
-        were_named: bool,
-    ) -> "ContextChoice":
-        """Of `n` transactions, so many have one value in each column, and so many several."""
-        columns = {}
-        for key, each in candidates.items():
-            counts = not each.unusable and varying[key] <= MOST_DIRTY * n
-            if were_named and not counts:
-                fault = (
-                    "plain values"
-                    if each.unusable
-                    else f"one value in {varying[key]:,} of {n:,} transactions"
-                )
-                raise InputError(
-                    f"{option('context')} takes columns with one value per transaction, but {each.name!r} "
-                    f"does not hold {fault}. Leave it out."
-                )
-            if counts and (filled[key] or were_named):
-                columns[key] = each.name, _calendar(each.dates, options)
-        return cls(columns)
+    def of(cls, candidate: Candidate, options: ReadOptions) -> "ContextColumn":
+        """Dates that can be read two ways stay hashes, one for each day."""
+        dates = candidate.dates
+        days = {key: match[0] for key, text in dates.items() if (match := DATE.match(text.strip()))}
+        for spellings in (dates, days) if options.date_format else (days,):
+            if len(dates) < min(2 * len(spellings), _MOST_DATES):
+                cells = Cells(pa.table({"": arrow_texts(list(spellings.values()))}), str, untyped=True)
+                with silenced():
+                    types = Survey.of(cells, options).types()
+                if is_time(types.columns[""].arrow):
+                    typed = days_of(contiguous(types.convert(cells.table)[0]))
+                    hashes = np.array(list(spellings), np.int32)
+                    return cls(candidate.name, Lookup(hashes, typed), types.columns[""].spelling)
+        return cls(candidate.name)
 
-    def table(self, hashes: Mapping[str, Codes], n: int) -> pa.Table:
-        """The context of `n` transactions. One with several values in a column has it missing."""
-        columns = {}
-        for key, (name, calendar) in self.columns.items():
-            own = np.maximum(hashes[key], NONE) if key in hashes else np.full(n, NONE, np.int32)
-            if calendar is None:
-                columns[name] = as_hash_column(own)
-                continue
-            (known, days, _), (found, codes) = calendar, distinct(arrow_integers(own))
-            at = np.searchsorted(known, wanted := raw_values(found, np.int32)).clip(max=len(known) - 1)
-            columns[name] = values_of(days, np.where(known[at] == wanted, at, NONE).astype(np.int32)[codes])
-        return pa.table(columns)
-
-
-def _calendar(dates: Mapping[int, str], options: ReadOptions) -> _Calendar | None:
-    """Dates that can be read two ways stay hashes, one for each day."""
-    days = {key: match[0] for key, text in dates.items() if (match := DATE.match(text.strip()))}
-    for spellings in [dates] * bool(options.date_format) + [days]:
-        if 2 * len(spellings) > len(dates) and len(dates) < _MOST_DATES:
-            keys = sorted(spellings)
-            cells = Cells(pa.table({"": arrow_texts([spellings[key] for key in keys])}), str, untyped=True)
-            with silenced():
-                types = Survey.of(cells, options).types()
-            if is_time(types.columns[""].arrow):
-                typed = contiguous(types.convert(cells.table)[0])
-                return _Calendar(np.array(keys, np.int32), days_of(typed), types.columns[""].spelling)
-    return None
+    def cells(self, hashes: pa.ChunkedArray) -> pa.Array:
+        """A transaction with several values has it missing."""
+        if self.days is None:
+            return as_hash_column(np.maximum(numpy_codes(contiguous(hashes)), NONE))
+        found, codes = distinct(hashes)
+        return values_of(self.days(raw_values(found, np.int32)), codes)

@@ -7,6 +7,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,35 +15,32 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rulewood._io.cells import Cells
 from rulewood._io.numbering import distinct
 from rulewood._loaders.baskets.checks import warn_if_no_log
 from rulewood._loaders.items import warn_of_near_twins, warn_of_placeholders, warn_of_rounded_codes
 from rulewood._loaders.log.context import MOST_DIRTY
 from rulewood._loaders.log.indexing import Conclusions, Gathering, PartEvidence, index_part
-from rulewood._loaders.log.rows import SEVERAL, agreed, columns_of, id_hashes
+from rulewood._loaders.log.rows import SEVERAL, agreed, by_key, columns_of, keyed
 from rulewood._loaders.log.source import LogBatch, LogReader, LogSource
 from rulewood._loaders.log.spill import (
     Fetch,
     Part,
-    Regrouping,
     Spill,
-    by_key,
     disk_needed,
     drained,
+    regrouped,
     whole_transactions,
 )
-from rulewood._runtime.arrays import arrow_integers, contiguous, raw_values
+from rulewood._runtime.arrays import contiguous, numpy_codes
 from rulewood._runtime.atomic_write import refuse_overwriting
 from rulewood._runtime.errors import LimitError, silenced, warn
 from rulewood._runtime.job import Job
 from rulewood._transactions.countable import Countable
+from rulewood._transactions.index import Block
+from rulewood._transactions.partition import TABLES
 from rulewood._transactions.storage import (
-    TABLES,
     About,
-    CheckedBlock,
     Contents,
-    checked_blocks,
     new_index,
     write_index,
 )
@@ -51,6 +49,8 @@ from rulewood._transactions.vocabulary import Item
 
 # Each thread reads ahead by whole row groups or parts, so their number bounds the memory of `out`.
 _MOST_THREADS = 2
+# So many rows suggest which columns are no context.
+_FIRST_ROWS = 1 << 16
 
 
 def from_log(
@@ -168,17 +168,13 @@ def from_log(
     reader = LogReader(log := LogSource.of(locals()), source)
     with Job("reading", n_jobs, progress) as job:
         read = partial(_in_memory, job=job) if out is None else partial(_on_disk, out=out, job=job)
-        if guess := likely_varying(reader):
-            reader = LogReader(log, source, passed_over=guess)
-            db = read(reader)
-            with Spill(None if out is None else Path(out).resolve().parent) as spill:
-                doubtful = unproven(guess, LogReader(log, source), len(db), spill, job)
-            if doubtful:
-                del db
-                with silenced():
+        guess = _likely_varying(reader)
+        db = read(LogReader(log, source, passed_over=guess) if guess else reader)
+        if guess:
+            with silenced(), Spill(None if out is None else Path(out).resolve().parent) as spill:
+                if doubtful := _unproven(guess, LogReader(log, source), len(db), spill, job):
+                    del db
                     db = read(LogReader(log, source, passed_over=guess.keys() - doubtful))
-        else:
-            db = read(reader)
     check_items(db, log)
     return db
 
@@ -200,10 +196,10 @@ def _in_memory(reader: LogReader, job: Job) -> Transactions:
             gathering.add(table, place)
     vocabulary, codes = reader.items()
     index, ids, kept, hashes, evidence = gathering.finish(reader.findings, codes, len(vocabulary), job)
-    decided = Conclusions.of(log, reader.findings, evidence, reader.files)
-    kept, context = decided.types.convert(kept, job), decided.context(hashes, len(ids))
+    decided = Conclusions(log, reader.findings, evidence, reader.files)
+    kept, context = decided.types.convert(kept, job), decided.context(hashes)
     return Transactions._of(
-        vocabulary, index, ids=ids, attributes=kept, context=context, about=About(log=decided.keywords(log))
+        vocabulary, index, ids=ids, attributes=kept, context=context, about=About(log=decided.keywords)
     )
 
 
@@ -245,86 +241,76 @@ def _contents(
 ) -> Contents:
     """The tables with a row per transaction follow the blocks in the file, so they wait in the spill."""
     log, findings, (vocabulary, codes) = reader.log, reader.findings, reader.items()
-    waiting, sizes, decided = {name: deque[Fetch]() for name in TABLES}, deque[int](), list[Conclusions]()
+    waiting, decided = {name: deque[Fetch]() for name in TABLES}, list[Conclusions]()
     about = About(log=(keywords := dict[str, Any]()))  # which is written last
     # Files of their own, so that those of the rows go as soon as they are indexed.
     spill.start_file()
 
-    def blocks() -> Iterator[CheckedBlock]:
+    def blocks() -> Iterator[Block]:
         evidence, n_entries = PartEvidence(), 0
         for part in job.stream(lambda part: index_part(log, findings, part(), codes, len(vocabulary)), parts):
             evidence, n_entries = evidence + part.evidence, n_entries + part.tidsets.n_entries
-            sizes.append(len(part.ids))
             for name, table in zip(TABLES, (pa.table({"id": part.ids}), part.kept, part.hashes), strict=True):
                 waiting[name].append(spill.store(table))
-            yield from checked_blocks(part.tidsets)
+            yield from part.tidsets.blocks
             report(n_entries)
-        decided.append(Conclusions.of(log, findings, evidence, reader.files))
-        keywords.update(decided[0].keywords(log))
+        decided.append(Conclusions(log, findings, evidence, reader.files))
+        keywords.update(decided[0].keywords)
 
     ids = (fetch() for fetch in drained(waiting["ids"]))
     kept = job.stream(lambda fetch: decided[0].types.convert(fetch()), drained(waiting["kept"]))
-    context = (decided[0].context(fetch(), sizes.popleft()) for fetch in drained(waiting["context"]))
+    context = (decided[0].context(fetch()) for fetch in drained(waiting["context"]))
     tables = dict(zip(TABLES, (ids, kept, context), strict=True))
     return Contents(vocabulary, blocks(), log.value is not None, tables, about)
 
 
-# Sparing a large log the reading of columns that cannot be context, such as its prices and descriptions.
-#
-# The first rows give a guess. Once the log is read and its transactions are counted, as much more of it is
-# read as proves the guess, so that the context never depends on the order of the rows.
+def _likely_varying(reader: LogReader) -> dict[str, int]:
+    """The columns, such as prices and descriptions, that a large log's first rows show to be no context.
 
-
-_FIRST_ROWS = 1 << 16
-
-
-def likely_varying(reader: LogReader) -> dict[str, int]:
-    """By folded name, with the transactions that are known to vary in each."""
+    They come by folded name, with the number of transactions that are known to vary in each.
+    """
     # Which rows pass a `where` can take the whole log to tell.
     if reader.log.context is not True or reader.log.where or not reader.is_large:
         return {}
     with silenced() as messages:
-        guess = {} if (cells := reader.first_batch()) is None else _guess(reader, cells)
+        task, guess = next(reader.tasks), dict[str, int]()
+        if any(name.startswith("context:") for name in reader.roles.columns):
+            task = partial(replace, cells := task())  # so that it is not read again
+            batch = reader.batch(partial(task, table=cells.table[:_FIRST_ROWS]))
+            hashes = _context_hashes(batch)
+            n_long = np.count_nonzero(np.bincount(distinct(hashes[0])[1], batch.lengths) > 1)
+            guess = {key: n for key, n in _n_varying([hashes]).items() if n >= max(50, n_long / 4)}
+            guess |= {key: sys.maxsize for key, each in batch.findings.candidates.items() if each.unusable}
+    reader.tasks = chain([task], reader.tasks)
     # Without a guess this reader goes on, so no other will say them.
     for message in () if guess else messages:
         warn(message)
     return guess
 
 
-def _guess(reader: LogReader, cells: Cells) -> dict[str, int]:
-    batch = reader.batch(partial(replace, cells, table=cells.table[:_FIRST_ROWS]))
-    table = _hashes(batch)
-    n_several = np.count_nonzero(np.bincount(distinct(table[0])[1], batch.lengths) > 1)
-    guess = {key: n for key, n in _n_varying([lambda: [table]]).items() if n >= max(50, n_several / 4)}
-    return guess | {key: sys.maxsize for key, each in batch.findings.candidates.items() if each.unusable}
+def _unproven(guess: dict[str, int], reader: LogReader, n: int, spill: Spill, job: Job) -> set[str]:
+    """Those of the guess that may yet be context, in a log of `n` transactions.
 
-
-def unproven(guess: dict[str, int], reader: LogReader, n: int, spill: Spill, job: Job) -> set[str]:
-    """Those of the guess that may yet be context, in a log of `n` transactions."""
+    As much of it is read again as proves the guess, so that the context never depends on the order of rows.
+    """
     keys, stored = {key for key, count in guess.items() if count <= MOST_DIRTY * n}, list[Fetch]()
-    with silenced():
-        for batch in map(reader.batch, reader.tasks) if keys else ():
-            stored.append(spill.store(_hashes(batch)))
-            if len(stored).bit_count() == 1:  # each time that the rows have doubled
-                counts = _n_varying(Regrouping(spill, job).parts(fetch() for fetch in stored))
-                if not (keys := {key for key in keys if counts[key] <= MOST_DIRTY * n}):
-                    break
+    for batch in map(reader.batch, reader.tasks) if keys else ():
+        stored.append(spill.store(_context_hashes(batch)))
+        if len(stored).bit_count() == 1:  # each time that the rows have doubled
+            parts = regrouped((fetch() for fetch in stored), spill, job)
+            counts = sum((_n_varying(part()) for part in parts), Counter[str]())
+            if not (keys := {key for key in keys if counts[key] <= MOST_DIRTY * n}):
+                break
     return keys
 
 
-def _hashes(batch: LogBatch) -> pa.Table:
-    """Of the ids, and then of each column that may be context."""
-    rows = pa.table(batch.columns)
-    return pa.table({"\0": arrow_integers(id_hashes(rows)), **columns_of(rows, "context")})
+def _context_hashes(batch: LogBatch) -> pa.Table:
+    return keyed(batch.runs.table, pa.table(columns_of(batch.runs.table, "context")))
 
 
-def _n_varying(parts: Iterable[Part]) -> Counter[str]:
-    counts = Counter[str]()
-    for ids, owners, table in map(by_key, parts):
-        for key in table.column_names:
-            counts[key] += int(
-                np.count_nonzero(
-                    agreed(owners, raw_values(contiguous(table[key]), np.int32), len(ids)) == SEVERAL
-                )
-            )
-    return counts
+def _n_varying(tables: Iterable[pa.Table]) -> Counter[str]:
+    ids, owners, hashes = by_key(tables)
+    chosen = {
+        key: agreed(owners, numpy_codes(contiguous(hashes[key])), len(ids)) for key in hashes.column_names
+    }
+    return Counter({key: int(np.count_nonzero(each == SEVERAL)) for key, each in chosen.items()})

@@ -6,27 +6,45 @@ from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property, partial
-from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rulewood._io import format_of, is_frame, list_files
-from rulewood._io.cells import Cells, Chosen, Place, ReadOptions, Request, Task, find_columns, folded
+from rulewood._io.cells import Cells, Picked, Place, ReadOptions, Request, Task, find_columns, folded
 from rulewood._io.column_types import Survey, read_numbers
-from rulewood._io.files import without_compression
-from rulewood._io.frames import library_of
-from rulewood._io.numbering import Numbering, widest_type
+from rulewood._io.files import format_of, list_files, without_compression
+from rulewood._io.frames import is_frame, library_of
+from rulewood._io.numbering import Numbering, as_type, distinct, values_of, widest_type
 from rulewood._io.reading import request_tasks, run_tasks
 from rulewood._loaders.items import as_whole_numbers, checked_drop_items, without_items
 from rulewood._loaders.log.context import Candidate, hashed
-from rulewood._loaders.log.rows import clean_ids, decoded, run_starts, with_entries
+from rulewood._loaders.log.rows import (
+    NONE,
+    Entries,
+    Lookup,
+    Tallies,
+    agreed,
+    by_key,
+    changes,
+    clean_ids,
+    columns_of,
+    decoded,
+    keyed,
+)
 from rulewood._loaders.log.spill import Spill
-from rulewood._loaders.log.where import RowFilter, Where, rows_at
+from rulewood._loaders.log.where import RowFilter, Where
 from rulewood._runtime import tuning
-from rulewood._runtime.arrays import Bools, Codes, Floats, arrow_integers, contiguous
+from rulewood._runtime.arrays import (
+    Bools,
+    Codes,
+    Floats,
+    arrow_flags,
+    arrow_integers,
+    contiguous,
+    numpy_flags,
+)
 from rulewood._runtime.errors import InputError, option, warn
 from rulewood._runtime.job import Job
 from rulewood._runtime.validation import check_choice
@@ -42,11 +60,6 @@ _NOT_BOUGHT = re.compile(r"(?i)price|cost|stock|inventory|on.?hand")
 _NEGATIVE = r"^(?:[-−] ?N.*|N-|\(N\))$".replace("N", r"[0.,]*[1-9][\d.,]*")
 # No sum of amounts below this overflows.
 _LARGEST_VALUE = 1e200
-# A column that the caller did not name is read as "\0ROLES:name": c for the context, q for the quantity.
-_UNNAMED = "\0"
-_FILE = "\0f:"
-
-_Report = Callable[[int, int | None], None]
 
 
 @dataclass(frozen=True)
@@ -66,10 +79,8 @@ class LogSource:
     @classmethod
     def of(cls, given: dict[str, Any]) -> "LogSource":
         """From the arguments of `from_log` by name, which are checked here."""
-        options = ReadOptions(**{name: given[name] for name in asdict(ReadOptions())})
-        ids, items, keep, values = (
-            _names(name, given[name]) for name in ("transaction", "item", "keep", "value")
-        )
+        options = ReadOptions.among(given)
+        ids, items, values = (_names(name, given[name]) for name in ("transaction", "item", "value"))
         if not ids or len(items) != 1:
             raise InputError(
                 f"for a log, {option('transaction')} must name at least one column, and {option('item')} one."
@@ -82,7 +93,7 @@ class LogSource:
         return cls(
             ids,
             items[0],
-            keep,
+            _names("keep", given["keep"]),
             values[0] if values else None,
             bool(context) if isinstance(context, bool | np.bool_) else _names("context", context),
             Where.of(given["where"]),
@@ -90,20 +101,6 @@ class LogSource:
             checked_drop_items(given["drop_items"]),
             options,
         )
-
-    @property
-    def named(self) -> tuple[str, ...]:
-        return (*self.transaction, self.item, *self.keep, *([] if self.value is None else [self.value]))
-
-    def tested(self, cells: Cells) -> pa.Table:
-        """The columns of a batch that `where` names."""
-        names = cells.table.column_names
-        return cells.table.select(
-            [at for at in range(len(self.named), len(names)) if not names[at].startswith(_UNNAMED)]
-        )
-
-    def row_filter(self) -> RowFilter | None:
-        return RowFilter(self.where, self.options, self.transaction, self.tested) if self.where else None
 
     def keywords(self) -> dict[str, Any]:
         """Those of `from_log` for more of the same log, as JSON gives them. A `where` is for one export."""
@@ -124,100 +121,98 @@ def _names(name: str, value: object) -> tuple[str, ...]:
     return tuple(dict.fromkeys(map(str, names)))
 
 
-@dataclass(frozen=True, kw_only=True)
-class _LogRequest(Request):
-    """After the named columns come those of `where`, and then the context's and the quantity's."""
+class _Roles:
+    """Finds a log's columns in one file. A column is read once, though it may play several roles."""
 
-    log: LogSource
-    passed_over: frozenset[str] = frozenset()
-    encoded: set[str] = field(default_factory=set)
+    def __init__(self, log: LogSource, passed_over: frozenset[str]) -> None:
+        self._log, self._passed_over = log, passed_over
+        self._named = {f"id:{name}": name for name in log.transaction} | {f"item:{log.item}": log.item}
+        self._named |= {f"kept:{name}": name for name in log.keep}
+        self._named |= {} if log.value is None else {f"value:{log.value}": log.value}
+        self._encoded, self._optional, names = set[str](), set[str](), list(self._named.values())
+        self.request = Request(
+            log.options,
+            names,
+            hints=names,
+            labels=(*log.transaction, log.item),
+            encoded=self._encoded,
+            optional=self._optional,
+            picker=self._pick,
+        )
+        self.columns: dict[str, int] = {}  # for each "role:name", its place among the columns that are read
 
-    def is_optional(self, name: str) -> bool:
-        return name.startswith(_UNNAMED)
-
-    def pick(self, names: Sequence[str], place: str) -> list[tuple[str, int]]:
-        log, named = self.log, super().pick(names, place)
-        tested = log.where.columns(names, place) if log.where else []
-        roles = dict.fromkeys(self._context(names, [position for _, position in named], place), "c")
-        quantities = [
+    def _pick(self, names: Sequence[str], place: str) -> Picked:
+        named = find_columns(names, list(self._named.values()), place=place)
+        positions = dict(zip(self._named, named, strict=True))
+        tested = dict(self._log.where.columns(names, place) if self._log.where else ())
+        positions |= {f"tested:{name}": at for name, at in tested.items()}
+        positions |= {f"context:{names[at]}": at for at in self._context(names, named, place)}
+        bought = [
             at for at, name in enumerate(names) if _QUANTITY.search(name) and not _NOT_BOUGHT.search(name)
         ]
-        quantity = min(quantities, key=lambda position: len(names[position]), default=None)
-        if (
-            log.returns == "drop"
-            and quantity is not None
-            and all(quantity != position for _, position in tested)
-        ):
-            roles[quantity] = roles.get(quantity, "") + "q"
-        others = [(f"{_UNNAMED}{role}:{names[position]}", position) for position, role in roles.items()]
-        self.encoded.update(name for name, position in others if roles[position] == "c")
-        return named + tested + others
+        quantity = min(bought, key=lambda at: len(names[at]), default=None)
+        if self._log.returns == "drop" and quantity is not None and quantity not in tested.values():
+            positions[f"quantity:{names[quantity]}"] = quantity
+        read: dict[int, tuple[str, set[str]]] = {}
+        for key, position in positions.items():
+            role, _, name = key.partition(":")
+            read.setdefault(position, (name, set()))[1].add(role)
+        self._encoded.update(name for name, roles in read.values() if roles <= {"item", "kept", "context"})
+        self._optional.update(name for name, roles in read.values() if roles <= {"context", "quantity"})
+        order = {position: at for at, position in enumerate(read)}
+        self.columns = {key: order[position] for key, position in positions.items()}
+        return [(name, position) for position, (name, _) in read.items()]
 
     def _context(self, names: Sequence[str], named: list[int], place: str) -> list[int]:
-        log, n_ids = self.log, len(self.log.transaction)
+        log, n_ids = self._log, len(self._log.transaction)
         if log.context is True:
             # A part of an id, such as the store beside a receipt's number, is context too.
-            chosen = [at for at in range(len(names)) if at not in named[n_ids * (n_ids > 1) :]]
+            chosen = [at for at in range(len(names)) if at not in named[n_ids if n_ids > 1 else 0 :]]
         else:
             chosen = find_columns(names, log.context or (), place=place)
         keys = {folded(names[position]): position for position in reversed(chosen)}
-        return sorted(
-            at for key, at in keys.items() if key not in self.passed_over | {*map(folded, log.keep)}
-        )
+        return sorted(keys[key] for key in keys.keys() - self._passed_over - {*map(folded, log.keep)})
+
+    def read(self, task: Task, file: int | None) -> Cells:
+        """The batch with a column for each role, and the number of its file."""
+        cells = task()
+        table = cells.table.select(list(self.columns.values())).rename_columns(list(self.columns))
+        if file is not None:
+            table = table.append_column("file", arrow_integers(np.full(len(table), file, np.int32)))
+        return replace(cells, table=table)
 
 
-@dataclass(frozen=True)
-class RowCount:
-    """How many rows have some fault, and the place of the first."""
-
-    count: int = 0
-    first: str = ""
-    column: str = ""
-
-    @classmethod
-    def of(cls, faulty: Bools, place: Place, column: str = "") -> "RowCount":
-        count = int(np.count_nonzero(faulty))
-        return cls(count, place(int(faulty.argmax())), column) if count else cls()
-
-    def __add__(self, later: "RowCount") -> "RowCount":
-        return RowCount(self.count + later.count, self.first or later.first, self.column or later.column)
-
-    def warn(self, fault: str, then: str) -> None:
-        if self.count == 1:
-            warn(f"1 row has {fault} ({self.first}). It is {then}")
-        elif self.count:
-            warn(f"{self.count:,} rows have {fault} (the first: {self.first}). They are {then}")
-
-
-@dataclass(frozen=True)
+@dataclass
 class LogFindings:
     """What reading some of a log has shown. Those of batches, or of a cluster's files, add up."""
 
     n_rows: int = 0
     text: tuple[bool, str | None, str | None] = (False, None, None)  # as `Cells` has them after its place
-    without_id: RowCount = RowCount()
-    returns: RowCount = RowCount()
-    losses: RowCount = RowCount()
+    faults: Tallies = field(default_factory=Tallies)  # as "kind:column"
     # Each type in which an id or kept column came, and whether it then had a value. In the order of the log.
     kinds: dict[tuple[str, pa.DataType, bool], None] = field(default_factory=dict)
     candidates: dict[str, Candidate] = field(default_factory=dict)  # by folded name
+    spares: dict[str, list[pa.Table]] = field(default_factory=dict)  # see `LogReader._note_spares`
 
     def __add__(self, later: "LogFindings") -> "LogFindings":
-        both = {
-            key: each + later.candidates[key]
-            for key, each in self.candidates.items()
-            if key in later.candidates
-        }
         return LogFindings(
             self.n_rows + later.n_rows,
             self.text if self.text[0] else later.text,
-            self.without_id + later.without_id,
-            self.returns + later.returns,
-            self.losses + later.losses,
+            self.faults + later.faults,
             self.kinds | later.kinds,
-            self.candidates | later.candidates | both,
+            _added(self.candidates, later.candidates),
+            _added(self.spares, later.spares),
         )
 
+    def note_kind(self, name: str, cells: pa.ChunkedArray) -> None:
+        self.kinds[name, decoded(cells[:0]).type, cells.null_count < len(cells)] = None
+
+    def note_candidate(self, candidate: Candidate) -> str:
+        """Returns the name of its hashes in a table of rows."""
+        self.candidates = _added(self.candidates, {folded(candidate.name): candidate})
+        return f"context:{folded(candidate.name)}"
+
+    @cached_property
     def types(self) -> dict[str, pa.DataType]:
         """The type that holds each id and kept column of every file."""
         return {
@@ -225,30 +220,50 @@ class LogFindings:
             for name, last, _ in self.kinds
         }
 
+    def in_common_types(self, rows: pa.Table) -> pa.Table:
+        return pa.table(
+            {name: as_type(rows[name], self.types.get(name, rows[name].type)) for name in rows.column_names}
+        )
+
+    @cached_property
+    def spare_values(self) -> dict[str, Lookup]:
+        """By column and by the hash of the id, the value that a transaction has in the rows left out."""
+        lookups = {}
+        for name, tables in self.spares.items():
+            hashes, owners, table = by_key(tables)
+            values, codes = distinct(table[0])
+            lookups[name] = Lookup(hashes, values_of(values, agreed(owners, codes, len(hashes))))
+        return lookups
+
     def warn(self, log: LogSource) -> None:
-        self.without_id.warn("no transaction id", "left out.")
-        keeping = option("returns", "keep")
-        self.returns.warn(
-            f"a negative {self.returns.column!r}",
-            f"left out, since a return is no purchase; {keeping} counts it as one.",
-        )
-        self.losses.warn(
-            f"a negative {log.value!r}",
-            "counted, since a sale can be a loss. If those are returns, leave them out with "
-            f"{option('where')}.",
-        )
+        keep, where = option("returns", "keep"), option("where")
+        outcomes = {
+            "no id": "left out.",
+            "return": f"left out, since a return is no purchase; {keep} counts it as one.",
+            "loss": f"counted, since a sale can be a loss. If those are returns, drop them with {where}.",
+        }
+        for fault, count in self.faults.counts.items():
+            (kind, _, column), first = fault.partition(":"), self.faults.firsts[fault]
+            what = "no transaction id" if kind == "no id" else f"a negative {column!r}"
+            if count == 1:
+                warn(f"1 row has {what} ({first}). It is {outcomes[kind]}")
+            else:
+                warn(f"{count:,} rows have {what} (the first: {first}). They are {outcomes[kind]}")
         if log.where and not self.n_rows:
             log.where.warn_none_passes()
+
+
+def _added(earlier: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
+    return earlier | {key: earlier[key] + each if key in earlier else each for key, each in later.items()}
 
 
 class LogBatch(NamedTuple):
     """What a thread makes of some rows; they lack only the codes of their items."""
 
-    columns: dict[str, pa.Array]
+    runs: Cells
+    lengths: Codes | None
     items: pa.ChunkedArray
     values: Floats | None
-    lengths: Codes | None
-    place: Place  # of each run
     amounts: Survey
     findings: LogFindings
 
@@ -256,38 +271,50 @@ class LogBatch(NamedTuple):
 class LogReader:
     """Reads a log once. `findings` and `items` are complete when its tables have been drawn."""
 
-    def __init__(self, log: LogSource, source: Any, passed_over: Iterable[str] = ()) -> None:
-        """`passed_over` has the folded names of columns that are not to be read as context."""
+    def __init__(
+        self, log: LogSource, source: Any, passed_over: Iterable[str] = (), settled: RowFilter | None = None
+    ) -> None:
+        """`passed_over` has the folded names of columns that are not to be read as context.
+
+        `settled` is the filter of the whole log, if this is a piece of it.
+        """
         self.log, self.findings, self.n_read = log, LogFindings(), 0
         self.files: list[str] = [] if is_frame(source) else list_files(source)
         self._sources, self._items = self.files or [source], Numbering(log.item)
-        self._request = _LogRequest(
-            log.options,
-            log.named,
-            log.named,
-            encoded={log.item, *log.keep} - {*log.transaction, log.value or ""},
-            labels=(*log.transaction, log.item),
-            log=log,
-            passed_over=frozenset(passed_over),
-        )
-        self.tasks = self._tasks()
+        self._is_settled = settled is not None
+        self._filter = settled or (RowFilter(log.where, log.options) if log.where else None)
+        self.tasks = self._tasks(frozenset(passed_over))
+
+    def _tasks(self, passed_over: frozenset[str]) -> Iterator[Task]:
+        for file, source in enumerate(self._sources):
+            self.roles = roles = _Roles(self.log, passed_over)
+            for task in request_tasks(source, roles.request):
+                yield partial(roles.read, task, file if len(self._sources) > 1 else None)
 
     def tables(
-        self, spill: Spill, job: Job, report: _Report = lambda *_: None, where: RowFilter | None = None
+        self, spill: Spill, job: Job, report: Callable[[int, int | None], None] = lambda *_: None
     ) -> Iterator[tuple[pa.Table, Place]]:
-        """At least one, with the place of each of its rows. `report` hears the rows read and expected.
+        """At least one, with the place of each of its rows. `report` hears the rows read and expected."""
 
-        `where` is the filter of the whole log, if this is a piece of it.
-        """
-        tasks, amounts = self._reported(report), Survey()
-        if where := where or self.log.row_filter():
-            tasks = where.tasks(tasks, spill, job)
+        def counted(task: Task) -> Cells:
+            cells = task()
+            self.n_read += len(cells.table)
+            return cells
+
+        def reported() -> Iterator[Task]:
+            for task in self.tasks:
+                report(self.n_read, self.expected_rows and max(self.n_read, self.expected_rows))
+                yield partial(counted, task)
+
+        tasks, amounts = reported(), Survey()
+        if self._filter and not self._is_settled:
+            tasks = self._filter.when_settled(tasks, spill, job)
         for batch in run_tasks((partial(self.batch, task) for task in tasks), job):
             self.findings, amounts = self.findings + batch.findings, amounts + batch.amounts
             codes = self._items.add(batch.items)
             if spill.folder is not None and codes.max(initial=0) < 2**15:
                 codes = codes.astype(np.int16)
-            yield with_entries(batch.columns, codes, batch.values, batch.lengths), batch.place
+            yield Entries(codes, batch.values, batch.lengths).added_to(batch.runs.table), batch.runs.place
         amounts.check_numbers()
 
     def items(self) -> tuple[Vocabulary, Codes]:
@@ -314,84 +341,86 @@ class LogReader:
                 return sum(rows) if all(each >= 0 for each in rows) else None
         return None
 
-    def first_batch(self) -> Cells | None:
-        """Which is then not read again. None if the log has no column that could be context."""
-        task = next(self.tasks)
-        cells = None if self._request.encoded <= {self.log.item, *self.log.keep} else task()
-        self.tasks = chain([task if cells is None else partial(replace, cells)], self.tasks)
-        return cells
-
-    def _reported(self, report: _Report) -> Iterator[Task]:
-        def counted(task: Task) -> Cells:
-            cells = task()
-            self.n_read += len(cells.table)
-            return cells
-
-        for task in self.tasks:
-            report(self.n_read, self.expected_rows and max(self.n_read, self.expected_rows))
-            yield partial(counted, task)
-
-    def _tasks(self) -> Iterator[Task]:
-        for file, source in enumerate(self._sources):
-            for task in request_tasks(source, self._request):
-                yield partial(_with_file, task, file) if len(self._sources) > 1 else task
-
     def batch(self, task: Task) -> LogBatch:
-        cells, returns = task(), RowCount()
-        for name, quantities in _with_role(cells.table, "q"):
-            returns = RowCount.of(negative := _negative(quantities), cells.place, name)
-            cells = rows_at(cells, np.flatnonzero(~negative)) if returns.count else cells
-        batch = self._in_runs(cells)
-        return batch._replace(findings=replace(batch.findings, returns=returns))
+        cells, found = task(), LogFindings()
+        wanted = self._filter.passes(cells) if self._filter else np.ones(len(cells.table), bool)
+        for name, quantities in columns_of(cells.table, "quantity").items():
+            returned = wanted & _negative(decoded(quantities))
+            found.faults.note(f"return:{name}", returned, cells.place)
+            wanted &= ~returned
+        batch = self._in_runs(cells.filter(wanted), found)
+        if not wanted.all():
+            self._note_spares(cells, ~wanted, found)
+        return batch
 
-    def _in_runs(self, cells: Cells) -> LogBatch:
-        log, table, n_ids = self.log, cells.table, len(self.log.transaction)
-        own = {f"id:{name}": table.column(at) for at, name in enumerate(log.transaction)}
-        own |= {f"kept:{name}": table.column(n_ids + 1 + at) for at, name in enumerate(log.keep)}
-        columns, place, lengths = {name: contiguous(each) for name, each in own.items()}, cells.place, None
-        if (starts := run_starts(columns.values())) is not None:
-            rows = np.flatnonzero(starts).astype(np.int32)
-            columns = {name: each.take(arrow_integers(rows)) for name, each in columns.items()}
-            place, lengths = Chosen(place, rows), np.diff(rows, append=np.int32(len(table)))
-        ids, has_id = clean_ids(dict(zip(log.transaction, columns.values(), strict=False)))
-        if has_id is not None:
-            has_id = has_id if lengths is None else has_id.repeat(lengths)
-            batch = self._in_runs(rows_at(cells, np.flatnonzero(has_id)))
-            return batch._replace(
-                findings=replace(batch.findings, without_id=RowCount.of(~has_id, cells.place))
+    def _in_runs(self, cells: Cells, found: LogFindings) -> LogBatch:
+        log, table = self.log, cells.table
+        own = [name for name in table.column_names if name.startswith(("id:", "kept:"))]
+        runs, starts, lengths = replace(cells, table=table.select(own)), _run_starts(table.select(own)), None
+        if starts is not None:
+            runs, lengths = (
+                runs.filter(starts),
+                np.diff(np.flatnonzero(starts), append=len(table)).astype(np.int32),
             )
-        columns |= zip(columns, ids, strict=False)
-        kinds = dict.fromkeys(
-            (name, decoded(each[:0]).type, each.null_count < len(each)) for name, each in columns.items()
-        )
-        candidates = {}
-        for name, column in _with_role(table, "c"):
-            hashes, candidates[folded(name)] = hashed(name, column, starts, log.options, cells.untyped)
-            columns[f"context:{folded(name)}"] = arrow_integers(hashes)
-        for _, numbers in _with_role(table, "f"):
-            columns["file"] = numbers[: len(ids[0])]
-        values, amounts, losses = None, Survey(), RowCount()
-        if log.value is not None:
-            values, amounts = _amounts(replace(cells, table=table.select([len(log.named) - 1])), log.options)
-            is_tested = folded(log.value) in map(folded, log.tested(cells).column_names)
-            if log.returns == "drop" and not is_tested:
-                losses = RowCount.of(values < 0, cells.place)
-        text = cells.untyped, cells.sep, cells.decimal
-        findings = LogFindings(len(table), text, losses=losses, kinds=kinds, candidates=candidates)
-        return LogBatch(columns, table.column(n_ids), values, lengths, place, amounts, findings)
+        rows, has_id = clean_ids(runs.table)
+        if not has_id.all():
+            has_id = has_id if lengths is None else has_id.repeat(lengths)
+            found.faults.note("no id:", ~has_id, cells.place)
+            return self._in_runs(cells.filter(has_id), found)
+        found.n_rows, found.text = len(table), (cells.untyped, cells.sep, cells.decimal)
+        for name in own:
+            found.note_kind(name, rows[name])
+        for name, column in columns_of(table, "context").items():
+            hashes, candidate = hashed(name, column, log.options, cells.untyped, starts)
+            rows = rows.append_column(found.note_candidate(candidate), arrow_integers(hashes))
+        if "file" in table.column_names:
+            rows = rows.append_column("file", table["file"][: len(rows)])
+        values, amounts = None, Survey()
+        for name, column in columns_of(table, "value").items():
+            values, amounts = _amounts(replace(cells, table=pa.table({name: decoded(column)})), log.options)
+            if log.returns == "drop" and folded(name) not in map(folded, columns_of(table, "tested")):
+                found.faults.note(f"loss:{name}", values < 0, cells.place)
+        return LogBatch(replace(runs, table=rows), lengths, table[f"item:{log.item}"], values, amounts, found)
+
+    def _note_spares(self, cells: Cells, left_out: Bools, found: LogFindings) -> None:
+        """A transaction keeps its own columns though the rows that fill them are left out, so their cells are
+        put by. That is needless where the batch shows that every row of a transaction repeats the column."""
+        table, options = cells.table, self.log.options
+        names = [name for name in table.column_names if name.startswith(("kept:", "context:"))]
+        for sample in (table[: tuning.REPEATS_SAMPLE_ROWS], table) if names else ():
+            ids, owners, sample = by_key([keyed(sample, sample.select(names))])
+            if len(ids) < len(owners):
+                break
+        sparse = []
+        for name in names:
+            is_filled = hashed(name, sample[name], options, cells.untyped)[0] != NONE
+            n_filled = np.bincount(owners, is_filled)[owners]
+            if n_filled.max(initial=0) < 2 or n_filled[~is_filled].any():
+                sparse.append(name)
+        if not sparse:
+            return
+        rows = cells.filter(left_out).table
+        rows = keyed(rows, rows.select(sparse))
+        for name in sparse:
+            role, _, own = name.partition(":")
+            hashes, candidate = hashed(own, column := rows[name], options, cells.untyped)
+            if role == "context":
+                name, column = found.note_candidate(candidate), arrow_integers(hashes)
+            is_news = (hashes != NONE) & changes([rows[0], column])
+            if is_news.any():
+                found.spares[name] = [pa.table({"id:": rows[0], name: column}).filter(arrow_flags(is_news))]
+                if role == "kept":
+                    found.note_kind(name, column)
 
 
-def _with_file(task: Task, file: int) -> Cells:
-    cells = task()
-    numbers = arrow_integers(np.full(len(cells.table), file, np.int32))
-    return replace(cells, table=cells.table.append_column(_FILE, numbers))
-
-
-def _with_role(table: pa.Table, role: str) -> Iterator[tuple[str, pa.Array]]:
-    for name, column in zip(table.column_names, table.columns, strict=True):
-        roles, _, own = name.partition(":")
-        if roles.startswith(_UNNAMED) and role in roles:
-            yield own, contiguous(column)
+def _run_starts(rows: pa.Table) -> Bools | None:
+    """The rows that differ from the one before, or None if those are most of them."""
+    starts = np.zeros(len(rows), bool)
+    for column in rows.columns:
+        starts |= changes([column])
+        if 2 * np.count_nonzero(starts) >= len(starts):
+            return None
+    return starts
 
 
 def _rows_in(path: str) -> int:
@@ -410,7 +439,6 @@ def _rows_in(path: str) -> int:
 
 
 def _negative(quantities: pa.Array) -> Bools:
-    quantities = decoded(quantities)
     kind = quantities.type
     if kind == pa.string():
         negative = pc.binary_length(pc.ascii_trim(quantities, "0123456789., ")).cast(pa.bool_())
@@ -420,16 +448,16 @@ def _negative(quantities: pa.Array) -> Bools:
         negative = pc.less(quantities.cast(pa.float64(), safe=False), 0)
     else:
         return np.zeros(len(quantities), bool)
-    return np.asarray(negative.fill_null(False)) if negative.true_count else np.zeros(len(quantities), bool)
+    return numpy_flags(negative)
 
 
 def _amounts(cells: Cells, options: ReadOptions) -> tuple[Floats, Survey]:
     """The one column of `cells` as numbers. A missing amount is 0."""
-    column, name, survey = contiguous(decoded(cells.table[0])), cells.table.column_names[0], Survey()
+    column, name, survey = contiguous(cells.table[0]), cells.table.column_names[0], Survey()
     if column.null_count == len(column):
         return np.zeros(len(column)), survey
     if column.type == pa.string():
-        values, survey = read_numbers(replace(cells, table=pa.table({name: column})), options)
+        values, survey = read_numbers(cells, options)
     elif pa.types.is_decimal(column.type):  # Arrow's direct cast can miss the nearest float.
         values = np.asarray(column.cast(pa.string()).cast(pa.float64()))
     elif pa.types.is_integer(column.type) or pa.types.is_floating(column.type):

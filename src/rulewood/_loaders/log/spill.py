@@ -1,12 +1,12 @@
 """Putting tables aside on disk, and regrouping their rows so that little is in memory at a time."""
 
+import math
 import os
 import tempfile
 import threading
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice, pairwise
 from pathlib import Path
@@ -15,10 +15,9 @@ from typing import Self, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from rulewood._io.numbering import distinct, in_one_type
 from rulewood._loaders.log.rows import columns_of, decoded, id_hashes, without_repeats
 from rulewood._runtime import tuning
-from rulewood._runtime.arrays import Array, Codes, Counts, arrow_integers, contiguous, raw_values
+from rulewood._runtime.arrays import Array, Counts, arrow_integers, contiguous, raw_values
 from rulewood._runtime.job import Job
 from rulewood._transactions.index import BLOCK_SIZE
 
@@ -31,7 +30,7 @@ _FAN_OUT = 256
 _LEVELS = 8
 
 Fetch = Callable[[], pa.Table]
-# Reads all the rows of some keys.
+# Reads all the rows of some transactions.
 Part = Callable[[], Iterable[pa.Table]]
 
 
@@ -93,8 +92,12 @@ class Spill:
     def store(self, table: pa.Table) -> Fetch:
         if self.folder is None or not table.num_columns:
             return lambda: table
-        file, plain = self.file(), pa.table([*map(decoded, table.columns)], table.column_names)
-        return partial(file.get, file.put(plain.to_batches()), plain.schema)
+        file, batch = self.file(), _as_batch(table)
+        return partial(file.get, file.put([batch]), batch.schema)
+
+
+def _as_batch(table: pa.Table) -> pa.RecordBatch:
+    return pa.record_batch([*map(decoded, table.columns)], table.column_names)
 
 
 def drained(waiting: deque[Kept]) -> Iterator[Kept]:
@@ -103,84 +106,60 @@ def drained(waiting: deque[Kept]) -> Iterator[Kept]:
         yield waiting.popleft()
 
 
-@dataclass(frozen=True)
-class Regrouping:
-    """Brings together the rows that have one hash.
+def regrouped(tables: Iterable[pa.Table], spill: Spill, job: Job) -> list[Part]:
+    """Every row of `tables`, with each id in one part. A single part never touches the disk."""
+    chunks = _in_chunks(tables)
+    first = deque(islice(chunks, None if spill.folder is None else 2))
+    if spill.folder is None or len(first) < 2:
+        return [lambda: first]
+    return _scattered(chain(drained(first), chunks), spill, job, level=0)
 
-    `thinned` drops repeated rows, which is how a key with very many rows comes to fit in memory.
-    """
 
-    spill: Spill
-    job: Job
-    hashes: Callable[[pa.Table], Array] = lambda table: raw_values(contiguous(table[0]), np.uint64)
-    thinned: Callable[[pa.Table], pa.Table] = lambda table: table
-
-    def parts(self, tables: Iterable[pa.Table]) -> list[Part]:
-        """Every row of `tables`, with each key in one part. A single part never touches the disk."""
-        chunks = _in_chunks(tables)
-        first = deque(islice(chunks, None if self.spill.folder is None else 2))
-        if len(first) < 2 or self.spill.folder is None:
-            return [lambda: first]
-        return self._scattered(chain(drained(first), chunks), level=0)
-
-    def _scattered(self, chunks: Iterator[pa.Table], level: int) -> list[Part]:
-        fetches, all_edges = zip(*self.job.stream(partial(self._scatter, level=level), chunks), strict=True)
-        edges, most = np.array(all_edges), tuning.SPILL_PART_BYTES
-        sizes = np.diff(edges).sum(axis=0)
-        parts: list[Part] = []
-        for start, stop in _neighbours_up_to(most, sizes):
-            part = partial(_gathered, fetches, edges[:, start : stop + 1])
-            if sizes[start] > _MOST_PARTS * most and level + 1 < _LEVELS:
-                parts += self._scattered(_in_chunks(part()), level + 1)
-            else:
-                parts.append(part)
-        return parts
-
-    def _scatter(self, chunk: pa.Table, level: int) -> tuple[Callable[[Counts], pa.Table], Counts]:
+def _scattered(chunks: Iterator[pa.Table], spill: Spill, job: Job, level: int) -> list[Part]:
+    def scatter(chunk: pa.Table) -> tuple[Callable[[Counts], pa.Table], Counts]:
         """Returns the call that fetches some of the chunk's partitions, and the edges of each."""
-        # What is still too large after two levels is one key, which no hash can split.
-        chunk = self.thinned(chunk) if level >= 2 else chunk
-        partitions = (self.hashes(chunk) >> np.uint64(8 * level)).astype(np.uint8) & np.uint8(_FAN_OUT - 1)
-        batch = pa.record_batch([contiguous(decoded(each)) for each in chunk.columns], chunk.column_names)
-        batch = batch.take(arrow_integers(np.argsort(partitions, kind="stable")))
-        sizes, file = np.bincount(partitions, minlength=_FAN_OUT), self.spill.file()
-        spans = zip((np.cumsum(sizes) - sizes).tolist(), sizes.tolist(), strict=True)
-        return partial(file.get, schema=batch.schema), file.put(batch.slice(*span) for span in spans)
+        # What is still too large after two levels is one transaction, which no hash can split.
+        chunk = without_repeats(chunk) if level >= 2 and "item" in chunk.column_names else chunk
+        partitions = (id_hashes(chunk) >> np.uint64(8 * level)).astype(np.uint8) & np.uint8(_FAN_OUT - 1)
+        batch = _as_batch(chunk).take(arrow_integers(np.argsort(partitions, kind="stable")))
+        bounds, file = [0, *np.bincount(partitions, minlength=_FAN_OUT).cumsum().tolist()], spill.file()
+        edges = file.put(batch.slice(start, stop - start) for start, stop in pairwise(bounds))
+        return partial(file.get, schema=batch.schema), edges
 
+    def gather(start: int, stop: int) -> Iterator[pa.Table]:
+        """Small neighbours are joined, since a part has a few rows of each of thousands of chunks."""
+        spans = zip(fetches, edges[:, start : stop + 1], strict=True)
+        pieces = (fetch(span) for fetch, span in spans if span[-1] > span[0])
+        return (chunk.combine_chunks() for chunk in _in_chunks(pieces))
 
-def by_key(part: Part) -> tuple[Array, Codes, pa.Table]:
-    """The distinct hashes of the first column, each row's position among them, and the other columns."""
-    tables = list(part())
-    names = [name for name in tables[-1].column_names if all(name in each.column_names for each in tables)]
-    table = pa.table(
-        {name: in_one_type([contiguous(decoded(each[name])) for each in tables]) for name in names}
-    )
-    hashes, owners = distinct(table[0])
-    return raw_values(hashes, np.uint64), owners, table.remove_column(0)
-
-
-def _gathered(fetches: Iterable[Callable[[Counts], pa.Table]], edges: Counts) -> Iterator[pa.Table]:
-    """Small neighbours are joined, since a part has a few rows of each of thousands of chunks."""
-    pieces = (fetch(own) for fetch, own in zip(fetches, edges, strict=True) if own[-1] > own[0])
-    return (chunk.combine_chunks() for chunk in _in_chunks(pieces))
+    fetches, all_edges = zip(*job.stream(scatter, chunks), strict=True)
+    edges, most = np.array(all_edges), tuning.SPILL_PART_BYTES
+    sizes, parts = np.diff(edges).sum(axis=0), list[Part]()
+    for start, stop in _neighbours_up_to(most, sizes):
+        if sizes[start] > _MOST_PARTS * most and level + 1 < _LEVELS:
+            parts += _scattered(_in_chunks(gather(start, stop)), spill, job, level + 1)
+        else:
+            parts.append(partial(gather, start, stop))
+    return parts
 
 
 def _in_chunks(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
-    """The same rows, cut and joined into tables of about `SPILL_PART_BYTES`, each of one schema."""
-    waiting: list[pa.Table] = []
-    size = 0
+    """The same rows, cut and joined into tables of about `SPILL_PART_BYTES`, each of one schema.
+
+    A table without rows is dropped unless it is the only one.
+    """
+    waiting, size = list[pa.Table](), 0
     for table in tables:
         n_bytes = table.nbytes
         n_slices = n_bytes // tuning.SPILL_PART_BYTES + 1
         step = len(table) // n_slices + 1
-        for start in range(0, max(len(table), 1), step):
+        for start in range(0, len(table), step):
             if waiting and (size >= tuning.SPILL_PART_BYTES // 2 or table.schema != waiting[0].schema):
                 yield pa.concat_tables(waiting)
                 waiting, size = [], 0
             waiting.append(table.slice(start, step))
             size += n_bytes // n_slices
-    if waiting:
-        yield pa.concat_tables(waiting)
+    yield pa.concat_tables(waiting or [table])
 
 
 def _neighbours_up_to(most: int, sizes: Counts) -> Iterator[tuple[int, int]]:
@@ -199,8 +178,9 @@ def _neighbours_up_to(most: int, sizes: Counts) -> Iterator[tuple[int, int]]:
 def disk_needed(rows: pa.Table, n_tables: float) -> float:
     """The bytes that the spill and the index take at their peak, for so many tables like this one."""
     size = float(rows.nbytes * n_tables)
-    is_scattered = not _Order().may_be_adjacent(rows)
-    twice = is_scattered and size > _FAN_OUT * _MOST_PARTS * tuning.SPILL_PART_BYTES
+    twice = size > _FAN_OUT * _MOST_PARTS * tuning.SPILL_PART_BYTES and _has_repeats(
+        next(_with_starts([rows]))[2]
+    )
     return size * (tuning.DISK_PER_BYTE_SPILLED + twice)
 
 
@@ -209,44 +189,39 @@ def whole_transactions(tables: Iterator[pa.Table], spill: Spill, job: Job) -> It
 
     Where each transaction's rows are adjacent, the parts are the log in its own order. Others are regrouped.
     """
-    stored, order = deque[Fetch](), _Order()
-    for table in tables:
+    stored, greatest, bytes_of_one = deque[Fetch](), -math.inf, 0
+    stored_rows = (fetch() for fetch in drained(stored))
+    for table, starts, hashes in _with_starts(tables):
         stored.append(spill.store(table))
-        if not order.may_be_adjacent(table):
+        greatest = _greatest_id(table, greatest)
+        bytes_of_one = 0 if len(starts) else bytes_of_one + table.nbytes
+        if bytes_of_one > tuning.SPILL_PART_BYTES or (greatest == math.inf and _has_repeats(hashes)):
             break
     else:
-        if order.ascends or not _an_id_recurs(stored, spill, job):
-            return _cut_into_blocks(fetch() for fetch in drained(stored))
-    every = chain((fetch() for fetch in drained(stored)), tables)
-    return iter(Regrouping(spill, job, id_hashes, without_repeats).parts(every))
+        if greatest < math.inf or not _an_id_recurs(stored, spill, job):
+            return _cut_into_blocks(stored_rows)
+    return iter(regrouped(chain(stored_rows, tables), spill, job))
 
 
-class _Order:
-    """Follows the ids of a log from table to table."""
+def _with_starts(tables: Iterable[pa.Table]) -> Iterator[tuple[pa.Table, Array, Array]]:
+    """Each table, the rows at which the id changes, and the hashes of the ids there."""
+    last = None
+    for table in tables:
+        hashes = id_hashes(table)
+        starts = np.flatnonzero(np.append(hashes[:1] != last, hashes[1:] != hashes[:-1]))
+        last = hashes[-1] if len(table) else last
+        yield table, starts, hashes[starts]
 
-    def __init__(self) -> None:
-        self.ascends, self._greatest, self._last_hash, self._bytes_of_one = True, -(2**63), -1, 0
 
-    def starts(self, rows: pa.Table) -> tuple[Array, Array]:
-        """The rows at which the id changes, and its hashes there."""
-        hashes = id_hashes(rows)
-        changed = np.append(
-            [each != self._last_hash for each in hashes[:1].tolist()], hashes[1:] != hashes[:-1]
-        )
-        self._last_hash = int(hashes[-1]) if len(rows) else self._last_hash
-        return (starts := np.flatnonzero(changed)), hashes[starts]
-
-    def may_be_adjacent(self, rows: pa.Table) -> bool:
-        """Not if an id recurs within this table, or if one transaction is too large to hold."""
-        (ids, *others), (_, hashes) = columns_of(rows, "id").values(), self.starts(rows)
-        if len(rows) and self.ascends:
-            self.ascends = not others and pa.types.is_signed_integer(ids.type)
-        if len(rows) and self.ascends:
-            numbers = raw_values(contiguous(ids), f"i{ids.type.byte_width}")
-            self.ascends = int(numbers[0]) >= self._greatest and bool((numbers[1:] >= numbers[:-1]).all())
-            self._greatest = int(numbers[-1])
-        self._bytes_of_one = 0 if len(hashes) else self._bytes_of_one + rows.nbytes
-        return self._bytes_of_one <= tuning.SPILL_PART_BYTES and (self.ascends or not _has_repeats(hashes))
+def _greatest_id(rows: pa.Table, before: float) -> float:
+    """The last id while ids are integers that ascend, and so cannot recur; after that, infinity."""
+    ids, *others = columns_of(rows, "id").values()
+    if not len(rows) or before == math.inf:
+        return before
+    if others or not pa.types.is_signed_integer(ids.type):
+        return math.inf
+    numbers = raw_values(contiguous(ids), f"i{ids.type.byte_width}")
+    return int(numbers[-1]) if int(numbers[0]) >= before and (numbers[1:] >= numbers[:-1]).all() else math.inf
 
 
 def _has_repeats(hashes: Array) -> bool:
@@ -254,24 +229,21 @@ def _has_repeats(hashes: Array) -> bool:
 
 
 def _an_id_recurs(stored: Iterable[Fetch], spill: Spill, job: Job) -> bool:
-    order = _Order()
-    tables = (pa.table({"": arrow_integers(order.starts(fetch())[1])}) for fetch in stored)
-    parts = Regrouping(spill, job).parts(tables)
-    return any(_has_repeats(raw_values(contiguous(pa.concat_tables(part())[0]), np.uint64)) for part in parts)
+    runs = _with_starts(fetch() for fetch in stored)
+    tables = (pa.table({"id:": arrow_integers(hashes.view(np.int64))}) for _, _, hashes in runs)
+    parts = (contiguous(pa.concat_tables(part())[0]) for part in regrouped(tables, spill, job))
+    return any(_has_repeats(raw_values(hashes, np.int64)) for hashes in parts)
 
 
 def _cut_into_blocks(tables: Iterable[pa.Table]) -> Iterator[Part]:
     """Each part has the transactions of one block, as in memory, or fewer if they are huge."""
-    order, waiting, n_waiting = _Order(), list[pa.Table](), 0
-    for table in tables:
-        starts, done = order.starts(table)[0], 0
+    waiting, n_waiting = list[pa.Table](), 0
+    for table, starts, _ in _with_starts(tables):
         is_large = sum(each.nbytes for each in waiting) > 2 * tuning.SPILL_PART_BYTES
-        first = 0 if is_large and len(starts) else BLOCK_SIZE - n_waiting
-        for cut in starts[first::BLOCK_SIZE].tolist():
-            yield partial(iter, [*waiting, table[done:cut]])
-            waiting, done = [], cut
+        cuts = range(0 if is_large else BLOCK_SIZE - n_waiting, len(starts), BLOCK_SIZE)
+        done, n_waiting = 0, n_waiting + len(starts)
+        for cut in cuts:
+            yield partial(iter, [*waiting, table[done : starts[cut]]])
+            waiting, done, n_waiting = [], starts[cut], len(starts) - cut
         waiting.append(table[done:])
-        n_waiting = (
-            (len(starts) - first - 1) % BLOCK_SIZE + 1 if len(starts) > first else n_waiting + len(starts)
-        )
     yield partial(iter, waiting)

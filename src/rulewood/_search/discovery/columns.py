@@ -8,17 +8,29 @@ from typing import NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 
-from rulewood._kernels.discovery import count_by_group, locate, meetings, sort_hashes
+from rulewood._kernels.discovery import locate, meetings, sort_hashes
 from rulewood._runtime import tuning
-from rulewood._runtime.arrays import Array, Bools, Codes, Counts, Floats, contiguous, raw_values
+from rulewood._runtime.arrays import (
+    Array,
+    Bools,
+    Codes,
+    Counts,
+    Floats,
+    arrow_integers,
+    contiguous,
+    places_in,
+    raw_values,
+)
 from rulewood._runtime.job import Job
 from rulewood._search.discovery.links import SizeStrata, in_rows
-from rulewood._transactions.aggregate import Partition
+from rulewood._search.discovery.partners import BasketReader, count_partners, partner_cells
+from rulewood._transactions.context import key_hashes
 from rulewood._transactions.countable import total
 from rulewood._transactions.index import Block
+from rulewood._transactions.partition import Partition
 from rulewood._transactions.sets import Sets, distinct_sets, spans
 
-_GROUPS_PER_TASK = 1 << 19
+_STEPS_PER_TASK = 1 << 19
 
 
 class Key(NamedTuple):
@@ -29,6 +41,8 @@ class Key(NamedTuple):
 
     def reader(self, part: Partition) -> Callable[..., Array]:
         """For a block's rows, or some of them, the hash of each one's group; 0 if a value is missing."""
+        # Asked here, so that a file's table is read once and not by every thread.
+        by_week = {name: part.is_time(name) and not self.by_day for name in self.names}
 
         def hashes(block: Block, start: int, rows: Array | None = None) -> Array:
             n = block.size if rows is None else len(rows)
@@ -36,7 +50,7 @@ class Key(NamedTuple):
             for name in self.names:
                 cells = contiguous(part.context(name, slice(start, start + block.size), rows))
                 values = raw_values(cells, np.int32)
-                if pa.types.is_date(cells.type) and not self.by_day:
+                if by_week[name]:
                     values = (values + 3) // 7  # 1 January 1970 was a Thursday
                 mixed = (mixed ^ mixed >> 15 ^ values.view(np.uint32)) * np.uint32(0x9E3779B1) + np.uint32(1)
                 if cells.null_count:
@@ -71,7 +85,7 @@ class ContextColumn:
     @classmethod
     def of(cls, key: Key, strata: SizeStrata) -> Self:
         db, job = strata.db, strata.job
-        of_rows, is_time = db._reduce(partial(_row_hashes, key), _joined_hashes, job, needs_kept=True)
+        of_rows, is_time = db._reduce(partial(_row_hashes, key), _joined_hashes, job)
         hashes, n = job.run(lambda: _repeated(of_rows), cost=10 * len(of_rows))
         bounds = np.linspace(0, 2**32, len(hashes) + 1, endpoint=False).astype(np.uint32)
         directory = np.searchsorted(hashes, bounds).astype(np.int32)
@@ -97,7 +111,7 @@ class ContextColumn:
         db, job, counted = self.strata.db, self.strata.job, self.strata.counted
         if counted is None:
             return np.zeros((2, len(self.n)), np.int64)
-        return db._reduce(partial(_size_sums, self.table, counted), total, job, needs_kept=True)
+        return db._reduce(partial(_size_sums, self.table, counted), total, job)
 
     @cached_property
     def size_products(self) -> float:
@@ -107,28 +121,28 @@ class ContextColumn:
 
     def meetings(self, sets: Sets, triples: Codes, counts: Floats) -> Array:
         """The kernel's sums. `triples` ends in an axis of three places in `sets`, which have these counts."""
-        shape = triples.shape[:-1]
         distinct, places = distinct_sets(in_rows(triples.reshape(-1, 3)))
         order = np.argsort(distinct.codes[1::3], kind="stable")
-        triples = distinct.codes.reshape(-1, 3)[order]
-        # A set costs where it first occurs, so that one pass serves as many rows as memory allows.
-        is_first = np.zeros(triples.size, bool)
-        is_first[np.unique(triples, return_index=True)[1]] = True
-        holders = (counts[triples] * is_first.reshape(triples.shape)).sum(axis=1).astype(np.int64) + 1
-        passes = (self._in_one_pass(sets, triples[rows]) for rows in spans(holders, tuning.HOLDERS_PER_PASS))
-        return np.concatenate(list(passes))[np.argsort(order)][places].reshape(shape)
+        waiting, sums = distinct.codes.reshape(-1, 3)[order], []
+        cells = partner_cells(np.full(len(sets), len(self.n)), counts)
+        while len(waiting):
+            # A set takes room only where it first occurs in a pass.
+            room, (used, firsts) = np.zeros(waiting.size, np.int64), np.unique(waiting, return_index=True)
+            room[firsts] = cells[used]
+            rows = spans(room.reshape(-1, 3).sum(axis=1), tuning.PARTNER_CELLS_PER_PASS)[0]
+            sums += self._in_one_pass(sets, counts, waiting[rows])
+            waiting = waiting[rows.stop :]
+        return np.concatenate(sums)[np.argsort(order)][places].reshape(triples.shape[:-1])
 
-    def _in_one_pass(self, sets: Sets, triples: Codes) -> Array:
-        db, job, sizes = self.strata.db, self.strata.job, np.ascontiguousarray(self._sizes[0])
+    def _in_one_pass(self, sets: Sets, counts: Floats, triples: Codes) -> list[Array]:
         used, places = np.unique(triples, return_inverse=True)
+        widths, reader_of = np.full(len(used), len(self.n)), partial(_groups_as_baskets, self.table)
+        groups = count_partners(self.strata, sets.take(used), widths, counts[used], reader_of)
         triples = places.reshape(-1, 3).astype(np.int32)
-        holders = db._reduce(partial(_holders, self.table, sets.take(used)), np.hstack, job, needs_kept=True)
-        cells = job.run(
-            lambda: count_by_group(holders[0], holders[1], len(used), len(self.n)), cost=5 * holders.size
-        )
-        steps = np.diff(cells[0])[triples[:, 0]] + 1
-        tasks = [triples[span] for span in spans(steps, max(_GROUPS_PER_TASK, len(self.n)))]
-        return np.concatenate(job.map(partial(meetings, *cells, self.n, sizes), tasks, cost=10 * steps.sum()))
+        steps = partner_cells(widths, counts[used])[triples[:, 0]]
+        tasks = [triples[span] for span in spans(steps, max(_STEPS_PER_TASK, 4 * len(self.n)))]
+        work = partial(meetings, groups, self.n, np.ascontiguousarray(self._sizes[0]))
+        return self.strata.job.map(work, tasks, cost=10 * steps.sum())
 
 
 def follow_from_basket(names: Sequence[str], strata: SizeStrata) -> list[bool]:
@@ -141,7 +155,7 @@ def follow_from_basket(names: Sequence[str], strata: SizeStrata) -> list[bool]:
     sampled[order[np.cumsum(counts[order]) - counts[order] < tuning.SAMPLED_HOLDERS]] = True
     largest = max(3, round(counts.sum() / len(db) / 2))
     work = partial(_small_baskets, [Key((name,)) for name in names], sampled, largest)
-    baskets, hashes = db._reduce(work, _joined_baskets, job, needs_kept=True)
+    baskets, hashes = db._reduce(work, _joined_baskets, job)
 
     def judged(own: Array) -> bool:
         return _is_function(baskets.take(np.flatnonzero(own)), own[own > 0])
@@ -151,8 +165,7 @@ def follow_from_basket(names: Sequence[str], strata: SizeStrata) -> list[bool]:
 
 def _is_function(baskets: Sets, values: Array) -> bool:
     """Each basket that recurs and has larger neighbours votes, with a weight that grows with the evidence."""
-    items = (baskets.codes + 1).astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    items = (items ^ items >> np.uint64(31)) * np.uint64(0xBF58476D1CE4E5B9)
+    items = key_hashes([arrow_integers(baskets.codes)])
     contents = np.diff(np.concatenate([np.zeros(1, np.uint64), np.cumsum(items)])[baskets.offsets])
     kinds, kind_of, n = np.unique(contents, return_inverse=True, return_counts=True)
     if not len(kinds):
@@ -161,9 +174,9 @@ def _is_function(baskets: Sets, values: Array) -> bool:
     equal = np.bincount(cells >> 32, cell_counts * (cell_counts - 1.0)) / np.maximum(n * (n - 1.0), 1)
 
     owners = baskets.owners()
-    smaller = _places(kinds, contents[owners] - items)
+    smaller = places_in(kinds, contents[owners] - items)
     owners, smaller = owners[smaller >= 0], smaller[smaller >= 0]
-    agreeing = np.append(cell_counts, 0)[_places(cells, (smaller << 32) + values[owners])]
+    agreeing = np.append(cell_counts, 0)[places_in(cells, (smaller << 32) + values[owners])]
     n_neighbours = np.bincount(smaller, minlength=len(kinds))
     near = np.bincount(smaller, agreeing, len(kinds)) / np.maximum(n * n_neighbours, 1)
     weights = np.minimum(np.minimum(n - 1, n_neighbours), 50)
@@ -173,11 +186,6 @@ def _is_function(baskets: Sets, values: Array) -> bool:
     # A regular's usual basket recurs too, but with an item more it is still far likelier to be theirs.
     by_chance = np.square(np.unique(values, return_counts=True)[1] / len(values)).sum()
     return bool(weights @ near <= 5 * by_chance * weights.sum() + 0.02 * weights @ equal)
-
-
-def _places(ascending: Array, sought: Array) -> Counts:
-    places = np.minimum(np.searchsorted(ascending, sought), len(ascending) - 1)
-    return np.where(ascending[places] == sought, places, -1)
 
 
 def _row_hashes(key: Key, part: Partition, job: Job) -> tuple[Array, bool]:
@@ -216,19 +224,18 @@ def _size_sums(table: GroupTable, counted: Bools, part: Partition, job: Job) -> 
     return sums[:, :-1]
 
 
-def _holders(table: GroupTable, sets: Sets, part: Partition, job: Job) -> Codes:
-    """Two rows: the set and the group of each transaction that holds a set, and is in a group."""
+def _groups_as_baskets(table: GroupTable, part: Partition, _: Job) -> BasketReader:
     reader = table.reader(part)
 
-    def in_block(holders: Sets, block: Block, start: int) -> Codes:
+    def read(holders: Sets, block: Block, start: int) -> tuple[Sets, Bools]:
         if len(holders.codes) < block.size:
-            groups = reader(block, start, holders.codes)
+            groups = np.zeros(block.size, np.int32)
+            groups[holders.codes] = reader(block, start, holders.codes)
         else:
-            groups = reader(block, start, None).take(holders.codes)
-        pairs = np.stack([np.repeat(np.arange(len(sets), dtype=np.int32), holders.sizes), groups])
-        return pairs if groups.min(initial=0) >= 0 else pairs.compress(groups >= 0, axis=1)
+            groups = reader(block, start, None)
+        return Sets.singletons(groups), groups < 0
 
-    return np.hstack([np.empty((2, 0), np.int32), *part.index._each_holders(sets, None, in_block, job)])
+    return read
 
 
 def _small_baskets(

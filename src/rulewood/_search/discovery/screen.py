@@ -4,24 +4,24 @@ The tests correct for the whole search space, so no choice made here can let a f
 is counted. Larger itemsets are counted among as many items as a budget allows, and around those found.
 """
 
-import copy
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import combinations, islice, pairwise
+from itertools import combinations
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from rulewood._kernels.discovery import Partners
 from rulewood._runtime import tuning
-from rulewood._runtime.arrays import Array, Bools, Codes, Counts, Floats
+from rulewood._runtime.arrays import Array, Bools, Codes, Counts, Floats, places_in
 from rulewood._runtime.job import Job
 from rulewood._search.discovery.links import SizeStrata, as_sets, in_rows, signed_root_deviance, taken
-from rulewood._transactions.aggregate import Partition
-from rulewood._transactions.index import BLOCK_SIZE, Block
-from rulewood._transactions.sets import Sets, distinct_sets, spans
+from rulewood._search.discovery.partners import BasketReader, count_partners, partner_cells
+from rulewood._transactions.index import BLOCK_SIZE
+from rulewood._transactions.partition import Partition
+from rulewood._transactions.sets import distinct_sets, spans
 
 LEAST_COUNT = 4
 MOST_CANDIDATES = 500_000  # of each size
@@ -30,7 +30,7 @@ MOST_CANDIDATES = 500_000  # of each size
 _EXACT_SIZES, _CLASS_GROWTH = 8, 1.25
 # A basket this many times the size of the 99th percentile costs much and shows little.
 _OUTSIZE = 4
-_CELLS_PER_TASK, _CELLS_PER_BASE = 1 << 20, 64
+_CELLS_PER_TASK = 1 << 20
 
 
 class Screened(NamedTuple):
@@ -69,15 +69,11 @@ class PairGraph:
         self.pairs = pairs
         keys = self._keys(*pairs.items.T)
         self._order = np.argsort(keys)
-        self._sorted = np.append(keys[self._order], np.iinfo(np.int64).max)
+        self._sorted = keys[self._order]
 
     def of(self, figures: Floats, first: Codes, second: Codes, default: float) -> Floats:
         """The entry of `figures`, which goes as `pairs` does, for each of these pairs."""
-        keys = self._keys(first, second)
-        places = np.searchsorted(self._sorted, keys)
-        return np.where(
-            self._sorted[places] == keys, np.append(figures[self._order], default)[places], default
-        )
+        return np.append(figures[self._order], default)[places_in(self._sorted, self._keys(first, second))]
 
     @staticmethod
     def _keys(first: Codes, second: Codes) -> Counts:
@@ -142,8 +138,8 @@ class Screen:
         new_codes = np.full(len(strata.db._vocabulary), -1, np.int32)
         new_codes[items] = np.arange(len(items))
         lengths = self._list_lengths(bases, items, widths)
-        cells = np.minimum(widths, lengths).astype(np.int64) + _CELLS_PER_BASE
-        bands = spans(cells, tuning.SCREEN_CELLS_PER_BAND)
+        cells = partner_cells(widths, lengths)
+        bands = spans(cells, tuning.PARTNER_CELLS_PER_PASS)
         strata.stage(until, 2 * len(bands))
         item_shares, item_rates = self._shares(items[:, None]), self._rates[items]
         item_counts = strata.db._item_counts[items]
@@ -162,22 +158,14 @@ class Screen:
         found = [Screened.none(bases.shape[1] + 1)]
         for band in bands:
             codes = np.where(new_codes < widths[band].max(), new_codes, np.int32(-1))
-            count = partial(
-                _count_partners,
-                as_sets(bases[band]),
-                widths[band],
-                lengths[band] / len(strata.db),
-                codes,
-                strata.counted,
-                self._largest_size,
-            )
-            tasks = spans(cells[band], _CELLS_PER_TASK)
-            work = partial(of_bases, strata.db._reduce(count, _merged, job), bases[band])
+            baskets = partial(_baskets, codes, strata.counted, self._largest_size)
+            partners = count_partners(strata, as_sets(bases[band]), widths[band], lengths[band], baskets)
+            work, tasks = partial(of_bases, partners, bases[band]), spans(cells[band], _CELLS_PER_TASK)
             for part in job.stream(work, tasks, cost=5 * cells[band].sum()):
                 found.append(part)
                 if sum(len(each.items) for each in found) > 2 * MOST_CANDIDATES:
                     found = [Screened.best(found)]
-            del work
+            del work, partners
         return Screened.best(found)
 
     def _list_lengths(self, bases: Codes, items: Codes, widths: Counts) -> Floats:
@@ -265,47 +253,9 @@ def _size_classes(sizes: Counts) -> Counts:
     return np.asarray(np.minimum(sizes, _EXACT_SIZES) + np.ceil(steps), np.int64)
 
 
-def _count_partners(
-    bases: Sets,
-    widths: Counts,
-    lengths: Floats,
-    codes: Codes,
-    counted: Bools | None,
-    largest: int,
-    part: Partition,
-    job: Job,
-) -> Partners:
-    """Threads first turn a few blocks into baskets, and then count them all, each for its own bases.
-
-    `lengths` are those of the lists for each transaction.
-    """
-    rooms = (lengths * len(part.index)).astype(np.int64) + _CELLS_PER_BASE
-    partners = Partners(np.ascontiguousarray(widths, np.int64), rooms)
-
+def _baskets(codes: Codes, counted: Bools | None, largest: int, part: Partition, job: Job) -> BasketReader:
     by_size, places = part.row_groups((), counted, job)
     is_outsize = (
         np.zeros(len(by_size), bool) if by_size.basket_sizes is None else by_size.basket_sizes > largest
     )
-
-    def prepared(holders: Sets, block: Block, start: int) -> tuple[Sets, Sets, Bools]:
-        return holders, block.baskets(codes), is_outsize.take(places[start : start + block.size])
-
-    def count(blocks: list[tuple[Sets, Sets, Bools]], share: tuple[int, int]) -> None:
-        for block in blocks:
-            partners.count(*block, *share)
-
-    stream = part.index._each_holders(bases, None, prepared, job)
-    while blocks := list(islice(stream, tuning.SCREEN_BLOCKS_AT_ONCE)):
-        offsets = blocks[0][0].offsets
-        bounds = np.searchsorted(offsets, np.linspace(0, offsets[-1], 2 * job.threads, endpoint=False))
-        cost = tuning.SCREEN_NS_PER_HOLDER * int(offsets[-1]) * len(blocks)
-        job.map(partial(count, blocks), pairwise([*bounds.tolist(), len(bases)]), cost=cost)
-    return partners
-
-
-def _merged(parts: Sequence[Partners]) -> Partners:
-    """Into a copy, since a cluster may run a merge again."""
-    total = copy.copy(parts[0])
-    for part in parts[1:]:
-        total.merge(part)
-    return total
+    return lambda _, block, start: (block.baskets(codes), is_outsize.take(places[start : start + block.size]))
