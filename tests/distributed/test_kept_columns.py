@@ -89,7 +89,7 @@ def test_the_context_is_that_of_one_machine(client, tmp_path, suffix):
 
         names = db.context
         with Job("") as job:
-            return names, db._reduce(counted, partial(sum, start=Counter()), job, needs_kept=True)
+            return names, db._reduce(counted, partial(sum, start=Counter()), job)
 
     source = in_files(tmp_path, suffix)
     names, rows = values(rd.from_log(source, **COLUMNS, keep="weight"))

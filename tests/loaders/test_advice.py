@@ -1,5 +1,6 @@
 """With no option a file gives the right baskets, or a message whose advice gives them."""
 
+import itertools
 import json
 import random
 import warnings
@@ -162,6 +163,59 @@ def test_in_python(tmp_path, form, catalogue):
 def test_on_the_command_line(tmp_path, capsys, form):
     baskets = draw(WORDS, 12)
     assert in_order(follow_in_shell(save(tmp_path, FORMS[form](baskets)), capsys)) == list(map(set, baskets))
+
+
+LARGE_CATALOGUES = {
+    "numbers": list(map(str, range(1, 5000))),
+    "codes": [f"SKU-{number * 7919 % 100_000:05}" for number in range(3000)],
+    "names": [
+        f"{a}{b}{c} {d}" for a, b, c, d in itertools.product("bdklmnprst", "aeiou", "bdklmnprst", WORDS)
+    ],
+}
+MORE_FORMS = {
+    "hashes first": lambda b: lines(numbered(b, lambda n: f"{random.Random(n).getrandbits(96):x}")),
+    "customers first": lambda b: lines(numbered(b, lambda n: f"C{random.Random(n).randint(100, 160)}")),
+    "times first": lambda b: lines(numbered(b, lambda n: f"2024-01-05 {n // 60:02}:{n % 60:02}")),
+    "id last": lambda b: lines([[*each, f"T{n}"] for n, each in enumerate(padded(b))]),
+    "items, id": lambda b: lines(
+        [["items", "order"], *([";".join(x), str(n + 500)] for n, x in enumerate(b))]
+    ),
+    "log with quantities, no header": lambda b: lines(
+        [[*row, str(1 + n % 3)] for n, row in enumerate(long(b))]
+    ),
+    "log with coded ids, no header": lambda b: lines([[f"A-{n}", item] for n, item in long(b)]),
+    **{
+        name: FORMS[name] for name in ("coded id first", "id, colon", "quoted, other header", "pandas Series")
+    },
+}
+
+
+@pytest.mark.parametrize("catalogue", LARGE_CATALOGUES)
+@pytest.mark.parametrize("form", MORE_FORMS)
+def test_items_that_seldom_come_back(tmp_path, form, catalogue):
+    baskets = draw(LARGE_CATALOGUES[catalogue], 40)
+    db, messages = follow_in_python(save(tmp_path, MORE_FORMS[form](baskets)))
+    assert in_order(db) == list(map(set, baskets)), messages
+
+
+@pytest.mark.parametrize("joint", [";", "|", " / "])
+def test_joined_items_that_hold_commas(tmp_path, joint):
+    baskets = draw([f"{a}, {b}" for a in ("milk", "rice", "tea") for b in ("plain", "dark")], 20)
+    db, messages = follow_in_python(
+        save(tmp_path, lines([["id", "items"], *numbered(cells(baskets, joint.join))]))
+    )
+    assert in_order(db) == list(map(set, baskets)), messages
+
+
+def test_a_row_of_totals_below_baskets(tmp_path):
+    baskets = draw(WORDS, 12)
+    for path in (
+        save(tmp_path, lines([*baskets, ["Total", "12"]])),
+        save_workbook(tmp_path, {"s": [*baskets, ["Total", 12]]}),
+    ):
+        with pytest.warns(rw.RulewoodWarning, match="13 is a row of totals"):
+            assert in_order(rw.from_baskets(path)) == list(map(set, baskets))
+    assert len(rw.from_baskets(save(tmp_path, lines([*baskets, ["Total", "tea"], ["Total"]])))) == 14
 
 
 NUMBER_FORMS = {

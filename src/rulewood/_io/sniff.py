@@ -387,8 +387,8 @@ def may_end_in_total(block: TextBlock) -> bool:
     return b"total" in last or b"sum" in last
 
 
-def without_total(records: TextRows, labels: Sequence[int]) -> TextRows:
-    """A last row that starts with "Total" is a sheet's sum if it has gaps, or adds up the rows above it.
+def without_total(records: TextRows, labels: Sequence[int] = (), *, of_baskets: bool = False) -> TextRows:
+    """A last row of "Total" and numbers is a sum if it has gaps, adds up the rows above it, or ends baskets.
 
     `labels` are the positions of a log's id and item: a row that has those is data.
     """
@@ -403,7 +403,7 @@ def without_total(records: TextRows, labels: Sequence[int]) -> TextRows:
     adds_up = len(above) > 1 and any(
         0 < 0.99 * least <= _value(cell) for least, cell in zip(sums, last, strict=False)
     )
-    if _filled(last) >= _filled(above[-1]) and not adds_up:
+    if not (numbers if of_baskets else adds_up or _filled(last) < _filled(above[-1])):
         return records
     warn(f"{records.place(len(records) - 1)} is a row of totals, and is left out.")
     return replace(records, offsets=records.offsets[:-1])

@@ -17,10 +17,10 @@ from rulewood._io.delimited import read_sheet
 from rulewood._io.files import DATA_SUFFIXES, OpenFile, list_files, open_file, suffix_of
 from rulewood._io.numbering import Numbering
 from rulewood._io.reading import run_tasks, table_tasks
-from rulewood._io.sniff import SEPARATORS
+from rulewood._io.sniff import SEPARATORS, without_total
 from rulewood._io.tokenize import TextBlock, TextFile, TextRows
 from rulewood._kernels.text.labels import recode
-from rulewood._loaders.baskets.checks import check_reading, warn_of_joined_items
+from rulewood._loaders.baskets.advice import check_reading, warn_of_joined_items
 from rulewood._loaders.baskets.in_memory import BasketOptions, RawBaskets, baskets_in_memory
 from rulewood._loaders.baskets.layout import SAMPLE_LINES, FileStart, RowLayout
 from rulewood._loaders.items import (
@@ -234,7 +234,7 @@ def _sheet_task(file: OpenFile, checker: _Checker) -> BasketTask:
     records, _ = read_sheet(file, checker.options.read)
     layout, header_line = checker.layout(FileStart(file.name, records))
     top = header_line or checker.options.read.skip_rows + 1
-    records = records.below(top - 1)
+    records = without_total(records.below(top - 1), of_baskets=True)
     return partial(layout.baskets, _with_blank_rows(records, top) if checker.options.keep_blank else records)
 
 
@@ -266,7 +266,8 @@ def _text_tasks(file: TextFile, checker: _Checker) -> Iterator[BasketTask]:
 
     def read(block: TextBlock) -> RawBaskets:
         block = replace(block, data=spmf.plain(block.data)) if spmf else block
-        baskets = layout.baskets(block.split(sep, keep_blank=checker.options.keep_blank))
+        records = block.split(sep, keep_blank=checker.options.keep_blank)
+        baskets = layout.baskets(without_total(records, of_baskets=True) if block.last else records)
         if not names:
             return baskets
         labels = [names.get(label, label) for label in baskets.labels.to_pylist()]

@@ -246,7 +246,7 @@ def _header(rows: list[Row], place: Numbered, options: BasketOptions) -> HeaderR
 def _header_above_whole_baskets(rows: list[Row]) -> HeaderRow | None:
     """A name such as "items" that does not come back, or the "0" that pandas calls a Series."""
     first, body = list(filter(None, rows[0])), Sample(rows[1:])
-    series = first == ["0"] and not "".join(body.pieces).replace(" ", "").isdigit()
+    series = first == ["0"] and not re.fullmatch(r"[\d\s,;|]*", "".join(body.cells))
     named = any(map(BASKET_NAME.fullmatch, first)) and body.new_words(first) == first
     return find_header(rows, (), True) if series or named else None
 

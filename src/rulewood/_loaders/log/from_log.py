@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rulewood._io.numbering import distinct
-from rulewood._loaders.baskets.checks import warn_if_no_log
+from rulewood._loaders.baskets.advice import warn_if_no_log
 from rulewood._loaders.items import warn_of_near_twins, warn_of_placeholders, warn_of_rounded_codes
 from rulewood._loaders.log.context import MOST_DIRTY
 from rulewood._loaders.log.indexing import Conclusions, Gathering, PartEvidence, index_part
