@@ -29,6 +29,12 @@ from rulewood._transactions.countable import Countable, check_countable
 from rulewood._transactions.groups import Grouping, find_kept
 from rulewood._transactions.sets import RepeatedSets, Sets, distinct_sets
 
+WEIGHTED_COLUMNS = ("weighted_support", "weighted_confidence", "weighted_lift")
+MAX_GROUPED_ROWS = 200_000_000
+
+_ROWS_PER_BATCH = 1 << 22
+_WORKING_BYTES_PER_ROW = 80
+
 
 def assess(
     db: Countable,
@@ -216,13 +222,6 @@ def _kept_column(db: Countable, keyword: str, name: object) -> str:
             "To use an array, first add it with db.with_columns(name=array)."
         )
     return find_kept(db._kept_names, name)
-
-
-WEIGHTED_COLUMNS = ("weighted_support", "weighted_confidence", "weighted_lift")
-MAX_GROUPED_ROWS = 200_000_000
-
-_ROWS_PER_BATCH = 1 << 22
-_WORKING_BYTES_PER_ROW = 80
 
 
 class RuleSides(NamedTuple):

@@ -42,6 +42,16 @@ from rulewood._transactions.groups import find_kept
 from rulewood._transactions.sets import Sets, distinct_sets
 from rulewood._transactions.transactions import Transactions, check_local
 
+MAX_LEVEL = 0.999
+FEWEST_GROUPS = 5
+
+_LEAST_ROUNDS = 1000
+_ROUNDS_OUTSIDE = 20
+_DRAWS_PER_TASK = 1 << 16
+# More groups than this are pooled at random. Pools of independent groups are independent too.
+_MOST_POOLS = 2048
+_CELLS_PER_BATCH = 1 << 24
+
 
 def intervals(
     db: Countable,
@@ -164,17 +174,6 @@ def _wilson(hits: Counts, trials: Counts, level: float) -> tuple[Floats, Floats]
         upper = hits + z * z / 2 + z * np.sqrt(rate * (trials - hits) + z * z / 4)
         # The lower end comes from the product of the two roots, as their difference cancels near 0.
         return hits * rate / upper, np.where(rate == 1, 1, upper / (trials + z * z))
-
-
-MAX_LEVEL = 0.999
-FEWEST_GROUPS = 5
-
-_LEAST_ROUNDS = 1000
-_ROUNDS_OUTSIDE = 20
-_DRAWS_PER_TASK = 1 << 16
-# More groups than this are pooled at random. Pools of independent groups are independent too.
-_MOST_POOLS = 2048
-_CELLS_PER_BATCH = 1 << 24
 
 
 class Bootstrap:

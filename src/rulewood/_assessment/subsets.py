@@ -26,6 +26,11 @@ _ITEMS_PER_BATCH = 1 << 26
 _RULES_PER_BATCH = 1 << 19
 _SUBSETS_PER_COUNT = 1 << 18
 
+# An itemset of k items has up to 2^k subsets to count, and about 3^k / 4 steps to combine them.
+MAX_ITEMS = 20
+_SUBSETS_PER_BATCH = 1 << 22
+_STEPS_PER_TASK = 1 << 22
+
 
 def improvement(
     db: Countable, rules: Any, *, n_jobs: int | None = None, progress: bool | None = None
@@ -164,12 +169,6 @@ def _ascend(levels: list[_Level], best: Floats) -> None:
         below[level.open_rules] = reduce(np.maximum, (at_or_below[column] for column in lower.links.T))
         best[level.given_rows] = below[level.given_numbers]
         at_or_below = np.maximum(level.confidences, below)
-
-
-# An itemset of k items has up to 2^k subsets to count, and about 3^k / 4 steps to combine them.
-MAX_ITEMS = 20
-_SUBSETS_PER_BATCH = 1 << 22
-_STEPS_PER_TASK = 1 << 22
 
 
 def generalized_lift(

@@ -20,6 +20,11 @@ from rulewood._runtime.job import Job
 _PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 _AXES = {"plot_x": "support", "plot_y": "confidence", "plot_color": "lift"}
 
+SORT_FLAGS = [
+    Flag("sort", list[str], "Measures or columns to sort by, highest first.", "A,B"),
+    switch("ascending", "Sort lowest first."),
+]
+
 
 def file_flag(name: str, help: str, suffixes: Collection[str] = (), required: bool = False) -> Flag:
     """A flag that names one file to write."""
@@ -39,10 +44,6 @@ OUTPUT_FLAGS = [
         lambda paths: [path if path == "-" else _writable(path, SUFFIXES) for path in paths],
     ),
     Flag("title", str, "The heading of an .html report.", "TEXT"),
-]
-SORT_FLAGS = [
-    Flag("sort", list[str], "Measures or columns to sort by, highest first.", "A,B"),
-    switch("ascending", "Sort lowest first."),
 ]
 _PATTERN_FLAGS = [*OUTPUT_FLAGS, Flag("measures", list[str], "Further measures to show."), *SORT_FLAGS]
 ITEMSET_FLAGS = [*_PATTERN_FLAGS, plot_flag("the most frequent items")]

@@ -17,6 +17,9 @@ from rulewood._runtime.job import Job
 # Running sums round differently on either side of a tie, by about this share of their size.
 _ROUNDING = 1e-12
 
+_CUT_DIGITS = 12
+_EXACT_POWERS = np.array([float(10**power) for power in range(23)])
+
 
 def cut_points(
     values: Any, target: Any, *, n_jobs: int | None = None, progress: bool | None = None
@@ -274,10 +277,6 @@ def _counts(values: ArrayLike, dimensions: int, wanted: str) -> Floats:
 #
 # A cut is printed with every digit that it has, so what is printed is what is used: a row meets `x<=2.45`
 # if its value, as a float64, is at most the float64 2.45.
-
-
-_CUT_DIGITS = 12
-_EXACT_POWERS = np.array([float(10**power) for power in range(23)])
 
 
 def shortest_cuts(lower: Floats, upper: Floats, narrow: Bools, dated: Bools | bool = False) -> Floats:

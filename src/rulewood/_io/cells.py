@@ -21,6 +21,8 @@ Place = Callable[[int], str]
 # The name and the position of each column that is to be read.
 Picked = list[tuple[str, int]]
 
+_SPELLED = {"\\t": "\t", "tab": "\t", "space": " ", "\\n": "\n"}
+
 
 @dataclass(frozen=True)
 class Cells:
@@ -142,9 +144,6 @@ def _positions(names: Iterable[str]) -> dict[str, list[int]]:
     for position, name in enumerate(names):
         positions.setdefault(name, []).append(position)
     return positions
-
-
-_SPELLED = {"\\t": "\t", "tab": "\t", "space": " ", "\\n": "\n"}
 
 
 def checked_separator(name: str, sep: object) -> str | None:

@@ -39,6 +39,13 @@ from rulewood._runtime.errors import InputError, LimitError, option, unknown_nam
 _BLOCK_BYTES_PER_COLUMN = 2048
 _LARGEST_BLOCK = 32 << 20
 
+MAX_UNPACKED_BYTES = 1 << 30
+MAX_SHEET_CELLS = 50_000_000
+
+# Rows and cells that have content; those that only carry a style close at once, with "/>".
+_FILLED_ROW = re.compile(rb'row r="(\d{1,18})"[^>]*(?<!/)>')
+_FILLED_FAR_CELL = re.compile(rb' r="([A-Z]{2,7})\d+"[^>]*(?<!/)>')
+
 
 class Layout:
     """Where the wanted columns lie in the records below a header."""
@@ -141,14 +148,6 @@ def text_tasks(file: TextFile, request: Request) -> Iterator[Task]:
 def _cells(block: TextBlock, sep: str, layout: Layout, headings: int) -> Cells:
     regular = None if headings else layout.regular_cells(block)
     return regular or layout.cells(block.split(sep).after(headings), last=block.last)
-
-
-MAX_UNPACKED_BYTES = 1 << 30
-MAX_SHEET_CELLS = 50_000_000
-
-# Rows and cells that have content; those that only carry a style close at once, with "/>".
-_FILLED_ROW = re.compile(rb'row r="(\d{1,18})"[^>]*(?<!/)>')
-_FILLED_FAR_CELL = re.compile(rb' r="([A-Z]{2,7})\d+"[^>]*(?<!/)>')
 
 
 def sheet_tasks(file: OpenFile, request: Request) -> Iterator[Task]:

@@ -36,6 +36,21 @@ _JSON_OBJECT_LINES = re.compile(rb'(?:\xef\xbb\xbf)?\s*+\{ *"[^"\r\n]*" *:[^\r\n
 
 Format = Literal["parquet", "workbook", "arff", "jsonl", "text"]
 
+# Spark, Excel and macOS leave markers and locks beside the data.
+_MARKER = re.compile(r"\.|~\$|_[^=]*$")
+_NO_DATA = re.compile(
+    r"(?i)(?:readme|licen[cs]e|notice)(?:\.txt)?|thumbs\.db|(?:metadata|manifest|schema)(?:\.json)?"
+    r"|.*(?:\.(?:md|rst|pdf|html|png|jpe?g|svg|py|ipynb|r|sql|sh|ya?ml|toml|ini|crc|md5|sha256|rwi)|\$folder\$)"
+)
+# How Hadoop, Hive, Spark and Dask name the parts of their output.
+_PART = re.compile(r"part-[\w.-]+|\d{6}_\d+|\d+\.part")
+_IS_INPUT: dict[tuple[int, ...] | None, bool] = {}
+_CURRENT_ROWS = {
+    "Delta Lake": "deltalake.DeltaTable(path).to_pyarrow_table()",
+    "Iceberg": "pyiceberg's table.scan().to_arrow()",
+    "Hudi": "pyarrow.Table.from_batches(table.read_snapshot()) of a HudiTable",
+}
+
 
 def without_compression(path: str) -> str:
     return re.sub(r"(?i)\.(?:gz|bz2|zstd?)$", "", path)
@@ -133,22 +148,6 @@ def open_file(path: str) -> Iterator[OpenFile]:
         if unpacked is not None:
             file = OpenFile(file.name, stack.enter_context(unpacked), on_disk=False, compressed=True)
         yield file
-
-
-# Spark, Excel and macOS leave markers and locks beside the data.
-_MARKER = re.compile(r"\.|~\$|_[^=]*$")
-_NO_DATA = re.compile(
-    r"(?i)(?:readme|licen[cs]e|notice)(?:\.txt)?|thumbs\.db|(?:metadata|manifest|schema)(?:\.json)?"
-    r"|.*(?:\.(?:md|rst|pdf|html|png|jpe?g|svg|py|ipynb|r|sql|sh|ya?ml|toml|ini|crc|md5|sha256|rwi)|\$folder\$)"
-)
-# How Hadoop, Hive, Spark and Dask name the parts of their output.
-_PART = re.compile(r"part-[\w.-]+|\d{6}_\d+|\d+\.part")
-_IS_INPUT: dict[tuple[int, ...] | None, bool] = {}
-_CURRENT_ROWS = {
-    "Delta Lake": "deltalake.DeltaTable(path).to_pyarrow_table()",
-    "Iceberg": "pyiceberg's table.scan().to_arrow()",
-    "Hudi": "pyarrow.Table.from_batches(table.read_snapshot()) of a HudiTable",
-}
 
 
 def list_files(source: Any) -> list[str]:

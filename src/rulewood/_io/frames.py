@@ -19,6 +19,8 @@ _ROWS_OF_HUGE_TEXT = 1 << 16
 _OTHER_TEXT_TYPES = (pa.large_string(), pa.string_view())
 _CONVERSION_ERRORS = (ValueError, TypeError, OverflowError, pa.ArrowNotImplementedError)
 
+BATCH_ROWS = 1 << 19
+
 
 def library_of(value: object) -> set[str]:
     """The packages that define the value's class and its bases."""
@@ -172,9 +174,6 @@ def _within_offsets(text: pa.Array) -> list[pa.Array]:
         return [text]
     starts = range(0, len(text), _ROWS_OF_HUGE_TEXT)
     return [pa.concat_arrays([text.slice(start, _ROWS_OF_HUGE_TEXT)]) for start in starts]
-
-
-BATCH_ROWS = 1 << 19
 
 
 def is_frame(source: object) -> bool:

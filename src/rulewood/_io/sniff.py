@@ -1,4 +1,4 @@
-"""Which rows of a table are no data, judged by the others: titles, the header, units and totals."""
+"""What the first lines of a file show: its separator, its header, and the rows that are no data."""
 
 import math
 import re
@@ -32,6 +32,11 @@ _DATE = re.compile(r"\d{1,4}[-./]\d\d?[-./]\d{1,4}(?:[T ].*)?|\d\d?:\d\d.*")
 _NO_VALUE = re.compile(rf"{NO_VALUE}|nan|NaN|")
 # A wide table is judged by this many columns at each end.
 _COLUMNS_AT_EACH_END = 30
+
+SEPARATORS = ",;\t|"
+LINE = "\n"  # as a separator, it leaves a line whole
+_ALIGNED_NUMBERS = re.compile(r"[-\d.?]+  +[-\d.?]+")
+_QUOTED = '""'
 
 
 @dataclass(frozen=True)
@@ -421,12 +426,6 @@ def repeats_header(headings: Iterable[tuple[int, pa.Array, str]], n_rows: int) -
             return np.zeros(n_rows, bool)
         repeats &= same.fill_null(False).to_numpy(zero_copy_only=False)
     return repeats
-
-
-SEPARATORS = ",;\t|"
-LINE = "\n"  # as a separator, it leaves a line whole
-_ALIGNED_NUMBERS = re.compile(r"[-\d.?]+  +[-\d.?]+")
-_QUOTED = '""'
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,19 @@ from rulewood._runtime.errors import InputError, LimitError, option
 
 LINE_END = re.compile(rb"\r\n?|\n")
 
+MAX_LINE_BYTES = 32 << 20
+# A block and its cells stay in the cache, and it takes a few milliseconds to split.
+BLOCK_BYTES = 1 << 20
+_FEW_CHUNKS = 8
+_HEAD_LINES = 8
+_UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+# Text that was copied from Markdown.
+_OPENING_FENCE = re.compile(rb"```\w* *[\r\n]")
+_CLOSING_FENCE = re.compile(rb"(?<=[\r\n])```\s*\Z")
+# A cell that opens with a quote, between these separators. The group has it if it is whole, in single quotes.
+_QUOTED_CELL = rb"""(?:^|[%b\r\n]) *+(?:('(?:[^'\r\n]|'')*+')(?= *(?:[%b\r\n]|$))|['"])"""
+_OTHER_FORMATS = re.compile(r"\.(?:json|xml|html|feather|arrow|avro|orc|xz|lz4|7z|pdf|rds)")
+
 
 def undecodable(place: str, encoding: str) -> InputError:
     return InputError(
@@ -111,20 +124,6 @@ class TextBlock:
                 f"separator, give {option('sep')}."
             )
         return records
-
-
-MAX_LINE_BYTES = 32 << 20
-# A block and its cells stay in the cache, and it takes a few milliseconds to split.
-BLOCK_BYTES = 1 << 20
-_FEW_CHUNKS = 8
-_HEAD_LINES = 8
-_UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-# Text that was copied from Markdown.
-_OPENING_FENCE = re.compile(rb"```\w* *[\r\n]")
-_CLOSING_FENCE = re.compile(rb"(?<=[\r\n])```\s*\Z")
-# A cell that opens with a quote, between these separators. The group has it if it is whole, in single quotes.
-_QUOTED_CELL = rb"""(?:^|[%b\r\n]) *+(?:('(?:[^'\r\n]|'')*+')(?= *(?:[%b\r\n]|$))|['"])"""
-_OTHER_FORMATS = re.compile(r"\.(?:json|xml|html|feather|arrow|avro|orc|xz|lz4|7z|pdf|rds)")
 
 
 def _utf8_chunks(file: OpenFile, encoding: str) -> Iterator[bytes]:

@@ -25,6 +25,24 @@ from rulewood._io.spellings import DATE, POINT, cast_if_plain, fit, plain_dates,
 from rulewood._io.tokenize import TextBlock, TextFile
 from rulewood._runtime.errors import InputError, option, warn
 
+# Arrow recurses through nested values without a limit.
+_MOST_BRACKETS = 500
+# Some 50 MB are held while a named key is sought, so that a misspelt one is refused in bounded memory.
+_SEARCHED_BLOCKS = 24
+# Marks a column that mixes numbers with text, such as "inf" or "n/a". It is typed as in a CSV file.
+_MIXED = pa.large_string()
+
+_CELLS_AT_ONCE = 1 << 22
+_MOST_ROWS_AT_ONCE = 1 << 15
+_ATTRIBUTE = re.compile(rf"(?i)@attribute\s+({QUOTED}|[^\s{{]++)\s*(\{{.*\}}|\w+)\s*(.*)")
+_BEFORE_COMMENT = re.compile(rf"""(?:[^%'"]++|{QUOTED}|['"])*+""")
+_NUMERIC = ("numeric", "real", "integer")
+_BETWEEN_VALUES = re.compile(rf"({QUOTED})|\s*,\s*|\s+")
+_FIRST_COMMA = re.compile(rf"""(?:[^,'"]++|{QUOTED})*+,""")
+_NUMBER = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|(?i:inf|infinity|nan))"
+# Java's letters for the parts of a date, longest first, as `strptime` has them.
+_DATE_LETTERS = {"yyy": "%Y", "yy": "%y", "y": "%Y", "MMM": "%b", "M": "%m", "d": "%d", "H": "%H", "h": "%I"}
+
 
 def parquet_tasks(file: OpenFile, request: Request) -> Iterator[Task]:
     request.options.refuse_line_options(f"the Parquet file {file.name}")
@@ -89,14 +107,6 @@ def _parquet_reader(path: str, content: pa.Buffer | None, **options: Any) -> Ite
         raise InputError(
             f"{path}: this is not a Parquet file, or it is cut off or damaged ({error})."
         ) from None
-
-
-# Arrow recurses through nested values without a limit.
-_MOST_BRACKETS = 500
-# Some 50 MB are held while a named key is sought, so that a misspelt one is refused in bounded memory.
-_SEARCHED_BLOCKS = 24
-# Marks a column that mixes numbers with text, such as "inf" or "n/a". It is typed as in a CSV file.
-_MIXED = pa.large_string()
 
 
 def json_lines_tasks(file: OpenFile, request: Request) -> Iterator[Task]:
@@ -236,16 +246,6 @@ def _as_text(value: Any) -> str | None:
     return value if value is None or isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-_CELLS_AT_ONCE = 1 << 22
-_MOST_ROWS_AT_ONCE = 1 << 15
-_ATTRIBUTE = re.compile(rf"(?i)@attribute\s+({QUOTED}|[^\s{{]++)\s*(\{{.*\}}|\w+)\s*(.*)")
-_BEFORE_COMMENT = re.compile(rf"""(?:[^%'"]++|{QUOTED}|['"])*+""")
-_NUMERIC = ("numeric", "real", "integer")
-_BETWEEN_VALUES = re.compile(rf"({QUOTED})|\s*,\s*|\s+")
-_FIRST_COMMA = re.compile(rf"""(?:[^,'"]++|{QUOTED})*+,""")
-_NUMBER = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|(?i:inf|infinity|nan))"
-# Java's letters for the parts of a date, longest first, as `strptime` has them.
-_DATE_LETTERS = {"yyy": "%Y", "yy": "%y", "y": "%Y", "MMM": "%b", "M": "%m", "d": "%d", "H": "%H", "h": "%I"}
 _DATE_LETTERS |= {"m": "%M", "s": "%S", "S": "%f", "a": "%p", "E": "%a", "z": "%z", "Z": "%z", "X": "%z"}
 
 

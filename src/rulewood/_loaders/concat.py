@@ -1,4 +1,4 @@
-"""The parts of a `concat`, with their ids, kept columns and context in common types and in pieces."""
+"""Joining transactions or saved indexes: their items, blocks, ids, kept columns and context."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence

@@ -1,4 +1,4 @@
-"""Items that should not be counted: those in `drop_items`, and placeholders such as `nan`."""
+"""Items that should not be counted as they stand: dropped ones, placeholders and misspelt ones."""
 
 import re
 from collections.abc import Iterable
@@ -24,6 +24,8 @@ _FIRST_BYTES, _LAST_BYTES = (
     for letters in (b"nbeu(<[#\\?-", b"nelatkyd)>]?-")
 )
 _NO_ITEMS = Vocabulary(pa.nulls(0, pa.int64()))
+
+_COMPARED_ITEMS = 3_000
 
 
 def is_placeholder(label: str) -> bool:
@@ -92,9 +94,6 @@ def _short_words(labels: pa.StringArray) -> list[int]:
     )
     likely = _FIRST_BYTES[text[ends[:-1]]] & _LAST_BYTES[text[ends[1:] - 1]] & (np.diff(ends) < 12)
     return list(np.flatnonzero(likely).tolist())
-
-
-_COMPARED_ITEMS = 3_000
 
 
 def as_whole_numbers(labels: pa.Array) -> pa.Array:

@@ -59,6 +59,29 @@ _MEASURED_BY = {
     "adjusted_lift": "times the usual rate, adjusted",
 }
 
+# A verdict as the page words it. "Held" would be odd of a rule that went from 55% to 100% on a few baskets.
+VERDICTS = {"weaker": "weaker", "stronger": "stronger", "held": "no large loss"}
+
+_MOST_FIRST_COLUMNS = 7
+_MOST_FIRST_USER_COLUMNS = 3
+
+_OF_SEGMENTS = {
+    "conditions": ("Rows where", "text", ""),
+    "count": ("Rows", "count", "The rows that meet every condition."),
+    "share": ("Of all rows", "share", ""),
+    "mean": ("{Mean}", "{format}", ""),
+    "mean_low": ("Low estimate", "{format}", "The lower end of the interval in which the true {mean} lies."),
+    "mean_high": ("High estimate", "{format}", "Its upper end."),
+    "overall_mean": ("In all rows", "{format}", "The {mean} in the whole table."),
+    "lift": ("Times the usual", "times", "The segment's {mean} over that of all rows."),
+    "excess": ("Excess", "number", "The segment's total, less what as many ordinary rows would give."),
+    "p_adjusted": (
+        "Chance of a fluke",
+        "chance",
+        "The p-value, allowing for the search. At {alpha} or below, chance is an unlikely explanation.",
+    ),
+}
+
 
 def listed(words: Sequence[str]) -> str:
     """`a, b and c`; with semicolons where a word has a comma of its own."""
@@ -133,11 +156,7 @@ def _described(name: str, value: Any) -> str:
     return _SETTINGS[name].format(text) if name in _SETTINGS else f"{name.replace('_', ' ')}: {text}"
 
 
-# A verdict as the page words it. "Held" would be odd of a rule that went from 55% to 100% on a few baskets.
-VERDICTS = {"weaker": "weaker", "stronger": "stronger", "held": "no large loss"}
 VERDICTS |= {"inconclusive": "inconclusive", "no_evidence": "no evidence"}
-_MOST_FIRST_COLUMNS = 7
-_MOST_FIRST_USER_COLUMNS = 3
 
 
 class Heading(NamedTuple):
@@ -212,19 +231,6 @@ _COMPUTED = {
         "Weaker or stronger: the change is too large for chance. No large loss: the data show no change, and "
         "rule out a large fall. Inconclusive: too little data to tell. No evidence: one period never had the "
         "first items."),
-}
-_OF_SEGMENTS = {
-    "conditions": ("Rows where", "text", ""),
-    "count": ("Rows", "count", "The rows that meet every condition."),
-    "share": ("Of all rows", "share", ""),
-    "mean": ("{Mean}", "{format}", ""),
-    "mean_low": ("Low estimate", "{format}", "The lower end of the interval in which the true {mean} lies."),
-    "mean_high": ("High estimate", "{format}", "Its upper end."),
-    "overall_mean": ("In all rows", "{format}", "The {mean} in the whole table."),
-    "lift": ("Times the usual", "times", "The segment's {mean} over that of all rows."),
-    "excess": ("Excess", "number", "The segment's total, less what as many ordinary rows would give."),
-    "p_adjusted": ("Chance of a fluke", "chance",
-        "The p-value, allowing for the search. At {alpha} or below, chance is an unlikely explanation."),
 }
 # fmt: on
 

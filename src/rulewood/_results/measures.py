@@ -15,6 +15,21 @@ from rulewood._transactions.sets import Sets
 
 _PRODUCTS_FIT_INT64 = 3_000_000_000
 
+# For type checkers and the command line; a test holds them to the formulas below.
+RuleMeasure = Literal[
+    "support", "confidence", "lift", "leverage", "jaccard", "conviction", "odds_ratio", "coverage",
+    "added_value", "certainty", "chi_squared", "cosine", "confidence_difference", "p_value", "gini",
+    "hyper_confidence", "hyper_lift", "imbalance", "implication_index", "j_measure", "kappa", "kulczynski",
+    "laplace", "lerman", "max_confidence", "normalized_mutual_information", "phi", "relative_risk",
+    "rule_power_factor", "sebag", "yule_q", "yule_y", "counterexample", "confirmed_confidence",
+    "goodman_kruskal_lambda", "zhang",
+]  # fmt: skip
+ItemsetMeasure = Literal["support", "lift", "all_confidence", "cross_support_ratio"]
+AdjustedMeasure = Literal["expected_count", "adjusted_lift", "adjusted_leverage"]
+
+_ROWS_IN_CACHE = 1 << 14
+_COSTLY = ("p_value", "hyper_confidence", "hyper_lift")
+
 
 class Contingency:
     """For rules X => Y: `a`, `b`, `c`, `d` count XY, X¬Y, ¬XY and ¬X¬Y; `x`, `y` and `n` are the totals.
@@ -78,21 +93,6 @@ def _divergence(expected: Floats, excess: Floats) -> Floats:
     direct = np.where(t <= -1, 1, (1 + t) * np.log1p(t) - t)
     return np.where(expected == 0, 0, expected * np.where(np.abs(t) < 2e-3, series, direct))
 
-
-# For type checkers and the command line; a test holds them to the formulas below.
-RuleMeasure = Literal[
-    "support", "confidence", "lift", "leverage", "jaccard", "conviction", "odds_ratio", "coverage",
-    "added_value", "certainty", "chi_squared", "cosine", "confidence_difference", "p_value", "gini",
-    "hyper_confidence", "hyper_lift", "imbalance", "implication_index", "j_measure", "kappa", "kulczynski",
-    "laplace", "lerman", "max_confidence", "normalized_mutual_information", "phi", "relative_risk",
-    "rule_power_factor", "sebag", "yule_q", "yule_y", "counterexample", "confirmed_confidence",
-    "goodman_kruskal_lambda", "zhang",
-]  # fmt: skip
-ItemsetMeasure = Literal["support", "lift", "all_confidence", "cross_support_ratio"]
-AdjustedMeasure = Literal["expected_count", "adjusted_lift", "adjusted_leverage"]
-
-_ROWS_IN_CACHE = 1 << 14
-_COSTLY = ("p_value", "hyper_confidence", "hyper_lift")
 
 # Where it can be, a formula is one division of whole numbers, so a fraction comes out as the nearest double.
 _RULE_FORMULAS: dict[str, tuple[str, Callable[[Contingency], Floats]]] = {

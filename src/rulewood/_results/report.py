@@ -51,6 +51,17 @@ _MODULE_SYNTAX = re.compile(r"^import [^;]+;\n|^export ", re.MULTILINE)
 _FROM_COUNTS = ("support", "confidence", "lift", "leverage", "jaccard", "conviction", "odds_ratio")
 _EXACT_INTEGERS = 2**53
 
+_OF_COMPUTED_COLUMNS = ("adjust", "weight", "distinct", "test_adjust", "alternative", "alpha")
+_SAID_ELSEWHERE = ("left_out", "target", "positive", "n_rows")
+
+_FORMATS = {
+    "count": "{:,}".format,
+    "share": percent,
+    "number": lambda value: rounded(value, 3),
+    "times": lambda value: f"{rounded(value, 3)}×",
+    "chance": lambda value: "<0.001" if value < 0.001 else rounded(value),
+}
+
 
 def report_page(table: PatternTable, title: str | None = None) -> str:
     subject = Subject(table)
@@ -236,10 +247,6 @@ def _packed(values: Array) -> dict[str, str]:
     return {"type": kind.name, "constant" if constant else "data": data}
 
 
-_OF_COMPUTED_COLUMNS = ("adjust", "weight", "distinct", "test_adjust", "alternative", "alpha")
-_SAID_ELSEWHERE = ("left_out", "target", "positive", "n_rows")
-
-
 class Figure(NamedTuple):
     value: str
     label: str
@@ -419,12 +426,3 @@ def _sentence(row: Mapping[str, Any], subject: Subject) -> str:
     if row["p_adjusted"] > subject.alpha:
         notes.append("It did not pass the test against chance.")
     return f'{text}. <span class="note">{" ".join(notes)}</span>'
-
-
-_FORMATS = {
-    "count": "{:,}".format,
-    "share": percent,
-    "number": lambda value: rounded(value, 3),
-    "times": lambda value: f"{rounded(value, 3)}×",
-    "chance": lambda value: "<0.001" if value < 0.001 else rounded(value),
-}

@@ -19,6 +19,33 @@ from rulewood._runtime.errors import InputError
 from rulewood._transactions.sets import Sets
 from rulewood._transactions.vocabulary import Item, Vocabulary, encode_items, merge_vocabularies
 
+# How Python starts to print a collection of items; `{1, 2}` means the same in both notations.
+_PYTHON_COLLECTION = (
+    r"""^\s*((frozen)?set\("""
+    r"""|[\[({]\s*('|np\.)"""
+    r"""|[\[(]\s*("|[\])]|-?\d[-\d,\s]*[\])]\s*$)"""
+    r"""|[\[(]\s*(-?\d+\.0?[,\s]*)+[\])]\s*$)"""
+)
+_BRACKETED = r"(?s)^\s*(\[.*\]\s*)?$"
+_QUOTED_OR_CALLED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|(frozen)?set\(|np\.\w+\("""
+_LISTS_RULE = r"^\s*(?P<left>\[.*?\]) ?(?:==?>|-?->) ?(?P<right>\[.*\])\s*$"
+
+_SPMF_END = r" ?#SUP: ?\d+\b.*"
+_WEKA_END = r" +<?conf:\(.*"
+_WEKA_HEADINGS = ("Large Itemsets", "Size of set of large")
+
+_LONGEST_LINE = 2_000
+_LINES_TO_JUDGE_BY = 200
+
+Pieces = tuple[str, ...]
+
+# What tools print around items: numbers, the names of measures, brackets and connectives.
+_NOISE = re.compile(
+    r"(?i)(?<![^\W_])(?:\d+(?:\.\d*)?(?:e[-+]?\d+)?%?|if|then|and|supp?|support|conf|confidence|lift|count)"
+    r"(?![^\W_])|[][()<>#:=&^;|'\"]"
+)
+_ROWS_TO_JUDGE_BY = 100
+
 
 @dataclass(frozen=True)
 class Side:
@@ -135,18 +162,6 @@ def _as_item(value: Any) -> Item | None:
     raise TypeError
 
 
-# How Python starts to print a collection of items; `{1, 2}` means the same in both notations.
-_PYTHON_COLLECTION = (
-    r"""^\s*((frozen)?set\("""
-    r"""|[\[({]\s*('|np\.)"""
-    r"""|[\[(]\s*("|[\])]|-?\d[-\d,\s]*[\])]\s*$)"""
-    r"""|[\[(]\s*(-?\d+\.0?[,\s]*)+[\])]\s*$)"""
-)
-_BRACKETED = r"(?s)^\s*(\[.*\]\s*)?$"
-_QUOTED_OR_CALLED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|(frozen)?set\(|np\.\w+\("""
-_LISTS_RULE = r"^\s*(?P<left>\[.*?\]) ?(?:==?>|-?->) ?(?P<right>\[.*\])\s*$"
-
-
 def _of_column(column: pa.Array | pa.ChunkedArray, place: Place) -> Side:
     """Of lists of items, bare integers, printed lists, or the notation."""
     column = notation.plain(column)
@@ -205,9 +220,6 @@ class _Output(NamedTuple):
     heading: str | tuple[str, ...] = ""  # how one of the first lines must start
 
 
-_SPMF_END = r" ?#SUP: ?\d+\b.*"
-_WEKA_END = r" +<?conf:\(.*"
-_WEKA_HEADINGS = ("Large Itemsets", "Size of set of large")
 _OUTPUTS = {
     2: (
         _Output("SPMF", rf"(.*?) ?==> ([^#]*[^# ]){_SPMF_END}", " "),
@@ -220,8 +232,6 @@ _OUTPUTS = {
         _Output("Weka", r"([^=]+=.+) \d+", " ", r"^(?!.*==>|=|\w[\w ]*: )[^=]+=.* \d+$", _WEKA_HEADINGS),
     ),
 }
-_LONGEST_LINE = 2_000
-_LINES_TO_JUDGE_BY = 200
 
 
 def printed_by_a_tool(lines: Any, n_sides: int, place: Place) -> tuple[list[Side], Place] | None:
@@ -248,16 +258,6 @@ def printed_by_a_tool(lines: Any, n_sides: int, place: Place) -> tuple[list[Side
     texts = (pa.array(side, pa.large_string()) for side in zip(*matches, strict=True))
     sides = (_of_column(pc.split_pattern(side, output.joiner), place) for side in texts)
     return [replace(side, joiner=output.joiner) for side in sides], lambda at: place(rows[at])
-
-
-Pieces = tuple[str, ...]
-
-# What tools print around items: numbers, the names of measures, brackets and connectives.
-_NOISE = re.compile(
-    r"(?i)(?<![^\W_])(?:\d+(?:\.\d*)?(?:e[-+]?\d+)?%?|if|then|and|supp?|support|conf|confidence|lift|count)"
-    r"(?![^\W_])|[][()<>#:=&^;|'\"]"
-)
-_ROWS_TO_JUDGE_BY = 100
 
 
 def rejoined(side: Side, items: Vocabulary, place: Place, never_quoted: bool) -> Side:

@@ -30,6 +30,34 @@ AnyTable: TypeAlias = PatternTable | pa.Table
 _NANOSECONDS_PER_ROW = 1_000
 _ROWS_AT_ONCE = 1 << 16
 
+# A spreadsheet runs a cell that starts so, unless it is a mere number or sign; an apostrophe keeps it text.
+_FORMULA = r"\s*[-+=@]"
+_HARMLESS = r"^[-+]*$|^[-+]?[.,]?\d[\d., ]*([eE][-+]?\d+)?%?$"
+# The report's download also guards what a spreadsheet would turn into a number or a date (see csv.js).
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_CONVERTED = rf"(?i)[ .(]*\d[\d .,:/%)e+-]*({_MONTH}[\d ,/-]*)?$|{_MONTH}[ /-]?\d[\d ,/-]*$"
+_GUARDED = f"'*(?:{_FORMULA}|{_CONVERTED})"
+# Any separator is quoted, whichever the file has, since a spreadsheet may take another.
+_NEEDS_QUOTES = r'[",;|\t\r\n]|^\s|\s$'
+
+MAX_ROWS = 1_048_575  # below the header
+MAX_COLUMNS = 16_384
+MAX_CELL_LENGTH = 32_767
+
+_LONGEST_NUMBER = 10**15  # a spreadsheet keeps 15 digits
+_FIRST_DATE = datetime.date(1900, 3, 1)
+# For each kind of number, its format and the characters that this needs besides any thousands.
+_NUMBER_FORMATS = {
+    "count": ("#,##0", 1),
+    "money": ("#,##0.00", 4),
+    "times": ("#,##0.00", 4),
+    "number": ("#,##0.000", 5),
+    "share": ("0.00%", 8),
+    "chance": ("[<0.001]0.0E+00;0.000", 9),
+}
+# Text keeps clear of the number before it, and a number's heading of the filter's button.
+_LEFT, _RIGHT = {"align": "left", "indent": 1}, {"align": "right", "indent": 2}
+
 
 def write_table(table: AnyTable, path: str | os.PathLike[str], *, title: str | None = None) -> None:
     """Write the format that the extension names. Only a report shows `title`."""
@@ -88,17 +116,6 @@ def _number_text(column: pa.Array) -> pa.Array:
             has_no_point = pc.and_not(pa.array(whole), pc.match_substring(texts, "e"))
             return pc.if_else(has_no_point, concatenated(texts, ".0"), texts)
     return texts
-
-
-# A spreadsheet runs a cell that starts so, unless it is a mere number or sign; an apostrophe keeps it text.
-_FORMULA = r"\s*[-+=@]"
-_HARMLESS = r"^[-+]*$|^[-+]?[.,]?\d[\d., ]*([eE][-+]?\d+)?%?$"
-# The report's download also guards what a spreadsheet would turn into a number or a date (see csv.js).
-_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_CONVERTED = rf"(?i)[ .(]*\d[\d .,:/%)e+-]*({_MONTH}[\d ,/-]*)?$|{_MONTH}[ /-]?\d[\d ,/-]*$"
-_GUARDED = f"'*(?:{_FORMULA}|{_CONVERTED})"
-# Any separator is quoted, whichever the file has, since a spreadsheet may take another.
-_NEEDS_QUOTES = r'[",;|\t\r\n]|^\s|\s$'
 
 
 def write_csv(table: AnyTable, stream: BinaryIO, sep: str = ",") -> None:
@@ -169,25 +186,6 @@ def _json_cells(column: pa.Array | pa.ChunkedArray) -> pa.Array:
                 texts = pc.replace_substring(texts, chr(code), json.dumps(chr(code))[1:-1])
         texts = concatenated('"', texts, '"')
     return texts.fill_null("null")
-
-
-MAX_ROWS = 1_048_575  # below the header
-MAX_COLUMNS = 16_384
-MAX_CELL_LENGTH = 32_767
-
-_LONGEST_NUMBER = 10**15  # a spreadsheet keeps 15 digits
-_FIRST_DATE = datetime.date(1900, 3, 1)
-# For each kind of number, its format and the characters that this needs besides any thousands.
-_NUMBER_FORMATS = {
-    "count": ("#,##0", 1),
-    "money": ("#,##0.00", 4),
-    "times": ("#,##0.00", 4),
-    "number": ("#,##0.000", 5),
-    "share": ("0.00%", 8),
-    "chance": ("[<0.001]0.0E+00;0.000", 9),
-}
-# Text keeps clear of the number before it, and a number's heading of the filter's button.
-_LEFT, _RIGHT = {"align": "left", "indent": 1}, {"align": "right", "indent": 2}
 
 
 class _Exact(float):

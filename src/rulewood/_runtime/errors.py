@@ -9,6 +9,11 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from types import ModuleType
 
+# Set on a cluster's worker, which gathers warnings for its client.
+diverted: ContextVar[list[str] | None] = ContextVar("diverted", default=None)
+# Set by the command line: how the running command spells an option, or None where it has no such flag.
+spelling: ContextVar[Callable[[str, object], str | None] | None] = ContextVar("spelling", default=None)
+
 
 class InputError(ValueError):
     """Something is wrong with what the caller gave; the message names the place and the fix.
@@ -55,12 +60,6 @@ class RulewoodWarning(UserWarning):
     """
 
     __module__ = "rulewood"
-
-
-# Set on a cluster's worker, which gathers warnings for its client.
-diverted: ContextVar[list[str] | None] = ContextVar("diverted", default=None)
-# Set by the command line: how the running command spells an option, or None where it has no such flag.
-spelling: ContextVar[Callable[[str, object], str | None] | None] = ContextVar("spelling", default=None)
 
 
 def option(name: str, value: object = ...) -> str:

@@ -19,6 +19,13 @@ from rulewood._runtime.free_memory import usable_cores
 
 _QUIET_SECONDS = 1.0
 
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+_POLL_SECONDS = 0.1
+# Starting a pool takes a few hundred microseconds, and Ctrl-C can wait this long.
+_CHEAP_NANOSECONDS = 3e6
+
 
 def _someone_is_watching() -> bool:
     in_notebook = "ipykernel" in sys.modules
@@ -57,14 +64,6 @@ class Progress:
     def close(self) -> None:
         if self._bar is not None:
             self._bar.close()
-
-
-Task = TypeVar("Task")
-Result = TypeVar("Result")
-
-_POLL_SECONDS = 0.1
-# Starting a pool takes a few hundred microseconds, and Ctrl-C can wait this long.
-_CHEAP_NANOSECONDS = 3e6
 
 
 def is_cheap(cost: float) -> bool:

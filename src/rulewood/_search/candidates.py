@@ -1,4 +1,4 @@
-"""Mined rules as plain columns, the checks that take counts which their search lacks, and their table."""
+"""The rules that a search offers: their columns, the checks that need more counts, and their ranking."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -28,6 +28,8 @@ _CELLS_PER_BATCH = 1 << 25
 _RULES_PER_TASK = 10_000
 # A longer antecedent has too many subsets for its floor to be quick.
 _LONGEST_WITH_FLOOR = 8
+
+_BYTES_PER_SORTED_RULE = 400
 
 
 class RuleColumns(NamedTuple):
@@ -175,9 +177,6 @@ def _expected_floors(
     cost = len(rows) * (300 + 10 * len(by))
     floors = job.map(lambda at: tasks[at].from_cells(parts[at], keys, job.stop), range(len(tasks)), cost=cost)
     return np.concatenate(floors)
-
-
-_BYTES_PER_SORTED_RULE = 400
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,4 +1,4 @@
-"""What ends a search early, and what the caller is then told."""
+"""What a search for itemsets or rules is asked for, and the limits that end it early."""
 
 import inspect
 import math
@@ -34,6 +34,12 @@ BYTES_PER_HASHED_SET = 50
 
 # The rest is left for what the budget does not count, and for using the result.
 _SHARE_OF_FREE_MEMORY = 0.7
+
+ANY_SIZE = 2**31 - 1
+
+Kind = Literal["all", "closed", "maximal", "generators"]
+
+Items = Item | Iterable[Item] | None
 
 
 class IntermediateExceeded(Exceeded):
@@ -78,11 +84,6 @@ def explaining_limits(rows: str, max_results: int, advice: str) -> Iterator[None
         else:
             cause = f"there are more than {option('max_results')}={max_results:,} {rows}"
         raise LimitError(f"{cause}. {advice}") from None
-
-
-ANY_SIZE = 2**31 - 1
-
-Kind = Literal["all", "closed", "maximal", "generators"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,13 +161,7 @@ def without_ancestors(sets: Sets, ancestors: Sets) -> Sets:
     """Each tidy set, less the items that are an ancestor of another in it."""
     above = ancestors.take(sets.codes)
     implied = Sets(above.offsets[sets.offsets], above.codes).tidied()
-    # Both keys ascend, since the sets are tidy.
-    keys, implied_keys = (each.owners() << 32 | each.codes for each in (sets, implied))
-    is_implied = np.append(implied_keys, -1)[np.searchsorted(implied_keys, keys)] == keys
-    return Sets(sets.offsets, np.where(is_implied, -1, sets.codes).astype(np.int32)).tidied()
-
-
-Items = Item | Iterable[Item] | None
+    return Sets(sets.offsets, np.where(sets.is_in(implied), np.int32(-1), sets.codes)).tidied()
 
 
 @dataclass(frozen=True, eq=False)

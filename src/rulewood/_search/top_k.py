@@ -69,6 +69,9 @@ _BOUNDED_BY_EXCESS = ("adjusted_leverage", "adjusted_lift")
 _SPARSE_SIZE = 4
 _NO_NEGATIVE_PAIR = "No pair within these limits meets less often than expected."
 
+_MOST_PAIRS = 500_000
+_MARGIN = 1 + 1e-9
+
 
 def top_rules(
     db: Countable,
@@ -277,7 +280,7 @@ class TopSearch:
             cutoffs = Cutoffs.none(self._searched_by, len(db._vocabulary))
             ranking = Ranking(k, caps, slack, cutoffs, query.max_results, job)
             batches = (
-                candidate_pairs(db, query, self._min_count, ranking, job)
+                _negative_pairs(db, query, self._min_count, ranking, job)
                 if self._negative
                 else self._candidate_rules(ranking)
             )
@@ -408,16 +411,6 @@ class TopSearch:
         return int(self._item_counts[self._item_counts >= min_count].sum())
 
 
-# Finds the pairs that meet less often than expected, which a search by count would miss.
-#
-# A pair falls short of its expected count by at most the product of two weights, one for each of its items.
-# So each item meets its partners in order of falling weight, until that product is below its cutoff.
-
-
-_MOST_PAIRS = 500_000
-_MARGIN = 1 + 1e-9
-
-
 class _Side(NamedTuple):
     """By item code, on one side of a pair."""
 
@@ -444,10 +437,14 @@ class _Partners:
         return np.searchsorted(self._keys, self._within[items] << 32 | n_heavier)
 
 
-def candidate_pairs(
+def _negative_pairs(
     db: Countable, query: RuleQuery, min_count: int, ranking: Ranking, job: Job
 ) -> Iterator[RuleColumns]:
-    """Batches of counted pairs that pass the item limits, `min_count` and `min_confidence`."""
+    """Batches of pairs that may meet less often than expected, which a search by count would miss.
+
+    A pair falls short of its expected count by at most the product of two weights, one for each of its items.
+    So each item meets its partners in order of falling weight, until that product is below its cutoff.
+    """
     left, right = _plain_sides(db) if query.adjustment is None else _adjusted_sides(db, query.adjustment, job)
     for antecedents, consequents in _pairs_to_try(db, query, min_count, left, right, ranking):
         rules = _counted(db, antecedents, consequents, query, min_count, job)

@@ -24,6 +24,9 @@ from rulewood._transactions.vocabulary import Vocabulary
 
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
+PREFIX = "next:"
+_ENTRIES_PER_TASK = 1 << 17
+
 
 class Windows(NamedTuple):
     """By customer and then time: the rows `order[starts[p]:stops[p]]` follow the row `order[p]`."""
@@ -116,10 +119,6 @@ def _on_one_scale(times: Groups, within: object) -> tuple[Array, float | Fractio
         return np.asarray(values.cast(pa.float64())), None if within is None else length
     numbers = np.asarray(values).astype(np.uint64)
     return numbers - numbers[0], None if within is None else length
-
-
-PREFIX = "next:"
-_ENTRIES_PER_TASK = 1 << 17
 
 
 def with_later_items(

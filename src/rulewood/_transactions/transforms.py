@@ -18,6 +18,8 @@ from rulewood._transactions.index import BLOCK_SIZE, Baskets, Block, BlockIndex
 from rulewood._transactions.sets import Sets
 from rulewood._transactions.vocabulary import Catalogue, Item, Vocabulary, encode_items, item_array
 
+PREFIX = "!"
+
 
 def refuse_added_items(vocabulary: Vocabulary, call: str) -> None:
     catalogue = vocabulary.catalogue
@@ -84,9 +86,6 @@ def rebuilt(index: BlockIndex, n_items: int, change: Callable[[Block, int], Bask
     """With `change(block, its first row)` as the baskets of each block."""
     blocks = index.each_block(lambda block, start: change(block, start).block(n_items), job)
     return BlockIndex.from_blocks(blocks, n_items, index.has_values)
-
-
-PREFIX = "!"
 
 
 def with_absent_items(

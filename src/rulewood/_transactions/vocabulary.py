@@ -1,4 +1,4 @@
-"""What is known about items besides their ids: attributes, labels, and what transforms made them."""
+"""Items and their codes, with what is known of them: attributes, labels, and what transforms made them."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -30,6 +30,12 @@ from rulewood._transactions.sets import Sets
 
 # The fields that have a flag for each item.
 FLAGS = ("absent", "later", "targets")
+
+Item = str | int
+
+# The one way to write an integer; 18 digits always fit in int64.
+_DECIMAL = r"^(0|-?[1-9][0-9]{0,17})$"
+_NAMED_UNKNOWNS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,13 +119,6 @@ class Catalogue:
 
 
 NO_CATALOGUE = Catalogue()
-
-
-Item = str | int
-
-# The one way to write an integer; 18 digits always fit in int64.
-_DECIMAL = r"^(0|-?[1-9][0-9]{0,17})$"
-_NAMED_UNKNOWNS = 10
 
 
 class Vocabulary:

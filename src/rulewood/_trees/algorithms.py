@@ -19,6 +19,8 @@ from rulewood._trees.model_trees import grow_linear, grow_means
 from rulewood._trees.models import LeafCounts, Model, Schema, count_rules, joined_counts
 from rulewood._trees.rule_learning import fit_rules
 
+_LEAF_WEIGHTS = {"linear": 20, "mean": 4}
+
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class TreeLearner(ClassLearner, NodeLearner):
@@ -150,9 +152,6 @@ class RuleSetLearner(ClassLearner):
         most = None if self.max_rules is None else min(int(self.max_rules), 2**31)
         model = fit_rules(data, recipe, most, job)
         return model, count_rules(model, data.arrays.__getitem__, data.targets, job, data.counts)
-
-
-_LEAF_WEIGHTS = {"linear": 20, "mean": 4}
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

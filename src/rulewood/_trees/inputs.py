@@ -22,6 +22,20 @@ from rulewood._runtime.arrays import Array, Bools, Floats
 from rulewood._runtime.errors import InputError, option, unknown_name, warn
 from rulewood._runtime.validation import check_number
 
+_MOST_WEIGHT = 1e50
+
+_MOST = 1e25
+
+# Among fewer values than this, a column says too little about what it is.
+_LEAST_VALUES = 12
+_LABELS_READ = 200
+_NUMBER = re.compile(r"\s*[-+]?(?!0\d)(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
+_DATE = re.compile(r"(\d{4}-\d\d-\d\d|\d\d?/\d\d?/\d{4})([ T]\d\d?:\d\d.*)?")
+# Distinct whole numbers may be a measurement, so only the name can tell that they are ids.
+_ID_NAME = re.compile(
+    r"(?i:(.*[\W_])?(id|key|no|nr|number)|id[\W_].*|index|row|rowid|rownames|unnamed: 0)|.*[a-z](Id|ID)"
+)
+
 
 @dataclass(frozen=True)
 class Inputs:
@@ -122,9 +136,6 @@ def _as_text(value: object) -> str:
     if isinstance(value, int) and abs(value) > sys.float_info.max:
         raise InputError("it holds an integer too large for a float")
     return value_label(value)
-
-
-_MOST_WEIGHT = 1e50
 
 
 def read_target(y: Any, n_rows: int) -> tuple[str | None, Column]:
@@ -249,9 +260,6 @@ def _refuse(rows: Bools, what: str) -> None:
         )
 
 
-_MOST = 1e25
-
-
 def class_factors(class_weight: object, classes: Array, labels: Array, weights: Floats | None) -> Floats:
     """The factor on each class's weight."""
     if isinstance(class_weight, str) and class_weight == "balanced":
@@ -327,17 +335,6 @@ def _position(inputs: Inputs, column: object) -> int:
         f"{option('categorical')} must be 'all' or a list of column names or positions "
         f"(0 to {len(inputs.names) - 1}), but it holds {column!r}."
     )
-
-
-# Among fewer values than this, a column says too little about what it is.
-_LEAST_VALUES = 12
-_LABELS_READ = 200
-_NUMBER = re.compile(r"\s*[-+]?(?!0\d)(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
-_DATE = re.compile(r"(\d{4}-\d\d-\d\d|\d\d?/\d\d?/\d{4})([ T]\d\d?:\d\d.*)?")
-# Distinct whole numbers may be a measurement, so only the name can tell that they are ids.
-_ID_NAME = re.compile(
-    r"(?i:(.*[\W_])?(id|key|no|nr|number)|id[\W_].*|index|row|rowid|rownames|unnamed: 0)|.*[a-z](Id|ID)"
-)
 
 
 def screen_columns(

@@ -33,6 +33,11 @@ _SPLIT_PRICE = 14
 # However many rows vouch for a split, it must remove this share of the squared error to be worth reading.
 _LEAST_SHARE = 5e-4
 
+# An equation's inputs and result may pass the range of its training rows by these shares of that range.
+_INPUT_MARGIN, _OUTPUT_MARGIN = 0.5, 0.1
+# A node is not worth splitting if it is this many times lighter than the average leaf of a full tree.
+_SMALLEST_SPLIT = 20
+
 
 class Cut(NamedTuple):
     """`keys` has each row's bin or, for a category, its rank. Those up to `last` go left."""
@@ -267,12 +272,6 @@ def leaves_to_make(
         if kept[0] < n_leaves:
             return np.array(kept) == 0
         n_leaves = kept[0] + 1
-
-
-# An equation's inputs and result may pass the range of its training rows by these shares of that range.
-_INPUT_MARGIN, _OUTPUT_MARGIN = 0.5, 0.1
-# A node is not worth splitting if it is this many times lighter than the average leaf of a full tree.
-_SMALLEST_SPLIT = 20
 
 
 @dataclass(eq=False)

@@ -22,6 +22,11 @@ from rulewood._transactions.sets import Sets
 from rulewood._transactions.vocabulary import encode_items
 from rulewood._trees.inputs import read_inputs
 
+_TASK_ROWS = 1 << 16
+_TASK_PROBABILITIES = 1 << 20
+
+Result = TypeVar("Result")
+
 
 @dataclass(frozen=True, eq=False)
 class Tree:
@@ -374,10 +379,6 @@ def _condition(column: int, feature: Feature, threshold: float, keys: list[int])
     return Condition(column, feature, ">" if known[0] else "<=", threshold, or_missing)
 
 
-_TASK_ROWS = 1 << 16
-_TASK_PROBABILITIES = 1 << 20
-
-
 class Rows(NamedTuple):
     """Rows to predict. `array_of(position)` gives a feature's numbers or codes."""
 
@@ -505,9 +506,6 @@ def equation_values(equations: Equations, nodes: Counts, rows: Rows, job: Job) -
 
     job.map(work, range(0, rows.n_rows, _TASK_ROWS), cost=cost)
     return values
-
-
-Result = TypeVar("Result")
 
 
 def matched_rows(model: Schema, X: Any, estimator: str) -> Rows:

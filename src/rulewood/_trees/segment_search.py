@@ -41,6 +41,12 @@ _CONDITION_PRICE = 1
 _SLACK, _SLACK_SHARE = 0.5, 0.001
 _HASH_FACTOR = np.uint64(0x9E3779B97F4A7C15)
 
+_SIGNS = {"higher": (1,), "lower": (-1,), "both": (1, -1)}
+_MIN_COUNT = 20
+# A failure ends the search of a scale, unless its score is one that chance hardly gives.
+_SURE_SCORE = 10
+_MOST_FAILURES = 5
+
 
 class BinTest(NamedTuple):
     """A condition as a flag for each bin of its column."""
@@ -208,13 +214,6 @@ def _best_cut(numbers: Array, worth: Floats, slack: float, dated: bool) -> float
     good = np.flatnonzero(kept >= kept.max() - slack)
     lower, upper = distinct[[good[0], good[-1] + 1], None].astype(np.float64)
     return float(shortest_cuts(lower, upper, np.array([numbers.dtype == np.float32]), dated)[0])
-
-
-_SIGNS = {"higher": (1,), "lower": (-1,), "both": (1, -1)}
-_MIN_COUNT = 20
-# A failure ends the search of a scale, unless its score is one that chance hardly gives.
-_SURE_SCORE = 10
-_MOST_FAILURES = 5
 
 
 def segments(

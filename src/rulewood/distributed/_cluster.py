@@ -1,4 +1,4 @@
-"""Handing sources and work to Dask, and waiting for it."""
+"""Transactions on a Dask cluster: handing sources and work to it, and waiting for them."""
 
 import copy
 import hashlib
@@ -29,6 +29,14 @@ from rulewood._transactions.vocabulary import Vocabulary
 _POLL_SECONDS = 0.2
 # Dask warns of a submission above 10 MB.
 _PARCEL_BYTES = 4 << 20
+
+# Enough work to dwarf a task's overhead, and little enough for a worker to hold many.
+_ENTRIES_PER_PARTITION = 8_000_000
+
+Result = TypeVar("Result")
+
+_MERGED_AT_ONCE = 8
+_LOCAL_METHODS = ("filter", "roll_up", "save", "with_absent", "with_columns", "with_next")
 
 
 def chosen_client(client: Client | None) -> Client:
@@ -89,10 +97,6 @@ def _unfinished(futures: Sequence[Future]) -> list[Future]:
     return [future for future in futures if future.status != "finished"]
 
 
-# Enough work to dwarf a task's overhead, and little enough for a worker to hold many.
-_ENTRIES_PER_PARTITION = 8_000_000
-
-
 def is_read_by_workers(source: Any) -> bool:
     """Not so what only the client has: a frame, a stream or a pipe."""
     if is_paths(source):
@@ -128,12 +132,6 @@ def _on_worker(piece: Any, read: Callable[[Any, Job], object]) -> tuple[object, 
     """With the warnings, which would otherwise end in the worker's log."""
     with silenced() as messages, worker_job() as job:
         return read(piece, job), messages
-
-
-Result = TypeVar("Result")
-
-_MERGED_AT_ONCE = 8
-_LOCAL_METHODS = ("filter", "roll_up", "save", "with_absent", "with_columns", "with_next")
 
 
 @sizeof.register(BlockIndex)

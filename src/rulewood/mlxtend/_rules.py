@@ -14,6 +14,8 @@ from rulewood._search.queries import MAX_RESULTS
 from rulewood._transactions.sets import Sets
 from rulewood.mlxtend._itemsets import PartlyKnown, pd
 
+_SPLITS_PER_BATCH = 1 << 18
+
 
 class Supports(NamedTuple):
     """Of rules X => Y over `n` rows. The rest count rows with missing cells, and are 0 without any."""
@@ -72,9 +74,6 @@ METRICS = tuple(_FORMULAS)
 def metric_of(name: str, supports: Supports) -> Floats:
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.asarray(_FORMULAS[name](supports))
-
-
-_SPLITS_PER_BATCH = 1 << 18
 
 
 class Splits(NamedTuple):

@@ -29,6 +29,13 @@ _CELLS = 256  # along each axis; past `_MOST_POINTS`, a cell shows only its topm
 _MARKERS = "os^DvP<X"
 _BESIDE: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1.01, 1), "frameon": False, "fontsize": 9}
 
+_CANDIDATES = 5_000
+_CELL_INCHES = 0.24
+_LETTER_INCHES = 0.07
+
+_UNTANGLING_ROUNDS = 8
+_ROW_INCHES = 0.26
+
 
 def scatter(
     rules: Rules | Itemsets | SegmentTable,
@@ -266,11 +273,6 @@ def segments(found: SegmentTable, *, top: int = 20, ax: "Axes | None" = None) ->
     return ax
 
 
-_CANDIDATES = 5_000
-_CELL_INCHES = 0.24
-_LETTER_INCHES = 0.07
-
-
 def matrix(rules: Rules, *, color: str = "lift", top: int = 30, ax: "Axes | None" = None) -> "Axes":
     """Draw a row per antecedent and a column per consequent. A blank cell is no rule.
 
@@ -340,10 +342,6 @@ def _places(rules: Rules, side: str, chosen: list[int]) -> Counts:
     """For each rule, which of the chosen ones has the same side, or -1."""
     places = pc.index_in(rules._sort_key(side), value_set=rules[chosen]._sort_key(side))
     return np.asarray(places.fill_null(-1), np.int64)
-
-
-_UNTANGLING_ROUNDS = 8
-_ROW_INCHES = 0.26
 
 
 def graph(rules: Rules, *, color: str = "lift", top: int = 20, ax: "Axes | None" = None) -> "Axes":

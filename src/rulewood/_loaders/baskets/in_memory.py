@@ -1,4 +1,4 @@
-"""The options of `from_baskets`, and what each of its readers gives."""
+"""Baskets in Python collections and in columns, and the options of `from_baskets`."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -30,6 +30,10 @@ from rulewood._runtime.arrays import Array, Codes
 from rulewood._runtime.errors import InputError, option
 from rulewood._runtime.validation import check_flag
 from rulewood._transactions.vocabulary import encode_items
+
+_MISSING_TYPES = ("NoneType", "NAType", "NaTType")
+_SAMPLE_CELLS = 50
+_BY_POSITION = "the basket at position {}".format
 
 
 class RawBaskets(NamedTuple):
@@ -95,11 +99,6 @@ def _checked_name(of_option: str, name: object) -> str:
     if isinstance(name, bool) or not isinstance(name, str | int | np.integer):
         raise InputError(f"{option(of_option)} takes the name of one column, not {shown(name)}.")
     return column_name(name)
-
-
-_MISSING_TYPES = ("NoneType", "NAType", "NaTType")
-_SAMPLE_CELLS = 50
-_BY_POSITION = "the basket at position {}".format
 
 
 def baskets_in_memory(source: Any, options: BasketOptions, place: Place = _BY_POSITION) -> RawBaskets:

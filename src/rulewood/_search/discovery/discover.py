@@ -33,6 +33,8 @@ Ranking = Literal["leverage", "lift", "value"]
 # Sizes that vary less than this share of what unrelated items would give are set by the form of the data.
 _LEAST_SIZE_VARIANCE = 0.25
 
+_CAUSES_NAMED = 6
+
 
 def discover(
     db: Transactions,
@@ -221,9 +223,6 @@ def _adjustment(db: Countable, adjust: object, job: Job) -> Adjustment:
     rates = db._item_counts[by_size.counted] / len(db)
     variance = np.average((strata.sizes - rates.sum()) ** 2, weights=strata.grouping.n)
     return by_size if variance > _LEAST_SIZE_VARIANCE * (rates * (1 - rates)).sum() else Adjustment()
-
-
-_CAUSES_NAMED = 6
 
 
 def remark_on(selection: Shortlist, settings: Mapping[str, Any], why_none: str) -> str | None:

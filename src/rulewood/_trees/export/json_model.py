@@ -33,6 +33,17 @@ _TEXTBOOK = ("ID3Classifier", "C45Classifier", "SDRRegressor")
 DAMAGE = (ValueError, TypeError, LookupError, OverflowError, AttributeError, RecursionError)
 _RECOMMENDED = ("TreeClassifier", "RuleSetClassifier", "ModelTreeRegressor")
 
+_N_THRESHOLDS = {"<=": 1, ">": 1, "between": 2}
+
+_INTEGER_FIELDS = {
+    **dict.fromkeys(("column", "key", "route_keys", "route_children", "cell_labels"), np.int32),
+    **dict.fromkeys(("offsets", "route_offsets", "cell_offsets"), np.int64),
+}
+
+# Values that JSON has no type for are stored as ISO text, under these names.
+_DATED: dict[str, Any] = {"datetime": datetime.datetime, "date": datetime.date, "time": datetime.time}
+_NUMBER_CLASSES = {np.dtype(code).name for code in "?bBhHiIqQefd"}
+
 
 def model_text(name: str, parameters: dict[str, Any] | None, model: Schema, counts: LeafCounts) -> str:
     """Without `parameters` it is for a pickle, which keeps them and the classes itself."""
@@ -103,9 +114,6 @@ def condition_entry(condition: Condition) -> dict[str, Any]:
         "values": [] if condition.value is None else listed(np.asarray(condition.value)),
         "or_missing": bool(condition.or_missing),
     }
-
-
-_N_THRESHOLDS = {"<=": 1, ">": 1, "between": 2}
 
 
 def read_model(
@@ -270,12 +278,6 @@ def _leaf_counts(entry: dict[str, Any], n_leaves: int, regression: bool) -> Leaf
     return LeafCounts(n_rows, count, (first, second))
 
 
-_INTEGER_FIELDS = {
-    **dict.fromkeys(("column", "key", "route_keys", "route_children", "cell_labels"), np.int32),
-    **dict.fromkeys(("offsets", "route_offsets", "cell_offsets"), np.int64),
-}
-
-
 def read_tree(entry: dict[str, Any], schema: Schema, shares_missing: bool, textbook: bool) -> Tree:
     """In a `textbook` tree, a missing value never shares a branch with other values."""
     tree = Tree(**read_arrays(entry, Tree))
@@ -354,11 +356,6 @@ def read_candidates(entry: dict[str, Any], tree: Tree, n_features: int) -> Candi
     require(len(node) == len(column) == len(threshold) == len(score), "candidates")
     require(((node >= 0) & (node < len(tree)) & (column >= 0) & (column < n_features)).all(), "candidates")
     return Candidates(node, column, threshold, score)
-
-
-# Values that JSON has no type for are stored as ISO text, under these names.
-_DATED: dict[str, Any] = {"datetime": datetime.datetime, "date": datetime.date, "time": datetime.time}
-_NUMBER_CLASSES = {np.dtype(code).name for code in "?bBhHiIqQefd"}
 
 
 def require(sound: object, what: str) -> None:

@@ -30,6 +30,8 @@ from rulewood._trees.models import (
 # One Arrow array holds at most 2 GB of text.
 _CHUNK_ROWS = 1 << 14
 
+_MOST_CLASS_COUNTS = 250_000_000
+
 
 def explain(model: Schema, rows: Rows, job: Job) -> pa.Table:
     places = stops(model, rows, job)
@@ -131,9 +133,6 @@ def _take(values: pa.Array, places: Counts) -> pa.ChunkedArray:
         values.take(places[start : start + _CHUNK_ROWS]) for start in range(0, len(places), _CHUNK_ROWS)
     ]
     return pa.chunked_array(chunks, values.type)
-
-
-_MOST_CLASS_COUNTS = 250_000_000
 
 
 def node_table(model: Model) -> pa.Table:

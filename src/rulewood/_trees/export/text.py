@@ -9,6 +9,9 @@ from rulewood._trees.models import Committee, LinearModel, Model, RuleList, Sche
 
 _PREVIEW_LINES = 100
 
+_DAY = 86_400
+_LEAST_DIGITS = 3
+
 
 def to_text(model: Schema, max_depth: int | None = None) -> str:
     if isinstance(model, Committee):
@@ -165,10 +168,6 @@ def _label(*lines: str) -> str:
 
 def _amount(weight: float) -> str:
     return number_text(round(float(weight), 2))
-
-
-_DAY = 86_400
-_LEAST_DIGITS = 3
 
 
 def equation_parts(model: LinearModel, node: int) -> list[str]:
