@@ -14,7 +14,6 @@ from rulewood._kernels.trees.walk import cheapest_subtree
 from rulewood._runtime.job import Job
 from rulewood._trees.dataset import Dataset
 from rulewood._trees.growing import Recipe, grow_model
-from rulewood._trees.models import Walk
 from rulewood._trees.rule_learning import RowSets
 
 
@@ -39,7 +38,7 @@ def test_a_two_way_split_is_the_best_of_all(seed, kind):
     with Job("test") as job:
         data = Dataset({"x": column}, y, weights, job, regression=False, style="recommended")
         model = grow_model(data, Recipe(binary=True, min_leaf=0.1, max_depth=1), job)
-        reached = Walk(model, *data.rows, job).nodes()
+        reached = model.stops(data.rows, job)
     assert set(reached) == {1, 2}
     assert gain(reached == 1) == pytest.approx(max(map(gain, sides)))
     assert model.candidates().score[0] == pytest.approx(gain(reached == 1))

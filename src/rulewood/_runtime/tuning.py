@@ -24,6 +24,8 @@ LEAST_SUBTREE_CELLS = 1 << 16
 # A model tree sums cross-products in tasks of this many rows, and copies its columns in tiles of this size.
 PRODUCTS_TASK_ROWS = 1 << 15
 DESIGN_TILE_CELLS = 1 << 16
+# A task predicts this many rows, or fewer if they have more probabilities than this.
+PREDICTION_TASK_ROWS, PREDICTION_TASK_CELLS = 1 << 16, 1 << 20
 
 # Logs
 

@@ -1,4 +1,4 @@
-"""The three recommended estimators."""
+"""The six learners, three recommended and three from the textbooks, and opening a saved one."""
 
 import inspect
 import os
@@ -13,10 +13,10 @@ from rulewood._runtime.validation import check_choice, check_flag, check_integer
 from rulewood._trees.classifiers import checked_confidence, fit_committee, fit_tree, two_way_recipe
 from rulewood._trees.dataset import Dataset
 from rulewood._trees.export.json_model import read_model
-from rulewood._trees.growing import Recipe, grow_model, training_counts, with_short_thresholds
+from rulewood._trees.growing import Recipe, grow_model, with_short_thresholds
 from rulewood._trees.learner import Bins, ClassLearner, Learner, NodeLearner
 from rulewood._trees.model_trees import grow_linear, grow_means
-from rulewood._trees.models import LeafCounts, Model, Schema, count_rules, joined_counts
+from rulewood._trees.models import Fitted
 from rulewood._trees.rule_learning import fit_rules
 
 _LEAF_WEIGHTS = {"linear": 20, "mean": 4}
@@ -82,12 +82,10 @@ class TreeLearner(ClassLearner, NodeLearner):
         check_integer("trials", self.trials, least=1)
         return two_way_recipe(self.pruning_confidence, self.min_samples_leaf)
 
-    def _fit(self, data: Dataset, recipe: Recipe, job: Job) -> tuple[Schema, LeafCounts]:
+    def _fit(self, data: Dataset, recipe: Recipe, job: Job) -> Fitted:
         if self.trials == 1:
-            model = fit_tree(data, recipe, job)
-            return model, training_counts(model, data, job)
-        committee = fit_committee(data, recipe, int(self.trials), job)
-        return committee, joined_counts([training_counts(each, data, job) for each in committee.members])
+            return fit_tree(data, recipe, job)
+        return fit_committee(data, recipe, int(self.trials), job)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -148,10 +146,9 @@ class RuleSetLearner(ClassLearner):
             check_integer("max_rules", self.max_rules, least=1)
         return two_way_recipe(self.pruning_confidence, self.min_samples_leaf)
 
-    def _fit(self, data: Dataset, recipe: Recipe, job: Job) -> tuple[Schema, LeafCounts]:
+    def _fit(self, data: Dataset, recipe: Recipe, job: Job) -> Fitted:
         most = None if self.max_rules is None else min(int(self.max_rules), 2**31)
-        model = fit_rules(data, recipe, most, job)
-        return model, count_rules(model, data.arrays.__getitem__, data.targets, job, data.counts)
+        return fit_rules(data, recipe, most, job)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -212,11 +209,10 @@ class ModelTreeLearner(NodeLearner):
             regression=True, min_leaf=check_number("min_samples_leaf", self.min_samples_leaf, strict=True)
         )
 
-    def _fit(self, data: Dataset, recipe: Recipe, job: Job) -> tuple[Model, LeafCounts]:
+    def _fit(self, data: Dataset, recipe: Recipe, job: Job) -> Fitted:
         grow = grow_linear if self.leaves == "linear" else grow_means
         model = grow(data, recipe.min_leaf, recipe.max_depth, int(self.max_leaves), job)
-        model = with_short_thresholds(model, data, job)
-        return model, training_counts(model, data, job)
+        return with_short_thresholds(model, data, job)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -370,7 +366,7 @@ class SDRLearner(NodeLearner):
     max_bins: Bins = "auto"
     n_jobs: int | None = None
 
-    def _fit(self, data: Dataset, recipe: Recipe, job: Job) -> tuple[Schema, LeafCounts]:
+    def _fit(self, data: Dataset, recipe: Recipe, job: Job) -> Fitted:
         model = grow_model(data, recipe, job)
         std, size = float(model.tree.impurity[0]), abs(float(model.tree.mean[0]))
         if 0 < std < self.min_cv * size:
@@ -378,7 +374,7 @@ class SDRLearner(NodeLearner):
                 f"the tree is one leaf: the target's standard deviation is {std / size:.3g} of its mean, "
                 f"which is below {option('min_cv')} ({self.min_cv:g}). Lower it, or set it to 0."
             )
-        return model, training_counts(model, data, job)
+        return model
 
     def _recipe(self) -> Recipe:
         least = check_number("min_samples_leaf", self.min_samples_leaf, strict=True)

@@ -16,7 +16,7 @@ from rulewood._runtime.validation import check_number
 from rulewood._trees.binning import bin_count
 from rulewood._trees.dataset import Dataset, product, to_effective_size
 from rulewood._trees.growing import WEIGHT_STEP, Recipe, grow_model, with_short_thresholds
-from rulewood._trees.models import Committee, Model, Tree, Walk, softmax
+from rulewood._trees.models import Committee, Model, Tree, softmax
 
 _CALIBRATION_CELLS = 200_000
 _COLUMN_SHARE = 0.5
@@ -41,7 +41,7 @@ def fit_tree(data: Dataset, recipe: Recipe, job: Job) -> Model:
     pruned = grow_pruned(data, weights, recipe, job)
     model = replace(pruned.model, probabilities=unstressed(node_probabilities(pruned, data), data))
     if weights is not data.weights:
-        model = recounted(model, data, Walk(model, *data.rows, job).nodes())
+        model = recounted(model, data, model.stops(data.rows, job))
     return with_short_thresholds(model, data, job)
 
 
@@ -63,7 +63,7 @@ def fit_committee(data: Dataset, recipe: Recipe, trials: int, job: Job) -> Commi
         own = replace(recipe, column_share=_COLUMN_SHARE, seed=trial) if trial else recipe
         pruned = grow_pruned(data, reweighted(data, factors), own, job, votes=True)
         opinion = node_probabilities(pruned, data)
-        reached = Walk(pruned.model, *data.rows, job).nodes()
+        reached = pruned.model.stops(data.rows, job)
         misses += 1 - opinion[reached, labels]
         opinions.append(unstressed(opinion, data))
         scores += opinions[-1][reached[sample]]

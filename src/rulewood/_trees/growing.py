@@ -18,7 +18,7 @@ from rulewood._runtime.job import Job
 from rulewood._runtime.tuning import HISTOGRAM_TASK_ROWS, LEAST_SUBTREE_CELLS
 from rulewood._trees.binning import Scale, bin_count
 from rulewood._trees.dataset import Dataset
-from rulewood._trees.models import Candidates, LeafCounts, Model, Tree, Walk, count_leaves, counts_from_nodes
+from rulewood._trees.models import Candidates, Model, Tree
 
 WEIGHT_STEP = 2.0**-12
 
@@ -247,20 +247,13 @@ def grow_model(data: Dataset, recipe: Recipe, job: Job, *, weights: Floats | Non
     )
 
 
-def training_counts(model: Model, data: Dataset, job: Job) -> LeafCounts:
-    """What `to_rules` counts, for a model whose nodes hold the data's own targets and weights."""
-    if data.importance is None and not (model.shares_missing and data.has_missing):
-        return counts_from_nodes(model)
-    return count_leaves(model, Walk(model, *data.rows, job).nodes(), data.targets, data.counts)
-
-
 def with_short_thresholds(model: Model, data: Dataset, job: Job) -> Model:
     """The model with each threshold the shortest that separates the same training rows."""
     tree = model.tree
     cuts = np.flatnonzero(np.isfinite(tree.threshold))
     if not len(cuts):
         return model
-    lower, upper = (side[cuts] for side in Walk(model, *data.rows, job).gaps())
+    lower, upper = (side[cuts] for side in model.gaps(data.rows, job))
     narrow = np.array([array.dtype == np.float32 for array in data.arrays])[tree.column[cuts]]
     dated = np.array([feature.dated for feature in data.features])[tree.column[cuts]]
     threshold = tree.threshold.copy()

@@ -6,6 +6,7 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from numbers import Integral
 from typing import Any
 
@@ -14,17 +15,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rulewood._columns import kinds
-from rulewood._columns.features import Feature
+from rulewood._columns.features import Feature, encode
 from rulewood._columns.kinds import value_label
 from rulewood._io import as_column, find_column, frame_columns, frame_to_arrow, is_frame
 from rulewood._io.frames import Column, frame_height, is_sequence
 from rulewood._runtime.arrays import Array, Bools, Floats
 from rulewood._runtime.errors import InputError, option, unknown_name, warn
 from rulewood._runtime.validation import check_number
+from rulewood._trees.models import Rows, Schema
 
-_MOST_WEIGHT = 1e50
-
-_MOST = 1e25
+_MOST_WEIGHT, _MOST_FACTOR = 1e50, 1e25
 
 # Among fewer values than this, a column says too little about what it is.
 _LEAST_VALUES = 12
@@ -86,6 +86,28 @@ def read_inputs(X: Any) -> Inputs:
         )
     names = [f"x{position}" for position in range(array.shape[1])]
     return Inputs(list(map(read_column, array.T, names)), names, False, len(array))
+
+
+def matched_rows(model: Schema, X: Any, estimator: str) -> Rows:
+    """A column of `X` for each feature: by name where both sides have names, else by position."""
+    inputs = read_inputs(X)
+    names, columns = [feature.name for feature in model.features], inputs.columns
+    # Names that are not text, such as pandas' 0, 1, 2, count only if they are the same ones.
+    if inputs.named if model.named else not inputs.named and set(inputs.names) == set(names):
+        places = inputs.positions(names, "the model needs every column that it was fitted on")
+        columns = [columns[at] for at in places]
+    elif len(columns) != len(names):
+        raise InputError(
+            f"X has {len(columns)} features, but {estimator} is expecting {len(names)} features as input."
+        )
+    elif model.named != inputs.named:
+        # In scikit-learn's words, which users' warning filters know.
+        has, fitted = ("does not have valid", "with") if model.named else ("has", "without")
+        warn(
+            f"X {has} feature names, but {estimator} was fitted {fitted} feature names, so its columns "
+            "are taken in their order."
+        )
+    return Rows(cache(lambda at: encode(model.features[at], columns[at])), inputs.n_rows)
 
 
 def check_fit_inputs(inputs: Inputs) -> None:
@@ -272,7 +294,7 @@ def class_factors(class_weight: object, classes: Array, labels: Array, weights: 
     factors, position = np.full(len(classes), np.nan), _position_finder(classes)
     for name, factor in class_weight.items():
         if (at := position(name)) is not None:
-            factors[at] = check_number("class_weight", factor, most=_MOST)
+            factors[at] = check_number("class_weight", factor, most=_MOST_FACTOR)
     # As in scikit-learn, a fold may lack a class as long as each class that it has is named.
     for name in class_weight if np.isnan(factors).any() else ():
         if position(name) is None:
@@ -293,7 +315,7 @@ def cost_matrix(costs: object, classes: Array) -> Floats:
         true, predicted = map(position, pair)
         if true is None or predicted is None:
             raise unknown_name("class", pair[true is not None], classes.tolist(), place=option("costs"))
-        matrix[true, predicted] = check_number("costs", cost, most=_MOST)
+        matrix[true, predicted] = check_number("costs", cost, most=_MOST_FACTOR)
     return matrix
 
 

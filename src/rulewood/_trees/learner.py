@@ -1,7 +1,7 @@
 """What the estimators share: fitting, predicting, showing and saving.
 
 A learner is an estimator without scikit-learn, which takes longer to import than most commands take to run.
-The public classes, in `scikit_learn.py`, add it.
+The public classes, in `estimators.py`, add it.
 """
 
 import inspect
@@ -25,26 +25,9 @@ from rulewood._trees.binning import MOST_BINS
 from rulewood._trees.dataset import Dataset, Style
 from rulewood._trees.export import json_model, sql, tables, text
 from rulewood._trees.export.sql_dialects import Dialect
-from rulewood._trees.growing import Recipe, grow_model, training_counts
-from rulewood._trees.inputs import encode_numbers, read_target, read_weights
-from rulewood._trees.models import (
-    Committee,
-    LeafCounts,
-    LinearModel,
-    Model,
-    Rows,
-    RuleList,
-    Schema,
-    count_leaves,
-    count_rules,
-    joined_counts,
-    leaf_rules,
-    matched_rows,
-    predictions,
-    probabilities,
-    stops,
-    trees_of,
-)
+from rulewood._trees.growing import Recipe, grow_model
+from rulewood._trees.inputs import encode_numbers, matched_rows, read_target, read_weights
+from rulewood._trees.models import Committee, Fitted, LeafCounts, Model, Rows, RuleList
 
 Bins = int | Literal["auto"]
 
@@ -61,9 +44,8 @@ class Learner:
         """The estimator's own parameters, checked."""
         raise NotImplementedError
 
-    def _fit(self, data: Dataset, recipe: Recipe, job: Job) -> tuple[Schema, LeafCounts]:
-        model = grow_model(data, recipe, job)
-        return model, training_counts(model, data, job)
+    def _fit(self, data: Dataset, recipe: Recipe, job: Job) -> Fitted:
+        return grow_model(data, recipe, job)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, counts: Any = None) -> Self:
         """Learn the model.
@@ -111,7 +93,8 @@ class Learner:
                 costs=getattr(self, "costs", None),
                 counts=counts,
             )
-            return self._adopt(*self._fit(data, recipe, job))
+            model = self._fit(data, recipe, job)
+            return self._adopt(model, _training_counts(model, data, job))
 
     def predict(self, X: Any) -> Array:
         """Predict a class or a number for each row.
@@ -138,7 +121,7 @@ class Learner:
         ['near', 'far']
         """
         with Job("predict", self.n_jobs) as job:
-            return predictions(self._fitted(), self._rows(X), job)
+            return self._fitted().predict(self._rows(X), job)
 
     def apply(self, X: Any) -> Counts:
         """Find where each row stops: at a leaf, at the first node with no branch for it, or at a rule.
@@ -162,7 +145,7 @@ class Learner:
         [1, 2, 0]
         """
         with Job("predict", self.n_jobs) as job:
-            return stops(self._fitted(), self._rows(X), job)
+            return self._fitted().stops(self._rows(X), job)
 
     def explain(self, X: Any) -> pa.Table:
         """Show the leaves or rules behind each row's prediction.
@@ -218,11 +201,7 @@ class Learner:
         model = self._fitted()
         if (X is None) != (y is None):
             raise InputError("to_rules needs both X and y, or neither to count on the training rows.")
-        rules = leaf_rules(model, self._leaf_counts if X is None else self._counts_on(self._rows(X), y))
-        if isinstance(model, LinearModel) and isinstance(rules, pa.Table):
-            leaves = np.flatnonzero(model.tree.is_leaf).tolist()
-            return rules.append_column("equation", pa.array([text.equation_text(model, at) for at in leaves]))
-        return rules
+        return tables.leaf_rules(model, self._leaf_counts if X is None else self._counts_on(self._rows(X), y))
 
     def to_text(self, *, max_depth: int | None = None) -> str:
         """Write the model as lines of text.
@@ -333,12 +312,12 @@ class Learner:
         >>> model.feature_importances_.tolist()
         [1.0, 0.0]
         """
-        return np.asarray(self._fitted().importances())
+        return self._fitted().importances()
 
     def _parameters(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
 
-    def _adopt(self, model: Schema, leaf_counts: LeafCounts) -> Self:
+    def _adopt(self, model: Fitted, leaf_counts: LeafCounts) -> Self:
         self._model, self._leaf_counts = model, leaf_counts
         self.n_features_in_ = len(model.features)
         if model.named:
@@ -349,7 +328,7 @@ class Learner:
             self.classes_ = model.classes
         return self
 
-    def _fitted(self) -> Any:
+    def _fitted(self) -> Fitted:
         return self._model
 
     def _rows(self, X: Any) -> Rows:
@@ -359,11 +338,7 @@ class Learner:
         model, (_, target) = self._model, read_target(y, rows.n_rows)
         targets = encode_numbers(target) if model.classes is None else self._class_positions(target)
         with Job("count", self.n_jobs) as job:
-            if isinstance(model, RuleList):
-                return count_rules(model, rows.array_of, targets, job)
-            return joined_counts(
-                [count_leaves(each, stops(each, rows, job), targets) for each in trees_of(model)]
-            )
+            return LeafCounts.joined([part.count(rows, targets, job) for part in model.parts])
 
     def _class_positions(self, target: Column) -> Array:
         """Each target's place in `classes_`, or -1."""
@@ -393,6 +368,21 @@ class Learner:
         )
 
 
+def _training_counts(model: Fitted, data: Dataset, job: Job) -> LeafCounts:
+    """A tree's nodes have them already, if each row weighed 1 and went down one branch."""
+
+    def count(part: Model | RuleList) -> LeafCounts:
+        if (
+            isinstance(part, Model)
+            and data.importance is None
+            and not (part.shares_missing and data.has_missing)
+        ):
+            return part.counts_in_nodes()
+        return part.count(data.rows, data.targets, job, data.counts)
+
+    return LeafCounts.joined([count(part) for part in model.parts])
+
+
 class ClassLearner(Learner):
     def predict_proba(self, X: Any) -> Floats:
         """Estimate the probability of each class, from the training rows that stopped at the same place.
@@ -417,7 +407,7 @@ class ClassLearner(Learner):
         [[0.5, 0.5]]
         """
         with Job("predict", self.n_jobs) as job:
-            return probabilities(self._fitted(), self._rows(X), job)
+            return self._fitted().predict_proba(self._rows(X), job)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Measure the accuracy.
@@ -455,6 +445,8 @@ class ClassLearner(Learner):
 class NodeLearner(Learner):
     """A learner of one tree or several, whose nodes can be listed."""
 
+    _fitted: Callable[[], Model | Committee]
+
     def get_depth(self) -> int:
         """Count the splits on the longest path.
 
@@ -469,7 +461,7 @@ class NodeLearner(Learner):
         >>> rw.ID3Classifier().fit({"km": [1, 2, 3]}, ["a", "b", "c"]).get_depth()
         2
         """
-        return max(int(each.tree.depth.max()) for each in trees_of(self._fitted()))
+        return max(int(each.tree.depth.max()) for each in self._fitted().parts)
 
     def get_n_leaves(self) -> int:
         """Count the leaves. Each holds training rows: there are no empty ones.
@@ -485,7 +477,7 @@ class NodeLearner(Learner):
         >>> rw.ID3Classifier().fit({"km": [1, 2, 3]}, ["a", "b", "c"]).get_n_leaves()
         3
         """
-        return sum(int(each.tree.is_leaf.sum()) for each in trees_of(self._fitted()))
+        return sum(int(each.tree.is_leaf.sum()) for each in self._fitted().parts)
 
     def node_table(self) -> pa.Table:
         """List the nodes, the root first and each node before its branches.
@@ -504,7 +496,7 @@ class NodeLearner(Learner):
         >>> model.node_table()["condition"].to_pylist()
         [None, 'km<=5', 'km>5']
         """
-        return self._table(tables.node_table)
+        return tables.of_each_tree(tables.node_table, self._fitted())
 
     def split_table(self) -> pa.Table:
         """List, for each node that splits, the best split on each column that had one.
@@ -523,12 +515,4 @@ class NodeLearner(Learner):
         >>> model.split_table().to_pylist()
         [{'node': 0, 'column': 'km', 'threshold': 5.0, 'score': 1.0, 'chosen': True}]
         """
-        return self._table(tables.split_table)
-
-    def _table(self, make: Callable[[Model], pa.Table]) -> pa.Table:
-        if not isinstance(model := self._fitted(), Committee):
-            return make(model)
-        parts = map(make, model.members)
-        return pa.concat_tables(
-            table.add_column(0, "tree", pa.array(np.full(len(table), at))) for at, table in enumerate(parts)
-        )
+        return tables.of_each_tree(tables.split_table, self._fitted())

@@ -113,7 +113,7 @@ def fit_rules(data: Dataset, recipe: Recipe, most: int | None, job: Job) -> Rule
 def _best_leaves(model: Model, most: int) -> Bools:
     """The leaves of the largest pruning by errors that has no more than `most`."""
     tree = model.tree
-    errors = tree.weight - tree.cell_weights[tree.best_cell]
+    errors = tree.weight - tree.weight_of(tree.best_labels())
     leaves, price = tree.is_leaf, 0.5
     while leaves.sum() > most:
         leaves, price = cheapest_subtree(tree.parent, errors + price), price * 1.2
@@ -123,7 +123,7 @@ def _best_leaves(model: Model, most: int) -> Bools:
 def _paths(model: Model, conditions: dict[Condition, int]) -> list[Rule]:
     """The rule that leads to each node. `conditions` gains a position for each new one."""
     tree = model.tree
-    labels, parents = tree.best_label.tolist(), tree.parent.tolist()
+    labels, parents = tree.best_labels().tolist(), tree.parent.tolist()
     paths = [Rule((), labels[0])]
     for node, condition in enumerate(branch_conditions(model), 1):
         position = conditions.setdefault(condition, len(conditions))
@@ -170,7 +170,7 @@ def _with_probabilities(
     job: Job,
 ) -> RuleList:
     """Each rule's probabilities come from the rows that it decides, shrunk towards the base rate."""
-    first = first_met(rules, data.arrays.__getitem__, data.n_rows, job)
+    first = first_met(rules, data.rows, job)
     cells, size = first * data.n_classes + data.targets.astype(np.int64), (len(rules) + 1) * data.n_classes
     real, stressed = (
         np.bincount(cells, each, size).reshape(-1, data.n_classes).astype(np.float64)

@@ -17,13 +17,13 @@ from rulewood._trees.models import (
     Candidates,
     Committee,
     Equations,
+    Fitted,
     LeafCounts,
     LinearModel,
     Model,
     RuleList,
     Schema,
     Tree,
-    used_columns,
 )
 
 FORMAT = "rulewood-tree"
@@ -45,9 +45,9 @@ _DATED: dict[str, Any] = {"datetime": datetime.datetime, "date": datetime.date, 
 _NUMBER_CLASSES = {np.dtype(code).name for code in "?bBhHiIqQefd"}
 
 
-def model_text(name: str, parameters: dict[str, Any] | None, model: Schema, counts: LeafCounts) -> str:
+def model_text(name: str, parameters: dict[str, Any] | None, model: Fitted, counts: LeafCounts) -> str:
     """Without `parameters` it is for a pickle, which keeps them and the classes itself."""
-    used = used_columns(model)
+    used = {column for part in model.parts for column in part.needed_columns()}
     document: dict[str, Any] = {"format": FORMAT, "version": VERSION, "estimator": name}
     if parameters is not None:
         document |= {
@@ -73,7 +73,7 @@ def model_text(name: str, parameters: dict[str, Any] | None, model: Schema, coun
     return "{" + ",\n".join(parts) + "}\n"
 
 
-def _body(model: Schema, used: list[int]) -> dict[str, Any]:
+def _body(model: Fitted, used: list[int]) -> dict[str, Any]:
     if isinstance(model, Committee):
         members = zip(model.members, model.votes, strict=True)
         return {"members": [{**_body(member, used), "votes": listed(votes)} for member, votes in members]}
@@ -83,7 +83,6 @@ def _body(model: Schema, used: list[int]) -> dict[str, Any]:
             "class_weights": listed(model.class_weights),
             "probabilities": listed(model.probabilities),
         }
-    assert isinstance(model, Model)
     found = model.candidates()
     # A threshold is a training value, or lies beside one.
     found = found._replace(threshold=np.where(np.isin(found.column, used), found.threshold, np.nan))
@@ -118,7 +117,7 @@ def condition_entry(condition: Condition) -> dict[str, Any]:
 
 def read_model(
     saved: str | bytes, source: str, classes: Array | None = None
-) -> tuple[str, dict[str, Any], Schema, LeafCounts]:
+) -> tuple[str, dict[str, Any], Fitted, LeafCounts]:
     """The estimator's name, its parameters, and what it learnt. A pickle gives its own `classes`."""
     try:
         document = json.loads(saved)
@@ -142,12 +141,12 @@ def read_model(
         raise InputError(f"{source} is a damaged model: {problem}. Save it again.") from None
 
 
-def _learnt(document: dict[str, Any], classes: Array | None) -> tuple[Schema, LeafCounts]:
+def _learnt(document: dict[str, Any], classes: Array | None) -> tuple[Fitted, LeafCounts]:
     estimator = document["estimator"]
     if classes is None and estimator.endswith("Classifier"):
         classes = read_classes(document["classes"])
     schema = _schema(document, classes)
-    model: Schema
+    model: Fitted
     if estimator == "RuleSetClassifier":
         model = _rule_list(document, schema)
         n_leaves = len(model.rules)

@@ -15,14 +15,13 @@ from rulewood._trees.export.sql_dialects import Ansi, dialect_named
 from rulewood._trees.inputs import class_position
 from rulewood._trees.models import (
     Committee,
+    Fitted,
     LinearModel,
     Model,
     RuleList,
     Schema,
     Term,
     branch_conditions,
-    branches,
-    paths,
 )
 
 # SQLite refuses an expression more than 1,000 deep, and each level adds at most one AND.
@@ -34,7 +33,7 @@ _LONGEST_SUM = 50
 _MOST_NESTED = 10
 
 
-def to_sql(model: Schema, dialect: object, probability_of: object) -> str:
+def to_sql(model: Fitted, dialect: object, probability_of: object) -> str:
     sql, wanted = dialect_named(dialect), None
     if probability_of is not None:
         if model.classes is None:
@@ -42,7 +41,6 @@ def to_sql(model: Schema, dialect: object, probability_of: object) -> str:
         wanted = class_position(probability_of, model.classes, "probability_of")
     if isinstance(model, Committee):
         return _committee(sql, model, wanted)
-    assert isinstance(model, Model | RuleList)
     results = _results(sql, model, wanted)
     if isinstance(model, RuleList):
         tests = [all_hold(sql, rule) for rule in model.rules]
@@ -72,7 +70,7 @@ def _results(sql: Ansi, model: Model | RuleList, wanted: int | None) -> list[str
         return list(map(sql.double, model.probabilities[:, wanted].tolist()))
     assert isinstance(model, Model)
     tree = model.tree
-    weights = np.bincount(tree.cell_nodes, tree.cell_weights * (tree.cell_labels == wanted), len(tree))
+    weights = tree.weight_of(np.full(len(tree), wanted))
     return list(map(sql.double, (weights / tree.weight).tolist()))
 
 
@@ -87,9 +85,9 @@ def _node_tests(sql: Ansi, model: Model) -> list[tuple[int, str]]:
     _check_depth(model)
     tests: list[tuple[int, str]] = []
     waiting: list[tuple[int, str]] = []
-    for node, path in paths(model):
+    for node, path in enumerate(model.paths()):
         tests += reversed(waiting[depths[node] :])
-        waiting[depths[node] :] = [(node, all_hold(sql, path.values()))]
+        waiting[depths[node] :] = [(node, all_hold(sql, path))]
     return [*tests, *reversed(waiting[1:])]
 
 
@@ -112,7 +110,7 @@ def _best_class(sql: Ansi, model: Schema, scores: list[str]) -> str:
 def _nested_case(sql: Ansi, model: Model) -> Callable[[list[str]], str]:
     """From each node's result to the tree. This is harder to read than the flat form, but far shorter."""
     tests = ["", *(_holds(sql, condition) for condition in branch_conditions(model))]
-    children = branches(model.tree)
+    children = model.tree.children()
 
     def flat(node: int, path: str, results: list[str]) -> Iterator[tuple[str, str]]:
         for child in children[node]:
@@ -164,7 +162,7 @@ def _committee(sql: Ansi, model: Committee, wanted: int | None) -> str:
 
 def _blended_shares(sql: Ansi, model: Model) -> list[str]:
     """Each class's probability, where a missing value sends a row down every branch in proportion."""
-    tree, conditions, children = model.tree, branch_conditions(model), branches(model.tree)
+    tree, conditions, children = model.tree, branch_conditions(model), model.tree.children()
     weights, starts = tree.weight.tolist(), tree.cell_offsets.tolist()
     sizes = np.ones(len(tree), np.int64)
     sums: dict[int, dict[int, str]] = {}

@@ -5,7 +5,7 @@ import math
 from rulewood._columns.kinds import number_text
 from rulewood._results.notation import printable
 from rulewood._runtime.errors import InputError, option
-from rulewood._trees.models import Committee, LinearModel, Model, RuleList, Schema, branch_conditions
+from rulewood._trees.models import Committee, Fitted, LinearModel, Model, RuleList, branch_conditions
 
 _PREVIEW_LINES = 100
 
@@ -13,7 +13,7 @@ _DAY = 86_400
 _LEAST_DIGITS = 3
 
 
-def to_text(model: Schema, max_depth: int | None = None) -> str:
+def to_text(model: Fitted, max_depth: int | None = None) -> str:
     if isinstance(model, Committee):
         return "\n\n".join(f"{title}\n{to_text(member, max_depth)}" for title, member in _titled(model))
     if isinstance(model, RuleList):
@@ -29,7 +29,6 @@ def to_text(model: Schema, max_depth: int | None = None) -> str:
         starts = [f"{'else if' if at else 'if'} {test}" for at, test in enumerate(tests)]
         starts.append("else" if tests else "always")
         return "\n".join(f"{start}: {outcome(model, at)}" for at, start in enumerate(starts))
-    assert isinstance(model, Model)
     tree = model.tree
     if len(tree) == 1 or max_depth == 0:
         return _full_outcome(model, 0)
@@ -47,7 +46,7 @@ def to_text(model: Schema, max_depth: int | None = None) -> str:
     return "\n".join(lines)
 
 
-def preview(model: Schema) -> str:
+def preview(model: Fitted) -> str:
     """The top of a large model, and a line on what is left out."""
     if isinstance(model, Committee):
         note = f"(the first of {len(model.members)} trees; to_text() gives them all)"
@@ -57,7 +56,6 @@ def preview(model: Schema) -> str:
         if len(lines) > _PREVIEW_LINES:
             lines[_PREVIEW_LINES:] = [f"({_PREVIEW_LINES} of {len(lines):,} rules; to_text() gives them all)"]
         return "\n".join([*lines, default])
-    assert isinstance(model, Model)
     tree = model.tree
     if len(tree) <= _PREVIEW_LINES + 1:
         return to_text(model)
@@ -66,7 +64,7 @@ def preview(model: Schema) -> str:
     return "\n".join([*lines, f"({len(lines)} of {len(tree) - 1:,} branches; to_text() gives them all)"])
 
 
-def to_dot(model: Schema) -> str:
+def to_dot(model: Fitted) -> str:
     lines = ["digraph tree {", '  node [shape=box, fontname="Helvetica"];', '  edge [fontname="Helvetica"];']
     if isinstance(model, Committee):
         first = 0
@@ -81,7 +79,6 @@ def to_dot(model: Schema) -> str:
     elif isinstance(model, RuleList):
         lines += _rule_graph(model)
     else:
-        assert isinstance(model, Model)
         lines += _tree_graph(model, 0)
     return "\n".join([*lines, "}"])
 
