@@ -1,6 +1,7 @@
 """TreeClassifier and RuleSetClassifier, as a user meets them."""
 
 import datetime
+import os
 import pickle
 
 import numpy as np
@@ -17,6 +18,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import rulewood as rw
 from tests.estimators.test_weights import NOT_REPEATS, whole_weights
+from tests.guest.calls import in_a_new_process
 from tests.trees.data import mixed_table
 
 MODELS = [rw.TreeClassifier(), rw.TreeClassifier(trials=3), rw.RuleSetClassifier()]
@@ -211,3 +213,18 @@ def test_a_rule_brackets_a_condition_that_takes_missing_values():
     X = {"x": [1, 1, 1, 1, 9, None] * 40, "sky": ["sun"] * 120 + ["rain"] * 120}
     y = [x != 1 and sky == "rain" for x, sky in zip(*X.values(), strict=True)]
     assert "(x>5 or missing)" in rw.RuleSetClassifier(max_rules=1).fit(X, y).to_text()
+
+
+def print_probabilities():
+    rng = np.random.default_rng(0)
+    X = {f"x{at}": rng.integers(0, 3 + 7 * at, 3_000) for at in range(8)}
+    y = sum(column % 3 == 0 for column in X.values()) + rng.integers(0, 2, 3_000) > 3
+    for rows in range(1_000, 3_000, 200):
+        part = {name: column[:rows] for name, column in X.items()}
+        print(rw.RuleSetClassifier().fit(part, y[:rows]).predict_proba(part)[:20].tolist())
+
+
+@pytest.mark.slow
+def test_a_rule_set_is_the_same_in_every_process():
+    runs = (in_a_new_process(print_probabilities, env=os.environ | {"PYTHONHASHSEED": seed}) for seed in "12")
+    assert len({run.stdout for run in runs}) == 1

@@ -178,9 +178,9 @@ def _with_probabilities(
     )
     totals, decided = stressed.sum(axis=0), stressed.sum(axis=1, keepdims=True)
     base_rate, added = totals / totals.sum(), prior_weight(error_rate)
-    tests = [
-        (each.column, totals.sum(), len(each.labels)) for each in {each for rule in rules for each in rule}
-    ]
+    # In the rules' order, since a set's order, and so the rounding, differs between processes.
+    distinct = dict.fromkeys(each for rule in rules for each in rule)
+    tests = [(each.column, totals.sum(), len(each.labels)) for each in distinct]
     doubt = doubt_of(tests, data, _bits(totals))
     smoothed = (1 - doubt) * (stressed + added * base_rate) / (decided + added) + doubt * base_rate
     shares = np.divide(stressed, decided, out=smoothed.copy(), where=decided > 0)
