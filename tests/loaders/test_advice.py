@@ -207,6 +207,20 @@ def test_joined_items_that_hold_commas(tmp_path, joint):
     assert in_order(db) == list(map(set, baskets)), messages
 
 
+def test_a_row_of_units_below_the_header(tmp_path):
+    baskets = draw(WORDS, 12)
+    rows = [["order", "items"], ["(no.)", "(list)"], *numbered(cells(baskets, ";".join))]
+    for path in (save(tmp_path, lines(rows)), save_workbook(tmp_path, {"s": rows})):
+        with pytest.warns(rw.RulewoodWarning, match="2 holds units"):
+            assert in_order(rw.from_baskets(path, column="items", item_sep=";")) == list(map(set, baskets))
+
+
+def test_an_odd_first_basket_is_no_row_of_units(tmp_path):
+    path = save(tmp_path, "shop,items\nweb,1;2\n" + "north,3\nnorth,4\n" * 40)
+    with pytest.warns(rw.RulewoodWarning, match="line 2 is read as data"):
+        assert len(rw.from_baskets(path, column="items", item_sep=";")) == 81
+
+
 def test_a_row_of_totals_below_baskets(tmp_path):
     baskets = draw(WORDS, 12)
     for path in (

@@ -346,7 +346,7 @@ def first_row_of_data(
 ) -> int:
     """Below the header may stand units, types or a ruled line: rows with no cell like its column's.
 
-    `labels` are the positions of a log's id and item.
+    `labels` are the positions of a log's id and item, or of a basket. A row that has those stays.
     """
     first = header.position + 1
     while 0 < first <= header.position + _MOST_SUBHEADINGS and len(body := rows[first + 1 :]) > 1:

@@ -17,7 +17,7 @@ from rulewood._io.delimited import read_sheet
 from rulewood._io.files import DATA_SUFFIXES, OpenFile, list_files, open_file, suffix_of
 from rulewood._io.numbering import Numbering
 from rulewood._io.reading import run_tasks, table_tasks
-from rulewood._io.sniff import SEPARATORS, without_total
+from rulewood._io.sniff import SEPARATORS, first_row_of_data, without_total
 from rulewood._io.tokenize import TextBlock, TextFile, TextRows
 from rulewood._kernels.text.labels import recode
 from rulewood._loaders.baskets.advice import check_reading, warn_of_joined_items
@@ -200,13 +200,17 @@ class _Checker:
         self.options, self._checks_left = options, _CHECKED_FILES
 
     def layout(self, start: FileStart) -> tuple[RowLayout, int | None]:
-        """With the line of the header, if there is one."""
+        """With the line to start from, if there is a header: its own, or the first below a row of units."""
         if (reading := start.read(self.options)) is None:
             return RowLayout(None, (), None, 0, start.sep or ",", None), None
         if self._checks_left:
             self._checks_left = self._checks_left - 1 if check_reading(reading) else 0
-        header = reading.layout.header
-        return reading.layout, reading.records.place.number(header.position) if header else None
+        if (header := reading.layout.header) is None:
+            return reading.layout, None
+        place, first = reading.records.place, header.position + 1
+        if header.width > 1 and (position := reading.layout.basket_position) is not None:
+            first = first_row_of_data(header, reading.rows, place, Request(self.options.read), [position])
+        return reading.layout, place.number(first if first > header.position + 1 else header.position)
 
 
 def _file_tasks(source: Any, options: BasketOptions) -> Iterator[BasketTask]:
@@ -232,8 +236,8 @@ def _of_table(task: Task, options: BasketOptions) -> RawBaskets:
 
 def _sheet_task(file: OpenFile, checker: _Checker) -> BasketTask:
     records, _ = read_sheet(file, checker.options.read)
-    layout, header_line = checker.layout(FileStart(file.name, records))
-    top = header_line or checker.options.read.skip_rows + 1
+    layout, top_line = checker.layout(FileStart(file.name, records))
+    top = top_line or checker.options.read.skip_rows + 1
     records = without_total(records.below(top - 1), of_baskets=True)
     return partial(layout.baskets, _with_blank_rows(records, top) if checker.options.keep_blank else records)
 
@@ -255,9 +259,9 @@ def _text_tasks(file: TextFile, checker: _Checker) -> Iterator[BasketTask]:
     if spmf is not None:
         sample = replace(sample, data=spmf.plain(sample.data) or b"\n")
     declared = file.sep or (" " if spmf and (spmf.named or spmf.utilities) else None)
-    layout, header_line = checker.layout(FileStart(file.name, sample, declared, present))
-    if header_line:
-        file.skip_to(header_line)
+    layout, top_line = checker.layout(FileStart(file.name, sample, declared, present))
+    if top_line:
+        file.skip_to(top_line)
     sep, names = layout.sep or ",", {}
     blocks: Iterable[TextBlock] = (file.line_blocks() if spmf else file.blocks(sep)) if file.head else ()
     if spmf and spmf.named:  # the names may stand anywhere
