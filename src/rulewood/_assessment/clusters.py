@@ -137,10 +137,8 @@ def _jackknife(counts: Array, measure: str) -> Floats:
     with np.errstate(all="ignore"):
         by_side = changes(pools)
         squares = (by_side[0] - by_side[1:].sum(axis=0)) ** 2
-        variance, plain = (
-            squares.sum(axis=1) + variance_of_independent(alone),
-            variance_of_independent(totals),
-        )
+        variance = squares.sum(axis=1) + variance_of_independent(alone)
+        plain = variance_of_independent(totals)
         # Where one cluster is all that the measure rests on, nothing can be told.
         factor = np.where(np.isfinite(variance), np.where(plain > 0, variance / plain, 1), np.inf)
         # Satterthwaite's: a few large clusters make the variance itself uncertain.

@@ -213,10 +213,8 @@ def _share_transactions(first: Transactions, second: Transactions, job: Job) -> 
     """Whether most of the ids that both have hold the same items, going by a sample of them."""
     first, second = sorted((first, second), key=len)
     sought = _evenly(np.arange(len(first)), _IDS_SOUGHT)
-    ids, others = (
-        first._ids_at(sought),
-        pa.array(np.arange(len(second))) if second._ids is None else second._ids,
-    )
+    ids = first._ids_at(sought)
+    others = pa.array(np.arange(len(second))) if second._ids is None else second._ids
     if ids.type != others.type or pa.types.is_struct(ids.type):
         ids, others = _as_text(ids), _as_text(others)
     places = numpy_codes(contiguous(pc.index_in(others, value_set=ids)))

@@ -320,10 +320,8 @@ class Command:
             return fill(text, initial_indent=f"  {head:<22}  ")
 
         def explained(flag: Flag) -> str:
-            head, text = (
-                ", ".join(flag.shown(flag.usage)),
-                flag.help if in_full else _first_sentence(flag.help),
-            )
+            head = ", ".join(flag.shown(flag.usage))
+            text = flag.help if in_full else _first_sentence(flag.help)
             text = re.sub(r"`+([^`]+)`+", lambda code: self._spelled(code[1]) or code[1].strip('"'), text)
             text = re.sub(r"\bNone\b", "none", text)
             if any(choice not in f"{head} {text}" for choice in flag.choices):

@@ -16,7 +16,7 @@ from rulewood._columns import kinds
 from rulewood._columns.kinds import number_text
 from rulewood._io import as_arrow
 from rulewood._io.frames import Column
-from rulewood._runtime.arrays import Array, Bools
+from rulewood._runtime.arrays import Array, Bools, decoded_type
 from rulewood._runtime.errors import InputError
 
 # Dates that are cut in their order, as seconds since 1970.
@@ -185,7 +185,7 @@ def _as_numeric(feature: Feature, column: pa.Array | pa.ChunkedArray) -> pa.Arra
 
 
 def _category_kind(kind: pa.DataType) -> str:
-    values = kind.value_type if pa.types.is_dictionary(kind) else kind
+    values = decoded_type(kind)
     if pa.types.is_date(values) or pa.types.is_timestamp(values):
         return "date"
     return "code" if kinds.is_numeric(values) else "boolean" if pa.types.is_boolean(values) else "text"

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rulewood._kernels.text import labels
-from rulewood._runtime.arrays import Codes, arrow_integers, contiguous, raw_values
+from rulewood._runtime.arrays import Codes, arrow_integers, contiguous, decoded_type, raw_values
 from rulewood._runtime.errors import InputError, LimitError, option
 from rulewood._runtime.job import Job
 
@@ -40,7 +40,7 @@ def in_one_type(chunks: Sequence[pa.Array]) -> pa.ChunkedArray:
 def widest_type(kinds: Sequence[pa.DataType]) -> pa.DataType:
     if len(kinds := list(dict.fromkeys(kinds))) == 1:
         return kinds[0]
-    kinds = [kind.value_type if pa.types.is_dictionary(kind) else kind for kind in kinds]
+    kinds = list(map(decoded_type, kinds))
     if zones := [kind.tz for kind in kinds if pa.types.is_timestamp(kind)]:
         if any(zones) and (not all(zones) or any(map(pa.types.is_date, kinds))):
             raise InputError(
@@ -54,10 +54,9 @@ def widest_type(kinds: Sequence[pa.DataType]) -> pa.DataType:
             else kind
             for kind in kinds
         ]
+    schemas = [pa.schema([("", kind)]) for kind in kinds]
     try:
-        return pa.unify_schemas([pa.schema([("", kind)]) for kind in kinds], promote_options="permissive")[
-            0
-        ].type
+        return pa.unify_schemas(schemas, promote_options="permissive")[0].type
     except pa.ArrowException:
         return pa.string()
 

@@ -113,9 +113,8 @@ def weigh(row: Row, body: Sequence[Row]) -> Evidence:
 
 
 def _mostly_numbers(column: list[str]) -> bool:
-    return sum(count for value, count in Counter(column).items() if is_number_or_date(value)) > 0.8 * len(
-        column
-    )
+    n_numbers = sum(count for value, count in Counter(column).items() if is_number_or_date(value))
+    return n_numbers > 0.8 * len(column)
 
 
 def _numbers_its_columns(numbers: list[str]) -> bool:

@@ -23,6 +23,7 @@ from rulewood._io.numbering import clean_text, distinct, values_of
 from rulewood._io.printed_lists import QUOTED
 from rulewood._io.spellings import DATE, POINT, cast_if_plain, fit, plain_dates, plain_kinds
 from rulewood._io.tokenize import TextBlock, TextFile
+from rulewood._runtime.arrays import columns_by_name
 from rulewood._runtime.errors import InputError, option, warn
 
 # Arrow recurses through nested values without a limit.
@@ -42,6 +43,7 @@ _FIRST_COMMA = re.compile(rf"""(?:[^,'"]++|{QUOTED})*+,""")
 _NUMBER = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|(?i:inf|infinity|nan))"
 # Java's letters for the parts of a date, longest first, as `strptime` has them.
 _DATE_LETTERS = {"yyy": "%Y", "yy": "%y", "y": "%Y", "MMM": "%b", "M": "%m", "d": "%d", "H": "%H", "h": "%I"}
+_DATE_LETTERS |= {"m": "%M", "s": "%S", "S": "%f", "a": "%p", "E": "%a", "z": "%z", "Z": "%z", "X": "%z"}
 
 
 def parquet_tasks(file: OpenFile, request: Request) -> Iterator[Task]:
@@ -136,15 +138,14 @@ def json_lines_tasks(file: OpenFile, request: Request) -> Iterator[Task]:
 
 
 def _picked(cells: Cells, picked: list[tuple[str, str]], request: Request) -> Cells:
-    stored = dict(zip(cells.table.column_names, cells.table.columns, strict=True))
+    stored = columns_by_name(cells.table)
     columns = []
     for name, key in picked:
         column = stored.get(key, pa.chunked_array([pa.nulls(len(cells.table))]))
         if column.type == _MIXED:
             text = pa.table({name: column.cast(pa.string())})
-            column = type_columns(Cells(text, cells.place, name not in request.labels, ","), request.options)[
-                0
-            ]
+            untyped = Cells(text, cells.place, name not in request.labels, ",")
+            column = type_columns(untyped, request.options)[0]
         elif column.type == pa.string() and name not in request.labels:  # JSON writes dates as text
             values, codes = distinct(column)
             column = values_of(cast_if_plain(clean_text(values), DATE), codes)
@@ -244,9 +245,6 @@ def _column(cells: list[Any], name: str) -> pa.ChunkedArray:
 
 def _as_text(value: Any) -> str | None:
     return value if value is None or isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-
-_DATE_LETTERS |= {"m": "%M", "s": "%S", "S": "%f", "a": "%p", "E": "%a", "z": "%z", "Z": "%z", "X": "%z"}
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from rulewood._io.cells import find_column, folded
 from rulewood._io.numbering import as_type
-from rulewood._runtime.arrays import Array, Bools, Codes, contiguous
+from rulewood._runtime.arrays import Array, Bools, Codes, contiguous, decoded_type
 from rulewood._runtime.errors import InputError, option, warn
 from rulewood._runtime.job import Job
 from rulewood._transactions.context import key_hashes
@@ -69,7 +69,7 @@ def joined_kept(parts: Sequence[Part]) -> Iterator[pa.Table]:
 def joined_context(parts: Sequence[Part]) -> Iterator[pa.Table]:
     """Every column of every part. A part that lacks one has it missing."""
     fields: dict[str, pa.Field] = {}
-    schemas = [getattr(next(part.db._part.pieces("context"), None), "schema", []) for part in parts]
+    schemas = [part.db._part.schema("context") for part in parts]
     for field in (field for schema in schemas for field in schema):
         first = fields.setdefault(folded(field.name), field)
         fields[folded(field.name)] = first.with_type(field.type) if field.type == pa.date32() else first
@@ -169,7 +169,7 @@ def _in_common_types(what: str, parts: Sequence[Part], pieces: Sequence[Pieces])
 
 def common_type(what: str, by_part: Mapping[str, pa.DataType]) -> pa.DataType:
     """A type for every part's cells: numbers widen, dates become times, and integers become text."""
-    (first, kind), *others = ((owner, _decoded(kind)) for owner, kind in by_part.items())
+    (first, kind), *others = ((owner, decoded_type(kind)) for owner, kind in by_part.items())
     for owner, other in others:
         if (wider := _wider(kind, other) or _wider(other, kind)) is None:
             raise InputError(
@@ -177,10 +177,6 @@ def common_type(what: str, by_part: Mapping[str, pa.DataType]) -> pa.DataType:
             )
         first, kind = first if wider == kind else owner, wider
     return kind
-
-
-def _decoded(kind: pa.DataType) -> pa.DataType:
-    return kind.value_type if pa.types.is_dictionary(kind) else kind
 
 
 def _wider(narrow: pa.DataType, wide: pa.DataType) -> pa.DataType | None:

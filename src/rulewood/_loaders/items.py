@@ -88,10 +88,8 @@ def _short_words(labels: pa.StringArray) -> list[int]:
     if len(labels) < 10:
         return list(range(len(labels)))
     _, offsets, data = labels.buffers()
-    ends, text = (
-        np.frombuffer(offsets, np.int32, len(labels) + 1, 4 * labels.offset),
-        np.frombuffer(data, np.uint8),
-    )
+    ends = np.frombuffer(offsets, np.int32, len(labels) + 1, 4 * labels.offset)
+    text = np.frombuffer(data, np.uint8)
     likely = _FIRST_BYTES[text[ends[:-1]]] & _LAST_BYTES[text[ends[1:] - 1]] & (np.diff(ends) < 12)
     return list(np.flatnonzero(likely).tolist())
 

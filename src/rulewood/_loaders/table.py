@@ -106,21 +106,7 @@ def from_table(
     n_bins = _number_of_bins(None if isinstance(bins, Mapping) else bins, target)
     hints = list(map(column_name, given if target is None else [target]))
     with Job("reading", n_jobs, progress) as job:
-        table = load_table(
-            source,
-            ReadOptions(
-                sep,
-                encoding,
-                sheet,
-                decimal,
-                header=header,
-                skip_rows=skip_rows,
-                date_format=date_format,
-                missing=missing,
-            ),
-            hints=hints,
-            job=job,
-        )
+        table = load_table(source, ReadOptions.among(locals()), hints=hints, job=job)
         names = _distinct_names(table)
         given = {find_column(names, name, place=option("bins")): cuts for name, cuts in given.items()}
         if header is not False and names and names[0] not in (target, *given):

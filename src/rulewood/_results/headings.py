@@ -61,6 +61,7 @@ _MEASURED_BY = {
 
 # A verdict as the page words it. "Held" would be odd of a rule that went from 55% to 100% on a few baskets.
 VERDICTS = {"weaker": "weaker", "stronger": "stronger", "held": "no large loss"}
+VERDICTS |= {"inconclusive": "inconclusive", "no_evidence": "no evidence"}
 
 _MOST_FIRST_COLUMNS = 7
 _MOST_FIRST_USER_COLUMNS = 3
@@ -154,9 +155,6 @@ def _described(name: str, value: Any) -> str:
     else:
         text = f"{value:,}".removesuffix(".0") if isinstance(value, int | float) else str(value)
     return _SETTINGS[name].format(text) if name in _SETTINGS else f"{name.replace('_', ' ')}: {text}"
-
-
-VERDICTS |= {"inconclusive": "inconclusive", "no_evidence": "no evidence"}
 
 
 class Heading(NamedTuple):

@@ -297,10 +297,8 @@ class Ranking:
         last = rules.n_rules - self.is_full
         by_consequent, by_antecedent = np.full((2, len(self.cutoffs.by_consequent)), last, np.int32)
         if self.side in ("consequents", "antecedents"):
-            sets, by_item = (
-                getattr(rules, self.side),
-                by_consequent if self.side == "consequents" else by_antecedent,
-            )
+            sets = getattr(rules, self.side)
+            by_item = by_consequent if self.side == "consequents" else by_antecedent
             rows = np.flatnonzero(self._fills_quota & (sets.sizes == 1))
             by_item[sets.codes[sets.offsets[rows]]] = rows
         counts, sizes = np.append(rules.counts, 0), np.append(rules.sizes, 0)

@@ -11,7 +11,15 @@ import pyarrow as pa
 
 from rulewood._io.numbering import clean_text, distinct, widen_half_floats
 from rulewood._kernels.log import rows as kernel
-from rulewood._runtime.arrays import Array, Codes, contiguous, numpy_codes, raw_values, text_buffers
+from rulewood._runtime.arrays import (
+    Array,
+    Codes,
+    contiguous,
+    decoded_type,
+    numpy_codes,
+    raw_values,
+    text_buffers,
+)
 
 _PER_DAY = {"s": 86_400, "ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
 
@@ -96,7 +104,7 @@ def as_hash_column(hashes: Codes) -> pa.Array:
 
 def as_context(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """A kept column in the form of the context: days or hashes."""
-    kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+    kind = decoded_type(column.type)
     chunks = column.cast(kind).chunks
     if is_time(kind):
         return pa.chunked_array(map(days_of, chunks), pa.date32())

@@ -16,6 +16,7 @@ from rulewood._runtime.arrays import (
     Counts,
     Floats,
     arrow_integers,
+    decoded_type,
     numpy_codes,
 )
 from rulewood._runtime.errors import InputError, option
@@ -107,7 +108,7 @@ def group_rows(
 
 
 def weights_of(name: str, cells: pa.ChunkedArray) -> Floats:
-    kind = getattr(cells.type, "value_type", cells.type) if pa.types.is_dictionary(cells.type) else cells.type
+    kind = decoded_type(cells.type)
     numeric = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean
     if cells.null_count:
         fault = f"is missing in {cells.null_count:,} of the transactions. Fill those in, or filter them out"
@@ -165,17 +166,15 @@ def _subdivided(outer: Array, n_outer: int, inner: Array, n_inner: int) -> tuple
 
     if n_pairs < len(inner):
         n = sum((np.bincount(part, minlength=n_pairs) for part in pairs()), np.zeros(n_pairs, np.int64))
-        distinct, rank_of = (
-            np.flatnonzero(n),
-            (np.cumsum(n > 0) - 1).astype(narrowest(int(np.count_nonzero(n)))),
-        )
+        distinct = np.flatnonzero(n)
+        rank_of = (np.cumsum(n > 0) - 1).astype(narrowest(int(np.count_nonzero(n))))
         is_rank = n_outer == 1 and distinct[-1] == len(distinct) - 1
-        ranks, n = (
+        ranks = (
             inner.astype(rank_of.dtype, copy=False)
             if is_rank
-            else np.concatenate([rank_of.take(part) for part in pairs()]),
-            n[distinct],
+            else np.concatenate([rank_of.take(part) for part in pairs()])
         )
+        n = n[distinct]
     else:
         distinct, ranks, n = np.unique(
             outer * np.int64(n_inner) + inner, return_inverse=True, return_counts=True

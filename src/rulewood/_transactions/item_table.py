@@ -24,7 +24,7 @@ from rulewood._io import (
 from rulewood._io.cells import folded
 from rulewood._io.numbering import clean_text
 from rulewood._io.reading import read_header
-from rulewood._runtime.arrays import Bools, Counts, contiguous
+from rulewood._runtime.arrays import Bools, Counts, columns_by_name, contiguous
 from rulewood._runtime.errors import InputError, option, warn
 from rulewood._runtime.job import Job
 from rulewood._transactions.transforms import prefixed, refuse_added_items, value_codes
@@ -107,16 +107,7 @@ class ItemAttributes(ABC):
         >>> rw.assess(db, ["7 => 3"])["consequent_labels"].tolist()
         [['jam']]
         """
-        options = ReadOptions(
-            sep,
-            encoding,
-            sheet,
-            decimal,
-            header=header,
-            skip_rows=skip_rows,
-            date_format=date_format,
-            missing=missing,
-        )
+        options = ReadOptions.among(locals())
         with Job("reading", n_jobs, progress) as job:
             return self._described_by(_with_item_table(self._vocabulary, source, item, label, options, job))
 
@@ -165,11 +156,7 @@ def _with_item_table(
     rows = first_row[listed.codes_of(vocabulary)]
     _warn_of_missing(vocabulary, rows < 0, cells.table, item)
     catalogue = vocabulary.catalogue
-    earlier = (
-        {}
-        if catalogue.attributes is None
-        else dict(zip(catalogue.attributes.column_names, catalogue.attributes.columns, strict=True))
-    )
+    earlier = {} if catalogue.attributes is None else columns_by_name(catalogue.attributes)
     joined = {name: column.take(pa.array(rows, mask=rows < 0)) for name, column in columns.items()}
     attributes = pa.table({**earlier, **joined})
     shown = None if labels == [item] else " + ".join(labels) or catalogue.label

@@ -95,17 +95,10 @@ def with_absent_items(
     if not len(wanted):
         raise InputError("with_absent needs at least one item.")
     n_old, n_added, originals = len(vocabulary), len(wanted), vocabulary.find(wanted.labels)
-    per_entry = 8 * index.has_values
-    require_memory(
-        n_added
-        * (
-            len(index) * (1 / 8 + per_entry)
-            + min(len(index), job.threads * BLOCK_SIZE) * (32 + 4 * per_entry)
-        ),
-        job.threads,
-        f"the absence of {n_added:,} items from {len(index):,} transactions",
-        "Name fewer items.",
-    )
+    per_value, rows_at_work = 8 * index.has_values, min(len(index), job.threads * BLOCK_SIZE)
+    per_item = len(index) * (1 / 8 + per_value) + rows_at_work * (32 + 4 * per_value)
+    what = f"the absence of {n_added:,} items from {len(index):,} transactions"
+    require_memory(n_added * per_item, job.threads, what, "Name fewer items.")
     catalogue = with_copies(vocabulary, PREFIX, originals)
     catalogue = replace(
         catalogue,

@@ -277,10 +277,8 @@ class Vocabulary:
     def to_lists(self, sets: Sets) -> Array:
         """The sets as an object array of Python lists."""
         if len(sets.codes) < len(self):
-            codes, items = (
-                np.arange(len(sets.codes), dtype=np.int32),
-                self.labels.take(sets.codes).to_pylist(),
-            )
+            codes = np.arange(len(sets.codes), dtype=np.int32)
+            items = self.labels.take(sets.codes).to_pylist()
         else:
             codes, items = sets.codes, self.items
         return np.fromiter(kernel.to_lists(sets.offsets, codes, items), object, len(sets))

@@ -189,10 +189,8 @@ def encode_classes(column: Column) -> tuple[Array, Array]:
         # Left to itself, NumPy makes floats of integers on both sides of 2**63.
         last = found.values[-1]
         kind = np.uint64 if isinstance(last, int) and last >= 2**63 else None
-        classes, labels = (
-            np.array(found.values, kind if isinstance(last, int | float) else object),
-            found.codes,
-        )
+        classes = np.array(found.values, kind if isinstance(last, int | float) else object)
+        labels = found.codes
         if classes.dtype.kind == "f":
             _refuse(np.isinf(classes)[labels], "infinity")
     elif column.dtype.kind != "f" and 0 <= column.min() <= column.max() < 2**16:

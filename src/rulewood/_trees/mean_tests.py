@@ -60,10 +60,8 @@ class Outcome:
             return float(tails(*(np.array([np.count_nonzero(each)], np.int64) for each in table))[0, 0])
         if min(np.count_nonzero(inside), np.count_nonzero(outside)) < 2:
             return 1.0
-        first, second = (
-            GroupMoments.of(self.values.compress(inside)),
-            GroupMoments.of(self.values.compress(outside)),
-        )
+        first = GroupMoments.of(self.values.compress(inside))
+        second = GroupMoments.of(self.values.compress(outside))
         # The one fails where the groups differ in spread, and the other where a small one lacks its outliers.
         return math.erfc(min(_permutation_z(first, second), _welch_z(first, second)) / math.sqrt(2)) / 2
 

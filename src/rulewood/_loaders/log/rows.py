@@ -58,10 +58,8 @@ class Entries(NamedTuple):
 
     @classmethod
     def of(cls, rows: pa.Table) -> "Entries":
-        columns, lengths = (
-            [contiguous(rows[name]) for name in ("item", "value") if name in rows.column_names],
-            None,
-        )
+        columns = [contiguous(rows[name]) for name in ("item", "value") if name in rows.column_names]
+        lengths = None
         if pa.types.is_list(columns[0].type):
             lengths = np.diff(raw_values(columns[0].offsets, np.int32))
             columns = [each.flatten() for each in columns]

@@ -358,10 +358,8 @@ class LogReader:
         own = [name for name in table.column_names if name.startswith(("id:", "kept:"))]
         runs, starts, lengths = replace(cells, table=table.select(own)), _run_starts(table.select(own)), None
         if starts is not None:
-            runs, lengths = (
-                runs.filter(starts),
-                np.diff(np.flatnonzero(starts), append=len(table)).astype(np.int32),
-            )
+            runs = runs.filter(starts)
+            lengths = np.diff(np.flatnonzero(starts), append=len(table)).astype(np.int32)
         rows, has_id = clean_ids(runs.table)
         if not has_id.all():
             has_id = has_id if lengths is None else has_id.repeat(lengths)

@@ -30,7 +30,7 @@ from rulewood._loaders.log.rows import (
     keyed,
 )
 from rulewood._loaders.log.spill import Fetch, Part, Spill, drained, regrouped
-from rulewood._runtime.arrays import Array, Bools, arrow_flags, contiguous, numpy_flags
+from rulewood._runtime.arrays import Array, Bools, arrow_flags, columns_by_name, contiguous, numpy_flags
 from rulewood._runtime.errors import InputError, option, unknown_name, warn
 from rulewood._runtime.job import Job
 from rulewood._transactions.context import days_of, is_time, wall_clock
@@ -267,7 +267,7 @@ class RowFilter:
         return self._passes(self._typed(cells), hashes, len(cells.table))
 
     def _passes(self, table: pa.Table, hashes: Array | None, n_rows: int) -> Bools:
-        columns = dict(zip(table.column_names, table.columns, strict=True))
+        columns = columns_by_name(table)
         for name in self._fills.keys() & columns.keys():
             assert hashes is not None
             both = in_one_type([_emptied(columns[name]), self._fills[name](hashes)])

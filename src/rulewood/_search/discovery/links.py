@@ -119,10 +119,8 @@ class SizeStrata:
         cells = self.item_cells.take(items)
         offsets, places = gather_runs(cells.starts, cells.stops - cells.starts)
         own = cells.groups[places], cells.counts[places], cells.sums[places]
-        self._known_sets, self._known = (
-            Sets.singletons(items),
-            GroupCells(offsets[:-1], offsets[1:], *own, cells.n_groups),
-        )
+        self._known_sets = Sets.singletons(items)
+        self._known = GroupCells(offsets[:-1], offsets[1:], *own, cells.n_groups)
 
     def cells(self, sets: Sets) -> GroupCells:
         """The aggregate by size. A batch asks for much the same sets in each step, and counts them once."""

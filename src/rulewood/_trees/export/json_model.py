@@ -262,10 +262,8 @@ def _linear_model(document: dict[str, Any], model: Model) -> LinearModel:
 
 
 def _leaf_counts(entry: dict[str, Any], n_leaves: int, regression: bool) -> LeafCounts:
-    n_rows, count = (
-        int(read_integers([entry["n_rows"]], "leaves")[0]),
-        read_integers(entry["count"], "leaves"),
-    )
+    n_rows = int(read_integers([entry["n_rows"]], "leaves")[0])
+    count = read_integers(entry["count"], "leaves")
     first, second = (
         (read_floats if regression else read_integers)(part, "leaves") for part in entry["measures"]
     )
