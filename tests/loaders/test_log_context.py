@@ -34,7 +34,7 @@ def read(request, tmp_path, monkeypatch):
 def context(db, name):
     """As `discover` sees it, by id."""
     with Job("") as job:
-        cells = db._reduce(lambda part, _: part.context(name), list, job, needs_kept=True)
+        cells = db._reduce(lambda part, _: part.context(name), list, job)
     return dict(zip(map(str, db.ids.tolist()), cells.to_pylist(), strict=True))
 
 
