@@ -69,7 +69,7 @@ class InParts(rw.Transactions):
 
     _distinct = Countable._distinct
 
-    def _reduce(self, work, merge, job, *, needs_kept=False):
+    def _reduce(self, work, merge, job):
         whole = rw.Transactions._of(self._vocabulary, self._index, attributes=self.attributes)
         part_of_row = np.searchsorted([5, 5, len(self) // 2], np.arange(len(self)))
         parts = [whole.filter(part_of_row == part) for part in range(4)]

@@ -84,7 +84,7 @@ class ItemAttributes(ABC):
             Its column of item ids; by default, the first.
         label : str or list of str, optional
             The column that results, pictures and the report show beside the ids. Several are joined.
-        sep, encoding, decimal, date_format, missing : optional
+        sep, encoding : optional
             As in `read_table`.
         sheet : int or str
             The name of a workbook's sheet, or its position from 0.
@@ -92,6 +92,8 @@ class ItemAttributes(ABC):
             Whether the first row names the columns. By default the header is found.
         skip_rows : int
             Lines to pass over before anything else.
+        decimal, date_format, missing : optional
+            As in `read_table`.
         n_jobs, progress : optional
             As in `assess`.
 
