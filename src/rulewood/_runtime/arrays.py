@@ -36,6 +36,10 @@ def places_in(ascending: Array, sought: Array) -> Counts:
     return np.where(ascending[places] == sought, places, -1)
 
 
+def chunks(n_rows: int, size: int) -> list[slice]:
+    return [slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]
+
+
 def contiguous(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     """The column as one array; a single chunk is not copied."""
     if isinstance(column, pa.ChunkedArray):

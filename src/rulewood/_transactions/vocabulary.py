@@ -22,6 +22,8 @@ from rulewood._runtime.arrays import (
     arrow_integers,
     contiguous,
     numpy_codes,
+    numpy_flags,
+    places_in,
     raw_values,
     text_buffers,
 )
@@ -179,12 +181,10 @@ class Vocabulary:
             return np.full(len(other), -1, np.int32)
         if self.is_integer:
             wanted = other.labels if other.is_integer else _as_integers(other.labels)
-            numbers, values = raw_values(self.labels, np.int64), raw_values(wanted, np.int64)
-            at = np.minimum(np.searchsorted(numbers, values), len(self) - 1)
-            found = numbers[at] == values
+            at = places_in(raw_values(self.labels, np.int64), raw_values(wanted, np.int64)).astype(np.int32)
             if wanted.null_count:
-                found &= wanted.is_valid().to_numpy(zero_copy_only=False)
-            return np.where(found, at, -1).astype(np.int32)
+                at[numpy_flags(wanted.is_null())] = -1
+            return at
         return lookup.positions(*text_buffers(self.labels), *text_buffers(other.texts))
 
     def is_in_order(self) -> bool:

@@ -13,7 +13,7 @@ from rulewood._columns.cuts import safe_unit, shortest_cuts
 from rulewood._columns.features import Feature
 from rulewood._kernels.trees.grow import MOST_VALUES, LargeNode, TrainingSet, grow, prune, root
 from rulewood._kernels.trees.walk import preorder
-from rulewood._runtime.arrays import Array, Bools, Floats, gather_runs
+from rulewood._runtime.arrays import Array, Bools, Floats, chunks, gather_runs
 from rulewood._runtime.job import Job
 from rulewood._runtime.tuning import HISTOGRAM_TASK_ROWS, LEAST_SUBTREE_CELLS
 from rulewood._trees.binning import Scale, bin_count
@@ -133,12 +133,12 @@ class Growth:
 
     def _count(self, nodes: list[LargeNode]) -> None:
         """Sums the histograms of large nodes, chunk by chunk and in order."""
-        chunks = [_chunks(node.size, self._chunk_rows) for node in nodes]
+        by_node = [chunks(node.size, self._chunk_rows) for node in nodes]
         tasks = [
-            (node, chunk.start, chunk.stop) for node, own in zip(nodes, chunks, strict=True) for chunk in own
+            (node, chunk.start, chunk.stop) for node, own in zip(nodes, by_node, strict=True) for chunk in own
         ]
         parts = self._job.stream(lambda task: LargeNode.count(*task), tasks, cost=self._pass_cost)
-        for node, own in zip(nodes, chunks, strict=True):
+        for node, own in zip(nodes, by_node, strict=True):
             node.adopt(np.asarray(sum(islice(parts, len(own)))).tobytes())
 
     def _start_rows(self) -> None:
@@ -150,7 +150,7 @@ class Growth:
             else:
                 rows["label"], rows["value"] = targets, 1 if weights is None else weights[chunk]
 
-        self._job.map(fill, _chunks(self._n_rows, HISTOGRAM_TASK_ROWS), cost=5.0 * self._n_rows)
+        self._job.map(fill, chunks(self._n_rows, HISTOGRAM_TASK_ROWS), cost=5.0 * self._n_rows)
 
     def _describe_columns(self) -> Array:
         scales, weights = self._data.scales, self._weights
@@ -203,10 +203,6 @@ def _undo_fruitless_splits(records: Records) -> None:
     offsets, routes = gather_runs(nodes["routes_start"][tentative], nodes["n_routes"][tentative])
     fruitful = np.logical_or.reduceat(nodes["n_routes"][records.routes["child"][routes]] > 0, offsets[:-1])
     nodes["n_routes"][tentative[~fruitful]] = 0
-
-
-def _chunks(n_rows: int, size: int) -> list[slice]:
-    return [slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]
 
 
 def _joined(pieces: list[tuple[bytes, ...]], grafts: list[tuple[int, int]]) -> Records:

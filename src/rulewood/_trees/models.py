@@ -12,7 +12,7 @@ from rulewood._columns.features import Condition, Feature
 from rulewood._columns.kinds import value_label
 from rulewood._kernels.trees.binning import Columns
 from rulewood._kernels.trees.walk import NUMBER_KEY, Walker, evaluate
-from rulewood._runtime.arrays import Array, Bools, Codes, Counts, Floats, gather_runs
+from rulewood._runtime.arrays import Array, Bools, Codes, Counts, Floats, chunks, gather_runs
 from rulewood._runtime.job import Job
 from rulewood._runtime.tuning import PREDICTION_TASK_CELLS, PREDICTION_TASK_ROWS
 
@@ -27,9 +27,6 @@ class Rows(NamedTuple):
 
     def columns(self, positions: list[int], job: Job, cost: float) -> Columns:
         return Columns(job.map(self.array_of, positions, cost=cost), self.n_rows)
-
-    def chunks(self, size: int = PREDICTION_TASK_ROWS) -> list[slice]:
-        return [slice(start, min(start + size, self.n_rows)) for start in range(0, self.n_rows, size)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -293,8 +290,8 @@ class Model(Schema):
             walker.walk(columns, job.stop, chunk.start, np.empty(chunk.stop - chunk.start, np.int64), ends)
             return ends
 
-        chunks = rows.chunks(max(PREDICTION_TASK_ROWS, len(self.tree)))
-        ends = reduce(np.maximum, job.stream(measure, chunks, cost=cost))
+        tasks = chunks(rows.n_rows, max(PREDICTION_TASK_ROWS, len(self.tree)))
+        ends = reduce(np.maximum, job.stream(measure, tasks, cost=cost))
         return ends[:, 0], -ends[:, 1]
 
     def count(self, rows: Rows, targets: Array, job: Job, repeats: Floats | None = None) -> LeafCounts:
@@ -357,7 +354,7 @@ class Model(Schema):
             finish(columns, chunk, nodes)
 
         size = max(PREDICTION_TASK_CELLS // max(len(self.class_labels), 1), 128)
-        job.map(work, rows.chunks(min(size, PREDICTION_TASK_ROWS)), cost=cost)
+        job.map(work, chunks(rows.n_rows, min(size, PREDICTION_TASK_ROWS)), cost=cost)
 
 
 def branch_conditions(model: Model) -> list[Condition]:
@@ -425,7 +422,7 @@ class Equations:
         def fill(chunk: slice) -> None:
             evaluate(self, columns, slots.astype(np.int32), chunk.start, nodes[chunk], result[chunk])
 
-        job.map(fill, rows.chunks(), cost=cost)
+        job.map(fill, chunks(rows.n_rows, PREDICTION_TASK_ROWS), cost=cost)
         return result
 
 
@@ -594,7 +591,7 @@ def _match(
         holds = lru_cache(512)(lambda condition: condition.holds(part[condition.column]))
         return work(chunk, (reduce(np.logical_and, map(holds, rule)) for rule in rules))
 
-    return job.map(run, rows.chunks(), cost=2.0 * rows.n_rows * len(rules))
+    return job.map(run, chunks(rows.n_rows, PREDICTION_TASK_ROWS), cost=2.0 * rows.n_rows * len(rules))
 
 
 def softmax(scores: Floats) -> Floats:

@@ -28,6 +28,7 @@ from rulewood._runtime.arrays import (
     arrow_integers,
     contiguous,
     numpy_flags,
+    places_in,
     raw_values,
     text_buffers,
 )
@@ -215,5 +216,4 @@ class Lookup:
         """Null for a hash that is not known."""
         if not len(self._hashes):
             return pa.nulls(len(wanted), self._values.type)
-        at = np.searchsorted(self._hashes, wanted).clip(max=len(self._hashes) - 1)
-        return values_of(self._values, np.where(self._hashes[at] == wanted, at, NONE).astype(np.int32))
+        return values_of(self._values, places_in(self._hashes, wanted).astype(np.int32))
