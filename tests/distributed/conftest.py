@@ -2,7 +2,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def cluster():
     """Two worker processes on loopback. A nanny starts a new one for each that dies."""
     options = {

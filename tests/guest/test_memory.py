@@ -25,6 +25,8 @@ class MallocInfo(ctypes.Structure):
 
 def bytes_in_use():
     """Allocated and not freed, by Python, the kernels and Arrow: unlike resident memory, this is exact."""
+    # CPython keeps the names of the last 4,096 attributes looked up, and C code makes a new name each time.
+    getattr(sys, "_clear_internal_caches", sys._clear_type_cache)()
     gc.collect()
     mallinfo = ctypes.CDLL(None).mallinfo2
     mallinfo.restype = MallocInfo
@@ -32,26 +34,49 @@ def bytes_in_use():
     return counts[4] + counts[7] + pa.total_allocated_bytes() + 64 * sys.getallocatedblocks()
 
 
-@pytest.mark.skipif(
-    sys.platform != "linux" or not hasattr(ctypes.CDLL(None), "mallinfo2"), reason="needs glibc"
-)
-@pytest.mark.parametrize("name", CALLS)
-def test_repeated_calls_hold_on_to_nothing(name):
+def leaks(call, repeats):
+    """Whether memory grows in every round of calls. A cache that fills stops growing."""
+    for _ in range(12):
+        before = bytes_in_use()
+        for _ in range(repeats):
+            call()
+        if bytes_in_use() - before <= 3_000 + 30 * repeats:
+            return False
+    return True
+
+
+def repeat_a_call(name):
     db, process = from_log(log(500)), psutil.Process()
     repeats = 250 if name in ("assess", "mine_rules") else 10
     answer(name, db)
     n_files, n_threads = process.num_fds(), threading.active_count()
-    growth, allowed = [], 3_000 + 30 * repeats
-    # A leak grows in every round; a cache that fills does not.
-    while len(growth) < (4 if repeats > 10 else 12) and (repeats > 10 or min(growth, default=MB) > allowed):
-        before = bytes_in_use()
-        for _ in range(repeats):
-            CALLS[name](db)
-        growth.append(bytes_in_use() - before)
-    assert min(growth) <= allowed
+    assert not leaks(lambda: CALLS[name](db), repeats)
     # A leak would be one for every call; other libraries' threads may open a file or two meanwhile.
     assert process.num_fds() < n_files + repeats
     assert threading.active_count() < n_threads + repeats
+
+
+def leak_on_purpose():
+    for make in (object, lambda: np.ones(200), lambda: pa.allocate_buffer(64)):
+        kept = []
+        assert leaks(lambda make=make, kept=kept: kept.append(make()), 250)
+
+
+needs_glibc = pytest.mark.skipif(
+    sys.platform != "linux" or not hasattr(ctypes.CDLL(None), "mallinfo2"), reason="needs glibc"
+)
+
+
+@needs_glibc
+@pytest.mark.parametrize("name", CALLS)
+def test_repeated_calls_hold_on_to_nothing(name):
+    # The count is the whole process's, so no thread of another test may be there to allocate.
+    in_a_new_process(repeat_a_call, name)
+
+
+@needs_glibc
+def test_a_leak_of_one_object_a_call_would_show():
+    in_a_new_process(leak_on_purpose)
 
 
 @contextlib.contextmanager
