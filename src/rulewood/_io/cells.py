@@ -23,6 +23,13 @@ Picked = list[tuple[str, int]]
 
 _SPELLED = {"\\t": "\t", "tab": "\t", "space": " ", "\\n": "\n"}
 
+MIXED_SEPS = ";,"
+
+
+def sep_of_both(one: str | None, other: str | None) -> str | None:
+    """For the cells of two files together. Semicolons go with a decimal comma, so they mix with no other."""
+    return MIXED_SEPS if one and other and one != other and ";" in one + other else one or other
+
 
 @dataclass(frozen=True)
 class Cells:
@@ -235,6 +242,7 @@ class Request:
     labels: Collection[str] = ()  # ids and items, which may mix integers with text and are never dates
     encoded: Collection[str] = ()  # read from Parquet as dictionaries
     optional: Collection[str] = ()  # read from a frame as nulls if they cannot be converted
+    summed: Collection[str] = ()  # a sheet's merged cell counts in its first row only
     folder_columns: bool = True  # whether a folder such as `store=north` gives a column
     picker: Callable[[Sequence[str], str], Picked] | None = None  # for a choice that depends on the header
 

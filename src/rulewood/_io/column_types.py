@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rulewood._io import spellings as kind
-from rulewood._io.cells import Cells, Place, ReadOptions
+from rulewood._io.cells import MIXED_SEPS, Cells, Place, ReadOptions, sep_of_both
 from rulewood._io.numbering import clean_text, distinct, values_of
 from rulewood._kernels.text import tokenize as kernel
 from rulewood._runtime.arrays import Counts, Floats, arrow_flags, arrow_integers, contiguous
@@ -181,7 +181,7 @@ class Survey:
             before = counts.get(name, {})
             counts[name] = before | {each: before.get(each, 0) + count for each, count in own.items()}
         new_kinds = sum(map(len, counts.values())) > sum(map(len, self.counts.values()))
-        sep, decimal = self.sep or later.sep, self.decimal or later.decimal
+        sep, decimal = sep_of_both(self.sep, later.sep), self.decimal or later.decimal
         base = self if self.untyped or not later.untyped else later
         examples = self.examples + later.examples * new_kinds
         zones = self.zones | {name: own | self.zones.get(name, own) for name, own in later.zones.items()}
@@ -334,6 +334,8 @@ class _Typing:
             for each in self.values
             if each & kind.NUMBER in (kind.POINT, kind.COMMA)
         }
+        if self.ambiguous and survey.sep == MIXED_SEPS:  # one file's mark says nothing of another's
+            return survey.options.decimal
         if survey.options.decimal or shown:
             return survey.options.decimal or max(shown, key=shown.__getitem__)
         if not self.ambiguous or survey.sep == ",":

@@ -6,8 +6,9 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -32,7 +33,7 @@ from rulewood._io.sniff import (
 )
 from rulewood._io.tokenize import TextBlock, TextFile, TextRows
 from rulewood._kernels.text import tokenize
-from rulewood._runtime.arrays import Array, Codes
+from rulewood._runtime.arrays import Array, Codes, arrow_integers
 from rulewood._runtime.errors import InputError, LimitError, option, unknown_name, warn
 
 # Work per column and block is done in Python, so wide tables take larger blocks.
@@ -57,9 +58,9 @@ class Layout:
         check_width(len(header.cells), place(max(header.position, 0)))
         picked = picked_columns(header, rows, place, request)
         self.names = [name for name, _ in picked]
-        self._positions = np.array([position for _, position in picked], np.int32)
+        self.positions = np.array([position for _, position in picked], np.int32)
         # A repeat of the header is known by its last names and its first.
-        order = np.argsort(-self._positions).tolist() if header.position >= 0 else []
+        order = np.argsort(-self.positions).tolist() if header.position >= 0 else []
         headings = [(column, picked[column][1]) for column in order[:20] + order[20:][-1:]]
         headings = [(column, at) for column, at in headings if header.cells[at]]
         telling = any(len(header.cells[at]) > 1 and not is_number(header.cells[at]) for _, at in headings)
@@ -78,7 +79,7 @@ class Layout:
         self._check_lengths(records)
         # One gather serves all columns, for tables may be thousands wide.
         text = np.frombuffer(records.cells.buffers()[2] or b"", np.uint8)
-        gathered = tokenize.gather_columns(text, records.text_offsets(), records.offsets, self._positions)
+        gathered = tokenize.gather_columns(text, records.text_offsets(), records.offsets, self.positions)
         return self._as_cells(gathered, records.place)
 
     def regular_cells(self, block: TextBlock) -> Cells | None:
@@ -87,7 +88,7 @@ class Layout:
             return None
         try:
             gathered = tokenize.regular_columns(
-                block.data, ord(self._sep or ","), self._least, self._most, self._positions
+                block.data, ord(self._sep or ","), self._least, self._most, self.positions
             )
         except UnicodeError:
             return None  # the tokeniser names the line
@@ -151,7 +152,7 @@ def _cells(block: TextBlock, sep: str, layout: Layout, headings: int) -> Cells:
 
 
 def sheet_tasks(file: OpenFile, request: Request) -> Iterator[Task]:
-    records, others = read_sheet(file, request.options)
+    records, merged, others = read_sheet(file, request.options)
     choices = f" Choose another sheet ({', '.join(others)}) with {option('sheet')}." if others else ""
     if not len(records):
         raise InputError(f"{records.place.label.removesuffix(', row')}: the sheet is empty.{choices}")
@@ -164,35 +165,63 @@ def sheet_tasks(file: OpenFile, request: Request) -> Iterator[Task]:
         raise type(error)(f"{error}{choices}") from None
     if others and request.options.sheet == 0 and header.width == 1 and not header.hints_found:
         warn(f"{place}: the first sheet has one column, and may be notes.{choices}")
-    yield partial(layout.cells, records.after(layout.first_row), last=True)
+    summed = {at for name, at in zip(layout.names, layout.positions, strict=True) if name in request.summed}
+    merged = [each for each in merged if each.column not in summed]
+    yield partial(layout.cells, _filled_down(records.after(layout.first_row), merged), last=True)
 
 
-def read_sheet(file: OpenFile, options: ReadOptions) -> tuple[TextRows, list[str]]:
-    """The rows that are not blank, all of one length, and the names of the other visible sheets."""
+class Merged(NamedTuple):
+    """A cell that is merged over a sheet's rows `first` to `last`, which count from 1."""
+
+    column: int
+    first: int
+    last: int
+
+
+def _filled_down(records: TextRows, merged: list[Merged]) -> TextRows:
+    """A sheet stores a merged cell's value in its first row only."""
+    if not merged:
+        return records
+    numbers = np.array([records.place.number(row) for row in range(len(records))])
+    sources = np.arange(len(records.cells))
+    for column, first, last in merged:
+        start, stop = numbers.searchsorted([first, last + 1])
+        if start < stop and numbers[start] == first:
+            sources[records.offsets[start:stop] + column] = records.offsets[start] + column
+    return replace(records, cells=records.cells.take(arrow_integers(sources)))
+
+
+def read_sheet(file: OpenFile, options: ReadOptions) -> tuple[TextRows, list[Merged], list[str]]:
+    """The rows that are not blank, all of one length; the merged cells; and the other visible sheets."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     data = io.BytesIO(file.read())
     try:
-        if not data.getvalue().startswith(b"\xd0\xcf"):  # the old format cannot be large
-            _check_size(data, file.name)
+        # The old format cannot be large. Merged cells take a second pass, which most sheets are spared.
+        may_merge = data.getvalue().startswith(b"\xd0\xcf") or _look_through(data, file.name)
         data.seek(0)
         book = CalamineWorkbook.from_filelike(data)
         visible = [each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible]
         name = _find_sheet(book.sheet_names, visible or book.sheet_names, options.sheet, file.name)
-        content = book.get_sheet_by_name(name, load_merged_cells=False)
-        values = content.to_python()
+        content = book.get_sheet_by_name(name, load_merged_cells=may_merge)
+        values, ranges = content.to_python(), content.merged_cell_ranges if may_merge else []
     except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError) as error:
         raise InputError(
             f"{file.name}: this is no workbook, or it is cut off, damaged or has a password ({error})."
         ) from None
-    top = (content.start or (0, 0))[0]
+    (top, left), width = content.start or (0, 0), len(values[0]) if values else 0
+    merged = [
+        Merged(column - left, first + 1, last + 1)
+        for (first, column), (last, _) in ranges
+        if first < last and 0 <= column - left < width
+    ]
     values, top = values[max(options.skip_rows - top, 0) :], max(top, options.skip_rows)
     rows = [list(map(_as_text, row)) if row.count("") < len(row) else [] for row in values]
     steps = np.flatnonzero([any(row) for row in rows]).astype(np.int32)
     cells = pa.array([cell for step in steps for cell in rows[step]], pa.string())
-    offsets = np.arange(len(steps) + 1, dtype=np.int32) * (len(values[0]) if values else 0)
+    offsets = np.arange(len(steps) + 1, dtype=np.int32) * width
     place = Numbered(f"{file.name}, sheet {name!r}, row", top + 1, steps)
-    return TextRows(cells, offsets, place), [other for other in visible if other != name]
+    return TextRows(cells, offsets, place), merged, [other for other in visible if other != name]
 
 
 def _find_sheet(names: list[str], visible: list[str], sheet: int | str, place: str) -> str:
@@ -217,8 +246,12 @@ def _as_text(value: Any) -> str:
     return str(value)
 
 
-def _check_size(data: IO[bytes], place: str) -> None:
-    """The reader fills the whole rectangle between a sheet's cells, and aborts if memory runs out."""
+def _look_through(data: IO[bytes], place: str) -> bool:
+    """Whether any cells are merged. Refuses a workbook that is too large.
+
+    The reader fills the whole rectangle between a sheet's cells, and aborts if memory runs out.
+    """
+    has_merged = False
     with zipfile.ZipFile(data) as archive:
         parts = archive.infolist()
         if not any(part.filename.lower() == "xl/workbook.xml" for part in parts):
@@ -233,22 +266,25 @@ def _check_size(data: IO[bytes], place: str) -> None:
         for part in parts:
             if "worksheets/" in part.filename and part.filename.endswith(".xml"):
                 with archive.open(part) as xml:
-                    rows, columns = _extent(xml)
+                    rows, columns, merges = _extent(xml)
+                has_merged |= merges
                 if rows * columns > MAX_SHEET_CELLS:
                     raise LimitError(
                         f"{place}: a sheet reaches row {rows:,} and column {columns:,}, past the limit of "
                         f"{MAX_SHEET_CELLS:,} cells. Delete stray cells far from the table, or use CSV."
                     )
+    return has_merged
 
 
-def _extent(xml: IO[bytes]) -> tuple[int, int]:
-    """The last row and column with content; columns up to Z count as 26."""
-    rows, columns, tail = 0, 26, b""
+def _extent(xml: IO[bytes]) -> tuple[int, int, bool]:
+    """The last row and column with content, and whether cells are merged. Columns up to Z count as 26."""
+    rows, columns, merges, tail = 0, 26, False, b""
     while chunk := xml.read(1 << 22):
         text, tail = tail + chunk, chunk[-256:]
+        merges = merges or b"mergeCell " in text
         rows = max([rows, *map(int, _FILLED_ROW.findall(text))])
         for letters in set(_FILLED_FAR_CELL.findall(text)):
             columns = max(
                 columns, sum((letter - 64) * 26**power for power, letter in enumerate(letters[::-1]))
             )
-    return rows, columns
+    return rows, columns, merges

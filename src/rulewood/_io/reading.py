@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from itertools import chain, islice
 from operator import call
 from typing import Literal, TypeVar
@@ -11,7 +11,17 @@ from typing import Literal, TypeVar
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rulewood._io.cells import Cells, Picked, Places, ReadOptions, Request, Task, folded, stand_in_name
+from rulewood._io.cells import (
+    Cells,
+    Picked,
+    Places,
+    ReadOptions,
+    Request,
+    Task,
+    folded,
+    sep_of_both,
+    stand_in_name,
+)
 from rulewood._io.column_types import type_columns
 from rulewood._io.delimited import sheet_tasks, text_tasks
 from rulewood._io.files import OpenFile, list_files, open_file
@@ -144,7 +154,8 @@ def read_cells(
         table = table.select(
             [at for at, name in enumerate(table.column_names) if not _is_void(table, at, name)]
         )
-    return replace(batches[0], table=table, place=places, untyped=any(batch.untyped for batch in batches))
+    untyped, sep = any(batch.untyped for batch in batches), reduce(sep_of_both, (b.sep for b in batches))
+    return replace(batches[0], table=table, place=places, untyped=untyped, sep=sep)
 
 
 def _is_void(table: pa.Table, position: int, name: str) -> bool:

@@ -25,7 +25,8 @@ SAMPLE_ROWS = 100
 MAX_COLUMNS = 200_000
 _MOST_SUBHEADINGS = 3
 _WORDLESS = re.compile(r"\(\D+\)|\[\D+\]|[-:+= ]*")
-_TOTAL = re.compile(r"(?i)(?:grand )?(?:totals?|sum):?")
+TOTAL = re.compile(r"(?i:(?:grand |sub-?)?(?:total[es]?|totaal|summ?[ae]?|gesamt(?:summe|ergebnis)?|all):?)")
+_AMOUNT = re.compile(r"[-(]?\D{0,4}\d[\d.,' ]*\D{0,4}")
 _NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*(?:[eE][-+]?\d+)?")
 _NUMBERS = re.compile(r"(?:(?:[-\d.,?]++|NA)\n?)*+")
 _DATE = re.compile(r"\d{1,4}[-./]\d\d?[-./]\d{1,4}(?:[T ].*)?|\d\d?:\d\d.*")
@@ -387,8 +388,8 @@ def _has_cells(row: Row, positions: Sequence[int]) -> bool:
 
 def may_end_in_total(block: TextBlock) -> bool:
     data = bytes(block.data[-(1 << 20) :]).rstrip()
-    last = data[max(data.rfind(b"\n"), 0) :].lower()
-    return b"total" in last or b"sum" in last
+    last = data[max(data.rfind(b"\n"), 0) :]
+    return TOTAL.search(last.decode("latin-1")) is not None
 
 
 def without_total(records: TextRows, labels: Sequence[int] = (), *, of_baskets: bool = False) -> TextRows:
@@ -399,18 +400,26 @@ def without_total(records: TextRows, labels: Sequence[int] = (), *, of_baskets: 
     if len(records) < 2 or _has_cells(last := records.after(len(records) - 1).rows(1)[0], labels):
         return records
     word, *numbers = [cell.strip() for cell in last if cell] or [""]
-    if not _TOTAL.fullmatch(word) or not all(map(is_number, numbers)):
+    if not TOTAL.fullmatch(word) or not all(map(is_number if of_baskets else _AMOUNT.fullmatch, numbers)):
         return records
     above = records.after(max(len(records) - SAMPLE_ROWS, 0)).rows(SAMPLE_ROWS)[:-1]
     # These may be only the last of many rows, so their sum is a least value.
-    sums = (np.nansum(list(map(_value, column))) for column in zip(*above, strict=False))
+    sums = (np.nansum(list(map(_amount, column))) for column in zip(*above, strict=False))
     adds_up = len(above) > 1 and any(
-        0 < 0.99 * least <= _value(cell) for least, cell in zip(sums, last, strict=False)
+        0 < 0.99 * least <= _amount(cell, largest=True) for least, cell in zip(sums, last, strict=False)
     )
-    if not (numbers if of_baskets else adds_up or _filled(last) < _filled(above[-1])):
+    has_form = numbers if of_baskets else _filled(last) < _filled(above[-1])
+    # "All" is what pandas calls a total, but may be a value too.
+    if not ((adds_up and not of_baskets) or (has_form and word.lower() != "all")):
         return records
     warn(f"{records.place(len(records) - 1)} is a row of totals, and is left out.")
     return replace(records, offsets=records.offsets[:-1])
+
+
+def _amount(cell: str, *, largest: bool = False) -> float:
+    """Without its currency. 1,234 is a fraction, unless the `largest` reading is wanted."""
+    grouping = r"[.,](?=\d{3})" if largest else "[.,](?=.*[.,])"
+    return _value(re.sub(rf"[^-\d.,]|{grouping}", "", cell)) if _AMOUNT.fullmatch(cell) else math.nan
 
 
 def repeats_header(headings: Iterable[tuple[int, pa.Array, str]], n_rows: int) -> Bools:

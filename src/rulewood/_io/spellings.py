@@ -56,15 +56,16 @@ _KNOWN_UNIT = (
     r"|lbs?|oz|ft|in|mi|mph|km/h|m/s|k?W|kWh|[kMG]?Hz|[kKMGT][bB]|k?cal|cc|hp|pcs|K[gm]|KG|k)"
 )
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
-_MONTH = f"(?i:{'|'.join(_MONTHS)})"
+MONTH = f"(?i:{'|'.join(_MONTHS)})"
+MONTH_ENDING = "(?i:uary|ruary|ch|il|[ey]|ust|t|tember|ober|ember)?"
 _MAY_BE_VALUE = (
-    rf"(?s)(?:[^A-Za-z<>=]|{_CURRENCY}|{_MONTH}).*(?:[\d０-９].*|[-–])|\d.*|[-+−]?(?i:inf|infinity)"
+    rf"(?s)(?:[^A-Za-z<>=]|{_CURRENCY}|{MONTH}).*(?:[\d０-９].*|[-–])|\d.*|[-+−]?(?i:inf|infinity)"
 )
 _DIRECTIVES = {
     "Y": r"(?P<year>\d{4})",
     "y": r"(?P<year>\d\d)",
     "m": r"(?P<month>0?[1-9]|1[0-2])",
-    **dict.fromkeys("bB", rf"(?P<month>{_MONTH})(?i:uary|ruary|ch|il|[ey]|ust|t|tember|ober|ember)?\.?"),
+    **dict.fromkeys("bB", rf"(?P<month>{MONTH}){MONTH_ENDING}\.?"),
     "d": r"(?P<day>0?[1-9]|[12]\d|3[01])",
     **dict.fromkeys("HI", r"(?P<hour>\d\d?)"),
     "M": r"(?P<minute>\d\d)",

@@ -15,6 +15,9 @@ _ITEM = (
     rf"(?:(?:line[ _]?)?item|product|article|sku)(?:{_KEY}|[ _.-]?(?:code|name|description))?|stock[ _]?code"
 )
 ID_NAME = re.compile(rf"(?i){_TRANSACTION}|id|(?:customer|member|user|visit|sale){_KEY}")
+TRANSACTION_NAME = re.compile(rf"(?i){_TRANSACTION}")
+# Where receipts may be numbered from 1 again.
+OUTLET_NAME = re.compile(rf"(?i)(?:store|shop|branch|outlet|till|register|terminal|pos)(?:{_KEY}|[ _]?name)?")
 ITEM_NAME = re.compile(r"(?i)(?:item|product|article|sku|stock|description).{0,12}")
 BASKET_NAME = re.compile(
     r"(?i)(?:item|product|article|sku)(?:s|\(s\)|[ _]?(?:list|set)s?)?|baskets?|transactions?"

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from rulewood._io.cells import find_column, folded
 from rulewood._io.numbering import as_type
+from rulewood._loaders.items import warn_of_near_twins
 from rulewood._runtime.arrays import Array, Bools, Codes, contiguous, decoded_type
 from rulewood._runtime.errors import InputError, option, warn
 from rulewood._runtime.job import Job
@@ -22,7 +23,7 @@ from rulewood._transactions.sections import is_index
 from rulewood._transactions.sets import Sets, packed
 from rulewood._transactions.storage import About, Contents, new_index, write_index
 from rulewood._transactions.transactions import Transactions, check_local, open_index
-from rulewood._transactions.vocabulary import FLAGS, Catalogue, Vocabulary, merge_vocabularies
+from rulewood._transactions.vocabulary import FLAGS, Catalogue, Vocabulary, merge_sources
 
 Trait = TypeVar("Trait")
 # Gives one part's rows, in at least one table, each time it is called.
@@ -369,6 +370,10 @@ def _contents(parts: Sequence[Part], job: Job, *, copy: bool) -> Contents:
         f"Read all of them with the option {option('value')}, or none.",
     )
     vocabulary = _joined_vocabulary(parts)
+    counts = np.zeros(len(vocabulary), np.int64)
+    for db, _ in parts:
+        counts[vocabulary.codes_of(db._vocabulary)] += db._item_counts
+    warn_of_near_twins(vocabulary, counts)
     log = next((db._about.log for db, _ in parts if db._about.log), {})
     about = About(_joined_cuts(parts), log, _distinct_fingerprints(parts))
     tables: dict[str, Iterator[pa.Table]] = {
@@ -433,7 +438,7 @@ def _joined_vocabulary(parts: Sequence[Part]) -> Vocabulary:
         "Join the parts first, and then transform the whole.",
     )
     vocabularies = [part.db._vocabulary for part in parts]
-    merged = merge_vocabularies(vocabularies)
+    merged = merge_sources(vocabularies)
     if all(each.catalogue.is_empty for each in vocabularies):
         return merged
     codes = [each.codes_of(merged) for each in vocabularies]
@@ -513,7 +518,7 @@ class _Source(NamedTuple):
     position: int
     size: int
     codes: Codes  # the joined code of each of the part's items
-    keeps_order: bool  # false only where an integer of 19 digits becomes text
+    keeps_order: bool  # false only where numbers are spelt anew
 
 
 def _joined_blocks(parts: Sequence[Part], vocabulary: Vocabulary, job: Job, copy: bool) -> Iterator[Block]:

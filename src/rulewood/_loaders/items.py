@@ -23,6 +23,7 @@ _FIRST_BYTES, _LAST_BYTES = (
     np.isin(np.arange(256), list(letters + letters.upper()))
     for letters in (b"nbeu(<[#\\?-", b"nelatkyd)>]?-")
 )
+ROUNDED_CODE = re.compile(r"\d(?:[.,]\d{1,5})?E\+\d\d")
 _NO_ITEMS = Vocabulary(pa.nulls(0, pa.int64()))
 
 _COMPARED_ITEMS = 3_000
@@ -105,7 +106,7 @@ def as_whole_numbers(labels: pa.Array) -> pa.Array:
 
 
 def warn_of_near_twins(vocabulary: Vocabulary, counts: Counts) -> None:
-    """Only the commonest items are compared, and only words: codes such as `aB3` and `Ab3` do differ."""
+    """Only the commonest items are compared."""
     if vocabulary.is_integer:
         return
     labels = vocabulary.labels
@@ -113,12 +114,17 @@ def warn_of_near_twins(vocabulary: Vocabulary, counts: Counts) -> None:
         labels = labels.take(
             arrow_integers(np.sort(np.argpartition(counts, -_COMPARED_ITEMS)[-_COMPARED_ITEMS:]))
         )
-    spellings: dict[str, str] = {}
+    warn_of_twin_values(labels, "items")
+
+
+def warn_of_twin_values(labels: pa.Array, what: str) -> None:
+    """Only of words: codes such as `aB3` and `Ab3` do differ."""
+    labels, spellings = labels[:_COMPARED_ITEMS], dict[str, str]()
     for label in labels.filter(pc.invert(pc.utf8_is_decimal(labels))).to_pylist():
         other = spellings.setdefault(" ".join(normalize("NFKC", label).lower().split()), label)
-        if other != label and _is_word(label) and _is_word(other):
+        if other != label and is_word(label) and is_word(other):
             warn(
-                f"{other!r} and {label!r} differ only in case or spacing, and are counted as two items. If "
+                f"{other!r} and {label!r} differ only in case or spacing, and are counted as two {what}. If "
                 "they are one, spell them alike in the file."
             )
             return
@@ -129,7 +135,7 @@ def warn_of_rounded_codes(vocabulary: Vocabulary) -> None:
     if vocabulary.is_integer:
         return
     for label in vocabulary.labels.filter(pc.match_substring(vocabulary.labels, "E+"))[:20].to_pylist():
-        if re.fullmatch(r"\d(?:[.,]\d{1,5})?E\+\d\d", label):
+        if ROUNDED_CODE.fullmatch(label):
             warn(
                 f"the item {label!r} looks like a long code that a spreadsheet has rounded, so different "
                 "items may be counted as one. Export the data again, with that column as text."
@@ -137,6 +143,6 @@ def warn_of_rounded_codes(vocabulary: Vocabulary) -> None:
             return
 
 
-def _is_word(label: str) -> bool:
+def is_word(label: str) -> bool:
     usual = label in (label.lower(), label.upper(), label.title(), label.capitalize())
     return usual and any(len(word) > 2 and word.isalpha() for word in label.split())

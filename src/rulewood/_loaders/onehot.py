@@ -24,6 +24,7 @@ from rulewood._io.frames import (
 )
 from rulewood._io.numbering import distinct, recoded, widen_half_floats
 from rulewood._io.reading import read_batches
+from rulewood._io.sniff import TOTAL
 from rulewood._loaders.column_names import ID_NAME
 from rulewood._loaders.items import checked_drop_items, warn_of_placeholders, without_items
 from rulewood._runtime.arrays import Array
@@ -192,6 +193,9 @@ def _dense(source: Any) -> Any:
 
 def _of_frame(frame: Any, items: list[Item] | None, dropped: Vocabulary) -> _Entries:
     """A column at a time, so that a sparse frame is never held dense."""
+    if "pandas" in library_of(frame) and len(frame) > 1 and TOTAL.fullmatch(str(frame.index[-1])):
+        warn(f"the frame's last row, {frame.index[-1]!r}, is a row of totals, and is left out.")
+        frame = frame.iloc[:-1]
     columns = [(_as_item(label), cells) for label, cells in frame_columns(frame)]
     n = frame_height(frame, columns)
     if items is not None:
@@ -302,17 +306,28 @@ def _item_positions(
     flags = [not counts[at] for at in judged if at not in ids and at not in large]
     large = large if 4 * sum(flags) > 3 * len(flags) else []
     left_out = ids + [at for at in large if _NO.isdisjoint(c.removesuffix(".0").lower() for c in judged[at])]
-    for at in sorted(left_out):
+    held = dict.fromkeys(left_out, "measurements") | dict.fromkeys(ids, "ids")
+    others = [judged[at] for at in positions[:-1] if at in judged and at not in ids]
+    if others and TOTAL.fullmatch(str(labels[last := positions[-1]])) and _are_sums(judged[last], others):
+        held[last] = "totals"
+    for at in sorted(held):
         warn(
-            f"{place}: column {str(labels[at])!r} seems to hold {'ids' if at in ids else 'measurements'}, "
+            f"{place}: column {str(labels[at])!r} seems to hold {held[at]}, "
             f"and is left out. To choose the columns yourself, name them in {option('items')}."
         )
-    if kept := [str(labels[at]) for at in large if at not in left_out]:
+    if kept := [str(labels[at]) for at in large if at not in held]:
         warn(
             f"{place}: column {kept[0]!r} is read as an item, but seems to hold measurements. Give "
             f"{option('drop_items', [*dropped.items, *kept])}, or name the items in {option('items')}."
         )
-    return [at for at in positions if at not in left_out]
+    return [at for at in positions if at not in held]
+
+
+def _are_sums(cells: list[str], others: list[list[str]]) -> bool:
+    """The `others` may be only some of the columns, so their sum is a least value."""
+    filled = zip(cells, *filter(None, others), strict=False)
+    rows = [[float(cell) if cell.isdecimal() else 0 for cell in row] for row in filled]
+    return any(total > 1 for total, *_ in rows) and all(total >= sum(rest) for total, *rest in rows)
 
 
 def _are_ids(cells: list[str], counts: list[str], name: str, *, first: bool) -> bool:

@@ -16,6 +16,7 @@ from rulewood._columns.kinds import categories, equals, interval, is_numeric, nu
 from rulewood._io import ReadOptions, find_column, load_table
 from rulewood._io.cells import shown
 from rulewood._io.frames import column_name, is_sequence
+from rulewood._loaders.items import warn_of_twin_values
 from rulewood._runtime.arrays import Array
 from rulewood._runtime.errors import InputError, option, warn
 from rulewood._runtime.job import Job
@@ -231,6 +232,7 @@ def _categorised(name: str, column: pa.ChunkedArray) -> _Items:
     found = categories(column, name)
     # Cleaned as any item is, so that padding makes no class of its own and empty text is missing.
     values, codes = encode_items(pa.array(found.labels, pa.string()))
+    warn_of_twin_values(values.labels, f"values of {name!r}")
     return _Items(np.append(codes, np.int32(-1))[found.codes], [equals(name, str(v)) for v in values.items])
 
 

@@ -326,6 +326,15 @@ def encode_items(values: pa.Array | pa.ChunkedArray) -> tuple[Vocabulary, Codes]
     return Vocabulary(labels), codes.take(numpy_codes(values.indices))
 
 
+def merge_sources(parts: Sequence[Vocabulary]) -> Vocabulary:
+    """The items of sources that were read apart. One's 12.0 is 12, if the others have only such codes."""
+    floats = [part.labels for part in parts if part._are_floats]
+    others = [part for part in parts if len(part) and not part._are_floats]
+    if floats and others and not any(pc.utf8_is_decimal(part.texts).false_count for part in others):
+        parts = [*others, *(Vocabulary(pc.utf8_slice_codeunits(labels, 0, -2)) for labels in floats)]
+    return merge_vocabularies(parts)
+
+
 def merge_vocabularies(parts: Sequence[Vocabulary]) -> Vocabulary:
     """Every item of every part; integers only if all parts are."""
     filled = [part for part in parts if len(part)] or parts[:1]

@@ -5,7 +5,8 @@ from typing import Any, Literal
 import numpy as np
 
 from rulewood._columns.features import Feature, learn_feature
-from rulewood._runtime.arrays import Array, Floats
+from rulewood._loaders.items import warn_of_twin_values
+from rulewood._runtime.arrays import Array, Floats, arrow_texts
 from rulewood._runtime.errors import InputError, LimitError, option, warn
 from rulewood._runtime.job import Job
 from rulewood._trees.binning import MOST_BINS, OpenScale, Scale, Scaler, Targets, bin_table
@@ -74,6 +75,8 @@ class Dataset:
         self.classes: Array | None
         self.targets: Array
         self.classes, self.targets = (None, encode_numbers(target)) if regression else encode_classes(target)
+        if self.classes is not None and isinstance(self.classes[0], str):
+            warn_of_twin_values(arrow_texts(self.classes.tolist()), "classes")
         if class_weight is not None and self.classes is not None:
             # A class of weight 0 keeps its rows and its column of probabilities, but sways nothing.
             factors = class_factors(class_weight, self.classes, self.targets, weights)

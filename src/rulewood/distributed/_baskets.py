@@ -14,7 +14,7 @@ from rulewood._runtime.job import Job
 from rulewood._transactions.index import BlockIndex
 from rulewood._transactions.partition import Partition
 from rulewood._transactions.sets import Sets
-from rulewood._transactions.vocabulary import Item, Vocabulary, merge_vocabularies
+from rulewood._transactions.vocabulary import Item, Vocabulary, merge_sources
 from rulewood.distributed._cluster import (
     ClusterTransactions,
     chosen_client,
@@ -85,7 +85,7 @@ def from_baskets(
         vocabularies, n_blocks, n_entries = zip(
             *gathered(client.map(_summary, pieces, pure=False), job), strict=True
         )
-        vocabulary = merge_vocabularies(vocabularies)
+        vocabulary = merge_sources(vocabularies)
         shared = shipped(client, vocabulary)
         per_entry = partition_count(client, sum(n_entries)) / max(1, sum(n_entries))
         partitions = [

@@ -20,17 +20,19 @@ from rulewood._io import frame_to_arrow
 from rulewood._io.cells import Cells
 from rulewood._io.column_types import Survey
 from rulewood._io.numbering import as_type, recoded
+from rulewood._loaders.log.findings import LogFindings
 from rulewood._loaders.log.from_log import check_items
 from rulewood._loaders.log.indexing import Conclusions, Indexed, index_part
+from rulewood._loaders.log.reader import LogReader
 from rulewood._loaders.log.rows import NONE, id_hashes, row_by_row
-from rulewood._loaders.log.source import LogFindings, LogReader, LogSource
+from rulewood._loaders.log.source import LogSource
 from rulewood._loaders.log.spill import Spill, drained
 from rulewood._loaders.log.where import RowFilter
 from rulewood._runtime.arrays import Codes
 from rulewood._runtime.errors import require, silenced
 from rulewood._runtime.job import Job
 from rulewood._transactions.partition import Partition
-from rulewood._transactions.vocabulary import Item, Vocabulary, merge_vocabularies
+from rulewood._transactions.vocabulary import Item, Vocabulary, merge_sources
 from rulewood.distributed._cluster import (
     ClusterTransactions,
     chosen_client,
@@ -134,7 +136,7 @@ def from_log(
         pieces = read_pieces(client, source, partial(_read, log, where), job)
         summaries = gathered(client.map(itemgetter(0), pieces, pure=False), job)
         findings = reduce(add, (each.findings for each in summaries))
-        vocabulary = merge_vocabularies([each.vocabulary for each in summaries])
+        vocabulary = merge_sources([each.vocabulary for each in summaries])
         files = [path for each in summaries for path in each.files]
         parts = _indexed_parts(client, log, pieces, findings, vocabulary, len(files) > 1)
         # From here on, Dask frees each piece once it is shuffled.

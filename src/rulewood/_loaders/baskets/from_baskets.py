@@ -235,7 +235,7 @@ def _of_table(task: Task, options: BasketOptions) -> RawBaskets:
 
 
 def _sheet_task(file: OpenFile, checker: _Checker) -> BasketTask:
-    records, _ = read_sheet(file, checker.options.read)
+    records = read_sheet(file, checker.options.read)[0]
     layout, top_line = checker.layout(FileStart(file.name, records))
     top = top_line or checker.options.read.skip_rows + 1
     records = without_total(records.below(top - 1), of_baskets=True)

@@ -12,7 +12,7 @@ from rulewood._io.cells import Cells, ReadOptions
 from rulewood._io.column_types import Survey
 from rulewood._io.numbering import clean_text, distinct, values_of
 from rulewood._kernels.log import rows as kernel
-from rulewood._loaders.log.rows import NONE, Lookup, agreed, changes, decoded, first_rows
+from rulewood._loaders.log.rows import NONE, Lookup, agreed, changes, decoded, first_rows, gap_words
 from rulewood._runtime.arrays import (
     Bools,
     Codes,
@@ -35,7 +35,6 @@ DATE = re.compile(
 MOST_DIRTY = 0.01
 # More than two centuries of days.
 _MOST_DATES = 100_000
-_NO_VALUE = ("?", "\\N", "NA", "<NA>", "N/A", "n/a", "#N/A", "NULL", "null", "NaN", "nan", "NaT")
 
 
 @dataclass(frozen=True)
@@ -58,7 +57,7 @@ def hashed(
     """The hash of each run's value, or `NONE` or `SEVERAL`. Without `run_starts`, each row is a run."""
     cells = contiguous(column)
     n_runs = len(cells) if run_starts is None else int(np.count_nonzero(run_starts))
-    missing = ["", *((_NO_VALUE if untyped else ()) if options.missing is None else options.missing)]
+    missing = ["", *gap_words(options, untyped)]
     try:
         if run_starts is not None:
             rows = np.flatnonzero(run_starts | changes([cells]))

@@ -20,8 +20,9 @@ from rulewood._loaders.baskets.advice import warn_if_no_log
 from rulewood._loaders.items import warn_of_near_twins, warn_of_placeholders, warn_of_rounded_codes
 from rulewood._loaders.log.context import MOST_DIRTY
 from rulewood._loaders.log.indexing import Conclusions, Gathering, PartEvidence, index_part
+from rulewood._loaders.log.reader import LogBatch, LogReader
 from rulewood._loaders.log.rows import SEVERAL, agreed, by_key, columns_of, keyed
-from rulewood._loaders.log.source import LogBatch, LogReader, LogSource
+from rulewood._loaders.log.source import LogSource
 from rulewood._loaders.log.spill import (
     Fetch,
     Part,
@@ -127,7 +128,7 @@ def from_log(
         A `strptime` pattern, such as ``%d/%m/%Y``, for dates that could be read two ways.
     missing : list of str, optional
         The spellings of a missing cell, besides an empty one. By default ``?``, ``\\N``, and ``NA`` without
-        quotes. Ids and items are missing only if empty.
+        quotes; among ids also ``NULL``, ``nan`` and ``N/A``. Items are missing only if empty.
     n_jobs : int, optional
         The number of threads; by default, one for each core.
     progress : bool, optional
@@ -149,8 +150,8 @@ def from_log(
     Warns
     -----
     RulewoodWarning
-        Rows are left out as returns, or for having no transaction id; a value is negative; or an item looks
-        like a placeholder, such as `nan`.
+        Rows are left out as returns or totals, or for having no transaction id; ids seem to be used again; a
+        value is negative; or an item looks like a placeholder, such as `nan`.
 
     Examples
     --------
@@ -279,7 +280,9 @@ def _likely_varying(reader: LogReader) -> dict[str, int]:
             batch = reader.batch(partial(task, table=cells.table[:_FIRST_ROWS]))
             hashes = _context_hashes(batch)
             n_long = np.count_nonzero(np.bincount(distinct(hashes[0])[1], batch.lengths) > 1)
-            guess = {key: n for key, n in _n_varying([hashes]).items() if n >= max(50, n_long / 4)}
+            for key, n in _n_varying([hashes]).items():
+                if n >= max(50, n_long / 4) and not batch.findings.may_restart_ids(reader.log, key):
+                    guess[key] = n
             guess |= {key: sys.maxsize for key, each in batch.findings.candidates.items() if each.unusable}
     reader.tasks = chain([task], reader.tasks)
     # Without a guess this reader goes on, so no other will say them.

@@ -18,9 +18,11 @@ from rulewood._io.cells import Cells, Place, Places
 from rulewood._io.column_types import ColumnTypes, Survey, clean_cells
 from rulewood._io.numbering import Numbering, as_type, distinct, recoded, values_of
 from rulewood._kernels.log import rows as kernel
+from rulewood._loaders.items import is_placeholder
 from rulewood._loaders.log.context import MOST_DIRTY, ContextColumn
+from rulewood._loaders.log.findings import LogFindings
 from rulewood._loaders.log.rows import NONE, SEVERAL, Entries, Tallies, agreed, combined, first_rows
-from rulewood._loaders.log.source import LogFindings, LogSource
+from rulewood._loaders.log.source import LogSource
 from rulewood._runtime.arrays import (
     Codes,
     Floats,
@@ -113,6 +115,13 @@ class Conclusions:
                     f"{option('context')} takes columns with one value per transaction, but "
                     f"{candidate.name!r} does not hold {'plain values' if candidate.unusable else share}. "
                     "Leave it out."
+                )
+            elif not candidate.unusable and findings.may_restart_ids(log, key):
+                warn(
+                    f"{evidence.varying[key]:,} of {evidence.n:,} ids come back with another "
+                    f"{candidate.name!r}, and each is read as one transaction. If ids are used again, give "
+                    f"{option('transaction', [*log.transaction, candidate.name])}; if not, "
+                    f"{option('context', False)} or a list without that column."
                 )
         self.types: ColumnTypes = evidence.kept.types(
             literal_na=log.where.naming_na(log.keep) if log.where else ()
@@ -245,11 +254,16 @@ class Gathering:
                 if self._places.parts
                 else ("", "")
             )
+            was, now = (str(values[codes[row]]) for row in (earlier, later))
+            advice = (
+                "Keep only columns with one value per transaction. If ids are used again, add this column to "
+                f"the option {option('transaction')}. Give an amount for each row as {option('value', name)}."
+            )
+            if gaps := list(filter(is_placeholder, (was, now))):
+                advice = f"If {gaps[0]!r} stands for an empty cell, give {option('missing', gaps)}. {advice}"
             raise InputError(
                 f"{here}the kept column {name!r} varies within transaction {ids[owner].as_py()!r}: it is "
-                f"'{values[codes[later]]}', but was '{values[codes[earlier]]}'{there}. Keep only columns "
-                "with one value per transaction. If ids are used again, add this column to the option "
-                f"{option('transaction')}. Give an amount for each row as {option('value', name)}."
+                f"'{now}', but was '{was}'{there}. {advice}"
             )
         if spare_codes is not None:
             chosen = np.where(chosen == NONE, recoded([spare_codes], new), chosen)

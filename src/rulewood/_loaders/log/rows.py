@@ -16,7 +16,9 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from rulewood._io.cells import ReadOptions
 from rulewood._io.numbering import Numbering, clean_text, distinct, in_one_type, recoded, values_of
 from rulewood._kernels.log import rows as kernel
 from rulewood._runtime.arrays import (
@@ -26,6 +28,7 @@ from rulewood._runtime.arrays import (
     Floats,
     arrow_flags,
     arrow_integers,
+    arrow_texts,
     contiguous,
     numpy_flags,
     places_in,
@@ -39,6 +42,8 @@ Role = Literal["id", "item", "kept", "value", "tested", "context", "quantity"]
 # What `agreed` gives an owner whose rows have no code, and one whose rows have several.
 NONE, SEVERAL = -1, -2
 
+_GAP_WORDS = ("?", "\\N", "NA", "<NA>", "N/A", "n/a", "#N/A", "NULL", "null", "NaN", "nan", "NaT")
+
 
 def columns_of(rows: pa.Table, role: Role) -> dict[str, pa.ChunkedArray]:
     prefix = f"{role}:"
@@ -48,6 +53,23 @@ def columns_of(rows: pa.Table, role: Role) -> dict[str, pa.ChunkedArray]:
 def decoded(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     """As one array that is no dictionary."""
     return contiguous(column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column)
+
+
+def gap_words(options: ReadOptions, untyped: bool) -> Sequence[str]:
+    """What R, pandas and databases write into a text file for an empty cell, unless `missing` says what."""
+    return (_GAP_WORDS if untyped else ()) if options.missing is None else options.missing
+
+
+def without_words(cells: pa.Array, words: Sequence[str]) -> pa.Array:
+    """Null where text is one of these words."""
+    if cells.type != pa.string() or not words:
+        return cells
+    # Their first letters spare most columns the search.
+    (data, offsets), starts = text_buffers(cells), np.zeros(256, bool)
+    starts[[word.encode()[0] for word in words if word]] = True
+    if not (len(data) and starts.take(data.take(offsets[:-1], mode="clip")).any()):
+        return cells
+    return pc.if_else(pc.is_in(cells, arrow_texts(list(words))), pa.nulls(len(cells), cells.type), cells)
 
 
 class Entries(NamedTuple):

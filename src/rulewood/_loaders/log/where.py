@@ -13,10 +13,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from rulewood._io import spellings
 from rulewood._io.cells import Cells, Picked, ReadOptions, Task, find_column, find_columns, tidy_name
 from rulewood._io.column_types import ColumnTypes, Survey
 from rulewood._io.numbering import distinct, in_one_type, values_of
 from rulewood._io.reading import run_tasks
+from rulewood._loaders.items import is_word
 from rulewood._loaders.log.context import DATE
 from rulewood._loaders.log.rows import (
     Lookup,
@@ -26,11 +28,21 @@ from rulewood._loaders.log.rows import (
     clean_ids,
     columns_of,
     decoded,
+    gap_words,
     id_hashes,
     keyed,
+    without_words,
 )
 from rulewood._loaders.log.spill import Fetch, Part, Spill, drained, regrouped
-from rulewood._runtime.arrays import Array, Bools, arrow_flags, columns_by_name, contiguous, numpy_flags
+from rulewood._runtime.arrays import (
+    Array,
+    Bools,
+    arrow_flags,
+    arrow_texts,
+    columns_by_name,
+    contiguous,
+    numpy_flags,
+)
 from rulewood._runtime.errors import InputError, option, unknown_name, warn
 from rulewood._runtime.job import Job
 from rulewood._transactions.context import days_of, is_time, wall_clock
@@ -54,6 +66,14 @@ _FUNCTIONS = {
 _COMPARISON = re.compile(
     r"""\s*("[^"]+"|'[^']+'|[^=<>]*?[^=<>!\s])\s*([!<>=]=|[=<>])\s*(?![=<>\s])(.*?)\s*""", re.S
 )
+
+# Besides `DATE`: 2024-01, 9:30, "Monday, January 1", 01Jan2024 and Jan-24.
+_TIME_LIKE = re.compile(
+    rf"{DATE.pattern}|\d{{4}}(?:-\d\d\b|年)|\d\d?:\d\d"
+    rf"|(?:\w+,? )?(?:\d\d?[- ]?)?{spellings.MONTH}{spellings.MONTH_ENDING}[-. ']*\d\d?(?:\d\d)?\b"
+)
+# Text whose order is that of time, or that has no digit and so is no time.
+_IN_TIME_ORDER = r"\d{4}-\d\d(?:\D.*)?|\d\d:\d\d[\d:.]*|\D*"
 
 
 class ColumnTest(NamedTuple):
@@ -172,16 +192,24 @@ def _fields(test: pc.Expression | ColumnTest, names: Sequence[str], place: str) 
 def _refuse_ordering_dates(
     test: pc.Expression | ColumnTest, columns: Mapping[str, pa.Array], advice: Mapping[str, str]
 ) -> None:
-    """As text, only dates that are written as 2024-01-31 are in order."""
+    """As text, only dates and times that are written as 2024-01-31 and 09:30 are in order."""
     for name, cells in columns.items():
-        is_ordered = re.search(rf"(?i)(?:^|\(){re.escape(name)} [<>]|[<>]=? {re.escape(name)}\)", str(test))
-        for cell in cells.drop_null()[:20].to_pylist() if is_ordered and cells.type == pa.string() else ():
-            if DATE.match(cell) and not re.match(DAY, cell):
+        own = re.escape(name)
+        pairs = re.findall(rf'(?i)(?:^|\(){own} [<>]=? "?([^")]*)|(?:"([^"]*)" )?[<>]=? {own}\)', str(test))
+        texts = list(map("".join, pairs))
+        if not (texts and cells.type == pa.string()):
+            continue
+        if not any(map(_TIME_LIKE.match, [*texts, *cells.drop_null()[:20].to_pylist()])):
+            continue
+        found = pa.concat_arrays([distinct(cells)[0], arrow_texts(texts)])
+        if len(odd := np.flatnonzero(~spellings.fit(found, _IN_TIME_ORDER))):
+            text, mend = found[odd[0]].as_py(), "Write them as in 2024-01-31, or 09:30."
+            if odd[0] < len(found) - len(texts) and not re.match(r"\d\d?:\d\d", text):
                 mend = f"Say how they are written with {option('date_format')} when the log is read."
-                raise InputError(
-                    f"{option('where')}: {name!r} holds text that looks like dates, such as {cell!r}, "
-                    f"and text is not in the order of time. {advice.get(name) or mend}"
-                )
+            raise InputError(
+                f"{option('where')}: {name!r} is compared as text that looks like dates or times, such as "
+                f"{text!r}, and text is not in the order of time. {advice.get(name) or mend}"
+            )
 
 
 def _compared(test: ColumnTest, columns: Mapping[str, pa.Array]) -> pa.Array:
@@ -192,6 +220,8 @@ def _compared(test: ColumnTest, columns: Mapping[str, pa.Array]) -> pa.Array:
     is_text, is_day = cells.type in (pa.string(), pa.large_string()), re.fullmatch(DAY, value)
     if is_day and is_text:
         cells = pc.replace_substring_regex(cells, f"^({DAY})[T ].*", r"\1")
+    elif is_text and not is_order and is_word(value):  # pandas writes True, Excel TRUE and DuckDB true
+        cells, value = pc.utf8_lower(cells), pc.utf8_lower(value).as_py()
     elif is_time(cells.type) and not re.search(r":.*[-+Z]", value):
         cells = days_of(on_own_clock(name, columns)) if is_day else on_own_clock(name, columns)
     # The value takes the column's type or, as 0.5 does among integers, a finer one.
@@ -220,6 +250,10 @@ class RowFilter:
     def __init__(self, where: Where, options: ReadOptions) -> None:
         self._where, self._options = where, options
         self._types, self._fills = ColumnTypes({}, options), dict[str, Lookup]()
+        # The typer has decided on NA, and a word that is asked for is a value.
+        words = {*gap_words(options, True), "-", "None"} - {"NA"} if options.missing is None else ()
+        asked = set(re.split(r'[\s"(),]+', str(where).lower()))
+        self._gap_words = [word for word in words if word.lower() not in asked]
 
     def when_settled(self, tasks: Iterator[Task], spill: Spill, job: Job) -> Iterator[Task]:
         """The same batches, each as soon as `passes` can judge it."""
@@ -259,7 +293,7 @@ class RowFilter:
         self._types = survey.types(literal_na=self._where.naming_na(list(survey.counts)))
         if blank := set[str]().union(*of_each_batch(self._blank_columns)):
             parts = regrouped(chain((fetch() for fetch in passed), of_each_batch(self._runs)), spill, job)
-            self._fills = _fills(blank.difference(varying), parts)
+            self._fills = _fills(blank.difference(varying), parts, self._gapped)
             self._warn_of_cuts({name for name in blank - self._fills.keys() if CLOCK not in name}, parts)
 
     def passes(self, cells: Cells) -> Bools:
@@ -270,7 +304,7 @@ class RowFilter:
         columns = columns_by_name(table)
         for name in self._fills.keys() & columns.keys():
             assert hashes is not None
-            both = in_one_type([_emptied(columns[name]), self._fills[name](hashes)])
+            both = in_one_type([self._gapped(table, name), self._fills[name](hashes)])
             columns[name] = pc.coalesce(*both.chunks)
         advice = {name: each.unread_dates for name, each in self._types.columns.items()}
         return self._where.passes(columns, n_rows, advice)
@@ -285,7 +319,12 @@ class RowFilter:
 
     def _blank_columns(self, cells: Cells) -> set[str]:
         table = self._typed(cells)
-        return {name for name in table.column_names if _emptied(table[name]).null_count}
+        return {name for name in table.column_names if self._gapped(table, name).null_count}
+
+    def _gapped(self, table: pa.Table, name: str) -> pa.Array:
+        """A word such as NULL is a gap to fill too. Where it cannot be filled, it is tested as it stands."""
+        has_words = name in self._types.columns and self._types.columns[name].seen & spellings.PLACEHOLDER
+        return without_words(_emptied(table[name]), self._gap_words if has_words else ())
 
     def _runs(self, cells: Cells) -> pa.Table:
         """The tested cells by transaction, once for adjacent rows that agree."""
@@ -298,7 +337,7 @@ class RowFilter:
         for part in parts if unfilled else ():
             hashes, owners, table = by_key(part())
             passing = self._passes(table, hashes[owners], len(table))
-            empty = np.any([numpy_flags(_emptied(table[name]).is_null()) for name in unfilled], axis=0)
+            empty = np.any([numpy_flags(self._gapped(table, name).is_null()) for name in unfilled], axis=0)
             n_cut += len(np.intersect1d(owners[passing], owners[empty & ~passing]))
         if n_cut:
             warn(
@@ -312,13 +351,15 @@ def _tested(cells: Cells) -> pa.Table:
     return pa.table({name: decoded(column) for name, column in columns_of(cells.table, "tested").items()})
 
 
-def _fills(names: set[str], parts: list[Part]) -> dict[str, Lookup]:
+def _fills(
+    names: set[str], parts: list[Part], gapped: Callable[[pa.Table, str], pa.Array]
+) -> dict[str, Lookup]:
     """For those of these columns with one value in every transaction, that of each transaction with a gap."""
     found: dict[str, list[tuple[Array, pa.Array]]] = {name: [] for name in names}
     for part in parts if names else ():
         hashes, owners, table = by_key(part())
         for name in list(found):
-            values, codes = distinct(_emptied(table[name]))
+            values, codes = distinct(gapped(table, name))
             chosen, gaps = agreed(owners, codes, len(hashes)), np.unique(owners[codes < 0])
             found[name].append((hashes[gaps], values_of(values, chosen[gaps])))
             if (chosen < 0).any():
