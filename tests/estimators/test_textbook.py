@@ -247,3 +247,19 @@ def test_an_infinite_class_is_refused_in_arrow_too():
 def test_columns_whose_names_are_not_text_are_found_in_any_order(names):
     X = pd.DataFrame([[0, 5], [1, 5]], columns=names)
     assert rw.ID3Classifier().fit(X, [0, 1]).predict(X[names[::-1]]).tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("cells", [["$3.20", "$5.00", "$7.10"], ["1,5", "2,5", "(3,5)"]])
+def test_a_model_of_amounts_as_text_knows_them_as_a_file_gives_them(tmp_path, cells):
+    model = rw.ID3Classifier().fit({"plan": cells}, list("pqr"))
+    (tmp_path / "new.csv").write_text("plan;n\n" + "".join(f"{cell};1\n" for cell in cells))
+    assert model.predict(rw.read_table(tmp_path / "new.csv")).tolist() == list("pqr")
+    with pytest.warns(rw.RulewoodWarning, match="'plan' .* the model knows none"):
+        model.predict({"plan": [9.0, 8.0]})
+
+
+@pytest.mark.filterwarnings("ignore:.*splits by value")
+def test_a_time_is_the_same_category_in_any_zone():
+    times = pa.array([0, 86_400, 172_800], pa.timestamp("s", "UTC"))
+    model = rw.ID3Classifier().fit({"at": times}, list("pqr"))
+    assert model.predict({"at": times.cast(pa.timestamp("s", "+02:00"))}).tolist() == list("pqr")

@@ -185,7 +185,14 @@ MORE_FORMS = {
     ),
     "log with coded ids, no header": lambda b: lines([[f"A-{n}", item] for n, item in long(b)]),
     **{
-        name: FORMS[name] for name in ("coded id first", "id, colon", "quoted, other header", "pandas Series")
+        name: FORMS[name]
+        for name in (
+            "coded id first",
+            "id, colon",
+            "quoted, other header",
+            "pandas Series",
+            "log with notes, no header",
+        )
     },
 }
 
@@ -195,6 +202,13 @@ MORE_FORMS = {
 def test_items_that_seldom_come_back(tmp_path, form, catalogue):
     baskets = draw(LARGE_CATALOGUES[catalogue], 40)
     db, messages = follow_in_python(save(tmp_path, MORE_FORMS[form](baskets)))
+    assert in_order(db) == list(map(set, baskets)), messages
+
+
+@pytest.mark.parametrize("catalogue", LARGE_CATALOGUES)
+def test_a_title_without_a_blank_line(tmp_path, catalogue):
+    baskets = draw(LARGE_CATALOGUES[catalogue], 120)
+    db, messages = follow_in_python(save(tmp_path, "Sales in March\n" + lines(baskets)))
     assert in_order(db) == list(map(set, baskets)), messages
 
 

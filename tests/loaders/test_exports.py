@@ -233,3 +233,10 @@ def test_words_that_differ_only_in_case():
     ):
         with pytest.warns(rw.RulewoodWarning, match="'Yes' and 'yes' differ only in case"):
             call()
+
+
+def test_an_index_grows_past_a_change_of_the_clocks():
+    times = ["2024-03-01T10:00+01:00", "2024-04-01T10:00+02:00"]
+    logs = ({"order": [n], "item": ["tea"], "at": pd.to_datetime([time])} for n, time in enumerate(times))
+    db = rw.concat([rw.from_log(pd.DataFrame(log), **COLUMNS, keep="at") for log in logs])
+    assert db.attributes["at"].to_pylist() == list(map(datetime.datetime.fromisoformat, times))

@@ -205,6 +205,17 @@ def test_a_tree_of_60_leaves_has_no_overlap():
         plot.tree(model, ax=plt.subplots()[1])
 
 
+def test_a_trees_text_stays_in_its_boxes_when_the_layout_shrinks_the_axes():
+    figure, (ax, below) = plt.subplots(2, figsize=(5, 5), dpi=200, layout="constrained")
+    plot.tree(grid_tree(2, 2), ax=ax)
+    below.barh(["a long label that takes half of the figure"], [1])
+    figure.canvas.draw()
+    boxes = [patch.get_window_extent() for patch in ax.patches]
+    assert len(ax.texts) == 2 * len(boxes) > 0
+    for extent in (text.get_window_extent() for text in ax.texts):
+        assert any(box.contains(*extent.min) and box.containsx(extent.x1) for box in boxes)
+
+
 @pytest.mark.filterwarnings("ignore:The number of unique classes", "ignore:.*like an id")
 def test_a_huge_tree_is_cut_and_says_so(monkeypatch):
     monkeypatch.setattr("rulewood.plot._tree._MOST_ROWS", 10)

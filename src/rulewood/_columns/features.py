@@ -4,8 +4,8 @@ import math
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
-from datetime import timedelta
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import Any
 
@@ -14,10 +14,10 @@ import pyarrow as pa
 
 from rulewood._columns import kinds
 from rulewood._columns.kinds import number_text
-from rulewood._io import as_arrow
+from rulewood._io import Cells, ReadOptions, as_arrow, type_columns
 from rulewood._io.frames import Column
-from rulewood._runtime.arrays import Array, Bools, decoded_type
-from rulewood._runtime.errors import InputError
+from rulewood._runtime.arrays import Array, Bools, arrow_texts, decoded_type
+from rulewood._runtime.errors import InputError, silenced, warn
 
 # Dates that are cut in their order, as seconds since 1970.
 DATED_KINDS = ("day", "timestamp", "timestamp_utc")
@@ -28,6 +28,7 @@ TRUTHS = {"1": ("true", "t", "yes", "y", "1"), "0": ("false", "f", "no", "n", "0
 _BLANKS = ("", "?", "NA")
 # A time of day or a duration, as Python, pandas and databases write it.
 _CLOCK = re.compile(r"(?:(-?\d{1,8}) days?,? ?)?(?:([-+]?)(\d{1,9}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?)?")
+_INSTANT = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d(?:\.\d{6})?[-+]\d\d:\d\d")
 _PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
@@ -88,7 +89,8 @@ class Feature:
             return self.codes[label]
         if label in _BLANKS:
             return -1
-        known = self.codes_by_meaning if retyped or self.holds_truths or self.holds_clocks else {}
+        by_meaning = retyped or self.kind == "date" or self.holds_truths or self.holds_clocks
+        known = self.codes_by_meaning if by_meaning else {}
         return known.get(meaning(label) if known else label, self.missing_key + 1)
 
     @cached_property
@@ -134,8 +136,23 @@ def encode(feature: Feature, column: Column) -> Array:
     if tuple(labels) == feature.labels:
         return found.codes
     retyped = _category_kind(column.type) != feature.kind
-    codes = [feature.code_of(label, retyped) for label in labels]
+    known = _typed(feature) if retyped and feature.kind == "text" else feature
+    codes = [known.code_of(label, retyped) for label in labels]
+    if retyped and feature.labels and min(codes, default=0) > feature.missing_key:
+        warn(
+            f"column {feature.name!r} held values such as {feature.labels[0]!r} in training, but here it "
+            f"holds {column.type}, such as {labels[0]}, and the model knows none. Convert it, or fit again."
+        )
     return np.array([*codes, -1], np.int32)[found.codes]
+
+
+def _typed(feature: Feature) -> Feature:
+    """With its labels as `read_table` reads them: $3.20 is text in a frame, but a number in a file."""
+    cells = Cells(pa.table({"": arrow_texts(list(feature.labels))}), str, untyped=True)
+    with silenced():
+        pairs = zip(feature.labels, type_columns(cells, ReadOptions())[0].to_pylist(), strict=True)
+    labels = [own if typed is None else kinds.value_label(typed) for own, typed in pairs]
+    return replace(feature, labels=tuple(labels)) if len(set(labels)) == len(labels) else feature
 
 
 def _seconds(column: pa.Array | pa.ChunkedArray) -> Array:
@@ -198,6 +215,9 @@ def meaning(label: str) -> str | timedelta:
         hours, minutes, seconds = map(float, parts)
         rest = timedelta(hours=hours, minutes=minutes, seconds=seconds)
         return timedelta(days=int(days)) + (-rest if sign == "-" else rest)
+    if _INSTANT.fullmatch(label):
+        with suppress(ValueError, OverflowError):
+            return str(datetime.fromisoformat(label).astimezone(UTC))
     try:
         number = float(label)
     except ValueError:

@@ -186,6 +186,9 @@ def _wider(narrow: pa.DataType, wide: pa.DataType) -> pa.DataType | None:
         pa.types.is_date(narrow) and pa.types.is_timestamp(wide) and not wide.tz
     ):
         return wide
+    # The clocks change between two exports. A zone only says how an instant is shown, so the first one stays.
+    if getattr(narrow, "tz", None) and getattr(wide, "tz", None):
+        wide = pa.timestamp(wide.unit, narrow.tz)
     try:
         return pa.unify_schemas(
             [pa.schema([("", narrow)]), pa.schema([("", wide)])], promote_options="permissive"

@@ -1,4 +1,4 @@
-"""Pickles of every release: the version stamp, and where the classes that 0.1 and 0.2 name are today."""
+"""Pickles of every release: the version stamp, and where what 0.1 and 0.2 name is today."""
 
 import sys
 from functools import partial
@@ -47,16 +47,26 @@ _MOVED = {
     "_trees.tree:Model": "rulewood._trees.models:Model",
     "_trees.tree:Tree": "rulewood._trees.models:Tree",
 }
+# Nor do these, which held public functions. A pickled pipeline may name one, as `FunctionTransformer` does.
+_HELD_FUNCTIONS = """
+    _assessment.generalized_lift _assessment.improvement _columns.information _discovery.discover
+    _loaders.concat.concat _loading _matching.matches _matching.recommend _mining.itemsets _mining.recommend
+    _mining.rules _mining.top _mining.top_k _patterns.reading _results.read.reading _tables.reading
+    _transactions.baskets _transactions.log _transactions.onehot _transactions.records plot._frequency
+    plot._graph plot._matrix plot._scatter
+"""
 
 
 def _moved(module: str, name: str) -> object:
-    if (path := _MOVED.get(f"{module}:{name}")) is None:
+    if path := _MOVED.get(f"{module}:{name}"):
+        return resolve_name(path)
+    if name.startswith("_"):  # as `inspect` asks every module for its file
         raise AttributeError(name)
-    return resolve_name(path)
+    return resolve_name(f"rulewood{'.plot' * module.startswith('plot.')}:{name}")
 
 
 def register_old_paths() -> None:
     """Pickle looks for a module in `sys.modules` first, so a stand-in there is enough."""
-    for module in {path.partition(":")[0] for path in _MOVED}:
+    for module in {path.partition(":")[0] for path in _MOVED}.union(_HELD_FUNCTIONS.split()):
         stand_in = sys.modules[f"rulewood.{module}"] = ModuleType(f"rulewood.{module}")
         vars(stand_in)["__getattr__"] = partial(_moved, module)

@@ -150,6 +150,8 @@ def _fills(boxes: list[Box]) -> list[Any]:
 
 
 def _draw(ax: "Axes", box: Box, span: tuple[float, float], fill: Any, font_size: float) -> None:
+    from rulewood.plot._scaled_text import ScaledText
+
     left, width = span
     outline = {"boxstyle": "round,pad=0,rounding_size=4", "linewidth": 0.6, "edgecolor": "#8a90a0"}
     top = box.y - _height(box) / 2
@@ -158,14 +160,8 @@ def _draw(ax: "Axes", box: Box, span: tuple[float, float], fill: Any, font_size:
     )
     for at, line in enumerate(box.lines):
         weight = "bold" if at < box.n_bold else "normal"
-        ax.text(
-            left + _PADDING,
-            top + _LINE * (at + 1) - 0.5,
-            line,
-            fontsize=font_size,
-            weight=weight,
-            **canvas.AS_TYPED,
-        )
+        baseline = top + _LINE * (at + 1) - 0.5
+        ScaledText(ax, left + _PADDING, baseline, line, fontsize=font_size, weight=weight, **canvas.AS_TYPED)
     right = left + width
     for child in box.children:
         xs = right + _GAP * np.array([0, 0.5, 0.5, 1])

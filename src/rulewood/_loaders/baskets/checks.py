@@ -149,6 +149,8 @@ def _chance_as_basket(row: Row, body: Sample) -> float:
     chance: float = (
         body.pieces.chance_of(new) ** len(set(new)) / math.prod(codes) ** 2 / (100 if packed else 1)
     )
+    if len(row) == 1:
+        chance *= (body.reaches.count(1) + 1) / (len(body.rows) + 1)
     if any(named) or unnamed_index:
         return min(chance, _DOUBTFUL / 2)
     # A few rare items above longer rows are a basket, though they never come back.

@@ -34,8 +34,10 @@ def kind(cell: str) -> str:
 
 @lru_cache(4096)
 def _form(cell: str) -> str:
-    """As "a a 000a" for "rye bread 500g"."""
-    return "0" * len(cell) if cell.isdecimal() else re.sub(r"\d", "0", re.sub(r"[^\W\d]+", "a", cell))
+    """As "A a 000a" for "Rye bread 500g"."""
+    if cell.isdecimal():
+        return "0" * len(cell)
+    return re.sub(r"\d", "0", re.sub(r"[^\W\d]+", lambda word: "aA"[word[0][0].isupper()], cell))
 
 
 def are_numbers(cells: Iterable[str]) -> bool:
@@ -147,7 +149,8 @@ class Sample:
         if self.width < 2 or self.share_items or not self.is_ragged:
             return self.width > 1 and self.share_items
         apart = sum(len({*column} - {""}) for column in self.columns) == len(set(self.cells))
-        return not apart or chance_of_new_value(self.cells) > 0.3
+        seldom_recur = chance_of_new_value(self.cells) > 0.3 and len(self.cells) - len(set(self.cells)) < 8
+        return not apart or seldom_recur
 
     def most_rows_repeat_a_value(self) -> bool:
         filled = [list(filter(None, row)) for row in self.rows]
