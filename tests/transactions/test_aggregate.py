@@ -230,3 +230,13 @@ def test_what_an_earlier_call_sorted_does_not_change_the_method(job, monkeypatch
     shop.db._aggregate(shop.sets, job, by, "weight")
     monkeypatch.delattr(Aggregation, "_sorted")
     assert np.array_equal(shop.db._aggregate(shop.sets, job, by).dense(), shop.summed())
+
+
+@pytest.mark.parametrize("n_stores", [30, 2_000])
+def test_the_batches_of_a_mostly_empty_table_share_a_sorted_copy(job, monkeypatch, n_stores):
+    shop = Shop(2_000, n_stores, 1, job)
+    by = shop.db._grouping(["store"], job)
+    monkeypatch.delattr(Aggregation, "_table" if n_stores > 30 else "_tallied")
+    found = shop.db._count_by_group(shop.sets, by, job, n_batches=100)
+    assert found.dtype == by.count_type
+    assert np.array_equal(found, shop.summed())

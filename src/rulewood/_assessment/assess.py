@@ -335,10 +335,11 @@ def grouped_rules(
     counts = np.empty((3, len(rules), n_groups), count_type)
     columns: dict[str, Array] = {}
     step = max(1, _ROWS_PER_BATCH // max(n_groups, 1))
-    for start in range(0, max(len(rules), 1), step):
+    for start in (starts := range(0, max(len(rules), 1), step)):
         batch = sides.slice(start, start + step)
         n = len(batch.wholes)
-        counts[:, start : start + n] = db._count_by_group(Sets.joined(batch), by, job).reshape(3, n, n_groups)
+        found = db._count_by_group(Sets.joined(batch), by, job, len(starts))
+        counts[:, start : start + n] = found.reshape(3, n, n_groups)
         for name, column in extras.columns(db, batch, by, job)[0].items():
             if name not in columns:
                 columns[name] = np.empty(len(rows), column.dtype)

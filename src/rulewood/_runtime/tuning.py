@@ -93,7 +93,7 @@ CODES_PER_PLAN = 1 << 23
 
 # Nanoseconds, which choose between a table and a sorted copy. Measured on 10 million rows of Zipf's items.
 TABLE_NS_PER_HOLDER = 2
-TABLE_NS_PER_CELL = 1
+TABLE_NS_PER_CELL = 3  # zeroing, adding up and reading the tables of two threads
 SORT_NS_PER_ENTRY = 8
 SORT_NS_PER_ROW = 30
 # Estimates, each of which bounds memory to a few hundred megabytes.

@@ -13,6 +13,7 @@ from threading import get_ident
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from rulewood._kernels.index import aggregate as kernel
 from rulewood._kernels.index.blocks import distinct_codes
@@ -95,10 +96,10 @@ class GroupCells:
         starts, stops = (np.ascontiguousarray(ends[positions]) for ends in (self.starts, self.stops))
         return replace(self, starts=starts, stops=stops)
 
-    def dense(self) -> Counts:
+    def dense(self, dtype: DTypeLike = np.int64) -> Array:
         """The counts as (sets, groups)."""
-        table = np.zeros((len(self), self.n_groups), np.int64)
-        kernel.fill_table(self.starts, self.stops, self.groups, self.counts, table)
+        table = np.zeros((len(self), self.n_groups), dtype)
+        kernel.fill_table(self.starts, self.stops, self.groups, self.counts.astype(dtype, copy=False), table)
         return table
 
     def dense_sums(self, column: int = 0) -> Floats:
@@ -177,20 +178,22 @@ class Aggregation:
 
         def batch(_: int, listed: Sets, counted: Sets | None) -> GroupCells:
             scan = Scan(self._index, listed, counted, self._job)
-            if not (must_sort or (may_sort and self._sorting_is_quicker(scan, self._width))):
-                return self._from_tables(scan, listed, counted)
-
-            def tally(layout: _Layout, block: Block, task: BlockTask) -> kernel.BlockCells:
-                groups, units = layout.labels_in(task.block), None
-                if self._group_of_unit is not None:
-                    groups, units = self._group_of_unit.take(groups), groups.astype(np.int64)
-                own_weights = None if weights is None else layout.gather(weights, task.block)
-                return kernel.tally_block(scan.plan, block, groups, units, own_weights, task)
-
-            n_answers, n_sums = 2 + scan.plan.n_nodes, int(weights is not None)
-            return self._from_sorted(scan, lambda rows: partial(tally, rows), scan.answers, n_answers, n_sums)
+            if must_sort or (may_sort and self._sorting_is_quicker(self._holders(scan), self._n_cells(scan))):
+                return self._tallied(scan, weights)
+            return self._from_tables(scan, listed, counted)
 
         return self._in_batches(batch)
+
+    def _tallied(self, scan: Scan, weights: Array | None) -> GroupCells:
+        def tally(layout: _Layout, block: Block, task: BlockTask) -> kernel.BlockCells:
+            groups, units = layout.labels_in(task.block), None
+            if self._group_of_unit is not None:
+                groups, units = self._group_of_unit.take(groups), groups.astype(np.int64)
+            own_weights = None if weights is None else layout.gather(weights, task.block)
+            return kernel.tally_block(scan.plan, block, groups, units, own_weights, task)
+
+        n_answers, n_sums = 2 + scan.plan.n_nodes, int(weights is not None)
+        return self._from_sorted(scan, lambda rows: partial(tally, rows), scan.answers, n_answers, n_sums)
 
     def values(self, in_consequent: Bools, counted: Bools | None) -> GroupCells:
         """`in_consequent` flags codes of the sets; `counted` flags the items in a basket's value."""
@@ -216,12 +219,23 @@ class Aggregation:
 
         return self._in_batches(batch)
 
-    def table(self, dtype: np.dtype[Any]) -> Array:
-        """As `cells().dense()`, for few enough sets that every thread can hold their table."""
+    def table(self, dtype: np.dtype[Any], n_batches: int = 1) -> Array:
+        """As `cells().dense()`, for few enough sets that every thread can hold their table.
+
+        The sets are one of `n_batches`, which would all use one sorted copy.
+        """
         scan = Scan(self._index, self._sets, None, self._job)
-        sorts = self._sorts_whole and self._sorting_is_quicker(scan, 0)
-        table, places = self._table(scan, next(self._sorted(with_values=False)) if sorts else self._unsorted)
-        counts = table[:, :-1].astype(dtype).take(places, axis=0)
+        holders, n_cells = self._holders(scan) if self._sorts_whole else 0, self._n_cells(scan)
+        # Where most cells stay empty, the tables of the threads cost more than the counting.
+        spared = n_cells if n_cells > holders else 0
+        sorts = self._sorts_whole and self._sorting_is_quicker(n_batches * holders, n_batches * spared)
+        if sorts and spared:
+            counts = self._tallied(scan, None).dense(dtype)
+        else:
+            table, places = self._table(
+                scan, next(self._sorted(with_values=False)) if sorts else self._unsorted
+            )
+            counts = table[:, :-1].astype(dtype).take(places, axis=0)
         if self._numbers_in_all is None:
             return counts
         renumbered = np.zeros((len(counts), self._n_groups_in_all), dtype)
@@ -251,17 +265,27 @@ class Aggregation:
         """Of a table: a column for each group and one for the rows in none, or else a bit for each unit."""
         return self._n_groups + 1 if self._group_of_unit is None else 2 * (len(self._group_of_unit) // 64 + 1)
 
-    def _sorting_is_quicker(self, scan: Scan, width: int) -> bool:
-        """Than tables of this width, going by one block. What earlier calls have sorted plays no part."""
+    def _n_cells(self, scan: Scan) -> int:
+        return int(np.count_nonzero(scan.is_listed)) * self._width
+
+    def _holders(self, scan: Scan) -> float:
+        """Of all the listed sets, going by one block."""
         index, job = self._index, self._job
-        if not 0 < len(index) < 1 << 31:  # a table's counts have 31 bits
-            return True
+        if not len(index):
+            return 0
         counts, block = np.zeros(scan.plan.n_nodes, np.int64), index.blocks[(len(index.blocks) - 1) // 2]
         job.run(lambda: count_block(scan.plan, block, counts, job.stop), cost=scan.cost / len(index.blocks))
         holders = int(counts[scan.is_listed].sum()) * len(index) / block.size
         scan.cost += holders
-        cells, entries = np.count_nonzero(scan.is_listed) * width, index.item_counts[self._needed_items].sum()
-        in_tables = tuning.TABLE_NS_PER_HOLDER * holders + tuning.TABLE_NS_PER_CELL * cells
+        return float(holders)
+
+    def _sorting_is_quicker(self, holders: float, n_cells: int) -> bool:
+        """Than tables. What earlier calls have sorted plays no part."""
+        index = self._index
+        if not 0 < len(index) < 1 << 31:  # a table's counts have 31 bits
+            return True
+        entries = index.item_counts[self._needed_items].sum()
+        in_tables = tuning.TABLE_NS_PER_HOLDER * holders + tuning.TABLE_NS_PER_CELL * n_cells
         return bool(in_tables > tuning.SORT_NS_PER_ENTRY * entries + tuning.SORT_NS_PER_ROW * len(index))
 
     def _table(self, scan: Scan, layout: _Layout) -> tuple[Codes, Codes]:

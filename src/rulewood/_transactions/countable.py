@@ -156,10 +156,10 @@ class Countable(ABC):
             job,
         )
 
-    def _count_by_group(self, sets: Sets, by: Grouping, job: Job) -> Array:
-        """A table of sets by groups, in the narrowest signed type. It must be of a moderate size."""
+    def _count_by_group(self, sets: Sets, by: Grouping, job: Job, n_batches: int = 1) -> Array:
+        """A table of sets by groups, in the narrowest signed type. A large one comes in `n_batches`."""
         return self._reduce(
-            lambda part, job: Aggregation(part, job, sets, by).table(by.count_type), total, job
+            lambda part, job: Aggregation(part, job, sets, by).table(by.count_type, n_batches), total, job
         )
 
     def _count_distinct(self, sets: Sets, column: str, job: Job) -> Counts:

@@ -1,7 +1,7 @@
 """What is done with the rows that hold each set: count them by group, sum their values, or list them."""
 
 cimport cython
-from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 import numpy as np
 from rulewood._kernels.batches cimport add_ones
@@ -169,6 +169,9 @@ cdef class CellTotals:
 
 
 ctypedef fused number_t:
+    int8_t
+    int16_t
+    int32_t
     int64_t
     double
 
