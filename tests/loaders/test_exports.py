@@ -39,8 +39,11 @@ def first_row_only(folder, gap, statuses):
 @pytest.mark.parametrize("gap", ["NULL", "null", "-", "N/A", "None"])
 @pytest.mark.parametrize("where", [pc.field("status") == "paid", Where.parse(["status != void"])], ids=str)
 def test_a_word_for_an_empty_cell_is_filled_in(read, tmp_path, gap, where):
-    db = read(first_row_only(tmp_path, gap, ["paid", "void"] * 300), where=where)
+    path = first_row_only(tmp_path, gap, ["paid", "void"] * 300)
+    with pytest.warns(rw.RulewoodWarning, match=f"takes '{gap}' in 'status' for an empty cell.* missing="):
+        db = read(path, where=where)
     assert baskets_of(db) == {str(order): BOTH for order in range(0, 600, 2)}
+    assert read(path, where=pc.field("status") == "paid", missing=["?"]).items == ["tea"]
 
 
 def test_the_advice_on_keeping_such_a_column(tmp_path):
@@ -84,9 +87,18 @@ def test_other_text_is_ordered(read, tmp_path, cells):
     assert read(log_with(tmp_path, cells), where=pc.field("other") >= cells[1]).ids.tolist() == ["1"]
 
 
+@pytest.mark.parametrize(
+    ("cells", "least"),
+    [(["2024-12", "2025-01"], "2025"), (["09:30", "12:30"], "12"), (["DEC-01", "MAR-10"], "M")],
+)
+def test_text_is_ordered_by_its_start(read, tmp_path, cells, least):
+    assert read(log_with(tmp_path, cells), where=pc.field("other") >= least).ids.tolist() == ["1"]
+
+
 def test_the_command_line_compares_words_in_any_case_but_codes_exactly(read, tmp_path):
-    path = log_with(tmp_path, ["True", "TRUE", "false", "aB3", "Ab3"])
-    assert sorted(read(path, where=Where.parse(["other != true", "other != aB3"])).ids) == ["2", "4"]
+    path = log_with(tmp_path, ["True", "TRUE", "false", "aB3", "Ab3", "No"])
+    where = Where.parse(["other != true", "other != aB3", "other != no"])
+    assert sorted(read(path, where=where).ids) == ["2", "4"]
 
 
 @pytest.mark.parametrize("word", ["NA", "NULL", "\\N", "nan"])
@@ -144,7 +156,9 @@ def test_subtotals_and_footers_are_no_transactions(read, tmp_path, key):
 
 
 def test_a_name_without_an_item_is_a_transaction_among_names(read, tmp_path):
-    assert len(read(save(tmp_path, "order,item\nAnn Lee,tea\nBo Kim,\nAnn Lee,jam\n"))) == 2
+    assert len(read(save(tmp_path, "order,item\nAnn Lee,tea\nAll Saints,\nAnn Lee,jam\n"))) == 2
+    path = save(tmp_path, "store,order,item\nLeeds,1,tea\nNew York,1,\n")
+    assert len(read(path, transaction=["store", "order"])) == 2
 
 
 @pytest.mark.parametrize(
@@ -161,8 +175,22 @@ def test_a_row_of_totals_in_other_spellings(tmp_path, cell, last):
         assert rw.read_table(path)["amount"].to_pylist() == [250.5] * 10
 
 
-def test_all_is_a_value_unless_it_adds_up(tmp_path):
-    assert len(rw.read_table(save(tmp_path, "scope,n,note\nsome,4,a\nsome,5,b\nall,3,\n"))) == 3
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "some,4,a\nsome,5,b\nAll,3,",
+        "some,4,1\nsome,5,0\nAll,3,1",
+        "Shell,A1,1.5\nEsso,A2,1.6\nTotal,M25,1.55",
+        "Ann,4,1\nRaj,5,2\nSuma,29,",
+    ],
+)
+def test_a_last_row_that_only_reads_like_totals(tmp_path, rows):
+    assert len(rw.read_table(save(tmp_path, f"name,x,y\n{rows}\n"))) == 3
+
+
+@pytest.mark.parametrize("cells", [[True, False, True], [1, 0, 1], [2, 1, 2]])
+def test_a_transaction_may_be_called_all(cells):
+    assert len(rw.from_onehot(pd.DataFrame({"tea": cells}, index=["Ann", "Raj", "All"]))) == 3
 
 
 @pytest.mark.parametrize("form", ["frame", "csv"])
@@ -182,12 +210,15 @@ def test_an_item_may_be_called_all():
 
 
 @pytest.mark.parametrize(
-    ("names", "other"), [("Quantity,Units", "pcs"), ("Quantity Ordered,Qty Shipped", 0), ("qty,qty_diff", -1)]
+    ("names", "other"),
+    [("Quantity,Units", "pcs"), ("Quantity Ordered,Qty Shipped", 0), ("qty_ordered,qty_diff", -1)],
 )
 def test_a_return_beside_another_quantity(read, tmp_path, names, other):
     path = save(tmp_path, f"order,item,{names}\n1,tea,1,{other}\n1,jam,2,{other}\n2,jam,-1,{other}\n")
     with pytest.warns(rw.RulewoodWarning, match="1 row has a negative"):
         assert baskets_of(read(path)) == {"1": BOTH}
+    with pytest.warns(rw.RulewoodWarning, match="1 row has a negative"):
+        assert baskets_of(read(path, where=pc.field(names.split(",")[1]).is_valid())) == {"1": BOTH}
 
 
 def test_merged_cells_are_in_each_of_their_rows(read, tmp_path):

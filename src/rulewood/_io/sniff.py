@@ -25,8 +25,8 @@ SAMPLE_ROWS = 100
 MAX_COLUMNS = 200_000
 _MOST_SUBHEADINGS = 3
 _WORDLESS = re.compile(r"\(\D+\)|\[\D+\]|[-:+= ]*")
-TOTAL = re.compile(r"(?i:(?:grand |sub-?)?(?:total[es]?|totaal|summ?[ae]?|gesamt(?:summe|ergebnis)?|all):?)")
-_AMOUNT = re.compile(r"[-(]?\D{0,4}\d[\d.,' ]*\D{0,4}")
+TOTAL = re.compile(r"(?:(?i:(?:grand |sub-?)?(?:total[es]?|totaal|sum|summe|gesamt(?:ergebnis)?)):?|All)")
+_AMOUNT = re.compile(r"[-+(]?(?:[$€£¥₹] ?|[A-Z]{3} )?-?[.,]?\d[\d.,' ]*(?:[$€£¥₹]|(?<= )[A-Z]{3})?\)?")
 _NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*(?:[eE][-+]?\d+)?")
 _NUMBERS = re.compile(r"(?:(?:[-\d.,?]++|NA)\n?)*+")
 _DATE = re.compile(r"\d{1,4}[-./]\d\d?[-./]\d{1,4}(?:[T ].*)?|\d\d?:\d\d.*")
@@ -400,17 +400,17 @@ def without_total(records: TextRows, labels: Sequence[int] = (), *, of_baskets: 
     if len(records) < 2 or _has_cells(last := records.after(len(records) - 1).rows(1)[0], labels):
         return records
     word, *numbers = [cell.strip() for cell in last if cell] or [""]
-    if not TOTAL.fullmatch(word) or not all(map(is_number if of_baskets else _AMOUNT.fullmatch, numbers)):
+    if not TOTAL.fullmatch(word) or not all(is_number(cell) or _AMOUNT.fullmatch(cell) for cell in numbers):
         return records
     above = records.after(max(len(records) - SAMPLE_ROWS, 0)).rows(SAMPLE_ROWS)[:-1]
     # These may be only the last of many rows, so their sum is a least value.
     sums = (np.nansum(list(map(_amount, column))) for column in zip(*above, strict=False))
-    adds_up = len(above) > 1 and any(
-        0 < 0.99 * least <= _amount(cell, largest=True) for least, cell in zip(sums, last, strict=False)
-    )
+    pairs = zip(sums, (_amount(cell, largest=True) for cell in last), strict=False)
+    reached = [0.99 * least <= total for least, total in pairs if least > 0 and not math.isnan(total)]
     has_form = numbers if of_baskets else _filled(last) < _filled(above[-1])
+    adds_up = len(above) > 1 and any(reached) and not of_baskets
     # "All" is what pandas calls a total, but may be a value too.
-    if not ((adds_up and not of_baskets) or (has_form and word.lower() != "all")):
+    if not (adds_up and all(reached) if word == "All" else adds_up or has_form):
         return records
     warn(f"{records.place(len(records) - 1)} is a row of totals, and is left out.")
     return replace(records, offsets=records.offsets[:-1])
@@ -419,7 +419,7 @@ def without_total(records: TextRows, labels: Sequence[int] = (), *, of_baskets: 
 def _amount(cell: str, *, largest: bool = False) -> float:
     """Without its currency. 1,234 is a fraction, unless the `largest` reading is wanted."""
     grouping = r"[.,](?=\d{3})" if largest else "[.,](?=.*[.,])"
-    return _value(re.sub(rf"[^-\d.,]|{grouping}", "", cell)) if _AMOUNT.fullmatch(cell) else math.nan
+    return _value(re.sub(rf"[^-\d.,]|{grouping}", "", cell)) if _AMOUNT.fullmatch(cell) else _value(cell)
 
 
 def repeats_header(headings: Iterable[tuple[int, pa.Array, str]], n_rows: int) -> Bools:

@@ -122,7 +122,7 @@ def warn_of_twin_values(labels: pa.Array, what: str) -> None:
     labels, spellings = labels[:_COMPARED_ITEMS], dict[str, str]()
     for label in labels.filter(pc.invert(pc.utf8_is_decimal(labels))).to_pylist():
         other = spellings.setdefault(" ".join(normalize("NFKC", label).lower().split()), label)
-        if other != label and is_word(label) and is_word(other):
+        if other != label and _is_word(label) and _is_word(other):
             warn(
                 f"{other!r} and {label!r} differ only in case or spacing, and are counted as two {what}. If "
                 "they are one, spell them alike in the file."
@@ -143,6 +143,6 @@ def warn_of_rounded_codes(vocabulary: Vocabulary) -> None:
             return
 
 
-def is_word(label: str) -> bool:
+def _is_word(label: str) -> bool:
     usual = label in (label.lower(), label.upper(), label.title(), label.capitalize())
     return usual and any(len(word) > 2 and word.isalpha() for word in label.split())

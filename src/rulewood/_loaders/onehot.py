@@ -193,7 +193,7 @@ def _dense(source: Any) -> Any:
 
 def _of_frame(frame: Any, items: list[Item] | None, dropped: Vocabulary) -> _Entries:
     """A column at a time, so that a sparse frame is never held dense."""
-    if "pandas" in library_of(frame) and len(frame) > 1 and TOTAL.fullmatch(str(frame.index[-1])):
+    if "pandas" in library_of(frame) and frame.ndim == 2 and _ends_in_totals(frame):
         warn(f"the frame's last row, {frame.index[-1]!r}, is a row of totals, and is left out.")
         frame = frame.iloc[:-1]
     columns = [(_as_item(label), cells) for label, cells in frame_columns(frame)]
@@ -210,6 +210,13 @@ def _of_frame(frame: Any, items: list[Item] | None, dropped: Vocabulary) -> _Ent
     for position, (label, values) in enumerate(columns):
         entries.add(_rows_that_hold(str(label), values), position)
     return entries
+
+
+def _ends_in_totals(frame: Any) -> bool:
+    if len(frame) < 3 or not TOTAL.fullmatch(str(frame.index[-1])):
+        return False
+    counts = frame.iloc[:, :_JUDGED_COLUMNS].select_dtypes("number").fillna(0)
+    return bool((counts.iloc[-1] > 1).any() and (counts.iloc[:-1].sum() == counts.iloc[-1]).all())
 
 
 def _as_item(label: object) -> Item:

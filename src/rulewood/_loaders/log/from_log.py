@@ -128,7 +128,7 @@ def from_log(
         A `strptime` pattern, such as ``%d/%m/%Y``, for dates that could be read two ways.
     missing : list of str, optional
         The spellings of a missing cell, besides an empty one. By default ``?``, ``\\N``, and ``NA`` without
-        quotes; among ids also ``NULL``, ``nan`` and ``N/A``. Items are missing only if empty.
+        quotes; among a text file's ids also ``NULL`` and ``nan``. Items are missing only if empty.
     n_jobs : int, optional
         The number of threads; by default, one for each core.
     progress : bool, optional

@@ -153,7 +153,7 @@ class LogReader:
             returned = wanted & _negative(decoded(quantities))
             found.faults.note(f"return:{name}", returned, cells.place)
             wanted &= ~returned
-        if cells.untyped:
+        if cells.untyped and len(self.log.transaction) == 1:  # a total has no id of several parts
             notes = wanted & _notes(cells.table)
             found.faults.note("note:", notes, cells.place)
             wanted &= ~notes
@@ -178,7 +178,8 @@ class LogReader:
         for name in own:
             found.note_kind(name, rows[name])
         for name, ids in columns_of(rows, "id").items():
-            rounded = [ROUNDED_CODE.fullmatch(str(each)) is not None for each in ids[:20].to_pylist()]
+            texts = ids[:20].to_pylist() if ids.type == pa.string() else []
+            rounded = [ROUNDED_CODE.fullmatch(text) is not None for text in texts]
             found.faults.note(f"rounded:{name}", np.array(rounded, bool), runs.place)
         if context := columns_of(table, "context"):
             owners = np.cumsum(changes(list(columns_of(rows, "id").values())), dtype=np.int32) - 1
@@ -234,7 +235,7 @@ def _notes(rows: pa.Table) -> Bools:
     if items.null_count and ids.type == pa.string():
         empty, has_words = contiguous(items).is_null(), r"(?s).*\pL\pL.*\s\S.*"
         own, are_codes = ids.filter(empty), not fit(ids.filter(pc.invert(empty))[:1000], has_words).any()
-        are_totals = fit(own, rf"(?:.* )?{TOTAL.pattern}(?: .*)?")
+        are_totals = fit(own, rf"(?:.* )?{TOTAL.pattern}")
         notes[numpy_flags(empty)] = are_totals | (are_codes & fit(own, has_words))
     return notes
 

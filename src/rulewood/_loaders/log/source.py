@@ -37,6 +37,8 @@ _QUANTITY = re.compile(
     r"|quantit[éeà]|qt[ée]|cantidad|quantidade|aantal|antal)"
     r"(?:$|[^a-z]|(?-i:(?<=[a-z])(?=[A-Z])))"
 )
+# These go before a shorter name, such as "Units", which may hold "kg".
+_BOUGHT = re.compile(r"(?i)^(?:quantity|qty)$|(?<!back)(?<!re)order|sold|bought|purchased")
 _NOT_BOUGHT = re.compile(r"(?i)price|cost|stock|inventory|on.?hand")
 
 
@@ -129,9 +131,9 @@ class Roles:
         bought = [
             at for at, name in enumerate(names) if _QUANTITY.search(name) and not _NOT_BOUGHT.search(name)
         ]
-        bought = [at for at in bought if _QUANTITY.fullmatch(names[at])] or bought
-        if self._log.returns == "drop" and set(bought).isdisjoint(tested.values()):
-            positions |= {f"quantity:{names[at]}": at for at in bought}
+        quantity = min(bought, key=lambda at: (not _BOUGHT.search(names[at]), len(names[at])), default=None)
+        if self._log.returns == "drop" and quantity is not None and quantity not in tested.values():
+            positions[f"quantity:{names[quantity]}"] = quantity
         read: dict[int, tuple[str, set[str]]] = {}
         for key, position in positions.items():
             role, _, name = key.partition(":")
@@ -157,8 +159,8 @@ class Roles:
         cells = task()
         table = cells.table.select(list(self.columns.values())).rename_columns(list(self.columns))
         # A number that stands for a missing age may well be an id too.
-        words = [word for word in gap_words(self._log.options, cells.untyped) if not is_number(word)]
-        for at, name in enumerate(self._log.transaction if words else ()):
+        words = [word for word in gap_words(self._log.options, True) if not is_number(word)]
+        for at, name in enumerate(self._log.transaction if cells.untyped else ()):
             table = table.set_column(at, f"id:{name}", without_words(contiguous(table[at]), words))
         if file is not None:
             table = table.append_column("file", arrow_integers(np.full(len(table), file, np.int32)))

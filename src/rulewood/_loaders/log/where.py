@@ -18,7 +18,6 @@ from rulewood._io.cells import Cells, Picked, ReadOptions, Task, find_column, fi
 from rulewood._io.column_types import ColumnTypes, Survey
 from rulewood._io.numbering import distinct, in_one_type, values_of
 from rulewood._io.reading import run_tasks
-from rulewood._loaders.items import is_word
 from rulewood._loaders.log.context import DATE
 from rulewood._loaders.log.rows import (
     Lookup,
@@ -73,7 +72,7 @@ _TIME_LIKE = re.compile(
     rf"|(?:\w+,? )?(?:\d\d?[- ]?)?{spellings.MONTH}{spellings.MONTH_ENDING}[-. ']*\d\d?(?:\d\d)?\b"
 )
 # Text whose order is that of time, or that has no digit and so is no time.
-_IN_TIME_ORDER = r"\d{4}-\d\d(?:\D.*)?|\d\d:\d\d[\d:.]*|\D*"
+_IN_TIME_ORDER = r"\d{4}(?:-\d\d(?:\D.*)?)?|\d\d(?::\d\d[\d:.]*)?|\D*"
 
 
 class ColumnTest(NamedTuple):
@@ -199,7 +198,9 @@ def _refuse_ordering_dates(
         texts = list(map("".join, pairs))
         if not (texts and cells.type == pa.string()):
             continue
-        if not any(map(_TIME_LIKE.match, [*texts, *cells.drop_null()[:20].to_pylist()])):
+        # Beside a letter, DEC-01 is a product's code.
+        pattern = _TIME_LIKE if re.search(r"\d", "".join(texts)) else DATE
+        if not any(map(pattern.match, [*texts, *cells.drop_null()[:20].to_pylist()])):
             continue
         found = pa.concat_arrays([distinct(cells)[0], arrow_texts(texts)])
         if len(odd := np.flatnonzero(~spellings.fit(found, _IN_TIME_ORDER))):
@@ -220,7 +221,7 @@ def _compared(test: ColumnTest, columns: Mapping[str, pa.Array]) -> pa.Array:
     is_text, is_day = cells.type in (pa.string(), pa.large_string()), re.fullmatch(DAY, value)
     if is_day and is_text:
         cells = pc.replace_substring_regex(cells, f"^({DAY})[T ].*", r"\1")
-    elif is_text and not is_order and is_word(value):  # pandas writes True, Excel TRUE and DuckDB true
+    elif is_text and not is_order and value.replace(" ", "").isalpha():  # True, TRUE and true
         cells, value = pc.utf8_lower(cells), pc.utf8_lower(value).as_py()
     elif is_time(cells.type) and not re.search(r":.*[-+Z]", value):
         cells = days_of(on_own_clock(name, columns)) if is_day else on_own_clock(name, columns)
@@ -294,6 +295,7 @@ class RowFilter:
         if blank := set[str]().union(*of_each_batch(self._blank_columns)):
             parts = regrouped(chain((fetch() for fetch in passed), of_each_batch(self._runs)), spill, job)
             self._fills = _fills(blank.difference(varying), parts, self._gapped)
+            self._warn_of_words(parts)
             self._warn_of_cuts({name for name in blank - self._fills.keys() if CLOCK not in name}, parts)
 
     def passes(self, cells: Cells) -> Bools:
@@ -323,8 +325,20 @@ class RowFilter:
 
     def _gapped(self, table: pa.Table, name: str) -> pa.Array:
         """A word such as NULL is a gap to fill too. Where it cannot be filled, it is tested as it stands."""
-        has_words = name in self._types.columns and self._types.columns[name].seen & spellings.PLACEHOLDER
-        return without_words(_emptied(table[name]), self._gap_words if has_words else ())
+        return without_words(_emptied(table[name]), self._gap_words if self._may_have_words(name) else ())
+
+    def _may_have_words(self, name: str) -> bool:
+        own = self._types.columns.get(name)
+        return own is not None and own.arrow == pa.string() and bool(own.seen & spellings.PLACEHOLDER)
+
+    def _warn_of_words(self, parts: list[Part]) -> None:
+        for name in filter(self._may_have_words, self._fills):
+            held = (word for part in parts for table in part() for word in table[name].unique().to_pylist())
+            if word := next(filter(self._gap_words.__contains__, held), None):
+                warn(
+                    f"{option('where')} takes {word!r} in {name!r} for an empty cell, and so chooses whole "
+                    f"transactions. If it is a value, give {option('missing', ['?'])}."
+                )
 
     def _runs(self, cells: Cells) -> pa.Table:
         """The tested cells by transaction, once for adjacent rows that agree."""
