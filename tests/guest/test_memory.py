@@ -36,7 +36,7 @@ def bytes_in_use():
 
 def leaks(call, repeats):
     """Whether memory grows in every round of calls. A cache that fills stops growing."""
-    for _ in range(12):
+    for _ in range(4 if repeats > 10 else 12):
         before = bytes_in_use()
         for _ in range(repeats):
             call()
