@@ -403,17 +403,25 @@ def without_total(records: TextRows, labels: Sequence[int] = (), *, of_baskets: 
     if not TOTAL.fullmatch(word) or not all(is_number(cell) or _AMOUNT.fullmatch(cell) for cell in numbers):
         return records
     above = records.after(max(len(records) - SAMPLE_ROWS, 0)).rows(SAMPLE_ROWS)[:-1]
-    # These may be only the last of many rows, so their sum is a least value.
-    sums = (np.nansum(list(map(_amount, column))) for column in zip(*above, strict=False))
-    pairs = zip(sums, (_amount(cell, largest=True) for cell in last), strict=False)
-    reached = [0.99 * least <= total for least, total in pairs if least > 0 and not math.isnan(total)]
-    has_form = numbers if of_baskets else _filled(last) < _filled(above[-1])
-    adds_up = len(above) > 1 and any(reached) and not of_baskets
-    # "All" is what pandas calls a total, but may be a value too.
-    if not (adds_up and all(reached) if word == "All" else adds_up or has_form):
+    if of_baskets:
+        is_total = bool(numbers) and word != "All"
+    elif word == "All":  # what pandas calls a total, but a value too
+        is_total = _sums_reached(above, last) == {True}
+    else:
+        is_total = _filled(last) < _filled(above[-1]) or True in _sums_reached(above, last)
+    if not is_total:
         return records
     warn(f"{records.place(len(records) - 1)} is a row of totals, and is left out.")
     return replace(records, offsets=records.offsets[:-1])
+
+
+def _sums_reached(above: Sequence[Row], last: Row) -> set[bool]:
+    """Whether each number of the last row reaches its column's sum, of which `above` may be only a part."""
+    if len(above) < 2:
+        return set()
+    sums = (np.nansum(list(map(_amount, column))) for column in zip(*above, strict=False))
+    pairs = zip(sums, (_amount(cell, largest=True) for cell in last), strict=False)
+    return {bool(0.99 * least <= total) for least, total in pairs if least > 0 and not math.isnan(total)}
 
 
 def _amount(cell: str, *, largest: bool = False) -> float:

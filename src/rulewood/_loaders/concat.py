@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rulewood._io.cells import find_column, folded
-from rulewood._io.numbering import as_type
+from rulewood._io.numbering import as_type, widest_type
 from rulewood._loaders.items import warn_of_near_twins
 from rulewood._runtime.arrays import Array, Bools, Codes, contiguous, decoded_type
 from rulewood._runtime.errors import InputError, option, warn
@@ -186,9 +186,8 @@ def _wider(narrow: pa.DataType, wide: pa.DataType) -> pa.DataType | None:
         pa.types.is_date(narrow) and pa.types.is_timestamp(wide) and not wide.tz
     ):
         return wide
-    # The clocks change between two exports. A zone only says how an instant is shown, so the first one stays.
-    if getattr(narrow, "tz", None) and getattr(wide, "tz", None):
-        wide = pa.timestamp(wide.unit, narrow.tz)
+    if getattr(narrow, "tz", None) and getattr(wide, "tz", None):  # as the clocks change between two exports
+        return widest_type([narrow, wide])
     try:
         return pa.unify_schemas(
             [pa.schema([("", narrow)]), pa.schema([("", wide)])], promote_options="permissive"
@@ -373,9 +372,10 @@ def _contents(parts: Sequence[Part], job: Job, *, copy: bool) -> Contents:
         f"Read all of them with the option {option('value')}, or none.",
     )
     vocabulary = _joined_vocabulary(parts)
+    new_codes = [vocabulary.codes_of(db._vocabulary) for db, _ in parts]
     counts = np.zeros(len(vocabulary), np.int64)
-    for db, _ in parts:
-        counts[vocabulary.codes_of(db._vocabulary)] += db._item_counts
+    for (db, _), codes in zip(parts, new_codes, strict=True):
+        counts[codes] += db._item_counts
     warn_of_near_twins(vocabulary, counts)
     log = next((db._about.log for db, _ in parts if db._about.log), {})
     about = About(_joined_cuts(parts), log, _distinct_fingerprints(parts))
@@ -386,9 +386,8 @@ def _contents(parts: Sequence[Part], job: Job, *, copy: bool) -> Contents:
     }
     if copy:
         tables = {name: map(_copied, each) for name, each in tables.items()}
-    return Contents(
-        vocabulary, _joined_blocks(parts, vocabulary, job, copy), parts[0].db._has_values, tables, about
-    )
+    blocks = _joined_blocks(parts, new_codes, len(vocabulary), job, copy)
+    return Contents(vocabulary, blocks, parts[0].db._has_values, tables, about)
 
 
 def _copied(table: pa.Table) -> pa.Table:
@@ -524,11 +523,12 @@ class _Source(NamedTuple):
     keeps_order: bool  # false only where numbers are spelt anew
 
 
-def _joined_blocks(parts: Sequence[Part], vocabulary: Vocabulary, job: Job, copy: bool) -> Iterator[Block]:
+def _joined_blocks(
+    parts: Sequence[Part], new_codes: Sequence[Codes], n_items: int, job: Job, copy: bool
+) -> Iterator[Block]:
     """Neighbours that fit in one block become one, so blocks are more than half full on average."""
     sources = []
-    for db, _ in parts:
-        codes = vocabulary.codes_of(db._vocabulary)
+    for (db, _), codes in zip(parts, new_codes, strict=True):
         keeps_order, sizes = bool((np.diff(codes) > 0).all()), np.diff(db._index.block_starts).tolist()
         sources += [_Source(db, position, size, codes, keeps_order) for position, size in enumerate(sizes)]
 
@@ -539,7 +539,7 @@ def _joined_blocks(parts: Sequence[Part], vocabulary: Vocabulary, job: Job, copy
             block = deepcopy(next(blocks)) if copy and first.db._file else next(blocks)
             return block.recoded(first.codes).checksummed()
         rows = [block.baskets_with_values(each.codes) for block, each in zip(blocks, neighbours, strict=True)]
-        return Baskets.joined(rows).block(len(vocabulary)).checksummed()
+        return Baskets.joined(rows).block(n_items).checksummed()
 
     groups = list(packed(sources, lambda source: source.size, BLOCK_SIZE))
     yield from job.stream(joined, groups, cost=3 * sum(part.db._index.n_entries for part in parts))

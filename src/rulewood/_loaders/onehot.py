@@ -312,22 +312,22 @@ def _item_positions(
     # In a table of quantities, large ones are no sign.
     flags = [not counts[at] for at in judged if at not in ids and at not in large]
     large = large if 4 * sum(flags) > 3 * len(flags) else []
-    left_out = ids + [at for at in large if _NO.isdisjoint(c.removesuffix(".0").lower() for c in judged[at])]
-    held = dict.fromkeys(left_out, "measurements") | dict.fromkeys(ids, "ids")
+    never_no = [at for at in large if _NO.isdisjoint(c.removesuffix(".0").lower() for c in judged[at])]
+    left_out = dict.fromkeys(ids, "ids") | dict.fromkeys(never_no, "measurements")
     others = [judged[at] for at in positions[:-1] if at in judged and at not in ids]
     if others and TOTAL.fullmatch(str(labels[last := positions[-1]])) and _are_sums(judged[last], others):
-        held[last] = "totals"
-    for at in sorted(held):
+        left_out[last] = "totals"
+    for at in sorted(left_out):
         warn(
-            f"{place}: column {str(labels[at])!r} seems to hold {held[at]}, "
+            f"{place}: column {str(labels[at])!r} seems to hold {left_out[at]}, "
             f"and is left out. To choose the columns yourself, name them in {option('items')}."
         )
-    if kept := [str(labels[at]) for at in large if at not in held]:
+    if kept := [str(labels[at]) for at in large if at not in left_out]:
         warn(
             f"{place}: column {kept[0]!r} is read as an item, but seems to hold measurements. Give "
             f"{option('drop_items', [*dropped.items, *kept])}, or name the items in {option('items')}."
         )
-    return [at for at in positions if at not in held]
+    return [at for at in positions if at not in left_out]
 
 
 def _are_sums(cells: list[str], others: list[list[str]]) -> bool:

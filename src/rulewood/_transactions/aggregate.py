@@ -232,9 +232,8 @@ class Aggregation:
         if sorts and spared:
             counts = self._tallied(scan, None).dense(dtype)
         else:
-            table, places = self._table(
-                scan, next(self._sorted(with_values=False)) if sorts else self._unsorted
-            )
+            layout = next(self._sorted(with_values=False)) if sorts else self._unsorted
+            table, places = self._table(scan, layout)
             counts = table[:, :-1].astype(dtype).take(places, axis=0)
         if self._numbers_in_all is None:
             return counts

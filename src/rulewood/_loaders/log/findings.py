@@ -7,20 +7,11 @@ from typing import Any
 
 import pyarrow as pa
 
-from rulewood._io.cells import (
-    folded,
-    sep_of_both,
-)
+from rulewood._io.cells import folded, sep_of_both
 from rulewood._io.numbering import as_type, distinct, values_of, widest_type
-from rulewood._loaders.column_names import OUTLET_NAME, TRANSACTION_NAME
+from rulewood._loaders.column_names import OUTLET_NAME
 from rulewood._loaders.log.context import MOST_DIRTY, Candidate
-from rulewood._loaders.log.rows import (
-    Lookup,
-    Tallies,
-    agreed,
-    by_key,
-    decoded,
-)
+from rulewood._loaders.log.rows import Lookup, Tallies, agreed, by_key, decoded
 from rulewood._loaders.log.source import LogSource
 from rulewood._runtime.errors import option, warn
 
@@ -39,7 +30,7 @@ class LogFindings:
     kinds: dict[tuple[str, pa.DataType, bool], None] = field(default_factory=dict)
     candidates: dict[str, Candidate] = field(default_factory=dict)  # by folded name
     spares: dict[str, list[pa.Table]] = field(default_factory=dict)  # see `LogReader._note_spares`
-    n_runs: int = 0  # of adjacent rows with one id
+    n_runs: int = 0  # of adjacent rows with one id; counted only in a log of receipts
     mixed_runs: Counter[str] = field(default_factory=Counter)  # those in which a candidate has several values
 
     def __add__(self, later: "LogFindings") -> "LogFindings":
@@ -59,7 +50,7 @@ class LogFindings:
         """Whether this candidate is a date or a store, which adjacent rows of a receipt agree in."""
         candidate = self.candidates[key]
         return (
-            any(map(TRANSACTION_NAME.fullmatch, log.transaction))
+            log.is_of_receipts
             and bool(candidate.dates or OUTLET_NAME.fullmatch(candidate.name))
             and self.n_rows >= _LEAST_RUN_LENGTH * self.n_runs
             and self.mixed_runs[key] <= MOST_DIRTY * self.n_runs

@@ -11,13 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rulewood._io.cells import (
-    Cells,
-    Place,
-    ReadOptions,
-    Task,
-    folded,
-)
+from rulewood._io.cells import Cells, Place, ReadOptions, Task, folded
 from rulewood._io.column_types import Survey, read_numbers
 from rulewood._io.files import format_of, list_files, without_compression
 from rulewood._io.frames import is_frame, library_of
@@ -52,6 +46,7 @@ from rulewood._runtime.arrays import (
     arrow_integers,
     contiguous,
     numpy_flags,
+    raw_values,
 )
 from rulewood._runtime.errors import InputError, option
 from rulewood._runtime.job import Job
@@ -181,13 +176,11 @@ class LogReader:
             texts = ids[:20].to_pylist() if ids.type == pa.string() else []
             rounded = [ROUNDED_CODE.fullmatch(text) is not None for text in texts]
             found.faults.note(f"rounded:{name}", np.array(rounded, bool), runs.place)
-        if context := columns_of(table, "context"):
-            owners = np.cumsum(changes(list(columns_of(rows, "id").values())), dtype=np.int32) - 1
-            found.n_runs = int(owners[-1]) + 1 if len(owners) else 0
-        for name, column in context.items():
+        for name, column in columns_of(table, "context").items():
             hashes, candidate = hashed(name, column, log.options, cells.untyped, starts)
-            found.mixed_runs[folded(name)] = int((agreed(owners, hashes, found.n_runs) == SEVERAL).sum())
             rows = rows.append_column(found.note_candidate(candidate), arrow_integers(hashes))
+        if log.is_of_receipts and found.candidates:
+            _note_runs(rows, found)
         if "file" in table.column_names:
             rows = rows.append_column("file", table["file"][: len(rows)])
         values, amounts = None, Survey()
@@ -226,6 +219,15 @@ class LogReader:
                 found.spares[name] = [pa.table({"id:": rows[0], name: column}).filter(arrow_flags(is_news))]
                 if role == "kept":
                     found.note_kind(name, column)
+
+
+def _note_runs(rows: pa.Table, found: LogFindings) -> None:
+    """Counts the runs of one id, and those in which each candidate has several values."""
+    starts = changes(list(columns_of(rows, "id").values()))
+    owners, found.n_runs = np.cumsum(starts, dtype=np.int32) - 1, int(np.count_nonzero(starts))
+    for key, hashes in columns_of(rows, "context").items():
+        chosen = agreed(owners, raw_values(contiguous(hashes), np.int32), found.n_runs)
+        found.mixed_runs[key] = int(np.count_nonzero(chosen == SEVERAL))
 
 
 def _notes(rows: pa.Table) -> Bools:

@@ -7,26 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from rulewood._io.cells import (
-    Cells,
-    Picked,
-    ReadOptions,
-    Request,
-    Task,
-    find_columns,
-    folded,
-)
+from rulewood._io.cells import Cells, Picked, ReadOptions, Request, Task, find_columns, folded
 from rulewood._io.sniff import is_number
+from rulewood._loaders.column_names import TRANSACTION_NAME
 from rulewood._loaders.items import checked_drop_items
-from rulewood._loaders.log.rows import (
-    gap_words,
-    without_words,
-)
+from rulewood._loaders.log.rows import gap_words, without_words
 from rulewood._loaders.log.where import Where
-from rulewood._runtime.arrays import (
-    arrow_integers,
-    contiguous,
-)
+from rulewood._runtime.arrays import arrow_integers, contiguous
 from rulewood._runtime.errors import InputError, option
 from rulewood._runtime.validation import check_choice
 from rulewood._transactions.vocabulary import Vocabulary
@@ -82,6 +69,11 @@ class LogSource:
             options,
         )
 
+    @property
+    def is_of_receipts(self) -> bool:
+        """Going by the id's name. A customer's id comes back on other days, but a receipt's should not."""
+        return any(map(TRANSACTION_NAME.fullmatch, self.transaction))
+
     def keywords(self) -> dict[str, Any]:
         """Those of `from_log` for more of the same log, as JSON gives them. A `where` is for one export."""
         sheet = self.options.sheet
@@ -121,6 +113,8 @@ class Roles:
             picker=self._pick,
         )
         self.columns: dict[str, int] = {}  # for each "role:name", its place among the columns that are read
+        # A number that stands for a missing age may well be an id too.
+        self._no_ids = [word for word in gap_words(log.options, True) if not is_number(word)]
 
     def _pick(self, names: Sequence[str], place: str) -> Picked:
         named = find_columns(names, list(self._named.values()), place=place)
@@ -158,10 +152,8 @@ class Roles:
         """The batch with a column for each role, and the number of its file."""
         cells = task()
         table = cells.table.select(list(self.columns.values())).rename_columns(list(self.columns))
-        # A number that stands for a missing age may well be an id too.
-        words = [word for word in gap_words(self._log.options, True) if not is_number(word)]
         for at, name in enumerate(self._log.transaction if cells.untyped else ()):
-            table = table.set_column(at, f"id:{name}", without_words(contiguous(table[at]), words))
+            table = table.set_column(at, f"id:{name}", without_words(contiguous(table[at]), self._no_ids))
         if file is not None:
             table = table.append_column("file", arrow_integers(np.full(len(table), file, np.int32)))
         return replace(cells, table=table)

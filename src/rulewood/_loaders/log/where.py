@@ -294,7 +294,7 @@ class RowFilter:
         self._types = survey.types(literal_na=self._where.naming_na(list(survey.counts)))
         if blank := set[str]().union(*of_each_batch(self._blank_columns)):
             parts = regrouped(chain((fetch() for fetch in passed), of_each_batch(self._runs)), spill, job)
-            self._fills = _fills(blank.difference(varying), parts, self._gapped)
+            self._fills = self._find_fills(blank.difference(varying), parts)
             self._warn_of_words(parts)
             self._warn_of_cuts({name for name in blank - self._fills.keys() if CLOCK not in name}, parts)
 
@@ -331,6 +331,24 @@ class RowFilter:
         own = self._types.columns.get(name)
         return own is not None and own.arrow == pa.string() and bool(own.seen & spellings.PLACEHOLDER)
 
+    def _find_fills(self, names: set[str], parts: list[Part]) -> dict[str, Lookup]:
+        """For each column with one value in every transaction, that of each transaction with a gap."""
+        found: dict[str, list[tuple[Array, pa.Array]]] = {name: [] for name in names}
+        for part in parts if names else ():
+            hashes, owners, table = by_key(part())
+            for name in list(found):
+                values, codes = distinct(self._gapped(table, name))
+                chosen, gaps = agreed(owners, codes, len(hashes)), np.unique(owners[codes < 0])
+                found[name].append((hashes[gaps], values_of(values, chosen[gaps])))
+                if (chosen < 0).any():
+                    del found[name]
+        return {
+            name: Lookup(
+                np.concatenate([keys for keys, _ in pairs]), in_one_type([cells for _, cells in pairs])
+            )
+            for name, pairs in found.items()
+        }
+
     def _warn_of_words(self, parts: list[Part]) -> None:
         for name in filter(self._may_have_words, self._fills):
             held = (word for part in parts for table in part() for word in table[name].unique().to_pylist())
@@ -363,25 +381,6 @@ class RowFilter:
 
 def _tested(cells: Cells) -> pa.Table:
     return pa.table({name: decoded(column) for name, column in columns_of(cells.table, "tested").items()})
-
-
-def _fills(
-    names: set[str], parts: list[Part], gapped: Callable[[pa.Table, str], pa.Array]
-) -> dict[str, Lookup]:
-    """For those of these columns with one value in every transaction, that of each transaction with a gap."""
-    found: dict[str, list[tuple[Array, pa.Array]]] = {name: [] for name in names}
-    for part in parts if names else ():
-        hashes, owners, table = by_key(part())
-        for name in list(found):
-            values, codes = distinct(gapped(table, name))
-            chosen, gaps = agreed(owners, codes, len(hashes)), np.unique(owners[codes < 0])
-            found[name].append((hashes[gaps], values_of(values, chosen[gaps])))
-            if (chosen < 0).any():
-                del found[name]
-    return {
-        name: Lookup(np.concatenate([keys for keys, _ in pairs]), in_one_type([cells for _, cells in pairs]))
-        for name, pairs in found.items()
-    }
 
 
 def _emptied(column: pa.ChunkedArray) -> pa.Array:
